@@ -8,11 +8,11 @@ DATA holds `emodb`, `ravdess` and `timit_sample`. Sequences follow its `emodb-se
 import sys
 from pathlib import Path
 
-from htkwrap.progress import Progress
 from htkwrap.recipe.loading import load_recipe
 from htkwrap.runs.contents import conduct
 from htkwrap.runs.study import examine
-from htkwrap.workers import Workers, available_cores
+from htkwrap.runtime.progress import Progress
+from htkwrap.runtime.workers import Workers, available_cores
 
 DATA = Path(sys.argv[1]).absolute()
 BEST = ["residuals", "occupancy", "durations", "spectral", "voice_quality", "prosodic"]

@@ -13,14 +13,14 @@ from tempfile import TemporaryDirectory
 import synthetic
 from measuring import best_time, watched
 
-from htkwrap.engines.htk.programs import Programs
+from htkwrap.htk.programs import Programs
 
 TIMIT_FILES = 4620
 # The command line, with a stopwatch on the built-in engine's operations outside the folds.
 WITH_STOPWATCH = """
 import atexit, time
 from htkwrap.cli.commands import main
-from htkwrap.engines.builtin.engine import BuiltinEngine
+from htkwrap.hmm.builtin.engine import BuiltinEngine
 
 def timed(method):
     def call(*arguments):
@@ -77,7 +77,7 @@ def start(bench):
         bench.command("run", recipe, "--engine", "builtin")  # compiles, once in an installation's life
         show(recipe, *bench.command("run", recipe, "--engine", "builtin"))
         show(f"{recipe}, cached", *bench.command("run", recipe, "--engine", "builtin", cold=False))
-    imports = ("-c", "import htkwrap.cli.commands, htkwrap.cli.summaries, htkwrap.engines.builtin.engine")
+    imports = ("-c", "import htkwrap.cli.commands, htkwrap.cli.summaries, htkwrap.hmm.builtin.engine")
     show("the imports of a cached run", *bench.command(program=imports))
 
 

@@ -16,26 +16,25 @@ import synthetic
 from measuring import best_time, own_peak
 from scipy.fft import rfft
 
-from htkwrap.acoustic import decoding, training
-from htkwrap.acoustic.features import code
-from htkwrap.audio import Clip
-from htkwrap.cache import Cache
-from htkwrap.corpora.checks import usable
-from htkwrap.corpora.records import Utterance
-from htkwrap.corpora.survey import look
-from htkwrap.corpora.voice import RATE, save
-from htkwrap.engines.choice import choose_engine
-from htkwrap.engines.htk.programs import Programs
-from htkwrap.engines.htk.templates import Templates
+from htkwrap.data.audio import Clip
+from htkwrap.data.checks import usable
+from htkwrap.data.records import Utterance
+from htkwrap.data.sources import Reference
+from htkwrap.data.survey import look
+from htkwrap.data.voice import RATE, save
 from htkwrap.errors import Findings
 from htkwrap.experiments.neutral.phones import labelled_segments
-from htkwrap.hmm import Network
+from htkwrap.features.filter_banks import Mfcc
+from htkwrap.hmm import decoding, training
+from htkwrap.hmm.engines import current_engine
+from htkwrap.hmm.topology import Topology
+from htkwrap.htk.programs import Programs
 from htkwrap.kernels.gaussians import BLOCK
-from htkwrap.recipe.acoustics import Coding, Topology
-from htkwrap.recipe.sources import Reference
+from htkwrap.models import Network
+from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.context import using
+from htkwrap.runtime.workers import Workers
 from htkwrap.timing import Grid
-from htkwrap.workers import Workers
-from htkwrap.workspace import Workspace
 
 # Files, seconds in each, models, and Gaussians in each of three states.
 SHAPES = {
@@ -46,16 +45,14 @@ SHAPES = {
     "half-second": (900, 0.5, 8, 16),
     "ten-minutes": (1, 600, 8, 16),
 }
-CODING, GRID, REFERENCE = Coding(kind="MFCC_0_D_A_Z"), Grid(RATE), Reference(format="timit", path="synthetic")
+CODING, GRID, REFERENCE = Mfcc(kind="MFCC_0_D_A_Z"), Grid(RATE), Reference(format="timit", path="synthetic")
 
 
-def workspace(engine, folder):
+def afresh(engine, folder, action):
     """With an empty cache. Like Kaldi, each repeat replaces the output of the one before."""
     shutil.rmtree(folder / "cache", ignore_errors=True)
-    cache, workers = Cache(folder / "cache"), Workers()
-    return Workspace(
-        choose_engine(engine, Templates(), workers, cache).working_in(cache.folder / "htk"), cache, workers
-    )
+    with using(engine=engine, cache=Cache(folder / "cache"), workers=Workers()):
+        action()
 
 
 def prepare(folder, files, seconds, count, components):
@@ -66,15 +63,13 @@ def prepare(folder, files, seconds, count, components):
             Utterance(str(n), (Clip(folder / f"{n}.wav"),), "", str(n), phones=tuple(speech.phones))
         )
     corpus = usable(utterances, [look(each.clips[0], RATE) for each in utterances], [GRID], 3, Findings())
-    phones, space = labelled_segments(REFERENCE, corpus, GRID), workspace("builtin", folder / "prepared")
+    phones = labelled_segments(REFERENCE, corpus, GRID)
     # For more models than classes, each class is divided at random.
     labels = phones.label + 8 * (np.random.default_rng(0).integers(count // 8, size=len(phones)))
     phones = replace(phones, label=np.unique(labels, return_inverse=True)[1])
-    frames = code(space, corpus.speech, CODING, "")
+    frames = CODING.extract(corpus.speech)
     names = [f"m{n}" for n in range(phones.label.max() + 1)]
-    models = training.train(
-        space, names, frames, phones, phones, Topology(mixtures=components, passes=2), ""
-    ).models
+    models = training.train(names, frames, phones, phones, Topology(mixtures=components, passes=2), "").models
     return corpus.speech, frames, phones, models
 
 
@@ -82,13 +77,11 @@ def operation(name, engine, folder, speech, frames, phones, models):
     """Seconds and peak MB, in a process of its own. Coding and decoding write their results to files."""
     pieces = training.trainable(frames, phones, models.states)
     action = {
-        "coding": lambda: code(workspace(engine, folder), speech, CODING, ""),
-        "Baum-Welch": lambda: workspace(engine, folder).engine.reestimate(models, *pieces),
-        "decoding": lambda: decoding.decode(
-            workspace(engine, folder), models, frames, Network.loop(len(models.names))
-        ),
+        "coding": lambda: CODING.extract(speech),
+        "Baum-Welch": lambda: current_engine().working_in(folder / "cache/htk").reestimate(models, *pieces),
+        "decoding": lambda: decoding.decode(models, frames, Network.loop(len(models.names))),
     }[name]
-    return best_time(action, 6 if engine == "builtin" else 1), own_peak()
+    return best_time(lambda: afresh(engine, folder, action), 6 if engine == "builtin" else 1), own_peak()
 
 
 def library_seconds(frames, models):

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from htkwrap.audio import FULL_SCALE, Clip, convert, load
-from htkwrap.corpora.files import list_files
+from htkwrap.data.audio import FULL_SCALE, Clip, convert, load
+from htkwrap.data.files import list_files
+from htkwrap.features.voice.contours import Contours
+from htkwrap.features.voice.energy import frame_levels, speech_mask
+from htkwrap.features.voice.framing import centres
+from htkwrap.features.voice.pitch import HIGHEST, LOWEST, track_pitch
 from htkwrap.timing import Grid
-from htkwrap.voice.contours import Contours
-from htkwrap.voice.energy import frame_levels, speech_mask
-from htkwrap.voice.framing import centres
-from htkwrap.voice.pitch import HIGHEST, LOWEST, track_pitch
 
 GRID = Grid(16000)
 PAUSES = ("h#", "pau")

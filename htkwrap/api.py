@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from htkwrap.corpora.checks import counts
-from htkwrap.progress import Progress
+from htkwrap.data.checks import counts
 from htkwrap.recipe.loading import load_recipe
 from htkwrap.runs import comparing, predicting, running, study
-from htkwrap.workers import Workers, available_cores
+from htkwrap.runtime.progress import Progress
+from htkwrap.runtime.workers import Workers, available_cores
 
 Location = str | PathLike[str]
 

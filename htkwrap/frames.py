@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints, Texts
-from htkwrap.hmm import Segments
+from htkwrap.models import Segments
 
 
 @dataclass(frozen=True, eq=False)

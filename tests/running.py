@@ -1,10 +1,10 @@
 """Experiments without their reports, which take most of a small run's time."""
 
-from htkwrap.progress import Progress
 from htkwrap.recipe.loading import load_recipe
 from htkwrap.runs.contents import conduct
 from htkwrap.runs.study import examine
-from htkwrap.workers import Workers
+from htkwrap.runtime.progress import Progress
+from htkwrap.runtime.workers import Workers
 
 
 def study_of(recipe, *settings, data=None, workers=None):

@@ -6,8 +6,8 @@ from graphlib import TopologicalSorter
 from htkwrap.shipped import PACKAGE
 
 # Each may import only from those before it.
-LAYERS = """errors arrays shipped progress timing hmm frames audio digests cache workers formats recipe
-corpora kernels voice engines workspace acoustic measures evaluation classifiers experiments report runs api
+LAYERS = """errors arrays shipped stored settings timing coding models frames runtime formats data kernels
+htk hmm features measures evaluation estimators experiments recipe report runs api
 cli __init__ __main__""".split()  # noqa: SIM905
 
 
@@ -46,4 +46,4 @@ def test_the_experiments_are_apart_and_name_no_engine():
     for module, others in imports().items():
         if module.startswith("experiments."):
             rival = "experiments.sequence" if ".neutral." in module else "experiments.neutral"
-            assert not [other for other in others if other.startswith(("engines", rival))], module
+            assert not [other for other in others if other.startswith(("htk.", "hmm.builtin", rival))], module

@@ -7,13 +7,13 @@ import pytest
 import recording as htk
 from recording import FOLDER, NAMES, TEST, TRAIN, assert_same_models, assert_same_segments
 
-from htkwrap import audio
-from htkwrap.engines.builtin.coding import Coder
-from htkwrap.engines.builtin.engine import BuiltinEngine
+from htkwrap.data import audio
 from htkwrap.formats.macros import read_macros
 from htkwrap.formats.parameters import read_parameters
-from htkwrap.hmm import Models, Segments
-from htkwrap.workers import Workers
+from htkwrap.hmm.builtin.coding import Coder
+from htkwrap.hmm.builtin.engine import BuiltinEngine
+from htkwrap.models import Models, Segments
+from htkwrap.runtime.workers import Workers
 
 engine = BuiltinEngine(Workers(2))
 CODINGS = [

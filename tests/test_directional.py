@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from htkwrap.hmm import Models, Segments
 from htkwrap.measures import directional
 from htkwrap.measures.directional import PRIOR_FRAMES, direction_columns, directions
+from htkwrap.models import Models, Segments
 
 GROUPS = {"vowel": ["a", "i"], "speech": ["a", "i", "s"]}
 SEGMENTS = Segments.from_rows([(0, 0, 10, 3), (0, 10, 25, 0), (0, 25, 30, 2), (0, 32, 52, 0), (0, 52, 62, 1)])

@@ -13,7 +13,7 @@ import pytest
 import trees
 
 import htkwrap
-from htkwrap.corpora.synthesis import demo_emotions
+from htkwrap.data.synthesis import demo_emotions
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import skew
 
+from htkwrap.features.voice.contours import Contours
 from htkwrap.measures.functionals import FUNCTIONALS, correlations, functionals
+from htkwrap.measures.names import VoiceMeasure
 from htkwrap.measures.statistics import statistic_names, statistics
-from htkwrap.recipe.schema import VoiceMeasure
 from htkwrap.timing import Grid
-from htkwrap.voice.contours import Contours
 
 RATE = 16000
 MEASURES = get_args(VoiceMeasure)

@@ -3,13 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from htkwrap.audio import Clip, load
+from htkwrap.data.audio import Clip, load
+from htkwrap.features.voice.contours import Contours
+from htkwrap.features.voice.energy import DIGITAL_SILENCE, frame_levels, speech_mask
+from htkwrap.features.voice.framing import centres
+from htkwrap.features.voice.pitch import track_pitch
+from htkwrap.features.voice.prosody import prosody_frames
 from htkwrap.timing import Grid
-from htkwrap.voice.contours import Contours
-from htkwrap.voice.energy import DIGITAL_SILENCE, frame_levels, speech_mask
-from htkwrap.voice.framing import centres
-from htkwrap.voice.pitch import track_pitch
-from htkwrap.voice.prosody import prosody_frames
 
 GRID = Grid(16000)
 RATE = GRID.rate

@@ -15,9 +15,9 @@ import stand_in
 from running import outcome_of
 
 import htkwrap
-from htkwrap.engines.htk import programs
 from htkwrap.errors import EngineError, InputError
-from htkwrap.workers import Workers
+from htkwrap.htk import programs
+from htkwrap.runtime.workers import Workers
 
 TABLES = ("results", "predictions", "segments", "scores")
 

@@ -16,7 +16,7 @@ from htkwrap.cli.console import Console
 from htkwrap.errors import HtkwrapError, InputError
 
 if TYPE_CHECKING:
-    from htkwrap.workers import Workers
+    from htkwrap.runtime.workers import Workers
 
 app = typer.Typer(
     help="HMM experiments on emotional speech, from a YAML recipe to a report. Try: htkwrap run demo",
@@ -196,8 +196,8 @@ def cache(
     ] = None,
 ) -> None:
     """Show what the cache holds, or prune it."""
-    from htkwrap.cache import Cache
     from htkwrap.cli.summaries import show_cache
+    from htkwrap.runtime.cache import Cache
 
     console, store = Console(sys.stdout), Cache.default()
     console.say(f"Cache: {store.folder}")
@@ -207,7 +207,7 @@ def cache(
 
 
 def _workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
-    from htkwrap.workers import Workers, available_cores
+    from htkwrap.runtime.workers import Workers, available_cores
 
     return Workers(jobs or available_cores(), scheduler)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
-from htkwrap.progress import Advance, Progress
+from htkwrap.runtime.progress import Advance, Progress
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 REDRAW_SECONDS = 0.1

@@ -5,14 +5,13 @@ from collections import Counter
 from itertools import groupby
 from pathlib import Path
 
-from htkwrap.cache import Entry
 from htkwrap.cli.console import Console
-from htkwrap.corpora.catalogue import CATALOGUE, is_present
-from htkwrap.corpora.checks import counts
-from htkwrap.corpora.synthesis import SYNTHETIC
-from htkwrap.experiments.locations import sources
+from htkwrap.data.catalogue import CATALOGUE, is_present
+from htkwrap.data.checks import counts
+from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.recipe.loading import load_recipe, shipped_names
 from htkwrap.runs.study import Plan, Study
+from htkwrap.runtime.cache import Entry
 
 
 def show_counts(console: Console, plan: Plan) -> None:
@@ -60,7 +59,7 @@ def show_recipes(console: Console, data: Path) -> None:
         [
             name,
             recipe.experiment,
-            "; ".join(dict.fromkeys(state(source.path) for source in sources(recipe).values())),
+            "; ".join(dict.fromkeys(state(source.path) for source in recipe.sources.values())),
         ]
         for name, recipe in recipes.items()
     ]

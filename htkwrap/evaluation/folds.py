@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Ints, Mask, Texts
-from htkwrap.recipe.evaluation import Protocol
+from htkwrap.evaluation.protocols import Protocol
 
 
 class Fold(NamedTuple):

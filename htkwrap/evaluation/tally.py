@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from htkwrap.arrays import Floats, Texts
-from htkwrap.hmm import Segments
 from htkwrap.kernels.edits import edit_counts, net_hits
+from htkwrap.models import Segments
 
 LEAST_SPEAKERS = 5  # for an interval
 RESAMPLES = 2000

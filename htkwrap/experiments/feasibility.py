@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from htkwrap.arrays import Ints, Texts
-from htkwrap.corpora.dataset import Dataset
+from htkwrap.data.dataset import Dataset
 from htkwrap.errors import Findings
 from htkwrap.evaluation.folds import Fold, make_folds
 from htkwrap.formats.macros import MAX_NUMBERS
@@ -55,7 +55,7 @@ def check_classes(
 
 
 def check_size(recipe: Recipe, models: int, findings: Findings) -> None:
-    dimensions = sum(coding.statics * (1 + coding.orders) for coding in recipe.features.values())
+    dimensions = sum(coding.width for coding in recipe.features.values())
     means = models * recipe.model.states * recipe.model.mixtures * dimensions
     if means > MAX_NUMBERS:
         findings.fault(

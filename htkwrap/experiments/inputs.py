@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
-from htkwrap.corpora.checks import common_rate, usable
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.reading import read_corpus
-from htkwrap.corpora.records import Utterance
-from htkwrap.corpora.survey import Look, survey
+from htkwrap.data.checks import common_rate, usable
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.reading import read_corpus
+from htkwrap.data.records import Utterance
+from htkwrap.data.sources import Corpus, Source
+from htkwrap.data.survey import Look, survey
+from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.errors import Findings
-from htkwrap.experiments.locations import folder_of, sources
-from htkwrap.recipe.schema import NeutralRecipe, SequenceRecipe
-from htkwrap.recipe.sources import Corpus
+from htkwrap.experiments.neutral.settings import NeutralRecipe
+from htkwrap.experiments.sequence.settings import SequenceRecipe
+from htkwrap.runtime.context import current
 from htkwrap.timing import Grid
-from htkwrap.workspace import Workspace
 
 Kind = TypeVar("Kind", NeutralRecipe, SequenceRecipe)
 TEST_PREFIX = "test:"
@@ -23,7 +25,6 @@ TEST_PREFIX = "test:"
 def read_datasets(
     recipe: Kind,
     choose: Callable[[list[Utterance], Corpus], list[Utterance]],
-    workspace: Workspace,
     findings: Findings,
 ) -> tuple[Kind, dict[str, Dataset]]:
     """The recipe at the rate that its audio allows, and a dataset for each of its sources.
@@ -33,11 +34,11 @@ def read_datasets(
 
     def looks_at(utterances: Sequence[Utterance], rate: int) -> list[Look]:
         clips = [utterance.clips[0] for utterance in utterances]
-        return survey(clips, rate, workspace.cache, workspace.workers) if clips else []
+        return survey(clips, rate, current().cache, current().workers) if clips else []
 
     items = {}
-    for key, source in sources(recipe).items():
-        utterances = read_corpus(source, folder_of(source, workspace.cache), findings)
+    for key, source in recipe.sources.items():
+        utterances = read_corpus(source, _folder_of(source), findings)
         items[key] = choose(utterances, source) if isinstance(source, Corpus) else utterances
 
     looks = {key: looks_at(utterances, recipe.audio.sample_rate) for key, utterances in items.items()}
@@ -51,6 +52,13 @@ def read_datasets(
     return recipe, {
         key: usable(items[key], looks[key], grids, recipe.model.states, findings) for key in items
     }
+
+
+def _folder_of(source: Source) -> Path:
+    """The demos' corpora are synthesised into the cache."""
+    if source.path in SYNTHETIC:
+        return current().cache.step("synthesis", source.path, SYNTHETIC[source.path])
+    return Path(source.path)
 
 
 def with_test_corpus(datasets: dict[str, Dataset]) -> Dataset:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from htkwrap.arrays import Floats, Ints, Texts
-from htkwrap.corpora.dataset import Dataset
+from htkwrap.data.dataset import Dataset
 from htkwrap.evaluation.tally import Tally
-from htkwrap.hmm import Models, Network, Segments
-from htkwrap.recipe.acoustics import Coding
+from htkwrap.features.extractor import Extractor
+from htkwrap.models import Models, Network, Segments
 
 
 class Cell(NamedTuple):
@@ -21,7 +21,7 @@ class Cell(NamedTuple):
 class Setup(NamedTuple):
     """One set of models, with what it was trained from and how it decodes."""
 
-    coding: Coding
+    coding: Extractor
     models: Models
     examples: Segments
     network: Network

@@ -9,7 +9,7 @@ import numpy as np
 from htkwrap.arrays import Floats
 from htkwrap.errors import InputError
 from htkwrap.formats.parameters import BASES, kind_code, kind_name
-from htkwrap.hmm import Models
+from htkwrap.models import Models
 
 MAX_BYTES = 256 * 2**20
 MAX_NUMBERS = 8_000_000  # means in a set of models

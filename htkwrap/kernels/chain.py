@@ -8,9 +8,9 @@ alone, and only where they are not negligible.
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.hmm import LOG_ZERO
 from htkwrap.kernels.compiled import exp, f32, kernel, log
 from htkwrap.kernels.gaussians import BLOCK, LANES, Packed, expand, padded, score_block, state_likelihoods
+from htkwrap.models import LOG_ZERO
 
 NEGLIGIBLE = 1e-5  # a posterior that adds nothing to the statistics
 VANISHED = 1e-9  # an occupancy that is not followed further

@@ -13,14 +13,16 @@ import numpy as np
 import scipy.linalg  # noqa: F401  Numba would load its BLAS only mid-call, too late to limit its threads
 from numba.extending import intrinsic
 
-from htkwrap.digests import digest, file_digest
+from htkwrap.runtime.digests import digest, file_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 f32 = np.float32
 # Not the reordering of sums: results would then depend on whether a kernel came from the disk cache.
 SHORTCUTS = {"nnan", "ninf", "nsz", "contract"}
 _HERE = Path(__file__).parent
-_SOURCES = digest([file_digest(path) for path in sorted([*_HERE.glob("*.py"), _HERE.parent / "hmm.py"])])[:12]
+_SOURCES = digest([file_digest(path) for path in sorted([*_HERE.glob("*.py"), _HERE.parent / "models.py"])])[
+    :12
+]
 
 
 def kernel(function: Function) -> Function:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.hmm import Segments
 from htkwrap.kernels.compiled import kernel
+from htkwrap.models import Segments
 
 SUBSTITUTION, DELETION, INSERTION = 10, 7, 7
 

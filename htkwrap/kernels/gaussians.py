@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Floats
-from htkwrap.hmm import Models, log_or_zero
 from htkwrap.kernels.compiled import exp, f32, kernel, log
+from htkwrap.models import Models, log_or_zero
 
 BLOCK = 192  # frames; a block's component scores stay in the second-level cache
 LANES = 8  # loops over a multiple of this have no scalar remainder

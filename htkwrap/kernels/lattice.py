@@ -3,8 +3,8 @@
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.hmm import LOG_ZERO
 from htkwrap.kernels.compiled import kernel
+from htkwrap.models import LOG_ZERO
 
 
 @kernel

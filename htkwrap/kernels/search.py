@@ -3,9 +3,9 @@
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.hmm import LOG_ZERO
 from htkwrap.kernels.compiled import kernel
 from htkwrap.kernels.gaussians import Packed, state_likelihoods
+from htkwrap.models import LOG_ZERO
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from htkwrap.arrays import Floats
-from htkwrap.audio import Samples
+from htkwrap.data.audio import Samples
 from htkwrap.kernels.compiled import f32, kernel, log
 
 

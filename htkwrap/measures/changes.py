@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d, minimum_filter1d
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.voice.contours import Contours
+from htkwrap.features.voice.contours import Contours
 
 COMPARED = (
     *("pitch", "level", "hnr", "cepstral_peak", "h1_h2", "alpha_ratio", "hammarberg"),

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.hmm import Models, Segments
 from htkwrap.kernels.gaussians import Packed, pack
 from htkwrap.measures.table import Column
+from htkwrap.models import Models, Segments
 
 Direction = Literal["residuals", "occupancy", "durations"]
 Groups = Mapping[str, Collection[str]]  # the classes in each; a class in none, such as silence, is ignored

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from htkwrap.arrays import Floats
-from htkwrap.hmm import Segments
 from htkwrap.kernels.edits import edit_counts, net_hits
+from htkwrap.models import Segments
 
 
 def score_moments(segments: Segments, utterances: int, classes: int) -> Floats:

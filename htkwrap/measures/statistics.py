@@ -5,10 +5,10 @@ from itertools import combinations
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints, Mask
+from htkwrap.features.voice.contours import QUALITY_NAMES, Contours
+from htkwrap.features.voice.spectrum import BAND_NAMES, CEPSTRUM_NAMES, SHAPE_NAMES
 from htkwrap.measures.functionals import FUNCTIONALS, correlations, functionals
-from htkwrap.recipe.schema import VoiceMeasure
-from htkwrap.voice.contours import QUALITY_NAMES, Contours
-from htkwrap.voice.spectrum import BAND_NAMES, CEPSTRUM_NAMES, SHAPE_NAMES
+from htkwrap.measures.names import VoiceMeasure
 
 LEVELS = ("level", "vowel_level")
 # For each measure, the contours that are summed up over all speech and over its voiced frames.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from htkwrap.errors import Findings, InputError
-from htkwrap.recipe.schema import Key
+from htkwrap.settings import Key
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 12

@@ -16,8 +16,8 @@ from pydantic_core import ErrorDetails
 from htkwrap.errors import Findings, InputError, suggestion
 from htkwrap.formats.text import read_text
 from htkwrap.recipe.document import MAX_BYTES, Document, Place, parse
-from htkwrap.recipe.schema import EXPERIMENTS, Key, Recipe
-from htkwrap.recipe.sources import Section
+from htkwrap.recipe.schema import EXPERIMENTS, Recipe
+from htkwrap.settings import Key, Section
 from htkwrap.shipped import RECIPES
 
 MAX_EXTENDS = 10

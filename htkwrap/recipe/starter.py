@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from htkwrap.errors import InputError
+from htkwrap.experiments.neutral.settings import NeutralRecipe
 from htkwrap.recipe.loading import load_recipe, shipped_names
-from htkwrap.recipe.schema import NeutralRecipe, Recipe
+from htkwrap.recipe.schema import Recipe
 
 SCHEMA_FILE = "htkwrap.schema.json"
 _TEXT = """\

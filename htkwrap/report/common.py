@@ -9,13 +9,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from htkwrap.corpora.catalogue import CATALOGUE
-from htkwrap.corpora.checks import counts
-from htkwrap.corpora.synthesis import SYNTHETIC
+from htkwrap.data.catalogue import CATALOGUE
+from htkwrap.data.checks import counts
+from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.evaluation.protocols import Protocol
 from htkwrap.evaluation.tally import LEAST_SPEAKERS, RESAMPLES
-from htkwrap.experiments.locations import sources
 from htkwrap.experiments.outcome import Cell, Setup
-from htkwrap.recipe.evaluation import Protocol
 from htkwrap.report.blocks import Block, Context, Grid, Plot, Section, grid_of, number
 from htkwrap.report.style import COLOURS, looks, short
 
@@ -185,7 +184,7 @@ def data(context: Context) -> Section:
             "Emotions by speaker.", table.reset_index(names="speaker", allow_duplicates=True), folded=True
         ),
     ]
-    for key, source in sources(context.plan.recipe).items():
+    for key, source in context.plan.recipe.sources.items():
         entry = CATALOGUE.get(Path(source.path).name) or CATALOGUE.get(source.format)
         if entry and source.path not in SYNTHETIC:
             blocks.append(f"The {key.replace('_', ' ')}: {entry.title} ({entry.licence}). {entry.citation}.")

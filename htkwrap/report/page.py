@@ -5,17 +5,17 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from htkwrap.digests import versions
 from htkwrap.experiments.neutral.plan import NeutralPlan
 from htkwrap.recipe.loading import as_yaml
 from htkwrap.report import common, neutral, sequence
 from htkwrap.report.blocks import Context, Plot
 from htkwrap.report.style import render
+from htkwrap.runtime.context import current
+from htkwrap.runtime.digests import versions
 from htkwrap.shipped import TEMPLATES
-from htkwrap.workspace import Workspace
 
 
-def write_report(folder: Path, context: Context, workspace: Workspace) -> None:
+def write_report(folder: Path, context: Context) -> None:
     plan = context.plan
     own = (
         neutral.sections(context, plan) if isinstance(plan, NeutralPlan) else sequence.sections(context, plan)
@@ -33,7 +33,7 @@ def write_report(folder: Path, context: Context, workspace: Workspace) -> None:
     figures, synthetic = folder / "figures", context.synthetic
     figures.mkdir()
     # matplotlib's settings are global, so figures cannot be drawn on threads.
-    images = workspace.workers.map_processes(lambda plot: render(plot, figures, synthetic), plots)
+    images = current().workers.map_processes(lambda plot: render(plot, figures, synthetic), plots)
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,

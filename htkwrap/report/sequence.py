@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from htkwrap.evaluation.tally import Tally
 from htkwrap.experiments.outcome import Cell
 from htkwrap.experiments.sequence.plan import SequencePlan
-from htkwrap.recipe.schema import SequenceRecipe
+from htkwrap.experiments.sequence.settings import SequenceRecipe
 from htkwrap.report.blocks import Block, Context, Grid, Plot, Section, grid_of, number
 from htkwrap.report.style import legend, looks
 

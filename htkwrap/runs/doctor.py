@@ -10,29 +10,29 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from htkwrap import audio
 from htkwrap.arrays import Floats
-from htkwrap.cache import Cache
-from htkwrap.corpora.checks import usable
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.reading import read_corpus
-from htkwrap.corpora.survey import look
-from htkwrap.corpora.synthesis import demo_reference
-from htkwrap.engines.builtin.coding import Coder
-from htkwrap.engines.builtin.engine import BuiltinEngine
-from htkwrap.engines.choice import choose_engine
-from htkwrap.engines.htk.programs import HOW_TO_GET, Programs, missing_tools
-from htkwrap.engines.htk.templates import Templates
-from htkwrap.engines.protocol import Engine
+from htkwrap.coding import Coding
+from htkwrap.data import audio
+from htkwrap.data.checks import usable
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.reading import read_corpus
+from htkwrap.data.sources import Reference
+from htkwrap.data.survey import look
+from htkwrap.data.synthesis import demo_reference
 from htkwrap.errors import EngineError, Findings
 from htkwrap.experiments.neutral.phones import labelled_segments
 from htkwrap.frames import Frames
-from htkwrap.hmm import Models, Network, Segments
-from htkwrap.progress import Progress
-from htkwrap.recipe.acoustics import Coding
-from htkwrap.recipe.sources import Reference
+from htkwrap.hmm.builtin.coding import Coder
+from htkwrap.hmm.builtin.engine import BuiltinEngine
+from htkwrap.hmm.engines import choose_engine
+from htkwrap.hmm.protocol import Engine
+from htkwrap.htk.programs import HOW_TO_GET, Programs, missing_tools
+from htkwrap.htk.templates import Templates
+from htkwrap.models import Models, Network, Segments
+from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.progress import Progress
+from htkwrap.runtime.workers import Workers
 from htkwrap.timing import Grid
-from htkwrap.workers import Workers
 
 CODING, GRID = Coding(kind="MFCC_0_D_A"), Grid(16000)
 REFERENCE = Reference(format="timit", path="demo_reference")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from htkwrap.audio import opened
+from htkwrap.data.audio import opened
 from htkwrap.errors import InputError
 from htkwrap.formats.results import write_csv
 

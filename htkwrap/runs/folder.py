@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from htkwrap.cache import SEAL
 from htkwrap.errors import InputError, writing
+from htkwrap.runtime.cache import SEAL
 
 MARK = ".htkwrap"  # has the list of our files, and new results on their way in
 

@@ -13,17 +13,18 @@ from typing import Any
 import numpy as np
 
 from htkwrap.arrays import Floats
-from htkwrap.classifiers.predictors import FORMS
-from htkwrap.digests import file_digest
-from htkwrap.engines.htk.files import safe_names
 from htkwrap.errors import InputError
+from htkwrap.estimators.predictors import FORMS
 from htkwrap.experiments.neutral.front import Front
 from htkwrap.experiments.neutral.system import NeutralSystem
 from htkwrap.experiments.sequence.rescoring import Rescorer
 from htkwrap.experiments.sequence.system import SequenceSystem, Space
+from htkwrap.features.extractor import Extractor
+from htkwrap.features.kinds import KINDS
 from htkwrap.formats.macros import read_macros, write_macros
-from htkwrap.hmm import Models, Network
-from htkwrap.recipe.acoustics import Coding
+from htkwrap.htk.files import safe_names
+from htkwrap.models import Models, Network
+from htkwrap.runtime.digests import file_digest
 
 FORMAT = 1
 MAX_BYTES = 1 << 30
@@ -41,7 +42,7 @@ class SavedModel:
 
 _TYPES = {
     each.__name__: each
-    for each in (SavedModel, NeutralSystem, Front, SequenceSystem, Space, Rescorer, Network, Coding, *FORMS)
+    for each in (SavedModel, NeutralSystem, Front, SequenceSystem, Space, Rescorer, Network, *FORMS)
 }
 
 
@@ -56,7 +57,7 @@ def save_model(folder: Path, model: SavedModel) -> None:
             file = ".".join([*dict.fromkeys(names), "mmf"])
             write_macros(folder / file, replace(value, names=safe_names(value.names)))
             return {"$type": "Models", "file": file, "labels": value.names}
-        if isinstance(value, Coding):
+        if isinstance(value, Extractor):
             return {"$type": "Coding"} | value.model_dump()
         if is_dataclass(value):
             members = {field.name: plain(getattr(value, field.name), names) for field in fields(value)}
@@ -124,6 +125,8 @@ def _load(folder: Path) -> SavedModel:
                     models,
                     names=tuple(label for label, _ in zip(members["labels"], models.names, strict=True)),
                 )
+            case "Coding":
+                return KINDS[members["kind"].partition("_")[0]](**members)
             case name:
                 return _TYPES[name](**members)
 

@@ -7,23 +7,22 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from htkwrap import audio
-from htkwrap.acoustic.pieces import divided
-from htkwrap.audio import Clip, Speech
-from htkwrap.cache import Cache
-from htkwrap.corpora.files import list_files
-from htkwrap.corpora.survey import LEAST_RATE, Look, survey
-from htkwrap.engines.builtin.engine import BuiltinEngine
+from htkwrap.data import audio
+from htkwrap.data.audio import Clip, Speech
+from htkwrap.data.files import list_files
+from htkwrap.data.survey import LEAST_RATE, Look, survey
 from htkwrap.errors import InputError, suggestion
 from htkwrap.experiments.neutral.system import NeutralSystem
 from htkwrap.experiments.outcome import in_file_time
-from htkwrap.hmm import Segments
-from htkwrap.progress import Progress
+from htkwrap.features.voice.energy import frame_levels, speech_mask
+from htkwrap.hmm.pieces import divided
+from htkwrap.models import Segments
 from htkwrap.runs.model import System, load_model
+from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.context import current, using
+from htkwrap.runtime.progress import Progress
+from htkwrap.runtime.workers import Workers
 from htkwrap.timing import Grid
-from htkwrap.voice.energy import frame_levels, speech_mask
-from htkwrap.workers import Workers
-from htkwrap.workspace import Workspace
 
 # A scan cuts a recording into stretches like the utterances that models are trained on. In frames of 10 ms:
 PAUSE, MARGIN, LONGEST_STRETCH = 40, 15, 500
@@ -42,14 +41,16 @@ def predict(
         progress.say("This model was trained on synthetic speech.")
     system, files = model.systems[name], _audio_files(paths)
 
-    with TemporaryDirectory() as scratch:
-        workspace = Workspace(BuiltinEngine(workers), Cache(Path(scratch)), workers, progress)
-        looks = survey([Clip(file) for file in files], model.rate, workspace.cache, workers)
+    with (
+        TemporaryDirectory() as scratch,
+        using(cache=Cache(Path(scratch)), workers=workers, progress=progress, engine="builtin"),
+    ):
+        looks = survey([Clip(file) for file in files], model.rate, current().cache, workers)
         problems = [_problem(look, system, model.rate) for look in looks]
         sound = [
             (file, look) for file, look, problem in zip(files, looks, problems, strict=True) if not problem
         ]
-        tables = [_apply(workspace, system, sound, model.rate, scan)] if sound else []
+        tables = [_apply(system, sound, model.rate, scan)] if sound else []
     if any(problems):
         tables.append(
             pd.DataFrame(
@@ -86,23 +87,21 @@ def _problem(look: Look, system: System, rate: int) -> str:
     return "too short" if min(grid.count(look.samples) for grid in grids) < system.states else ""
 
 
-def _apply(
-    workspace: Workspace, system: System, sound: Sequence[tuple[Path, Look]], rate: int, scan: bool
-) -> pd.DataFrame:
+def _apply(system: System, sound: Sequence[tuple[Path, Look]], rate: int, scan: bool) -> pd.DataFrame:
     """A sequence recogniser scans by nature."""
     clips, looks = [Clip(file) for file, _ in sound], [look for _, look in sound]
     scanning = scan and isinstance(system, NeutralSystem)
     if scanning:
         clips = [
             stretch
-            for each in workspace.workers.map(lambda clip: _stretches(clip, rate), clips)
+            for each in current().workers.map(lambda clip: _stretches(clip, rate), clips)
             for stretch in each
         ]
         samples = np.array([len(audio.load([clip], rate)) for clip in clips])
     else:
         samples = np.array([look.samples for look in looks])
     names = [str(clip.path) for clip in clips]
-    rows = system.apply(workspace, Speech([(clip,) for clip in clips], names, samples, rate, "new audio"))
+    rows = system.apply(Speech([(clip,) for clip in clips], names, samples, rate, "new audio"))
     if scanning and isinstance(system, NeutralSystem):
         rows.insert(1, "start", 0.0)
         rows.insert(2, "end", samples[rows["utterance"]] / rate)

@@ -6,20 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from htkwrap.cache import Cache
-from htkwrap.corpora.synthesis import SYNTHETIC
-from htkwrap.engines.choice import choose_engine
-from htkwrap.engines.htk.files import changed_files
-from htkwrap.engines.htk.templates import Templates
+from htkwrap.coding import Coding
+from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.errors import Findings, InputError
-from htkwrap.experiments.locations import located, sources
 from htkwrap.experiments.neutral import plan as neutral
+from htkwrap.experiments.neutral.settings import NeutralRecipe
 from htkwrap.experiments.sequence import plan as sequence
-from htkwrap.progress import Progress
+from htkwrap.hmm.engines import choose_engine
+from htkwrap.hmm.protocol import Engine
+from htkwrap.htk.files import changed_files
+from htkwrap.htk.templates import Templates
 from htkwrap.recipe.loading import Loaded
-from htkwrap.recipe.schema import NeutralRecipe, Recipe
-from htkwrap.workers import Workers
-from htkwrap.workspace import Workspace
+from htkwrap.recipe.locations import located
+from htkwrap.recipe.schema import Recipe
+from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.context import Runtime, using
+from htkwrap.runtime.progress import Progress
+from htkwrap.runtime.workers import Workers
 
 Plan = neutral.NeutralPlan | sequence.SequencePlan
 
@@ -28,7 +31,8 @@ Plan = neutral.NeutralPlan | sequence.SequencePlan
 class Study:
     name: str
     plan: Plan
-    workspace: Workspace
+    runtime: Runtime
+    engine: Engine
     templates: Templates
     own_coding: bool  # a template codes otherwise than the recipe says, so only HTK can repeat it
     findings: Findings
@@ -36,12 +40,12 @@ class Study:
 
     @property
     def synthetic(self) -> bool:
-        return any(source.path in SYNTHETIC for source in sources(self.plan.recipe).values())
+        return any(source.path in SYNTHETIC for source in self.plan.recipe.sources.values())
 
     @property
     def key(self) -> object:
         variants = [(values, variant.key) for values, variant in self.variants]
-        return [self.name, self.plan.key, self.workspace.engine.key, self.templates, self.findings, variants]
+        return [self.name, self.plan.key, self.engine.key, self.templates, self.findings, variants]
 
 
 def data_folder(given: Path | None) -> Path:
@@ -67,8 +71,8 @@ def examine(
         templates = Templates.from_folder(Path(recipe.templates))
         chosen = choose_engine(engine, templates, workers, cache)
         changed = _changed_files(recipe, templates, findings)
-    workspace = Workspace(chosen, cache, workers, progress)
-    if changed and not workspace.engine.reads_templates:
+    runtime = Runtime(cache, workers, progress, engine, templates.overrides)
+    if changed and not chosen.reads_templates:
         findings.fault(
             recipe.templates,
             f"the templates change {', '.join(changed)}, which only HTK reads. "
@@ -76,10 +80,12 @@ def examine(
         )
     try:
         plan: Plan
-        if isinstance(recipe, NeutralRecipe):
-            plan = neutral.plan(recipe, workspace, findings)
-        else:
-            plan = sequence.plan(recipe, workspace, findings)
+        with using(**vars(runtime)):
+            plan = (
+                neutral.plan(recipe, findings)
+                if isinstance(recipe, NeutralRecipe)
+                else sequence.plan(recipe, findings)
+            )
         show(plan)
     finally:
         for notice in dict.fromkeys(findings.notices):
@@ -88,12 +94,13 @@ def examine(
     variants = [
         (values, examine(each, data, engine, workers, Progress())) for values, each in loaded.variants()
     ]
-    return Study(loaded.name, plan, workspace, templates, "hcopy.cfg" in changed, findings, variants)
+    return Study(loaded.name, plan, runtime, chosen, templates, "hcopy.cfg" in changed, findings, variants)
 
 
 def _changed_files(recipe: Recipe, templates: Templates, findings: Findings) -> list[str]:
     changed: set[str] = set()
-    for coding in recipe.features.values():
+    codings: list[Coding] = [each for each in recipe.features.values() if isinstance(each, Coding)]
+    for coding in codings or [Coding(kind="MFCC")]:
         with TemporaryDirectory() as scratch:
             try:
                 changed.update(changed_files(Path(scratch), templates, coding))

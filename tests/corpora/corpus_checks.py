@@ -1,8 +1,8 @@
 """Shorthand for the tests of corpus readers."""
 
-from htkwrap.corpora.reading import read_corpus
+from htkwrap.data.reading import read_corpus
+from htkwrap.data.sources import Corpus
 from htkwrap.errors import Findings
-from htkwrap.recipe.sources import Corpus
 
 
 def examine(format, path, kind=Corpus, **keys):

@@ -9,10 +9,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from htkwrap.corpora.catalogue import CATALOGUE, obtain
-from htkwrap.corpora.download import Download
+from htkwrap.data.catalogue import CATALOGUE, obtain
+from htkwrap.data.download import Download
 from htkwrap.errors import InputError
-from htkwrap.progress import Progress
+from htkwrap.runtime.progress import Progress
 
 LINK = zipfile.ZipInfo("link")
 LINK.external_attr = (stat.S_IFLNK | 0o777) << 16

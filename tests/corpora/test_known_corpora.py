@@ -4,8 +4,8 @@ import pytest
 import trees
 from corpus_checks import examine, faults, lay, read
 
-from htkwrap.corpora.readers import READERS
-from htkwrap.recipe.sources import BUSSO_BROAD, Reference
+from htkwrap.data.readers import READERS
+from htkwrap.data.sources import BUSSO_BROAD, Reference
 
 
 def count(utterances, field):

@@ -9,13 +9,13 @@ import recording
 import soundfile
 import stand_in
 
-from htkwrap.audio import Clip, Speech
-from htkwrap.cache import Cache
-from htkwrap.engines.choice import choose_engine
-from htkwrap.engines.htk import programs
-from htkwrap.engines.htk.templates import Templates
-from htkwrap.hmm import Models
-from htkwrap.workers import Workers
+from htkwrap.data.audio import Clip, Speech
+from htkwrap.hmm.engines import choose_engine
+from htkwrap.htk import programs
+from htkwrap.htk.templates import Templates
+from htkwrap.models import Models
+from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.workers import Workers
 
 REAL_AND_STAND_IN = [pytest.param("real", marks=pytest.mark.htk), "stand-in"]
 

@@ -15,16 +15,16 @@ import numpy as np
 from recording import SETTINGS
 from transcript import SHAPES, recorded, shape
 
-from htkwrap.engines.builtin import estimation
-from htkwrap.engines.builtin.coding import Coder
-from htkwrap.engines.builtin.engine import BuiltinEngine, _accumulate
+from htkwrap.coding import Coding
 from htkwrap.formats.macros import read_macros, write_macros
 from htkwrap.formats.mlf import read_mlf
 from htkwrap.formats.parameters import Parameters, read_parameters, write_parameters
 from htkwrap.frames import Frames
-from htkwrap.hmm import LOG_ZERO, Models, Network, Segments
-from htkwrap.recipe.acoustics import Coding
-from htkwrap.workers import Workers
+from htkwrap.hmm.builtin import estimation
+from htkwrap.hmm.builtin.coding import Coder
+from htkwrap.hmm.builtin.engine import BuiltinEngine, _accumulate
+from htkwrap.models import LOG_ZERO, Models, Network, Segments
+from htkwrap.runtime.workers import Workers
 
 ENGINE = BuiltinEngine(Workers())
 HALF_AN_HOUR = 180_000  # frames: the longest file that HVite is known to survive

@@ -15,11 +15,12 @@ from recording import FOLDER, TRAIN
 from transcript import FAILURES, recorded
 
 import htkwrap
-from htkwrap.acoustic import features, training
 from htkwrap.errors import EngineError, InputError
-from htkwrap.hmm import Network
-from htkwrap.recipe.acoustics import Topology
-from htkwrap.workspace import Workspace
+from htkwrap.features.filter_banks import Mfcc
+from htkwrap.hmm import training
+from htkwrap.hmm.topology import Topology
+from htkwrap.models import Network
+from htkwrap.runtime.context import using
 
 LABELS = ("1", "3:", "Ärger", "joy")
 
@@ -137,35 +138,36 @@ def test_a_process_that_fails(script, operation, words, logged, monkeypatch, tmp
 
 
 @pytest.fixture
-def workspace(monkeypatch, tmp_path):
+def on_htk(monkeypatch, tmp_path):
     """On the stand-in, which is not HTK but refuses what HTK refuses."""
     driving.use("stand-in", monkeypatch, tmp_path)
     engine = driving.driver(tmp_path)
-    return Workspace(engine, engine.cache, engine.workers)
+    with using(engine="htk", cache=engine.cache, workers=engine.workers):
+        yield engine
 
 
 @pytest.mark.parametrize("name", ["sphere", "float", "pcm24"])
-def test_audio_that_hcopy_refuses_is_converted(workspace, name):
-    [coded] = workspace.engine.code(speech(f"bad/{name}.wav"), recording.coding("mfb.cfg"))
-    [staged] = workspace.cache.folder.rglob("*.wav")
+def test_audio_that_hcopy_refuses_is_converted(on_htk, name):
+    [coded] = on_htk.code(speech(f"bad/{name}.wav"), recording.coding("mfb.cfg"))
+    [staged] = on_htk.cache.folder.rglob("*.wav")
     assert (soundfile.info(staged).format, soundfile.info(staged).subtype) == ("WAV", "PCM_16")
     assert np.isfinite(coded).all()
 
 
 @pytest.mark.parametrize("name", ["tiny.wav", "none.wav"])
-def test_a_short_or_missing_file_is_refused_before_coding(workspace, tmp_path, name):
+def test_a_short_or_missing_file_is_refused_before_coding(on_htk, tmp_path, name):
     shutil.copy(FOLDER / "bad/tiny.wav", tmp_path)
     (tmp_path / "labels.csv").write_text(f"path,emotion,speaker\n{name},anger,a\n")
     with pytest.raises(InputError, match=name):
         htkwrap.check("demo", engine="htk", settings={"corpus.path": str(tmp_path / "labels.csv")})
 
 
-def test_digital_silence_with_raw_energy_is_refused(workspace):
+def test_digital_silence_with_raw_energy_is_refused(on_htk):
     with pytest.raises(InputError, match=r"my zeros\.wav: digital silence"):
-        features.code(workspace, speech("bad/zeros.wav"), recording.coding("coding/mfcc_e_raw.cfg"), "")
+        Mfcc(**recording.coding("coding/mfcc_e_raw.cfg").model_dump()).extract(speech("bad/zeros.wav"))
 
 
-def test_a_rare_label_is_refused_before_training(workspace):
+def test_a_rare_label_is_refused_before_training(on_htk):
     one = recording.examples(frames(TRAIN)).take(np.array([0]))
     with pytest.raises(InputError, match="'Ärger' has 2 examples"):
-        training.train(workspace, LABELS, frames(TRAIN[:1]), one, one, Topology(), "")
+        training.train(LABELS, frames(TRAIN[:1]), one, one, Topology(), "")

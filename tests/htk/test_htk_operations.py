@@ -13,13 +13,13 @@ from driving import acoustic, frames, speech, transcripts
 from recording import FOLDER, TEST, TRAIN, assert_same_models, assert_same_segments
 from transcript import SHAPES, shape
 
-from htkwrap import audio
-from htkwrap.engines.builtin.engine import BuiltinEngine
+from htkwrap.coding import Coding
+from htkwrap.data import audio
 from htkwrap.formats.parameters import read_parameters
 from htkwrap.frames import Frames
-from htkwrap.hmm import Network
-from htkwrap.recipe.acoustics import Coding
-from htkwrap.workers import Workers
+from htkwrap.hmm.builtin.engine import BuiltinEngine
+from htkwrap.models import Network
+from htkwrap.runtime.workers import Workers
 
 builtin = BuiltinEngine(Workers())
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 from driving import install
 
-from htkwrap.cache import Cache
-from htkwrap.engines.choice import choose_engine
-from htkwrap.engines.htk.programs import TOOLS, Programs
-from htkwrap.engines.htk.templates import Templates
 from htkwrap.errors import EngineError, InputError
-from htkwrap.workers import LINUX, Workers
+from htkwrap.hmm.engines import choose_engine
+from htkwrap.htk.programs import TOOLS, Programs
+from htkwrap.htk.templates import Templates
+from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.workers import LINUX, Workers
 
 
 @pytest.fixture
@@ -79,8 +79,8 @@ def test_kill_9_leaves_no_child(how, monkeypatch, tmp_path):
     monkeypatch.setenv("HTK_BIN", install(tmp_path / "bin", script))
     program = f"""
 from pathlib import Path
-from htkwrap.engines.htk.programs import Programs
-from htkwrap.workers import Workers
+from htkwrap.htk.programs import Programs
+from htkwrap.runtime.workers import Workers
 programs = Programs.find()
 list(Workers(2).{how}(lambda log: programs.run(["HVite"], Path(log)), ["a", "b"]))
 """

@@ -15,19 +15,18 @@ from recording import FOLDER, TEST
 from transcript import SHAPES, shape
 
 import htkwrap
-from htkwrap.acoustic.decoding import LONGEST, decode
-from htkwrap.cache import Cache
-from htkwrap.corpora.synthesis import demo_sequences
-from htkwrap.engines.builtin.engine import BuiltinEngine
-from htkwrap.engines.htk.engine import HtkEngine
-from htkwrap.engines.htk.programs import TOOLS
+from htkwrap.data.synthesis import demo_sequences
 from htkwrap.errors import EngineError
 from htkwrap.frames import Frames
-from htkwrap.hmm import Network
-from htkwrap.progress import Progress
+from htkwrap.hmm.decoding import LONGEST, decode
+from htkwrap.htk.engine import HtkEngine
+from htkwrap.htk.programs import TOOLS
+from htkwrap.models import Network
 from htkwrap.runs.doctor import examine_engines
-from htkwrap.workers import Workers
-from htkwrap.workspace import Workspace
+from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.context import using
+from htkwrap.runtime.progress import Progress
+from htkwrap.runtime.workers import Workers
 
 SMALL = {"model.mixtures": 2, "model.passes": 1, "protocols.paper": None}
 ONE_SYSTEM = {"systems.female": None, "systems.male": None}
@@ -124,10 +123,9 @@ def test_an_hour_is_decoded_in_pieces(installed, tmp_path):
     hour = Frames.of([np.resize(rows, (360_000, 2))], "USER")
     given = recording.models("user/states5/hmm2"), hour, Network.loop(4, -20.0)
     htk = driving.driver(tmp_path, 2)
-    ours, theirs = (
-        decode(Workspace(engine, htk.cache, htk.workers, journal=tmp_path / "journal"), *given)
-        for engine in (htk, BuiltinEngine(htk.workers))
-    )
+    with using(engine="htk", cache=htk.cache, workers=htk.workers, journal=tmp_path / "journal"):
+        ours = decode(*given)
+    theirs = decode(*given)
     assert np.mean(np.repeat(ours.label, ours.lengths) == np.repeat(theirs.label, theirs.lengths)) > 0.99
     listed = [path.read_text().split() for path in (tmp_path / "journal").rglob("*.scp")]
     assert sum(map(len, listed)) == 360_000 // LONGEST

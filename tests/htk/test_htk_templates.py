@@ -10,10 +10,10 @@ from driving import frames, speech, transcripts
 from recording import TRAIN
 
 import htkwrap
-from htkwrap.engines.htk.files import changed_files
-from htkwrap.engines.htk.templates import NAMES, Templates
+from htkwrap.coding import Coding
 from htkwrap.errors import InputError
-from htkwrap.recipe.acoustics import Coding
+from htkwrap.htk.files import changed_files
+from htkwrap.htk.templates import NAMES, Templates
 from htkwrap.shipped import TEMPLATES
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from running import outcome_of, scores_of
 
-from htkwrap.corpora.synthesis import demo_emotions, demo_sequences
+from htkwrap.data.synthesis import demo_emotions, demo_sequences
 from htkwrap.recipe.loading import load_recipe, shipped_names
 
 SMALL = ("model.mixtures=2", "model.passes=1", "protocols={speaker_out: {split: speaker}}")

@@ -9,11 +9,11 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.class_weight import compute_sample_weight
 
-from htkwrap.classifiers.estimators import ESTIMATORS
-from htkwrap.classifiers.fitting import Examples, evidence_weights, fit
-from htkwrap.classifiers.predictors import log_softmax
+from htkwrap.estimators.estimators import ESTIMATORS
+from htkwrap.estimators.fitting import Examples, evidence_weights, fit
+from htkwrap.estimators.predictors import log_softmax
+from htkwrap.estimators.settings import SETTINGS_OF, Classifier
 from htkwrap.measures.table import Column, Table
-from htkwrap.recipe.evaluation import SETTINGS_OF, Classifier
 
 
 def problem(classes, weights=None):
@@ -56,7 +56,7 @@ def test_probabilities(name, classes):
 @pytest.mark.parametrize("name", ["ridge", "linear_svm", "svm"])
 @pytest.mark.parametrize("gram", [0, 5000])
 def test_margins(name, gram, monkeypatch):
-    monkeypatch.setattr("htkwrap.classifiers.estimators.MAX_GRAM", gram)
+    monkeypatch.setattr("htkwrap.estimators.estimators.MAX_GRAM", gram)
     values, truth, new = problem(3, [0.2, 0.3])
     weights = compute_sample_weight("balanced", truth)
     if name == "ridge":

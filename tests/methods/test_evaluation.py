@@ -8,9 +8,9 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from htkwrap.evaluation.folds import inner_folds, make_folds
 from htkwrap.evaluation.paired import paired_test
+from htkwrap.evaluation.protocols import Protocol
 from htkwrap.evaluation.tally import Tally
 from htkwrap.formats.mlf import read_mlf
-from htkwrap.recipe.evaluation import Protocol
 
 
 @pytest.mark.parametrize(

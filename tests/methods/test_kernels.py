@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 from scipy.stats import norm
 
-from htkwrap.engines.builtin.engine import BuiltinEngine
 from htkwrap.frames import Frames, shards
-from htkwrap.hmm import LOG_ZERO, Models, Network, Segments
+from htkwrap.hmm.builtin.engine import BuiltinEngine
 from htkwrap.kernels import compiled
 from htkwrap.kernels.lattice import best_path
-from htkwrap.workers import Workers
+from htkwrap.models import LOG_ZERO, Models, Network, Segments
+from htkwrap.runtime.workers import Workers
 
 engine = BuiltinEngine(Workers())
 seeds = st.integers(0, 10_000)

@@ -7,15 +7,15 @@ import recording
 from running import outcome_of, scores_of, study_of
 
 import htkwrap
-from htkwrap import audio
-from htkwrap.acoustic.features import amplified
-from htkwrap.corpora.synthesis import demo_emotions
-from htkwrap.engines.builtin.coding import Coder
+from htkwrap.coding import Coding
+from htkwrap.data import audio
+from htkwrap.data.synthesis import demo_emotions
+from htkwrap.estimators.settings import SETTINGS_OF
+from htkwrap.features.kinds import KINDS
 from htkwrap.frames import Frames
-from htkwrap.hmm import Segments
+from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.measures.fitness import phone_accuracy
-from htkwrap.recipe.acoustics import Coding
-from htkwrap.recipe.evaluation import SETTINGS_OF
+from htkwrap.models import Segments
 from htkwrap.runs.contents import conduct
 from htkwrap.runs.model import SavedModel, load_model, save_model
 
@@ -35,7 +35,9 @@ def test_a_gain_on_frames_is_a_gain_on_samples(kind, settings):
     coding = Coding(kind=kind, **settings)
     coder = Coder(coding, 16000)
     quiet = audio.load([audio.Clip(recording.FOLDER / "wav/u01.wav")], 16000) // 4
-    (ours,) = amplified(Frames.of([coder(quiet)], kind), coding, 20 * np.log10(3))
+    (ours,) = KINDS[coding.base](**coding.model_dump()).amplified(
+        Frames.of([coder(quiet)], kind), 20 * np.log10(3)
+    )
     np.testing.assert_allclose(ours, coder(3 * quiet), atol=2e-3)
 
 

@@ -6,14 +6,14 @@ import pytest
 import recording
 from running import outcome_of, scores_of
 
-from htkwrap import audio
-from htkwrap.engines.builtin.coding import Coder
-from htkwrap.engines.builtin.engine import BuiltinEngine
+from htkwrap.data import audio
 from htkwrap.formats.macros import read_macros
 from htkwrap.formats.mlf import read_mlf
 from htkwrap.frames import Frames
-from htkwrap.hmm import Network
-from htkwrap.workers import Workers
+from htkwrap.hmm.builtin.coding import Coder
+from htkwrap.hmm.builtin.engine import BuiltinEngine
+from htkwrap.models import Network
+from htkwrap.runtime.workers import Workers
 
 # UAR for: binary paper, binary speaker_out, four paper, four speaker_out.
 WITH_HTK = {

@@ -11,26 +11,19 @@ from hypothesis import strategies as st
 from running import outcome_of, study_of
 
 import htkwrap
-from htkwrap.acoustic import decoding, training
-from htkwrap.acoustic.pieces import divided
-from htkwrap.cache import Cache
-from htkwrap.engines.builtin.engine import BuiltinEngine
 from htkwrap.experiments.sequence.history import bigram
 from htkwrap.experiments.sequence.material import Kept, Material
+from htkwrap.experiments.sequence.settings import Silence
 from htkwrap.experiments.sequence.system import Space
 from htkwrap.experiments.sequence.truth import seconds_right
 from htkwrap.frames import Frames, spans_of
-from htkwrap.hmm import Network, Segments
-from htkwrap.recipe.acoustics import Topology
-from htkwrap.recipe.schema import Silence
+from htkwrap.hmm import decoding, training
+from htkwrap.hmm.builtin.engine import BuiltinEngine
+from htkwrap.hmm.pieces import divided
+from htkwrap.hmm.topology import Topology
+from htkwrap.models import Network, Segments
+from htkwrap.runtime.workers import Workers
 from htkwrap.timing import Span
-from htkwrap.workers import Workers
-from htkwrap.workspace import Workspace
-
-
-@pytest.fixture
-def workspace():
-    return Workspace(BuiltinEngine(Workers()), Cache.default(), Workers())
 
 
 @given(st.lists(st.lists(st.booleans(), min_size=1, max_size=20).filter(any), min_size=1, max_size=4))
@@ -48,12 +41,12 @@ def test_removed_silence_takes_the_label_of_the_nearest_kept_frame(masks):
     np.testing.assert_array_equal(kept.from_original(restored).start, each.start)
 
 
-def test_a_file_that_would_be_emptied_stays_whole(workspace):
+def test_a_file_that_would_be_emptied_stays_whole():
     plan = study_of("demo_sequence").plan
-    material, lengths = Material.of(workspace, plan.corpus.speech, plan.recipe.features), {}
+    material, lengths = Material.of(plan.corpus.speech, plan.recipe.features), {}
     for share in (0.2, 0.42, 1):
         threshold = material.threshold(Silence(method="fixed", threshold=share), np.arange(len(plan.corpus)))
-        lengths[share] = material.without_silence(workspace, "fixed", threshold, 3).frames.lengths
+        lengths[share] = material.without_silence("fixed", threshold, 3).frames.lengths
     assert material.frames.lengths.sum() > lengths[0.2].sum() > lengths[0.42].sum()
     assert lengths[1].min() >= 3
     assert np.mean(lengths[1] == material.frames.lengths) > 0.8
@@ -117,17 +110,17 @@ def test_spliced_sequences_use_each_utterance_once():
         assert all(a.label != b.label for a, b in zip(item.timeline, item.timeline[1:], strict=False))
 
 
-def test_a_long_recording_in_pieces_is_decoded_as_whole(workspace):
+def test_a_long_recording_in_pieces_is_decoded_as_whole():
     models, rows = recording.models("hmm5"), np.tile(recording.frames(recording.TEST).rows(), (70, 1))
     frames, network = Frames.of([rows], models.kind), Network.loop(4, -20.0)
-    pieces = decoding.decode(workspace, models, frames, network)
-    whole = workspace.engine.decode(models, frames, network)
+    pieces = decoding.decode(models, frames, network)
+    whole = BuiltinEngine(Workers()).decode(models, frames, network)
     assert len(rows) > 2 * decoding.LONGEST
     assert abs(len(pieces) - len(whole)) <= 2
     assert np.mean(np.repeat(pieces.label, pieces.lengths) == np.repeat(whole.label, whole.lengths)) > 0.9995
 
 
-def test_a_long_recording_trains_like_its_sentences(workspace):
+def test_a_long_recording_trains_like_its_sentences():
     short = recording.frames(recording.TRAIN * 6)
     phones = recording.segments("timed.mlf", recording.TRAIN * 6)
     phones = replace(phones, stop=np.minimum(phones.stop, short.lengths[phones.utterance]))
@@ -136,7 +129,7 @@ def test_a_long_recording_trains_like_its_sentences(workspace):
     long = Frames.of([short.rows()], short.kind)
     assert long.lengths[0] > 2 * training.LONGEST
     curves = [
-        training.train(workspace, recording.NAMES, frames, labels, labels, Topology(mixtures=1), "").curve
+        training.train(recording.NAMES, frames, labels, labels, Topology(mixtures=1), "").curve
         for frames, labels in ((short, phones), (long, joined))
     ]
     np.testing.assert_allclose(*curves, atol=0.1)

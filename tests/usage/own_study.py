@@ -11,9 +11,9 @@ from unittest.mock import patch
 import pytest
 
 import htkwrap
-from htkwrap.cache import Cache
 from htkwrap.cli.commands import app
-from htkwrap.corpora.synthesis import SYNTHETIC
+from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.runtime.cache import Cache
 
 NEUTRAL = """\
 extends: demo

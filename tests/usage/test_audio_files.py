@@ -5,10 +5,9 @@ import pytest
 import soundfile
 import soxr
 
-from htkwrap import audio
-from htkwrap.audio import Clip
-from htkwrap.corpora import survey
-from htkwrap.corpora.files import list_files
+from htkwrap.data import audio, survey
+from htkwrap.data.audio import Clip
+from htkwrap.data.files import list_files
 
 TIME = np.arange(64000) / 16000
 SWEEP = 0.3 * np.sin(2 * np.pi * (200 + 40 * TIME) * TIME)

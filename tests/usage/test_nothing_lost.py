@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from own_study import Study, cli, contents
 
-from htkwrap.cache import SEAL, Cache
 from htkwrap.errors import HtkwrapError
 from htkwrap.runs.folder import MARK, publish
+from htkwrap.runtime.cache import SEAL, Cache
 
 NUMBERS = {"a": np.arange(200.0)}
 

@@ -7,29 +7,29 @@ from typing import cast, get_args
 
 import numpy as np
 
-from htkwrap.acoustic.decoding import decode
-from htkwrap.acoustic.features import amplified, per_utterance
 from htkwrap.arrays import Arrays, Floats
-from htkwrap.audio import Samples, Speech
+from htkwrap.data.audio import Samples, Speech
 from htkwrap.experiments.neutral.given import Given
+from htkwrap.features.extractor import Extractor
+from htkwrap.features.streams import per_utterance
+from htkwrap.features.voice.contours import Contours
 from htkwrap.frames import Frames, shards
-from htkwrap.hmm import Models, Network, Segments
+from htkwrap.hmm.decoding import decode
 from htkwrap.measures.directional import Direction, direction_columns, directions
 from htkwrap.measures.fitness import phone_accuracy, score_moments
+from htkwrap.measures.names import VoiceMeasure
 from htkwrap.measures.statistics import statistic_names, statistics
 from htkwrap.measures.table import Column, Table
-from htkwrap.recipe.acoustics import Coding
-from htkwrap.recipe.schema import VoiceMeasure
+from htkwrap.models import Models, Network, Segments
+from htkwrap.runtime.context import current
 from htkwrap.timing import Grid
-from htkwrap.voice.contours import Contours
-from htkwrap.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Front:
     """The front end: everything between the audio and the classifier."""
 
-    codings: dict[str, Coding]  # by stream
+    codings: dict[str, Extractor]  # by stream
     models: dict[str, Models]
     decibels: float  # the gain
     measures: list[str]
@@ -37,34 +37,28 @@ class Front:
     groups: dict[str, list[str]]
 
     def amplified(self, stream: str, frames: Frames) -> Frames:
-        return amplified(frames, self.codings[stream], self.decibels)
+        return self.codings[stream].amplified(frames, self.decibels)
 
-    def segments(self, workspace: Workspace, stream: str, frames: Frames) -> Segments:
+    def segments(self, stream: str, frames: Frames) -> Segments:
         """A free loop over the broad classes."""
         models = self.models[stream]
-        return decode(workspace, models, self.amplified(stream, frames), Network.loop(len(models.names)))
+        return decode(models, self.amplified(stream, frames), Network.loop(len(models.names)))
 
-    def measure(
-        self, workspace: Workspace, speech: Speech, frames: Mapping[str, Frames], given: Given
-    ) -> Table:
+    def measure(self, speech: Speech, frames: Mapping[str, Frames], given: Given) -> Table:
         tables = []
         decoded = [
             each for each in self.measures if each in ("scores", "phone_accuracy", *get_args(Direction))
         ]
         for stream in self.models if decoded else ():
-            found = self.segments(workspace, stream, frames[stream])
-            tables += [
-                self._of_stream(workspace, each, stream, frames[stream], found, given) for each in decoded
-            ]
+            found = self.segments(stream, frames[stream])
+            tables += [self._of_stream(each, stream, frames[stream], found, given) for each in decoded]
         if voice := [measure for measure in self.measures if measure in get_args(VoiceMeasure)]:
-            tables.append(_voice_table(workspace, speech, cast(list[VoiceMeasure], voice)))
+            tables.append(_voice_table(speech, cast(list[VoiceMeasure], voice)))
         if given.table:
             tables.append(given.table)
         return Table.join(tables)
 
-    def _of_stream(
-        self, workspace: Workspace, measure: str, stream: str, frames: Frames, found: Segments, given: Given
-    ) -> Table:
+    def _of_stream(self, measure: str, stream: str, frames: Frames, found: Segments, given: Given) -> Table:
         models = self.models[stream]
         if measure == "scores":
             speech = [name != self.silence for name in models.names]
@@ -80,14 +74,12 @@ class Front:
             columns = [Column(measure, measure)]
         else:
             direction = cast(Direction, measure)
-            values = self._directions(workspace, direction, models, self.amplified(stream, frames), found)
+            values = self._directions(direction, models, self.amplified(stream, frames), found)
             columns = direction_columns(direction, models, self.groups)
         prefix = f"{stream}." if len(self.models) > 1 else ""
         return Table([column._replace(name=prefix + column.name) for column in columns], values)
 
-    def _directions(
-        self, workspace: Workspace, measure: Direction, models: Models, frames: Frames, found: Segments
-    ) -> Floats:
+    def _directions(self, measure: Direction, models: Models, frames: Frames, found: Segments) -> Floats:
         def of_shard(shard: slice) -> list[Floats]:
             numbered = enumerate(frames.take(shard), shard.start)
             return [
@@ -95,23 +87,23 @@ class Front:
             ]
 
         def compute() -> Arrays:
-            parts = workspace.workers.map_python(of_shard, shards(frames.lengths, 1 + len(frames) // 200))
+            parts = current().workers.map_python(of_shard, shards(frames.lengths, 1 + len(frames) // 200))
             return {"values": np.concatenate(list(parts))}
 
-        return workspace.cache.arrays(measure, [models, self.groups, frames.key, found], compute)["values"]
+        return current().cache.arrays(measure, [models, self.groups, frames.key, found], compute)["values"]
 
 
-def _voice_table(workspace: Workspace, speech: Speech, measures: Sequence[VoiceMeasure]) -> Table:
+def _voice_table(speech: Speech, measures: Sequence[VoiceMeasure]) -> Table:
     def compute() -> Arrays:
         summarise = partial(_voice_statistics, Grid(speech.rate))
-        return {"values": np.array(list(per_utterance(workspace, speech, summarise, "Measuring the voice")))}
+        return {"values": np.array(list(per_utterance(speech, summarise, "Measuring the voice")))}
 
     # The contours cost far more than their statistics, so all are taken at once.
     columns = [
         Column(name, measure) for measure in get_args(VoiceMeasure) for name in statistic_names(measure)
     ]
     wanted = [column.measure in measures for column in columns]
-    values = workspace.cache.arrays("voice", speech.key, compute)["values"]
+    values = current().cache.arrays("voice", speech.key, compute)["values"]
     return Table([column for column in columns if column.measure in measures], values[:, wanted])
 
 

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.files import noting
-from htkwrap.corpora.labels import phone_name
-from htkwrap.corpora.lookup import Lookup
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.files import noting
+from htkwrap.data.labels import phone_name
+from htkwrap.data.lookup import Lookup
+from htkwrap.data.sources import Corpus
 from htkwrap.errors import Findings, InputError
 from htkwrap.experiments.neutral.phones import all_mapped, class_numbers
+from htkwrap.experiments.neutral.settings import NeutralRecipe
 from htkwrap.formats.dictionary import read_dictionary, words_of
 from htkwrap.formats.table import MissingColumnError, read_table
-from htkwrap.hmm import Segments
 from htkwrap.measures.table import Column, Table
-from htkwrap.recipe.schema import NeutralRecipe
-from htkwrap.recipe.sources import Corpus
+from htkwrap.models import Segments
 
 NOT_FROM_AUDIO = ("phone_accuracy", "table")
 NOT_MEASURES = {"id", "path", "emotion", "speaker", "gender", "text", "start", "end", "agreement"}

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.labels import phone_name
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.labels import phone_name
+from htkwrap.data.sources import Reference
 from htkwrap.errors import Findings
-from htkwrap.hmm import MIN_EXAMPLES, Segments
-from htkwrap.recipe.schema import NeutralRecipe
-from htkwrap.recipe.sources import Reference
+from htkwrap.experiments.neutral.settings import NeutralRecipe
+from htkwrap.models import MIN_EXAMPLES, Segments
 from htkwrap.timing import Grid
 
 

@@ -7,18 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Ints
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.records import Utterance
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.records import Utterance
+from htkwrap.data.sources import Corpus
 from htkwrap.errors import Findings, suggestion
+from htkwrap.estimators.settings import LEAST_EXAMPLES
 from htkwrap.evaluation.folds import Fold
 from htkwrap.experiments.feasibility import check_classes, check_size, few_enough, plan_folds
 from htkwrap.experiments.inputs import read_datasets, with_test_corpus
 from htkwrap.experiments.neutral.given import Given, read_given
 from htkwrap.experiments.neutral.phones import check_reference
-from htkwrap.recipe.evaluation import LEAST_EXAMPLES
-from htkwrap.recipe.schema import NeutralRecipe
-from htkwrap.recipe.sources import Corpus
-from htkwrap.workspace import Workspace
+from htkwrap.experiments.neutral.settings import NeutralRecipe
 
 
 class Task(NamedTuple):
@@ -41,8 +40,8 @@ class NeutralPlan:
         return [self.recipe, self.reference.key, self.corpus.key, self.given]
 
 
-def plan(recipe: NeutralRecipe, workspace: Workspace, findings: Findings) -> NeutralPlan:
-    recipe, datasets = read_datasets(recipe, partial(_in_some_task, recipe, findings), workspace, findings)
+def plan(recipe: NeutralRecipe, findings: Findings) -> NeutralPlan:
+    recipe, datasets = read_datasets(recipe, partial(_in_some_task, recipe, findings), findings)
     if not all(map(len, datasets.values())):
         findings.stop_on_faults()
     corpus = with_test_corpus(datasets)

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from htkwrap.acoustic.features import code_streams
-from htkwrap.audio import Speech
-from htkwrap.classifiers.predictors import Predictor, log_softmax
+from htkwrap.data.audio import Speech
+from htkwrap.estimators.predictors import Predictor, log_softmax
 from htkwrap.experiments.neutral.front import Front
 from htkwrap.experiments.neutral.given import Given
+from htkwrap.features.extractor import Extractor
 from htkwrap.measures.table import Table
-from htkwrap.recipe.acoustics import Coding
-from htkwrap.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -23,16 +21,16 @@ class NeutralSystem:
     neutral: dict[str, str]  # the class of neutral speech, in each task that has one
 
     @property
-    def codings(self) -> dict[str, Coding]:
+    def codings(self) -> dict[str, Extractor]:
         return self.front.codings
 
     @property
     def states(self) -> int:
         return max(models.states for models in self.front.models.values())
 
-    def apply(self, workspace: Workspace, speech: Speech) -> pd.DataFrame:
-        frames = code_streams(workspace, speech, self.codings)
-        return self.classify(self.front.measure(workspace, speech, frames, Given()))
+    def apply(self, speech: Speech) -> pd.DataFrame:
+        frames = {name: each.extract(speech) for name, each in self.codings.items()}
+        return self.classify(self.front.measure(speech, frames, Given()))
 
     def classify(self, table: Table) -> pd.DataFrame:
         """For each task and utterance: the class, its probability, and that of every class."""

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.arrays import Arrays
-from htkwrap.classifiers.fitting import mean_recall
-from htkwrap.corpora.dataset import Dataset
+from htkwrap.data.dataset import Dataset
+from htkwrap.estimators.fitting import mean_recall
 from htkwrap.evaluation.tally import Tally
 from htkwrap.experiments.neutral.front import Front
 from htkwrap.experiments.neutral.given import NOT_FROM_AUDIO
+from htkwrap.experiments.neutral.settings import NeutralRecipe
 from htkwrap.experiments.neutral.trial import Trial
 from htkwrap.experiments.outcome import Cell, Outcome, in_file_time
-from htkwrap.hmm import Segments
 from htkwrap.measures.importance import families
 from htkwrap.measures.table import Table
-from htkwrap.recipe.schema import NeutralRecipe
+from htkwrap.models import Segments
 
 
 def add_segments(

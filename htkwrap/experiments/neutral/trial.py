@@ -6,25 +6,24 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from htkwrap.acoustic.training import adapt
 from htkwrap.arrays import Arrays, Ints
-from htkwrap.classifiers.fitting import Examples, choices, fit, searched
-from htkwrap.digests import digest
+from htkwrap.estimators.fitting import Examples, choices, fit, searched
 from htkwrap.evaluation.folds import Fold
 from htkwrap.experiments.neutral.front import Front
 from htkwrap.experiments.neutral.given import NOT_FROM_AUDIO, Given
 from htkwrap.experiments.neutral.plan import NeutralPlan, Task
 from htkwrap.experiments.neutral.system import NeutralSystem
 from htkwrap.frames import Frames
+from htkwrap.hmm.training import adapt
 from htkwrap.measures.importance import without_each
 from htkwrap.measures.table import Table
-from htkwrap.workspace import Workspace
+from htkwrap.runtime.context import current
+from htkwrap.runtime.digests import digest
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     plan: NeutralPlan
-    workspace: Workspace
     frames: dict[str, Frames]
     unfitted: Front
 
@@ -47,7 +46,7 @@ class Trial:
             fronts = (self._front_of(protocol, fold) for fold in self.plan.folds[protocol])
             for front in {front.decibels: front for front in fronts}.values():
                 for stream in front.models:
-                    front.segments(self.workspace, stream, self.frames[stream])
+                    front.segments(stream, self.frames[stream])
 
     def test(self, protocol: str, fold: Fold) -> dict[str, Arrays]:
         """For each task: the utterances tested, the classes found, and what the report needs besides."""
@@ -75,7 +74,7 @@ class Trial:
 
         key = digest([recipe.classifier, recipe.seed, explain, table, corpus.column("speaker"), corpus.twins])
         return {
-            name: self.workspace.cache.arrays("classify", [key, fold, task], partial(classify, task))
+            name: current().cache.arrays("classify", [key, fold, task], partial(classify, task))
             for name, task in self.plan.tasks.items()
         }
 
@@ -115,14 +114,14 @@ class Trial:
         if recipe.adaptation:
             own, models = training[neutral[training]], {}
             for stream, unadapted in front.models.items():
-                labels = front.segments(self.workspace, stream, self.frames[stream]).take(own)
+                labels = front.segments(stream, self.frames[stream]).take(own)
                 frames = front.amplified(stream, self.frames[stream]).take(own)
-                models[stream] = adapt(self.workspace, unadapted, frames, labels, recipe.adaptation.tau)
+                models[stream] = adapt(unadapted, frames, labels, recipe.adaptation.tau)
             front = replace(front, models=models)
         return front
 
     def _measure(self, front: Front, given: Given) -> Table:
-        return front.measure(self.workspace, self.plan.corpus.speech, self.frames, given)
+        return front.measure(self.plan.corpus.speech, self.frames, given)
 
     def _examples(self, table: Table, task: Task, utterances: Ints) -> Examples:
         corpus = self.plan.corpus

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.classifiers.fitting import Examples, fit
+from htkwrap.estimators.fitting import Examples, fit
+from htkwrap.estimators.settings import LEAST_EXAMPLES, Classifier, Settings
 from htkwrap.experiments.sequence.rescoring import Rescorer, snapped, stretch_measures
+from htkwrap.experiments.sequence.settings import Rescoring
 from htkwrap.experiments.sequence.training import TrainingSet
-from htkwrap.hmm import Network
 from htkwrap.measures.changes import change_measures, dips
 from htkwrap.measures.table import Column, Table
-from htkwrap.recipe.evaluation import LEAST_EXAMPLES, Classifier, Settings
-from htkwrap.recipe.schema import Rescoring
+from htkwrap.models import Network
 
 CHANGE_CLASSIFIER = Classifier(name="logistic", settings=Settings(C=0.3))
 

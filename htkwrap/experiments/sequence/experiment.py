@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from htkwrap.acoustic.training import Training
 from htkwrap.evaluation.folds import Fold
 from htkwrap.experiments.outcome import Cell, Outcome, Setup
 from htkwrap.experiments.sequence import tuning
@@ -17,27 +16,28 @@ from htkwrap.experiments.sequence.tables import add_corpus_tables, add_example, 
 from htkwrap.experiments.sequence.training import TrainingSet
 from htkwrap.experiments.sequence.truth import frame_mask, labelled_segments, timelines
 from htkwrap.experiments.sequence.validation import Tested, add_validation
-from htkwrap.workspace import Workspace
+from htkwrap.hmm.engines import current_engine
+from htkwrap.hmm.training import Training
+from htkwrap.runtime.context import current, each_of
 
 
-def run(plan: SequencePlan, workspace: Workspace, outcome: Outcome) -> dict[str, SequenceSystem]:
+def run(plan: SequencePlan, outcome: Outcome) -> dict[str, SequenceSystem]:
     """Fills `outcome`, and returns the systems as trained on the whole corpus."""
     recipe, corpus, systems = plan.recipe, plan.corpus, {}
 
     # Section 2: the data.
-    whole = Material.of(workspace, corpus.speech, recipe.features)
+    whole = Material.of(corpus.speech, recipe.features)
     grid, spans, voices = whole.grid, timelines(corpus), whole.contours(np.arange(len(corpus)))
     masks = [frame_mask(each, len(voice), grid) for each, voice in zip(spans, voices, strict=True)]
     labelled = replace(whole, eligible=masks)
     phrases = [phrases_of(*each, grid) for each in zip(corpus.utterances, spans, voices, strict=True)]
     add_corpus_tables(outcome, corpus, labelled, phrases)
-    add_notes(outcome, recipe, labelled, workspace.engine.reads_templates)
+    add_notes(outcome, recipe, labelled, current_engine().reads_templates)
 
     # Sections 3 and 4: the combined, female and male models.
     for system, (items, labels, protocols) in plan.groups.items():
         data = TrainingSet(
             recipe=recipe,
-            workspace=workspace,
             material=labelled,
             labels=labels,
             truth=labelled_segments(corpus, grid, labels),
@@ -46,15 +46,15 @@ def run(plan: SequencePlan, workspace: Workspace, outcome: Outcome) -> dict[str,
             phrases=phrases,
             items=items[~corpus.held_out[items]],
         )
-        with workspace.progress.task(f"Training {system} on all of its speakers", 1):
+        with current().progress.task(f"Training {system} on all of its speakers", 1):
             final, (models, curve) = learn(data)
         systems[system], coding = final, next(iter(recipe.features.values()))
         outcome.setups[system] = Setup(coding, models, data.kept_truth(data.items), final.network, curve)
-        outcome.add_fitted(system, corpus, final.timelines(workspace, whole, items))
+        outcome.add_fitted(system, corpus, final.timelines(whole, items))
 
         # Section 5: the validation, in which each fold learns everything afresh.
         for protocol, folds in protocols.items():
-            tested = workspace.each(f"Testing {system} under {protocol}", partial(_test, data), folds)
+            tested = each_of(f"Testing {system} under {protocol}", partial(_test, data), folds)
             add_validation(outcome, Cell(system, "sequence", protocol), corpus, tested)
             if system == next(iter(plan.groups)) and protocol == recipe.main_protocol:
                 add_example(outcome, corpus, data, tested)
@@ -88,4 +88,4 @@ def learn(data: TrainingSet) -> tuple[SequenceSystem, Training]:
 
 def _test(data: TrainingSet, fold: Fold) -> Tested:
     system, _ = learn(replace(data, items=fold.train))
-    return Tested(fold, system, system.timelines(data.workspace, data.material, fold.test, data.phrases))
+    return Tested(fold, system, system.timelines(data.material, fold.test, data.phrases))

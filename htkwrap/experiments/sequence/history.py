@@ -3,8 +3,8 @@
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.hmm import Network, Segments, log_or_zero
-from htkwrap.recipe.schema import Decoding
+from htkwrap.experiments.sequence.settings import Decoding
+from htkwrap.models import Network, Segments, log_or_zero
 
 PENALTIES = (
     -300,

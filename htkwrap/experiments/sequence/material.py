@@ -7,17 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from htkwrap.acoustic.features import analyse, code_streams, only, side_by_side
 from htkwrap.arrays import Floats, Ints, Mask
-from htkwrap.audio import Samples, Speech
+from htkwrap.data.audio import Samples, Speech
+from htkwrap.experiments.sequence.settings import Silence
+from htkwrap.features.extractor import Extractor
+from htkwrap.features.streams import cached_frames, only, per_utterance, side_by_side
+from htkwrap.features.voice.contours import COLUMNS, Contours
+from htkwrap.features.voice.energy import DIGITAL_SILENCE
 from htkwrap.frames import Frames
-from htkwrap.hmm import Segments
-from htkwrap.recipe.acoustics import Coding
-from htkwrap.recipe.schema import Silence
+from htkwrap.models import Segments
+from htkwrap.runtime.digests import source_digest
 from htkwrap.timing import Grid
-from htkwrap.voice.contours import COLUMNS, Contours
-from htkwrap.voice.energy import DIGITAL_SILENCE
-from htkwrap.workspace import Workspace
 
 SCALE_PERCENTILES = (1, 99.9)  # of the frames' levels: 0 and 1 on the corpus's scale of energy
 
@@ -31,14 +31,13 @@ class Material:
     eligible: Sequence[Mask]  # time without a label is not
 
     @classmethod
-    def of(cls, workspace: Workspace, speech: Speech, codings: Mapping[str, Coding]) -> Self:
-        streams = list(code_streams(workspace, speech, codings).values())
+    def of(cls, speech: Speech, codings: Mapping[str, Extractor]) -> Self:
+        streams = [each.extract(speech, f"Coding {name}") for name, each in codings.items()]
         grid = next(iter(codings.values())).grid(speech.rate)
-        voice = analyse(
-            workspace, "contours", speech, grid, partial(_voice_frames, grid), "Measuring the voice"
-        )
+        traced = partial(per_utterance, speech, partial(_voice_frames, grid), "Measuring the voice")
+        voice = cached_frames("contours", speech, grid, traced, source_digest("features/voice", "kernels"))
         eligible = [np.ones(length, bool) for length in voice.lengths]
-        return cls(side_by_side(workspace, streams), voice, grid, speech.samples / speech.rate, eligible)
+        return cls(side_by_side(streams), voice, grid, speech.samples / speech.rate, eligible)
 
     def contours(self, items: Ints) -> list[Contours]:
         rows = self.voice.rows()
@@ -55,7 +54,7 @@ class Material:
         low, high = np.percentile(levels[levels > DIGITAL_SILENCE], SCALE_PERCENTILES)
         return float(round(low + silence.threshold * (high - low)))
 
-    def without_silence(self, workspace: Workspace, method: str, threshold: float, states: int) -> "Kept":
+    def without_silence(self, method: str, threshold: float, states: int) -> "Kept":
         """An item that would be left with too few frames stays whole."""
         masks = []
         for contours, eligible in zip(self.contours(np.arange(len(self.frames))), self.eligible, strict=True):
@@ -64,9 +63,7 @@ class Material:
             masks.append(
                 next((mask for mask in choices if np.count_nonzero(mask) >= states), np.ones_like(eligible))
             )
-        return Kept(
-            only(workspace, self.frames, masks), np.flatnonzero(np.concatenate(masks)), self.frames.spans
-        )
+        return Kept(only(self.frames, masks), np.flatnonzero(np.concatenate(masks)), self.frames.spans)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,18 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Ints
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.records import Utterance
-from htkwrap.corpora.sequences import as_recordings, spliced
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.records import Utterance
+from htkwrap.data.sequences import as_recordings, spliced
+from htkwrap.data.sources import Corpus
 from htkwrap.errors import Findings
 from htkwrap.evaluation.folds import Fold
 from htkwrap.experiments.feasibility import check_classes, check_size, few_enough, plan_folds
 from htkwrap.experiments.inputs import read_datasets, with_test_corpus
+from htkwrap.experiments.sequence.settings import SequenceRecipe
 from htkwrap.experiments.sequence.truth import emotions_of
-from htkwrap.hmm import MIN_EXAMPLES
-from htkwrap.recipe.schema import SequenceRecipe
-from htkwrap.recipe.sources import Corpus
-from htkwrap.workspace import Workspace
+from htkwrap.models import MIN_EXAMPLES
 
 
 class Group(NamedTuple):
@@ -39,11 +38,11 @@ class SequencePlan:
         return [self.recipe, self.corpus.key]
 
 
-def plan(recipe: SequenceRecipe, workspace: Workspace, findings: Findings) -> SequencePlan:
+def plan(recipe: SequenceRecipe, findings: Findings) -> SequencePlan:
     def items_of(utterances: list[Utterance], corpus: Corpus) -> list[Utterance]:
         return utterances if corpus.sequences else as_recordings(utterances, corpus, findings)
 
-    recipe, datasets = read_datasets(recipe, items_of, workspace, findings)
+    recipe, datasets = read_datasets(recipe, items_of, findings)
     for key, dataset in datasets.items():
         if len(dataset) and (source := getattr(recipe, key)).sequences:
             datasets[key] = spliced(dataset, source, recipe.seed, findings)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Floats
-from htkwrap.corpora.records import Utterance
+from htkwrap.data.records import Utterance
 from htkwrap.experiments.sequence.truth import frame_mask
+from htkwrap.features.voice.contours import Contours
 from htkwrap.formats.dictionary import words_of
 from htkwrap.timing import Grid, Span
-from htkwrap.voice.contours import Contours
 
 USUAL_SYLLABLES_PER_WORD = 1.5  # where no transcript tells
 

@@ -6,18 +6,17 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from htkwrap.acoustic.decoding import likelihoods
 from htkwrap.arrays import Floats, Ints
-from htkwrap.classifiers.predictors import Predictor, log_softmax
+from htkwrap.estimators.predictors import Predictor, log_softmax
 from htkwrap.experiments.sequence.material import Kept
 from htkwrap.experiments.sequence.rates import syllable_rate
-from htkwrap.hmm import Models, Network, Segments
+from htkwrap.features.voice.contours import Contours
+from htkwrap.hmm.decoding import likelihoods
 from htkwrap.kernels.lattice import best_path
 from htkwrap.measures.changes import change_measures, dips
+from htkwrap.measures.names import VoiceMeasure
 from htkwrap.measures.statistics import statistics
-from htkwrap.recipe.schema import VoiceMeasure
-from htkwrap.voice.contours import Contours
-from htkwrap.workspace import Workspace
+from htkwrap.models import Models, Network, Segments
 
 MOST_PIECES = 5  # pieces that are judged as one stretch
 LEAST_LOG_ODDS = -4.0  # of a dip that is considered as a change
@@ -52,14 +51,12 @@ class Rescorer:
     network: Network
     weight: float  # of the evidence, against the HMMs' log likelihood
 
-    def rescore(
-        self, workspace: Workspace, models: Models, kept: Kept, voices: Sequence[Contours], first: Segments
-    ) -> Segments:
-        lattices = self.lattices(workspace, models, kept, voices, first)
+    def rescore(self, models: Models, kept: Kept, voices: Sequence[Contours], first: Segments) -> Segments:
+        lattices = self.lattices(models, kept, voices, first)
         return Segments.join([lattice.best(self.network, self.weight) for lattice in lattices])
 
     def lattices(
-        self, workspace: Workspace, models: Models, kept: Kept, voices: Sequence[Contours], first: Segments
+        self, models: Models, kept: Kept, voices: Sequence[Contours], first: Segments
     ) -> list[Lattice]:
         """`first` is the decoder's hypothesis, in original frames."""
         lattices = []
@@ -75,7 +72,7 @@ class Rescorer:
             stretches = Segments.from_rows(
                 np.c_[np.full(len(edges), index), nodes[edges], np.zeros(len(edges), int)]
             )
-            acoustic = likelihoods(workspace, models, kept.frames, heard := kept.from_original(stretches))
+            acoustic = likelihoods(models, kept.frames, heard := kept.from_original(stretches))
             acoustic[heard.lengths < models.states] = IMPOSSIBLE
             evidence = log_softmax(self.classifier.scores(stretch_measures(self.measures, voices, stretches)))
             lattices.append(Lattice(edges, log_odds, stretches, acoustic, evidence))

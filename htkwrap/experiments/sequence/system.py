@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from htkwrap.acoustic.decoding import decode, likelihoods
 from htkwrap.arrays import Floats, Ints
-from htkwrap.audio import Speech
-from htkwrap.classifiers.predictors import log_softmax
+from htkwrap.data.audio import Speech
+from htkwrap.estimators.predictors import log_softmax
 from htkwrap.experiments.sequence.material import Kept, Material
 from htkwrap.experiments.sequence.rates import Phrase, word_track
 from htkwrap.experiments.sequence.rescoring import Rescorer
-from htkwrap.hmm import Models, Network, Segments
-from htkwrap.recipe.acoustics import Coding
-from htkwrap.workspace import Workspace
+from htkwrap.features.extractor import Extractor
+from htkwrap.hmm.decoding import decode, likelihoods
+from htkwrap.models import Models, Network, Segments
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Space:
 
 @dataclass(frozen=True)
 class SequenceSystem:
-    codings: dict[str, Coding]
+    codings: dict[str, Extractor]
     silence: str  # the method
     threshold: float  # dB
     models: Models
@@ -71,23 +70,22 @@ class SequenceSystem:
             }
         return choices
 
-    def apply(self, workspace: Workspace, speech: Speech) -> pd.DataFrame:
-        material = Material.of(workspace, speech, self.codings)
-        return self.timelines(workspace, material, np.arange(len(material.frames)))
+    def apply(self, speech: Speech) -> pd.DataFrame:
+        material = Material.of(speech, self.codings)
+        return self.timelines(material, np.arange(len(material.frames)))
 
     def timelines(
-        self, workspace: Workspace, material: Material, items: Ints, phrases: Sequence[Sequence[Phrase]] = ()
+        self, material: Material, items: Ints, phrases: Sequence[Sequence[Phrase]] = ()
     ) -> pd.DataFrame:
         """Each item's emotions, with their times in its original audio and their places in the space."""
-        kept = self._kept(workspace, material, items)
-        found = kept.to_original(decode(workspace, self.models, kept.frames, self.network))
+        kept = self._kept(material, items)
+        found = kept.to_original(decode(self.models, kept.frames, self.network))
         if self.rescorer:
-            found = self.rescorer.rescore(workspace, self.models, kept, material.contours(items), found)
-        return self.describe(workspace, material, items, found, phrases, kept)
+            found = self.rescorer.rescore(self.models, kept, material.contours(items), found)
+        return self.describe(material, items, found, phrases, kept)
 
     def describe(
         self,
-        workspace: Workspace,
         material: Material,
         items: Ints,
         stretches: Segments,
@@ -95,11 +93,9 @@ class SequenceSystem:
         kept: Kept | None = None,
     ) -> pd.DataFrame:
         """`phrases` are the transcripts of all the material's items, where there are any."""
-        kept = kept or self._kept(workspace, material, items)
+        kept = kept or self._kept(material, items)
         heard = kept.from_original(stretches)
-        per_frame = (
-            likelihoods(workspace, self.models, kept.frames, heard) / np.maximum(heard.lengths, 1)[:, None]
-        )
+        per_frame = likelihoods(self.models, kept.frames, heard) / np.maximum(heard.lengths, 1)[:, None]
         per_frame[heard.lengths < self.states] = np.nan
         said = []
         for index, (item, voice) in enumerate(zip(items, material.contours(items), strict=True)):
@@ -122,5 +118,5 @@ class SequenceSystem:
         }
         return pd.DataFrame(columns | scores)
 
-    def _kept(self, workspace: Workspace, material: Material, items: Ints) -> Kept:
-        return material.without_silence(workspace, self.silence, self.threshold, self.states).take(items)
+    def _kept(self, material: Material, items: Ints) -> Kept:
+        return material.without_silence(self.silence, self.threshold, self.states).take(items)

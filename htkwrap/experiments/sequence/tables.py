@@ -6,15 +6,15 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from htkwrap.corpora.dataset import Dataset
+from htkwrap.data.dataset import Dataset
 from htkwrap.experiments.outcome import Outcome
 from htkwrap.experiments.sequence.material import Material
 from htkwrap.experiments.sequence.rates import USUAL_SYLLABLES_PER_WORD, Phrase, syllable_rate
+from htkwrap.experiments.sequence.settings import SequenceRecipe
 from htkwrap.experiments.sequence.training import TrainingSet
 from htkwrap.experiments.sequence.truth import emotions_of, labelled_segments, timelines
 from htkwrap.experiments.sequence.validation import Tested
-from htkwrap.hmm import Segments
-from htkwrap.recipe.schema import SequenceRecipe
+from htkwrap.models import Segments
 
 PATH_SECONDS = 1.5  # each point of a path through the space sums up this much
 MOST_POINTS = 400
@@ -74,7 +74,7 @@ def add_example(outcome: Outcome, corpus: Dataset, data: TrainingSet, tested: Se
     centres = np.linspace(0, frames - 1, min(MOST_POINTS, 2 + int(4 * frames * period))).astype(int)
     reach = max(round(PATH_SECONDS / period / 2), frames // MOST_POINTS)
     windows = Segments.from_rows([(0, max(0, at - reach), min(frames, at + reach), 0) for at in centres])
-    path = system.describe(data.workspace, material, np.array([item]), windows, data.phrases)
+    path = system.describe(material, np.array([item]), windows, data.phrases)
 
     offset, times = corpus.offsets[item], ["start", "end"]
     truth = pd.DataFrame(timelines(corpus)[item])

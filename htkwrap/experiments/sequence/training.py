@@ -6,20 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from htkwrap.acoustic.training import Training, train
 from htkwrap.arrays import Ints, Texts
 from htkwrap.experiments.sequence.history import networks
 from htkwrap.experiments.sequence.material import Kept, Material
 from htkwrap.experiments.sequence.rates import Phrase
-from htkwrap.hmm import MIN_EXAMPLES, Network, Segments
-from htkwrap.recipe.schema import SequenceRecipe
-from htkwrap.workspace import Workspace
+from htkwrap.experiments.sequence.settings import SequenceRecipe
+from htkwrap.hmm.training import Training, train
+from htkwrap.models import MIN_EXAMPLES, Network, Segments
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrainingSet:
     recipe: SequenceRecipe
-    workspace: Workspace
     material: Material
     labels: list[str]
     truth: Segments  # of every item, as are the next three
@@ -35,7 +33,7 @@ class TrainingSet:
     @cached_property
     def kept(self) -> Kept:
         method, states = self.recipe.silence.method, self.recipe.model.states
-        return self.material.without_silence(self.workspace, method, self.threshold, states)
+        return self.material.without_silence(method, self.threshold, states)
 
     def kept_truth(self, items: Ints) -> Segments:
         """The true emotions in kept frames, less those of which too little is left."""
@@ -48,7 +46,7 @@ class TrainingSet:
         alone = np.bincount(segments.utterance)[segments.utterance] == 1
         scarce = np.bincount(segments.label[alone], minlength=len(self.labels)) < MIN_EXAMPLES
         examples = segments[alone | scarce[segments.label]]
-        return train(self.workspace, self.labels, frames, examples, segments, self.recipe.model, "Training")
+        return train(self.labels, frames, examples, segments, self.recipe.model, "Training")
 
     def networks(self, items: Ints) -> list[Network]:
         return networks(self.recipe.decoding, self.truth.take(items), len(self.labels))

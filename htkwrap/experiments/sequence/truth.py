@@ -6,9 +6,9 @@ from itertools import groupby
 import numpy as np
 
 from htkwrap.arrays import Floats, Mask, Texts
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.records import Utterance
-from htkwrap.hmm import Segments
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.records import Utterance
+from htkwrap.models import Segments
 from htkwrap.timing import Grid, Span
 
 

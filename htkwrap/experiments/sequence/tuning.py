@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from htkwrap.acoustic.decoding import likelihoods, try_networks
 from htkwrap.arrays import Arrays, Ints
-from htkwrap.classifiers.fitting import evidence_weights
+from htkwrap.estimators.fitting import evidence_weights
 from htkwrap.evaluation.folds import inner_folds
 from htkwrap.experiments.sequence.evidence import Evidence
 from htkwrap.experiments.sequence.rescoring import Rescorer
+from htkwrap.experiments.sequence.settings import Rescoring
 from htkwrap.experiments.sequence.training import TrainingSet
-from htkwrap.hmm import MIN_EXAMPLES, Models, Segments
+from htkwrap.hmm.decoding import likelihoods, try_networks
 from htkwrap.kernels.edits import edit_counts, net_hits
-from htkwrap.recipe.schema import Rescoring
+from htkwrap.models import MIN_EXAMPLES, Models, Segments
+from htkwrap.runtime.context import current
 
 INNER_FOLDS = 3
 EVIDENCE_WEIGHTS = (200, 100, 400, 30, 0)  # a tie goes to the earlier
@@ -46,10 +47,10 @@ def best_network(data: TrainingSet, rehearsals: Sequence[Rehearsal]) -> int:
         frames, truth, networks = data.kept.take(test).frames, data.truth.take(test), data.networks(train)
 
         def compute() -> Arrays:
-            decodings = try_networks(data.workspace, models, frames, networks)
+            decodings = try_networks(models, frames, networks)
             return {"hits": np.array([_hits(truth, found, len(test), data) for found in decodings])}
 
-        return data.workspace.cache.arrays("tune", [models, frames.key, networks, truth], compute)["hits"]
+        return current().cache.arrays("tune", [models, frames.key, networks, truth], compute)["hits"]
 
     if len(data.networks(data.items)) == 1:
         return 0
@@ -63,9 +64,9 @@ def best_rescorer(
     evidence, hits = Evidence(data, settings), np.zeros(len(EVIDENCE_WEIGHTS))
     for models, train, test in rehearsals:
         kept, truth, network = data.kept.take(test), data.truth.take(test), data.networks(train)[choice]
-        first = kept.to_original(try_networks(data.workspace, models, kept.frames, [network])[0])
+        first = kept.to_original(try_networks(models, kept.frames, [network])[0])
         rescorer = evidence.rescorer(train, network, 0)
-        lattices = rescorer.lattices(data.workspace, models, kept, data.material.contours(test), first)
+        lattices = rescorer.lattices(models, kept, data.material.contours(test), first)
         for index, weight in enumerate(EVIDENCE_WEIGHTS):
             found = Segments.join([lattice.best(rescorer.network, weight) for lattice in lattices])
             hits[index] += _hits(truth, found, len(test), data)
@@ -77,7 +78,7 @@ def sharpness(data: TrainingSet, rehearsals: Sequence[Rehearsal]) -> float:
     evidence, truth = [], []
     for models, _, test in rehearsals:
         segments = data.kept_truth(test)
-        scores = likelihoods(data.workspace, models, data.kept.take(test).frames, segments)
+        scores = likelihoods(models, data.kept.take(test).frames, segments)
         evidence.append(scores / segments.lengths[:, None])
         truth.append(segments.label)
     return float(evidence_weights(np.concatenate(evidence)[..., None], np.concatenate(truth))[0])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from htkwrap.corpora.dataset import Dataset
+from htkwrap.data.dataset import Dataset
 from htkwrap.evaluation.folds import Fold
 from htkwrap.evaluation.tally import Tally
 from htkwrap.experiments.outcome import Cell, Outcome, in_file_time

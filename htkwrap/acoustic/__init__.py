@@ -1,1 +1,0 @@
-"""Features, training and decoding as cached steps, written once above both engines."""

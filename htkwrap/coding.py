@@ -1,0 +1,80 @@
+"""How speech is cut into frames and coded, in HCopy's terms."""
+
+from typing import ClassVar, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from htkwrap.settings import Section
+from htkwrap.timing import Grid
+
+
+class Framing(Section):
+    QUALIFIERS: ClassVar[dict[str, str]]  # that each base kind takes
+
+    kind: str = Field(
+        description="`FBANK`, `MFCC` or `PROSODY`, with HTK's qualifiers `_0` or `_E`, `_D`, `_A` and `_Z`."
+    )
+    window: float = Field(0.025, ge=0.01, le=0.1, description="Frame length in seconds.")
+    hop: float = Field(0.01, ge=0.002, le=0.1, description="Seconds between frames.")
+
+    @field_validator("kind")
+    @classmethod
+    def _known_kind(cls, kind: str) -> str:
+        base, *given = kind.strip().upper().split("_")
+        if base not in cls.QUALIFIERS:
+            raise ValueError(f"a kind starts with one of {', '.join(cls.QUALIFIERS)}")
+        if not set(given) <= set(cls.QUALIFIERS[base]):
+            raise ValueError(
+                f"{base} takes the qualifiers {', '.join('_' + each for each in cls.QUALIFIERS[base])}"
+            )
+        if {"0", "E"} <= set(given) or ("A" in given and "D" not in given):
+            raise ValueError("_A needs _D, and _0 and _E exclude each other")
+        return "_".join([base, *(each for each in cls.QUALIFIERS[base] if each in given)])
+
+    @model_validator(mode="after")
+    def _frames_overlap(self) -> Self:
+        if self.hop > self.window:
+            raise ValueError("the hop may not be longer than the window")
+        return self
+
+    @property
+    def base(self) -> str:
+        return self.kind.partition("_")[0]
+
+    @property
+    def orders(self) -> int:
+        """How many blocks of deltas follow the static features."""
+        return self.has("D") + self.has("A")
+
+    def has(self, qualifier: str) -> bool:
+        return qualifier in self.kind.split("_")
+
+    def grid(self, rate: int) -> Grid:
+        return Grid(rate, self.window, self.hop)
+
+
+class Coding(Framing):
+    QUALIFIERS: ClassVar[dict[str, str]] = {"MFCC": "0EDAZ", "FBANK": "EDAZ"}
+
+    channels: int = Field(26, ge=2, le=64, description="Mel filters.")
+    cepstra: int = Field(12, ge=2, le=40, description="Cepstra, not counting C0.")
+    lifter: int = Field(22, ge=0, le=100, description="Cepstral liftering; 0 for none.")
+    preemphasis: float = Field(0.97, ge=0, le=1, description="The pre-emphasis coefficient.")
+    low_hz: float | None = Field(None, ge=0, description="The filter bank's lower edge.")
+    high_hz: float | None = Field(None, gt=0, description="The filter bank's upper edge.")
+    power: bool = Field(False, description="Filter the power spectrum, not the magnitude.")
+    zero_mean: bool = Field(False, description="Remove each frame's DC offset.")
+    normalise_energy: bool = Field(True, description="Scale `_E` to each file's loudest frame.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.base == "MFCC" and self.cepstra >= self.channels:
+            raise ValueError(f"{self.cepstra} cepstra need more than {self.channels} channels")
+        if self.high_hz is not None and self.high_hz <= (self.low_hz or 0):
+            raise ValueError("high_hz must lie above low_hz")
+        return self
+
+    @property
+    def statics(self) -> int:
+        """How many static features HCopy gives."""
+        return (self.cepstra if self.base == "MFCC" else self.channels) + self.has("0") + self.has("E")

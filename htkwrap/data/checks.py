@@ -1,0 +1,94 @@
+"""From utterances to a dataset that is fit to use, with everything that is not in the findings."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.records import Utterance
+from htkwrap.data.survey import END_TOLERANCE, LEAST_RATE, Look
+from htkwrap.errors import Findings
+from htkwrap.timing import Grid
+
+
+def common_rate(utterances: Sequence[Utterance], looks: Sequence[Look], rate: int, findings: Findings) -> int:
+    """The highest rate, up to the recipe's, whose band all of the audio fills.
+
+    Above it, a model would hear the equipment and not the speaker.
+    """
+    sound = [(look, utterance) for look, utterance in zip(looks, utterances, strict=True) if not look.problem]
+    muffled = [utterance for look, utterance in sound if look.telephone]
+    sizes = Counter(each.emotion for _, each in sound)
+    hits = Counter(each.emotion for each in muffled)
+    # One emotion that came by telephone would be known by its channel.
+    if typical := [each for each in muffled if hits[each.emotion] > sizes[each.emotion] / 2]:
+        lowest, where = LEAST_RATE, typical[0].origin
+        cause = f"most files of {typical[0].emotion or 'this corpus'} hold nothing above 4 kHz"
+    elif narrow := [(look.rate, utterance.origin) for look, utterance in sound if look.rate < rate]:
+        (lowest, where) = min(narrow)
+        cause = f"this and {len(narrow) - 1} other files are sampled at a lower rate"
+    else:
+        if muffled:
+            findings.notice(
+                muffled[0].origin,
+                f"this and {len(muffled) - 1} other files hold nothing above 4 kHz. "
+                f"Exclude them, or set audio.sample_rate to {LEAST_RATE}.",
+            )
+        return rate
+    findings.notice(
+        where,
+        f"less bandwidth than audio.sample_rate, {rate} Hz, asks for: {cause}. "
+        f"All audio, a reference's too, is therefore analysed at {lowest} Hz.",
+    )
+    return lowest
+
+
+def usable(
+    utterances: Sequence[Utterance],
+    looks: Sequence[Look],
+    grids: Sequence[Grid],
+    states: int,
+    findings: Findings,
+) -> Dataset:
+    """The utterances without a fault, so that the later checks can still be made."""
+    kept = []
+    for index, (utterance, look) in enumerate(zip(utterances, looks, strict=True)):
+        path = str(utterance.clips[0].path)
+        if problem := look.problem or _problem(utterance, look, grids, states):
+            findings.fault(path if utterance.origin == path else f"{utterance.origin}: {path}", problem)
+        else:
+            kept.append(index)
+    dataset = Dataset([utterances[i] for i in kept], [(looks[i],) for i in kept], grids[0].rate)
+    _notice_duplicates(dataset, findings)
+    return dataset
+
+
+def counts(dataset: Dataset) -> dict[str, Counter[str]]:
+    """Of each speaker's emotions."""
+    table: dict[str, Counter[str]] = defaultdict(Counter)
+    for utterance in dataset.utterances:
+        table[utterance.speaker].update(utterance.emotions)
+    # Speaker 2 comes before speaker 10.
+    return dict(sorted(table.items(), key=lambda row: re.sub(r"\d+", lambda n: n[0].zfill(20), row[0])))
+
+
+def _problem(utterance: Utterance, look: Look, grids: Sequence[Grid], states: int) -> str:
+    frames = min(grid.count(look.samples) for grid in grids)
+    if frames < states:
+        return f"too short: {look.seconds:.3f} s gives {frames} frames, and a model has {states} states"
+    end = max((span.end for span in (*utterance.phones, *utterance.timeline)), default=0)
+    if end > look.seconds + END_TOLERANCE:
+        return f"its labels run to {end:.2f} s, past the end of its audio at {look.seconds:.2f} s"
+    return ""
+
+
+def _notice_duplicates(dataset: Dataset, findings: Findings) -> None:
+    first: dict[str, Utterance] = {}
+    for utterance, (look,) in zip(dataset.utterances, dataset.looks, strict=True):
+        if (other := first.setdefault(look.content, utterance)) is not utterance:
+            unlike = "" if other.emotion == utterance.emotion else ", yet labelled otherwise"
+            findings.notice(
+                utterance.origin,
+                f"{utterance.id} is a duplicate of {other.id}{unlike}. "
+                "The two never lie on both sides of a split.",
+            )

@@ -1,0 +1,84 @@
+"""The files of a corpus folder, in an order that does not depend on the file system."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from htkwrap.data.audio import SUFFIXES, is_readable
+from htkwrap.errors import Findings, InputError
+
+
+class File(NamedTuple):
+    """Kept as text, since making a Path of each of TIMIT's 25,000 files takes longer than listing them."""
+
+    location: str
+    relative: str  # to the corpus folder, with forward slashes
+    folder: str  # the name of the one that holds it
+    stem: str
+    suffix: str  # in lower case
+
+    @property
+    def path(self) -> Path:
+        return Path(self.location)
+
+    @property
+    def is_audio(self) -> bool:
+        return self.suffix in SUFFIXES if self.suffix else is_readable(self.path)
+
+
+def list_files(root: Path) -> list[File]:
+    """Everything below `root` that is not hidden. Links are followed, to each folder once."""
+    if not root.is_dir():
+        raise InputError(f"{root}: expected a folder.")
+    files, visited = [], set()
+    for folder, folders, names in os.walk(root, onerror=_refuse, followlinks=True):
+        here = Path(folder)
+        if (real := here.resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        prefix = "".join(f"{part}/" for part in here.relative_to(root).parts)
+        for name in names:
+            stem, dot, suffix = name.rpartition(".") if "." in name else (name, "", "")
+            if not name.startswith("."):
+                # It becomes an id, so it must be text even if the name is not UTF-8.
+                relative = unicodedata.normalize(
+                    "NFC", os.fsencode(prefix + name).decode(errors="backslashreplace")
+                )
+                files.append(File(folder + os.sep + name, relative, here.name, stem, dot + suffix.lower()))
+    return sorted(files, key=lambda file: file.relative)
+
+
+def named_audio(
+    files: Iterable[File], name: re.Pattern[str], findings: Findings
+) -> Iterator[tuple[File, re.Match[str]]]:
+    """One audio file for each stem that fits `name`. Other audio is excluded."""
+    first: dict[str, File] = {}
+    # The shallowest copy is taken, and of those the WAV file.
+    for file in sorted(files, key=lambda file: (file.relative.count("/"), file.suffix != ".wav")):
+        if not file.is_audio:
+            continue
+        if not (match := name.fullmatch(file.stem)):
+            findings.exclude(file.relative, "not named like the files of this corpus")
+        elif (original := first.setdefault(file.stem.lower(), file)) is not file:
+            findings.exclude(file.relative, f"a second copy of {original.relative}")
+        else:
+            yield file, match
+
+
+@contextmanager
+def noting(findings: Findings) -> Iterator[None]:
+    """Turns an unusable file into faults, so that reading goes on with the next."""
+    try:
+        yield
+    except InputError as error:
+        findings.faults.extend(str(error).splitlines())
+
+
+def _refuse(error: OSError) -> None:
+    raise InputError(f"{error.filename}: {error.strerror}")

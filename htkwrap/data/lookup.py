@@ -1,0 +1,29 @@
+"""Finding the utterance that a row of the user's table means."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+
+from htkwrap.data.records import Utterance
+
+
+class Lookup:
+    """By id, or by the end of the file's path, with or without its extension."""
+
+    def __init__(self, utterances: Sequence[Utterance]) -> None:
+        self.ids = {utterance.id: index for index, utterance in enumerate(utterances)}
+        self.files = defaultdict(list)
+        for index, utterance in enumerate(utterances):
+            path = utterance.clips[0].path.absolute()
+            for parts in {path.parts, path.with_suffix("").parts}:
+                for first in range(len(parts)):
+                    self.files[_plain("/".join(parts[first:]))].append(index)
+
+    def __call__(self, name: str) -> list[int]:
+        """The indices of all the utterances that fit."""
+        return [self.ids[name]] if name in self.ids else self.files.get(_plain(name), [])
+
+
+def _plain(path: str) -> str:
+    parts = unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
+    return "/".join(part for part in parts if part not in ("", ".", ".."))

@@ -1,0 +1,60 @@
+"""USC's Interactive Emotional Dyadic Motion Capture database, sentence by sentence."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from htkwrap.data.audio import Clip
+from htkwrap.data.files import list_files, named_audio
+from htkwrap.data.labels import gender_name
+from htkwrap.data.records import Utterance
+from htkwrap.data.sources import Source
+from htkwrap.errors import Findings
+from htkwrap.formats.lines import read_lines
+
+LAYOUT = "Session1/sentences/wav/<dialog>/<dialog>_F000.wav and Session1/dialog/EmoEvaluation/<dialog>.txt"
+_NAMES = "anger happiness excitement sadness neutral frustration fear surprise disgust other"
+EMOTIONS = {name[:3]: name for name in _NAMES.split()}
+_DIALOG = re.compile(r"(?P<session>Ses\d\d)[FM]_(?:impro\d\d[a-z]?|script\d\d_\d[a-z]?)")
+_NAME = re.compile(rf"{_DIALOG.pattern}_(?P<actor>[FM])\d{{3}}")
+_VERDICT = re.compile(r"\[[^\]]*\]\s+(?P<id>\S+)\s+(?P<code>\w+)")
+_WORDS = re.compile(r"(?P<id>\S+) \[[^\]]*\]:(?P<text>.*)")
+
+
+def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
+    files = list_files(path)
+    codes: dict[str, str] = {}
+    texts: dict[str, str] = {}
+    for file in files:
+        if (file.folder.lower(), file.suffix) == ("emoevaluation", ".txt"):
+            codes |= {line["id"]: line["code"] for line in _matches(_VERDICT, file.path)}
+        if (file.folder.lower(), file.suffix) == ("transcriptions", ".txt"):
+            texts |= {line["id"]: _spoken(line["text"]) for line in _matches(_WORDS, file.path)}
+
+    # The recordings of whole dialogs hold the same speech again.
+    sentences = [file for file in files if not _DIALOG.fullmatch(file.stem)]
+    for file, name in named_audio(sentences, _NAME, findings):
+        code = codes.pop(file.stem, None)
+        if code is None or code == "xxx":
+            findings.exclude(file.stem, "the raters did not agree" if code else "no label in EmoEvaluation")
+            continue
+        yield Utterance(
+            file.stem,
+            (Clip(file.path),),
+            name["session"] + name["actor"],  # the letter after the session says who wore the markers
+            file.location,
+            emotion=EMOTIONS.get(code, code),
+            gender=gender_name(name["actor"]),
+            text=texts.get(file.stem, ""),
+        )
+    for sentence in codes:
+        findings.exclude(sentence, "a label without audio")
+
+
+def _matches(shape: re.Pattern[str], path: Path) -> list[re.Match[str]]:
+    return [match for line in read_lines(path, "latin-1") if (match := shape.match(line))]
+
+
+def _spoken(text: str) -> str:
+    """Without marks such as [LAUGHTER]."""
+    return " ".join(word for word in text.split() if not word.startswith("["))

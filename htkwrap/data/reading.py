@@ -1,0 +1,92 @@
+"""From a recipe's `corpus` or `reference` to its utterances. No audio is opened here."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from htkwrap.data.annotations import LabelFiles
+from htkwrap.data.files import noting
+from htkwrap.data.labels import phone_name
+from htkwrap.data.readers import READERS
+from htkwrap.data.records import Utterance
+from htkwrap.data.selection import with_chosen_emotions, without_excluded
+from htkwrap.data.sources import Corpus, Reference, Source
+from htkwrap.data.speakers import with_genders
+from htkwrap.errors import Findings, InputError
+from htkwrap.timing import Span
+
+
+def read_corpus(source: Source, path: Path, findings: Findings) -> list[Utterance]:
+    """The utterances at `path`, by id. What is amiss or left out goes to `findings`."""
+    reader = READERS[source.format]
+    folder = path if path.is_dir() else path.parent
+    faults, excluded = len(findings.faults), len(findings.excluded)
+    utterances: list[Utterance] = []
+    with noting(findings):
+        utterances = _unique(reader.read(source, path, findings), findings)
+    utterances = without_excluded(utterances, source.exclude, findings)
+    if utterances:
+        with noting(findings):
+            utterances = with_genders(utterances, source, findings)
+        with noting(findings):
+            utterances = _with_phones(utterances, source, folder, findings)
+    if utterances and isinstance(source, Corpus):
+        with noting(findings):
+            utterances = _with_timelines(utterances, source, folder, findings)
+            utterances = with_chosen_emotions(utterances, source, findings)
+    if not utterances and len(findings.faults) == faults:
+        left_out = findings.excluded[excluded:]
+        example = f" {len(left_out)} left out, such as {': '.join(left_out[0])}." if left_out else ""
+        findings.fault(path, f"no utterances. Format {source.format} expects {reader.LAYOUT}.{example}")
+    return utterances
+
+
+def _unique(utterances: Iterable[Utterance], findings: Findings) -> list[Utterance]:
+    first: dict[str, Utterance] = {}
+    for utterance in utterances:
+        if (other := first.setdefault(utterance.id, utterance)) is not utterance:
+            findings.fault(utterance.origin, f"{utterance.id} is already listed at {other.origin}")
+    # The parts of one recording, whose ids differ after the @, stay in the order of time.
+    return sorted(first.values(), key=lambda u: (u.id.partition("@")[0], u.clips[0].start, u.id))
+
+
+def _with_phones(
+    utterances: list[Utterance], source: Source, folder: Path, findings: Findings
+) -> list[Utterance]:
+    if source.phones:
+        labelled = _labelled(utterances, LabelFiles(source.phones, folder), findings)
+        utterances = [
+            replace(utterance, phones=tuple(Span(start, end, phone_name(name)) for start, end, name in spans))
+            for utterance, spans in labelled
+        ]
+    elif isinstance(source, Reference) and not any(utterance.phones for utterance in utterances):
+        raise InputError(f"{folder}: a reference needs phone times. Name their files in reference.phones.")
+    if isinstance(source, Reference):
+        for utterance in utterances:
+            if not utterance.phones:
+                findings.fault(utterance.origin, "no phone times. Supply them, or list it under `exclude`.")
+    return utterances
+
+
+def _with_timelines(
+    utterances: list[Utterance], corpus: Corpus, folder: Path, findings: Findings
+) -> list[Utterance]:
+    if not corpus.timeline:
+        return utterances
+    timed = []
+    for utterance, spans in _labelled(utterances, LabelFiles(corpus.timeline, folder), findings):
+        if timeline := tuple(span for span in spans if span.label.strip()):
+            timed.append(replace(utterance, timeline=timeline))
+        else:
+            findings.fault(utterance.origin, "its timeline is empty. Label it, or list it under `exclude`.")
+    return timed
+
+
+def _labelled(
+    utterances: list[Utterance], files: LabelFiles, findings: Findings
+) -> list[tuple[Utterance, list[Span]]]:
+    labelled = []
+    for utterance in utterances:
+        with noting(findings):
+            labelled.append((utterance, files.spans(utterance.clips[0])))
+    return labelled

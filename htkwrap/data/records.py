@@ -1,0 +1,30 @@
+"""What every corpus reader returns."""
+
+from dataclasses import dataclass
+
+from htkwrap.data.audio import Clip
+from htkwrap.timing import Span
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """One item of a corpus. The times of its spans count from the start of its first clip."""
+
+    id: str  # unique in the corpus, and the same wherever the corpus lies
+    clips: tuple[Clip, ...]  # one, unless the item is spliced
+    speaker: str
+    origin: str  # the file, or file and line, to name in messages
+    emotion: str = ""  # of the whole item; with a timeline, the longest
+    gender: str = ""  # "female", "male" or unknown
+    text: str = ""  # the speaker's own words
+    agreement: float | None = None  # the share of raters who agree, from 0 to 1
+    held_out: bool = False  # in a reference corpus's test part
+    phones: tuple[Span, ...] = ()
+    timeline: tuple[Span, ...] = ()  # emotions, where they change within the item
+    speech: tuple[Span, ...] = ()  # words or syllables, where their times are known
+    phrases: tuple[Span, ...] = ()  # the text of each utterance that was joined into this one
+
+    @property
+    def emotions(self) -> list[str]:
+        """One for each span of the timeline, or else the one."""
+        return [span.label for span in self.timeline] or [self.emotion]

@@ -1,1 +1,0 @@
-"""Two engines behind one protocol: HTK's programs, and our own kernels."""

@@ -1,0 +1,89 @@
+"""Log mel filter banks and cepstra: the features that HCopy computes, on either engine."""
+
+from collections.abc import Iterable, Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from htkwrap.arrays import Floats
+from htkwrap.coding import Coding
+from htkwrap.data.audio import Samples, Speech
+from htkwrap.errors import InputError
+from htkwrap.features.extractor import Extractor
+from htkwrap.features.streams import read_frames, write_frames
+from htkwrap.frames import Frames
+from htkwrap.hmm.engines import engine_folder
+from htkwrap.runtime.context import current
+from htkwrap.stored import stored
+
+KEYS = "kind channels cepstra lifter window hop preemphasis low_hz high_hz power zero_mean normalise_energy"
+
+
+class FilterBank(Coding, Extractor):
+    @property
+    def width(self) -> int:
+        return self.statics * (1 + self.orders)
+
+    @property
+    def fingerprint(self) -> object:
+        return self.model_dump()
+
+    @property
+    def htk_kind(self) -> str:
+        return self.kind
+
+    def frames(self, samples: Samples, rate: int) -> Floats:
+        from htkwrap.hmm.builtin.coding import Coder
+
+        return self._with_energy(Coder(self, rate)(samples), "the samples")
+
+    def extract(self, speech: Speech, title: str = "Coding") -> Frames:
+        def checked(utterances: Iterable[Floats]) -> Iterator[Floats]:
+            with current().progress.task(title, len(speech.names)) as advance:
+                for name, frames in zip(speech.names, utterances, strict=True):
+                    advance(1)
+                    yield self._with_energy(frames, name)
+
+        folder = engine_folder(
+            "code",
+            [speech.key, self.fingerprint],
+            lambda engine, folder: write_frames(folder, checked(engine.code(speech, self))),
+        )
+        return read_frames(
+            folder, self.grid(speech.rate).counts(speech.samples), self.kind, np.array(speech.names)
+        )
+
+    def amplified(self, frames: Frames, decibels: float) -> Frames:
+        """Nothing clips and nothing is coded again."""
+        log_gain = decibels * np.log(10) / 20
+        per_channel = log_gain * (2 if self.power else 1) * (not self.has("Z"))
+        shift = np.zeros(frames.dimensions)
+        if self.base == "FBANK":
+            shift[: self.channels] = per_channel
+        if self.has("0"):
+            shift[self.statics - 1] = np.sqrt(2 * self.channels) * per_channel
+        if self.has("E") and not self.normalise_energy:
+            shift[self.statics - 1] = 2 * log_gain
+        return frames.shifted(shift)
+
+    def _with_energy(self, frames: Floats, name: str) -> Floats:
+        # HTK gives digital silence a raw log energy of -1e10, which no Gaussian survives.
+        if self.has("E") and frames.min() < -1e6:
+            raise InputError(f"{name}: digital silence has no raw energy. Use _0, or normalise_energy: true.")
+        return frames
+
+
+@stored("mfcc", KEYS)
+class Mfcc(FilterBank):
+    """Mel cepstra. By default 12 and C0, with deltas and accelerations: 39 numbers every 10 ms."""
+
+    QUALIFIERS: ClassVar[dict[str, str]] = {"MFCC": "0EDAZ"}
+    kind: str = "MFCC_0_D_A"
+
+
+@stored("fbank", KEYS)
+class Fbank(FilterBank):
+    """Log mel filter-bank outputs. By default 26, with deltas and accelerations, every 10 ms."""
+
+    QUALIFIERS: ClassVar[dict[str, str]] = {"FBANK": "EDAZ"}
+    kind: str = "FBANK_D_A"

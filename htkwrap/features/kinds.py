@@ -1,0 +1,27 @@
+"""The kinds of feature that a recipe can name."""
+
+from typing import Annotated
+
+from pydantic import PlainValidator, SerializeAsAny
+
+from htkwrap.features.extractor import Extractor
+from htkwrap.features.filter_banks import Fbank, Mfcc
+from htkwrap.features.prosody import Prosody
+
+KINDS: dict[str, type[Extractor]] = {"FBANK": Fbank, "MFCC": Mfcc, "PROSODY": Prosody}
+
+
+def _extractor(value: object) -> Extractor:
+    if isinstance(value, Extractor):
+        return value
+    base = str(value.get("kind", "") if isinstance(value, dict) else "").strip().upper().partition("_")[0]
+    if base not in KINDS:
+        raise ValueError(
+            f"expected keys and values, with a `kind` that starts with one of {', '.join(KINDS)}"
+        )
+    return KINDS[base].model_validate(value)
+
+
+Features = Annotated[
+    SerializeAsAny[Extractor], PlainValidator(_extractor, json_schema_input_type=Mfcc | Prosody)
+]

@@ -1,0 +1,65 @@
+"""Everything that is measured frame by frame in one recording."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from htkwrap.arrays import Floats, Mask
+from htkwrap.data.audio import Samples
+from htkwrap.features.voice.energy import frame_levels, speech_mask
+from htkwrap.features.voice.pitch import track_pitch
+from htkwrap.features.voice.prosody import REFERENCE_HZ, semitones
+from htkwrap.features.voice.quality import HARMONIC_NAMES, harmonic_contours, unsteadiness
+from htkwrap.features.voice.spectrum import SPECTRUM_NAMES, spectrum_contours
+from htkwrap.features.voice.syllables import nuclei, vowel_levels
+from htkwrap.timing import Grid
+
+QUALITY_NAMES = ("periodicity", "hnr", "jitter", "shimmer", *HARMONIC_NAMES)
+NAMES = ("pitch", "level", "vowel_level", *QUALITY_NAMES, *SPECTRUM_NAMES)
+COLUMNS = {name: column for column, name in enumerate(NAMES)}
+
+
+@dataclass(frozen=True, eq=False)
+class Contours:
+    """Traced once; `contours[start:stop]` are then those of a range of frames, at no cost."""
+
+    values: Floats  # (frames, NAMES): pitch in semitones above 100 Hz, levels in dB
+    speech: Mask
+    voiced: Mask  # only within speech
+    nucleus: Mask  # true at one frame of each syllable
+    period: float  # seconds from frame to frame
+
+    @classmethod
+    def trace(cls, samples: Samples, grid: Grid) -> Self:
+        f0, periodicity = track_pitch(samples, grid)
+        pitch = semitones(f0)
+        levels = frame_levels(samples, grid)
+        vowels = vowel_levels(samples, grid)
+        columns = [
+            pitch,
+            levels,
+            vowels,
+            periodicity,
+            -10 * np.log10(1.001 - periodicity),  # Boersma's harmonics-to-noise ratio, from 0 to 30 dB
+            unsteadiness(pitch, least=0.01),
+            unsteadiness(levels, least=0.025),
+            harmonic_contours(samples, grid, REFERENCE_HZ * 2 ** (pitch / 12)),
+            spectrum_contours(samples, grid),
+        ]
+        values = np.column_stack([column.astype(np.float32, copy=False) for column in columns])
+        speech = speech_mask(levels)
+        return cls(values, speech, speech & (f0 > 0), nuclei(vowels, f0 > 0, grid), grid.period)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, frames: slice) -> Self:
+        return type(self)(
+            self.values[frames], self.speech[frames], self.voiced[frames], self.nucleus[frames], self.period
+        )
+
+    def named(self, names: Sequence[str]) -> Floats:
+        """(names, frames)."""
+        return self.values.T[[COLUMNS[name] for name in names]]

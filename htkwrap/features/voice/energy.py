@@ -1,0 +1,55 @@
+"""How loud each frame is, and which frames are speech."""
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
+
+from htkwrap.arrays import Floats, Mask
+from htkwrap.data.audio import Samples
+from htkwrap.features.voice.framing import windows
+from htkwrap.timing import Grid
+
+DIGITAL_SILENCE = -10.0  # dB: about the noise of rounding to whole samples, and the lowest level
+
+NEARBY = 1001  # frames, or ten seconds: long enough to hold both a pause and a vowel
+STEADY = 7  # frames over which a level must hold to count as the background or the peak
+SHORTEST_PAUSE = 15  # frames: a shorter gap is the closure of a stop
+SHORTEST_SOUND = 5  # frames: a shorter sound is a click
+SHARE = 0.12  # of the way from the background up to the peak, where speech begins
+CLEARANCE = 2.0  # dB above the background, at least
+SPEECH_RANGE = 35.0  # dB below the peak, at most
+
+
+def frame_levels(samples: Samples, grid: Grid) -> Floats:
+    """Each frame's power in dB above one step of a 16-bit sample, never under `DIGITAL_SILENCE`."""
+    power = np.empty(grid.count(len(samples)), np.float32)
+    for block, rows in windows(samples, grid, grid.window):
+        power[block] = np.vecdot(rows, rows) / grid.window
+    return np.asarray(10 * np.log10(power.clip(min=1e-9))).clip(min=DIGITAL_SILENCE)
+
+
+def speech_mask(levels: Floats) -> Mask:
+    """Which frames are speech, given their levels in dB, about 10 ms apart.
+
+    The threshold lies between the background and the peak of the surrounding seconds, so it follows
+    gain and noise. A sound that never changes in level is background.
+    """
+    steady = uniform_filter1d(levels, STEADY)
+    peak = maximum_filter1d(steady, NEARBY)
+    # Digital silence is an editor's padding and says nothing about the noise in the recording.
+    padding = minimum_filter1d(levels, 2 * STEADY + 1) <= DIGITAL_SILENCE
+    background = minimum_filter1d(np.where(padding, peak, steady), NEARBY)
+    contrast = peak - background
+    rise = np.maximum(SHARE * contrast, contrast - SPEECH_RANGE).clip(min=CLEARANCE)
+    loud: Mask = levels > background + rise
+    if padding.any() and not loud.any():  # a steady sound with nothing but the padding to stand out from
+        loud = levels > DIGITAL_SILENCE
+    return _without_runs_under(SHORTEST_SOUND, _bridged(loud))
+
+
+def _bridged(loud: Mask) -> Mask:
+    margined = np.pad(~loud, SHORTEST_PAUSE, constant_values=True)  # a gap at either end is a pause
+    return ~_without_runs_under(SHORTEST_PAUSE, margined)[SHORTEST_PAUSE:-SHORTEST_PAUSE]
+
+
+def _without_runs_under(length: int, mask: Mask) -> Mask:
+    return np.asarray(maximum_filter1d(minimum_filter1d(mask, length), length))

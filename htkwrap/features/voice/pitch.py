@@ -1,0 +1,114 @@
+"""F0 by the autocorrelation method of Boersma (1993): a few candidates per frame, then the best path."""
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import maximum_filter1d
+
+from htkwrap.arrays import Floats, Ints
+from htkwrap.data.audio import Samples
+from htkwrap.features.voice.framing import taper, windows
+from htkwrap.kernels.compiled import kernel
+from htkwrap.timing import Grid, to_samples
+
+LOWEST, HIGHEST = 65.0, 650.0  # Hz: from a bored man to a frightened woman
+PERIODS = 3  # of the lowest pitch, in a window
+BANDWIDTH = 4000  # Hz: every sampling rate has this much, so all give the same track
+LAGS = 1024  # in an autocorrelation: about four for each period of the highest frequency
+CANDIDATES = 6  # the first of them is "unvoiced"
+
+VOICING_THRESHOLD = 0.45
+SILENCE_THRESHOLD = 0.03  # of the loudest sample nearby
+NEARBY_SECONDS = 10.0
+OCTAVE_COST = 0.01  # a period's multiples correlate as well as it does; this breaks the tie
+JUMP_COST = 0.35  # per octave, between frames 10 ms apart
+SWITCH_COST = 0.14  # between voiced and unvoiced
+IMPOSSIBLE = -1e30  # finite, as kernels require
+
+
+def track_pitch(samples: Samples, grid: Grid) -> tuple[Floats, Floats]:
+    """Each frame's F0 in Hz (0 where unvoiced) and its periodicity, from 0 to 1.
+
+    Periodicity is the normalised autocorrelation at the period, or at the likeliest one where unvoiced.
+    """
+    hz, heights, peaks = _candidates(samples, grid)
+    if not len(hz):
+        return peaks, peaks
+    loudest = maximum_filter1d(peaks, grid.frame_at(NEARBY_SECONDS)).clip(min=1)
+    quietness = 2 - peaks / loudest * (1 + VOICING_THRESHOLD) / SILENCE_THRESHOLD
+    octaves = np.log2(hz.clip(min=LOWEST) / HIGHEST)
+    merits = np.where(hz > 0, heights + OCTAVE_COST * octaves, IMPOSSIBLE)
+    merits[:, 0] = VOICING_THRESHOLD + quietness.clip(min=0)
+    path = _best_path(octaves, merits, 0.01 / grid.period)
+    frames = np.arange(len(hz))
+    return hz[frames, path], np.where(path > 0, heights[frames, path], heights.max(axis=1))
+
+
+def _candidates(samples: Samples, grid: Grid) -> tuple[Floats, Floats, Floats]:
+    """Frequencies and autocorrelations, both (frames, CANDIDATES), and each frame's largest sample."""
+    width = to_samples(PERIODS / LOWEST, grid.rate)
+    size = fft.next_fast_len(width + width // PERIODS, real=True)
+    lag_rate = grid.rate * LAGS / size
+
+    def autocorrelate(rows: Floats) -> Floats:
+        power = np.abs(fft.rfft(rows, size)[..., : BANDWIDTH * size // grid.rate]) ** 2
+        # Power is real and even, so a cosine transform inverts it.
+        return np.asarray(fft.dct(power, 1, LAGS // 2 + 1)[..., : int(lag_rate / LOWEST) + 2])
+
+    window = taper(width)
+    decay = autocorrelate(window)
+    count = grid.count(len(samples))
+    hz, heights = np.zeros((2, count, CANDIDATES), np.float32)
+    peaks = np.zeros(count, np.float32)
+    for block, rows in windows(samples, grid, width):
+        rows *= window
+        peaks[block] = np.abs(rows[:, width // PERIODS : -width // PERIODS]).max(axis=1)
+        _pick_peaks(autocorrelate(rows) / decay, lag_rate, hz[block], heights[block])
+    return hz, heights, peaks
+
+
+@kernel
+def _pick_peaks(correlations: Floats, lag_rate: float, hz: Floats, heights: Floats) -> None:
+    """Fill all but the first column of `hz` and `heights` with each row's best maxima."""
+    merits = np.empty(CANDIDATES - 1)
+    for frame in range(len(correlations)):
+        row = correlations[frame]
+        merits[:] = 0
+        for lag in range(int(lag_rate / HIGHEST), len(row) - 1):
+            before, here, after = row[lag - 1], row[lag], row[lag + 1]
+            if here > VOICING_THRESHOLD / 2 * row[0] > 0 and before < here >= after:
+                shift = (after - before) / (2 * ((here - before) + (here - after)))
+                height = (here + (after - before) * shift / 4) / row[0]
+                if height > 1:  # only a changing amplitude can cause this
+                    height = 1 / height
+                frequency = lag_rate / (lag + shift)
+                merit = height + OCTAVE_COST * np.log2(frequency / LOWEST)
+                worst = merits.argmin()
+                if merit > merits[worst]:
+                    merits[worst] = merit
+                    hz[frame, worst + 1] = frequency
+                    heights[frame, worst + 1] = height
+
+
+@kernel
+def _best_path(octaves: Floats, merits: Floats, cost_scale: float) -> Ints:
+    """The candidate to take in each frame, by Viterbi search."""
+    origins = np.zeros(merits.shape, np.int8)
+    totals = merits.astype(np.float64)
+    for frame in range(1, len(merits)):
+        for new in range(CANDIDATES):
+            best = IMPOSSIBLE
+            for old in range(CANDIDATES):
+                if old and new:
+                    cost = JUMP_COST * abs(octaves[frame, new] - octaves[frame - 1, old])
+                else:
+                    cost = SWITCH_COST if old != new else 0.0
+                total = totals[frame - 1, old] - cost * cost_scale
+                if total > best:
+                    best = total
+                    origins[frame, new] = old
+            totals[frame, new] += best
+    path = np.empty(len(merits), np.int64)
+    path[-1] = totals[-1].argmax()
+    for frame in range(len(merits) - 1, 0, -1):
+        path[frame - 1] = origins[frame, path[frame]]
+    return path

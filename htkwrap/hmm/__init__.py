@@ -1,0 +1,1 @@
+"""Hidden Markov models: training and decoding, written once above both engines."""

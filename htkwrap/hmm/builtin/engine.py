@@ -1,0 +1,160 @@
+"""The built-in engine: shards of utterances through the kernels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from htkwrap.arrays import Floats, Ints
+from htkwrap.coding import Coding
+from htkwrap.data import audio
+from htkwrap.errors import EngineError
+from htkwrap.frames import Frames, shards
+from htkwrap.hmm.builtin import estimation
+from htkwrap.hmm.builtin.coding import Coder
+from htkwrap.hmm.builtin.estimation import Statistics
+from htkwrap.kernels import chain, search
+from htkwrap.kernels.gaussians import centre_of, pack
+from htkwrap.models import LOG_ZERO, Models, Network, Segments
+from htkwrap.runtime.workers import Workers
+
+VITERBI_ITERATIONS = 20
+VITERBI_TOLERANCE = 1e-4
+SHARD_FRAMES = 6000
+MOST_SHARDS = 64
+
+
+@dataclass(frozen=True)
+class BuiltinEngine:
+    workers: Workers
+    name = "built-in"
+    key = "builtin"
+    reads_templates = False
+
+    def working_in(self, folder: Path) -> Self:
+        return self
+
+    def code(self, speech: audio.Speech, coding: Coding) -> Iterator[Floats]:
+        def code_shard(utterances: Sequence[tuple[audio.Clip, ...]]) -> list[Floats]:
+            coder = Coder(coding, rate)
+            return [coder(audio.load(clips, rate)) for clips in utterances]
+
+        rate = speech.rate
+        count = 1 + int(speech.samples.sum()) // (SHARD_FRAMES * coding.grid(rate).hop)
+        for coded in self.workers.map(
+            code_shard, [speech.clips[shard] for shard in shards(speech.samples, count)]
+        ):
+            yield from coded
+
+    def initialise(self, prototypes: Models, frames: Frames, examples: Segments) -> Models:
+        def train(label: int) -> Models:
+            parts = {name: values[[label]] for name, values in prototypes.arrays().items() if name != "floor"}
+            own = examples[(examples.label == label) & (examples.lengths >= prototypes.states)]
+            return _viterbi_training(replace(prototypes, names=("",), **parts), frames.cut(own))  # type: ignore[arg-type]
+
+        trained = list(self.workers.map(train, range(len(prototypes.names))))
+        return replace(
+            prototypes,
+            means=np.concatenate([model.means for model in trained]),
+            variances=np.concatenate([model.variances for model in trained]),
+            leave=np.concatenate([model.leave for model in trained]),
+        )
+
+    def reestimate(self, models: Models, frames: Frames, transcripts: Segments) -> tuple[Models, float]:
+        statistics, score = _accumulate(self.workers, models, frames, transcripts)
+        return estimation.maximise(models, statistics), score / int(frames.lengths.sum())
+
+    def split(self, models: Models, components: int) -> Models:
+        return estimation.split(models, components)
+
+    def adapt(self, models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
+        return estimation.adapt_means(models, _accumulate(self.workers, models, frames, transcripts)[0], tau)
+
+    def decode(self, models: Models, frames: Frames, network: Network) -> Segments:
+        return self.decode_each(models, frames, [network])[0]
+
+    def decode_each(self, models: Models, frames: Frames, networks: Sequence[Network]) -> list[Segments]:
+        """Several networks for the price of one set of likelihoods."""
+        packed = pack(models, frames.shift)
+        costs = np.array([network.costs() for network in networks])
+
+        def decode_shard(shard: slice) -> tuple[Ints, Floats]:
+            rows, scores = search.decode(frames.rows(), frames.spans[shard], packed, costs)
+            rows[:, 1] += shard.start
+            return rows.copy(), scores.copy()
+
+        rows, scores = map(np.concatenate, zip(*self.workers.map(decode_shard, _shards(frames)), strict=True))
+        order = np.lexsort((rows[:, 2], rows[:, 1], rows[:, 0]))
+        parts = np.split(order, np.searchsorted(rows[order, 0], np.arange(1, len(networks))))
+        return [Segments.from_rows(rows[part, 1:], scores[part]) for part in parts]
+
+    def align(self, models: Models, frames: Frames, transcripts: Segments) -> Segments:
+        packed = pack(models, frames.shift)
+
+        def align_utterance(index: int) -> Segments:
+            labels, rows = transcripts.of(index), frames.rows()[slice(*frames.spans[index])]
+            starts, scores = chain.align(rows, labels.label, packed)
+            return replace(labels, start=starts, stop=np.append(starts[1:], len(rows)), score=scores)
+
+        return Segments.join(list(self.workers.map(align_utterance, range(len(frames)))))
+
+
+def _shards(frames: Frames) -> list[slice]:
+    """They depend on the data alone, so the sums are the same for any number of workers."""
+    return shards(frames.lengths, min(MOST_SHARDS, 2 + 2 * (int(frames.lengths.sum()) // (2 * SHARD_FRAMES))))
+
+
+def _accumulate(
+    workers: Workers, models: Models, frames: Frames, transcripts: Segments, best_path: bool = False
+) -> tuple[Statistics, float]:
+    centre = centre_of(models)
+    bounds = transcripts.bounds(len(frames))
+    labels = transcripts.label
+    packed = pack(models, frames.shift, centre)
+
+    def accumulate_shard(shard: slice) -> tuple[Floats, Floats]:
+        own = bounds[shard.start : shard.stop + 1]
+        return chain.accumulate(frames.rows(), frames.spans[shard], labels, own, packed, best_path)
+
+    sums, score = np.zeros(packed.coefficients.shape), 0.0
+    for shard_sums, scores in workers.map(accumulate_shard, _shards(frames)):
+        sums += shard_sums
+        score += scores.sum()
+    if not score > LOG_ZERO / 2:
+        raise EngineError("An utterance has no path through the states of its labels.")
+    examples = np.bincount(labels, minlength=len(models.names))
+    return Statistics(sums.reshape(*models.weights.shape, -1), centre, examples), score
+
+
+def _viterbi_training(model: Models, examples: Frames) -> Models:
+    """HInit, for one model."""
+    count, states = len(examples), model.states
+    whole = Segments.from_rows(np.c_[np.arange(count), np.zeros((count, 3), int)])
+
+    # First each example is cut evenly: each piece is then an example of a one-state model.
+    cuts = _even_cuts(examples.lengths, states)
+    rows = np.c_[np.repeat(np.arange(count), states), cuts[:, :-1].ravel(), cuts[:, 1:].ravel()]
+    pieces = Segments.from_rows(np.c_[rows, np.tile(np.arange(states), count)])
+    single = Models.prototypes([""] * states, model.kind, 1, model.floor)
+    single = replace(single, means=single.means + next(iter(examples))[0])
+    labels = replace(pieces, utterance=np.arange(len(pieces)))
+    even = estimation.maximise(single, _accumulate(Workers(), single, examples.cut(pieces), labels, True)[0])
+    model = replace(model, means=even.means.swapaxes(0, 1), variances=even.variances.swapaxes(0, 1))
+
+    previous = np.inf
+    for _ in range(VITERBI_ITERATIONS):
+        statistics, score = _accumulate(Workers(), model, examples, whole, True)
+        if abs(score / count - previous) < VITERBI_TOLERANCE:
+            break
+        model, previous = estimation.maximise(model, statistics), score / count
+    return model
+
+
+def _even_cuts(lengths: Ints, states: int) -> Ints:
+    """(examples, states + 1). HInit puts frame t of n in state int(t / (n / states)), in single precision."""
+    share = lengths.astype(np.float32)[:, None] / np.float32(states)
+    cuts = -(-lengths[:, None] * np.arange(states + 1) // states)
+    cuts[:, 1:-1] += (cuts.astype(np.float32) / share < np.arange(states + 1))[:, 1:-1]
+    return np.asarray(cuts)

@@ -1,0 +1,51 @@
+"""Which engine runs, and cached steps that need it."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from htkwrap.arrays import Arrays
+from htkwrap.errors import InputError
+from htkwrap.hmm.protocol import Engine
+from htkwrap.htk.programs import HOW_TO_GET, Programs, missing_tools
+from htkwrap.htk.templates import Templates
+from htkwrap.runtime.cache import Cache, load_arrays, save_arrays
+from htkwrap.runtime.context import current
+from htkwrap.runtime.workers import Workers
+
+
+def choose_engine(choice: str, templates: Templates, workers: Workers, cache: Cache) -> Engine:
+    """`auto` takes HTK where it is installed."""
+    if choice not in ("auto", "htk", "builtin"):
+        raise InputError(f"The engine is auto, htk or builtin, not '{choice}'.")
+    if programs := None if choice == "builtin" else Programs.find():
+        from htkwrap.htk.engine import HtkEngine
+
+        return HtkEngine(programs, templates, workers, cache)
+    if choice == "htk":
+        raise InputError(
+            f"PATH lacks HTK's {', '.join(missing_tools())}. {HOW_TO_GET} Or use --engine builtin."
+        )
+    from htkwrap.hmm.builtin.engine import BuiltinEngine
+
+    return BuiltinEngine(workers)
+
+
+def current_engine() -> Engine:
+    runtime = current()
+    return choose_engine(runtime.engine, Templates(runtime.templates), runtime.workers, runtime.cache)
+
+
+def engine_folder(name: str, key: object, build: Callable[[Engine, Path], object]) -> Path:
+    """A cached step that needs the engine."""
+    runtime, engine = current(), current_engine()
+    entry = runtime.cache.step(
+        name, [engine.key, key], lambda folder: build(engine.working_in(folder / "htk"), folder)
+    )
+    if runtime.journal and (entry / "htk").exists():
+        shutil.copytree(entry / "htk", runtime.journal / entry.name[:-20], dirs_exist_ok=True)
+    return entry
+
+
+def engine_step(name: str, key: object, compute: Callable[[Engine], Arrays]) -> Arrays:
+    return load_arrays(engine_folder(name, key, lambda engine, folder: save_arrays(folder, compute(engine))))

@@ -1,0 +1,28 @@
+"""Long stretches of frames in pieces, which keeps time and memory linear."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from htkwrap.arrays import Ints
+from htkwrap.models import Segments
+
+
+def whole(lengths: Ints) -> Segments:
+    """Each utterance as one segment."""
+    zeros = np.zeros_like(lengths)
+    return Segments.from_rows(np.c_[np.arange(len(lengths)), zeros, lengths, zeros])
+
+
+def in_pieces(lengths: Ints, longest: int) -> Segments:
+    return divided(whole(lengths), longest)
+
+
+def divided(segments: Segments, longest: int) -> Segments:
+    """Each segment in the fewest equal pieces of at most `longest` frames."""
+    counts = -(-segments.lengths // longest)
+    parent = np.repeat(np.arange(len(segments)), counts)
+    place = np.arange(len(parent)) - (np.cumsum(counts) - counts)[parent]
+    pieces = segments[parent]
+    start, stop = (pieces.start + pieces.lengths * edge // counts[parent] for edge in (place, place + 1))
+    return replace(pieces, start=start, stop=stop)

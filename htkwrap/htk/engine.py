@@ -1,0 +1,185 @@
+"""The HTK engine. Exit status 0 proves nothing, so after each call outputs are counted against inputs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from scipy.io import wavfile
+
+from htkwrap.arrays import Floats, Ints
+from htkwrap.coding import Coding
+from htkwrap.data import audio
+from htkwrap.frames import Frames, shards
+from htkwrap.htk.files import Files, utterance_name
+from htkwrap.htk.job import Job, reported
+from htkwrap.htk.programs import Programs
+from htkwrap.htk.templates import Templates
+from htkwrap.models import MIN_EXAMPLES, Models, Network, Segments
+from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.workers import Workers
+
+Shard = tuple[int, Sequence[int]]  # its number from 1, and its utterances
+LARGEST_OPTION = 1000  # HVite checks the range of -s and -p; larger costs go into the network
+
+
+@dataclass(frozen=True)
+class HtkEngine:
+    programs: Programs
+    templates: Templates
+    workers: Workers
+    cache: Cache
+    folder: Path = Path("htk")
+    reads_templates = True
+
+    @property
+    def name(self) -> str:
+        return f"HTK {self.programs.version}"
+
+    @property
+    def key(self) -> object:
+        return [self.programs, self.templates]
+
+    def working_in(self, folder: Path) -> Self:
+        return replace(self, folder=folder)
+
+    def code(self, speech: audio.Speech, coding: Coding) -> Iterator[Floats]:
+        def code_shard(shard: Shard) -> None:
+            part, names = shard[0], map(utterance_name, shard[1])
+            job.files.lines(f"code{part}.scp", (f"wav/{name}.wav fea/{name}.fea" for name in names))
+            job.run(f"HCopy -C hcopy.cfg -S code{part}.scp", *shard)
+
+        grid, parts = coding.grid(speech.rate), self._shards(speech.samples)
+        size = coding.statics * (1 + coding.orders)
+        with self._job("code", (), speech.names) as job:
+            (job.folder / "wav").symlink_to(self._staged(speech))
+            job.files.coding(coding)
+            list(self.workers.map(code_shard, parts))
+            for part, which in parts:
+                for index in which:
+                    yield job.get_frames(part, index, (grid.count(int(speech.samples[index])), size))
+            (job.folder / "wav").unlink()
+
+    def initialise(self, prototypes: Models, frames: Frames, examples: Segments) -> Models:
+        def train(label: int) -> None:
+            name = job.names[label]
+            output = job.run(
+                f"HInit -T 1 -S train.scp -I timed.mlf -l {name} -o {name} -H macros -M init proto", name
+            )
+            given = np.count_nonzero(examples.label == label)
+            if (loaded := reported(output, "# Observation Sequences Loaded")) != given:
+                raise job.failure("HInit", name, f"it loaded {loaded:.0f} of {given} examples")
+
+        examples = examples[examples.lengths >= prototypes.states]
+        with self._job("initialise", prototypes.names, frames.names.tolist()) as job:
+            job.put_frames("train.scp", frames, np.unique(examples.utterance).tolist())
+            job.files.labels(examples, job.names, timed=True)
+            job.files.prototype(prototypes)
+            list(self.workers.map(train, range(len(job.names))))
+            job.files.lines("empty.hed", [])
+            job.run("HHEd -H macros -d init -w new/models empty.hed models.list")
+            return job.get_models("HHEd", prototypes)
+
+    def reestimate(self, models: Models, frames: Frames, transcripts: Segments) -> tuple[Models, float]:
+        with self._job("reestimate", models.names, frames.names.tolist()) as job:
+            return self._herest(job, models, frames, transcripts, "")
+
+    def split(self, models: Models, components: int) -> Models:
+        with self._job("split", models.names, ()) as job:
+            job.put_models(models)
+            job.files.split(components, models.states)
+            job.run("HHEd -H old/models -M new split.hed models.list")
+            return job.get_models("HHEd", models)
+
+    def adapt(self, models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
+        with self._job("adapt", models.names, frames.names.tolist()) as job:
+            job.files.adaptation(tau)
+            adapted, _ = self._herest(job, models, frames, transcripts, "-C map.cfg -u pm")
+        # HERest's rule for rare models is on record only for maximum likelihood, so it is applied here too.
+        enough = np.bincount(transcripts.label, minlength=len(models.names)) >= MIN_EXAMPLES
+        return replace(models, means=np.where(enough[:, None, None, None], adapted.means, models.means))
+
+    def decode(self, models: Models, frames: Frames, network: Network) -> Segments:
+        if not (0 < network.weight <= LARGEST_OPTION and abs(network.penalty) <= LARGEST_OPTION):
+            network = Network(network.costs())  # the arcs carry both
+        weight = f"-s {float(network.weight)}" if network.weight != 1 else ""
+        penalty = f"-p {float(network.penalty)}" if network.penalty or weight else ""
+        with self._job("decode", models.names, frames.names.tolist()) as job:
+            job.files.network(network, job.names)
+            found = self._hvite(job, models, frames, f"{weight} {penalty}", "-w network.slf")
+        previous = np.where(found.start == 0, 0, np.roll(found.label, 1) + 1)
+        return replace(found, score=found.score - network.costs()[previous, found.label])
+
+    def align(self, models: Models, frames: Frames, transcripts: Segments) -> Segments:
+        with self._job("align", models.names, frames.names.tolist()) as job:
+            job.files.labels(transcripts, job.names, timed=False)
+            return self._hvite(job, models, frames, "-a -I untimed.mlf", "")
+
+    def _herest(
+        self, job: Job, models: Models, frames: Frames, transcripts: Segments, update: str
+    ) -> tuple[Models, float]:
+        def accumulate(shard: Shard) -> None:
+            part, trace = shard[0], update or "-T 1"
+            job.put_frames(f"train{part}.scp", frames, shard[1])
+            job.run(
+                f"HERest {trace} -I untimed.mlf -S train{part}.scp -H old/models -M new -p {part} "
+                "models.list",
+                *shard,
+            )
+
+        job.put_models(models)
+        job.files.labels(transcripts, job.names, timed=False)
+        parts, every = self._shards(frames.lengths), range(len(frames))
+        if len(parts) == 1:
+            job.put_frames("train.scp", frames, every)
+            output = job.run(
+                f"HERest -T 1 {update} -I untimed.mlf -S train.scp -H old/models -M new models.list",
+                "",
+                every,
+            )
+        else:
+            list(self.workers.map(accumulate, parts))
+            sums = " ".join(f"new/HER{part}.acc" for part, _ in parts)
+            output = job.run(f"HERest -T 1 {update} -H old/models -M new -p 0 models.list {sums}", "", every)
+        seen, given = reported(output, r"total frames seen\s*= #"), frames.lengths.sum()
+        if not np.isclose(seen, given, rtol=1e-6, atol=0):
+            raise job.failure("HERest", "", f"it saw {seen:.0f} of {given} frames", every)
+        return job.get_models("HERest", models), reported(output, "average log prob per frame = #")
+
+    def _hvite(self, job: Job, models: Models, frames: Frames, options: str, network: str) -> Segments:
+        def recognise(shard: Shard) -> Segments:
+            part, which = shard
+            job.put_frames(f"test{part}.scp", frames, which)
+            job.run(
+                f"HVite -H old/models -S test{part}.scp -l * {options} -o N -i rec{part}.mlf {network} dict "
+                "models.list",
+                *shard,
+            )
+            return job.get_segments(part, frames, which)
+
+        job.put_models(models)
+        job.files.dictionary(job.names)
+        return Segments.join(list(self.workers.map(recognise, self._shards(frames.lengths))))
+
+    def _staged(self, speech: audio.Speech) -> Path:
+        """The audio as the plain 16-bit WAV files that HCopy takes, written once for all codings."""
+
+        def build(folder: Path) -> None:
+            def stage(shard: Shard) -> None:
+                for index in shard[1]:
+                    samples = audio.load(speech.clips[index], speech.rate)
+                    wavfile.write(folder / f"{utterance_name(index)}.wav", speech.rate, samples)
+
+            list(self.workers.map(stage, self._shards(speech.samples)))
+
+        return self.cache.step("audio", speech.key, build)
+
+    def _job(self, operation: str, labels: Sequence[str], utterances: Sequence[str]) -> Job:
+        folder = self.folder / f"{len(list(self.folder.glob('*'))) + 1:02}-{operation}"
+        return Job(Files(folder, self.templates), self.programs, labels, utterances)
+
+    def _shards(self, sizes: Ints) -> list[Shard]:
+        return list(
+            enumerate((range(part.start, part.stop) for part in shards(sizes, self.workers.width)), 1)
+        )

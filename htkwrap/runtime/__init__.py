@@ -1,0 +1,1 @@
+"""What all work shares: the cache, the workers and the progress display."""

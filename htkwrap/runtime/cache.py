@@ -1,0 +1,128 @@
+"""Results by content. A step appears whole or not at all, which is all that resuming and sharing need."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple, Self
+
+import numpy as np
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from htkwrap.arrays import Arrays
+from htkwrap.errors import writing
+from htkwrap.runtime.digests import code_digest, digest, file_digest
+
+SEAL = ".seal"
+_ENTRY = re.compile(r"(?P<name>(?P<step>[a-z_]+)-[0-9a-f]{32})(\.partial)?")
+_MAPPED_BYTES = 1 << 20
+
+
+class Entry(NamedTuple):
+    step: str
+    folder: Path
+    size: int  # bytes
+    idle_days: float
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+
+    @classmethod
+    def default(cls) -> Self:
+        return cls(
+            Path(os.environ.get("HTKWRAP_CACHE") or user_cache_path("htkwrap")).expanduser().absolute()
+        )
+
+    def step(
+        self, name: str, key: object, build: Callable[[Path], object], fingerprint: object = None
+    ) -> Path:
+        """The folder that `build` fills, built only if it is absent or damaged.
+
+        The `fingerprint` stands for the code that builds it. Without one, all of our code does.
+        """
+        entry = self.folder / "steps" / f"{name}-{digest([fingerprint or code_digest(), key])}"
+        with (
+            writing(self.folder, "prune the cache, or move it with HTKWRAP_CACHE"),
+            self._lock(entry.name).acquire(poll_interval=0.01),
+        ):
+            if _intact(entry):
+                os.utime(entry)
+                return entry
+            # After a failure the partial folder stays, with its logs, until the next attempt.
+            partial = entry.with_suffix(".partial")
+            for stale in (entry, partial):
+                _remove(stale)
+            partial.mkdir(parents=True)
+            build(partial)
+            (partial / SEAL).write_text(_seal(partial))
+            partial.rename(entry)
+        return entry
+
+    def arrays(
+        self, name: str, key: object, compute: Callable[[], Arrays], fingerprint: object = None
+    ) -> Arrays:
+        return load_arrays(self.step(name, key, lambda folder: save_arrays(folder, compute()), fingerprint))
+
+    def entries(self) -> list[Entry]:
+        entries = []
+        for folder in sorted(self.folder.glob("steps/*")):
+            if match := _ENTRY.fullmatch(folder.name):
+                with suppress(FileNotFoundError):  # a run has just finished it
+                    size = sum(path.lstat().st_size for path in folder.rglob("*"))
+                    idle_days = (time.time() - folder.stat().st_mtime) / 86400
+                    entries.append(Entry(match["step"], folder, size, idle_days))
+        return entries
+
+    def prune(self, idle_days: float) -> list[Entry]:
+        """Removes, and returns, the entries unused for so long that no run is building."""
+        removed = []
+        for entry in self.entries():
+            if entry.idle_days >= idle_days:
+                with suppress(Timeout), self._lock(entry.folder.stem).acquire(blocking=False):
+                    _remove(entry.folder)
+                    removed.append(entry)
+        return removed
+
+    def _lock(self, name: str) -> FileLock:
+        return FileLock(self.folder / "locks" / name)
+
+
+def save_arrays(folder: Path, arrays: Arrays) -> None:
+    for name, array in arrays.items():
+        # Given a real file, NumPy loses the error of its last write, and a full disk would go unnoticed.
+        with (folder / f"{name}.npy").open("wb") as file:
+            np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
+
+
+def load_arrays(folder: Path) -> Arrays:
+    return {
+        path.stem: np.asarray(np.load(path, "c" if path.stat().st_size > _MAPPED_BYTES else None))
+        for path in folder.glob("*.npy")
+    }
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _seal(folder: Path) -> str:
+    files = sorted(Path(root, name) for root, _, names in os.walk(folder) for name in names if name != SEAL)
+    return digest([(str(path)[len(str(folder)) :], file_digest(path)) for path in files])
+
+
+def _intact(entry: Path) -> bool:
+    try:
+        return (entry / SEAL).read_bytes() == _seal(entry).encode()
+    except OSError:
+        return False

@@ -1,0 +1,30 @@
+"""What a saved model may hold. Tags and keys are the format, so classes and attributes can be renamed."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+
+class Form(NamedTuple):
+    tag: str
+    cls: type
+    attributes: dict[str, str]  # by their keys in the file
+    version: int
+
+
+FORMS: dict[str, Form] = {}
+
+
+def stored(tag: str, keys: str = "", *, version: int = 1, **renamed: str) -> Callable[[Class], Class]:
+    """Lets saved models hold a class, as the attributes that `keys` lists; or as `key="attribute"`.
+
+    They are passed to the constructor, except those that end in `_`, which are fitted and are set afterwards.
+    A class that comes to compute other numbers needs a new `version`, and must still serve the old one.
+    """
+
+    def register(cls: Class) -> Class:
+        FORMS[tag] = Form(tag, cls, {name.rstrip("_"): name for name in keys.split()} | renamed, version)
+        return cls
+
+    return register
