@@ -19,7 +19,6 @@ from scipy.fft import rfft
 from htkwrap.data.audio import Clip
 from htkwrap.data.checks import usable
 from htkwrap.data.records import Utterance
-from htkwrap.data.sources import Reference
 from htkwrap.data.survey import look
 from htkwrap.data.voice import RATE, save
 from htkwrap.errors import Findings
@@ -30,6 +29,7 @@ from htkwrap.hmm.engines import current_engine
 from htkwrap.hmm.topology import Topology
 from htkwrap.htk.programs import Programs
 from htkwrap.kernels.gaussians import BLOCK
+from htkwrap.measures.reference import Reference
 from htkwrap.models import Network
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import using

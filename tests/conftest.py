@@ -1,11 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import htkwrap
-
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -39,6 +38,6 @@ def _run(recipe, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shared():
-    if not SHARED.is_dir():
-        pytest.skip("needs the real corpora and HTK's models of them in ../shared")
-    return SHARED
+    if not (folder := os.environ.get("HTKWRAP_SHARED")):
+        pytest.skip("needs the real corpora and HTK's models of them: name their folder in HTKWRAP_SHARED")
+    return Path(folder).resolve(strict=True)

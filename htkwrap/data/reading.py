@@ -10,9 +10,9 @@ from htkwrap.data.labels import phone_name
 from htkwrap.data.readers import READERS
 from htkwrap.data.records import Utterance
 from htkwrap.data.selection import with_chosen_emotions, without_excluded
-from htkwrap.data.sources import Corpus, Reference, Source
+from htkwrap.data.sources import Corpus, Source
 from htkwrap.data.speakers import with_genders
-from htkwrap.errors import Findings, InputError
+from htkwrap.errors import Findings
 from htkwrap.timing import Span
 
 
@@ -59,12 +59,6 @@ def _with_phones(
             replace(utterance, phones=tuple(Span(start, end, phone_name(name)) for start, end, name in spans))
             for utterance, spans in labelled
         ]
-    elif isinstance(source, Reference) and not any(utterance.phones for utterance in utterances):
-        raise InputError(f"{folder}: a reference needs phone times. Name their files in reference.phones.")
-    if isinstance(source, Reference):
-        for utterance in utterances:
-            if not utterance.phones:
-                findings.fault(utterance.origin, "no phone times. Supply them, or list it under `exclude`.")
     return utterances
 
 

@@ -1,6 +1,7 @@
 """What every corpus reader returns."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from htkwrap.data.audio import Clip
 from htkwrap.timing import Span
@@ -23,6 +24,7 @@ class Utterance:
     timeline: tuple[Span, ...] = ()  # emotions, where they change within the item
     speech: tuple[Span, ...] = ()  # words or syllables, where their times are known
     phrases: tuple[Span, ...] = ()  # the text of each utterance that was joined into this one
+    fields: Mapping[str, str] = field(default_factory=dict)  # whatever else is known, such as `session`
 
     @property
     def emotions(self) -> list[str]:

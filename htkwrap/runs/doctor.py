@@ -16,7 +16,6 @@ from htkwrap.data import audio
 from htkwrap.data.checks import usable
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.reading import read_corpus
-from htkwrap.data.sources import Reference
 from htkwrap.data.survey import look
 from htkwrap.data.synthesis import demo_reference
 from htkwrap.errors import EngineError, Findings
@@ -28,6 +27,7 @@ from htkwrap.hmm.engines import choose_engine
 from htkwrap.hmm.protocol import Engine
 from htkwrap.htk.programs import HOW_TO_GET, Programs, missing_tools
 from htkwrap.htk.templates import Templates
+from htkwrap.measures.reference import Reference
 from htkwrap.models import Models, Network, Segments
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.progress import Progress

@@ -4,8 +4,8 @@ import pytest
 import soundfile
 from corpus_checks import read
 
-from htkwrap.data.sources import BUSSO_BROAD, Reference
 from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.measures.reference import BUSSO_BROAD, Reference
 
 
 def test_the_reference_covers_every_class(tmp_path):

@@ -5,7 +5,7 @@ import trees
 from corpus_checks import examine, faults, lay, read
 
 from htkwrap.data.readers import READERS
-from htkwrap.data.sources import BUSSO_BROAD, Reference
+from htkwrap.measures.reference import BUSSO_BROAD, Reference
 
 
 def count(utterances, field):

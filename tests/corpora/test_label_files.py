@@ -1,7 +1,7 @@
 import pytest
 from corpus_checks import faults, lay, read
 
-from htkwrap.data.sources import Reference
+from htkwrap.measures.reference import Reference
 
 PHONES = ((0, 0.2, "sil"), (0.2, 0.5, "ah"), (0.5, 1, "2"))
 HTK = "0 2000000 sil\n2000000 5000000 AH0\n5000000 10000000 2\n"

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from corpus_checks import examine, faults, lay, read
 
-from htkwrap.data.sources import Reference
+from htkwrap.measures.reference import Reference
 
 DOCS = Path(__file__).parents[2] / "docs/corpora.md"
 

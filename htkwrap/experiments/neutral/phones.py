@@ -6,9 +6,9 @@ import numpy as np
 
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.labels import phone_name
-from htkwrap.data.sources import Reference
 from htkwrap.errors import Findings
 from htkwrap.experiments.neutral.settings import NeutralRecipe
+from htkwrap.measures.reference import Reference
 from htkwrap.models import MIN_EXAMPLES, Segments
 from htkwrap.timing import Grid
 
@@ -48,6 +48,9 @@ def all_mapped(reference: Reference, spoken: Iterable[tuple[str, Sequence[str]]]
 
 def check_reference(recipe: NeutralRecipe, reference: Dataset, findings: Findings) -> None:
     states = recipe.model.states
+    for utterance in reference.utterances:
+        if not utterance.phones:
+            findings.fault(utterance.origin, "no phone times. Supply them, or list it under `exclude`.")
     spoken = ((each.origin, [span.label for span in each.phones]) for each in reference.utterances)
     if not all_mapped(recipe.reference, spoken, findings):
         return

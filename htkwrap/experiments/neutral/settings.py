@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PlainSerializer
 
-from htkwrap.data.sources import Classes, Reference, emotion_name
+from htkwrap.data.sources import Classes, emotion_name
 from htkwrap.errors import suggestion
 from htkwrap.estimators.settings import Classifier
 from htkwrap.experiments.settings import Common
 from htkwrap.measures.names import Measure
+from htkwrap.measures.reference import Reference
 from htkwrap.settings import AnyCase, Key, Name, OneOrMore, Section
 
 
