@@ -7,4 +7,4 @@ def needed_labels(source: Source) -> list[str]:
     """A reference needs neither speakers nor emotions, and a timeline brings its own emotions."""
     if not isinstance(source, Corpus):
         return []
-    return ["speaker"] if source.timeline else ["emotion", "speaker"]
+    return [] if source.timeline else ["emotion"]

@@ -16,14 +16,21 @@ from htkwrap.errors import Findings
 from htkwrap.timing import Span
 
 
-def read_corpus(source: Source, path: Path, findings: Findings) -> list[Utterance]:
+def read_corpus(source: Source, path: Path, findings: Findings, labelled: bool = True) -> list[Utterance]:
     """The utterances at `path`, by id. What is amiss or left out goes to `findings`."""
     reader = READERS[source.format]
     folder = path if path.is_dir() else path.parent
     faults, excluded = len(findings.faults), len(findings.excluded)
     utterances: list[Utterance] = []
     with noting(findings):
-        utterances = _unique(reader.read(source, path, findings), findings)
+        utterances = _unique(
+            reader.read(
+                source if labelled else Source(**{key: getattr(source, key) for key in Source.model_fields}),
+                path,
+                findings,
+            ),
+            findings,
+        )
     utterances = without_excluded(utterances, source.exclude, findings)
     if utterances:
         with noting(findings):

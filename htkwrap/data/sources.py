@@ -10,7 +10,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from htkwrap.settings import AnyCase, OneOrMore, Section
+from htkwrap.settings import AnyCase, Name, OneOrMore, Section
 
 
 def emotion_name(label: str) -> str:
@@ -61,6 +61,11 @@ class Source(Section):
     )
     encoding: str = Field("utf-8-sig", description="Of the corpus's tables, such as `cp1252` or `utf-16`.")
     speakers: str | None = Field(None, description="A table of `speaker` and `gender`.")
+    distinct_speakers: bool = Field(
+        False,
+        description="Whether speakers whose names differ only in case, leading zeros or invisible "
+        "characters, such as `8` and `08`, are different people. If not, they stay on one side of a split.",
+    )
     phones: Annotation | None = Field(None, description="Phone times, where the format has none.")
     exclude: Annotated[list[str], OneOrMore] = Field(
         [], description="Ids or files to leave out; `*` matches anything. The report lists each."
@@ -70,6 +75,10 @@ class Source(Section):
 class Corpus(Source):
     """The emotional speech."""
 
+    name: Name | None = Field(None, description="What results call this corpus, where there are several.")
+    same_speakers: bool | None = Field(
+        None, description="Whether a speaker here is the same person as one of that name in another corpus."
+    )
     merge: Classes = Field({}, description="New emotion names, each with the labels it replaces.")
     emotions: Emotions = Field([], description="The emotions to keep, after `merge`; all if empty.")
     neutral: Emotion = Field("neutral", description="The emotion that counts as neutral speech.")

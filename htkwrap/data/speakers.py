@@ -15,11 +15,6 @@ from htkwrap.formats.table import sound_rows
 def with_genders(utterances: list[Utterance], source: Source, findings: Findings) -> list[Utterance]:
     """The table of speakers, if there is one, overrules the corpus."""
     speakers = sorted({utterance.speaker for utterance in utterances} - {""})
-    spellings: dict[str, str] = {}
-    for speaker in speakers:
-        if (other := spellings.setdefault(speaker.casefold(), speaker)) != speaker:
-            findings.notice(source.path, f"'{other}' and '{speaker}' count as two speakers.")
-
     listed = {}
     if source.speakers:
         listed = _consistent(_table(Path(source.speakers), source.encoding, findings), findings)

@@ -1,54 +1,91 @@
 """Where the files that a recipe names are."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, cast
+
+from pydantic import BaseModel
 
 from htkwrap.data.catalogue import CATALOGUE, is_present, obtain
 from htkwrap.data.files import noting
+from htkwrap.data.sources import Source
 from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.errors import Findings, InputError
+from htkwrap.recipe.document import Document
 from htkwrap.recipe.loading import Loaded
 from htkwrap.recipe.schema import Recipe
 from htkwrap.runtime.progress import Progress
 from htkwrap.settings import Key
 
-SIDE_FILES = ("speakers", "sequences", "dictionary", "table")
+# A source's keys that name a file, which may also lie in the source's own folder.
+SIDE_FILES = ("speakers", "sequences", "dictionary", "table", "models", "start_from")
+OTHER_PATHS = {("templates",), ("augment", "noises", "folder")}
 
 
 def located(loaded: Loaded, data: Path, progress: Progress) -> Recipe:
     """The recipe with absolute paths. A public corpus that is absent is downloaded."""
+    locator = _Locator(loaded.document, data, progress, Findings())
+    recipe = locator.within(loaded.recipe, ())
+    locator.findings.stop_on_faults()
+    return cast(Recipe, recipe)
 
-    def find(key: Key, name: str, *folders: Path) -> Path:
+
+@dataclass
+class _Locator:
+    document: Document
+    data: Path
+    progress: Progress
+    findings: Findings
+
+    def within(self, value: Any, key: Key) -> Any:
+        """The recipe's value at `key`, with every path in it made absolute."""
+        if isinstance(value, list):
+            return [self.within(inner, (*key, str(index))) for index, inner in enumerate(value)]
+        if isinstance(value, dict):
+            return {name: self.within(inner, (*key, name)) for name, inner in value.items()}
+        with noting(self.findings):
+            if isinstance(value, BaseModel):
+                changes = {name: new for name, old in value if (new := self.within(old, (*key, name))) != old}
+                if isinstance(value, Source):
+                    changes |= self._of_source(value, key)
+                return value.model_copy(update=changes) if changes else value
+            if isinstance(value, str) and key in OTHER_PATHS:
+                return str(self._find(key, value))
+            # An encoder that is no folder is a name on the model hub.
+            if key[:1] + key[2:] == ("features", "model") and any(
+                map(os.path.isdir, self._places(key, value))
+            ):
+                return str(self._find(key, value))
+        return value
+
+    def _of_source(self, source: Source, key: Key) -> dict[str, str]:
+        home = Path(source.path) if source.path in SYNTHETIC else self._find((*key, "path"), source.path)
+        paths = {"path": str(home)}
+        for side in SIDE_FILES:
+            name = getattr(source, side, None)
+            if isinstance(name, str) and name not in SYNTHETIC and (side, name) != ("sequences", "spliced"):
+                paths[side] = str(self._find((*key, side), name, home if home.is_dir() else home.parent))
+        return paths
+
+    def _places(self, key: Key, name: str, *folders: Path) -> list[Path]:
         # Path's own methods raise on an unknown user and on a name that is too long.
-        place = loaded.document.place(key)
-        path = Path(os.path.expanduser(name.replace("\\", "/")))  # noqa: PTH111
-        tried = dict.fromkeys(
-            (folder / path).absolute() for folder in (*folders, data, place.folder, Path()) if folder
-        )
+        text = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
+        own = self.document.place(key).folder
+        beside = ((own or Path()) / text).absolute()
+        if text.partition("/")[0] in (".", "..") and os.path.exists(beside):  # noqa: PTH110
+            return [beside]
+        bases = [base for base in (*folders, self.data, own, Path()) if base]
+        return list(dict.fromkeys((base / text).absolute() for base in bases))
+
+    def _find(self, key: Key, name: str, *folders: Path) -> Path:
+        tried = self._places(key, name, *folders)
         if name in CATALOGUE:
-            return next(filter(is_present, tried), None) or obtain(name, data.absolute(), progress)
+            return next(filter(is_present, tried), None) or obtain(name, self.data.absolute(), self.progress)
+        where = f"{self.document.place(key).text}: {'.'.join(key)}"
         found = list({each.resolve(): each for each in tried if os.path.exists(each)}.values())  # noqa: PTH110
         if not found:
-            raise InputError(f"{place.text}: {'.'.join(key)}: there is no {' and no '.join(map(str, tried))}")
+            raise InputError(f"{where}: there is no {' and no '.join(map(str, tried))}")
         if len(found) > 1:
-            raise InputError(
-                f"{place.text}: {'.'.join(key)} could be {found[0]} or {found[1]}. Give its whole path."
-            )
+            raise InputError(f"{where} could be {found[0]} or {found[1]}. Give its whole path.")
         return found[0]
-
-    findings, recipe = Findings(), loaded.recipe
-    changes: dict[str, object] = {}
-    for key, source in recipe.sources.items():
-        with noting(findings):
-            home = Path(source.path) if source.path in SYNTHETIC else find((key, "path"), source.path)
-            paths = {"path": str(home)}
-            for side in SIDE_FILES:
-                if (name := getattr(source, side, None)) and (side, name) != ("sequences", "spliced"):
-                    paths[side] = str(find((key, side), name, home if home.is_dir() else home.parent))
-            changes[key] = source.model_copy(update=paths)
-    if recipe.templates:
-        with noting(findings):
-            changes["templates"] = str(find(("templates",), recipe.templates))
-    if findings.faults:
-        raise InputError("\n".join(findings.faults))
-    return recipe.model_copy(update=changes)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from htkwrap.data.audio import Clip
 from htkwrap.data.files import list_files, named_audio, noting
@@ -41,16 +42,27 @@ TEXTS = {
 _NAME = re.compile(r"(?P<speaker>\d\d)(?P<text>[ab]\d\d)(?P<emotion>[WLEAFTN])[a-z]", re.I | re.A)
 
 
+class _Rating(NamedTuple):
+    """Shares of the listeners, from 0 to 1."""
+
+    recognition: float  # who heard the acted emotion
+    naturalness: float | None  # who found it natural
+
+
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
     # The laryngograph's signals have the same names as the speech.
     files = [file for file in list_files(path) if "laryngo" not in file.relative.lower().split("/")]
     syllables = {file.stem: file.path for file in files if file.suffix == ".silb"}
-    agreement: dict[str, float] = {}
+    ratings: dict[str, _Rating] = {}
     for file in files:
         if (file.stem.lower(), file.suffix) == ("erkennung", ".txt"):
             with noting(findings):
-                agreement |= _recognition(file.path)
+                ratings |= _ratings(file.path)
     for file, name in named_audio(files, _NAME, findings):
+        rating = ratings.get(file.stem)
+        rated = (
+            {"naturalness": f"{rating.naturalness:g}"} if rating and rating.naturalness is not None else {}
+        )
         with noting(findings):
             yield Utterance(
                 file.stem,
@@ -60,20 +72,21 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
                 emotion=EMOTIONS[name["emotion"].upper()],
                 gender=GENDERS.get(name["speaker"], ""),
                 text=TEXTS.get(name["text"].lower(), ""),
-                agreement=agreement.get(file.stem),
+                agreement=rating.recognition if rating else None,
                 speech=_syllables(syllables[file.stem]) if file.stem in syllables else (),
+                fields={"sentence": name["text"].lower()} | rated,
             )
 
 
-def _recognition(path: Path) -> dict[str, float]:
-    """The share of listeners who heard the acted emotion."""
-    shares = {}
+def _ratings(path: Path) -> dict[str, _Rating]:
+    ratings = {}
     for row in read_table(path, ["satz", "erkannt"], "latin-1"):
         try:
-            shares[row.cells["satz"].partition(".")[0]] = row.number("erkannt") / 100
+            natural = row.number("natuerlich") / 100 if row.cells.get("natuerlich") else None
+            ratings[row.cells["satz"].partition(".")[0]] = _Rating(row.number("erkannt") / 100, natural)
         except ValueError as error:
             raise InputError(f"{path}:{row.line}: {error}") from error
-    return shares
+    return ratings
 
 
 def _syllables(path: Path) -> tuple[Span, ...]:

@@ -55,6 +55,7 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
                     gender=gender_name(cells["gender"]),
                     text=" ".join(unicodedata.normalize("NFC", cells["text"]).split()),
                     agreement=values.get("agreement"),
+                    fields={k: v for k, v in row.cells.items() if k not in get_args(Column)},
                 )
             )
 
@@ -62,6 +63,14 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
     for utterance in utterances:
         speakers[utterance.id].add(utterance.speaker)
     return (replace(u, id=f"{u.id}#{u.speaker}") if len(speakers[u.id]) > 1 else u for u in utterances)
+
+
+def read_clips(table: Path) -> list[Utterance]:
+    """The rows of a table of audio to predict, in their order. Only `path` is required."""
+    findings = Findings()
+    utterances = list(read(Source(format="csv", path=str(table)), table, findings))
+    findings.stop_on_faults()
+    return utterances
 
 
 def _only_table(folder: Path, source: Source) -> Path:

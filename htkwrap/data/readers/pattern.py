@@ -80,6 +80,7 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
                 emotion=labels.get("emotion", ""),
                 gender=gender_name(labels.get("gender", "")),
                 text=labels.get("text", ""),
+                fields={k: v for k, v in labels.items() if k not in ("speaker", "emotion", "gender", "text")},
             )
         except ValueError as error:
             findings.fault(file.location, str(error))
