@@ -31,6 +31,8 @@ class Clip(NamedTuple):
     path: Path
     start: float = 0.0
     end: float | None = None
+    channel: int | None = None  # from 0; without one, the mean of all
+    version: str = ""  # the digest that the file's bytes must have, once they were surveyed
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,13 @@ def read(clip: Clip) -> tuple[Samples | Floats, int]:
             file.seek(first - run_up)
         if file.subtype == "PCM_16" and file.channels == 1:
             return file.read(run_up + count, dtype="int16")[run_up:], rate
-        return _mono(file.read(run_up + count, dtype="float32", always_2d=True)[run_up:]) * FULL_SCALE, rate
+        channels = file.read(run_up + count, dtype="float32", always_2d=True)[run_up:] * FULL_SCALE
+        return _mono(channels) if clip.channel is None else channels[:, clip.channel], rate
+
+
+def duration(path: Path) -> float:
+    with opened(path) as file:
+        return float(file.frames / file.samplerate)
 
 
 @contextmanager

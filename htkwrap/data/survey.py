@@ -23,7 +23,7 @@ TELEPHONE_CLIFF = 35  # dB from the top of the telephone band to the band above 
 BATCH = 64
 
 
-class Look(NamedTuple):
+class AudioInfo(NamedTuple):
     problem: str = ""
     rate: int = 0  # the file's own
     seconds: float = 0.0
@@ -31,37 +31,45 @@ class Look(NamedTuple):
     rms: float = 0.0
     telephone: bool = False  # nothing above 4 kHz, whatever the rate
     content: str = ""
+    version: str = ""
+    channels: tuple[int, ...] = ()
 
 
-def survey(clips: Sequence[Clip], rate: int, cache: Cache, workers: Workers) -> list[Look]:
+Look = AudioInfo
+
+
+def survey(clips: Sequence[Clip], rate: int, cache: Cache, workers: Workers) -> list[AudioInfo]:
     """The key holds every file's bytes, so changed audio under an unchanged name is noticed."""
 
     def compute() -> Arrays:
         batches = [clips[first : first + BATCH] for first in range(0, len(clips), BATCH)]
         looks = workers.map_python(lambda batch: [look(clip, rate) for clip in batch], batches)
-        columns = zip(*(each for batch in looks for each in batch), strict=True)
-        return dict(zip(Look._fields, map(np.array, columns), strict=True))
+        columns = zip(*(each[:7] for batch in looks for each in batch), strict=True)
+        return dict(zip(AudioInfo._fields[:7], map(np.array, columns), strict=True))
 
     files = {path: _file_key(path) for path in {clip.path for clip in clips}}
     columns = cache.arrays(
-        "survey", [rate, [(files[path], start, end) for path, start, end in clips]], compute
+        "survey", [rate, [(files[clip.path], *clip[1:4]) for clip in clips]], compute
     )
-    return [Look(*row) for row in zip(*(columns[name].tolist() for name in Look._fields), strict=True)]
+    return [AudioInfo(*row) for row in zip(*(columns[name].tolist() for name in AudioInfo._fields[:7]), strict=True)]
 
 
-def look(clip: Clip, rate: int) -> Look:
+def look(clip: Clip, rate: int) -> AudioInfo:
     try:
         samples, own_rate = checked_read(clip)
     except InputError as error:
-        return Look(str(error).removeprefix(f"{clip.path}: "))
+        return AudioInfo(str(error).removeprefix(f"{clip.path}: "))
     converted = audio.convert(samples, own_rate, rate)
     if not converted.any():
-        return Look("digital silence throughout")
+        return AudioInfo("digital silence throughout")
     wave = converted.astype(np.float32)
     rms = float(np.sqrt(np.mean(np.square(wave), dtype=float)))
-    return Look(
+    return AudioInfo(
         "", own_rate, len(samples) / own_rate, len(wave), rms, _is_telephone(wave, rate), digest(converted)
     )
+
+
+examine = look
 
 
 def checked_read(clip: Clip) -> tuple[audio.Samples | Floats, int]:

@@ -1,10 +1,14 @@
 """Audio that a caller holds as an array."""
 
+import wave
+from pathlib import Path
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from htkwrap.data.audio import FULL_SCALE, Samples, convert
+from htkwrap.data.audio import FULL_SCALE, Clip, Samples, convert
 from htkwrap.errors import InputError
+from htkwrap.runtime.digests import digest
 
 RATES = range(8000, 384_001)
 
@@ -25,3 +29,13 @@ def as_samples(samples: ArrayLike, rate: int) -> Samples:
     if np.mean(np.abs(array) > 1.2) > 0.001:
         raise InputError(f"samples reach {np.abs(array).max():g}: scale them to lie within -1 and 1.")
     return convert(array.astype(np.float32) * FULL_SCALE, rate, rate)
+
+
+def as_clip(samples: ArrayLike, rate: int, folder: Path) -> Clip:
+    """The samples as a WAV file in `folder`, named after its content."""
+    checked = as_samples(samples, rate)
+    path = folder / f"{digest([checked, int(rate)])}.wav"
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, int(rate), len(checked), "NONE", ""))
+        file.writeframes(checked.data)
+    return Clip(path)
