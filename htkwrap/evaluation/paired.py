@@ -1,11 +1,12 @@
 """Whether two systems differ, with the speaker as the unit."""
 
-from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from htkwrap.evaluation.tally import Tally, interval, resampling
+from htkwrap.arrays import Floats
+from htkwrap.evaluation.statistics import LEAST_SPEAKERS, Statistics, interval, resampling
 
 EXACT_UP_TO = 14  # speakers; with more, 2 ** 14 swaps are drawn at random
 
@@ -21,25 +22,51 @@ class Difference(NamedTuple):
     speakers: int
 
 
-def paired_test(first: Tally, second: Tally, seed: int = 0) -> Difference:
-    """A two-sided permutation test that swaps the two systems' results speaker by speaker."""
-    count = len(first.speakers)
-    if count <= EXACT_UP_TO:
-        swaps = (np.arange(2**count)[:, None] >> np.arange(count) & 1).astype(float)
-    else:
-        swaps = np.random.default_rng(seed).integers(0, 2, (2**EXACT_UP_TO, count)).astype(float)
-        swaps[0] = 0
-    both = replace(first, counts=np.concatenate([first.counts, second.counts]), seconds=None)
-    as_first = both.metrics(np.c_[1 - swaps, swaps])
-    as_second = both.metrics(np.c_[swaps, 1 - swaps])
-    metric, draws = next(iter(as_first)), resampling(count, seed)
-    differences = as_second[metric] - as_first[metric]  # the first swaps nobody
+def paired_test(first: Statistics, second: Statistics, seed: int = 0) -> Difference:
+    """A two-sided permutation test of the headline metric, which swaps the results speaker by speaker.
+
+    Both must be of the same items, and classes must be numbered alike.
+    """
+    if first.speaker_names != second.speaker_names:
+        raise ValueError("a paired test needs the same speakers on both sides")
+
+    def score(sums: Floats) -> Floats:
+        return first.metrics(sums)[first.headline]
+
+    ones, others = first.unit_sums(seed), second.unit_sums(seed)
+    moved = np.concatenate([swaps @ (others - ones) for swaps in np.array_split(_swaps(len(ones), seed), 16)])
+    as_first, as_second = score(ones.sum(axis=0) + moved), score(others.sum(axis=0) - moved)
+    differences = as_second - as_first
+    observed = differences[0]
+    p = np.mean(np.abs(differences) >= abs(observed) - 1e-9) if np.isfinite(observed) else np.nan
+
+    draws = resampling(len(ones), seed)
+    bounds = interval(score(draws @ others) - score(draws @ ones))
+    low, high = bounds if len(ones) >= LEAST_SPEAKERS else (np.nan, np.nan)
     return Difference(
-        metric,
-        float(as_first[metric][0]),
-        float(as_second[metric][0]),
-        float(differences[0]),
-        *interval(second.metrics(draws)[metric] - first.metrics(draws)[metric], count),
-        float(np.mean(np.abs(differences) >= abs(differences[0]) - 1e-9)),
-        count,
+        first.headline,
+        float(as_first[0]),
+        float(as_second[0]),
+        float(observed),
+        low,
+        high,
+        float(p),
+        len(first.speaker_names),
     )
+
+
+def holm(p: Floats) -> Floats:
+    """Holm's correction for making several tests at once."""
+    order, corrected = np.argsort(p), np.empty(len(p))
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(corrected, 1)
+
+
+@lru_cache(maxsize=1)
+def _swaps(units: int, seed: int) -> Floats:
+    """(swaps, units): 1 where a unit's results change sides. The first row swaps nobody."""
+    if units <= EXACT_UP_TO:
+        return np.asarray(np.arange(2**units)[:, None] >> np.arange(units) & 1, np.uint8)
+    swaps = np.random.default_rng(seed).integers(0, 2, (2**EXACT_UP_TO, units), np.uint8)
+    swaps[0] = 0
+    return np.asarray(swaps)

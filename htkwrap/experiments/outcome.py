@@ -1,13 +1,18 @@
 """What an experiment hands to the report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from htkwrap.arrays import Floats, Ints, Texts
+from htkwrap.arrays import Arrays, Floats, Ints, Texts
 from htkwrap.data.dataset import Dataset
-from htkwrap.evaluation.tally import Tally
+from htkwrap.evaluation.classification import Classification
+from htkwrap.evaluation.regression import Regression
+from htkwrap.evaluation.sequences import Sequences
+from htkwrap.evaluation.statistics import Statistics
 from htkwrap.features.extractor import Extractor
 from htkwrap.models import Models, Network, Segments
 
@@ -29,9 +34,22 @@ class Setup(NamedTuple):
     tau: float | None = None  # of their adaptation
 
 
+class Tested(NamedTuple):
+    """The items behind a cell's statistics, row for row. Repeated splits test an item more than once."""
+
+    corpus: Dataset
+    folds: Texts
+    items: Ints  # indices into the corpus
+    confidence: Floats | None = None  # the probability of the predicted class
+
+    def column(self, name: str) -> Texts:
+        return self.corpus.column(name)[self.items]
+
+
 @dataclass
 class Outcome:
-    tallies: dict[Cell, Tally] = field(default_factory=dict)
+    tallies: dict[Cell, Statistics] = field(default_factory=dict)
+    tested: dict[Cell, Tested] = field(default_factory=dict)
     setups: dict[str, Setup] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     parts: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
@@ -44,11 +62,60 @@ class Outcome:
     def table(self, name: str) -> pd.DataFrame:
         return pd.concat(self.parts[name], ignore_index=True) if name in self.parts else pd.DataFrame()
 
-    def add_predictions(
-        self, cell: Cell, corpus: Dataset, folds: Texts, tested: Ints, truth: Texts, found: Texts
+    def add_classes(
+        self,
+        cell: Cell,
+        corpus: Dataset,
+        folds: Texts,
+        tested: Ints,
+        truth: Ints,
+        probabilities: Floats,
+        labels: Sequence[str],
     ) -> None:
-        rows = {"fold": folds, "id": corpus.column("id")[tested], "speaker": corpus.column("speaker")[tested]}
-        self.add("predictions", pd.DataFrame(rows | {"truth": truth, "predicted": found}), **cell._asdict())
+        """One row for each tested item. `truth` indexes `labels`, as the columns of `probabilities` do."""
+        names, predicted = np.array(labels, object), probabilities.argmax(axis=1)
+        columns = {f"p_{label}": own.round(6) for label, own in zip(labels, probabilities.T, strict=True)}
+        self.add_predictions(cell, corpus, folds, tested, names[truth], names[predicted], columns)
+        self.tested[cell] = self.tested[cell]._replace(confidence=probabilities.max(axis=1))
+        self.tallies[cell] = Classification(_people(corpus)[tested], truth, predicted, list(labels))
+
+    def add_values(
+        self, cell: Cell, corpus: Dataset, folds: Texts, tested: Ints, truth: Floats, predicted: Floats
+    ) -> None:
+        """One row for each tested item, none of them NaN."""
+        self.add_predictions(cell, corpus, folds, tested, truth, predicted)
+        self.tallies[cell] = Regression.of(_people(corpus)[tested], truth, predicted)
+
+    def add_sequences(
+        self,
+        cell: Cell,
+        corpus: Dataset,
+        folds: Texts,
+        tested: Ints,
+        truth: Sequence[Sequence[str]],
+        found: Sequence[Sequence[str]],
+        labels: Sequence[str],
+        seconds: Floats,
+    ) -> None:
+        """One row for each tested item. `Sequences` names the columns of `seconds`."""
+        said, heard = (np.array([" ".join(each) for each in side], object) for side in (truth, found))
+        self.add_predictions(cell, corpus, folds, tested, said, heard)
+        self.tallies[cell] = Sequences.of(_people(corpus)[tested], truth, found, labels, seconds)
+
+    def add_predictions(
+        self,
+        cell: Cell,
+        corpus: Dataset,
+        folds: Texts,
+        tested: Ints,
+        truth: Texts,
+        found: Texts,
+        more: Arrays | None = None,
+    ) -> None:
+        own = self.tested[cell] = Tested(corpus, np.asarray(folds, object), tested)
+        speakers = np.where(own.column("speaker") == "", "", _people(corpus)[tested])
+        rows = {"fold": folds, "id": own.column("id"), "speaker": speakers, "truth": truth, "predicted": found}
+        self.add("predictions", pd.DataFrame(rows | (more or {})), **cell._asdict())
 
     def add_fitted(self, system: str, corpus: Dataset, rows: pd.DataFrame) -> None:
         """The final model's outputs on its own corpus, as `predict` gives them."""
@@ -60,3 +127,7 @@ def in_file_time(rows: pd.DataFrame, names: Texts, offsets: Floats, heading: str
     numbers = rows["utterance"].to_numpy()
     times = {edge: (rows[edge] + offsets[numbers]).round(4) for edge in ("start", "end") if edge in rows}
     return rows.assign(utterance=names[numbers], **times).rename(columns={"utterance": heading})
+
+
+def _people(corpus: Dataset) -> Texts:
+    return getattr(corpus, "people", corpus.column("speaker"))

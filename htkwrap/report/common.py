@@ -12,13 +12,14 @@ from matplotlib.ticker import MaxNLocator
 from htkwrap.data.catalogue import CATALOGUE
 from htkwrap.data.checks import counts
 from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.evaluation import metrics
 from htkwrap.evaluation.protocols import Protocol
-from htkwrap.evaluation.tally import LEAST_SPEAKERS, RESAMPLES
+from htkwrap.evaluation.statistics import LEAST_SPEAKERS, RESAMPLES
 from htkwrap.experiments.outcome import Cell, Setup
 from htkwrap.report.blocks import Block, Context, Grid, Plot, Section, grid_of, number
 from htkwrap.report.style import COLOURS, looks, short
 
-METRICS = {"uar": "UAR", "accuracy": "accuracy", "correct": "correct", "time_accuracy": "time accuracy"}
+METRICS = {name: metric.title for name, metric in metrics.METRICS.items()}
 CELL = list(Cell._fields)
 
 

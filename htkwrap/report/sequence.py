@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from htkwrap.evaluation.tally import Tally
+from htkwrap.evaluation.sequences import Sequences
 from htkwrap.experiments.outcome import Cell
 from htkwrap.experiments.sequence.plan import SequencePlan
 from htkwrap.experiments.sequence.settings import SequenceRecipe
@@ -36,7 +36,7 @@ def _confusions(context: Context) -> Section:
     return Section("Confusions", [words, *grids])
 
 
-def _confusion(cell: Cell, tally: Tally, published: dict[str, float]) -> Grid:
+def _confusion(cell: Cell, tally: Sequences, published: dict[str, float]) -> Grid:
     counts = tally.confusions.astype(int)
     sums = counts[:-1, :-1].sum(axis=1)
     shares = counts[:-1, :-1] / np.where(sums, sums, np.nan)[:, None]

@@ -58,3 +58,7 @@ def _targets(files: list[str], folder: Path) -> dict[str, Path]:
         / f"{(path if stems[path.with_suffix('')] > 1 else path.with_suffix('')).relative_to(root)}.TextGrid"
         for file, path in zip(files, paths, strict=True)
     }
+
+
+def export(table: pd.DataFrame, format: str, out: Path) -> None:
+    {"csv": export_csv, "textgrid": export_textgrids}[format](table, out)
