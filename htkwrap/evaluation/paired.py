@@ -27,7 +27,7 @@ def paired_test(first: Statistics, second: Statistics, seed: int = 0) -> Differe
 
     Both must be of the same items, and classes must be numbered alike.
     """
-    if first.speaker_names != second.speaker_names:
+    if first.speakers != second.speakers:
         raise ValueError("a paired test needs the same speakers on both sides")
 
     def score(sums: Floats) -> Floats:
@@ -51,7 +51,7 @@ def paired_test(first: Statistics, second: Statistics, seed: int = 0) -> Differe
         low,
         high,
         float(p),
-        len(first.speaker_names),
+        len(first.speakers),
     )
 
 

@@ -26,7 +26,7 @@ class Score(NamedTuple):
 class Statistics(ABC):
     """The results of tested items. Every array has one row for each item."""
 
-    speakers: Texts
+    people: Texts  # who spoke each
     headline: ClassVar[str]
 
     @abstractmethod
@@ -47,12 +47,12 @@ class Statistics(ABC):
 
     @cached_property
     def _numbered(self) -> tuple[list[str], Ints]:
-        speakers = self.speakers.tolist()
+        speakers = self.people.tolist()
         numbers = {name: number for number, name in enumerate(sorted(set(speakers)))}
         return list(numbers), np.array([numbers[name] for name in speakers], np.int64)
 
     @property
-    def speaker_names(self) -> list[str]:
+    def speakers(self) -> list[str]:
         """Sorted, each once."""
         return self._numbered[0]
 
@@ -73,7 +73,7 @@ class Statistics(ABC):
         return {name: Score(float(values[0]), *interval(resampled[name])) for name, values in pooled.items()}
 
     def by_speaker(self) -> dict[str, Floats]:
-        """Each metric, in the order of `speaker_names`."""
+        """Each metric, in the order of `speakers`."""
         names, numbers = self._numbered
         return self.metrics(self.sums(numbers, len(names)))
 

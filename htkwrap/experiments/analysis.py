@@ -63,7 +63,7 @@ def _by_speaker(statistics: Statistics, tested: Tested) -> pd.DataFrame:
         return pd.DataFrame({"speaker": []}, dtype=object)
     own = statistics.take(known)
     scores = {name: list(map(METRICS[name].rounded, each.tolist())) for name, each in own.by_speaker().items()}
-    return pd.DataFrame({"speaker": own.speaker_names} | scores)
+    return pd.DataFrame({"speaker": own.speakers} | scores)
 
 
 def _groupings(tested: Tested, asked: Sequence[str]) -> Iterator[tuple[str, Texts]]:
@@ -80,7 +80,7 @@ def _by_group(statistics: Statistics, groups: Texts, seed: int) -> pd.DataFrame:
     rows = []
     for group, members in sorted(pd.Series(groups).groupby(groups).indices.items()):
         own = statistics.take(members)
-        rows += [[group, len(members), len(own.speaker_names), *row] for row in _score_rows(own, seed)]
+        rows += [[group, len(members), len(own.speakers), *row] for row in _score_rows(own, seed)]
     return pd.DataFrame(rows, columns=["group", "items", "speakers", *SCORE_COLUMNS])
 
 
@@ -103,10 +103,10 @@ def _add_paired(outcome: Outcome, seed: int) -> None:
 
 def _paired(outcome: Outcome, first: Cell, second: Cell, seed: int) -> Difference | None:
     """On the speakers that both tested, if they tested the same items of theirs."""
-    common = set(outcome.tallies[first].speaker_names) & set(outcome.tallies[second].speaker_names)
+    common = set(outcome.tallies[first].speakers) & set(outcome.tallies[second].speakers)
 
     def shared(cell: Cell) -> Ints:
-        return np.flatnonzero([speaker in common for speaker in outcome.tallies[cell].speakers])
+        return np.flatnonzero([speaker in common for speaker in outcome.tallies[cell].people])
 
     rows = {cell: shared(cell) for cell in (first, second)}
     one, other = (sorted(outcome.tested[cell].column("id")[own]) for cell, own in rows.items())

@@ -8,6 +8,7 @@ import pandas as pd
 
 from htkwrap.errors import InputError
 from htkwrap.evaluation.paired import paired_test
+from htkwrap.evaluation.statistics import Statistics
 from htkwrap.evaluation.tally import Tally
 from htkwrap.formats.results import read_csv
 
@@ -50,6 +51,6 @@ def _tested(rows: pd.DataFrame) -> set[tuple[str, str, str]]:
     return set(zip(rows["id"], rows["speaker"], rows["truth"], strict=True))
 
 
-def _tally(rows: pd.DataFrame, labels: list[str], sequences: bool) -> Tally:
+def _tally(rows: pd.DataFrame, labels: list[str], sequences: bool) -> Statistics:
     truth, found = ([text.split() for text in rows[side]] for side in COLUMNS[-2:])
     return Tally.of(rows["speaker"].to_numpy(object), truth, found, labels, sequences)
