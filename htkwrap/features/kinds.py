@@ -4,11 +4,12 @@ from typing import Annotated
 
 from pydantic import PlainValidator, SerializeAsAny
 
+from htkwrap.features.encoder import Encoder
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.filter_banks import Fbank, Mfcc
 from htkwrap.features.prosody import Prosody
 
-KINDS: dict[str, type[Extractor]] = {"FBANK": Fbank, "MFCC": Mfcc, "PROSODY": Prosody}
+KINDS: dict[str, type[Extractor]] = {"FBANK": Fbank, "MFCC": Mfcc, "PROSODY": Prosody, "ENCODER": Encoder}
 
 
 def _extractor(value: object) -> Extractor:
@@ -23,5 +24,5 @@ def _extractor(value: object) -> Extractor:
 
 
 Features = Annotated[
-    SerializeAsAny[Extractor], PlainValidator(_extractor, json_schema_input_type=Mfcc | Prosody)
+    SerializeAsAny[Extractor], PlainValidator(_extractor, json_schema_input_type=Mfcc | Prosody | Encoder)
 ]

@@ -1,0 +1,144 @@
+"""Frames from the middle layers of a pretrained speech encoder."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from htkwrap.arrays import Floats
+from htkwrap.coding import Coding
+from htkwrap.data import audio
+from htkwrap.data.audio import Samples, Speech
+from htkwrap.errors import InputError
+from htkwrap.features.encoders.checkpoint import Checkpoint, locate
+from htkwrap.features.encoders.chunks import GRID, chunks
+from htkwrap.features.encoders.encoding import encoded
+from htkwrap.features.extractor import Extractor
+from htkwrap.runtime.context import current
+from htkwrap.settings import AnyCase, OneOrMore
+from htkwrap.stored import stored
+from htkwrap.timing import Grid
+
+# Hours of frames hang on this number, and not on the text of the code. Raise it when they come out otherwise.
+VERSION = 1
+
+
+@stored(
+    "encoder",
+    "model chunk precision dimensions",
+    layers="used_layers",
+    revision="commit",
+    sha256="weights_sha256",
+)
+class Encoder(Extractor):
+    """Whisper, wav2vec 2.0, HuBERT, WavLM or XLS-R. The recording's level does not matter."""
+
+    kind: Annotated[Literal["ENCODER"], BeforeValidator(lambda kind: str(kind).strip().upper())] = Field(
+        "ENCODER", description="A pretrained speech encoder. It needs the extra `encoder`."
+    )
+    model: str = Field(
+        "openai/whisper-small",
+        min_length=1,
+        description="A name on the Hugging Face hub, or a folder with config.json and model.safetensors.",
+    )
+    layers: Annotated[tuple[Annotated[int, Field(ge=1)], ...], OneOrMore] = Field(
+        (),
+        description="The layers to average, counted from 1. By default the middle third, such as 5 to 8 of 12.",
+    )
+    chunk: float = Field(
+        10.0, ge=1, le=30, description="Seconds heard at once. Longer audio goes in overlapping chunks."
+    )
+    dimensions: int | None = Field(
+        None, ge=1, le=200, description="For HMMs: how many dimensions the frames are projected to."
+    )
+    precision: Annotated[Literal["auto", "float32"], AnyCase] = Field(
+        "auto", description="`auto` multiplies in bfloat16 where the processor does that faster."
+    )
+    revision: str | None = Field(
+        None, pattern=r"^\w[\w.-]*$", description="A commit, tag or branch on the hub; by default `main`."
+    )
+    sha256: Annotated[str, AnyCase, Field(pattern="^[0-9a-f]{64}$")] | None = Field(
+        None, description="If given, weights with another digest are refused. A saved model always gives it."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_filter_bank(cls, values: object) -> object:
+        """A stream may inherit these keys from a filter bank that it replaces."""
+        if not isinstance(values, dict):
+            return values
+        foreign = Coding.model_fields.keys() - cls.model_fields.keys()
+        return {key: value for key, value in values.items() if key not in foreign}
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        checkpoint = locate(self.model, self.revision)
+        if max(self.layers, default=0) > checkpoint.depth:
+            raise InputError(f"{self.model} has {checkpoint.depth} layers, so no layer {max(self.layers)}.")
+        if (self.dimensions or 0) > checkpoint.width:
+            raise InputError(f"{self.model} has only {checkpoint.width} dimensions, not {self.dimensions}.")
+        return checkpoint
+
+    @property
+    def used_layers(self) -> list[int]:
+        """Lower layers are close to the spectrum, and higher ones to the words."""
+        depth = self.checkpoint.depth
+        return sorted(set(self.layers or range(depth // 3 + 1, round(2 * depth / 3) + 1)))
+
+    @property
+    def commit(self) -> str | None:
+        return self.checkpoint.revision
+
+    @property
+    def weights_sha256(self) -> str:
+        found = self.checkpoint.sha256
+        if self.sha256 not in (None, found):
+            raise InputError(
+                f"{self.model}: these are not the weights that were recorded. Their SHA-256 is {found}, "
+                f"not {self.sha256}. Restore them, or train again with these."
+            )
+        return found
+
+    @property
+    def width(self) -> int:
+        return self.checkpoint.width
+
+    @property
+    def fingerprint(self) -> object:
+        return [self._network, self.chunk]
+
+    @property
+    def _network(self) -> object:
+        """What a chunk's frames depend on. Without the name, so that a copy in a folder shares the cache."""
+        checkpoint = self.checkpoint
+        network = [self.weights_sha256, checkpoint.config, checkpoint.standardises]
+        return [VERSION, network, self.used_layers, self.precision]
+
+    def grid(self, rate: int) -> Grid:
+        return Grid(rate, GRID.window_seconds, GRID.hop_seconds)
+
+    def frames(self, samples: Samples, rate: int) -> Floats:
+        return np.concatenate([block for block, _ in self.blocks([samples], rate)])
+
+    def each(self, speech: Speech, title: str) -> Iterator[Floats]:
+        utterances = (audio.load(clips, speech.rate) for clips in speech.clips)
+        with current().progress.task(title, len(speech.clips)) as advance:
+            parts = []
+            for block, last in self.blocks(utterances, speech.rate):
+                parts.append(block)
+                if last:
+                    yield np.concatenate(parts)
+                    parts = []
+                    advance(1)
+
+    def blocks(self, utterances: Iterable[Samples], rate: int) -> Iterator[tuple[Floats, bool]]:
+        """The frames of one chunk after another, each with whether it ends its utterance.
+
+        Memory does not grow with their number. Chunks are cached by their samples, whatever recipe asks.
+        """
+        grid = self.grid(rate)
+        pieces = (chunk for samples in utterances for chunk in chunks(samples, grid, self.chunk))
+        exact = self.precision == "float32"
+        for chunk, frames in encoded(pieces, self.checkpoint, self.used_layers, exact, self._network):
+            yield frames[chunk.kept].astype(np.float32), chunk.last

@@ -1,0 +1,1 @@
+"""Pretrained speech encoders. Only `networks`, `whisper` and `wav2vec` import PyTorch."""

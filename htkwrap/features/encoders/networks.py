@@ -1,0 +1,72 @@
+"""From pieces of audio to frames, on a GPU or on threads. This runs in a process of its own."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from torch.nn.functional import layer_norm
+
+from htkwrap.arrays import Floats
+from htkwrap.errors import InputError
+from htkwrap.features.encoders.checkpoint import Checkpoint
+from htkwrap.features.encoders.whisper import Whisper
+
+if TYPE_CHECKING:
+    from htkwrap.features.encoders.wav2vec import Wav2Vec
+
+_loaded: dict[str, "Whisper | Wav2Vec"] = {}  # only the latest
+
+
+def encode(
+    checkpoint: Checkpoint, layers: Sequence[int], exact: bool, batches: list[list[Floats]], threads: int
+) -> list[Floats]:
+    """For each piece of 16 kHz audio, float16 (frames, width): the mean of the `layers`, each normalised."""
+    # Each batch has one thread, so that sums do not depend on the number of cores.
+    torch.set_num_threads(1)
+    identity = repr([checkpoint, checkpoint.weights.stat().st_mtime_ns, max(layers), exact])
+    try:
+        if identity not in _loaded:
+            _loaded.clear()
+            _loaded[identity] = _load(checkpoint, max(layers), exact)
+        network = _loaded[identity]
+        with ThreadPoolExecutor(threads if network.device.type == "cpu" else 1) as pool:
+            return [
+                frames for batch in pool.map(partial(_mean, network, layers), batches) for frames in batch
+            ]
+    except (KeyError, SafetensorError) as error:
+        raise InputError(
+            f"{checkpoint.weights}: damaged, or not the weights that its config.json describes ({error})."
+        ) from error
+
+
+def _load(checkpoint: Checkpoint, depth: int, exact: bool) -> "Whisper | Wav2Vec":
+    if torch.cuda.is_available():
+        device, narrow = torch.device("cuda"), torch.cuda.is_bf16_supported(including_emulation=False)
+    elif torch.backends.mps.is_available():
+        device, narrow = torch.device("mps"), False
+    else:
+        # Without instructions of its own, bfloat16 is slower than float32.
+        device, narrow = torch.device("cpu"), torch.cpu.get_capabilities().get("avx512_bf16", False)
+    dtype = torch.bfloat16 if narrow and not exact else torch.float32
+    if checkpoint.family == "whisper":
+        return Whisper(checkpoint.weights, depth, device, dtype)
+    from htkwrap.features.encoders.wav2vec import Wav2Vec
+
+    return Wav2Vec(checkpoint, depth, device, dtype)
+
+
+def _mean(network: "Whisper | Wav2Vec", layers: Sequence[int], batch: list[Floats]) -> list[Floats]:
+    with torch.inference_mode():
+        pieces = [torch.from_numpy(piece).to(network.device) for piece in batch]
+        totals = [torch.zeros(()) for _ in batch]
+        for number, outputs in enumerate(network.layers(pieces), 1):
+            if number in layers:
+                totals = [
+                    total + layer_norm(output, output.shape[1:])
+                    for total, output in zip(totals, outputs, strict=True)
+                ]
+        return [(total / len(layers)).cpu().numpy().astype(np.float16) for total in totals]

@@ -1,0 +1,95 @@
+"""Whisper's encoder, run on the audio's own length and on many pieces of audio at once.
+
+Transformers' class insists on 30 s of input and on every layer, and takes seconds to import.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from torch import Tensor
+from torch.nn import functional
+
+from htkwrap.arrays import Floats
+
+FFT, HOP, NYQUIST = 400, 160, 8000
+HEAD_WIDTH = 64  # in every size of Whisper
+# A matrix product rounds by its shape. With always this many rows, no frame depends on its neighbours.
+BLOCK = 256
+
+
+class Whisper:
+    def __init__(self, weights: Path, depth: int, device: torch.device, dtype: torch.dtype) -> None:
+        """Reads the first `depth` layers. Products are taken in `dtype`; sums between layers in float32."""
+        self.depth, self.device, self.dtype = depth, device, dtype
+        self.weights: dict[str, Tensor] = {}
+        with safe_open(weights, "pt") as file:
+            for key in file.keys():  # noqa: SIM118
+                _, is_encoder, name = key.partition("encoder.")
+                if is_encoder and not (name.startswith("layers.") and int(name.split(".")[1]) >= depth):
+                    kept = torch.float32 if "layer_norm" in name or "positions" in name else dtype
+                    self.weights[name] = file.get_tensor(key).to(device, kept, copy=True)
+        self.filters = torch.from_numpy(mel_filters(self.weights["conv1.weight"].shape[1])).to(device)
+
+    def layers(self, pieces: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+        """For each layer from the first, each piece's (frames, width). The next layer overwrites them."""
+        embedded = [self._embed(piece) for piece in pieces]
+        spans = list(pairwise(accumulate(map(len, embedded), initial=0)))
+        hidden = functional.pad(torch.cat(embedded), (0, 0, 0, -spans[-1][1] % BLOCK))
+        for index in range(self.depth):
+            self._transform(hidden, spans, f"layers.{index}")
+            yield [hidden[first:stop] for first, stop in spans]
+
+    def _embed(self, samples: Tensor) -> Tensor:
+        window = torch.hann_window(FFT, device=self.device)
+        spectrum = torch.stft(samples, FFT, HOP, window=window, return_complex=True)[:, :-1]
+        logs = (self.filters @ (spectrum.real**2 + spectrum.imag**2)).clamp(min=1e-10).log10()
+        hidden = ((logs.clamp(min=logs.max() - 8) + 4) / 4).T.to(self.dtype)
+        for name, stride in (("conv1", 1), ("conv2", 2)):
+            # As a product of fixed shape: a convolution would be compiled anew for every length.
+            neighbours = functional.pad(hidden, (0, 0, 1, 1)).unfold(0, 3, stride).flatten(1)
+            padded = functional.pad(neighbours, (0, 0, 0, -len(neighbours) % 32))
+            hidden = functional.gelu(self._linear(padded, name))[: len(neighbours)]
+        return hidden + self.weights["embed_positions.weight"][: len(hidden)]
+
+    def _transform(self, hidden: Tensor, spans: Sequence[tuple[int, int]], layer: str) -> None:
+        """One layer, in place. Attention stays within each span of rows."""
+        normalised = self._normalise(hidden, f"{layer}.self_attn_layer_norm").split(BLOCK)
+        projections = [
+            torch.cat([self._linear(block, f"{layer}.self_attn.{name}_proj") for block in normalised])
+            for name in "qkv"
+        ]
+        heads = [each.view(1, len(hidden), -1, HEAD_WIDTH).transpose(1, 2) for each in projections]
+        attended = torch.zeros_like(hidden, dtype=self.dtype)
+        for first, stop in spans:
+            query, key, value = (each[:, :, first:stop].float() for each in heads)
+            mixed = functional.scaled_dot_product_attention(query, key, value)
+            attended[first:stop] = mixed[0].transpose(0, 1).flatten(1)
+        for block, context in zip(hidden.split(BLOCK), attended.split(BLOCK), strict=True):
+            block += self._linear(context, f"{layer}.self_attn.out_proj")
+            widened = self._linear(self._normalise(block, f"{layer}.final_layer_norm"), f"{layer}.fc1")
+            block += self._linear(functional.gelu(widened), f"{layer}.fc2")
+
+    def _linear(self, rows: Tensor, name: str) -> Tensor:
+        weight = self.weights[f"{name}.weight"].flatten(1)
+        return functional.linear(rows, weight, self.weights.get(f"{name}.bias"))
+
+    def _normalise(self, rows: Tensor, name: str) -> Tensor:
+        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return functional.layer_norm(rows, weight.shape, weight, bias).to(self.dtype)
+
+
+def mel_filters(count: int) -> Floats:
+    """(count, bins): triangles of equal area on Slaney's mel scale, linear up to 1 kHz, which is 15 mel."""
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(NYQUIST / 1000) / step, count + 2)
+    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(step * (mels - 15)))
+    bins = np.linspace(0, NYQUIST, FFT // 2 + 1)
+    triangles = [
+        np.interp(bins, (low, centre, high), (0, 2 / (high - low), 0))
+        for low, centre, high in zip(edges, edges[1:], edges[2:], strict=False)
+    ]
+    return np.array(triangles, np.float32)
