@@ -12,7 +12,7 @@ from htkwrap.data.records import Utterance
 from htkwrap.data.selection import with_chosen_emotions, without_excluded
 from htkwrap.data.sources import Corpus, Source
 from htkwrap.data.speakers import with_genders
-from htkwrap.errors import Findings
+from htkwrap.errors import Findings, InputError
 from htkwrap.timing import Span
 
 
@@ -60,13 +60,15 @@ def _unique(utterances: Iterable[Utterance], findings: Findings) -> list[Utteran
 def _with_phones(
     utterances: list[Utterance], source: Source, folder: Path, findings: Findings
 ) -> list[Utterance]:
-    if source.phones:
-        labelled = _labelled(utterances, LabelFiles(source.phones, folder), findings)
-        utterances = [
-            replace(utterance, phones=tuple(Span(start, end, phone_name(name)) for start, end, name in spans))
-            for utterance, spans in labelled
-        ]
-    return utterances
+    if not source.phones:
+        return utterances
+    files, timed = LabelFiles(source.phones, folder, source.encoding, findings), []
+    for utterance in utterances:
+        with noting(findings):
+            spans = files.labels(utterance.clips[0], utterance.speaker).spans
+            phones = tuple(Span(start, end, phone_name(name)) for start, end, name in spans)
+            timed.append(replace(utterance, phones=phones))
+    return timed
 
 
 def _with_timelines(
@@ -74,20 +76,13 @@ def _with_timelines(
 ) -> list[Utterance]:
     if not corpus.timeline:
         return utterances
-    timed = []
-    for utterance, spans in _labelled(utterances, LabelFiles(corpus.timeline, folder), findings):
-        if timeline := tuple(span for span in spans if span.label.strip()):
-            timed.append(replace(utterance, timeline=timeline))
-        else:
-            findings.fault(utterance.origin, "its timeline is empty. Label it, or list it under `exclude`.")
-    return timed
-
-
-def _labelled(
-    utterances: list[Utterance], files: LabelFiles, findings: Findings
-) -> list[tuple[Utterance, list[Span]]]:
-    labelled = []
+    files, timed = LabelFiles(corpus.timeline, folder, corpus.encoding, findings), []
     for utterance in utterances:
         with noting(findings):
-            labelled.append((utterance, files.spans(utterance.clips[0])))
-    return labelled
+            spans, origins = files.labels(utterance.clips[0], utterance.speaker)
+            if not (timeline := tuple(span for span in spans if span.label.strip())):
+                raise InputError(
+                    f"{utterance.origin}: its timeline is empty. Label it, or list it under `exclude`."
+                )
+            timed.append(replace(utterance, timeline=timeline, timeline_origins=tuple(origins)))
+    return timed

@@ -1,16 +1,34 @@
 """Text files."""
 
+import io
+from json import detect_encoding
 from pathlib import Path
 
 from htkwrap.errors import InputError
 
-UTF8 = "utf-8-sig"
+UTF8 = "utf-8-sig"  # the default, which also takes UTF-16, as Excel's "Unicode Text" and Praat write it
 
 
-def read_text(path: Path, encoding: str = UTF8, remedy: str = "Save it as UTF-8.") -> str:
+class EncodingError(InputError):
+    """The bytes are not text in the encoding that was asked for."""
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_text(encoding)
-    except UnicodeError as error:
-        raise InputError(f"{path}: not {encoding.removesuffix('-sig').upper()} text. {remedy}") from error
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
+
+
+def read_text(
+    path: Path, encoding: str = UTF8, remedy: str = "Save it as UTF-8.", errors: str = "strict"
+) -> str:
+    """With `\\n` at the end of each line, whatever the file has."""
+    data = read_bytes(path)
+    codec = detect_encoding(data) if encoding == UTF8 else encoding
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), codec, errors).read().removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise EncodingError(f"{path}: not {codec.removesuffix('-sig').upper()} text. {remedy}") from error
+    except LookupError as error:
+        raise InputError(f"corpus.encoding: '{encoding}' is not a text encoding. Try cp1252.") from error

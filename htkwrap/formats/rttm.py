@@ -1,0 +1,35 @@
+"""NIST's Rich Transcription Time Marked files. The name on a SPEAKER line is the label."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from htkwrap.errors import InputError
+from htkwrap.formats.lines import read_fields
+from htkwrap.formats.table import parse_number
+from htkwrap.formats.text import UTF8
+from htkwrap.formats.tiers import Interval
+
+_OTHER_TYPES = "A/P CB EDIT FILLER IP LEXEME NO_RT_METADATA NON-LEX NON-SPEECH NOSCORE SEGMENT SPKR-INFO SU"
+_SHAPE = "SPEAKER recording channel start duration <NA> <NA> label <NA> <NA>"
+
+
+def read_rttm(path: Path, encoding: str = UTF8) -> dict[str, dict[str, list[Interval]]]:
+    """By recording and then by channel, in the order of time."""
+    recordings: dict[str, dict[str, list[Interval]]] = defaultdict(lambda: defaultdict(list))
+    for line, (kind, *fields) in read_fields(path, encoding):
+        if kind.startswith((";", "#")) or kind.upper() in _OTHER_TYPES.split():
+            continue
+        try:
+            if kind.upper() != "SPEAKER" or not 7 <= len(fields) <= 9:
+                raise ValueError(f"expected {_SHAPE}, with no blank inside a field")
+            recording, channel, onset, length, _, _, label, *rest = fields
+            if label == "<NA>" or any(field[0].isalpha() and field != "NA" for field in rest):
+                raise ValueError(f"expected a label of one word, as in {_SHAPE}")
+            start, duration = (parse_number(time, decimal_comma="," in time) for time in (onset, length))
+        except ValueError as error:
+            raise InputError(f"{path}:{line}: {error}.") from error
+        recordings[recording][channel].append(Interval(start, round(start + duration, 9), label, line))
+    return {
+        recording: {channel: sorted(intervals) for channel, intervals in channels.items()}
+        for recording, channels in recordings.items()
+    }

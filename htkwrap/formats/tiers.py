@@ -1,0 +1,56 @@
+"""What the formats of timed labels have in common."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from htkwrap.errors import InputError, suggestion
+from htkwrap.timing import Span
+
+
+class Interval(NamedTuple):
+    """A label as its file has it. Times are in seconds."""
+
+    start: float
+    end: float
+    label: str
+    line: int = 0  # 0 where the format has no lines
+
+    @property
+    def span(self) -> Span:
+        return Span(self.start, self.end, self.label)
+
+
+class Tier(NamedTuple):
+    name: str
+    intervals: list[Interval] | None  # None for a tier of points
+
+
+def choose_tier(tiers: Sequence[Tier], name: str | None, path: Path) -> list[Interval]:
+    """The intervals of the tier with this name or number (from 1), or else of the only one with labels."""
+    timed = {number: tier for number, tier in enumerate(tiers, 1) if tier.intervals is not None}
+    fitting = timed
+    if name is not None:
+        fitting = (
+            {number: tier for number, tier in timed.items() if tier.name == name}
+            or {number: tier for number, tier in timed.items() if _plain(tier.name) == _plain(name)}
+            or {number: tier for number, tier in timed.items() if str(number) == name}
+        )
+    if not fitting:
+        known = suggestion(name or "", (tier.name for tier in timed.values()))
+        raise InputError(
+            f"{path}: no interval tier '{name}'. {known}" if name else f"{path}: no interval tier."
+        )
+    labelled = {number: tier for number, tier in fitting.items() if _has_labels(tier)}
+    if len(labelled) > 1:
+        choices = ", ".join(f"'{tier.name}' ({number})" for number, tier in labelled.items())
+        raise InputError(f"{path}: set `tier` to the name or the number of one of these: {choices}.")
+    return next(iter((labelled or fitting).values())).intervals or []
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _has_labels(tier: Tier) -> bool:
+    return any(interval.label.strip() for interval in tier.intervals or [])
