@@ -10,8 +10,9 @@ RUN apt-get update \
 ADD docker/HTK-3.4.1.tar.gz /build/
 WORKDIR /build/htk
 # Neither the label editor nor the language-model tools are used. -fcommon was GCC's default in HTK's day.
+# CFLAGS replace configure's own -O2, without which the tools are 2.5 times slower.
 RUN mkdir -p /opt/htk/bin \
- && ./configure --prefix=/opt/htk --without-x --disable-hslab --disable-hlmtools CFLAGS=-fcommon \
+ && ./configure --prefix=/opt/htk --without-x --disable-hslab --disable-hlmtools CFLAGS="-O2 -fcommon" \
  && make all \
  && make install
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from htkwrap.settings import Section
-from htkwrap.timing import Grid
+from htkwrap.timing import HTK_UNITS, Grid
 
 
 class Framing(Section):
@@ -73,6 +73,16 @@ class Coding(Framing):
         if self.high_hz is not None and self.high_hz <= (self.low_hz or 0):
             raise ValueError("high_hz must lie above low_hz")
         return self
+
+    def at_rate(self, rate: int) -> Self:
+        """With band edges that HCopy accepts at this rate. Both engines code with these."""
+        if self.high_hz is None and not self.low_hz:
+            return self.model_copy(update={"low_hz": None})
+        if self.high_hz not in (None, rate / 2):
+            return self
+        # HCopy needs the upper edge with a lower one, and can round half the rate to just under itself.
+        margin = 0.5 if HTK_UNITS % rate else 0.0
+        return self.model_copy(update={"high_hz": rate / 2 - margin})
 
     @property
     def statics(self) -> int:

@@ -1,8 +1,8 @@
 """The values that engines take and return."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from htkwrap.arrays import Arrays, Floats, Ints, Mask
 LOG_ZERO = -1e30  # finite, so that kernels never meet an infinity
 DEAD_WEIGHT = 1e-5  # HTK drops a lighter component
 MIN_EXAMPLES = 3  # HTK trains no model on fewer
+SPLIT_STEP = 0.2  # standard deviations
 
 
 def log_or_zero(probabilities: Floats) -> Floats:
@@ -31,7 +32,7 @@ class Models:
     weights: Floats  # (models, states, components); 0 for a dead component
     means: Floats  # (models, states, components, dimensions)
     variances: Floats  # as means
-    leave: Floats  # (models, states): the probability of moving on
+    exit_probabilities: Floats  # (models, states): of moving on to the next state, and not staying
     floor: Floats  # (dimensions,): the least variance
 
     def __post_init__(self) -> None:
@@ -43,8 +44,10 @@ class Models:
         """Untrained models of one component."""
         shape = (len(names), states, 1, len(floor))
         # HTK users' customary start for three states; it sways only the first alignment.
-        leave = np.broadcast_to([0.4, 0.4, 0.3] if states == 3 else 0.4, shape[:2])
-        return cls(tuple(names), kind, np.ones(shape[:3]), np.zeros(shape), np.ones(shape), leave, floor)
+        exit_probabilities = np.broadcast_to([0.4, 0.4, 0.3] if states == 3 else 0.4, shape[:2])
+        return cls(
+            tuple(names), kind, np.ones(shape[:3]), np.zeros(shape), np.ones(shape), exit_probabilities, floor
+        )
 
     @property
     def states(self) -> int:
@@ -55,16 +58,44 @@ class Models:
         return int(self.weights.shape[2])
 
     def arrays(self) -> Arrays:
-        return {name: getattr(self, name) for name in ("weights", "means", "variances", "leave", "floor")}
+        return {name: values for name, values in vars(self).items() if name not in ("names", "kind")}
+
+    def take(self, which: Sequence[int]) -> Self:
+        """Some of the models, in the given order."""
+        chosen: dict[str, Any] = {
+            name: values[list(which)] for name, values in self.arrays().items() if name != "floor"
+        }
+        return replace(self, names=tuple(self.names[index] for index in which), **chosen)
 
     def log_transitions(self) -> tuple[Floats, Floats]:
         """Of staying and of leaving, for each state of each model in turn."""
-        leave = self.leave.astype(float).ravel()
-        return log_or_zero(1 - leave), log_or_zero(leave)
+        exit_probabilities = self.exit_probabilities.astype(float).ravel()
+        return log_or_zero(1 - exit_probabilities), log_or_zero(exit_probabilities)
 
     def constants(self) -> Floats:
         """HTK's GCONST for each component: the log determinant of 2 pi times its covariance."""
         return np.asarray(np.log(2 * np.pi * self.variances.astype(float)).sum(axis=-1))
+
+    def split(self, components: int) -> Self:
+        """HHEd's MU: splits the heaviest Gaussians, to refill the dead ones and then to add new ones."""
+        added = [(0, 0), (0, 0), (0, components - self.components)]
+        weights, means = np.pad(self.weights, added), np.pad(self.means, [*added, (0, 0)])
+        variances = np.pad(self.variances, [*added, (0, 0)], constant_values=1)
+        constants = self.constants()
+        live = constants[self.weights > 0]
+        narrow = np.pad(constants < live.mean() - 4 * live.std(), added)
+        for state in np.ndindex(weights.shape[:2]):
+            weight, mean, variance = weights[state], means[state], variances[state]
+            # A Gaussian that is already very narrow is the last resort.
+            handicap = np.where(narrow[state], float(components), 0.0)
+            for twin in np.flatnonzero(weight == 0):
+                heaviest = np.argmax(np.where(weight > 0, weight - handicap, -np.inf))
+                step = SPLIT_STEP * np.sqrt(variance[heaviest])
+                mean[twin], variance[twin] = mean[heaviest] - step, variance[heaviest]
+                mean[heaviest] += step
+                weight[[heaviest, twin]] = weight[heaviest] / 2
+                handicap[[heaviest, twin]] = handicap[heaviest] + 1
+        return replace(self, weights=weights, means=means, variances=variances)
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,7 +86,7 @@ def assert_same_models(ours, theirs):
     assert np.abs((ours.means - theirs.means) / np.sqrt(theirs.variances))[alive].max() < 1e-3
     assert np.abs(ours.variances / theirs.variances - 1)[alive].max() < 0.01
     np.testing.assert_allclose(ours.weights, theirs.weights, atol=2e-4)
-    np.testing.assert_allclose(ours.leave, theirs.leave, atol=2e-4)
+    np.testing.assert_allclose(ours.exit_probabilities, theirs.exit_probabilities, atol=2e-4)
 
 
 def assert_same_segments(ours, theirs):

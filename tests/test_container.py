@@ -48,6 +48,7 @@ def test_a_run_is_the_callers_with_its_data_read_only(make, tmp_path):
 def test_the_image_fetches_no_htk_and_ends_with_the_doctor():
     assert not re.search(r"://|wget|curl|git clone", DOCKERFILE)
     assert re.search(r"BASE=python:\d+\.\d+\.\d+-", DOCKERFILE)
+    assert "-O2" in re.search(r'CFLAGS="(.*)"', DOCKERFILE)[1]
     assert "htkwrap doctor" in DOCKERFILE.splitlines()[-1]
 
 

@@ -39,7 +39,7 @@ def _lines(models: Models) -> Iterator[str]:
                 yield f"<VARIANCE> {size}\n{_numbers(models.variances[m, s, k])}"
                 yield f"<GCONST> {constants[m, s, k]:.8e}"
         yield f"<TRANSP> {states + 2}"
-        yield from map(_numbers, transition_matrix(models.leave[m]))
+        yield from map(_numbers, transition_matrix(models.exit_probabilities[m]))
         yield "<ENDHMM>"
 
 
@@ -47,9 +47,9 @@ def _numbers(values: Floats) -> str:
     return " %.8e" * len(values) % tuple(values.tolist())
 
 
-def transition_matrix(leave: Floats) -> Floats:
+def transition_matrix(exit_probabilities: Floats) -> Floats:
     """With HTK's entry and exit states."""
-    return np.asarray(np.diag([0, *(1 - leave), 0]) + np.diag([1, *leave], 1))
+    return np.asarray(np.diag([0, *(1 - exit_probabilities), 0]) + np.diag([1, *exit_probabilities], 1))
 
 
 def read_macros(path: Path) -> Models:
@@ -103,11 +103,11 @@ def _parse(text: str) -> Models:
 
     if not kind or not names or len(transitions) != len(names) or len(set(names)) != len(names):
         raise ValueError("expected a feature kind, and distinct models that each have transitions")
-    leave = np.array([np.diagonal(matrix, 1)[1:] for matrix in transitions])
-    if not np.allclose(transitions, [transition_matrix(row) for row in leave], atol=1e-4):
+    exit_probabilities = np.array([np.diagonal(matrix, 1)[1:] for matrix in transitions])
+    if not np.allclose(transitions, [transition_matrix(row) for row in exit_probabilities], atol=1e-4):
         raise ValueError("a state may only stay or move to the next")
-    shape = (*leave.shape, components)
-    if not 0 < leave.size * components * size <= MAX_NUMBERS:
+    shape = (*exit_probabilities.shape, components)
+    if not 0 < exit_probabilities.size * components * size <= MAX_NUMBERS:
         raise ValueError(f"a set of models has from 1 to {MAX_NUMBERS:,} means")
     weight = np.zeros(shape)
     means = np.zeros((*shape, size))
@@ -126,7 +126,7 @@ def _parse(text: str) -> Models:
         weight,
         means,
         variances,
-        leave,
+        exit_probabilities,
         np.zeros(size) if floor is None else floor.reshape(size),
     )
     if (
@@ -137,7 +137,7 @@ def _parse(text: str) -> Models:
     if (
         not np.allclose(weight.sum(axis=2), 1, atol=0.01)
         or weight.min() < 0
-        or not 0 < leave.min() <= leave.max() <= 1
+        or not 0 < exit_probabilities.min() <= exit_probabilities.max() <= 1
     ):
         raise ValueError("a state's weights and its transitions must be probabilities")
     return models

@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from htkwrap.arrays import Arrays, Floats
+from htkwrap.errors import InputError
 from htkwrap.frames import Frames
-from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmm.engines import engine_step
+from htkwrap.hmm.engines import builtin_engine, engine_step
 from htkwrap.hmm.pieces import in_pieces
 from htkwrap.hmm.protocol import Engine
 from htkwrap.models import LOG_ZERO, Models, Network, Segments
-from htkwrap.runtime.context import current
 
 LONGEST = 30_000  # frames; HVite crashes on an hour in one file
+# An alignment cannot be cut, and its memory is the frames times the states of the transcript.
+LONGEST_ALIGNED = 180_000  # frames
+LARGEST_TRELLIS = 250_000_000
 
 
 def decode(models: Models, frames: Frames, network: Network) -> Segments:
@@ -25,10 +27,50 @@ def decode(models: Models, frames: Frames, network: Network) -> Segments:
     return Segments(**engine_step("decode", [models, frames.key, network], compute))
 
 
+def align(models: Models, frames: Frames, transcripts: Segments) -> Segments:
+    """The best path through each utterance's labels, whose times are ignored. No labels give no segments."""
+    check_transcripts(models, frames, transcripts)
+    labelled, counts = np.unique(transcripts.utterance, return_counts=True)
+    for name, length, count in zip(frames.names[labelled], frames.lengths[labelled], counts, strict=True):
+        if length > LONGEST_ALIGNED or length * count * models.states > LARGEST_TRELLIS:
+            raise InputError(
+                f"{name}: {length} frames with {count} labels are too many to align at once. Cut it at pauses "
+                f"to {LONGEST_ALIGNED:,} frames, and to {LARGEST_TRELLIS:,} frames times states."
+            )
+    if not len(transcripts):
+        return transcripts
+
+    def compute(engine: Engine) -> Arrays:
+        found = engine.align(models, frames.take(labelled), transcripts.take(labelled))
+        return replace(found, utterance=labelled[found.utterance]).arrays()
+
+    key = [models, frames.key, transcripts.utterance, transcripts.label]
+    return Segments(**engine_step("align", key, compute))
+
+
+def check_transcripts(models: Models, frames: Frames, transcripts: Segments) -> None:
+    """Each label needs a model, and each of that model's states a frame."""
+    unknown = (transcripts.label < 0) | (transcripts.label >= len(models.names))
+    if unknown.any():
+        first = int(unknown.argmax())
+        raise InputError(
+            f"{frames.names[transcripts.utterance[first]]}: label {transcripts.label[first]} is none of the "
+            f"{len(models.names)} models."
+        )
+    counts = np.bincount(transcripts.utterance, minlength=len(frames))
+    short = frames.lengths < counts * models.states
+    if short.any():
+        first = int(short.argmax())
+        raise InputError(
+            f"{frames.names[first]}: {frames.lengths[first]} frames are too few for {counts[first]} labels "
+            f"of {models.states} states each."
+        )
+
+
 def try_networks(models: Models, frames: Frames, networks: Sequence[Network]) -> list[Segments]:
     """For tuning, under either engine: the likelihoods are computed once, from the models."""
     pieces = in_pieces(frames.lengths, LONGEST)
-    found = BuiltinEngine(current().workers).decode_each(models, frames.cut(pieces), networks)
+    found = builtin_engine().decode_each(models, frames.cut(pieces), networks)
     return [_sewn(segments, pieces) for segments in found]
 
 

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from htkwrap.arrays import Arrays
 from htkwrap.errors import InputError
@@ -12,6 +13,9 @@ from htkwrap.htk.templates import Templates
 from htkwrap.runtime.cache import Cache, load_arrays, save_arrays
 from htkwrap.runtime.context import current
 from htkwrap.runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from htkwrap.hmm.builtin.engine import BuiltinEngine
 
 
 def choose_engine(choice: str, templates: Templates, workers: Workers, cache: Cache) -> Engine:
@@ -29,6 +33,13 @@ def choose_engine(choice: str, templates: Templates, workers: Workers, cache: Ca
     from htkwrap.hmm.builtin.engine import BuiltinEngine
 
     return BuiltinEngine(workers)
+
+
+def builtin_engine() -> "BuiltinEngine":
+    """For what no HTK tool prints. Numba is imported only here, when it is needed."""
+    from htkwrap.hmm.builtin.engine import BuiltinEngine
+
+    return BuiltinEngine(current().workers)
 
 
 def current_engine() -> Engine:

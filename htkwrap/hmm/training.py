@@ -51,6 +51,7 @@ def train(
 
     def initialise(engine: Engine) -> Arrays:
         floor = np.maximum(topology.variance_floor * global_variance(frames), LEAST_VARIANCE)
+        floor = np.array([float(f"{each:e}") for each in floor])  # the digits that HTK's `macros` file has
         return engine.initialise(
             Models.prototypes(names, frames.kind, topology.states, floor), frames, examples
         ).arrays()

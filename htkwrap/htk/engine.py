@@ -54,7 +54,7 @@ class HtkEngine:
         size = coding.statics * (1 + coding.orders)
         with self._job("code", (), speech.names) as job:
             (job.folder / "wav").symlink_to(self._staged(speech))
-            job.files.coding(coding)
+            job.files.coding(coding.at_rate(speech.rate))
             list(self.workers.map(code_shard, parts))
             for part, which in parts:
                 for index in which:
@@ -86,6 +86,11 @@ class HtkEngine:
             return self._herest(job, models, frames, transcripts, "")
 
     def split(self, models: Models, components: int) -> Models:
+        # HHEd stops (+2697) where a state has several dead Gaussians, so it is never shown one.
+        if (models.weights == 0).any():
+            if "split.hed" not in self.templates.changed:
+                return models.split(components)
+            models = models.split(models.components)
         with self._job("split", models.names, ()) as job:
             job.put_models(models)
             job.files.split(components, models.states)

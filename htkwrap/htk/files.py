@@ -10,7 +10,7 @@ import numpy as np
 from htkwrap.coding import Coding
 from htkwrap.formats.macros import transition_matrix
 from htkwrap.formats.parameters import TEN_MILLISECONDS
-from htkwrap.htk.templates import Templates, meaning
+from htkwrap.htk.templates import Templates
 from htkwrap.models import Models, Network, Segments
 from htkwrap.timing import HTK_UNITS
 
@@ -50,7 +50,9 @@ class Files:
 
     def prototype(self, models: Models) -> None:
         shape = {"kind": models.kind, "size": len(models.floor), "states": models.states}
-        self.render("proto", "proto", transitions=transition_matrix(models.leave[0]).tolist(), **shape)
+        self.render(
+            "proto", "proto", transitions=transition_matrix(models.exit_probabilities[0]).tolist(), **shape
+        )
         self.render("macros", "macros", floor=models.floor.tolist(), **shape)
 
     def labels(self, segments: Segments, names: Sequence[str], timed: bool, period: int = PERIOD) -> None:
@@ -110,10 +112,5 @@ def changed_files(folder: Path, templates: Templates, coding: Coding) -> list[st
     """The files in which a user's templates change more than comments. They are tried in an empty folder."""
     models = Models.prototypes(["a", "b"], coding.kind, 3, np.ones(2))
     examples = Segments.from_rows([(0, 0, 3, 0), (0, 3, 6, 1)])
-    for name, each in (("shipped", Templates()), ("own", templates)):
-        Files(folder / name, each).everything(coding, coding.hop, models, examples, Network.loop(2), 10.0)
-    return [
-        path.name
-        for path in sorted((folder / "own").iterdir())
-        if meaning(path.read_text("utf-8")) != meaning((folder / "shipped" / path.name).read_text("utf-8"))
-    ]
+    Files(folder / "own", templates).everything(coding, coding.hop, models, examples, Network.loop(2), 10.0)
+    return templates.changed

@@ -106,9 +106,8 @@ class Job:
             raise self.failure(tool, "", f"it wrote no usable models. {error}") from error
         if missing := set(self.names) - set(models.names):
             raise self.failure(tool, "", f"it wrote no model {' '.join(sorted(missing))}")
-        order = [models.names.index(name) for name in self.names]
-        ordered = (models.weights[order], models.means[order], models.variances[order], models.leave[order])
-        return Models(like.names, like.kind, *ordered, models.floor)
+        ordered = models.take([models.names.index(name) for name in self.names])
+        return replace(ordered, names=like.names, kind=like.kind)
 
     def get_segments(self, part: int, frames: Frames, which: Sequence[int]) -> Segments:
         """With HVite's whole scores, which still hold the network's part."""

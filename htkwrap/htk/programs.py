@@ -8,11 +8,11 @@ import subprocess
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Self
 
 from htkwrap.errors import EngineError, InputError
-from htkwrap.runtime.workers import LINUX, die_with_parent
 
 TOOLS = ("HCopy", "HInit", "HERest", "HHEd", "HVite")
 HOW_TO_GET = (
@@ -34,8 +34,7 @@ class Programs:
                 raise InputError(f"HTK_BIN is {folder}, which lacks {', '.join(missing)}.")
             return None
         paths = _located()
-        version = re.search(r"^HVite\s+(\S+)", _start([paths["HVite"], "-V"], Path.cwd())[1], re.MULTILINE)
-        return cls(paths, version[1] if version else "of unknown version")
+        return cls(paths, _version(paths["HVite"], Path(paths["HVite"]).stat().st_mtime_ns))
 
     def run(self, command: list[str], log: Path) -> tuple[int, str]:
         """The exit status and output of a run in the log's folder."""
@@ -59,19 +58,36 @@ def _located() -> dict[str, str]:
     return {tool: str(Path(path).absolute()) for tool in TOOLS if (path := shutil.which(tool, path=search))}
 
 
+@cache
+def _version(program: str, _modified: int) -> str:
+    """Asked once for each installation, since every step looks for its engine."""
+    found = re.search(r"^HVite\s+(\S+)", _start([program, "-V"], Path(program).parent)[1], re.MULTILINE)
+    return found[1] if found else "of unknown version"
+
+
+@cache
+def _tether() -> list[str]:
+    """A prefix under which a program dies with us, even by `kill -9`. Empty without util-linux's setpriv."""
+    if setpriv := shutil.which("setpriv", path=os.defpath):
+        prefix = [setpriv, "--pdeathsig", "KILL", "--"]
+        if subprocess.run([*prefix, setpriv, "--version"], capture_output=True).returncode == 0:
+            return prefix
+    return []
+
+
 def _start(command: list[str], folder: Path) -> tuple[int, str]:
     # HCONFIG names a configuration that every tool would read behind the recipe's back.
     environment = {name: value for name, value in os.environ.items() if name != "HCONFIG"}
     try:
         done = subprocess.run(
-            command,
+            # Asked for its version directly, a program that cannot run here says why.
+            command if command[1:] == ["-V"] else [*_tether(), *command],
             cwd=folder,
             env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             errors="replace",
-            preexec_fn=die_with_parent if LINUX else None,
         )
     except OSError as error:
         raise EngineError(f"{command[0]} does not start: {error.strerror}") from error

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+import numpy as np
 from jinja2 import DictLoader, StrictUndefined
 from jinja2.exceptions import SecurityError, TemplateSyntaxError
-from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from htkwrap.errors import InputError, suggestion
@@ -16,19 +16,22 @@ from htkwrap.formats.text import read_text
 from htkwrap.shipped import TEMPLATES
 
 NAMES = ("hcopy.cfg", "map.cfg", "proto", "macros", "labels.mlf", "split.hed", "network.slf", "dict")
-MAX_REPEAT = 100_000
-MAX_GROWTH = 10  # times the shipped template's text
 MAX_LINE = 250  # bytes, in a configuration; HTK's strings overflow at 256
 
-# HTK runs shell commands named in its filter settings, and ignores a misspelt setting in silence.
-_SETTINGS = """SOURCEFORMAT TARGETKIND TARGETRATE WINDOWSIZE USEHAMMING PREEMCOEF NUMCHANS NUMCEPS CEPLIFTER
-SAVEWITHCRC SAVECOMPRESSED LOFREQ HIFREQ USEPOWER ZMEANSOURCE ENORMALISE RAWENERGY ESCALE SILFLOOR DELTAWINDOW
-ACCWINDOW SIMPLEDIFFS ADDDITHER WARPFREQ WARPLCUTOFF WARPUCUTOFF MAPTAU MINEGS TRACE""".split()  # noqa: SIM905
-_SETTING = re.compile(r"(?:\w+ *: *)?(\w+) *= *[\w.+-]+ *(?:#.*)?", re.ASCII)
-_SPLIT = re.compile(r"MU +\+?\d+ +\{[\w*.,()\[\] -]+\}", re.ASCII)
+# Only a setting with text for its value can name a command or a file. These few name neither.
+_SETTING = re.compile(
+    r"""(?:\w+\ ?:\ ?)? (?: (?i:(?!\w*FILTER))\w+ \ ?=\ ? (?:[-+]?\d[\d.]*(?:[eE][-+]?\d+)?|T|F|TRUE|FALSE)
+    | (?i:(?:SOURCE|TARGET)(?:KIND|FORMAT)|BYTEORDER) \ ?=\ ? \w+ ) (?:\ ?\#.*)?""",
+    re.ASCII | re.VERBOSE,
+)
+_MIXTURE_EDIT = re.compile(r"M[UD] \+?\d+ \{[\w*.,()\[\] -]+\}", re.ASCII)
 # A name that ends in a bar is a command, a backslash can spell one, and the rest make HTK open other files.
 _FORBIDDEN = re.compile(r"[|\\]|#\s*include|[-=]>|~[^ohv]", re.IGNORECASE)
 _COMMENT = re.compile(r"^[ \t]*#(?!!MLF!#).*\n?|[ \t]+#.*", re.MULTILINE)
+_JINJA_COMMENT = re.compile(r"\{#.*?#\}\n?", re.DOTALL)
+_NUMBER_SETTING = re.compile(
+    r"^([ \t\w:]+?)[ \t]*=[ \t]*([-+]?\d+\.?\d*(?:[eE][-+]?\d+)?)(?!\S)", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -48,26 +51,38 @@ class Templates:
                 raise InputError(f"{path}: no template has this name. {suggestion(name, NAMES)}")
         return cls(tuple((name, read_text(path)) for name, path in overrides.items()))
 
+    @property
+    def changed(self) -> list[str]:
+        """The templates that differ from the shipped ones by more than comments and spacing."""
+        return [name for name, source in self.overrides if _meaning(source) != _meaning(_shipped(name))]
+
     def render(self, name: str, **values: object) -> str:
-        shipped = _environment(()).get_template(name).render(values)
         if name not in dict(self.overrides):
-            return shipped
-        try:
-            pieces, room = [], MAX_GROWTH * len(shipped) + MAX_REPEAT
-            for piece in _environment(self.overrides).get_template(name).generate(values):
-                pieces.append(piece)
-                room -= len(piece)
-                if room < 0:
-                    raise SecurityError("it renders too much text")
-            return _vetted(name, "".join(pieces))
-        except Exception as error:  # a template can raise anything
-            line = f" (line {error.lineno})" if isinstance(error, TemplateSyntaxError) else ""
-            raise InputError(f"The template {name}.j2 cannot be used: {error}{line}") from error
+            text = _environment(()).get_template(name).render(values)
+        else:
+            try:
+                text = _vetted(name, _environment(self.overrides).get_template(name).render(values))
+            except Exception as error:  # a template can raise anything
+                line = f" (line {error.lineno})" if isinstance(error, TemplateSyntaxError) else ""
+                raise InputError(f"The template {name}.j2 cannot be used: {error}{line}") from error
+        return _NUMBER_SETTING.sub(_unmistakable, text) if name.endswith(".cfg") else text
 
 
-def meaning(text: str) -> list[str]:
-    """A rendered file without its comments and spacing."""
-    return _COMMENT.sub("", text).split()
+def _unmistakable(setting: re.Match[str]) -> str:
+    """A numeric setting in a form that every build of HTK reads as it is meant."""
+    name, number = setting.groups()
+    if name.upper().endswith(("TARGETRATE", "WINDOWSIZE")):
+        # A 32-bit build divides these by the sample period in x87 precision, and can come out a sample short.
+        number = f"{float(number) + 0.01:.2f}"
+    elif "e" in number.lower():  # without a decimal point it is an integer: 1e-05 would be 1
+        number = np.format_float_positional(float(number), trim="0")
+    return f"{name} = {number}"
+
+
+def _meaning(source: str) -> list[list[str]]:
+    """The words of each line. A comment of HTK's that holds Jinja's code is more than a comment."""
+    bare = _COMMENT.sub(lambda found: found[0] if "{" in found[0] else "", _JINJA_COMMENT.sub("", source))
+    return [line.split() for line in bare.splitlines() if line.strip()]
 
 
 def _vetted(name: str, text: str) -> str:
@@ -78,32 +93,23 @@ def _vetted(name: str, text: str) -> str:
     elif any(len(line) > MAX_LINE for line in text.encode().splitlines()):
         raise SecurityError(f"a line may have at most {MAX_LINE} bytes")
     for line in filter(None, (" ".join(line.split()) for line in text.splitlines())):
-        if name.endswith(".cfg") and not line.startswith("#"):
-            setting = _SETTING.fullmatch(line)
-            if not setting or setting[1].upper() not in _SETTINGS:
-                advice = suggestion(line.partition("=")[0].strip(), map(str.lower, _SETTINGS))
-                raise SecurityError(f"'{line}' is not a setting that may be given. {advice}")
-        if name.endswith(".hed") and not _SPLIT.fullmatch(line):
-            raise SecurityError(f"'{line}' is not an MU command")
+        if name.endswith(".cfg") and not line.startswith("#") and not _SETTING.fullmatch(line):
+            raise SecurityError(
+                f"'{line}' could name a command or a file. Set only numbers, T or F, and kinds"
+            )
+        if name.endswith(".hed") and not _MIXTURE_EDIT.fullmatch(line):
+            raise SecurityError(f"'{line}' is not an MU or MD command; others can open files")
     return text
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset(["*", "**"])
-
-    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        numbers = [abs(side) for side in (left, right) if isinstance(side, int | float)]
-        lengths = [len(side) for side in (left, right) if isinstance(side, str | list | tuple)]
-        if max(numbers, default=0) > (
-            100 if operator == "**" else MAX_REPEAT / max([1, *lengths]) if lengths else 1e18
-        ):
-            raise SecurityError(f"the result of {operator} is too large")
-        return super().call_binop(context, operator, left, right)
+@cache
+def _shipped(name: str) -> str:
+    return read_text(TEMPLATES / f"{name}.j2")
 
 
 @cache
-def _environment(overrides: tuple[tuple[str, str], ...]) -> _Sandbox:
-    sources = {name: read_text(TEMPLATES / f"{name}.j2") for name in NAMES} | dict(overrides)
-    return _Sandbox(
+def _environment(overrides: tuple[tuple[str, str], ...]) -> ImmutableSandboxedEnvironment:
+    sources = {name: _shipped(name) for name in NAMES} | dict(overrides)
+    return ImmutableSandboxedEnvironment(
         loader=DictLoader(sources), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from scipy.io import wavfile
 
 from htkwrap.arrays import Floats
 from htkwrap.coding import Coding
@@ -30,11 +31,14 @@ from htkwrap.htk.templates import Templates
 from htkwrap.measures.reference import Reference
 from htkwrap.models import Models, Network, Segments
 from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.digests import digest
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import Workers
 from htkwrap.timing import Grid
 
 CODING, GRID = Coding(kind="MFCC_0_D_A"), Grid(16000)
+# At 48 kHz the sample period is no whole number of HTK's units, which is where builds differ.
+WIDEBAND, WIDEBAND_RATE = Coding(kind="MFCC_0", low_hz=100), 48000
 REFERENCE = Reference(format="timit", path="demo_reference")
 Check = tuple[str, float, float]  # what was compared, how far off it is, and how far it may be
 
@@ -44,6 +48,7 @@ class Case:
     """What the built-in engine makes of it, step by step."""
 
     corpus: Dataset
+    wideband: audio.Speech
     frames: Frames
     phones: Segments
     prototypes: Models
@@ -87,8 +92,23 @@ def make_case(engine: Engine, folder: Path) -> Case:
     first = engine.initialise(prototypes, frames, phones)
     doubled = engine.split(first, 2)
     return Case(
-        corpus, frames, phones, prototypes, first, doubled, *engine.reestimate(doubled, frames, phones)
+        corpus,
+        _wideband_noise(folder),
+        frames,
+        phones,
+        prototypes,
+        first,
+        doubled,
+        *engine.reestimate(doubled, frames, phones),
     )
+
+
+def _wideband_noise(folder: Path) -> audio.Speech:
+    samples = np.random.default_rng(0).normal(0, 3000, WIDEBAND_RATE).astype(np.int16)
+    path = folder / "noise.wav"
+    wavfile.write(path, WIDEBAND_RATE, samples)
+    lengths = np.array([len(samples)])
+    return audio.Speech([(audio.Clip(path),)], [path.name], lengths, WIDEBAND_RATE, digest(samples))
 
 
 def against_builtin(htk: Engine, builtin: Engine, case: Case) -> Iterator[Check]:
@@ -97,11 +117,10 @@ def against_builtin(htk: Engine, builtin: Engine, case: Case) -> Iterator[Check]
     phones = case.phones
     trained = case.trained
     network = Network.loop(len(case.first.names), -5.0)
-    yield (
-        "code",
-        np.abs(np.concatenate(list(htk.code(case.corpus.speech, CODING))) - frames.rows()).max(),
-        0.01,
-    )
+    coded = np.concatenate(list(htk.code(case.corpus.speech, CODING)))
+    yield "code", np.abs(coded - frames.rows()).max(), 0.01
+    ours, theirs = (np.concatenate(list(engine.code(case.wideband, WIDEBAND))) for engine in (htk, builtin))
+    yield "code at 48 kHz", np.abs(ours - theirs).max(), 0.01
     yield "initialise", _apart(htk.initialise(case.prototypes, frames, phones), case.first), 0.05
     yield "split", _apart(htk.split(case.first, 2), case.doubled), 0.01
     models, likelihood = htk.reestimate(case.doubled, frames, phones)
@@ -145,12 +164,12 @@ def _chain_score(models: Models, rows: Floats, labels: Segments, combine: np.ufu
     )
     emissions = np.logaddexp.reduce(np.log(models.weights) - (models.constants() + distances) / 2, axis=-1)
     chain = (labels.label[:, None] * models.states + np.arange(models.states)).ravel()
-    (stay, leave) = (each[chain] for each in models.log_transitions())
+    log_stay, log_exit = (each[chain] for each in models.log_transitions())
     emissions = emissions.reshape(len(rows), -1)[:, chain]
     scores = np.append(emissions[0, 0], np.full(len(chain) - 1, -np.inf))
     for frame in emissions[1:]:
-        scores = combine(scores + stay, np.append(-np.inf, (scores + leave)[:-1])) + frame
-    return float(scores[-1] + leave[-1])
+        scores = combine(scores + log_stay, np.append(-np.inf, (scores + log_exit)[:-1])) + frame
+    return float(scores[-1] + log_exit[-1])
 
 
 def _apart(ours: Models, theirs: Models) -> float:
@@ -161,7 +180,7 @@ def _apart(ours: Models, theirs: Models) -> float:
         means[alive],
         (ours.variances / theirs.variances - 1)[alive],
         ours.weights - theirs.weights,
-        ours.leave - theirs.leave,
+        ours.exit_probabilities - theirs.exit_probabilities,
     )
     return max(float(np.abs(gap).max()) for gap in gaps)
 

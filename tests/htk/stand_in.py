@@ -78,7 +78,11 @@ class Tool:
             with wave.open(str(self.path(source))) as file:
                 require((file.getnchannels(), file.getsampwidth()) == (1, 2), f"{source} is not 16-bit mono")
                 rate, samples = file.getframerate(), np.frombuffer(file.readframes(-1), np.int16).copy()
-            window, hop = (int(float(settings[key]) / (1e7 / rate)) for key in ("WINDOWSIZE", "TARGETRATE"))
+            # The stock build's sample period is a little too long wherever it is no whole number.
+            period = 1e7 / rate * (1 + 1e-15 * bool(10**7 % rate))
+            window, hop = (int(float(settings[key]) / period) for key in ("WINDOWSIZE", "TARGETRATE"))
+            low, high = (float(settings.get(key, -1)) for key in ("LOFREQ", "HIFREQ"))
+            require(low <= high <= 0.5e7 / period, "bad band edges (+6371)")
             require(len(samples) >= window, f"{source} is shorter than a window")
             coding = Coding(**given, window=(window + 0.5) / rate, hop=(hop + 0.5) / rate)
             write_parameters(self.path(target), Parameters(Coder(coding, rate)(samples), coding.kind))
@@ -117,6 +121,7 @@ class Tool:
         for line in script:
             split = re.fullmatch(rf"MU (\d+) {{\*\.state\[2-{models.states + 1}\]\.mix}}", line)
             require(split, f"unknown edit {line}")
+            require((models.weights == 0).sum(axis=2).max() < 3, "the heaviest Gaussian is dead (+2697)")
             models = ENGINE.split(models, int(split[1]))
         return self.save(models)
 
@@ -172,7 +177,9 @@ class Tool:
 
     def settings(self):
         lines = (line.partition("#")[0].strip() for line in self.lines(self.options["C"]))
-        return dict(line.split(" = ") for line in lines if line)
+        pairs = (line.split(" = ") for line in lines if line)
+        # Without a decimal point, a number ends where its digits do.
+        return {name: re.sub(r"^(\d+)e.*", r"\1", value) for name, value in pairs}
 
     def models(self, listing):
         models = read_macros(self.path(self.options["H"]))
@@ -181,9 +188,8 @@ class Tool:
 
     def save(self, models):
         """Under the input's base name, and in another order, for nothing promises HTK's."""
-        turned = {key: values[::-1] for key, values in models.arrays().items() if key != "floor"}
         target = self.path(f"{self.options['M']}/{Path(self.options['H']).name}")
-        write_macros(target, replace(models, names=models.names[::-1], **turned))
+        write_macros(target, models.take(range(len(models.names))[::-1]))
 
     def frames(self, models):
         paths = [self.path(line) for line in self.lines(self.options["S"])]

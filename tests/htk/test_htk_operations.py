@@ -9,6 +9,7 @@ import driving
 import numpy as np
 import pytest
 import recording
+import soundfile
 from driving import acoustic, frames, speech, transcripts
 from recording import FOLDER, TEST, TRAIN, assert_same_models, assert_same_segments
 from transcript import SHAPES, shape
@@ -80,6 +81,23 @@ def test_unrecorded_codings(installed, tmp_path, rate, settings):
 
 
 @pytest.mark.parametrize(
+    ("rate", "settings"),
+    [
+        *[(rate, {}) for rate in (12000, 24000, 48000)],  # where the stock build loses a sample
+        *[(rate, {"low_hz": low}) for rate in (16000, 44100, 48000) for low in (0, 300)],
+        *[(rate, {"high_hz": rate / 2}) for rate in (16000, 24000, 48000)],
+        (16000, {"preemphasis": 1e-5}),
+    ],
+)
+def test_settings_that_hcopy_would_misread_or_refuse(installed, tmp_path, rate, settings):
+    noise = np.random.default_rng(0).normal(0, 3000, rate // 2).astype(np.int16)
+    soundfile.write(tmp_path / "noise.wav", noise, rate)
+    given = speech(tmp_path / "noise.wav"), Coding(kind="FBANK", **settings)
+    [ours], [theirs] = (each.code(*given) for each in (driving.driver(tmp_path), builtin))
+    np.testing.assert_allclose(ours, theirs, atol=2e-3)
+
+
+@pytest.mark.parametrize(
     ("folder", "result"), [("mfb", "hmm0"), ("user", "user/states1/hmm0"), ("user", "user/states5/hmm0")]
 )
 def test_initialise(htk, folder, result):
@@ -118,6 +136,11 @@ def test_adapt(htk):
     ours = htk.adapt(*given)
     assert_same_models(ours, recording.models("map"))
     assert_same_models(builtin.adapt(*given), ours)
+
+
+def test_a_tiny_tau_is_not_read_as_one(htk):
+    given = recording.models("hmm1"), frames(TEST), transcripts(TEST), 1e-5
+    assert_same_models(htk.adapt(*given), builtin.adapt(*given))
 
 
 def test_a_rare_model_is_not_adapted(htk):
@@ -168,6 +191,17 @@ def test_a_dead_gaussian_is_skipped_and_then_refilled(htk):
     assert_same_models(builtin.reestimate(*given)[0], trained)
     ours, theirs = htk.split(trained, 4), builtin.split(trained, 4)
     np.testing.assert_allclose(np.sort(ours.weights), np.sort(theirs.weights), atol=1e-4)
+
+
+@pytest.mark.parametrize("script", [{}, {"split.hed": "MU 8 {*.state[2-4].mix}"}], ids=["shipped", "own"])
+def test_a_state_with_three_dead_gaussians_of_four_is_split(installed, tmp_path, script):
+    models = recording.models("hmm5")
+    weights = models.weights.copy()
+    weights[1, 1] = [0, 0, 1, 0]
+    models = replace(models, weights=weights)
+    ours = driving.driver(tmp_path, **script).split(models, 8)
+    np.testing.assert_allclose(ours.weights[1, 1], 1 / 8)
+    assert_same_models(ours.take([0, 2, 3]), builtin.split(models, 8).take([0, 2, 3]))
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from htkwrap.hmm.engines import choose_engine
 from htkwrap.htk.programs import TOOLS, Programs
 from htkwrap.htk.templates import Templates
 from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.workers import LINUX, Workers
+from htkwrap.runtime.workers import Workers
 
 
 @pytest.fixture
@@ -51,6 +51,13 @@ def test_a_partial_installation_is_named(choose, monkeypatch, tmp_path):
     assert choose("builtin") == "built-in"
 
 
+def test_the_version_is_asked_once(choose, tmp_path):
+    program = Path(install(tmp_path / "path"), "HVite")
+    program.write_text(f"#!/bin/sh\necho asked >> {tmp_path}/calls; echo HVite 0.2")
+    assert [choose("auto") for _ in range(3)] == ["HTK 0.2"] * 3
+    assert (tmp_path / "calls").read_text() == "asked\n"
+
+
 def test_an_unknown_engine(choose):
     with pytest.raises(InputError, match="not 'kaldi'"):
         choose("kaldi")
@@ -69,20 +76,19 @@ def test_no_shell_no_hconfig_and_one_log(monkeypatch, tmp_path):
     assert (tmp_path / "log").read_text().startswith(f"$ HVite -l '*'\n-l * unset\n{tmp_path}\nexit 0 after")
 
 
-@pytest.mark.skipif(not LINUX, reason="only Linux ties a child's life to its parent's")
-@pytest.mark.parametrize("how", ["map", "map_processes"])
-def test_kill_9_leaves_no_child(how, monkeypatch, tmp_path):
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ties a child's life to its parent's")
+def test_kill_9_leaves_no_child(monkeypatch, tmp_path):
     # Each child holds a named pipe open, which therefore ends only when all of them are gone.
     os.mkfifo(tmp_path / "pipe")
     child = "import os, time; os.write(1, b'up'); time.sleep(20); print('survived')"
     script = f"exec {shlex.join([sys.executable, '-c', child])} >pipe"
     monkeypatch.setenv("HTK_BIN", install(tmp_path / "bin", script))
-    program = f"""
+    program = """
 from pathlib import Path
 from htkwrap.htk.programs import Programs
 from htkwrap.runtime.workers import Workers
 programs = Programs.find()
-list(Workers(2).{how}(lambda log: programs.run(["HVite"], Path(log)), ["a", "b"]))
+list(Workers(2).map(lambda log: programs.run(["HVite"], Path(log)), ["a", "b"]))
 """
     with (
         subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path) as parent,

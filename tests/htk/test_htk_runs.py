@@ -38,8 +38,8 @@ def installed(request, monkeypatch, tmp_path):
     return request.param
 
 
-def run_both(recipe, settings, tmp_path):
-    """Training magnifies rounding, and a tuned choice can flip, so whole runs agree only broadly."""
+def run_both(installed, recipe, settings, tmp_path):
+    """The stand-in agrees to the digit. HTK rounds otherwise, which training and tuned choices magnify."""
     ours, theirs = tmp_path / 'HTK\'s "run" 1', tmp_path / "builtin"
     results = [
         htkwrap.run(recipe, out=out, engine=engine, jobs=2, settings=settings)
@@ -47,9 +47,9 @@ def run_both(recipe, settings, tmp_path):
     ]
     gaps = (results[0]["value"] - results[1]["value"]).abs()
     assert gaps.mean() < 6
-    assert gaps.max() < 12
+    assert gaps.max() <= (12 if installed == "real" else 0)
     predicted = [pd.read_csv(out / "predictions.csv", dtype=str)["predicted"] for out in (ours, theirs)]
-    assert (predicted[0] == predicted[1]).mean() > 0.75
+    assert (predicted[0] == predicted[1]).mean() >= (0.75 if installed == "real" else 1)
     assert set(map(shape, driving.commands(ours))) <= SHAPES
     return ours
 
@@ -58,7 +58,7 @@ def test_doctor(installed):
     lines, progress = [], Progress()
     progress.say = lines.append
     examine_engines(Workers(2), progress)
-    assert sum(line.split()[:2] == ["ok", "HTK"] for line in lines) == 7
+    assert sum(line.split()[:2] == ["ok", "HTK"] for line in lines) == 8
     assert lines[-1] == "Both engines work, and agree."
 
 
@@ -71,7 +71,7 @@ def test_doctor_names_an_operation_that_is_off(monkeypatch, tmp_path):
 
 def test_demo(installed, monkeypatch, tmp_path):
     monkeypatch.setenv("HTKWRAP_CACHE", str(tmp_path / "my 'cache'"))
-    out = run_both("demo", SMALL, tmp_path)
+    out = run_both(installed, "demo", SMALL, tmp_path)
     commands = driving.commands(out / "htk")
     started = Counter(command[0] for command in commands)
     assert set(started) == set(TOOLS)
@@ -93,13 +93,15 @@ def test_demo(installed, monkeypatch, tmp_path):
 
 def test_demo_with_adaptation_and_prosody(installed, tmp_path):
     streams = {"features.mfcc": None, "features.prosody": {"kind": "PROSODY_D"}, "adaptation": {"tau": 10}}
-    out = run_both("demo", SMALL | streams | {"systems": {"both": ["mfb", "prosody"]}}, tmp_path)
+    out = run_both(installed, "demo", SMALL | streams | {"systems": {"both": ["mfb", "prosody"]}}, tmp_path)
     assert any("pm" in command for command in driving.commands(out))
     assert any("<USER>" in path.read_text() for path in out.glob("htk/steps/**/proto"))
 
 
 def test_demo_sequence(installed, monkeypatch, tmp_path):
-    out = run_both("demo_sequence", ONE_SYSTEM | {"protocols.speaker_out": None, "model.passes": 2}, tmp_path)
+    out = run_both(
+        installed, "demo_sequence", ONE_SYSTEM | {"protocols.speaker_out": None, "model.passes": 2}, tmp_path
+    )
     monkeypatch.setenv("HTK_BIN", str(tmp_path / "gone"))
     predicted = htkwrap.predict(out, FOLDER / "wav/u01.wav", jobs=1)
     assert predicted["label"][0] in ("anger", "joy", "neutral", "sadness")
@@ -113,7 +115,9 @@ def test_odd_labels_and_paths(installed, tmp_path):
     table["path"] = table["path"].str.replace("f1/", "f 'one' |/")
     table.to_csv(corpus / "labels.csv", index=False)
     fixed = {"rescoring": None, "decoding": {"penalty": -1500, "bigram_weight": 30}, "model.mixtures": 1}
-    out = run_both("demo_sequence", SMALL | ONE_SYSTEM | fixed | {"corpus.path": str(corpus)}, tmp_path)
+    out = run_both(
+        installed, "demo_sequence", SMALL | ONE_SYSTEM | fixed | {"corpus.path": str(corpus)}, tmp_path
+    )
     found = pd.read_csv(out / "segments.csv", dtype=str)["label"]
     assert set(found.str.lower()) == {"ärger", "1", "3:", "neutral"}
 

@@ -68,34 +68,44 @@ def test_the_builtin_engine_takes_comments_and_refuses_more(tmp_path):
 @pytest.mark.parametrize(
     ("name", "source", "reason"),
     [
-        ("hcopy.cfg", "HWAVEFILTER = true", "not a setting"),
-        ("hcopy.cfg", "HSHELL: hwavefilter = true", "not a setting"),
-        ("hcopy.cfg", "{{ 'HWAVE' ~ 'FILTER' }} = true", "not a setting"),
-        ("hcopy.cfg", "NUMCHANS = 13 HWAVEFILTER = true", "not a setting"),
-        ("hcopy.cfg", "NUMCHAN = 13", "Did you mean 'numchans'"),
+        ("hcopy.cfg", "HWAVEFILTER = true", "could name a command"),
+        ("hcopy.cfg", "HSHELL: hwavefilter = true", "could name a command"),
+        ("hcopy.cfg", "{{ 'HWAVE' ~ 'FILTER' }} = true", "could name a command"),
+        ("hcopy.cfg", "NUMCHANS = 13 HWAVEFILTER = true", "could name a command"),
+        ("hcopy.cfg", "HWAVEFILTER = T", "could name a command"),
+        ("hcopy.cfg", "CMEANDIR = elsewhere", "or a file"),
         ("hcopy.cfg", '#include "other.cfg"', "open another file"),
         ("hcopy.cfg", "#" + " " * 300 + "HWAVEFILTER = true", "at most 250 bytes"),
-        ("map.cfg", "HMMDEFFILTER = true", "not a setting"),
+        ("map.cfg", "HMMDEFFILTER = true", "could name a command"),
         ("labels.mlf", '#!MLF!#\n"*" -> "elsewhere"', "open another file"),
         ("labels.mlf", '#!MLF!#\n"true |"', "run a command"),
         ("dict", r"a \174", "run a command"),
         ("macros", '~o <InputXForm> ~j "other"', "open another file"),
-        ("split.hed", 'LS "other"', "not an MU command"),
+        ("split.hed", 'LS "other"', "not an MU or MD command"),
         ("proto", "{{ kind.__class__ }}", "unsafe"),
         ("proto", "{{ transitions.clear() }}", "unsafe"),
         ("proto", "{% include 'other.txt' %}", "other.txt"),
         ("proto", "{% include 'proto' %}", "recursion"),
         ("proto", "{{ nothing }}", "'nothing' is undefined"),
         ("proto", "\n{% if %}", "line 2"),
-        ("proto", "{{ 'a' * 1000000 }}", "too large"),
-        ("proto", "{{ 9 ** 999 }}", "too large"),
         ("proto", "{{ range(1000000)|list }}", "too big"),
-        ("proto", "{% for _ in range(99999) %}{{ 'a' * 99999 }}{% endfor %}", "too much text"),
     ],
 )
 def test_refused(tmp_path, name, source, reason):
     with pytest.raises(InputError, match=f"{name}.j2 cannot be used: .*{reason}"):
         changed(tmp_path, name, source)
+
+
+@pytest.mark.parametrize(
+    "addition", ["{% if channels == 40 %}USEPOWER = T{% endif %}", "# {% set lifter = 0 %}", "DOUBLEFFT = T"]
+)
+def test_a_change_counts_whether_or_not_it_shows_in_a_trial(tmp_path, addition):
+    assert changed(tmp_path, "hcopy.cfg", f"{addition}\n{shipped('hcopy.cfg')}") == ["hcopy.cfg"]
+
+
+def test_a_users_numbers_are_made_unmistakable_too():
+    own = Templates((("hcopy.cfg", "HPARM: targetrate=100000\nADDDITHER = 1e-05 # faint\n"),))
+    assert own.render("hcopy.cfg") == "HPARM: targetrate = 100000.01\nADDDITHER = 0.00001 # faint\n"
 
 
 def test_a_folder_with_no_template_or_a_misnamed_one(tmp_path):

@@ -38,8 +38,8 @@ def paths(models, rows, labels):
     for cuts in combinations(range(1, len(rows)), len(chain) - 1):
         yield sum(
             emissions[a:b, *link].sum()
-            + (b - a - 1) * np.log1p(-models.leave[link])
-            + np.log(models.leave[link])
+            + (b - a - 1) * np.log1p(-models.exit_probabilities[link])
+            + np.log(models.exit_probabilities[link])
             for link, (a, b) in zip(chain, pairwise([0, *cuts, len(rows)]), strict=True)
         )
 

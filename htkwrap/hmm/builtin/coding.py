@@ -21,7 +21,7 @@ class Coder:
         self.coding, self.grid = coding, coding.grid(rate)
         size = 1 << (self.grid.window - 1).bit_length()
         self.window = np.hamming(self.grid.window).astype(np.float32)
-        self.filters = mel_filters(coding, rate, size)
+        self.filters = mel_filters(coding.at_rate(rate), rate, size)
         self.cosines = _cosines(coding)
         self.frames = np.zeros((BLOCK, size), np.float32)
 

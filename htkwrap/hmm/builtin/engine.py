@@ -50,16 +50,15 @@ class BuiltinEngine:
 
     def initialise(self, prototypes: Models, frames: Frames, examples: Segments) -> Models:
         def train(label: int) -> Models:
-            parts = {name: values[[label]] for name, values in prototypes.arrays().items() if name != "floor"}
             own = examples[(examples.label == label) & (examples.lengths >= prototypes.states)]
-            return _viterbi_training(replace(prototypes, names=("",), **parts), frames.cut(own))  # type: ignore[arg-type]
+            return _viterbi_training(prototypes.take([label]), frames.cut(own))
 
         trained = list(self.workers.map(train, range(len(prototypes.names))))
         return replace(
             prototypes,
             means=np.concatenate([model.means for model in trained]),
             variances=np.concatenate([model.variances for model in trained]),
-            leave=np.concatenate([model.leave for model in trained]),
+            exit_probabilities=np.concatenate([model.exit_probabilities for model in trained]),
         )
 
     def reestimate(self, models: Models, frames: Frames, transcripts: Segments) -> tuple[Models, float]:
@@ -67,7 +66,7 @@ class BuiltinEngine:
         return estimation.maximise(models, statistics), score / int(frames.lengths.sum())
 
     def split(self, models: Models, components: int) -> Models:
-        return estimation.split(models, components)
+        return models.split(components)
 
     def adapt(self, models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
         return estimation.adapt_means(models, _accumulate(self.workers, models, frames, transcripts)[0], tau)
