@@ -1,37 +1,155 @@
 """Utterances together with what their audio turned out to hold."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from htkwrap.arrays import Floats, Ints, Mask, Texts
-from htkwrap.data.audio import Speech
+from htkwrap.data import audio
+from htkwrap.data.audio import Clip, Speech
 from htkwrap.data.records import Utterance
+from htkwrap.data.related import Sharing, find_sharing
+from htkwrap.data.spellings import usual_spellings
 from htkwrap.data.survey import Look
+from htkwrap.errors import InputError, suggestion
 from htkwrap.runtime.digests import digest
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-@dataclass(frozen=True, eq=False)
+_ATTRIBUTES = frozenset(field.name for field in fields(Utterance))
+_LABELS = ("id", "speaker", "emotion", "gender", "text", "agreement")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
+    """A corpus's items. `data["emotion"]` is a column; a number, slice, mask or array picks items.
+
+    It serves as scikit-learn's X, with `data["emotion"]` as y.
+    """
+
     utterances: Sequence[Utterance]
-    looks: Sequence[tuple[Look, ...]]  # at each utterance's clips
-    rate: int
+    infos: Sequence[tuple[Look, ...]]  # of each utterance's clips
+    rate: int  # Hz
+    # The dataset that these items are taken or made from, and each one's place in it.
+    parent: tuple["Dataset", Ints] | None = None
+
+    @classmethod
+    def of_clips(
+        cls, clips: Sequence[Clip], infos: Sequence[Look], rate: int, speakers: Sequence[str] = ()
+    ) -> Self:
+        """Unlabelled audio, an item for each clip."""
+        usual = usual_spellings(speakers)
+        names = [usual[speaker] for speaker in speakers] or [""] * len(clips)
+        utterances = [
+            Utterance(str(number), (clip,), speaker, str(clip.path))
+            for number, (clip, speaker) in enumerate(zip(clips, names, strict=True))
+        ]
+        return cls(utterances, [(info,) for info in infos], rate)
 
     def __len__(self) -> int:
         return len(self.utterances)
 
-    def take(self, which: Ints | Mask) -> Self:
-        indices = np.arange(len(self))[which]
-        return type(self)([self.utterances[i] for i in indices], [self.looks[i] for i in indices], self.rate)
+    def __iter__(self) -> Iterator[Self]:
+        return (self.take([item]) for item in range(len(self)))
 
-    def column(self, field: str) -> Texts:
-        return np.array([getattr(utterance, field) for utterance in self.utterances], object)
+    def __getitem__(self, key: Any) -> Any:
+        return self.column(key) if isinstance(key, str) else self.take(key)
+
+    def __repr__(self) -> str:
+        minutes, speakers = self.samples.sum() / self.rate / 60, len(set(self.column("speaker")) - {""})
+        return (
+            f"<Dataset: {len(self)} items, {speakers} speakers, {minutes:.1f} minutes at {self.rate} Hz; "
+            f"columns {', '.join(self.column_names)}>"
+        )
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
+
+    @property
+    def looks(self) -> Sequence[tuple[Look, ...]]:
+        return self.infos
+
+    @property
+    def twins(self) -> Ints:
+        return self.related
+
+    def take(self, which: ArrayLike | slice) -> Self:
+        """Some of the items, by position or by a mask."""
+        rows = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]
+        return type(self)([self.utterances[i] for i in rows], [self.infos[i] for i in rows], self.rate, (self, rows))
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        """Those that say something of any item."""
+        labels = [name for name in _LABELS if any(getattr(u, name) not in ("", None) for u in self.utterances)]
+        others = dict.fromkeys(name for utterance in self.utterances for name in utterance.fields)
+        return [*labels, *(name for name in others if name not in labels)]
+
+    def column(self, name: str) -> Texts:
+        """(items,): `speaker`, `emotion`, or any other column of the corpus, blank where an item has none."""
+        name = name.strip().lower()
+        if name in _LABELS or (name in _ATTRIBUTES and name not in self.column_names) or name == "held_out":
+            values = (getattr(utterance, name) for utterance in self.utterances)
+        elif name in self.column_names or not len(self):
+            values = (utterance.fields.get(name, "") for utterance in self.utterances)
+        elif self.parent:
+            return self.parent[0].column(name)[self.parent[1]]
+        else:
+            raise InputError(f"the corpus has no column '{name}'. {suggestion(name, self.column_names)}")
+        return np.fromiter(values, object, len(self))
+
+    def numbers(self, name: str) -> Floats:
+        """(items,): a column of numbers, NaN where it is blank."""
+        numbers = np.full(len(self), np.nan)
+        for item, value in enumerate(self.column(name)):
+            try:
+                numbers[item] = np.nan if value in ("", None) else float(value)
+            except (TypeError, ValueError):
+                numbers[item] = np.inf
+            if np.isinf(numbers[item]):
+                raise InputError(f"{self.utterances[item].origin}: {name} is '{value}', which is not a number")
+        return numbers
+
+    def waveform(self, item: int) -> Floats:
+        """(samples,): one item's audio at `rate`, from -1 to 1."""
+        return audio.load(self.utterances[item].clips, self.rate).astype(np.float32) / audio.FULL_SCALE
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each item: its columns, its file, where it starts there and how long it is, in seconds."""
+        import pandas as pd
+
+        files = [str(utterance.clips[0].path) for utterance in self.utterances]
+        place = {"path": files, "start": self.offsets, "seconds": self.samples / self.rate}
+        return pd.DataFrame({name: self.column(name) for name in self.column_names} | place).infer_objects()
+
+    @cached_property
+    def people(self) -> Texts:
+        """(items,): who speaks. Each item whose speaker is unknown has a value of its own."""
+        return np.array([each.speaker or f"unknown ({each.id})" for each in self.utterances], object)
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        if self.parent:
+            return self.parent[0].sharing.take(self.parent[1])
+        return find_sharing(self.utterances, self.infos, self.rate)
+
+    @cached_property
+    def related(self) -> Ints:
+        """(items,): a number that is the same for items that share audio, directly or through others."""
+        return self.parent[0].related[self.parent[1]] if self.parent else self.sharing.groups()
 
     @cached_property
     def held_out(self) -> Mask:
+        """(items,): those of a test corpus, or of a reference's test part."""
         return self.column("held_out").astype(bool)
 
     @cached_property
@@ -41,39 +159,27 @@ class Dataset:
 
     @cached_property
     def samples(self) -> Ints:
-        return np.array([sum(look.samples for look in looks) for looks in self.looks], np.int64)
+        """(items,): how many samples each has."""
+        return np.array([sum(info.samples for info in infos) for infos in self.infos], np.int64)
 
     @cached_property
     def rms(self) -> Floats:
-        return np.array([looks[0].rms for looks in self.looks])
+        return np.array([infos[0].rms for infos in self.infos])
+
+    @cached_property
+    def contents(self) -> list[str]:
+        """For each item, a key that stands for its samples."""
+        return ["+".join(info.content for info in infos) for infos in self.infos]
 
     @cached_property
     def speech(self) -> Speech:
-        content = digest([self.rate, [[look.content for look in looks] for looks in self.looks]])
         return Speech(
-            [u.clips for u in self.utterances],
-            self.column("origin").tolist(),
+            [utterance.clips for utterance in self.utterances],
+            [utterance.origin for utterance in self.utterances],
             self.samples,
             self.rate,
-            content,
+            digest([self.rate, self.contents]),
         )
-
-    @cached_property
-    def twins(self) -> Ints:
-        """A number that is the same for utterances that share any audio, directly or through others."""
-        parent = list(range(len(self)))
-
-        def root(index: int) -> int:
-            while parent[index] != index:
-                parent[index] = parent[parent[index]]
-                index = parent[index]
-            return index
-
-        first_with: dict[str, int] = {}
-        for index, looks in enumerate(self.looks):
-            for look in looks:
-                parent[root(index)] = root(first_with.setdefault(look.content, index))
-        return np.array([root(index) for index in range(len(self))])
 
     @property
     def key(self) -> object:

@@ -1,56 +1,94 @@
-"""Who trains and who is tested. Utterances that share audio never lie on both sides."""
+"""Who trains and who is tested. Items that share audio never lie on both sides."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from htkwrap.arrays import Ints, Mask, Texts
+from htkwrap.arrays import Ints, Texts
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.related import connected
 from htkwrap.evaluation.protocols import Protocol
+from htkwrap.evaluation.splits import Division, divisions
+
+MOST_SPEAKER_FOLDS = 10  # into which a test part is cut, to keep its speakers out of training
 
 
 class Fold(NamedTuple):
+    """Positions in a dataset."""
+
     name: str
     train: Ints
     test: Ints
+    dev: Ints = np.zeros(0, np.int64)  # for tuning, where the corpus has such a part
+
+    def with_copies(self, originals: Ints) -> "Fold":
+        """Also trains on the copies of its training items. `originals` is as `augmented` gives it."""
+        return self._replace(train=np.flatnonzero(np.isin(originals, self.train)))
+
+    def within(self, items: Ints) -> "Fold":
+        """A fold of `data.take(items)`, as positions in `data`."""
+        return Fold(self.name, items[self.train], items[self.test], items[self.dev])
 
 
-def make_folds(
-    protocol: Protocol, speakers: Texts, strata: Texts, twins: Ints, held_out: Mask, seed: int
-) -> list[Fold]:
-    """`held_out` marks the test corpus, which takes part only in a split by corpus."""
-    own, random = ~held_out, np.random.default_rng(seed)
-    if protocol.split == "corpus":
-        tests = {"test_corpus": held_out}
-    elif protocol.split == "speaker":
-        names = np.unique(speakers[own])
-        if protocol.folds and protocol.folds < len(names):
-            groups = np.array_split(random.permutation(names), protocol.folds)
-            tests = {str(n): own & np.isin(speakers, group) for n, group in enumerate(groups, 1)}
-        else:
-            tests = {name: own & (speakers == name) for name in names}
-    else:
-        _, firsts = np.unique(twins[own], return_index=True)
-        families, kinds = twins[own][firsts], strata[own][firsts]
-        pools = [families[kinds == kind] for kind in np.unique(kinds)]
-        tests = {
-            str(n + 1): own
-            & np.isin(twins, np.concatenate([_drawn(pool, protocol.test, random) for pool in pools]))
-            for n in range(protocol.repeats)
-        }
-    return [
-        Fold(name, np.flatnonzero(own & ~np.isin(twins, twins[test])), np.flatnonzero(test))
-        for name, test in tests.items()
-    ]
+def make_folds(protocol: Protocol, data: Dataset, strata: Texts, seed: int) -> list[Fold]:
+    """`strata` is (items,): a random split keeps their shares. Raises InputError if the split cannot be made."""
+    proposed = divisions(protocol, data, np.asarray(strata), seed)
+    if protocol.keeps_speakers_apart and protocol.column != "speaker":
+        proposed = (part for whole in proposed for part in _speakers_apart(whole, data, protocol))
+    folds = []
+    for name, train, test, dev in proposed:
+        # The test part stays whole. What shares audio with it leaves dev, and what does with either, training.
+        barred = data.sharing.touching(test)
+        dev = np.zeros(len(data), bool) if dev is None else dev & ~barred
+        if dev.any():
+            barred |= data.sharing.touching(dev)
+        folds.append(Fold(name, np.flatnonzero(train & ~barred), np.flatnonzero(test), np.flatnonzero(dev)))
+    return folds
 
 
-def inner_folds(speakers: Texts, twins: Ints, count: int) -> list[Fold]:
-    """For choices made inside a training fold: by speaker, or by utterance if there is only one speaker."""
-    units = np.unique(speakers, return_inverse=True)[1]
-    if not units.any():
-        units = np.unique(twins, return_inverse=True)[1]
-    tests = [units % count == n for n in range(min(count, units.max() + 1))]
-    return [Fold("", np.flatnonzero(~np.isin(twins, twins[test])), np.flatnonzero(test)) for test in tests]
+def inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
+    """For choices made inside a training fold: by speaker, or by related items if speakers cannot be parted."""
+    speakers, groups = (np.unique(each, return_inverse=True)[1] for each in (people, related))
+
+    def by(units: Ints) -> list[Fold]:
+        tests = [units % count == number for number in range(min(count, units.max() + 1))]
+        return [Fold("", np.flatnonzero(~np.isin(groups, groups[test])), np.flatnonzero(test)) for test in tests]
+
+    def is_ample(folds: list[Fold]) -> bool:
+        return all(2 * len(fold.train) > len(groups) - len(fold.test) for fold in folds)
+
+    if is_ample(folds := by(speakers)):
+        return folds
+    # Partners in a dialogue overlap so often that they can only be held out together.
+    size = speakers.max() + 1
+    circles = connected(size + groups.max() + 1, zip(speakers.tolist(), (size + groups).tolist(), strict=True))
+    units = np.unique(circles[speakers], return_inverse=True)[1]
+    return by(units if units.any() else groups)
 
 
-def _drawn(pool: Ints, share: float, random: np.random.Generator) -> Ints:
-    return random.permutation(pool)[: min(max(1, round(share * len(pool))), len(pool) - 1)]
+def shares_speakers(data: Dataset, folds: Sequence[Fold]) -> bool | None:
+    """Whether any fold tests a speaker whom it trains or tunes on. None if unknown speakers leave it open."""
+    speakers, is_open = data.column("speaker"), False
+    for fold in folds:
+        heard, tested = {*speakers[fold.train], *speakers[fold.dev]}, set(speakers[fold.test])
+        if heard & tested - {""}:
+            return True
+        is_open |= "" in heard | tested
+    return None if is_open else False
+
+
+def _speakers_apart(whole: Division, data: Dataset, protocol: Protocol) -> Iterator[Division]:
+    """Where the test part's speakers are also in training, they are tested a few at a time, each without their own."""
+    speakers = np.unique(data.people, return_inverse=True)[1]
+    heard = (whole.train if whole.dev is None else whole.train | whole.dev) & ~whole.test
+    shared = np.intersect1d(speakers[heard], speakers[whole.test])
+    if (strangers := whole.test & ~np.isin(speakers, shared)).any():
+        yield whole._replace(train=whole.train & ~whole.test, test=strangers)
+    count = min(len(shared), MOST_SPEAKER_FOLDS)
+    for number in range(count):
+        own = np.isin(speakers, shared[number::count])
+        # The folds of one cell of a matrix go by the cell's name.
+        name = whole.name if protocol.split == "matrix" else f"{whole.name} ({number + 1})"
+        dev = None if whole.dev is None else whole.dev & ~own
+        yield Division(name, whole.train & ~whole.test & ~own, whole.test & own, dev)

@@ -1,25 +1,19 @@
-"""A recipe's corpora: read, surveyed and checked."""
+"""A recipe's corpora: read, surveyed, checked and joined."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from htkwrap.data.checks import common_rate, usable
+from htkwrap.data.checks import usable
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.reading import read_corpus
+from htkwrap.data.loading import read_source, surveyed
+from htkwrap.data.pooling import Member, pooled
 from htkwrap.data.records import Utterance
-from htkwrap.data.sources import Corpus, Source
-from htkwrap.data.survey import Look, survey
-from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.data.sources import Corpus
 from htkwrap.errors import Findings
-from htkwrap.experiments.neutral.settings import NeutralRecipe
-from htkwrap.experiments.sequence.settings import SequenceRecipe
-from htkwrap.runtime.context import current
+from htkwrap.experiments.settings import Common
 from htkwrap.timing import Grid
 
-Kind = TypeVar("Kind", NeutralRecipe, SequenceRecipe)
-TEST_PREFIX = "test:"
+Kind = TypeVar("Kind", bound=Common)
 
 
 def read_datasets(
@@ -31,43 +25,31 @@ def read_datasets(
 
     `choose` makes the experiment's items of an emotional corpus's utterances.
     """
-
-    def looks_at(utterances: Sequence[Utterance], rate: int) -> list[Look]:
-        clips = [utterance.clips[0] for utterance in utterances]
-        return survey(clips, rate, current().cache, current().workers) if clips else []
-
     items = {}
     for key, source in recipe.sources.items():
-        utterances = read_corpus(source, _folder_of(source), findings)
+        utterances = read_source(source, findings, recipe.labelled)
         items[key] = choose(utterances, source) if isinstance(source, Corpus) else utterances
 
-    looks = {key: looks_at(utterances, recipe.audio.sample_rate) for key, utterances in items.items()}
-    rate: int = min(common_rate(items[key], looks[key], recipe.audio.sample_rate, findings) for key in items)
+    infos, rate = surveyed(items, recipe.audio.sample_rate, findings)
     if rate < recipe.audio.sample_rate:
         recipe = recipe.model_copy(update={"audio": recipe.audio.model_copy(update={"sample_rate": rate})})
-        looks = {key: looks_at(utterances, rate) for key, utterances in items.items()}
         for conflict, message in recipe.conflicts():
             findings.fault(".".join(conflict), message)
-    grids = [Grid(rate), *(coding.grid(rate) for coding in recipe.features.values())]
-    return recipe, {
-        key: usable(items[key], looks[key], grids, recipe.model.states, findings) for key in items
-    }
+    grids = [Grid(rate), *(extractor.grid(rate) for extractor in recipe.features.values())]
+    datasets = {key: usable(items[key], infos[key], grids, recipe.model.states, findings) for key in items}
+    return recipe, datasets
 
 
-def _folder_of(source: Source) -> Path:
-    """The demos' corpora are synthesised into the cache."""
-    if source.path in SYNTHETIC:
-        return current().cache.step("synthesis", source.path, SYNTHETIC[source.path])
-    return Path(source.path)
+def join_corpora(recipe: Common, datasets: Mapping[str, Dataset], findings: Findings) -> Dataset:
+    """The items of all corpora in the recipe's order, then those of the test corpora, which are held out."""
+    members = [
+        Member(key, source, datasets[key], key.startswith("test_corpus"))
+        for key, source in recipe.keyed_corpora.items()
+    ]
+    return pooled(members, findings)
 
 
 def with_test_corpus(datasets: dict[str, Dataset]) -> Dataset:
-    """The corpus, then the test corpus, which is held out and whose ids and speakers are its own."""
-    corpus = datasets["corpus"]
-    test = datasets.get("test_corpus", Dataset([], [], corpus.rate))
-    own = [replace(each, held_out=False) if each.held_out else each for each in corpus.utterances]
-    others = [
-        replace(each, id=TEST_PREFIX + each.id, speaker=TEST_PREFIX + each.speaker, held_out=True)
-        for each in test.utterances
-    ]
-    return Dataset([*own, *others], [*corpus.looks, *test.looks], corpus.rate)
+    corpus = Corpus(format="csv", path="corpus", same_speakers=False)
+    keys = [key for key in ("corpus", "test_corpus") if key in datasets]
+    return pooled([Member(key, corpus, datasets[key], key != "corpus") for key in keys], Findings())

@@ -3,14 +3,21 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
 from htkwrap.coding import Coding
+from htkwrap.data.augment import Augment
 from htkwrap.data.sources import Corpus, Emotion, Source
+from htkwrap.data.spellings import plain
 from htkwrap.evaluation.protocols import Protocol
 from htkwrap.features.kinds import Features
 from htkwrap.hmm.topology import Topology
-from htkwrap.settings import AnyCase, Key, Name, Section
+from htkwrap.settings import AnyCase, Key, Name, OneOrMore, Section
+
+Corpora = Annotated[
+    Annotated[Corpus, Tag("[one]")] | Annotated[list[Corpus], Field(min_length=1), Tag("[several]")],
+    Discriminator(lambda value: "[several]" if isinstance(value, list) else "[one]"),
+]
 
 
 class Audio(Section):
@@ -31,21 +38,54 @@ class Published(Section):
 class Common(Section):
     title: str = Field("", description="The report's heading.")
     seed: int = Field(0, ge=0, lt=2**32, description="For every random choice.")
-    corpus: Corpus = Field(description="The emotional speech.")
-    test_corpus: Corpus | None = Field(
-        None, description="For protocols that split by `corpus`; keys as `corpus`."
+    corpus: Corpora = Field(description="The emotional speech: one corpus, or a list of them to pool.")
+    test_corpus: Corpora | None = Field(
+        None, description="Only ever tested, by protocols that split by `corpus`. One or a list, as `corpus`."
     )
     audio: Audio = Field(Audio(), description="How audio is prepared.")
-    features: dict[Name, Features] = Field(min_length=1, description="Streams of frames, by name.")
+    augment: Augment | None = Field(None, description="Altered copies of the training part, to train on too.")
+    features: dict[Name, Features] = Field({}, description="Streams of frames, by name.")
     model: Topology = Field(Topology(), description="The HMMs.")
     protocols: dict[Name, Protocol] = Field(
         min_length=1, description="Ways to split training from test, by name."
+    )
+    report_by: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = Field(
+        [], description="Columns, such as `gender` or `corpus`, for each of whose values scores are given too."
     )
     templates: str | None = Field(None, description="A folder of templates that replace the shipped ones.")
     published: Published | None = Field(None, description="Figures to show beside the run's own.")
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
         {}, description="Values to try for any keys, as `model.mixtures: [1, 4, 16]`; every combination runs."
     )
+
+    @property
+    def corpora(self) -> list[Corpus]:
+        return list(self._keyed("corpus").values())
+
+    @property
+    def test_corpora(self) -> list[Corpus]:
+        return list(self._keyed("test_corpus").values())
+
+    @property
+    def keyed_corpora(self) -> dict[str, Corpus]:
+        """The corpora and then the test corpora, under `corpus`, or for a list `corpus.0`, `corpus.1` and so on."""
+        return self._keyed("corpus") | self._keyed("test_corpus")
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        """All the speech that is read, by key."""
+        reference = getattr(self, "reference", None)
+        return {**({"reference": reference} if reference else {}), **self.keyed_corpora}
+
+    @property
+    def neutral(self) -> str:
+        """The emotion that counts as neutral speech. Pooled corpora take the first one's word for it."""
+        return self.corpora[0].neutral
+
+    @property
+    def labelled(self) -> bool:
+        """Whether each item needs an emotion."""
+        return True
 
     @property
     def main_protocol(self) -> str:
@@ -66,9 +106,7 @@ class Common(Section):
         for name, protocol in self.protocols.items():
             key = ("protocols", name)
             if protocol.split == "corpus" and not self.test_corpus:
-                yield key, "a split by corpus needs a test_corpus"
-            if protocol.normalise != name.endswith(("_normalised", "_normalized")):
-                yield key, "a protocol's name ends in _normalised if, and only if, it has normalise: true"
+                yield key, "a split by corpus needs a test_corpus. To leave one pooled corpus out: {split: group, by: corpus}"
             if name.startswith("speaker_out") and (protocol.split, protocol.level_from) != (
                 "speaker",
                 "training",
@@ -78,10 +116,20 @@ class Common(Section):
                     "a protocol of this name splits by speaker and takes its level from the training "
                     "speakers",
                 )
-        if self.test_corpus and all(protocol.split != "corpus" for protocol in self.protocols.values()):
+        if self.test_corpus and not {"corpus", "matrix"} & {each.split for each in self.protocols.values()}:
             yield ("test_corpus",), "no protocol uses it. Add one, as protocols.cross: {split: corpus}"
+        named: dict[str, str] = {}
+        for place, corpus in self.keyed_corpora.items():
+            if corpus.name and named.setdefault(plain(corpus.name), place) != place:
+                yield (*place.split("."), "name"), f"two corpora are called '{corpus.name}'"
+        if len(self.keyed_corpora) > 1 and self.corpora[0].same_speakers is not None:
+            yield (
+                (*next(iter(self.keyed_corpora)).split("."), "same_speakers"),
+                "this compares a corpus with those before it, so it belongs to the later one",
+            )
 
-    @property
-    def sources(self) -> dict[str, Source]:
-        keys = ("reference", "corpus", "test_corpus")
-        return {key: source for key in keys if (source := getattr(self, key, None))}
+    def _keyed(self, key: str) -> dict[str, Corpus]:
+        given = getattr(self, key)
+        if isinstance(given, list):
+            return {f"{key}.{index}": corpus for index, corpus in enumerate(given)}
+        return {key: given} if given else {}

@@ -1,0 +1,133 @@
+"""Altered copies of a dataset's items, to train on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+
+from htkwrap.arrays import Floats, Ints
+from htkwrap.data import audio
+from htkwrap.data.audio import Clip
+from htkwrap.data.augment import Alteration, Augment
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.effects import add_noise, change_speed, coloured_noise, reverberate, telephone
+from htkwrap.data.records import Utterance
+from htkwrap.data.survey import survey
+from htkwrap.errors import InputError
+from htkwrap.runtime.context import current, each_of
+from htkwrap.runtime.digests import digest, source_digest
+from htkwrap.timing import Span
+
+__all__ = ["add_noise", "augmented", "change_speed", "coloured_noise", "reverberate", "telephone"]
+
+LEAST_SECONDS = 0.5  # a shorter item is not sped up, since its copy might be too short for a model
+BATCH = 32
+
+
+class NoiseFile(NamedTuple):
+    content: str
+    seconds: float
+    path: Path
+
+
+def augmented(data: Dataset, augment: Augment, seed: int = 0) -> tuple[Dataset, Ints]:
+    """The items followed by their copies, and for each of these its original's position.
+
+    A copy has its original's labels and is related to it. What is done to it depends only on the original's
+    samples, the settings and the seed. A test corpus gets no copies.
+    """
+    noises = noise_files(augment, data.rate)
+    copied = [(int(item), number) for number in range(augment.copies) for item in np.flatnonzero(~data.held_out)]
+    names = [f"{digest([data.contents[item], number, seed])}.wav" for item, number in copied]
+    sources = list(dict(zip(names, (data.utterances[item].clips for item, _ in copied), strict=True)).items())
+
+    def render(folder: Path) -> None:
+        def write(batch: Sequence[tuple[str, tuple[Clip, ...]]]) -> None:
+            for name, clips in batch:
+                random = np.random.default_rng(int(Path(name).stem, 16))
+                samples = _altered(audio.load(clips, data.rate), data.rate, augment, noises, random)
+                soundfile.write(folder / name, samples, data.rate, "PCM_16")
+
+        each_of("Augmenting", write, [sources[first : first + BATCH] for first in range(0, len(sources), BATCH)])
+
+    settings = augment.model_dump(mode="json", exclude={"noises": {"folder"}})
+    key = [data.rate, names, settings, [noise.content for noise in noises]]
+    fingerprint = source_digest("data/augmentation.py", "data/effects.py")
+    folder = current().cache.step("augment", key, render, fingerprint)
+
+    clips = [Clip(folder / name) for name in names]
+    infos = survey(clips, data.rate, current().cache, current().workers) if clips else []
+    copies = []
+    for (item, number), clip, info in zip(copied, clips, infos, strict=True):
+        if info.problem:
+            raise InputError(f"{data.utterances[item].origin}: its augmented copy is unusable: {info.problem}")
+        copies.append(_copy(data.utterances[item], number, clip, float(info.samples / data.samples[item])))
+    originals = np.array([*range(len(data)), *(item for item, _ in copied)], np.int64)
+    together = [*data.utterances, *copies], [*data.infos, *((info,) for info in infos)]
+    return Dataset(*together, data.rate, (data, originals)), originals
+
+
+def noise_files(augment: Augment, rate: int) -> list[NoiseFile]:
+    """The user's noises, in an order that their names do not change. Raises InputError on any that is unusable."""
+    if not augment.noises:
+        return []
+    folder = Path(augment.noises.folder)
+    paths = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in audio.SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+    ]
+    if not paths:
+        raise InputError(f"{folder}: augment.noises.folder should be a folder with audio files in it")
+    infos = survey([Clip(path) for path in paths], rate, current().cache, current().workers)
+    if problems := [f"{path}: {info.problem}" for path, info in zip(paths, infos, strict=True) if info.problem]:
+        raise InputError("\n".join(problems))
+    return sorted(NoiseFile(info.content, info.seconds, path) for path, info in zip(paths, infos, strict=True))
+
+
+def _altered(
+    samples: audio.Samples, rate: int, augment: Augment, noises: Sequence[NoiseFile], random: np.random.Generator
+) -> audio.Samples:
+    """In the order of the world: the speaker, the room, its noise, the line."""
+    additive = [each for each in (augment.noise, augment.noises) if each]
+    offered: list[Alteration] = [each for each in (augment.speed, augment.reverberation, augment.telephone) if each]
+    offered += [additive[random.integers(len(additive))]] if additive else []
+    # A copy that nothing altered would only repeat its original.
+    chosen = [each for each in offered if random.random() < each.share] or [offered[random.integers(len(offered))]]
+
+    wave: Floats = samples.astype(np.float32)
+    if augment.speed and augment.speed in chosen:
+        fastest = max(1.0, len(wave) / rate / LEAST_SECONDS)
+        wave = change_speed(wave, min(random.uniform(*augment.speed.factor), fastest))
+    if augment.reverberation and augment.reverberation in chosen:
+        wave = reverberate(wave, rate, random.uniform(*augment.reverberation.rt60), random)
+    if augment.noise and augment.noise in chosen:
+        colour = augment.noise.colours[random.integers(len(augment.noise.colours))]
+        wave = add_noise(wave, coloured_noise(len(wave), rate, colour, random), random.uniform(*augment.noise.snr))
+    if augment.noises and augment.noises in chosen:
+        file, seconds = noises[random.integers(len(noises))], len(wave) / rate
+        start = random.uniform(0, max(0, file.seconds - seconds))
+        noise = audio.load([Clip(file.path, start, min(start + seconds, file.seconds))], rate)
+        wave = add_noise(wave, noise.astype(np.float32), random.uniform(*augment.noises.snr))
+    if augment.telephone and augment.telephone in chosen:
+        wave = telephone(wave, rate)
+    # Turned down where it would clip.
+    return np.rint(wave / max(1, np.abs(wave).max() / (audio.FULL_SCALE - 1))).astype(np.int16)
+
+
+def _copy(original: Utterance, number: int, clip: Clip, stretch: float) -> Utterance:
+    def scaled(spans: Sequence[Span]) -> tuple[Span, ...]:
+        return tuple(Span(start * stretch, end * stretch, label) for start, end, label in spans)
+
+    return replace(
+        original,
+        id=f"{original.id}~{number + 1}",
+        clips=(clip,),
+        phones=scaled(original.phones),
+        timeline=scaled(original.timeline),
+        speech=scaled(original.speech),
+        phrases=scaled(original.phrases),
+    )
