@@ -40,9 +40,11 @@ def augmented(data: Dataset, augment: Augment, seed: int = 0) -> tuple[Dataset, 
     samples, the settings and the seed. A test corpus gets no copies.
     """
     noises = noise_files(augment, data.rate)
-    copied = [(int(item), number) for number in range(augment.copies) for item in np.flatnonzero(~data.held_out)]
+    copied = [
+        (int(item), number) for number in range(augment.copies) for item in np.flatnonzero(~data.held_out)
+    ]
     names = [f"{digest([data.contents[item], number, seed])}.wav" for item, number in copied]
-    sources = list(dict(zip(names, (data.utterances[item].clips for item, _ in copied), strict=True)).items())
+    sources = list(dict(zip(names, (data.speech.clips[item] for item, _ in copied), strict=True)).items())
 
     def render(folder: Path) -> None:
         def write(batch: Sequence[tuple[str, tuple[Clip, ...]]]) -> None:
@@ -51,7 +53,9 @@ def augmented(data: Dataset, augment: Augment, seed: int = 0) -> tuple[Dataset, 
                 samples = _altered(audio.load(clips, data.rate), data.rate, augment, noises, random)
                 soundfile.write(folder / name, samples, data.rate, "PCM_16")
 
-        each_of("Augmenting", write, [sources[first : first + BATCH] for first in range(0, len(sources), BATCH)])
+        each_of(
+            "Augmenting", write, [sources[first : first + BATCH] for first in range(0, len(sources), BATCH)]
+        )
 
     settings = augment.model_dump(mode="json", exclude={"noises": {"folder"}})
     key = [data.rate, names, settings, [noise.content for noise in noises]]
@@ -63,7 +67,9 @@ def augmented(data: Dataset, augment: Augment, seed: int = 0) -> tuple[Dataset, 
     copies = []
     for (item, number), clip, info in zip(copied, clips, infos, strict=True):
         if info.problem:
-            raise InputError(f"{data.utterances[item].origin}: its augmented copy is unusable: {info.problem}")
+            raise InputError(
+                f"{data.utterances[item].origin}: its augmented copy is unusable: {info.problem}"
+            )
         copies.append(_copy(data.utterances[item], number, clip, float(info.samples / data.samples[item])))
     originals = np.array([*range(len(data)), *(item for item, _ in copied)], np.int64)
     together = [*data.utterances, *copies], [*data.infos, *((info,) for info in infos)]
@@ -83,20 +89,32 @@ def noise_files(augment: Augment, rate: int) -> list[NoiseFile]:
     if not paths:
         raise InputError(f"{folder}: augment.noises.folder should be a folder with audio files in it")
     infos = survey([Clip(path) for path in paths], rate, current().cache, current().workers)
-    if problems := [f"{path}: {info.problem}" for path, info in zip(paths, infos, strict=True) if info.problem]:
+    if problems := [
+        f"{path}: {info.problem}" for path, info in zip(paths, infos, strict=True) if info.problem
+    ]:
         raise InputError("\n".join(problems))
-    return sorted(NoiseFile(info.content, info.seconds, path) for path, info in zip(paths, infos, strict=True))
+    return sorted(
+        NoiseFile(info.content, info.seconds, path) for path, info in zip(paths, infos, strict=True)
+    )
 
 
 def _altered(
-    samples: audio.Samples, rate: int, augment: Augment, noises: Sequence[NoiseFile], random: np.random.Generator
+    samples: audio.Samples,
+    rate: int,
+    augment: Augment,
+    noises: Sequence[NoiseFile],
+    random: np.random.Generator,
 ) -> audio.Samples:
     """In the order of the world: the speaker, the room, its noise, the line."""
     additive = [each for each in (augment.noise, augment.noises) if each]
-    offered: list[Alteration] = [each for each in (augment.speed, augment.reverberation, augment.telephone) if each]
+    offered: list[Alteration] = [
+        each for each in (augment.speed, augment.reverberation, augment.telephone) if each
+    ]
     offered += [additive[random.integers(len(additive))]] if additive else []
     # A copy that nothing altered would only repeat its original.
-    chosen = [each for each in offered if random.random() < each.share] or [offered[random.integers(len(offered))]]
+    chosen = [each for each in offered if random.random() < each.share] or [
+        offered[random.integers(len(offered))]
+    ]
 
     wave: Floats = samples.astype(np.float32)
     if augment.speed and augment.speed in chosen:
@@ -106,7 +124,9 @@ def _altered(
         wave = reverberate(wave, rate, random.uniform(*augment.reverberation.rt60), random)
     if augment.noise and augment.noise in chosen:
         colour = augment.noise.colours[random.integers(len(augment.noise.colours))]
-        wave = add_noise(wave, coloured_noise(len(wave), rate, colour, random), random.uniform(*augment.noise.snr))
+        wave = add_noise(
+            wave, coloured_noise(len(wave), rate, colour, random), random.uniform(*augment.noise.snr)
+        )
     if augment.noises and augment.noises in chosen:
         file, seconds = noises[random.integers(len(noises))], len(wave) / rate
         start = random.uniform(0, max(0, file.seconds - seconds))

@@ -14,7 +14,7 @@ from htkwrap.data.audio import Clip, Speech
 from htkwrap.data.records import Utterance
 from htkwrap.data.related import Sharing, find_sharing
 from htkwrap.data.spellings import usual_spellings
-from htkwrap.data.survey import Look
+from htkwrap.data.survey import AudioInfo
 from htkwrap.errors import InputError, suggestion
 from htkwrap.runtime.digests import digest
 
@@ -33,14 +33,14 @@ class Dataset:
     """
 
     utterances: Sequence[Utterance]
-    infos: Sequence[tuple[Look, ...]]  # of each utterance's clips
+    infos: Sequence[tuple[AudioInfo, ...]]  # of each utterance's clips
     rate: int  # Hz
     # The dataset that these items are taken or made from, and each one's place in it.
     parent: tuple["Dataset", Ints] | None = None
 
     @classmethod
     def of_clips(
-        cls, clips: Sequence[Clip], infos: Sequence[Look], rate: int, speakers: Sequence[str] = ()
+        cls, clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int, speakers: Sequence[str] = ()
     ) -> Self:
         """Unlabelled audio, an item for each clip."""
         usual = usual_spellings(speakers)
@@ -75,7 +75,7 @@ class Dataset:
         return (len(self),)
 
     @property
-    def looks(self) -> Sequence[tuple[Look, ...]]:
+    def looks(self) -> Sequence[tuple[AudioInfo, ...]]:
         return self.infos
 
     @property
@@ -85,12 +85,16 @@ class Dataset:
     def take(self, which: ArrayLike | slice) -> Self:
         """Some of the items, by position or by a mask."""
         rows = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]
-        return type(self)([self.utterances[i] for i in rows], [self.infos[i] for i in rows], self.rate, (self, rows))
+        return type(self)(
+            [self.utterances[i] for i in rows], [self.infos[i] for i in rows], self.rate, (self, rows)
+        )
 
     @cached_property
     def column_names(self) -> list[str]:
         """Those that say something of any item."""
-        labels = [name for name in _LABELS if any(getattr(u, name) not in ("", None) for u in self.utterances)]
+        labels = [
+            name for name in _LABELS if any(getattr(u, name) not in ("", None) for u in self.utterances)
+        ]
         others = dict.fromkeys(name for utterance in self.utterances for name in utterance.fields)
         return [*labels, *(name for name in others if name not in labels)]
 
@@ -116,12 +120,14 @@ class Dataset:
             except (TypeError, ValueError):
                 numbers[item] = np.inf
             if np.isinf(numbers[item]):
-                raise InputError(f"{self.utterances[item].origin}: {name} is '{value}', which is not a number")
+                raise InputError(
+                    f"{self.utterances[item].origin}: {name} is '{value}', which is not a number"
+                )
         return numbers
 
     def waveform(self, item: int) -> Floats:
         """(samples,): one item's audio at `rate`, from -1 to 1."""
-        return audio.load(self.utterances[item].clips, self.rate).astype(np.float32) / audio.FULL_SCALE
+        return audio.load(self.speech.clips[item], self.rate).astype(np.float32) / audio.FULL_SCALE
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each item: its columns, its file, where it starts there and how long it is, in seconds."""
@@ -174,7 +180,12 @@ class Dataset:
     @cached_property
     def speech(self) -> Speech:
         return Speech(
-            [utterance.clips for utterance in self.utterances],
+            [
+                tuple(
+                    clip._replace(version=info.version) for clip, info in zip(each.clips, infos, strict=True)
+                )
+                for each, infos in zip(self.utterances, self.infos, strict=True)
+            ],
             [utterance.origin for utterance in self.utterances],
             self.samples,
             self.rate,
@@ -184,5 +195,8 @@ class Dataset:
     @property
     def key(self) -> object:
         """Everything but where the files lie."""
-        labels = [{**vars(u), "clips": [clip[1:] for clip in u.clips], "origin": ""} for u in self.utterances]
+        labels = [
+            {**vars(u), "clips": [(clip.start, clip.end, clip.channel) for clip in u.clips], "origin": ""}
+            for u in self.utterances
+        ]
         return [self.speech.key, labels]

@@ -15,7 +15,9 @@ def coloured_noise(count: int, rate: int, colour: Colour, random: np.random.Gene
     """(count,): white, pink or brown noise of mean power 1."""
     size = _fast_size(count)
     hertz = np.maximum(np.fft.rfftfreq(size, 1 / rate), LOWEST_HZ)
-    noise = np.fft.irfft(np.fft.rfft(random.standard_normal(size)) / hertz ** (SLOPES[colour] / 2), size)[:count]
+    noise = np.fft.irfft(np.fft.rfft(random.standard_normal(size)) / hertz ** (SLOPES[colour] / 2), size)[
+        :count
+    ]
     return np.asarray(noise / _rms(noise), np.float32)
 
 

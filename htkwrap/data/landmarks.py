@@ -17,22 +17,22 @@ _BLOCK = 4096  # frames
 _TAPER = np.hanning(WINDOW).astype(np.float32)
 
 
-def landmarks(wave: NDArray[np.int16] | Floats, rate: int) -> bytes:
-    """Of mono samples, packed as `LANDMARK`s in the order of time; about twenty for each second of speech."""
+def landmarks(wave: NDArray[np.int16] | Floats, rate: int) -> NDArray[np.void]:
+    """Of mono samples, as `LANDMARK`s in the order of time; about twenty for each second of speech."""
     low = soxr.resample(wave.astype(np.float32, copy=False), rate, RATE, "LQ")
     if len(low) < WINDOW:
-        return b""
+        return np.zeros(0, LANDMARK)
     windows = sliding_window_view(low, WINDOW)[::HOP]
     blocks = [_peaks(windows[first : first + _BLOCK], first) for first in range(0, len(windows), _BLOCK)]
     frames, bins, heights = map(np.concatenate, zip(*blocks, strict=True))
     if not len(frames):
-        return b""
+        return np.zeros(0, LANDMARK)
     padding = np.zeros(RIVALS, heights.dtype)
     rivals = sliding_window_view(np.concatenate([padding, heights, padding]), 2 * RIVALS + 1)
     strong = (rivals > heights[:, None]).sum(axis=1) <= MOST_STRONGER
     packed = np.empty(strong.sum(), LANDMARK)
     packed["frame"], packed["bin"] = frames[strong], bins[strong]
-    return packed.tobytes()
+    return packed
 
 
 def _peaks(windows: Floats, first: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:

@@ -16,7 +16,7 @@ from htkwrap.data.reading import read_corpus
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import Corpus, Source
 from htkwrap.data.spellings import usual_spellings
-from htkwrap.data.survey import Look, survey
+from htkwrap.data.survey import AudioInfo, survey
 from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.data.waveforms import RATES
 from htkwrap.errors import Findings, InputError, suggestion
@@ -46,7 +46,9 @@ def load(
     for notice in findings.notices:
         warnings.warn(notice, stacklevel=2)
     if findings.excluded:
-        warnings.warn(f"{len(findings.excluded)} left out, such as {': '.join(findings.excluded[0])}", stacklevel=2)
+        warnings.warn(
+            f"{len(findings.excluded)} left out, such as {': '.join(findings.excluded[0])}", stacklevel=2
+        )
     return data
 
 
@@ -60,7 +62,11 @@ def pool(corpora: Mapping[str, Dataset], *, same_speakers: bool | None = None) -
         raise InputError(f"expected two or more datasets of one rate, and not {rates or 'none'}.")
     findings = Findings()
     members = [
-        Member(name, _validated(Corpus, {"format": "csv", "path": name, "name": name, "same_speakers": same_speakers}), data)
+        Member(
+            name,
+            _validated(Corpus, {"format": "csv", "path": name, "name": name, "same_speakers": same_speakers}),
+            data,
+        )
         for name, data in corpora.items()
     ]
     data = pooled(members, findings)
@@ -92,10 +98,10 @@ def read_source(source: Source, findings: Findings, labelled: bool = True) -> li
 
 def surveyed(
     items: Mapping[str, Sequence[Utterance]], rate: int, findings: Findings
-) -> tuple[dict[str, list[Look]], int]:
+) -> tuple[dict[str, list[AudioInfo]], int]:
     """What each corpus's audio holds, at the highest rate up to `rate` that all of them fill; and that rate."""
 
-    def at(rate: int) -> dict[str, list[Look]]:
+    def at(rate: int) -> dict[str, list[AudioInfo]]:
         cache, workers = current().cache, current().workers
         clips = {key: [utterance.clips[0] for utterance in each] for key, each in items.items()}
         return {key: survey(each, rate, cache, workers) if each else [] for key, each in clips.items()}

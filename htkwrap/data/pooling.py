@@ -100,5 +100,9 @@ def _with_neutral(utterance: Utterance, own: str, common: str) -> Utterance:
     """Corpora may each have their own word for neutral speech."""
     if own == common:
         return utterance
-    timeline = tuple(span._replace(label=common) if span.label == own else span for span in utterance.timeline)
-    return replace(utterance, emotion=common if utterance.emotion == own else utterance.emotion, timeline=timeline)
+    timeline = tuple(
+        span._replace(label=common) if span.label == own else span for span in utterance.timeline
+    )
+    return replace(
+        utterance, emotion=common if utterance.emotion == own else utterance.emotion, timeline=timeline
+    )

@@ -3,18 +3,15 @@
 Audio is divided into numbered pieces, and two items are related if they hold a piece in common.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from htkwrap.arrays import Ints, Mask
-from htkwrap.data.audio import Clip
 from htkwrap.data.records import Utterance
-from htkwrap.data.survey import Look
-from htkwrap.runtime.digests import file_digest
+from htkwrap.data.survey import AudioInfo
 
 OVERLAP_TOLERANCE = 0.02  # seconds: the rounding of label times
 
@@ -38,7 +35,9 @@ class Sharing(NamedTuple):
     def groups(self) -> Ints:
         """For each item, the first one with which it shares audio, directly or through others."""
         _, firsts, piece = np.unique(self.pieces, return_index=True, return_inverse=True)
-        return connected(self.count, zip(self.items.tolist(), self.items[firsts][piece].tolist(), strict=True))
+        return connected(
+            self.count, zip(self.items.tolist(), self.items[firsts][piece].tolist(), strict=True)
+        )
 
     def take(self, rows: Ints) -> "Sharing":
         edges = np.searchsorted(self.items, np.arange(self.count + 1))
@@ -54,7 +53,9 @@ class _Stretch(NamedTuple):
     item: int
 
 
-def find_sharing(utterances: Sequence[Utterance], infos: Sequence[tuple[Look, ...]], rate: int) -> Sharing:
+def find_sharing(
+    utterances: Sequence[Utterance], infos: Sequence[tuple[AudioInfo, ...]], rate: int
+) -> Sharing:
     holders: dict[Hashable, list[int]] = defaultdict(list)
     for item, own in enumerate(infos):
         for info in own:
@@ -81,17 +82,16 @@ def connected(count: int, pairs: Iterable[tuple[int, int]]) -> Ints:
     return np.array([root(index) for index in range(count)], np.int64)
 
 
-def _overlaps(utterances: Sequence[Utterance], infos: Sequence[tuple[Look, ...]]) -> Iterator[list[int]]:
+def _overlaps(utterances: Sequence[Utterance], infos: Sequence[tuple[AudioInfo, ...]]) -> Iterator[list[int]]:
     """Sets of items that hold the same moment of a recording."""
-    recording = _recordings([clip for utterance in utterances for clip in utterance.clips])
-    stretches: dict[Path, list[_Stretch]] = defaultdict(list)
+    stretches: dict[Hashable, list[_Stretch]] = defaultdict(list)  # by the bytes of the file
     for item, (utterance, own) in enumerate(zip(utterances, infos, strict=True)):
         for clip, info in zip(utterance.clips, own, strict=True):
             # Of a dialogue, an item uses only its own speaker's turns.
             turns = utterance.timeline if len(own) == 1 else ()
-            channel = getattr(clip, "channel", None)
+            channel = clip.channel
             for start, end in [(turn.start, turn.end) for turn in turns] or [(0, info.seconds)]:
-                stretches[recording[clip.path]].append(
+                stretches[info.version or clip.path].append(
                     _Stretch(clip.start + start, clip.start + end, channel, item)
                 )
     for rows in stretches.values():
@@ -110,16 +110,3 @@ def _simultaneous(stretches: list[_Stretch]) -> Iterator[list[int]]:
             yield [each.item for each in under_way]
         under_way = [*going_on, stretch]
     yield [each.item for each in under_way]
-
-
-def _recordings(clips: Sequence[Clip]) -> dict[Path, Path]:
-    """One path for all files with the same bytes. Only where clips are parts of files does it matter."""
-    paths = list(dict.fromkeys(clip.path for clip in clips))
-    if all(not clip.start and clip.end is None for clip in clips):
-        return {path: path for path in paths}
-    sizes = {path: path.stat().st_size for path in paths}
-    of_size = Counter(sizes.values())
-    first: dict[Hashable, Path] = {}
-    return {
-        path: first.setdefault(file_digest(path) if of_size[sizes[path]] > 1 else path, path) for path in paths
-    }

@@ -53,7 +53,9 @@ def inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
 
     def by(units: Ints) -> list[Fold]:
         tests = [units % count == number for number in range(min(count, units.max() + 1))]
-        return [Fold("", np.flatnonzero(~np.isin(groups, groups[test])), np.flatnonzero(test)) for test in tests]
+        return [
+            Fold("", np.flatnonzero(~np.isin(groups, groups[test])), np.flatnonzero(test)) for test in tests
+        ]
 
     def is_ample(folds: list[Fold]) -> bool:
         return all(2 * len(fold.train) > len(groups) - len(fold.test) for fold in folds)
@@ -62,7 +64,9 @@ def inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
         return folds
     # Partners in a dialogue overlap so often that they can only be held out together.
     size = speakers.max() + 1
-    circles = connected(size + groups.max() + 1, zip(speakers.tolist(), (size + groups).tolist(), strict=True))
+    circles = connected(
+        size + groups.max() + 1, zip(speakers.tolist(), (size + groups).tolist(), strict=True)
+    )
     units = np.unique(circles[speakers], return_inverse=True)[1]
     return by(units if units.any() else groups)
 

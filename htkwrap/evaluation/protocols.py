@@ -54,7 +54,9 @@ class Protocol(Section):
         if self.split == "group" and not self.by:
             raise ValueError("a split by group needs `by`, the column that holds the groups, such as session")
         if self.by and self.split not in ("group", "fixed"):
-            raise ValueError(f"`by` is for the splits group and fixed. Did you mean {{split: group, by: {self.by}}}?")
+            raise ValueError(
+                f"`by` is for the splits group and fixed. Did you mean {{split: group, by: {self.by}}}?"
+            )
         if isinstance(self.folds, list) and self.split not in ("speaker", "group"):
             raise ValueError("lists of folds are for the splits speaker and group")
         if self.share_speakers and self.column == "speaker":

@@ -42,7 +42,9 @@ def divisions(protocol: Protocol, data: Dataset, strata: Texts, seed: int) -> It
             return _matrix(data)
 
 
-def _at_random(protocol: Protocol, data: Dataset, strata: Texts, random: np.random.Generator) -> Iterator[Division]:
+def _at_random(
+    protocol: Protocol, data: Dataset, strata: Texts, random: np.random.Generator
+) -> Iterator[Division]:
     own, units = ~data.held_out, _units(data)
     names, firsts = np.unique(units[own], return_index=True)
     kinds = strata[own][firsts]
@@ -103,7 +105,9 @@ def _listed(folds: list[list[str]], names: list[str], column: str, data: Dataset
     everyone = set((data.parent[0] if data.parent else data).column(column)) - {""}
     spelt = {plain(name): name for name in [*sorted(everyone), *names]}
     for name in (name for fold in folds for name in fold if plain(name) not in spelt):
-        raise InputError(f"its folds list the {column} '{name}', which the corpus lacks. {suggestion(name, everyone)}")
+        raise InputError(
+            f"its folds list the {column} '{name}', which the corpus lacks. {suggestion(name, everyone)}"
+        )
     lists = [[name if name in names else spelt[plain(name)] for name in fold] for fold in folds]
     return [np.flatnonzero(np.isin(names, fold)) for fold in lists]
 
@@ -139,7 +143,9 @@ def _test_corpora(data: Dataset) -> Iterator[Division]:
     corpora = data.column("corpus") if "corpus" in data.column_names else np.full(len(data), "")
     names = list(dict.fromkeys(corpora[data.held_out]))
     for name in names:
-        yield Division(name if len(names) > 1 else "test_corpus", ~data.held_out, data.held_out & (corpora == name))
+        yield Division(
+            name if len(names) > 1 else "test_corpus", ~data.held_out, data.held_out & (corpora == name)
+        )
 
 
 def _matrix(data: Dataset) -> Iterator[Division]:
@@ -151,7 +157,9 @@ def _matrix(data: Dataset) -> Iterator[Division]:
     for source in dict.fromkeys(corpora[~data.held_out]):
         for target in names:
             if target != source:
-                yield Division(f"{source} -> {target}", ~data.held_out & (corpora == source), corpora == target)
+                yield Division(
+                    f"{source} -> {target}", ~data.held_out & (corpora == source), corpora == target
+                )
 
 
 def _filled(data: Dataset, column: str) -> Texts:

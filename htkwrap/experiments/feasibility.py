@@ -51,7 +51,9 @@ def _check_folds(protocol: Protocol, corpus: Dataset, folds: Sequence[Fold]) -> 
             )
 
 
-def _note_unused(name: str, protocol: Protocol, corpus: Dataset, folds: Sequence[Fold], findings: Findings) -> None:
+def _note_unused(
+    name: str, protocol: Protocol, corpus: Dataset, folds: Sequence[Fold], findings: Findings
+) -> None:
     """Counts the items that a protocol neither trains on nor tests."""
     where, unused = f"protocols.{name}", ~corpus.held_out
     for fold in folds:
@@ -59,7 +61,9 @@ def _note_unused(name: str, protocol: Protocol, corpus: Dataset, folds: Sequence
     for item in np.flatnonzero(unused):
         utterance = corpus.utterances[item]
         if protocol.column == "speaker" and not utterance.speaker:
-            findings.exclude(utterance.id, f"from {name}: its speaker is unknown, and may be any of the others")
+            findings.exclude(
+                utterance.id, f"from {name}: its speaker is unknown, and may be any of the others"
+            )
         else:
             findings.exclude(utterance.id, f"from {name}: it shares audio or its speaker with what is tested")
     if isinstance(protocol.folds, list):

@@ -50,7 +50,8 @@ class Common(Section):
         min_length=1, description="Ways to split training from test, by name."
     )
     report_by: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = Field(
-        [], description="Columns, such as `gender` or `corpus`, for each of whose values scores are given too."
+        [],
+        description="Columns, such as `gender` or `corpus`, for each of whose values scores are given too.",
     )
     templates: str | None = Field(None, description="A folder of templates that replace the shipped ones.")
     published: Published | None = Field(None, description="Figures to show beside the run's own.")
@@ -106,7 +107,10 @@ class Common(Section):
         for name, protocol in self.protocols.items():
             key = ("protocols", name)
             if protocol.split == "corpus" and not self.test_corpus:
-                yield key, "a split by corpus needs a test_corpus. To leave one pooled corpus out: {split: group, by: corpus}"
+                yield (
+                    key,
+                    "a split by corpus needs a test_corpus. To leave one pooled corpus out: {split: group, by: corpus}",
+                )
             if name.startswith("speaker_out") and (protocol.split, protocol.level_from) != (
                 "speaker",
                 "training",
