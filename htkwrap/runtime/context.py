@@ -1,17 +1,21 @@
 """The cache, the cores and the engine that work in progress uses. None of them changes a result."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from htkwrap.errors import InputError, suggestion
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import CARRIED, Workers, available_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+ENGINES = ("builtin", "htk", "auto")
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,36 @@ def current() -> Runtime:
 
 
 @contextmanager
-def using(**changes: Any) -> Iterator[None]:
-    """Changes fields of the `Runtime` within a block, and for the workers that the block starts."""
-    token = CARRIED.set(replace(current(), **changes))
+def using(
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    engine: str | None = None,
+    cache: Cache | str | os.PathLike[str] | None = None,
+    **others: Any,
+) -> Iterator[None]:
+    """Says how work is done within a block, as `with using(jobs=4, cache="scratch"):`.
+
+    `jobs` is the number of cores, all by default; `scheduler` the address of a Dask cluster; `engine` is
+    `builtin` (the default), `htk` or `auto`; `cache` the folder for what is computed. Whatever is not named
+    stays as it is. `others` are further fields of the `Runtime`.
+    """
+    runtime = replace(current(), **others)
+    if jobs is not None or scheduler:
+        workers = runtime.workers
+        jobs = workers.jobs if jobs is None else jobs
+        runtime = replace(
+            runtime, workers=replace(workers, jobs=jobs, scheduler=scheduler or workers.scheduler)
+        )
+    if engine is not None:
+        if engine not in ENGINES:
+            raise InputError(f"there is no engine '{engine}'. {suggestion(str(engine), ENGINES)}")
+        runtime = replace(runtime, engine=engine)
+    if cache is not None:
+        runtime = replace(
+            runtime, cache=cache if isinstance(cache, Cache) else Cache(Path(cache).expanduser().absolute())
+        )
+    token = CARRIED.set(runtime)
     try:
         yield
     finally:
@@ -42,7 +73,7 @@ def each_of(title: str, function: Callable[[Item], Result], items: Sequence[Item
     """Independent pieces of work, such as folds."""
     results = []
     with current().progress.task(title, len(items)) as advance:
-        for result in current().workers.map_python(function, items):
+        for result in current().workers.map(function, items, holds_gil=True):
             results.append(result)
             advance(1)
     return results

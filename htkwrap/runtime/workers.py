@@ -1,37 +1,30 @@
-"""One ordered map, on threads, on forked processes or on a Dask cluster.
+"""One ordered map, on threads, on processes or on a Dask cluster."""
 
-These are executors and not joblib's pools, whose processes would each spend a second on imports.
-"""
-
-import ctypes
-import multiprocessing
+import operator
 import os
 import pickle
-import signal
 import sys
-import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
 from htkwrap.errors import EngineError, InputError
+from htkwrap.runtime.processes import FreshProcesses, Submit, Task, can_fork, forked
+from htkwrap.runtime.threads import single_threaded
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-LINUX = sys.platform == "linux"
-_prctl = ctypes.CDLL(None).prctl if LINUX else None
-_PR_SET_PDEATHSIG = 1
-_worker = threading.local()
-# The runtime of whoever starts a map, which goes with the work to its threads and cluster.
+WORTH_NEW_PROCESSES = 4.0  # seconds of work; each process spends one or two on its imports
+# The runtime of whoever starts a map, which goes with the work to its threads, processes and cluster.
 CARRIED: ContextVar[Any] = ContextVar("runtime", default=None)
+_in_worker = ContextVar("in_worker", default=False)
 
 
 @dataclass(frozen=True)
@@ -40,133 +33,126 @@ class Workers:
 
     jobs: int = 1
     scheduler: str | None = None
+    may_fork: bool = False  # only for a process of our own: what a caller has loaded may not survive a fork
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.jobs, int) or self.jobs < 1:
+            raise InputError(f"jobs is {self.jobs!r}: expected a whole number from 1.")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Workers, (self.jobs, self.scheduler)
 
     @property
     def width(self) -> int:
         """How many items can be under way at once."""
-        if getattr(_worker, "busy", False):
+        if _in_worker.get():
             return 1
         return (
             max(self.jobs, sum(_client(self.scheduler).nthreads().values())) if self.scheduler else self.jobs
         )
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """For work that releases the GIL: kernels and other programs."""
-        if self.scheduler and len(items) > 1 and not getattr(_worker, "busy", False):
-            client = _client(self.scheduler)
-            # A task of its own, so that its data travels once, and again only if a worker is lost.
-            sent = client.submit(
-                pickle.loads, _serialised(partial(_carrying, CARRIED.get(), function)), pure=False
-            )
-            cluster = client.get_executor(pure=False)
-            yield from _in_order(lambda item: cluster.submit(_as_worker, sent, item), items, 2 * self.width)
-        elif min(self.width, len(items)) > 1:
-            _single_threaded_blas()
-            with ThreadPoolExecutor(self.jobs) as pool:
-                yield from _in_order(
-                    lambda item: pool.submit(_as_worker, partial(_carrying, CARRIED.get(), function), item),
-                    items,
-                    4 * self.jobs,
-                )
-        else:
-            _single_threaded_blas()
-            yield from map(function, items)
+    @property
+    def local(self) -> "Workers":
+        """Without the cluster."""
+        return replace(self, scheduler=None) if self.scheduler else self
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], holds_gil: bool = False
+    ) -> Iterator[Result]:
+        """The results in order. Kernels and other programs run on threads, and what `holds_gil` on processes."""
+        task = partial(_work, CARRIED.get(), function, items)
+        done, pool = 0, None
+        if len(items) > 1 and not _in_worker.get():
+            if self.scheduler:
+                pool = _on_cluster(self.scheduler, task)
+            elif self.jobs > 1 and not holds_gil:
+                pool = _on_threads(task, self.jobs)
+            elif self.jobs > 1 and self.may_fork and can_fork():
+                pool = forked(task, min(self.jobs, len(items)))
+
+        # The caller begins by itself, until what is left is seen to be worth new processes.
+        may_start, spent = holds_gil and not pool and self.width > 1, 0.0
+        while not pool and done < len(items):
+            left = len(items) - done
+            if may_start and left > 1 and (self._fresh.pool or spent * left > WORTH_NEW_PROCESSES * done):
+                pool, may_start = self._on_fresh_processes(task), False
+                continue
+            started = time.perf_counter()
+            with single_threaded():
+                result = function(items[done])
+            done, spent = done + 1, spent + time.perf_counter() - started
+            yield result
+        if pool:
+            yield from _in_order(pool, range(done, len(items)), 4 * self.width)
 
     def map_python(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """For work that holds the GIL."""
-        return (
-            self.map(function, items) if self.scheduler or not LINUX else self.map_processes(function, items)
-        )
+        return self.map(function, items, holds_gil=True)
 
     def map_processes(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Never on threads or a cluster. A fork inherits imports, kernels and data, so it starts at once."""
-        if self.scheduler or not LINUX or min(self.width, len(items)) < 2:
-            yield from Workers().map(function, items)
-            return
-        _single_threaded_blas()
-        fork, count = multiprocessing.get_context("fork"), min(self.jobs, len(items))
+        return self.local.map(function, items, holds_gil=True)
+
+    @cached_property
+    def _fresh(self) -> FreshProcesses:
+        return FreshProcesses(self.jobs)
+
+    def _on_fresh_processes(self, task: Task) -> AbstractContextManager[Submit] | None:
+        """None if the task cannot travel, as when a user's function holds an open file."""
         try:
-            with ProcessPoolExecutor(count, fork, _adopt, (lambda index: function(items[index]),)) as pool:
-                try:
-                    yield from _in_order(partial(_submit_uninterrupted, pool), range(len(items)), 4 * count)
-                except BaseException:
-                    # Nobody wants the items under way, and one may take minutes.
-                    for process in pool._processes.values():
-                        process.kill()
-                    raise
-        except BrokenProcessPool as error:
-            raise EngineError("A worker was killed, perhaps for want of memory. Try fewer --jobs.") from error
+            return self._fresh.running(_pickled(task))
+        except (pickle.PicklingError, AttributeError, RuntimeError, TypeError, ValueError):
+            return None
 
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def die_with_parent() -> None:
-    """For a child on Linux: even `kill -9` of its parent then leaves nothing running."""
-    if _prctl:
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
-def _in_order(submit: Callable[[Any], Future[Result]], items: Sequence[Any], ahead: int) -> Iterator[Result]:
+def _in_order(pool: AbstractContextManager[Submit], indices: range, ahead: int) -> Iterator[Any]:
     """Only `ahead` results wait at any time, which bounds the memory."""
-    pending: deque[Future[Result]] = deque()
+    pending: deque[Future[Any]] = deque()
     try:
-        for item in items:
-            pending.append(submit(item))
-            if len(pending) > ahead:
+        with single_threaded(), pool as submit:
+            for index in indices:
+                pending.append(submit(index))
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    except BrokenExecutor as error:
+        raise EngineError("A worker was killed, perhaps for want of memory. Try fewer --jobs.") from error
     finally:
         for future in pending:
             future.cancel()
 
 
-def _carrying(runtime: object, function: Callable[[Item], Result], item: Item) -> Result:
+def _work(runtime: object, function: Callable[[Item], Result], items: Sequence[Item], index: int) -> Result:
     CARRIED.set(runtime)
-    return function(item)
+    _in_worker.set(True)
+    with single_threaded():
+        return function(items[index])
 
 
-def _as_worker(function: Callable[[Item], Result], item: Item) -> Result:
-    _worker.busy = True
-    _single_threaded_blas()
-    return function(item)
-
-
-def _submit_uninterrupted(pool: ProcessPoolExecutor, index: int) -> Future[Any]:
-    """The first call forks the workers. They keep Ctrl-C blocked, so that only the parent answers it."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+@contextmanager
+def _on_threads(task: Task, count: int) -> Iterator[Submit]:
+    pool = ThreadPoolExecutor(count)
     try:
-        return pool.submit(_run_adopted, index)
+        yield partial(pool.submit, task)
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        pool.shutdown(cancel_futures=True)
 
 
-def _adopt(function: Callable[[int], Any]) -> None:
-    die_with_parent()
-    _worker.busy, _worker.function = True, function
+@contextmanager
+def _on_cluster(scheduler: str, task: Task) -> Iterator[Submit]:
+    client = _client(scheduler)
+    # A task of its own, so that its data travels once, and again only if a worker is lost.
+    sent = client.submit(pickle.loads, _pickled(task), pure=False)
+    yield partial(client.get_executor(pure=False).submit, operator.call, sent)
 
 
-def _run_adopted(index: int) -> Any:
-    return _worker.function(index)
+def _pickled(task: Task) -> bytes:
+    import cloudpickle
 
-
-def _single_threaded_blas() -> None:
-    """The shards have the cores; and with one thread, sums do not depend on `jobs`."""
-    _limit_blas("scipy.linalg" in sys.modules, "sklearn" in sys.modules)
-
-
-@cache
-def _limit_blas(*_loaded: bool) -> None:
-    """Once for each set of loaded libraries, since finding them takes milliseconds."""
-    ThreadpoolController().limit(limits=1)
-
-
-def _serialised(function: object) -> bytes:
-    from distributed.protocol.pickle import dumps
-
-    return bytes(dumps(function))
+    return bytes(cloudpickle.dumps(task))
 
 
 @cache
