@@ -8,7 +8,7 @@ import pandas as pd
 
 _FORMULA = re.compile(r"'*\s*[=+@\t\r-]")
 # Control characters steer terminals, and surrogates are the bytes of a file name that is not UTF-8.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
@@ -25,8 +25,13 @@ def read_csv(path: Path) -> pd.DataFrame:
     return table.map(lambda text: text[1:] if text.startswith("'") and _FORMULA.match(text) else text)
 
 
+def printable(text: str) -> str:
+    """With escapes for what a terminal would obey, or UTF-8 and XML cannot hold."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
 def _guarded(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
-    text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], cell)
+    text = printable(cell)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

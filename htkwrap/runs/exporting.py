@@ -1,64 +1,113 @@
-"""Predictions as files. Nothing of the user's is overwritten."""
+"""Predictions as files."""
 
+import io
 import os
 from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from htkwrap.data.audio import opened
-from htkwrap.errors import InputError
-from htkwrap.formats.results import write_csv
-
-_OUR_HEADER = b"file,system,"
-
-
-def export_csv(table: pd.DataFrame, path: Path) -> None:
-    """Only earlier predictions may be replaced."""
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(_OUR_HEADER)) not in (b"", _OUR_HEADER):
-                raise InputError(f"{path} exists and does not hold predictions, so it is left alone.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_csv(path, table)
+from htkwrap.errors import InputError, suggestion
+from htkwrap.formats.results import printable, write_csv
+from htkwrap.formats.saving import check_replaceable, save_new, save_replaceable
+from htkwrap.formats.textgrid import textgrid_text
+from htkwrap.formats.writers import Tiers, audacity_text, elan_text
+from htkwrap.report.timeline import relative_url, timeline_page
+from htkwrap.report.tracks import Recording, Track, recordings_of
 
 
-def export_textgrids(table: pd.DataFrame, folder: Path) -> None:
-    """One for each audio file, laid out as those are. One that exists may hold corrections, so it stays."""
-    from praatio.textgrid import IntervalTier, Textgrid
-
-    usable = table[table["problem"].isna()] if "problem" in table else table
-    targets = _targets(list(dict.fromkeys(usable["file"])), folder)
-    if taken := [target for target in targets.values() if target.exists()]:
-        raise InputError(f"{taken[0]} exists, so it is left alone. Choose another folder with --out.")
-    for file, rows in usable.groupby("file", sort=False):
-        with opened(Path(file)) as sound:
-            seconds = sound.frames / sound.samplerate
-        times = rows if "start" in rows else rows.assign(start=0.0, end=seconds)
-        if "task" in rows:
-            tiers = {task: (own, own["predicted"]) for task, own in times.groupby("task", sort=False)}
-        else:
-            tiers = {"emotion": (times, times["label"])}
-            for name in ("valence", "arousal"):
-                tiers[name] = times, ["" if pd.isna(value) else f"{value:.2f}" for value in times[name]]
-        grid = Textgrid(0, seconds)
-        for name, (own, texts) in tiers.items():
-            entries = list(zip(own["start"], own["end"].clip(upper=seconds), texts, strict=True))
-            grid.addTier(IntervalTier(name, entries, 0, seconds))
-        targets[file].parent.mkdir(parents=True, exist_ok=True)
-        grid.save(str(targets[file]), "long_textgrid", includeBlankSpaces=True, minimumIntervalLength=1e-3)
+class Writer(NamedTuple):
+    suffix: str
+    text: Callable[[Recording, str, Path], str]  # from a recording, the system's name and the file's folder
 
 
-def _targets(files: list[str], folder: Path) -> dict[str, Path]:
-    paths = [Path(os.path.normpath(Path(file).absolute())) for file in files]
-    root = os.path.commonpath([path.parent for path in paths]) if paths else ""
-    stems = Counter(path.with_suffix("") for path in paths)
-    return {
-        file: folder
-        / f"{(path if stems[path.with_suffix('')] > 1 else path.with_suffix('')).relative_to(root)}.TextGrid"
-        for file, path in zip(files, paths, strict=True)
-    }
+def _tiers(tracks: Sequence[Track]) -> Tiers:
+    return {track.name: track.spans for track in tracks}
+
+
+def _textgrid(recording: Recording, system: str, folder: Path) -> str:
+    return printable(textgrid_text(_tiers(recording.tracks), recording.seconds))
+
+
+def _elan(recording: Recording, system: str, folder: Path) -> str:
+    return elan_text(_tiers(recording.tracks), recording.path.resolve(), relative_url(recording.path, folder))
+
+
+def _audacity(recording: Recording, system: str, folder: Path) -> str:
+    """Without the valence and arousal that repeat each stretch, so that corrected labels can be trained on."""
+    return audacity_text(_tiers([track for track in recording.tracks if not track.derived]))
+
+
+def _html(recording: Recording, system: str, folder: Path) -> str:
+    return timeline_page([recording], system, folder)
+
+
+WRITERS = {
+    "textgrid": Writer(".TextGrid", _textgrid),
+    "elan": Writer(".eaf", _elan),
+    "audacity": Writer(".txt", _audacity),
+    "html": Writer(".html", _html),
+}
+FORMATS = ("csv", *WRITERS)
+
+
+def check_target(format: str, out: Path) -> None:
+    """What can be known before the work of predicting."""
+    if format not in FORMATS:
+        raise InputError(f"No format is called '{format}'. {suggestion(format, FORMATS)}")
+    if format == "csv" or (format == "html" and _names_a_file(format, out)):
+        check_replaceable(out)
+    elif out.exists() and not out.is_dir() and not _names_a_file(format, out):
+        raise InputError(f"{out} exists and is not a folder, so it is left alone. Name a folder with --out.")
 
 
 def export(table: pd.DataFrame, format: str, out: Path) -> None:
-    {"csv": export_csv, "textgrid": export_textgrids}[format](table, out)
+    """`out` is the CSV file, or a folder that gets a file for each recording, laid out as those are.
+
+    An `out` with the format's own suffix is one file: a page of all recordings, or the only one's labels.
+    """
+    check_target(format, out)
+    if format == "csv":
+        text = io.StringIO()
+        write_csv(text, table)
+        save_replaceable(out, text.getvalue().encode())
+        return
+    if not (recordings := recordings_of(table)):
+        return
+    writer, system = WRITERS[format], str(table["system"].iloc[0])
+    if _names_a_file(format, out) and format == "html":
+        save_replaceable(out, timeline_page(recordings, system, out.parent).encode())
+        return
+    alone = _names_a_file(format, out) and len(recordings) == 1
+    targets = [out] if alone else _targets([each.path for each in recordings], out, writer.suffix)
+    save_new(
+        {
+            target: writer.text(recording, system, target.parent).encode()
+            for recording, target in zip(recordings, targets, strict=True)
+        }
+    )
+
+
+def _names_a_file(format: str, out: Path) -> bool:
+    return out.suffix.lower() == WRITERS[format].suffix.lower() and not out.is_dir()
+
+
+def _targets(files: Sequence[Path], folder: Path, suffix: str) -> list[Path]:
+    """Where a name is another file's name or stem too, as `a.wav` beside `a.mp3`, it keeps its extension."""
+    paths = [Path(os.path.normpath(file.absolute())) for file in files]
+    root = os.path.commonpath([path.parent for path in paths])
+    uses = Counter(str(name).casefold() for path in set(paths) for name in {path, path.with_suffix("")})
+    names = [
+        path if uses[str(path.with_suffix("")).casefold()] > 1 else path.with_suffix("") for path in paths
+    ]
+    return [folder / f"{name.relative_to(root)}{suffix}" for name in names]
+
+
+def export_csv(table: pd.DataFrame, path: Path) -> None:
+    export(table, "csv", path)
+
+
+def export_textgrids(table: pd.DataFrame, folder: Path) -> None:
+    export(table, "textgrid", folder)

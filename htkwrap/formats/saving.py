@@ -1,0 +1,97 @@
+"""Files in the user's folders. Each appears whole or not at all, and none takes the place of the user's work."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from xxhash import xxh3_128
+
+from htkwrap.errors import HtkwrapError, InputError
+from htkwrap.runtime.digests import file_digest
+
+
+def save_replaceable(path: Path, content: bytes) -> None:
+    """A file that a later call may replace, as long as nobody has changed it.
+
+    Only a digest can tell an edited cell from one of ours, so a hidden file beside it keeps one.
+    """
+    if _is_stream(path):
+        with _failing_clearly(path):
+            path.write_bytes(content)
+        return
+    path, ours = path.resolve(), xxh3_128(content).hexdigest()
+    earlier = file_digest(path) if path.is_file() else ours
+    if earlier != ours:
+        check_replaceable(path)
+    # The receipt goes first and vouches for both, so that a stop between the two blocks no retry.
+    _save({_receipt(path): f"{earlier}\n{ours}\n".encode(), path: content})
+
+
+def check_replaceable(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file with --out.")
+    if _is_stream(path) or _is_free(path):
+        return
+    receipt = _receipt(path.resolve())
+    if not receipt.is_file() or file_digest(path).encode() not in receipt.read_bytes().split():
+        raise InputError(
+            f"{path} exists and is not as predict left it, so it may hold your work and is left alone. "
+            "Delete it, or choose another name with --out."
+        )
+    if not os.access(path, os.W_OK):
+        raise InputError(f"{path} is read-only, so it is left alone. Choose another name with --out.")
+
+
+def save_new(files: Mapping[Path, bytes]) -> None:
+    """All or none, and only where nothing is."""
+    if taken := [path for path in files if not _is_free(path)]:
+        raise InputError(f"{taken[0]} exists, so it is left alone. Choose another place with --out.")
+    _save({path.resolve(): content for path, content in files.items()})
+
+
+def _save(files: Mapping[Path, bytes]) -> None:
+    """Everything is on the disk before anything gets its name."""
+    drafts: dict[Path, Path] = {}
+    try:
+        for path, content in files.items():
+            with _failing_clearly(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft = path.with_name(f".{secrets.token_hex(8)}.partial")
+                with draft.open("xb") as file:
+                    drafts[path] = draft
+                    file.write(content)
+                    if path.exists():
+                        shutil.copymode(path, draft)
+                        file.flush()
+                        os.fsync(file.fileno())
+        for path, draft in drafts.items():
+            with _failing_clearly(path):
+                draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _failing_clearly(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HtkwrapError(
+            f"Cannot write into {path.parent}: {error.strerror}. Make room, or choose another place with --out."
+        ) from error
+
+
+def _receipt(path: Path) -> Path:
+    return path.with_name(f".{path.name}.htkwrap")
+
+
+def _is_free(path: Path) -> bool:
+    return not path.exists() or (path.is_file() and not path.stat().st_size)
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_char_device() or path.is_fifo()

@@ -1,0 +1,27 @@
+"""Colours and markers that are legible in grey and to colour-blind readers."""
+
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+COLOURS = (
+    *("#D55E00", "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9"),
+    *("#8C6D31", "#7B5EA7", "#882255", "#999933", "#332288", "#44AA99"),
+)
+MARKERS = "^svoDPX*<>p"  # fewer than the colours, so that the pairs repeat late
+BLUE, INK, GREY = COLOURS[2], "#222222", "#777777"
+CUSTOMARY = {"anger": 0, "negative": 0, "happiness": 1, "joy": 1, "sadness": 2, "neutral": 3}
+
+
+def looks(labels: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A colour and a marker for each label; the usual emotions always get the same."""
+    names = list(labels)
+    places = {name: CUSTOMARY[name] for name in names if name in CUSTOMARY}
+    if len(set(places.values())) < len(places):
+        places = {}
+    spare = (place for place in count() if place not in places.values())
+    chosen = {name: places[name] if name in places else next(spare) for name in names}
+    return {
+        name: {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
+        for name, place in chosen.items()
+    }
