@@ -1,6 +1,5 @@
 """Audio files, recognised by content, as the mono 16-bit samples that both engines code."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -8,20 +7,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import soundfile
 import soxr
 from numpy.typing import NDArray
 
 from htkwrap.arrays import Floats, Ints
+from htkwrap.data.decoding import FULL_SCALE as FULL_SCALE
+from htkwrap.data.decoding import decode
+from htkwrap.data.headers import UnusableAudio
+from htkwrap.data.recordings import Recording, checked_blocks, quantised, recording
+from htkwrap.data.versions import opened
 from htkwrap.errors import InputError
 from htkwrap.timing import to_samples
 
 Samples = NDArray[np.int16]
-FULL_SCALE = 32768
-# What a search of a folder takes for audio. The second row cannot be read, but must not be passed over.
+BLOCK = 1 << 20  # samples
+# What a search of a folder takes for audio: sound files, then video.
 SUFFIXES = frozenset(
-    ".wav .wave .w64 .rf64 .caf .sph .nist .flac .aif .aiff .aifc .au .mp3 .ogg .oga .opus "  # noqa: SIM905
-    ".m4a .aac .wma .amr".split()
+    ".wav .wave .bwf .w64 .rf64 .caf .sph .nist .wv1 .wv2 .flac .aif .aiff .aifc .au .snd .nsp .shn .wv .ape "  # noqa: SIM905
+    ".mp2 .mp3 .mpga .ogg .oga .opus .spx .m4a .m4b .aac .ac3 .wma .amr .awb .3ga .dss .mka .weba "
+    ".webm .mp4 .m4v .mov .avi .mkv .3gp .3gpp .3g2 .flv .wmv .asf .mpg .mpeg .mts .m2ts .ogv .mxf".split()
 )
 
 
@@ -32,7 +36,7 @@ class Clip(NamedTuple):
     start: float = 0.0
     end: float | None = None
     channel: int | None = None  # from 0; without one, the mean of all
-    version: str = ""  # the digest that the file's bytes must have, once they were surveyed
+    version: str = ""  # the digest of the file's bytes when they were surveyed; no others are then read
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,69 +47,65 @@ class Speech:
     names: Sequence[str]  # for messages
     samples: Ints  # in each utterance, at `rate`
     rate: int
-    key: str  # stands for the samples in cache keys
+    key: str  # stands for the samples in cache keys, which is true only if the clips have versions
 
 
 def load(clips: Sequence[Clip], rate: int) -> Samples:
     """The clips one after the other."""
-    pieces = [convert(*read(clip), rate) for clip in clips]
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    pieces = list(stream(clips, rate))
+    if len(pieces) == 1 and pieces[0].flags.writeable:
+        return pieces[0]
+    return np.concatenate(pieces) if pieces else np.zeros(0, np.int16)
 
 
-def read(clip: Clip) -> tuple[Samples | Floats, int]:
-    """Mono samples on the 16-bit scale, and the file's own rate."""
-    with opened(clip.path) as file:
-        rate = file.samplerate
-        first = min(to_samples(clip.start, rate), file.frames)
-        count = file.frames - first if clip.end is None else max(0, to_samples(clip.end, rate) - first)
-        # An MP3 frame draws on those before it, and some telephone codecs cannot seek at all.
-        run_up = min(first, 2 * rate if file.format == "MP3" else 0) if file.seekable() else first
-        if first > run_up:
-            file.seek(first - run_up)
-        if file.subtype == "PCM_16" and file.channels == 1:
-            return file.read(run_up + count, dtype="int16")[run_up:], rate
-        channels = file.read(run_up + count, dtype="float32", always_2d=True)[run_up:] * FULL_SCALE
-        return _mono(channels) if clip.channel is None else channels[:, clip.channel], rate
+def stream(clips: Sequence[Clip], rate: int) -> Iterator[Samples]:
+    """The samples of `load` in blocks, for audio of any length."""
+    for clip in clips:
+        with _naming(clip.path):
+            whole, samples = located(clip, rate)
+        for first in samples[::BLOCK]:
+            yield whole.mono(first, min(first + BLOCK, samples.stop), clip.channel)
+
+
+def located(clip: Clip, rate: int) -> tuple[Recording, range]:
+    """The clip's recording, and which of its samples the clip has."""
+    whole = recording(clip.path, rate, clip.version)
+    if clip.channel is not None and not 0 <= clip.channel < whole.channels:
+        raise UnusableAudio(f"it has no channel {clip.channel + 1}, only {whole.channels}")
+    stop = whole.length if clip.end is None else min(to_samples(clip.end, rate), whole.length)
+    return whole, range(max(0, to_samples(clip.start, rate)), stop)
+
+
+def read(clip: Clip) -> tuple[Samples, int]:
+    """The samples at the file's own rate, and that rate."""
+    with _naming(clip.path), opened(clip.path, clip.version) as (file, _):
+        rate = next(checked_blocks(file)).rate
+    return load([clip], rate), rate
 
 
 def duration(path: Path) -> float:
-    with opened(path) as file:
-        return float(file.frames / file.samplerate)
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[soundfile.SoundFile]:
-    """By descriptor, so that libsndfile cannot go by the extension."""
-    try:
-        with soundfile.SoundFile(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))) as file:
-            yield file
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.rstrip(".")
-        raise InputError(f"{path}: not readable as audio ({cause}). Save it again as WAV or FLAC") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+    """The seconds that the file really holds, whatever its header says."""
+    with _naming(path), opened(path) as (file, _):
+        return sum(len(block.wave) / block.rate for block in checked_blocks(file))
 
 
 def is_readable(path: Path) -> bool:
-    if path.is_file():
-        with suppress(InputError), opened(path):
-            return True
+    with suppress(InputError, OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return next(decode(file), None) is not None
     return False
 
 
 def convert(samples: Samples | Floats, source_rate: int, rate: int) -> Samples:
     if source_rate != rate:
         samples = soxr.resample(samples.astype(np.float32, copy=False), source_rate, rate)
-    if samples.dtype != np.int16:
-        samples = np.rint(samples).clip(-FULL_SCALE, FULL_SCALE - 1)
-    return samples.astype(np.int16, copy=False)
+    return quantised(samples)
 
 
-def _mono(channels: Floats) -> Floats:
-    """The mean of (samples, channels). One of opposite polarity is turned, or it would cancel."""
-    if channels.shape[1] == 1:
-        return channels[:, 0]
-    with np.errstate(invalid="ignore", over="ignore"):
-        agreement = channels[:, 0] @ channels
-        signs = np.where(agreement < -agreement[0] / 2, -1, 1).astype(np.float32)
-        return np.asarray((channels * signs).mean(axis=1))
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnusableAudio as error:
+        raise InputError(f"{path}: {error}") from error

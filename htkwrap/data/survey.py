@@ -1,26 +1,39 @@
-"""One look at every utterance's audio: whether it is sound, how long and loud it is, and what it holds."""
+"""One look at every clip's audio: whether it is fit for use, how long and loud it is, and what it holds."""
 
-import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_128
 
 from htkwrap.arrays import Arrays, Floats
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip
+from htkwrap.data.channels import distinct_channels
+from htkwrap.data.headers import UnusableAudio
+from htkwrap.data.landmarks import landmarks
+from htkwrap.data.recordings import LEAST_RATE as LEAST_RATE
+from htkwrap.data.recordings import WAITING_BYTES, reader_fingerprint
+from htkwrap.data.speech import detector_fingerprint
+from htkwrap.data.versions import file_version
 from htkwrap.errors import InputError
 from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.digests import digest, file_digest
+from htkwrap.runtime.context import current, using
+from htkwrap.runtime.digests import source_digest
+from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import Workers
 
 MAX_SECONDS = 2 * 3600
-LEAST_RATE = 8000
 END_TOLERANCE = 0.25  # seconds by which a labelled end may miss the end of its audio
-UNKNOWN_SIZE = 0x7FFF0000  # from here up, a header's size only says that the file was written to a pipe
 TELEPHONE_CLIFF = 35  # dB from the top of the telephone band to the band above it
-BATCH = 64
+SILENT = "digital silence throughout"
+BATCH_BYTES = 8 << 20
+
+_WINDOW = np.blackman(256).astype(np.float32)
+_distinct_channels = lru_cache(1)(distinct_channels)  # the clips of one file are examined in a row
 
 
 class AudioInfo(NamedTuple):
@@ -30,125 +43,129 @@ class AudioInfo(NamedTuple):
     samples: int = 0  # at the rate asked for, as are the rest
     rms: float = 0.0
     telephone: bool = False  # nothing above 4 kHz, whatever the rate
-    content: str = ""
-    version: str = ""
-    channels: tuple[int, ...] = ()
+    content: str = ""  # the digest of the samples
+    version: str = ""  # the digest of the file, for `Clip.version`
+    channels: tuple[int, ...] = ()  # those with different speech, if the clip names none
+    landmarks: bytes = b""
 
 
 Look = AudioInfo
+_SCALARS = AudioInfo._fields[:-2]
 
 
 def survey(clips: Sequence[Clip], rate: int, cache: Cache, workers: Workers) -> list[AudioInfo]:
     """The key holds every file's bytes, so changed audio under an unchanged name is noticed."""
+    versions, problems = {}, {}
+    for path in {clip.path for clip in clips}:
+        try:
+            versions[path] = file_version(path)
+        except InputError as error:
+            problems[path] = AudioInfo(str(error).removeprefix(f"{path}: "))
+    present = [clip._replace(version=versions[clip.path]) for clip in clips if clip.path in versions]
 
     def compute() -> Arrays:
-        batches = [clips[first : first + BATCH] for first in range(0, len(clips), BATCH)]
-        looks = workers.map_python(lambda batch: [look(clip, rate) for clip in batch], batches)
-        columns = zip(*(each[:7] for batch in looks for each in batch), strict=True)
-        return dict(zip(AudioInfo._fields[:7], map(np.array, columns), strict=True))
+        with using(cache=cache):
+            return _packed(_examine_all(present, rate, workers))
 
-    files = {path: _file_key(path) for path in {clip.path for clip in clips}}
-    columns = cache.arrays(
-        "survey", [rate, [(files[clip.path], *clip[1:4]) for clip in clips]], compute
-    )
-    return [AudioInfo(*row) for row in zip(*(columns[name].tolist() for name in AudioInfo._fields[:7]), strict=True)]
+    sources = source_digest("data/survey.py", "data/channels.py", "data/landmarks.py")
+    fingerprint = [sources, reader_fingerprint(), detector_fingerprint()]
+    key = [rate, [clip[1:] for clip in present]]
+    infos = _unpacked(cache.arrays("survey", key, compute, fingerprint)) if present else iter(())
+    return [problems.get(clip.path) or next(infos) for clip in clips]
 
 
-def look(clip: Clip, rate: int) -> AudioInfo:
+def examine(clip: Clip, rate: int) -> AudioInfo:
+    """What is wrong with the file's bytes is its `problem`. That they cannot be had is an InputError."""
     try:
-        samples, own_rate = checked_read(clip)
-    except InputError as error:
-        return AudioInfo(str(error).removeprefix(f"{clip.path}: "))
-    converted = audio.convert(samples, own_rate, rate)
-    if not converted.any():
-        return AudioInfo("digital silence throughout")
-    wave = converted.astype(np.float32)
-    rms = float(np.sqrt(np.mean(np.square(wave), dtype=float)))
+        return _examine(clip if clip.version else clip._replace(version=file_version(clip.path)), rate)
+    except UnusableAudio as error:
+        return AudioInfo(str(error))
+
+
+look = examine
+
+
+def _examine(clip: Clip, rate: int) -> AudioInfo:
+    recording, samples = audio.located(clip, rate)
+    length = recording.seconds
+    end = length if clip.end is None else clip.end
+    if end > length + END_TOLERANCE or (clip.start and clip.start >= length):
+        raise UnusableAudio(f"{clip.start:g} to {end:g} s goes past the end of the audio, {length:.2f} s")
+    if end - clip.start > MAX_SECONDS + END_TOLERANCE:
+        hours = MAX_SECONDS // 3600
+        raise UnusableAudio(f"longer than the limit of {hours} hours. Cut it, or give start and end")
+    if not samples:
+        raise UnusableAudio("no samples")
+
+    content, energy, spectrum, marks = xxh3_128(), 0.0, np.zeros(len(_WINDOW) // 2 + 1), []
+    for block in audio.stream([clip], rate):
+        wave = block.astype(np.float32)
+        content.update(block.data)
+        energy += float(np.square(wave).sum(dtype=float))
+        spectrum += _spectrum(wave)
+        marks.append(landmarks(wave, rate))
     return AudioInfo(
-        "", own_rate, len(samples) / own_rate, len(wave), rms, _is_telephone(wave, rate), digest(converted)
+        problem="" if energy else SILENT,
+        rate=recording.own_rate,
+        seconds=min(end, length) - clip.start,
+        samples=len(samples),
+        rms=(energy / len(samples)) ** 0.5,
+        telephone=_is_telephone(spectrum, rate),
+        content=content.hexdigest(),
+        version=clip.version,
+        channels=_distinct_channels(recording, rate) if clip.channel is None else (),
+        landmarks=b"".join(marks),
     )
 
 
-examine = look
+def _examine_all(clips: Sequence[Clip], rate: int, workers: Workers) -> list[AudioInfo]:
+    """One worker has all clips of a file, so that it is decoded once."""
+    of_file: dict[Path, list[int]] = defaultdict(list)
+    for index, clip in enumerate(clips):
+        of_file[clip.path].append(index)
+    batches: dict[int, list[int]] = defaultdict(list)
+    size = 0
+    for path, indices in of_file.items():
+        size += path.stat().st_size if path.exists() else 0
+        batches[size // BATCH_BYTES] += indices
+
+    infos: dict[int, AudioInfo] = {}
+    # A single long file shows its own progress.
+    progress = current().progress if size > 5 * WAITING_BYTES and len(batches) > 1 else Progress()
+    with progress.task("Reading the audio", len(clips)) as advance:
+        for batch in workers.map_python(
+            lambda indices: {index: examine(clips[index], rate) for index in indices}, [*batches.values()]
+        ):
+            infos |= batch
+            advance(len(batch))
+    return [infos[index] for index in range(len(clips))]
 
 
-def checked_read(clip: Clip) -> tuple[audio.Samples | Floats, int]:
-    """Like `audio.read`, but whatever is wrong with the file is an InputError."""
-    expected = _examine_header(clip)
-    samples, rate = audio.read(clip)
-    if len(samples) < expected:
-        raise InputError(f"{clip.path}: truncated: {len(samples)} of {expected} samples")
-    if not len(samples):
-        raise InputError(f"{clip.path}: no samples")
-    if not np.isfinite(samples).all():
-        raise InputError(
-            f"{clip.path}: a sample is not finite at {np.isfinite(samples).argmin() / rate:.2f} s"
-        )
-    # Decoders and resamplers overshoot a little; more than that is audio on another scale.
-    if samples.dtype != np.int16 and np.mean(np.abs(samples) > 1.2 * audio.FULL_SCALE) > 0.001:
-        raise InputError(
-            f"{clip.path}: its samples go far past full scale. Scale them to lie within -1 and 1"
-        )
-    return samples, rate
+def _spectrum(wave: Floats) -> Floats:
+    """The summed power of at most 32 frames, spread evenly."""
+    frames = wave[: len(wave) // len(_WINDOW) * len(_WINDOW)].reshape(-1, len(_WINDOW))
+    return np.asarray(np.square(np.abs(np.fft.rfft(frames[:: 1 + len(frames) // 32] * _WINDOW))).sum(axis=0))
 
 
-def _examine_header(clip: Clip) -> int:
-    """How many samples the clip must at least have."""
-    path = clip.path
-    try:
-        if not path.is_file():
-            raise InputError(f"{path}: no such file")
-        with path.open("rb") as file:
-            head = file.read(1024)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    if not head:
-        raise InputError(f"{path}: an empty file")
-    if head.startswith(b"version https://git-lfs"):
-        raise InputError(f"{path}: a Git LFS stub, not audio. Run git lfs pull")
-    with audio.opened(path) as info:
-        log, duration = info.extra_info, info.frames / info.samplerate
+def _is_telephone(spectrum: Floats, rate: int) -> bool:
+    def mean_between(low: int, high: int) -> float:
+        band = spectrum[low * len(_WINDOW) // rate + 1 : high * len(_WINDOW) // rate + 1]
+        return float(band.sum()) / max(len(band), 1)
 
-    # libsndfile reads a file that was cut short without complaint, and only its log tells.
-    sizes = re.search(r"(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(should be (\d+)\)", log)
-    count = re.search(rb"sample_count -i (\d+)", head) if info.format == "NIST" else None
-    short = (sizes and int(sizes[2]) + 1 < int(sizes[1]) < UNKNOWN_SIZE) or (
-        count and int(count[1]) > info.frames
-    )
-    if short or (
-        info.format == "OGG" and (info.frames > 2**60 or re.search("lacks an end-of-stream|Junk after", log))
-    ):
-        raise InputError(f"{path}: truncated: it is shorter than its header says")
-    if info.samplerate < LEAST_RATE:
-        raise InputError(f"{path}: its rate of {info.samplerate} Hz is under the least, {LEAST_RATE} Hz")
-    end = duration if clip.end is None else clip.end
-    if end > duration + END_TOLERANCE or (clip.start and clip.start >= duration):
-        raise InputError(
-            f"{path}: {clip.start:g} to {end:g} s goes past the end of the audio, {duration:.2f} s"
-        )
-    if end - clip.start > MAX_SECONDS:
-        raise InputError(
-            f"{path}: longer than the limit of {MAX_SECONDS // 3600} hours. Cut it, or give start and end"
-        )
-    # Without such a tag, an MP3's length is an estimate.
-    exact = info.format != "MP3" or b"Xing" in head or b"Info" in head
-    return int(info.frames) if exact and (clip.start, clip.end) == (0, None) else 0
+    return rate >= 11000 and mean_between(4400, 5400) * 10 ** (TELEPHONE_CLIFF / 10) < mean_between(2000, 3400)
 
 
-def _is_telephone(wave: Floats, rate: int) -> bool:
-    size = 256
-    blocks = wave[: len(wave) // size * size].reshape(-1, size)
-    if rate < 11000 or not len(blocks):
-        return False
-    power = np.square(np.abs(np.fft.rfft(blocks[:: 1 + len(blocks) // 32] * np.blackman(size)))).mean(axis=0)
-    hertz = np.fft.rfftfreq(size, 1 / rate)
-    inside = power[(hertz > 2000) & (hertz < 3400)].mean()
-    above = power[(hertz > 4400) & (hertz < 5400)].mean()
-    return bool(above * 10 ** (TELEPHONE_CLIFF / 10) < inside)
+def _packed(infos: Sequence[AudioInfo]) -> Arrays:
+    arrays = {name: np.array([getattr(info, name) for info in infos]) for name in _SCALARS}
+    arrays["channels"] = np.array([channel for info in infos for channel in info.channels], np.int64)
+    arrays["landmarks"] = np.frombuffer(b"".join(info.landmarks for info in infos), np.uint8)
+    arrays["ends"] = np.cumsum([(0, 0), *((len(info.channels), len(info.landmarks)) for info in infos)], axis=0)
+    return arrays
 
 
-def _file_key(path: Path) -> str:
-    try:
-        return file_digest(path) if path.is_file() else "no file"
-    except OSError as error:
-        return f"unreadable: {error.strerror}"
+def _unpacked(arrays: Arrays) -> Iterator[AudioInfo]:
+    channels, marks, ends = arrays["channels"].tolist(), arrays["landmarks"], arrays["ends"].tolist()
+    rows = zip(*(arrays[name].tolist() for name in _SCALARS), strict=True)
+    for row, before, after in zip(rows, ends, ends[1:], strict=False):
+        own_channels, own_marks = channels[before[0] : after[0]], marks[before[1] : after[1]]
+        yield AudioInfo._make([*row, tuple(own_channels), own_marks.tobytes()])

@@ -1,0 +1,68 @@
+"""Whether a recording's channels hold the same speech, as two microphones do, or different, as a call does."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from htkwrap.arrays import Floats
+from htkwrap.data.recordings import Recording
+from htkwrap.data.speech import holds_speech
+
+FRAME_SECONDS = 0.032
+BAND_EDGES = (150, 350, 600, 900, 1300, 1800, 2500, 3400)  # Hz
+LONGEST_DELAY = 16  # frames, or half a second
+ALIKE = 0.6  # the least correlation between two channels' spectrograms of the same speech
+BLOCK = 1024  # frames
+
+
+def distinct_channels(recording: Recording, rate: int) -> tuple[int, ...]:
+    """One channel for each voice track, if there are several. Channels without speech do not count."""
+    if recording.channels == 1:
+        return ()
+    spectrograms = _spectrograms(recording, rate)
+
+    def alike(channel: int, others: list[int]) -> bool:
+        return any(_likeness(spectrograms[channel], spectrograms[other]) > ALIKE for other in others)
+
+    # Of channels that are alike, the loudest is the one that the others overhear.
+    loudest_first = np.argsort(-spectrograms.sum(axis=(1, 2)), kind="stable").tolist()
+    if all(alike(channel, loudest_first[:1]) for channel in loudest_first[1:]):
+        return ()
+    kept: list[int] = []
+    for channel in loudest_first:
+        if not alike(channel, kept) and holds_speech(_blocks(recording, channel, rate), rate):
+            kept.append(channel)
+    return tuple(sorted(kept)) if len(kept) > 1 else ()
+
+
+def _blocks(recording: Recording, channel: int, rate: int) -> Iterator[NDArray[np.int16]]:
+    for first in range(0, recording.length, 30 * rate):
+        yield recording.mono(first, first + 30 * rate, channel)
+
+
+def _spectrograms(recording: Recording, rate: int) -> Floats:
+    """(channels, frames, bands) of magnitudes."""
+    size = round(FRAME_SECONDS * rate)
+    edges = np.fft.rfftfreq(size, 1 / rate).searchsorted(BAND_EDGES)
+    window = np.hanning(size).astype(np.float32)
+    blocks = []
+    for first in range(0, recording.length, BLOCK * size):
+        wave = recording.wave(first, first + BLOCK * size).T
+        frames = wave[:, : wave.shape[1] // size * size].reshape(len(wave), -1, size)
+        power = np.abs(np.fft.rfft(frames * window)[..., : edges[-1]]) ** 2
+        blocks.append(np.sqrt(np.add.reduceat(power, edges[:-1], axis=2)))
+    return np.concatenate(blocks, axis=1)
+
+
+def _likeness(first: Floats, second: Floats) -> float:
+    """The mean correlation of the bands of two (frames, bands), at the best delay between them."""
+    count = len(first)
+    if count < 2:
+        return 1.0
+    first, second = (each - each.mean(axis=0) for each in (first, second))
+    first, second = (each / np.linalg.norm(each, axis=0).clip(min=1) for each in (first, second))
+    delays = range(min(LONGEST_DELAY, count // 4) + 1)
+    pairs = [(first, second), (second, first)]
+    best = max(np.vdot(late[delay:], early[: count - delay]) for delay in delays for early, late in pairs)
+    return float(best) / first.shape[1]

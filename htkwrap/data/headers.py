@@ -1,0 +1,143 @@
+"""What the sizes in an audio file's header say, compared with the bytes that are really there.
+
+FFmpeg believes a size that is too small and passes over one that is too large, both without a word.
+"""
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from htkwrap.errors import InputError
+
+UNKNOWN_SIZE = 0x7F000000  # from here up, a size only says that the file was written to a pipe
+LARGEST_OGG_PAGE = 65307
+MOST_PADDING = 1 << 20  # bytes of zeros after the samples that are not taken for silence
+_CHUNK_NAME = re.compile(rb"[\w ]{4}")
+_TAGS = (b"LIST", b"id3 ", b"ID3", b"TAG", b"APETAGEX")
+_PLAIN_WAVE = struct.Struct("<4s4x8sIHHI4xHH4sI")
+
+
+class UnusableAudio(InputError):
+    """A fault of a file's bytes, which holds for every copy of them. The message does not name the file."""
+
+
+class Patch(NamedTuple):
+    """Bytes that the decoder is to see in place of the file's own."""
+
+    position: int = 0
+    data: bytes = b""
+
+
+TRUNCATED = "truncated: it is shorter than its header says"
+
+
+def plain_wave(data: bytes) -> tuple[NDArray[np.int16], int] | None:
+    """(samples, channels) and the rate, if 16-bit samples fill all of a WAV file after the usual 44 bytes."""
+    if len(data) <= _PLAIN_WAVE.size:
+        return None
+    riff, wave, format_size, codec, channels, rate, step, bits, name, size = _PLAIN_WAVE.unpack_from(data)
+    usual = (riff, wave, format_size, codec, bits, name) == (b"RIFF", b"WAVEfmt ", 16, 1, 16, b"data")
+    if usual and size == len(data) - _PLAIN_WAVE.size and step == 2 * channels > 0 and size % step == 0:
+        return np.frombuffer(data, "<i2", offset=_PLAIN_WAVE.size).reshape(-1, channels), rate
+    return None
+
+
+def check_sizes(file: BinaryIO) -> Patch:
+    """Refuses a file that was cut short, and corrects a size that would hide samples."""
+    size, head = file.seek(0, 2), _at(file, 0, 64)
+    if not head:
+        raise UnusableAudio("an empty file")
+    if head.startswith(b"version https://git-lfs"):
+        raise UnusableAudio("a Git LFS stub, not audio. Run git lfs pull")
+    match head[:4], head[8:12]:
+        case b"RIFF", b"WAVE":
+            return _check_samples_chunk(file, size, b"data", "little")
+        case (b"RIFX", b"WAVE") | (b"FORM", b"AIFF" | b"AIFC"):
+            return _check_samples_chunk(file, size, b"data" if head[0:1] == b"R" else b"SSND", "big")
+        case b"RIFF", b"AVI ":
+            short = size < int.from_bytes(head[4:8], "little") < UNKNOWN_SIZE
+        case b"RF64", b"WAVE":
+            short = size + 8 < int.from_bytes(head[20:28], "little", signed=True)
+        case b"riff", _:  # Wave64
+            short = size + 8 < int.from_bytes(head[16:24], "little") < 1 << 62
+        case b"OggS", _:
+            short = _ogg_is_short(_at(file, max(0, size - LARGEST_OGG_PAGE), LARGEST_OGG_PAGE))
+        case b"\x1aE\xdf\xa3", _:
+            short = size < _matroska_size(head)
+        case _:
+            short = head[4:8] == b"ftyp" and _mp4_is_short(file, size)
+    if short:
+        raise UnusableAudio(TRUNCATED)
+    return Patch()
+
+
+def _check_samples_chunk(file: BinaryIO, size: int, name: bytes, order: Literal["little", "big"]) -> Patch:
+    start, stated = next(((at, length) for each, at, length in _chunks(file, order) if each == name), (0, 0))
+    if not start:
+        return Patch()
+    end = start + stated
+    if end > size:
+        # Some writers count the header among the samples, and others get only the outer size right.
+        whole = end - size <= start or int.from_bytes(_at(file, 4, 4), order) == size - 8
+        if not whole and stated < UNKNOWN_SIZE:
+            raise UnusableAudio(TRUNCATED)
+    elif _holds_no_samples(file, end, size, order) or (stated % 2 and _holds_no_samples(file, end + 1, size, order)):
+        return Patch()
+    return Patch(start - 4, min(size - start, 0xFFFFFFFF).to_bytes(4, order))
+
+
+def _chunks(file: BinaryIO, order: Literal["little", "big"]) -> Iterator[tuple[bytes, int, int]]:
+    """Each one's name, where its content starts, and its stated size."""
+    position = 12
+    while len(header := _at(file, position, 8)) == 8 and any(header):
+        stated = int.from_bytes(header[4:], order)
+        yield header[:4], position + 8, stated
+        position += 8 + stated + stated % 2
+
+
+def _holds_no_samples(file: BinaryIO, start: int, size: int, order: Literal["little", "big"]) -> bool:
+    """Whether all from `start` on is another chunk, a tag or padding."""
+    header = _at(file, start, 12)
+    if header[:4] == b"RIFF" and header[8:] == b"WAVE":
+        raise UnusableAudio("several WAV files joined byte by byte. Join them in an audio editor")
+    fits = start + 8 + int.from_bytes(header[4:8], order) <= size + 1
+    if len(header) < 8 or header.startswith(_TAGS) or (_CHUNK_NAME.match(header) and fits):
+        return True
+    return size - start <= MOST_PADDING and not _at(file, start, MOST_PADDING).strip(b"\0")
+
+
+def _ogg_is_short(tail: bytes) -> bool:
+    """Whether the last page is incomplete. Its end-of-stream flag proves nothing: voice messages lack it."""
+    page = tail[tail.rfind(b"OggS\0") :]
+    return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+
+
+def _matroska_size(head: bytes) -> int:
+    """Where the segment ends; 0 if the file was recorded live, and does not say."""
+    field = head.partition(b"\x18\x53\x80\x67")[2]
+    width = 9 - field[0].bit_length() if field else 0  # a number's leading zeros give its width
+    unknown = (1 << 7 * width) - 1
+    stated = int.from_bytes(field[:width]) & unknown
+    return 0 if stated == unknown else len(head) - len(field) + width + stated
+
+
+def _mp4_is_short(file: BinaryIO, size: int) -> bool:
+    position = 0
+    while len(header := _at(file, position, 16)) >= 8:
+        stated = int.from_bytes(header[:4])
+        stated = int.from_bytes(header[8:]) if stated == 1 else stated
+        if stated < 8:  # the box runs to the end of the file
+            return False
+        position += stated
+        if position > size:
+            return header[4:8] in (b"mdat", b"moov", b"moof")
+    return False
+
+
+def _at(file: BinaryIO, position: int, count: int) -> bytes:
+    file.seek(position)
+    return file.read(count)
