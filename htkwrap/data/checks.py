@@ -6,25 +6,27 @@ from collections.abc import Sequence
 
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.records import Utterance
-from htkwrap.data.survey import END_TOLERANCE, LEAST_RATE, Look
+from htkwrap.data.survey import END_TOLERANCE, LEAST_RATE, AudioInfo
 from htkwrap.errors import Findings
 from htkwrap.timing import Grid
 
 
-def common_rate(utterances: Sequence[Utterance], looks: Sequence[Look], rate: int, findings: Findings) -> int:
+def common_rate(
+    utterances: Sequence[Utterance], infos: Sequence[AudioInfo], rate: int, findings: Findings
+) -> int:
     """The highest rate, up to the recipe's, whose band all of the audio fills.
 
     Above it, a model would hear the equipment and not the speaker.
     """
-    sound = [(look, utterance) for look, utterance in zip(looks, utterances, strict=True) if not look.problem]
-    muffled = [utterance for look, utterance in sound if look.telephone]
+    sound = [(info, utterance) for info, utterance in zip(infos, utterances, strict=True) if not info.problem]
+    muffled = [utterance for info, utterance in sound if info.telephone]
     sizes = Counter(each.emotion for _, each in sound)
     hits = Counter(each.emotion for each in muffled)
     # One emotion that came by telephone would be known by its channel.
     if typical := [each for each in muffled if hits[each.emotion] > sizes[each.emotion] / 2]:
         lowest, where = LEAST_RATE, typical[0].origin
         cause = f"most files of {typical[0].emotion or 'this corpus'} hold nothing above 4 kHz"
-    elif narrow := [(look.rate, utterance.origin) for look, utterance in sound if look.rate < rate]:
+    elif narrow := [(info.rate, utterance.origin) for info, utterance in sound if info.rate < rate]:
         (lowest, where) = min(narrow)
         cause = f"this and {len(narrow) - 1} other files are sampled at a lower rate"
     else:
@@ -45,22 +47,20 @@ def common_rate(utterances: Sequence[Utterance], looks: Sequence[Look], rate: in
 
 def usable(
     utterances: Sequence[Utterance],
-    looks: Sequence[Look],
+    infos: Sequence[AudioInfo],
     grids: Sequence[Grid],
     states: int,
     findings: Findings,
 ) -> Dataset:
     """The utterances without a fault, so that the later checks can still be made."""
     kept = []
-    for index, (utterance, look) in enumerate(zip(utterances, looks, strict=True)):
+    for index, (utterance, info) in enumerate(zip(utterances, infos, strict=True)):
         path = str(utterance.clips[0].path)
-        if problem := look.problem or _problem(utterance, look, grids, states):
+        if problem := info.problem or _problem(utterance, info, grids, states):
             findings.fault(path if utterance.origin == path else f"{utterance.origin}: {path}", problem)
         else:
             kept.append(index)
-    dataset = Dataset([utterances[i] for i in kept], [(looks[i],) for i in kept], grids[0].rate)
-    _notice_duplicates(dataset, findings)
-    return dataset
+    return Dataset([utterances[i] for i in kept], [(infos[i],) for i in kept], grids[0].rate)
 
 
 def counts(dataset: Dataset) -> dict[str, Counter[str]]:
@@ -72,23 +72,17 @@ def counts(dataset: Dataset) -> dict[str, Counter[str]]:
     return dict(sorted(table.items(), key=lambda row: re.sub(r"\d+", lambda n: n[0].zfill(20), row[0])))
 
 
-def _problem(utterance: Utterance, look: Look, grids: Sequence[Grid], states: int) -> str:
-    frames = min(grid.count(look.samples) for grid in grids)
+def _problem(utterance: Utterance, info: AudioInfo, grids: Sequence[Grid], states: int) -> str:
+    if info.channels:
+        numbers = " and ".join(str(channel + 1) for channel in info.channels)
+        return (
+            f"its channels {numbers} hold different speech, as in a call. "
+            "Say which is meant in a table's column `channel`, or save each channel as a file"
+        )
+    frames = min(grid.count(info.samples) for grid in grids)
     if frames < states:
-        return f"too short: {look.seconds:.3f} s gives {frames} frames, and a model has {states} states"
+        return f"too short: {info.seconds:.3f} s gives {frames} frames, and a model has {states} states"
     end = max((span.end for span in (*utterance.phones, *utterance.timeline)), default=0)
-    if end > look.seconds + END_TOLERANCE:
-        return f"its labels run to {end:.2f} s, past the end of its audio at {look.seconds:.2f} s"
+    if end > info.seconds + END_TOLERANCE:
+        return f"its labels run to {end:.2f} s, past the end of its audio at {info.seconds:.2f} s"
     return ""
-
-
-def _notice_duplicates(dataset: Dataset, findings: Findings) -> None:
-    first: dict[str, Utterance] = {}
-    for utterance, (look,) in zip(dataset.utterances, dataset.looks, strict=True):
-        if (other := first.setdefault(look.content, utterance)) is not utterance:
-            unlike = "" if other.emotion == utterance.emotion else ", yet labelled otherwise"
-            findings.notice(
-                utterance.origin,
-                f"{utterance.id} is a duplicate of {other.id}{unlike}. "
-                "The two never lie on both sides of a split.",
-            )

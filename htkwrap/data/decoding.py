@@ -126,7 +126,9 @@ def _silence(samples: int, like: "AudioFrame") -> Iterator[Block]:
 
 
 def _joined(frames: list["AudioFrame"]) -> Iterator[Block]:
-    for (_, channels, rate), group in groupby(frames, lambda f: (f.format.name, f.layout.nb_channels, f.rate)):
+    for (_, channels, rate), group in groupby(
+        frames, lambda f: (f.format.name, f.layout.nb_channels, f.rate)
+    ):
         alike = list(group)
         rows = np.concatenate([frame.to_ndarray() for frame in alike], axis=1)
         yield Block(_scaled(rows.T if alike[0].format.is_planar else rows.reshape(-1, channels)), rate)
@@ -150,4 +152,6 @@ def _uniform(blocks: Iterator[Block]) -> Iterator[Block]:
         rate, channels = rate or own_rate, channels or wave.shape[1]
         if wave.shape[1] != channels:
             wave = wave.mean(axis=1, keepdims=True, dtype=np.float32).repeat(channels, axis=1)
-        yield Block(wave if own_rate == rate else soxr.resample(wave.astype(np.float32), own_rate, rate), rate)
+        yield Block(
+            wave if own_rate == rate else soxr.resample(wave.astype(np.float32), own_rate, rate), rate
+        )

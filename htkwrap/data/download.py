@@ -3,6 +3,7 @@
 import stat
 import zipfile
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
 
@@ -54,7 +55,8 @@ def _retrieve(download: Download, scratch: Path, advance: Advance) -> Path:
 
     pooch.get_logger().setLevel("WARNING")
     bar = _Bar(advance, download.size)
-    downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=TIMEOUT)
+    headers = {"User-Agent": f"htkwrap/{version('htkwrap')}"}  # Zenodo refuses the library's own
+    downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=TIMEOUT, headers=headers)
     try:
         return Path(
             pooch.retrieve(download.url, download.checksum, "archive", scratch, downloader=downloader)

@@ -18,6 +18,7 @@ LARGEST_OGG_PAGE = 65307
 MOST_PADDING = 1 << 20  # bytes of zeros after the samples that are not taken for silence
 _CHUNK_NAME = re.compile(rb"[\w ]{4}")
 _TAGS = (b"LIST", b"id3 ", b"ID3", b"TAG", b"APETAGEX")
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _PLAIN_WAVE = struct.Struct("<4s4x8sIHHI4xHH4sI")
 
 
@@ -68,6 +69,9 @@ def check_sizes(file: BinaryIO) -> Patch:
             short = _ogg_is_short(_at(file, max(0, size - LARGEST_OGG_PAGE), LARGEST_OGG_PAGE))
         case b"\x1aE\xdf\xa3", _:
             short = size < _matroska_size(head)
+        case b"0&\xb2u", _:  # Windows Media
+            properties = _at(file, 0, 1 << 16).partition(_ASF_PROPERTIES)[2]
+            short = size < int.from_bytes(properties[24:32], "little") < UNKNOWN_SIZE
         case _:
             short = head[4:8] == b"ftyp" and _mp4_is_short(file, size)
     if short:
@@ -85,7 +89,9 @@ def _check_samples_chunk(file: BinaryIO, size: int, name: bytes, order: Literal[
         whole = end - size <= start or int.from_bytes(_at(file, 4, 4), order) == size - 8
         if not whole and stated < UNKNOWN_SIZE:
             raise UnusableAudio(TRUNCATED)
-    elif _holds_no_samples(file, end, size, order) or (stated % 2 and _holds_no_samples(file, end + 1, size, order)):
+    elif _holds_no_samples(file, end, size, order) or (
+        stated % 2 and _holds_no_samples(file, end + 1, size, order)
+    ):
         return Patch()
     return Patch(start - 4, min(size - start, 0xFFFFFFFF).to_bytes(4, order))
 

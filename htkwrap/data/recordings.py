@@ -62,7 +62,9 @@ class Recording:
         return quantised(wave[:, channel or 0])
 
 
-_stored: dict[tuple[str, int], Recording] = {}  # the cache checks all of an entry's bytes each time it is asked
+_stored: dict[
+    tuple[str, int], Recording
+] = {}  # the cache checks all of an entry's bytes each time it is asked
 
 
 def recording(path: Path, rate: int, version: str = "") -> Recording:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from htkwrap.arrays import Arrays, Floats
@@ -14,7 +15,7 @@ from htkwrap.data import audio
 from htkwrap.data.audio import Clip
 from htkwrap.data.channels import distinct_channels
 from htkwrap.data.headers import UnusableAudio
-from htkwrap.data.landmarks import landmarks
+from htkwrap.data.landmarks import HOP, LANDMARK, RATE, landmarks
 from htkwrap.data.recordings import LEAST_RATE as LEAST_RATE
 from htkwrap.data.recordings import WAITING_BYTES, reader_fingerprint
 from htkwrap.data.speech import detector_fingerprint
@@ -46,7 +47,7 @@ class AudioInfo(NamedTuple):
     content: str = ""  # the digest of the samples
     version: str = ""  # the digest of the file, for `Clip.version`
     channels: tuple[int, ...] = ()  # those with different speech, if the clip names none
-    landmarks: bytes = b""
+    fingerprint: NDArray[np.void] = np.zeros(0, LANDMARK)  # by which copies are found
 
 
 Look = AudioInfo
@@ -98,12 +99,13 @@ def _examine(clip: Clip, rate: int) -> AudioInfo:
         raise UnusableAudio("no samples")
 
     content, energy, spectrum, marks = xxh3_128(), 0.0, np.zeros(len(_WINDOW) // 2 + 1), []
-    for block in audio.stream([clip], rate):
+    for number, block in enumerate(audio.stream([clip], rate)):
         wave = block.astype(np.float32)
         content.update(block.data)
         energy += float(np.square(wave).sum(dtype=float))
         spectrum += _spectrum(wave)
         marks.append(landmarks(wave, rate))
+        marks[-1]["frame"] += round(number * audio.BLOCK * RATE / (rate * HOP))
     return AudioInfo(
         problem="" if energy else SILENT,
         rate=recording.own_rate,
@@ -114,7 +116,7 @@ def _examine(clip: Clip, rate: int) -> AudioInfo:
         content=content.hexdigest(),
         version=clip.version,
         channels=_distinct_channels(recording, rate) if clip.channel is None else (),
-        landmarks=b"".join(marks),
+        fingerprint=marks[0] if len(marks) == 1 else np.concatenate(marks),
     )
 
 
@@ -152,20 +154,24 @@ def _is_telephone(spectrum: Floats, rate: int) -> bool:
         band = spectrum[low * len(_WINDOW) // rate + 1 : high * len(_WINDOW) // rate + 1]
         return float(band.sum()) / max(len(band), 1)
 
-    return rate >= 11000 and mean_between(4400, 5400) * 10 ** (TELEPHONE_CLIFF / 10) < mean_between(2000, 3400)
+    return rate >= 11000 and mean_between(4400, 5400) * 10 ** (TELEPHONE_CLIFF / 10) < mean_between(
+        2000, 3400
+    )
 
 
 def _packed(infos: Sequence[AudioInfo]) -> Arrays:
     arrays = {name: np.array([getattr(info, name) for info in infos]) for name in _SCALARS}
     arrays["channels"] = np.array([channel for info in infos for channel in info.channels], np.int64)
-    arrays["landmarks"] = np.frombuffer(b"".join(info.landmarks for info in infos), np.uint8)
-    arrays["ends"] = np.cumsum([(0, 0), *((len(info.channels), len(info.landmarks)) for info in infos)], axis=0)
+    arrays["fingerprint"] = np.frombuffer(b"".join(info.fingerprint.tobytes() for info in infos), LANDMARK)
+    arrays["ends"] = np.cumsum(
+        [(0, 0), *((len(info.channels), len(info.fingerprint)) for info in infos)], axis=0
+    )
     return arrays
 
 
 def _unpacked(arrays: Arrays) -> Iterator[AudioInfo]:
-    channels, marks, ends = arrays["channels"].tolist(), arrays["landmarks"], arrays["ends"].tolist()
+    channels, marks, ends = arrays["channels"].tolist(), arrays["fingerprint"], arrays["ends"].tolist()
     rows = zip(*(arrays[name].tolist() for name in _SCALARS), strict=True)
     for row, before, after in zip(rows, ends, ends[1:], strict=False):
         own_channels, own_marks = channels[before[0] : after[0]], marks[before[1] : after[1]]
-        yield AudioInfo._make([*row, tuple(own_channels), own_marks.tobytes()])
+        yield AudioInfo._make([*row, tuple(own_channels), own_marks])

@@ -32,7 +32,8 @@ class Recorder(Progress):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send_response(self.server.status)
+        welcome = self.headers["User-Agent"].startswith("htkwrap/")
+        self.send_response(self.server.status if welcome else 403)
         self.send_header("Content-Length", str(len(self.server.body) + self.server.withheld))
         self.end_headers()
         self.wfile.write(self.server.body)

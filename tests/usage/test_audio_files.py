@@ -1,14 +1,22 @@
+import io
 import os
+from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile
 import soxr
 
-from htkwrap.data import audio, survey
+from htkwrap.data import audio, recordings, survey
 from htkwrap.data.audio import Clip
 from htkwrap.data.files import list_files
+from htkwrap.errors import InputError
+from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.context import current, using
+from htkwrap.runtime.workers import Workers
 
+ODD_FILES = Path(__file__).parents[1] / "data/audio"
 TIME = np.arange(64000) / 16000
 SWEEP = 0.3 * np.sin(2 * np.pi * (200 + 40 * TIME) * TIME)
 KINDS = [
@@ -23,6 +31,36 @@ KINDS = [
     ("OGG", "VORBIS"),
     ("OGG", "OPUS"),
 ]
+CONTAINERS = [
+    ("ipod", "aac", {}),
+    ("mp4", "aac", {"movflags": "frag_keyframe+empty_moov"}),
+    ("mov", "alac", {}),
+    ("webm", "libopus", {}),
+    ("matroska", "flac", {}),
+    ("avi", "pcm_s16le", {}),
+    ("asf", "wmav2", {}),
+    ("mp3", "libmp3lame", {}),
+]
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path):
+    with using(cache=Cache(tmp_path / ".cache")):
+        yield
+
+
+def encoded(wave, format, codec, options=None, rate=16000):
+    file = io.BytesIO()
+    with av.open(file, "w", format, options=options) as container:
+        stream = container.add_stream(codec, rate, layout="mono", bit_rate=48000)
+        frame = av.AudioFrame.from_ndarray(wave[None].astype(np.float32), "flt", "mono")
+        frame.rate, frame.pts = rate, 0
+        container.mux(stream.encode(frame) + stream.encode(None))
+    return file.getvalue()
+
+
+def surveyed(*clips):
+    return survey.survey(clips, 16000, current().cache, Workers())
 
 
 def is_like(clip, expected):
@@ -34,7 +72,7 @@ def is_like(clip, expected):
 def test_audio_is_known_by_content(tmp_path, format, subtype):
     for name in ("a", "a.wav", "a.raw", "a.mp3", 'it\'s "ä".txt'):
         soundfile.write(path := tmp_path / name, SWEEP, 16000, subtype, format=format)
-        assert survey.look(Clip(path), 16000).problem == ""
+        assert survey.examine(Clip(path), 16000).problem == ""
         assert is_like(Clip(path), SWEEP)
     assert is_like(Clip(path, 0.5, 1.0), SWEEP[8000:16000])
     assert is_like(Clip(path, 3.0, 3.5), SWEEP[48000:56000])
@@ -44,7 +82,7 @@ def test_audio_is_known_by_content(tmp_path, format, subtype):
 def test_truncation_is_noticed(tmp_path, format, subtype):
     soundfile.write(path := tmp_path / "a", SWEEP, 16000, subtype, format=format)
     os.truncate(path, path.stat().st_size * 2 // 3)
-    assert survey.look(Clip(path), 16000).problem.startswith(("truncated", "not readable", "no samples"))
+    assert survey.examine(Clip(path), 16000).problem.startswith(("truncated", "not readable", "no samples"))
 
 
 @pytest.mark.parametrize(("gains", "level"), [((1, 1), 1), ((1, -1), 1), ((0, 1), 0.5), ((1, 0), 0.5)])
@@ -65,5 +103,118 @@ def test_a_search_passes_over_no_audio(tmp_path):
 def test_the_length_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "MAX_SECONDS", 1)
     soundfile.write(path := tmp_path / "a.wav", SWEEP, 16000)
-    assert "longer than the limit" in survey.look(Clip(path), 16000).problem
-    assert survey.look(Clip(path, 0.5, 1.2), 16000).problem == ""
+    assert "longer than the limit" in survey.examine(Clip(path), 16000).problem
+    assert survey.examine(Clip(path, 0.5, 1.2), 16000).problem == ""
+
+
+@pytest.mark.parametrize("path", sorted(ODD_FILES.iterdir()), ids=lambda path: path.name)
+def test_files_with_an_inexact_or_missing_length_are_read_whole(path):
+    (info,) = surveyed(Clip(path))
+    seconds = 6.0 if path.name == "piped.mp3" else 1.0
+    assert info.problem == ""
+    assert seconds <= info.seconds == pytest.approx(audio.duration(path)) and info.seconds < seconds + 0.1
+    assert len(audio.load([Clip(path)], 16000)) == info.samples == pytest.approx(16000 * info.seconds, abs=1)
+
+
+def test_a_search_finds_every_container():
+    assert all(file.is_audio for file in list_files(ODD_FILES))
+
+
+@pytest.mark.parametrize(("format", "codec", "options"), CONTAINERS)
+def test_containers_are_read_whole_or_reported_as_cut(tmp_path, format, codec, options):
+    (path := tmp_path / "a").write_bytes(encoded(SWEEP, format, codec, options))
+    info = survey.examine(Clip(path), 16000)
+    assert (info.problem, info.seconds) == ("", pytest.approx(4, abs=0.15))
+    assert info.rms / audio.FULL_SCALE == pytest.approx(SWEEP.std(), rel=0.1)
+    os.truncate(path, path.stat().st_size * 2 // 3)
+    assert survey.examine(Clip(path), 16000).problem.startswith("truncated")
+
+
+@pytest.mark.parametrize(
+    ("format", "codec", "rate"),
+    [
+        ("mp3", "libmp3lame", 16000),
+        ("mp3", "libmp3lame", 22050),
+        ("ogg", "libopus", 16000),
+        ("flac", "flac", 16000),
+    ],
+)
+def test_joined_files_are_read_to_the_end(tmp_path, format, codec, rate):
+    second = encoded(SWEEP[:rate], format, codec, rate=rate)
+    (path := tmp_path / "a").write_bytes(encoded(SWEEP, format, codec) + second)
+    assert audio.duration(path) == pytest.approx(5, abs=0.25)
+
+
+@pytest.mark.parametrize(("format", "name", "order"), [("WAV", b"data", "little"), ("AIFF", b"SSND", "big")])
+@pytest.mark.parametrize("stated", [8, 16000, 128044, 0x7FFFFFFF, 0xFFFFFFFF])
+def test_the_samples_count_and_not_their_stated_size(tmp_path, format, name, order, stated):
+    soundfile.write(path := tmp_path / "a", SWEEP, 16000, "PCM_16", format=format)
+    expected = soundfile.read(path, dtype="int16")[0]
+    header, _, rest = path.read_bytes().partition(name)
+    path.write_bytes(header + name + stated.to_bytes(4, order) + rest[4:])
+    assert np.array_equal(audio.load([Clip(path)], 16000), expected)
+
+
+@pytest.mark.parametrize("tail", [b"LIST\4\0\0\0INFO", b"cue \4\0\0\0abcd", b"TAG" + b"x" * 125, bytes(400)])
+def test_what_follows_the_samples_is_not_audio(tmp_path, tail):
+    soundfile.write(path := tmp_path / "a.wav", SWEEP, 16000)
+    path.write_bytes(path.read_bytes() + tail)
+    assert audio.duration(path) == 4
+
+
+def test_a_playlist_is_not_audio(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    soundfile.write("a.wav", SWEEP, 16000)
+    for text in (
+        "ffconcat version 1.0\nfile a.wav\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\na.wav\n",
+    ):
+        (path := tmp_path / "list.mp3").write_text(text)
+        assert survey.examine(Clip(path), 16000).problem.startswith("not readable")
+
+
+def test_damage_is_a_problem_and_never_a_crash(tmp_path):
+    random, problems = np.random.default_rng(0), set()
+    for original in sorted(ODD_FILES.iterdir()) * 4:
+        data = np.fromfile(original, np.uint8)
+        data[random.integers(0, 200, 6)] = random.integers(0, 256, 6)
+        data.tofile(path := tmp_path / "a")
+        problems.add(bool(surveyed(Clip(path))[0].problem))
+    assert problems == {False, True}
+
+
+@pytest.mark.parametrize("repeats", [1, 16], ids=["short", "long"])
+def test_only_the_bytes_that_were_surveyed_are_ever_read(tmp_path, repeats):
+    soundfile.write(path := tmp_path / "a.wav", np.tile(SWEEP, repeats), 16000)
+    original, (info,) = path.read_bytes(), surveyed(Clip(path))
+    clip = Clip(path, 1.0, 2.0, version=info.version)
+    soundfile.write(path, np.tile(-SWEEP, repeats), 16000)
+    with using(cache=Cache(tmp_path / "other")):
+        with pytest.raises(InputError, match="changed while"):
+            audio.load([clip], 8000)
+        path.write_bytes(original)
+        assert np.corrcoef(audio.load([clip], 8000), SWEEP[16000:32000:2])[0, 1] > 0.99
+
+
+def test_a_change_during_the_survey_is_not_remembered(tmp_path, monkeypatch):
+    soundfile.write(path := tmp_path / "a.wav", SWEEP[1:], 16000)
+    original, examine = path.read_bytes(), survey.examine
+    with monkeypatch.context() as patch:
+        patch.setattr(survey, "examine", lambda *given: os.truncate(path, 500) or examine(*given))
+        with pytest.raises(InputError, match="changed while"):
+            surveyed(Clip(path))
+    path.write_bytes(original)
+    assert surveyed(Clip(path))[0].samples == len(SWEEP) - 1
+
+
+def test_a_long_file_is_decoded_once_for_all_its_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(recordings, "SHORT_SECONDS", 1)
+    decodings, decode = [], recordings.decode
+    monkeypatch.setattr(recordings, "decode", lambda file: decodings.append(file) or decode(file))
+    wave = np.tile(SWEEP, 3)
+    soundfile.write(path := tmp_path / "a.flac", np.outer(soxr.resample(wave, 16000, 48000), [1, -1]), 48000)
+    clips = [Clip(path, start / 4, start / 4 + 0.5) for start in range(46)]
+    assert [info.samples for info in surveyed(*clips)] == [8000] * len(clips)
+    assert all(is_like(clip, wave[4000 * row :][:8000]) for row, clip in enumerate(clips))
+    assert len(audio.load([Clip(path)], 16000)) == len(wave)
+    assert len(decodings) == 2  # the first stops as soon as the file proves long
