@@ -1,4 +1,4 @@
-"""Whether a recording's channels hold the same speech, as two microphones do, or different, as a call does."""
+"""Whether a recording's channels hold the same speech (two microphones) or different speech (a call)."""
 
 from collections.abc import Iterator
 

@@ -35,7 +35,7 @@ class Block(NamedTuple):
 
 
 def decode(file: BinaryIO) -> Iterator[Block]:
-    """Blocks that all have the rate and the channels of the first. A fault may be raised after any of them."""
+    """Blocks with the rate and the channels of the first. A fault may be raised after any of them."""
     import av
 
     options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
