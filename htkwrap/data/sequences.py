@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,46 +14,71 @@ from htkwrap.data.labels import longest
 from htkwrap.data.lookup import Lookup
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import Corpus, emotion_name
+from htkwrap.data.timelines import ROUNDING, emotions_of, has_pauses
+from htkwrap.data.turns import surveyed
 from htkwrap.errors import Findings
 from htkwrap.formats.table import sound_rows
 from htkwrap.timing import Span
 
 LENGTH_SHARES = (0.4, 0.35, 0.25)  # of spliced sequences with one, two and three utterances
-OVERLAP_TOLERANCE = 0.02  # seconds: the rounding of label times
 
 
-def as_recordings(utterances: Sequence[Utterance], corpus: Corpus, findings: Findings) -> list[Utterance]:
-    """One item for each speaker's timed rows in a file, from the first start to the last end."""
+def recordings(dataset: Dataset) -> Dataset:
+    """With each speaker's timed rows of a file as one item, whose timeline they are."""
+    findings = Findings()
+    items = as_recordings(dataset.utterances, Corpus(format="csv", path="rows"), findings)
+    findings.stop_on_faults()
+    return Dataset(items, surveyed([item.clips for item in items], dataset.rate), dataset.rate)
+
+
+def as_recordings(
+    utterances: Sequence[Utterance], corpus: Corpus, findings: Findings, apart: Sequence[str] = ()
+) -> list[Utterance]:
+    """One item for each speaker's timed rows on a channel of a file, from the first start to the last end.
+
+    Rows that differ in a column of `apart` make separate items, and so does each row of an unknown speaker.
+    """
     rows, items = defaultdict(list), []
     for utterance in utterances:
-        if utterance.timeline or utterance.clips[0].end is None:
+        clip = utterance.clips[0]
+        if utterance.timeline or clip.end is None or not utterance.speaker:
             items.append(utterance)
         else:
-            rows[utterance.clips[0].path, utterance.speaker].append(utterance)
-    speakers_in = Counter(path for path, _ in rows)
-    for (path, speaker), parts in rows.items():
+            rows[clip.path, clip.channel, utterance.speaker, *_values(utterance, apart)].append(utterance)
+    items_in = Counter(key[:2] for key in rows)
+    for (path, channel, *whose), parts in rows.items():
         parts.sort(key=lambda part: part.clips[0].start)
         times = [(clip.start, clip.end or 0.0) for part in parts for clip in part.clips]
         for (before, after), part in zip(pairwise(times), parts[1:], strict=True):
-            if after[0] < before[1] - OVERLAP_TOLERANCE:
+            if after[0] < before[1] - ROUNDING:
                 findings.fault(
                     part.origin, f"starts at {after[0]:g} s, before the row before ends at {before[1]:g} s"
                 )
-        clip = Clip(path, times[0][0], max(end for _, end in times))
-        name = (parts[0].id.rpartition("@")[0] or parts[0].id) + (
-            f"#{speaker}" if speakers_in[path] > 1 else ""
-        )
-        item = _joined(name, parts, [(start - clip.start, end - clip.start) for start, end in times])
-        if corpus.max_emotions and len(list(groupby(item.emotions))) > corpus.max_emotions:
+        # Where the rest is known to be pause, the first and last pauses are part of the test.
+        start, end = (0.0, None) if has_pauses(parts[0]) else (times[0][0], max(end for _, end in times))
+        if has_pauses(parts[0]) and items_in[path, channel] > 1:
+            findings.fault(
+                parts[0].origin,
+                "unlabelled is pause, yet its recording also has rows of another speaker or part",
+            )
+        name = parts[0].id.rpartition("@")[0] or parts[0].id
+        name = "#".join([name, *whose]) if items_in[path, channel] > 1 else name
+        item = _joined(name, parts, [(first - start, last - start) for first, last in times])
+        if corpus.max_emotions and len(emotions_of(item)) > corpus.max_emotions:
             findings.exclude(name, f"more than {corpus.max_emotions} emotions in a row")
         else:
-            items.append(replace(item, clips=(clip,)))
+            items.append(replace(item, clips=(Clip(path, start, end, channel),)))
     return items
 
 
-def spliced(dataset: Dataset, corpus: Corpus, seed: int, findings: Findings) -> Dataset:
+def spliced(
+    dataset: Dataset, corpus: Corpus, seed: int, findings: Findings, apart: Sequence[str] = ()
+) -> Dataset:
     """Sequences of whole utterances by one speaker, joined as audio with no gap."""
-    plan = _by_rule(dataset, seed) if corpus.sequences == "spliced" else _by_table(dataset, corpus, findings)
+    if corpus.sequences == "spliced":
+        plan = _by_rule(dataset, seed, apart)
+    else:
+        plan = _by_table(dataset, corpus, findings, apart)
     used = {index for indices in plan.values() for index in indices}
     for index, utterance in enumerate(dataset.utterances):
         if index not in used:
@@ -63,16 +88,41 @@ def spliced(dataset: Dataset, corpus: Corpus, seed: int, findings: Findings) -> 
         edges = np.cumsum([0, *dataset.samples[indices]]) / dataset.rate
         items.append(_joined(name, [dataset.utterances[i] for i in indices], list(pairwise(edges.tolist()))))
     return Dataset(
-        items, [tuple(dataset.looks[i][0] for i in indices) for indices in plan.values()], dataset.rate
+        items, [tuple(dataset.infos[i][0] for i in indices) for indices in plan.values()], dataset.rate
     )
 
 
-def _by_rule(dataset: Dataset, seed: int) -> dict[str, list[int]]:
+def concatenated(parts: Sequence[Dataset]) -> Dataset:
+    utterances = [utterance for part in parts for utterance in part.utterances]
+    return Dataset(utterances, [infos for part in parts for infos in part.infos], parts[0].rate)
+
+
+def by_speaker(dataset: Dataset, apart: Sequence[str]) -> dict[str, list[int]]:
+    """The items that may be joined, under a name for them: one person's, which agree in the columns `apart`."""
+    groups = defaultdict(list)
+    for index, (item, person) in enumerate(zip(dataset.utterances, dataset.people, strict=True)):
+        groups["#".join([person, *_values(item, apart)])].append(index)
+    return dict(sorted(groups.items()))
+
+
+def common_fields(parts: Sequence[Utterance]) -> dict[str, str]:
+    """A field on which the parts disagree says nothing of the whole."""
+    return {
+        name: value
+        for name, value in parts[0].fields.items()
+        if all(part.fields.get(name) == value for part in parts)
+    }
+
+
+def _values(item: Utterance, columns: Sequence[str]) -> list[str]:
+    return [str(item.fields.get(name, vars(item).get(name, ""))) for name in columns]
+
+
+def _by_rule(dataset: Dataset, seed: int, apart: Sequence[str]) -> dict[str, list[int]]:
     """Each utterance once, in shuffled order, with neighbours that differ in emotion."""
     random, emotions, plan = np.random.default_rng(seed), dataset.column("emotion"), {}
-    speakers = dataset.column("speaker")
-    for speaker in np.unique(speakers):
-        own = random.permutation(np.flatnonzero(speakers == speaker))
+    for speaker, items in by_speaker(dataset, apart).items():
+        own = random.permutation(items)
         pools = {emotion: own[emotions[own] == emotion].tolist() for emotion in np.unique(emotions[own])}
         for number in range(len(own)):
             indices: list[int] = []
@@ -89,7 +139,9 @@ def _by_rule(dataset: Dataset, seed: int) -> dict[str, list[int]]:
     return plan
 
 
-def _by_table(dataset: Dataset, corpus: Corpus, findings: Findings) -> dict[str, list[int]]:
+def _by_table(
+    dataset: Dataset, corpus: Corpus, findings: Findings, apart: Sequence[str]
+) -> dict[str, list[int]]:
     path, lookup = Path(str(corpus.sequences)), Lookup(dataset.utterances)
     places: dict[str, dict[float, int]] = defaultdict(dict)
     meanings: dict[str, str] = {}  # the table may have other names for the emotions, but not other opinions
@@ -118,15 +170,19 @@ def _by_table(dataset: Dataset, corpus: Corpus, findings: Findings) -> dict[str,
                 findings.fault(
                     where, f"the corpus has this '{label}' as {emotion}, and another as {meanings[label]}"
                 )
-            if len({dataset.utterances[index].speaker for index in places[name].values()}) > 1:
-                findings.fault(where, f"sequence {name} has more than one speaker")
+            members = [dataset.utterances[index] for index in places[name].values()]
+            for column in ("speaker", *apart):
+                if len({_values(member, [column])[0] for member in members}) > 1:
+                    findings.fault(where, f"sequence {name} has more than one {column}")
     return {name: [members[position] for position in sorted(members)] for name, members in places.items()}
 
 
 def _joined(name: str, parts: Sequence[Utterance], times: Sequence[tuple[float, float]]) -> Utterance:
-    timeline, speech, phrases = [], [], []
+    timeline, origins, speech, phrases = [], [], [], []
     for part, (start, end) in zip(parts, times, strict=True):
         timeline += _delayed(part.timeline, start) or [Span(start, end, part.emotion)]
+        own = part.timeline or [Span(0, end - start, "")]
+        origins += _delayed([span._replace(label=part.origin_of(span)) for span in own], start)
         speech += _delayed(part.speech, start)
         phrases.append(Span(start, end, part.text))
     return replace(
@@ -136,6 +192,8 @@ def _joined(name: str, parts: Sequence[Utterance], times: Sequence[tuple[float, 
         emotion=longest(timeline),
         text=" ".join(part.text for part in parts).strip(),
         timeline=tuple(timeline),
+        timeline_origins=tuple(origins),
+        fields=common_fields(parts),
         speech=tuple(speech),
         phrases=tuple(phrases),
     )

@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
+from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.kernels.compiled import kernel
 from htkwrap.models import LOG_ZERO
 
 
 @kernel
-def best_path(edges: Ints, scores: Floats, entry: Floats, costs: Floats, longest: int) -> Ints:
+def best_path(edges: Ints, scores: Floats, entry: Floats, costs: Floats, unfinished: Mask) -> Ints:
     """For each edge, its label on the best path, or -1.
 
     `edges` has the nodes that each runs between, in order of the first; `scores` is (edges, labels).
-    A new label costs its arc of the network and its node's `entry`. An edge over `longest` nodes may be
-    continued for nothing, so that a stretch can have any length.
+    A new label costs its arc of the network and its node's `entry`. The label of an `unfinished` edge may
+    go on for nothing, so that a stretch can have any length.
     """
     labels, nodes = scores.shape[1], len(entry)
     best = np.full((nodes, 2, labels), LOG_ZERO)
     last = np.zeros((nodes, 2, labels, 3), np.int64)
     for edge in range(len(edges)):
         start, stop = edges[edge, 0], edges[edge, 1]
-        full = int(stop - start == longest)
+        full = int(unfinished[edge])
         for label in range(labels):
             score, was_full, previous = costs[0, label] if start == 0 else LOG_ZERO, 0, 0
             for f in range(2 if start else 0):

@@ -106,7 +106,7 @@ def test_the_lattice_search_finds_the_best_labelling(seed):
             [(edge, label), *rest] for edge in leaving for label in (0, 1) for rest in ways(edges[edge, 1])
         ]
 
-    chosen = best_path(edges, scores, entry, costs, 2)
+    chosen = best_path(edges, scores, entry, costs, np.diff(edges)[:, 0] == 2)
     assert total([(edge, label) for edge, label in enumerate(chosen) if label >= 0]) == pytest.approx(
         max(map(total, ways(0)))
     )

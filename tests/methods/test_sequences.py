@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 from running import outcome_of, study_of
 
 import htkwrap
-from htkwrap.experiments.sequence.history import bigram
-from htkwrap.experiments.sequence.material import Kept, Material
-from htkwrap.experiments.sequence.settings import Silence
-from htkwrap.experiments.sequence.system import Space
-from htkwrap.experiments.sequence.truth import seconds_right
+from htkwrap.data.turns import Turns
+from htkwrap.estimators.sequence.history import bigram
+from htkwrap.estimators.sequence.recordings import Recordings
+from htkwrap.estimators.sequence.scoring import seconds_of, sequence_of
+from htkwrap.estimators.sequence.settings import Silence
+from htkwrap.estimators.sequence.silence import Observations, silence_threshold
+from htkwrap.estimators.sequence.system import Space
 from htkwrap.frames import Frames, spans_of
 from htkwrap.hmm import decoding, training
 from htkwrap.hmm.builtin.engine import BuiltinEngine
@@ -29,7 +31,9 @@ from htkwrap.timing import Span
 @given(st.lists(st.lists(st.booleans(), min_size=1, max_size=20).filter(any), min_size=1, max_size=4))
 def test_removed_silence_takes_the_label_of_the_nearest_kept_frame(masks):
     frames = Frames.of([np.zeros((sum(mask), 1)) for mask in masks], "USER")
-    kept = Kept(frames, np.flatnonzero(np.concatenate(masks)), spans_of([len(mask) for mask in masks]))
+    kept = Observations(
+        frames, np.flatnonzero(np.concatenate(masks)), spans_of([len(mask) for mask in masks])
+    )
     each = Segments.from_rows(
         [(item, n, n + 1, n) for item, mask in enumerate(masks) for n in range(sum(mask))]
     )
@@ -43,18 +47,30 @@ def test_removed_silence_takes_the_label_of_the_nearest_kept_frame(masks):
 
 def test_a_file_that_would_be_emptied_stays_whole():
     plan = study_of("demo_sequence").plan
-    material, lengths = Material.of(plan.corpus.speech, plan.recipe.features), {}
+    corpus, lengths = plan.corpus, {}
+    recordings = Recordings.of(Turns.of(corpus), corpus.speech.names, plan.recipe.features, 3)
     for share in (0.2, 0.42, 1):
-        threshold = material.threshold(Silence(method="fixed", threshold=share), np.arange(len(plan.corpus)))
-        lengths[share] = material.without_silence("fixed", threshold, 3).frames.lengths
-    assert material.frames.lengths.sum() > lengths[0.2].sum() > lengths[0.42].sum()
+        threshold = silence_threshold(
+            recordings, Silence(method="fixed", threshold=share), range(len(corpus))
+        )
+        lengths[share] = Observations.of(recordings, "fixed", threshold, 3, None).frames.lengths
+    assert recordings.frames.lengths.sum() > lengths[0.2].sum() > lengths[0.42].sum()
     assert lengths[1].min() >= 3
-    assert np.mean(lengths[1] == material.frames.lengths) > 0.8
+    assert np.mean(lengths[1] == recordings.frames.lengths) > 0.8
 
 
-def test_time_accuracy_by_hand():
-    timeline = [Span(0, 2, "a"), Span(3, 6, "b")]
-    assert seconds_right(timeline, np.array([1, 4, 5.5, 6]), np.array(list("abab"))) == (2.5, 5)
+def test_seconds_by_hand():
+    truth = [Span(1, 3, "a"), Span(3, 4, "a"), Span(6, 9, "b")]
+    found = [Span(0, 2, "a"), Span(2.5, 7, "b"), Span(7, 9.2, "b")]
+    right, labelled, speech, missed, confused, invented, pause = seconds_of(truth, found, 10)
+    assert (right, labelled) == (1 + 3, 6)
+    assert (speech, missed, confused) == (2.5 + 2.5, 0.5, 1.25)
+    assert (invented, pause) == (0.75 + 1.5, 0.75 + 1.5 + 0.75)
+    assert seconds_of(truth, [], 10).tolist() == [0, 6, 5, 5, 0, 0, 3]
+
+
+def test_a_pause_is_not_a_change_but_a_repeated_label_is():
+    assert sequence_of([Span(0, 1, "a"), Span(2, 3, "a"), Span(3, 4, "a"), Span(5, 6, "b")]) == list("aab")
 
 
 def test_the_bigram_by_hand():

@@ -1,29 +1,33 @@
 """The corpus, systems and folds of a sequence experiment, checked before anything is trained."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from htkwrap.arrays import Ints
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.labels import joined
 from htkwrap.data.records import Utterance
 from htkwrap.data.sequences import as_recordings, spliced
 from htkwrap.data.sources import Corpus
+from htkwrap.data.timelines import PAUSES, emotions_of, timelines
 from htkwrap.errors import Findings
 from htkwrap.evaluation.folds import Fold
 from htkwrap.experiments.feasibility import check_classes, check_size, few_enough, plan_folds
-from htkwrap.experiments.inputs import read_datasets, with_test_corpus
+from htkwrap.experiments.inputs import join_corpora, read_datasets
 from htkwrap.experiments.sequence.settings import SequenceRecipe
-from htkwrap.experiments.sequence.truth import emotions_of
 from htkwrap.models import MIN_EXAMPLES
+from htkwrap.timing import Grid, Span, to_samples
+
+if TYPE_CHECKING:
+    from htkwrap.estimators.sequence.system import SequenceSystem
+    from htkwrap.experiments.outcome import Outcome
 
 
 class Group(NamedTuple):
     """The speakers of one system."""
 
-    items: Ints
-    labels: list[str]
+    corpus: Dataset
     folds: dict[str, list[Fold]]  # by protocol
 
 
@@ -37,23 +41,21 @@ class SequencePlan:
     def key(self) -> object:
         return [self.recipe, self.corpus.key]
 
+    def run(self, outcome: "Outcome", final: bool = True) -> dict[str, "SequenceSystem"]:
+        """Fills `outcome`, and returns the systems as trained on the whole corpus; none unless `final`."""
+        from htkwrap.experiments.sequence.experiment import conduct
+
+        return conduct(self.recipe, self.corpus, self.groups, outcome, final)
+
 
 def plan(recipe: SequenceRecipe, findings: Findings) -> SequencePlan:
-    def items_of(utterances: list[Utterance], corpus: Corpus) -> list[Utterance]:
-        return utterances if corpus.sequences else as_recordings(utterances, corpus, findings)
-
-    recipe, datasets = read_datasets(recipe, items_of, findings)
-    for key, dataset in datasets.items():
-        if len(dataset) and (source := getattr(recipe, key)).sequences:
-            datasets[key] = spliced(dataset, source, recipe.seed, findings)
-        if not len(datasets[key]):
-            if not findings.faults:
-                findings.fault(key, "nothing is left to use")
-            findings.stop_on_faults()
-    corpus = with_test_corpus(datasets)
+    recipe, corpus = _read(recipe, findings)
     labels = sorted({label for item in corpus.utterances for label in emotions_of(item)})
     few_enough(labels, "corpus", findings)
-    check_size(recipe, len(labels), findings)
+    if not recipe.projection:
+        check_size(recipe, len(labels), findings)
+    elif recipe.projection > (width := sum(stream.width for stream in recipe.features.values())):
+        findings.fault("projection", f"the frames have only {width} dimensions")
     if unplaced := [label for label in labels if label not in recipe.valence]:
         findings.notice(
             "valence", f"no fixed point for {', '.join(unplaced)}; the others decide the valence."
@@ -69,7 +71,7 @@ def plan(recipe: SequenceRecipe, findings: Findings) -> SequencePlan:
                 f"no speaker is known to be {gender}, so it is not run. See corpus.speakers.",
             )
         else:
-            groups[system] = _group(recipe, system, corpus, items, findings)
+            groups[system] = _group(recipe, system, corpus.take(items), findings)
     if "all" not in recipe.systems.values():
         for item in corpus.utterances:
             if item.gender not in recipe.systems.values():
@@ -77,17 +79,62 @@ def plan(recipe: SequenceRecipe, findings: Findings) -> SequencePlan:
     return SequencePlan(recipe, corpus, groups)
 
 
-def _group(recipe: SequenceRecipe, system: str, corpus: Dataset, items: Ints, findings: Findings) -> Group:
-    own, where = corpus.take(items), f"systems.{system}"
-    sequences = [emotions_of(item) for item in own.utterances]
-    labels = sorted({label for sequence in sequences for label in sequence})
+def _read(recipe: SequenceRecipe, findings: Findings) -> tuple[SequenceRecipe, Dataset]:
+    def items_of(utterances: list[Utterance], corpus: Corpus) -> list[Utterance]:
+        if recipe.unlabelled == "pause":
+            utterances = [replace(each, fields={**each.fields, **PAUSES}) for each in utterances]
+        return utterances if corpus.sequences else as_recordings(utterances, corpus, findings, recipe.apart)
+
+    recipe, datasets = read_datasets(recipe, items_of, findings)
+    for key, source in recipe.keyed_corpora.items():
+        if len(datasets[key]) and source.sequences:
+            datasets[key] = spliced(datasets[key], source, recipe.seed, findings, recipe.apart)
+        if not len(datasets[key]):
+            if not findings.faults:
+                findings.fault(key, "nothing is left to use")
+            findings.stop_on_faults()
+    return recipe, join_corpora(recipe, datasets, findings)
+
+
+def _group(recipe: SequenceRecipe, system: str, corpus: Dataset, findings: Findings) -> Group:
+    where, states = f"systems.{system}", recipe.model.states
+    labels = sorted({label for item in corpus.utterances for label in item.emotions})
     if len(labels) < 2:
         findings.fault(where, f"it needs two emotions, and has only {labels[0]}")
-    folds = plan_folds(recipe, own, np.zeros(len(own)), findings, f" for {system}")
-    examples = np.array([[sequence.count(label) for label in labels] for sequence in sequences])
+    folds = plan_folds(recipe, corpus, np.zeros(len(corpus)), findings, f" for {system}")
+
+    grid = next(iter(recipe.features.values())).grid(corpus.rate)
+    examples, short = np.zeros((len(corpus), len(labels)), int), []
+    for index, (item, timeline) in enumerate(zip(corpus.utterances, timelines(corpus), strict=True)):
+        previous = ""
+        for span in joined(timeline):
+            if (frames := _frames(span, grid)) < states:
+                short.append((item, span, frames))
+            else:
+                examples[index, labels.index(span.label)] += span.label != previous
+                previous = span.label
     check_classes(where, labels, examples, MIN_EXAMPLES, folds, findings)
-    in_corpus = {
-        protocol: [Fold(fold.name, items[fold.train], items[fold.test]) for fold in each]
-        for protocol, each in folds.items()
-    }
-    return Group(items, labels, in_corpus)
+
+    fewest = np.min(
+        [examples[fold.train].sum(axis=0) for each in folds.values() for fold in each] or examples, axis=0
+    )
+    for item, span, frames in short:
+        fatal = folds and fewest[labels.index(span.label)] < MIN_EXAMPLES
+        (findings.fault if fatal else findings.notice)(
+            _origin(item, span),
+            f"this {span.label} is too short to train on: {span.end - span.start:.3f} s gives {frames} frames, "
+            f"and a model has {states} states. "
+            + ("Too little else of it is left: lengthen or relabel it." if fatal else "It is still scored."),
+        )
+    return Group(corpus, folds)
+
+
+def _frames(span: Span, grid: Grid) -> int:
+    """At least: where a span ends a turn, its last window must lie within it."""
+    return grid.count(to_samples(span.end - span.start, grid.rate))
+
+
+def _origin(item: Utterance, span: Span) -> str:
+    """An item that was joined from several rows knows each one's own place."""
+    place = item.origin_of(span)
+    return place.removeprefix(f"{item.origin}: ") if item.phrases else place

@@ -1,28 +1,30 @@
-"""The second paper's descriptions of a corpus, and one recording as an example."""
+"""What the experiment hands to the report: the paper's descriptions of a corpus, the results, and an example."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from htkwrap.data.dataset import Dataset
-from htkwrap.experiments.outcome import Outcome
-from htkwrap.experiments.sequence.material import Material
-from htkwrap.experiments.sequence.rates import USUAL_SYLLABLES_PER_WORD, Phrase, syllable_rate
-from htkwrap.experiments.sequence.settings import SequenceRecipe
-from htkwrap.experiments.sequence.training import TrainingSet
-from htkwrap.experiments.sequence.truth import emotions_of, labelled_segments, timelines
-from htkwrap.experiments.sequence.validation import Tested
+from htkwrap.data.timelines import emotions_of, has_pauses, timelines
+from htkwrap.data.turns import Turns
+from htkwrap.estimators.sequence.rates import USUAL_SYLLABLES_PER_WORD, phrases_of, syllable_rate
+from htkwrap.estimators.sequence.recordings import Recordings
+from htkwrap.estimators.sequence.system import SequenceSystem
+from htkwrap.estimators.sequence.training import TrainingSet
+from htkwrap.estimators.sequence.validation import Validation
+from htkwrap.experiments.outcome import Cell, Outcome, Setup, in_file_time
+from htkwrap.experiments.sequence.settings import TASK, SequenceRecipe
+from htkwrap.hmm.engines import current_engine
+from htkwrap.hmm.training import Training
 from htkwrap.models import Segments
 
 PATH_SECONDS = 1.5  # each point of a path through the space sums up this much
 MOST_POINTS = 400
 
 
-def add_corpus_tables(
-    outcome: Outcome, corpus: Dataset, material: Material, phrases: Sequence[Sequence[Phrase]]
-) -> None:
+def add_corpus(outcome: Outcome, recipe: SequenceRecipe, corpus: Dataset) -> None:
     """What Tables 2 and 3 and Figure 2 are made from."""
     sequences = [emotions_of(item) for item in corpus.utterances]
     genders = [item.gender or "unknown" for item in corpus.utterances]
@@ -33,48 +35,52 @@ def add_corpus_tables(
         "transitions",
         pd.DataFrame([pair for each in sequences for pair in pairwise(each)], columns=["from", "to"]),
     )
-
-    rates = [(phrase.emotion, phrase.rate) for each in phrases for phrase in each if phrase.emotion]
-    source = "transcripts"
-    if not rates:
-        labels = sorted({label for each in sequences for label in each})
-        voices = material.contours(np.arange(len(corpus)))
-        truth, source = labelled_segments(corpus, material.grid, labels), "audio"
-        rates = [
-            (labels[label], syllable_rate(voices[item][start:stop]) / USUAL_SYLLABLES_PER_WORD)
-            for item, start, stop, label in zip(
-                truth.utterance, truth.start, truth.stop, truth.label, strict=True
-            )
-        ]
-    outcome.add("rates", pd.DataFrame(rates, columns=["emotion", "rate"]), source=source)
+    _add_rates(outcome, recipe, corpus)
+    _add_notes(outcome, recipe, corpus)
 
 
-def add_notes(outcome: Outcome, recipe: SequenceRecipe, material: Material, on_htk: bool) -> None:
-    if recipe.corpus.sequences:
-        outcome.notes.append(
-            "The sequences are spliced from separate utterances, so their changes are artificial."
-        )
-    if (unlabelled := 1 - np.concatenate(material.eligible).mean()) > 0.005:
-        outcome.notes.append(
-            f"Time without a label, {100 * unlabelled:.1f} % of the audio, is neither decoded nor scored."
-        )
-    if on_htk:
-        outcome.notes.append(
-            "HTK trained and decoded; tuning, rescoring and valence use built-in likelihoods of its models."
-        )
+def add_final(
+    outcome: Outcome,
+    name: str,
+    corpus: Dataset,
+    data: TrainingSet,
+    system: SequenceSystem,
+    training: Training,
+) -> None:
+    coding, examples = next(iter(system.features.values())), data.heard_truth(data.items)
+    outcome.setups[name] = Setup(coding, system.models, examples, system.network, training.curve)
+    outcome.add_fitted(name, corpus, system.timelines(data.recordings, np.arange(len(corpus))))
 
 
-def add_example(outcome: Outcome, corpus: Dataset, data: TrainingSet, tested: Sequence[Tested]) -> None:
+def add_validation(outcome: Outcome, cell: Cell, validation: Validation) -> None:
+    """With the insertions and deletions that the paper's tables leave out."""
+    corpus, (truth, found) = validation.dataset, validation.sequences
+    outcome.add_sequences(
+        cell, corpus, validation.folds, validation.items, truth, found, validation.labels, validation.seconds
+    )
+    if cell.task == TASK:
+        where = {"system": cell.system, "protocol": cell.protocol}
+        rows = in_file_time(validation.rows, corpus.column("id"), corpus.offsets, "id")
+        outcome.add("segments", rows.filter(regex="^(?!score_)"), **where)
+        outcome.add("scores", rows.drop(columns=["valence", "arousal"]), **where)
+        choices = [{"fold": each.fold.name} | each.system.choices for each in validation.tested]
+        outcome.add("choices", pd.DataFrame(choices), **where)
+
+
+def add_example(outcome: Outcome, data: TrainingSet, validation: Validation) -> None:
     """The first tested recording with the most emotions, however well it was recognised."""
-    variety = [len(set(emotions_of(each))) for each in corpus.utterances]
-    trials = ((each, item) for each in tested for item in each.fold.test)
+    corpus, recordings = validation.dataset, data.recordings
+    lengths, period = recordings.frames.lengths, recordings.grid.period
+    variety = [len(set(item.emotions)) * bool(lengths[n]) for n, item in enumerate(corpus.utterances)]
+    trials = ((each, item) for each in validation.tested for item in each.fold.test)
     (_, system, rows), item = max(trials, key=lambda trial: variety[trial[1]])
-    material = data.material
-    frames, period = int(material.frames.lengths[item]), material.grid.period
+    if not (frames := int(lengths[item])):
+        return
     centres = np.linspace(0, frames - 1, min(MOST_POINTS, 2 + int(4 * frames * period))).astype(int)
     reach = max(round(PATH_SECONDS / period / 2), frames // MOST_POINTS)
-    windows = Segments.from_rows([(0, max(0, at - reach), min(frames, at + reach), 0) for at in centres])
-    path = system.describe(material, np.array([item]), windows, data.phrases)
+    windows = Segments.from_rows([(item, max(0, at - reach), min(frames, at + reach), 0) for at in centres])
+    path = system.describe(recordings, windows, data.phrases)
+    moments = recordings.seconds(replace(windows, start=centres, stop=centres + 1))[:, 0]
 
     offset, times = corpus.offsets[item], ["start", "end"]
     truth = pd.DataFrame(timelines(corpus)[item])
@@ -83,4 +89,48 @@ def add_example(outcome: Outcome, corpus: Dataset, data: TrainingSet, tested: Se
         outcome.add(
             "example", spans.assign(**(spans[times] + offset)), id=corpus.utterances[item].id, row=row
         )
-    outcome.add("path", path[["valence", "arousal"]].assign(time=offset + centres * period))
+    outcome.add("path", path[["valence", "arousal"]].assign(time=offset + moments))
+
+
+def _add_rates(outcome: Outcome, recipe: SequenceRecipe, corpus: Dataset) -> None:
+    recordings = Recordings.of(Turns.of(corpus), corpus.speech.names, recipe.features, recipe.model.states)
+    spans, source = timelines(corpus), "transcripts"
+    rates = [
+        (phrase.emotion, phrase.rate)
+        for index, item in enumerate(corpus.utterances)
+        for phrase in phrases_of(item, spans[index], recordings, index)
+        if phrase.emotion
+    ]
+    if not rates:
+        labels = sorted({span.label for each in spans for span in each})
+        truth, source = recordings.labelled(spans, labels), "audio"
+        rates = [
+            (labels[label], syllable_rate(recordings.contours[item][start:stop]) / USUAL_SYLLABLES_PER_WORD)
+            for item, start, stop, label in zip(
+                truth.utterance, truth.start, truth.stop, truth.label, strict=True
+            )
+        ]
+    outcome.add("rates", pd.DataFrame(rates, columns=["emotion", "rate"]), source=source)
+
+
+def _add_notes(outcome: Outcome, recipe: SequenceRecipe, corpus: Dataset) -> None:
+    if any(each.sequences for each in recipe.keyed_corpora.values()):
+        outcome.notes.append(
+            "The sequences are spliced from separate utterances, so their changes are artificial."
+        )
+    if recipe.splicing.tests:
+        outcome.notes.append(
+            f"For {', '.join(recipe.splicing.tests)}, the test speakers' utterances were spliced anew, with "
+            "pauses and under synthetic noise, and the recogniser had to find the speech."
+        )
+    labelled = sum(end - start for timeline in timelines(corpus) for start, end, _ in timeline)
+    unlabelled = 1 - labelled * corpus.rate / corpus.samples.sum()
+    if unlabelled > 0.005 and not all(map(has_pauses, corpus.utterances)):
+        outcome.notes.append(
+            f"Time without a label, {100 * unlabelled:.1f} % of the audio, is neither heard nor scored. "
+            "The recogniser is thus told where each turn starts and ends."
+        )
+    if current_engine().reads_templates:
+        outcome.notes.append(
+            "HTK trained and decoded; tuning, rescoring and valence use built-in likelihoods of its models."
+        )

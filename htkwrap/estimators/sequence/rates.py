@@ -8,10 +8,11 @@ import numpy as np
 
 from htkwrap.arrays import Floats
 from htkwrap.data.records import Utterance
-from htkwrap.experiments.sequence.truth import frame_mask
+from htkwrap.data.timelines import times_of
+from htkwrap.estimators.sequence.recordings import Recordings
 from htkwrap.features.voice.contours import Contours
 from htkwrap.formats.dictionary import words_of
-from htkwrap.timing import Grid, Span
+from htkwrap.timing import Span
 
 USUAL_SYLLABLES_PER_WORD = 1.5  # where no transcript tells
 
@@ -36,11 +37,13 @@ def syllable_rate(voice: Contours) -> float:
     return np.count_nonzero(voice.nucleus) / (max(speaking, 1) * voice.period)
 
 
-def phrases_of(item: Utterance, timeline: Sequence[Span], voice: Contours, grid: Grid) -> list[Phrase]:
+def phrases_of(item: Utterance, timeline: Sequence[Span], recordings: Recordings, index: int) -> list[Phrase]:
     """Speaking time comes from the corpus's own word or syllable times, or else from the audio."""
-    timed, phrases = frame_mask(item.speech, len(voice), grid), []
-    for start, end, text in item.phrases or [Span(timeline[0].start, timeline[-1].end, item.text)]:
-        frames, words = slice(grid.frame_at(start), grid.frame_at(end)), len(words_of(text))
+    voice, grid, phrases = recordings.contours[index], recordings.grid, []
+    timed = recordings.mask(index, item.speech)
+    texts = item.phrases or [Span(timeline[0].start, timeline[-1].end, item.text)]
+    for (start, end, text), edges in zip(texts, recordings.frames_at(index, times_of(texts)), strict=True):
+        frames, words = slice(*edges), len(words_of(text))
         speaking = timed[frames] if timed[frames].any() else voice.speech[frames]
         if words and speaking.any():
             first = bisect(timeline, start + grid.period, key=lambda span: span.end)

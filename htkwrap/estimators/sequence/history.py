@@ -3,7 +3,7 @@
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.experiments.sequence.settings import Decoding
+from htkwrap.estimators.sequence.settings import Decoding
 from htkwrap.models import Network, Segments, log_or_zero
 
 PENALTIES = (

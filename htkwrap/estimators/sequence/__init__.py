@@ -1,0 +1,1 @@
+"""The second paper's recogniser: which emotion is heard when."""

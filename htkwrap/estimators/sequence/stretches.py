@@ -1,0 +1,64 @@
+"""What the second pass measures: in a stretch of one emotion, and around a place where it may change."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from htkwrap.arrays import Floats, Ints
+from htkwrap.estimators.sequence.rates import syllable_rate
+from htkwrap.estimators.sequence.recordings import Recordings
+from htkwrap.measures.changes import change_measures, dips
+from htkwrap.measures.names import VoiceMeasure
+from htkwrap.measures.statistics import statistics
+from htkwrap.models import Segments
+
+SAME_PLACE = 0.2  # seconds
+
+
+def stretch_measures(names: Sequence[str], recordings: Recordings, stretches: Segments) -> Floats:
+    """(stretches, measures)."""
+    spans = np.c_[stretches.utterance, stretches.start, stretches.stop].tolist()
+    return np.array([recordings.measured(_of_stretch, item, a, b, *names) for item, a, b in spans], float)
+
+
+def places_in(recordings: Recordings, item: int, turn: range, changes: Ints) -> tuple[Ints, Ints, Floats]:
+    """Where the emotion may change within a turn: at its dips in level, and at those `changes` that are in it.
+
+    Returns the places, the changes as moved to a dip nearby, and (places, measures). All count the item's frames.
+    """
+    candidates = recordings.measured(_dips, item, turn.start, turn.stop)
+    inside = changes[(changes > turn.start) & (changes < turn.stop)] - turn.start
+    moved = snapped(inside, candidates, recordings.grid.period)
+    places = np.union1d(candidates, moved)
+    measures = recordings.measured(_of_places, item, turn.start, turn.stop, *places.tolist())
+    return places + turn.start, moved + turn.start, measures
+
+
+def snapped(frames: Ints, candidates: Ints, period: float) -> Ints:
+    """Each frame, or the nearest candidate if that is as good as the same place."""
+    if not len(candidates):
+        return frames
+    nearest = candidates[np.searchsorted((candidates[1:] + candidates[:-1]) / 2, frames)]
+    return np.where(np.abs(nearest - frames) * period <= SAME_PLACE, nearest, frames)
+
+
+def _of_stretch(recordings: Recordings, item: int, start: int, stop: int, *names: str) -> Floats:
+    def measure(name: str) -> Floats:
+        if name == "speaking_rate":
+            return np.array([syllable_rate(voice)])
+        if name == "frames":
+            rows = recordings.frames.rows()[slice(*recordings.frames.spans[item])][start:stop]
+            return np.r_[rows.mean(axis=0), rows.std(axis=0)]
+        return statistics(cast(VoiceMeasure, name), voice)
+
+    voice = recordings.contours[item][start:stop]
+    return np.concatenate([measure(name) for name in names])
+
+
+def _dips(recordings: Recordings, item: int, start: int, stop: int) -> Ints:
+    return dips(recordings.contours[item][start:stop])
+
+
+def _of_places(recordings: Recordings, item: int, start: int, stop: int, *places: int) -> Floats:
+    return change_measures(recordings.contours[item][start:stop], np.array(places, np.int64))
