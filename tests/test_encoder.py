@@ -39,7 +39,7 @@ mel = t.WhisperFeatureExtractor()(samples, padding="longest", **keys).input_feat
 whisper = t.WhisperModel.from_pretrained("{TINY}").encoder
 whisper.config.max_source_positions = frames = mel.shape[2] // 2
 whisper.embed_positions = torch.nn.Embedding.from_pretrained(whisper.embed_positions.weight[:frames])
-save("whisper", whisper, mel, [2, 3])
+save("whisper", whisper, mel, [1, 2, 3])
 
 values = t.Wav2Vec2FeatureExtractor()(samples, **keys).input_values
 save("wav2vec2", t.Wav2Vec2Model.from_pretrained("{BASE}"), values, [1, 2])
@@ -50,7 +50,7 @@ wavlm = t.WavLMModel(t.WavLMConfig(
 ))
 torch.nn.init.normal_(wavlm.encoder.layer_norm.weight)
 wavlm.save_pretrained(folder), t.Wav2Vec2FeatureExtractor().save_pretrained(folder)
-save("wavlm", wavlm, values, [2])
+save("wavlm", wavlm, values, [1, 2])
 """
 
 
@@ -113,6 +113,8 @@ def test_level_rate_and_silence():
     for rate in (8000, 11025, 44100):
         samples = sound(2.3, rate=rate)
         assert encoder(samples, rate).shape == (encoder.grid(rate).count(len(samples)), 384)
+    means = next(encoder.layer_means([sound(0.985)], 16000))
+    np.testing.assert_allclose(means.mean(axis=0), encoder(sound(0.985)).mean(axis=0), atol=1e-3)
     assert np.isfinite(encoder(np.zeros(4000))).all()
 
 
@@ -126,7 +128,7 @@ def test_frames_are_computed_once_for_any_selection(copy, monkeypatch):
 @needs_extra
 def test_a_saved_encoder_names_its_weights_and_refuses_others(copy):
     saved = {key: getattr(Encoder(model=TINY), name) for key, name in FORMS["encoder"].attributes.items()}
-    assert (saved["model"], len(saved["revision"]), saved["layers"]) == (TINY, 40, [2, 3])
+    assert (saved["model"], len(saved["revision"]), saved["layers"]) == (TINY, 40, [1, 2, 3])
     assert Encoder(**saved).fingerprint == Encoder(model=TINY).fingerprint
     (copy / "model.safetensors").unlink()
     (copy / "model.safetensors").write_bytes(b"other")

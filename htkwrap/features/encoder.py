@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Arrays, Floats
 from htkwrap.coding import Coding
 from htkwrap.data import audio
 from htkwrap.data.audio import Samples, Speech
 from htkwrap.errors import InputError
 from htkwrap.features.encoders.checkpoint import Checkpoint, locate
-from htkwrap.features.encoders.chunks import GRID, chunks
+from htkwrap.features.encoders.chunks import GRID, Chunk, chunks
 from htkwrap.features.encoders.encoding import encoded
 from htkwrap.features.extractor import Extractor
 from htkwrap.runtime.context import current
@@ -44,7 +44,8 @@ class Encoder(Extractor):
     )
     layers: Annotated[tuple[Annotated[int, Field(ge=1)], ...], OneOrMore] = Field(
         (),
-        description="The layers to average, counted from 1. By default the middle third, such as 5 to 8 of 12.",
+        description="The layers to use, counted from 1. By default those from a third to two thirds "
+        "of the depth, such as 4 to 8 of 12.",
     )
     chunk: float = Field(
         10.0, ge=1, le=30, description="Seconds heard at once. Longer audio goes in overlapping chunks."
@@ -84,7 +85,7 @@ class Encoder(Extractor):
     def used_layers(self) -> list[int]:
         """Lower layers are close to the spectrum, and higher ones to the words."""
         depth = self.checkpoint.depth
-        return sorted(set(self.layers or range(depth // 3 + 1, round(2 * depth / 3) + 1)))
+        return sorted(set(self.layers or range(max(1, round(depth / 3)), round(2 * depth / 3) + 1)))
 
     @property
     def commit(self) -> str | None:
@@ -137,8 +138,20 @@ class Encoder(Extractor):
 
         Memory does not grow with their number. Chunks are cached by their samples, whatever recipe asks.
         """
+        for chunk, arrays in self._encoded(utterances, rate):
+            yield arrays["frames"][chunk.kept].astype(np.float32), chunk.last
+
+    def layer_means(self, utterances: Iterable[Samples], rate: int) -> Iterator[Floats]:
+        """For each utterance (layers, width): the mean over time of each layer, which `frames` averages."""
+        means, weights = [], []
+        for chunk, arrays in self._encoded(utterances, rate):
+            means.append(arrays["means"])
+            weights.append(chunk.kept.stop - chunk.kept.start)
+            if chunk.last:
+                yield np.average(means, axis=0, weights=weights).astype(np.float32)
+                means, weights = [], []
+
+    def _encoded(self, utterances: Iterable[Samples], rate: int) -> Iterator[tuple[Chunk, Arrays]]:
         grid = self.grid(rate)
         pieces = (chunk for samples in utterances for chunk in chunks(samples, grid, self.chunk))
-        exact = self.precision == "float32"
-        for chunk, frames in encoded(pieces, self.checkpoint, self.used_layers, exact, self._network):
-            yield frames[chunk.kept].astype(np.float32), chunk.last
+        return encoded(pieces, self.checkpoint, self.used_layers, self.precision == "float32", self._network)

@@ -1,11 +1,10 @@
 """Chunks of audio through the cache, and those that it lacks through the encoder, in batches."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Arrays
 from htkwrap.features.encoders import process
 from htkwrap.features.encoders.checkpoint import Checkpoint
 from htkwrap.features.encoders.chunks import Chunk
@@ -13,34 +12,34 @@ from htkwrap.frames import shards
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import digest
 
-STEP = "encoder_chunk"
+STEP = "encoded"
 BATCH_SECONDS = 60  # packed together, for one thread
 
 
 def encoded(
     chunks: Iterable[Chunk], checkpoint: Checkpoint, layers: Sequence[int], exact: bool, fingerprint: object
-) -> Iterator[tuple[Chunk, Floats]]:
-    """Each chunk with all its frames, as float16."""
+) -> Iterator[tuple[Chunk, Arrays]]:
+    """Each chunk with what `networks.encode` gives for it."""
     cache, threads, version = current().cache, current().workers.width, digest(fingerprint)
     for group in _groups(chunks, BATCH_SECONDS * threads):
         keys = [digest([chunk.samples, chunk.rate]) for chunk in group]
-        frames = {key: found for key in keys if (found := _cached(key, version)) is not None}
-        missing = {key: chunk for key, chunk in zip(keys, group, strict=True) if key not in frames}
+        known = {key: found for key in keys if (found := _cached(key, version)) is not None}
+        missing = {key: chunk for key, chunk in zip(keys, group, strict=True) if key not in known}
         if missing:
             pieces = [chunk.prepared() for chunk in missing.values()]
             batches = [pieces[part] for part in shards(np.array(list(map(len, pieces))), threads)]
             computed = process.encode(checkpoint, layers, exact, batches, threads)
             for key, new in zip(missing, computed, strict=True):
-                frames[key] = cache.arrays(STEP, key, partial(dict, frames=new), version)["frames"]
-        yield from zip(group, map(frames.__getitem__, keys), strict=True)
+                known[key] = cache.arrays(STEP, key, new.copy, version)
+        yield from zip(group, map(known.__getitem__, keys), strict=True)
 
 
-def _cached(key: str, version: str) -> Floats | None:
-    def absent() -> dict[str, Floats]:
+def _cached(key: str, version: str) -> Arrays | None:
+    def absent() -> Arrays:
         raise LookupError
 
     try:
-        return current().cache.arrays(STEP, key, absent, version)["frames"]
+        return current().cache.arrays(STEP, key, absent, version)
     except LookupError:
         return None
 

@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError
 from torch.nn.functional import layer_norm
 
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Arrays, Floats
 from htkwrap.errors import InputError
 from htkwrap.features.encoders.checkpoint import Checkpoint
 from htkwrap.features.encoders.whisper import Whisper
@@ -23,8 +23,11 @@ _loaded: dict[str, "Whisper | Wav2Vec"] = {}  # only the latest
 
 def encode(
     checkpoint: Checkpoint, layers: Sequence[int], exact: bool, batches: list[list[Floats]], threads: int
-) -> list[Floats]:
-    """For each piece of 16 kHz audio, float16 (frames, width): the mean of the `layers`, each normalised."""
+) -> list[Arrays]:
+    """For each piece of 16 kHz audio, the normalised `layers` averaged in two ways.
+
+    `frames` (frames, width) is their mean, as float16; `means` (layers, width) is each one's over time.
+    """
     # Each batch has one thread, so that sums do not depend on the number of cores.
     torch.set_num_threads(1)
     identity = repr([checkpoint, checkpoint.weights.stat().st_mtime_ns, max(layers), exact])
@@ -34,9 +37,7 @@ def encode(
             _loaded[identity] = _load(checkpoint, max(layers), exact)
         network = _loaded[identity]
         with ThreadPoolExecutor(threads if network.device.type == "cpu" else 1) as pool:
-            return [
-                frames for batch in pool.map(partial(_mean, network, layers), batches) for frames in batch
-            ]
+            return [each for batch in pool.map(partial(_run, network, layers), batches) for each in batch]
     except (KeyError, SafetensorError) as error:
         raise InputError(
             f"{checkpoint.weights}: damaged, or not the weights that its config.json describes ({error})."
@@ -59,14 +60,15 @@ def _load(checkpoint: Checkpoint, depth: int, exact: bool) -> "Whisper | Wav2Vec
     return Wav2Vec(checkpoint, depth, device, dtype)
 
 
-def _mean(network: "Whisper | Wav2Vec", layers: Sequence[int], batch: list[Floats]) -> list[Floats]:
+def _run(network: "Whisper | Wav2Vec", layers: Sequence[int], batch: list[Floats]) -> list[Arrays]:
     with torch.inference_mode():
         pieces = [torch.from_numpy(piece).to(network.device) for piece in batch]
-        totals = [torch.zeros(()) for _ in batch]
-        for number, outputs in enumerate(network.layers(pieces), 1):
-            if number in layers:
-                totals = [
-                    total + layer_norm(output, output.shape[1:])
-                    for total, output in zip(totals, outputs, strict=True)
-                ]
-        return [(total / len(layers)).cpu().numpy().astype(np.float16) for total in totals]
+        normalised = [
+            [layer_norm(output, output.shape[1:]) for output in outputs]
+            for number, outputs in enumerate(network.layers(pieces), 1)
+            if number in layers
+        ]
+        return [
+            {"frames": each.mean(0).half().cpu().numpy(), "means": each.mean(1).cpu().numpy()}
+            for each in map(torch.stack, zip(*normalised, strict=True))
+        ]

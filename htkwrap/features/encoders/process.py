@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Arrays
 from htkwrap.errors import EngineError, HtkwrapError
 
 # It finds modules where its parent does, and nowhere else.
@@ -64,7 +64,7 @@ def _child_of(_process_id: int) -> Child:
     return Child()
 
 
-def encode(*arguments: object) -> list[Floats]:
+def encode(*arguments: object) -> list[Arrays]:
     """`networks.encode`, in the child."""
     answer = _child_of(os.getpid()).ask(arguments)
     if isinstance(answer, HtkwrapError):
@@ -81,7 +81,7 @@ def serve() -> None:
             answers.flush()
 
 
-def _answer(arguments: tuple[Any, ...]) -> list[Floats] | HtkwrapError:
+def _answer(arguments: tuple[Any, ...]) -> list[Arrays] | HtkwrapError:
     try:
         from htkwrap.features.encoders import networks
 

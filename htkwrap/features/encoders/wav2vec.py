@@ -17,7 +17,7 @@ class Wav2Vec:
         self.standardises, self.device, self.dtype = checkpoint.standardises, device, dtype
         transformers.logging.set_verbosity(transformers.logging.ERROR)  # it would list the layers left out
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-        # Naming the class, and handing it the tensors, leaves a checkpoint no way to name code or other files.
+        # We name the class and hand it the tensors, so a checkpoint cannot name code or other files.
         architecture = getattr(transformers, CLASSES[checkpoint.family])
         settings = architecture.config_class().to_dict()
         settings |= {key: checkpoint.config[key] for key in settings.keys() & checkpoint.config.keys()}
