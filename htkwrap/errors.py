@@ -1,10 +1,20 @@
 """What can go wrong, in words for the user. Only the command line prints or exits."""
 
 import errno
-from collections.abc import Iterable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from tempfile import NamedTemporaryFile
+
+EXAMPLES = 3  # of many faults of one kind
+MANY = 6
+# What differs between faults of one kind: places, quoted text, file names and numbers.
+_PARTICULARS = re.compile(
+    r"^[^\n]*?:\d+: |'[^']*'|(?:(?<=: )|^)[^:]*[/\\][^:]*(?=: )|(?<!\S)\S*(?:[/\\\d]|\.\w)\S*"
+)
 
 
 class HtkwrapError(Exception):
@@ -27,6 +37,9 @@ class Findings:
     notices: list[str] = field(default_factory=list)
     excluded: list[tuple[str, str]] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self._advice: dict[tuple[str, str], str | Callable[[], str]] = {}
+
     def fault(self, where: object, message: str) -> None:
         """Something that would make a result wrong."""
         self.faults.append(f"{where}: {message}")
@@ -39,9 +52,57 @@ class Findings:
         """An utterance that takes no part. The report lists each."""
         self.excluded.append((item, reason))
 
-    def stop_on_faults(self) -> None:
+    def advise(self, place: object, phrase: str, advice: str | Callable[[], str]) -> None:
+        """The likely cause and remedy, should faults at `place` have `phrase` in them. It is said once."""
+        self._advice[str(place), phrase] = advice
+
+    def raise_faults(self) -> None:
+        """One a line, for a caller that collects them."""
         if self.faults:
             raise InputError("\n".join(dict.fromkeys(self.faults)))
+
+    def stop_on_faults(self) -> None:
+        """For the user: many faults of one kind are one message, and the whole list goes to a file."""
+        if not (faults := list(dict.fromkeys(self.faults))):
+            return
+        kinds = defaultdict(list)
+        for fault in faults:
+            causes = [key for key in self._advice if fault.startswith(key[0]) and key[1] in fault]
+            kinds[causes[-1] if causes else None, " ".join(_PARTICULARS.sub(" ", fault).split())].append(
+                fault
+            )
+        lines = []
+        for (cause, _), alike in kinds.items():
+            if len(alike) < MANY:
+                lines += alike
+            else:
+                lines += [
+                    f"{len(alike):,} faults of one kind, such as:",
+                    *(f"  {each}" for each in alike[:EXAMPLES]),
+                ]
+            if cause:
+                advice = self._advice[cause]
+                lines.append(f"  {advice if isinstance(advice, str) else advice()}")
+        if any(len(alike) >= MANY for alike in kinds.values()):
+            lines.append(_saved(faults))
+        raise InputError("\n".join(lines))
+
+
+def _saved(faults: list[str]) -> str:
+    """A sentence that says where the list is."""
+    try:
+        with NamedTemporaryFile(
+            "w",
+            encoding="utf-8",
+            errors="backslashreplace",
+            prefix="htkwrap-faults-",
+            suffix=".txt",
+            delete=False,
+        ) as file:
+            file.writelines(f"{fault}\n" for fault in faults)
+    except OSError as error:
+        return f"The list of all {len(faults):,} faults could not be written: {error.strerror}."
+    return f"All {len(faults):,} faults are listed in {file.name}"
 
 
 @contextmanager

@@ -1,22 +1,27 @@
-"""One spelling for each phone and gender, and the rules of emotion timelines."""
+"""One spelling for each phone, speaker and gender, and the rules of emotion timelines."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
+from htkwrap.data.columns import tidy
 from htkwrap.timing import Span
 
 _STRESSED_VOWEL = re.compile(r"(a[aehowxy]|axr|e[hry]|i[hxy]|o[wy]|u[hwx])[012]")
 _GENDERS = {
     spelling: gender
     for gender, spellings in {
-        "female": "f female w woman weiblich",
-        "male": "m male man männlich",
-        "": "- ? d diverse n/a na non-binary nonbinary other u unknown x",
+        "female": "f female fem w woman women weiblich frau femme féminin femenino feminino mujer",
+        "male": "m male masc man men männlich mann homme masculin masculino hombre",
+        "": "- ? n/a #n/a na nan none null u unk unknown",
     }.items()
     for spelling in spellings.split()
 }
+# `NA` and `Nan` are not among them, since they may be initials and a name.
+_NOBODY = re.compile(
+    r"[-?\N{EN DASH}\N{EM DASH}]*|nan|NaN|(?i:[<\[(]?(?:unknown|unk|unbekannt|none|null|#?n/a)[>\])]?|<na>)"
+)
 
 
 @cache
@@ -26,11 +31,16 @@ def phone_name(label: str) -> str:
     return name[:-1] if _STRESSED_VOWEL.fullmatch(name) else name or "sil"
 
 
+@cache
 def gender_name(label: str) -> str:
-    """`female`, `male`, or nothing for any other answer. The ValueError's message is for the user."""
-    if label and label.lower() not in _GENDERS:
-        raise ValueError(f"'{label}' is not a gender that is known here: write female, male or other")
-    return _GENDERS.get(label.lower(), "")
+    """`female`, `male`, `other` for any other answer, or nothing if it is unknown."""
+    return _GENDERS.get(tidy(label).lower(), "other") if label.strip() else ""
+
+
+@cache
+def speaker_name(label: str) -> str:
+    """Nothing for a blank or a word such as `Unknown`, which stands for no one person."""
+    return "" if _NOBODY.fullmatch(name := tidy(label)) else name
 
 
 def within(spans: Iterable[Span], start: float, end: float) -> list[Span]:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
 
 from htkwrap.data.records import Utterance
 
@@ -21,7 +22,13 @@ class Lookup:
 
     def __call__(self, name: str) -> list[int]:
         """The indices of all the utterances that fit."""
-        return [self.ids[name]] if name in self.ids else self.files.get(_plain(name), [])
+        return [self.ids[name]] if name in self.ids else self.files.get(_plain(name)) or self._moved(name)
+
+    def _moved(self, name: str) -> list[int]:
+        """A whole path from another machine fits by its longest ending that still names a folder."""
+        parts = _plain(name).split("/") if PureWindowsPath(name).root else []
+        endings = ("/".join(parts[first:]) for first in range(len(parts) - 1))
+        return next((self.files[ending] for ending in endings if ending in self.files), [])
 
 
 def _plain(path: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fnmatch import translate
@@ -18,7 +19,9 @@ def without_excluded(
     """A pattern fits an id, or a file's path from any of its folders on."""
     if not patterns:
         return utterances
-    names = {utterance.id: _names(utterance) for utterance in utterances}
+    names: dict[str, list[str]] = defaultdict(list)
+    for utterance in utterances:
+        names[utterance.id] += _names(utterance)
     reasons: dict[str, str] = {}
     for pattern in patterns:
         text = unicodedata.normalize("NFC", pattern).replace("\\", "/").removeprefix("./")
@@ -76,7 +79,7 @@ def _renamed(utterance: Utterance, merged: dict[str, str]) -> Utterance:
 def _objection(utterance: Utterance, corpus: Corpus) -> str | None:
     emotions = utterance.emotions
     if corpus.emotions and (others := [name for name in emotions if name not in corpus.emotions]):
-        return f"{others[0]} is not among corpus.emotions"
+        return f"{others[0]} is not among corpus.emotions" if others[0] else "it has no emotion"
     if corpus.min_agreement and utterance.agreement is None:
         return "the raters' agreement is unknown"
     if corpus.min_agreement and round(utterance.agreement or 0, 9) < round(corpus.min_agreement, 9):

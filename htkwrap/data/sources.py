@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
+from difflib import get_close_matches
 from typing import Annotated, Literal
 
 from pydantic import (
@@ -34,33 +35,70 @@ Emotion = Annotated[str, AfterValidator(_label)]
 Emotions = Annotated[list[Emotion], OneOrMore]
 Classes = Annotated[dict[Emotion, Emotions], WrapValidator(_distinct)]
 Format = Literal["csv", "pattern", "kaldi", "timit", "ema", "emodb", "ravdess", "iemocap", "smartkom"]
-Column = Literal["path", "emotion", "speaker", "gender", "text", "start", "end", "agreement"]
+COLUMNS = ("path", "emotion", "speaker", "gender", "text", "start", "end", "channel", "agreement")
+
+
+def _column(name: str) -> str:
+    """Any other name makes a field, but a near miss is taken for a slip."""
+    name = " ".join(name.lower().split())
+    if name not in COLUMNS and (nearest := get_close_matches(name, COLUMNS, 1, 0.8)):
+        raise ValueError(f"did you mean '{nearest[0]}'?")
+    return name
+
+
+Columns = dict[Annotated[str, AfterValidator(_column)], str]
 
 
 class Annotation(Section):
-    """Timed labels in TextGrid, HTK, MLF or xlabel files."""
+    """Timed labels in TextGrid, ELAN, Audacity, RTTM, HTK, MLF or xlabel files."""
 
     files: str = Field(
         description="Each audio file's label file, from that file's folder, as `{stem}.TextGrid` or "
-        "`../lab/{stem}.lab`; or one MLF, from the corpus's folder."
+        "`../lab/{stem}.lab`; or one MLF or RTTM file for all, from the corpus's folder."
     )
-    tier: str | None = Field(None, description="The TextGrid tier, where there are several.")
+    tier: str | None = Field(
+        None,
+        description="The TextGrid's or ELAN file's tier, where there are several: its name, in which "
+        "`{speaker}` stands for the item's speaker, or its number from 1.",
+    )
 
 
 class Source(Section):
-    format: Annotated[Format, AnyCase] = Field(description="How the corpus lies on disk.")
+    format: Annotated[Format, AnyCase] = Field(
+        description="How the corpus lies on disk. `csv` is any table: also JSON, Excel, ODS or Parquet."
+    )
     path: str = Field(
         min_length=1,
         description="Its folder or table: beside the recipe, in the data folder or in the current folder.",
     )
+    audio_folder: str | None = Field(
+        None, description="For `csv` and `kaldi`: where the audio lies, from the table's or Kaldi's folder."
+    )
     pattern: str | None = Field(
-        None, description="For `pattern`: file names, as `{speaker}_{emotion}_*.wav`."
+        None,
+        description="What file names say, as `{speaker}_{emotion}_*.wav`. For `csv`: what the table lacks.",
     )
-    columns: dict[Annotated[Column, AnyCase], str] = Field(
-        {}, description="For `csv`: your heading for each of our columns. For `kaldi`: the `emotion` file."
+    columns: Columns = Field(
+        {},
+        description="Your heading for each of our columns, or for a field of any other name; or a template "
+        "over headings, as `dia{Dialogue}_utt{Utterance}.wav`; or `none`, to use no column. "
+        "For `kaldi`: file names.",
     )
-    encoding: str = Field("utf-8-sig", description="Of the corpus's tables, such as `cp1252` or `utf-16`.")
-    speakers: str | None = Field(None, description="A table of `speaker` and `gender`.")
+    sheet: str | None = Field(None, description="The workbook's sheet, where several have the columns.")
+    units_per_second: float | None = Field(
+        None,
+        gt=0,
+        description="What a table's start and end count in: 1000 for milliseconds, or a sample rate.",
+    )
+    encoding: str = Field(
+        "utf-8-sig", description="Of the corpus's text files, if not UTF-8 or UTF-16, such as `cp1252`."
+    )
+    speakers: str | None = Field(
+        None, description="A table of `speaker` and `gender`. Its other columns become fields of their items."
+    )
+    speaker_columns: Columns = Field(
+        {}, description="Like `columns`, for the table of speakers, where its headings are not the corpus's."
+    )
     distinct_speakers: bool = Field(
         False,
         description="Whether speakers whose names differ only in case, leading zeros or invisible "

@@ -53,7 +53,7 @@ def read_partitur(path: Path, encoding: str = UTF8) -> dict[str, list[Entry]]:
             tiers[tier].append(_entry(number, match.groupdict(""), rate))
         else:
             findings.fault(f"{path}:{number}", f"{tier} takes {expected}, not '{rest.strip()[:60]}'")
-    findings.stop_on_faults()
+    findings.raise_faults()
     return dict(tiers)
 
 

@@ -1,25 +1,24 @@
-"""Tables as people and spreadsheets save them: comma, semicolon or tab, perhaps under a title."""
+"""Tables with headings, from text, workbooks, JSON or Parquet. Every cell is text."""
 
-import csv
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from htkwrap.errors import Findings, InputError
+from htkwrap.errors import Findings, InputError, suggestion
+from htkwrap.formats import delimited, typed_tables
+from htkwrap.formats.delimited import Record
 from htkwrap.formats.lines import read_lines
 from htkwrap.formats.text import UTF8
 
-DELIMITERS = ",;\t"
+SUFFIXES = (".csv", ".tsv", *typed_tables.WORKBOOKS, *typed_tables.JSON, *typed_tables.PARQUET)
 HEADER_WITHIN = 100  # lines
+_BARE = re.compile(r"-?\d{1,20}(\.\d+)?(e[-+]?\d\d?)?", re.ASCII)
 _PLAIN = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' ])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
-
-
-class MissingColumnError(InputError):
-    """A caller may know of another column that serves, or of a remedy."""
 
 
 class Row(NamedTuple):
@@ -32,8 +31,29 @@ class Row(NamedTuple):
         return parse_number(self.cells[heading], decimal_comma=self.decimal_comma)
 
 
+class Sheet(NamedTuple):
+    origin: str  # the file and the line of its headings
+    headings: list[str]  # as written
+    rows: list[Row]
+
+    @property
+    def names(self) -> list[str]:
+        """The headings as they key a row's cells."""
+        return list(map(heading_name, self.headings))
+
+    def require(self, headings: Iterable[str], remedy: str = "") -> None:
+        names = set(self.names)
+        if missing := [heading for heading in headings if heading_name(heading) not in names]:
+            raise InputError(
+                f"{self.origin}: no column headed {' or '.join(map(repr, missing))}. "
+                f"The headings are: {', '.join(self.headings)[:300]}. {remedy}".strip()
+            )
+
+
 def parse_number(text: str, *, decimal_comma: bool = False) -> float:
     """A finite number with a decimal point or comma. The ValueError's message is for the user."""
+    if _BARE.fullmatch(text) and not decimal_comma:
+        return float(text)
     digits = " ".join(text.replace("\N{MINUS SIGN}", "-").replace("\u2019", "'").split())
     if grouped := _GROUPED.fullmatch(digits):
         if not _PLAIN.fullmatch(digits):
@@ -48,106 +68,111 @@ def parse_number(text: str, *, decimal_comma: bool = False) -> float:
     return value
 
 
-def read_table(
-    path: Path, required: Sequence[str], encoding: str = UTF8, headings: Mapping[str, str] = {}
-) -> list[Row]:
-    """The rows below the first line that has the `required` columns.
+def plain_number(text: str, *, decimal_comma: bool = False) -> str:
+    """A number with a decimal point and an ASCII minus. Other text, `03` too, stays as it is."""
+    if "," not in text and "\N{MINUS SIGN}" not in text:
+        return text
+    try:
+        return repr(parse_number(text, decimal_comma=decimal_comma)).removesuffix(".0")
+    except ValueError:
+        return text
 
-    `headings` gives the table's own heading for any of our column names.
-    """
+
+def heading_name(heading: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", heading).lower().split())
+
+
+def read_table(path: Path, required: Sequence[str], encoding: str = UTF8) -> list[Row]:
+    """The rows below the first line that has the `required` columns."""
     findings = Findings()
-    rows = sound_rows(path, required, findings, encoding, headings)
-    findings.stop_on_faults()
+    rows = sound_rows(path, required, findings, encoding)
+    findings.raise_faults()
     return rows
 
 
-def sound_rows(
-    path: Path,
-    required: Sequence[str],
-    findings: Findings,
-    encoding: str = UTF8,
-    headings: Mapping[str, str] = {},
-) -> list[Row]:
+def sound_rows(path: Path, required: Sequence[str], findings: Findings, encoding: str = UTF8) -> list[Row]:
     """Like `read_table`, but a malformed row is left out and becomes one of the `findings`."""
-    lines = read_lines(path, encoding)
-    renamed = {ours: _heading(theirs) for ours, theirs in headings.items()}
-    wanted = {name: name for name in required} | renamed
-    top, delimiter = _find_header(path, lines, set(wanted.values()))
-    (_, first), *body = _records(path, lines, top, delimiter)
-    header = [_heading(cell) for cell in first]
-    if twice := [name for place, name in enumerate(header) if name and header.index(name) < place]:
-        raise InputError(f"{path}:{top + 1}: two columns are headed '{twice[0]}'. Rename one.")
-    places = {name: place for place, name in enumerate(header) if name}
-    columns = {name: place for name, place in places.items() if name not in renamed.values()}
-    columns |= {ours: places[theirs] for ours, theirs in renamed.items()}
+    sheet = read_sheet(path, required, findings, encoding)
+    sheet.require(required)
+    return sheet.rows
+
+
+def read_sheet(
+    path: Path, expected: Collection[str], findings: Findings, encoding: str = UTF8, name: str | None = None
+) -> Sheet:
+    """The table under the line with the most `expected` headings. `name` chooses a workbook's sheet."""
+    wanted, suffix, delimiter = set(map(heading_name, expected)), path.suffix.lower(), None
+    if suffix in typed_tables.WORKBOOKS:
+        records = _from_workbook(path, wanted, name)
+    elif suffix in typed_tables.JSON:
+        records = typed_tables.read_json(path, encoding)
+    elif suffix in typed_tables.PARQUET:
+        records = typed_tables.read_parquet(path)
+    else:
+        records, delimiter = _from_text(path, wanted, encoding)
+    if not records or not any(records[0][1]):
+        raise InputError(f"{path}: the table is empty.")
+    (top, header), *body = records
+    places = {heading_name(heading): place for place, heading in enumerate(header) if heading}
+    if twice := [each for each, count in Counter(map(heading_name, header)).items() if each and count > 1]:
+        raise InputError(f"{path}:{top}: two columns are headed '{twice[0]}'. Rename one.")
 
     # Tables that were joined end to end repeat their header.
-    body = [(line, cells) for line, cells in body if cells != first]
-    named = max(places.values()) + 1
-    # An empty cell too many may come of a stray delimiter further left, unless every row has one.
-    widest = max(len(header), min((len(cells) for _, cells in body), default=0))
-    decimal_comma = any(_has_decimal_comma(cell) for _, cells in body for cell in cells)
-    rows = []
-    for line, cells in body:
-        if any(_swallows_a_row(cell, delimiter, named) for cell in cells if "\n" in cell):
-            findings.fault(f"{path}:{line}", "a quotation mark opens here and takes in the next row.")
-        elif not named <= len(cells) <= widest or any(cells[named:]):
-            findings.fault(
-                f"{path}:{line}",
-                f"{len(cells)} cells under {named} headings. Give each row one cell a column, "
-                f"and put double quotes around any cell that holds {delimiter!r}.",
-            )
-        else:
-            rows.append(Row(line, {name: cells[place] for name, place in columns.items()}, decimal_comma))
-    return rows
+    body = [(line, cells) for line, cells in body if cells != header]
+    decimal_comma = False
+    if delimiter:
+        body = list(delimited.well_formed(path, header, body, delimiter, findings))
+        decimal_comma = any(_has_decimal_comma(cell) for _, cells in body for cell in cells if "," in cell)
+    rows = [
+        Row(line, {heading: cells[place] for heading, place in places.items()}, decimal_comma)
+        for line, cells in body
+    ]
+    return Sheet(f"{path}:{top}", list(filter(None, header)), rows)
 
 
-def _find_header(path: Path, lines: list[str], wanted: set[str]) -> tuple[int, str]:
-    """The header's index among the lines, and its delimiter."""
+def _from_text(path: Path, wanted: set[str], encoding: str) -> tuple[list[Record], str]:
+    lines = read_lines(path, encoding)
+    if "\0" in lines[0]:
+        raise InputError(
+            f"{path}: not plain text. Save it as CSV UTF-8, or give a workbook its own extension."
+        )
     candidates = [
-        (index, delimiter, names)
+        (_header_rank((index, cells), wanted), index, delimiter)
         for index, line in enumerate(lines[:HEADER_WITHIN])
         if not line.lower().lstrip('"').startswith("sep=")
-        for delimiter in DELIMITERS
-        for _, cells in _records(path, [line], 0, delimiter)
-        if (names := [name for cell in cells if (name := _heading(cell))])
+        for delimiter in delimited.DELIMITERS
+        for _, cells in delimited.records(path, [line], 0, delimiter)
     ]
-    if not candidates:
-        raise InputError(f"{path}: the table is empty.")
-    # A title has one cell, so a line of several comes first.
-    index, delimiter, names = max(
-        candidates, key=lambda c: (len(wanted.intersection(c[2])), len(c[2]) > 1, -c[0], len(c[2]))
-    )
-    if missing := sorted(wanted.difference(names)):
-        if "\0" in lines[index]:
-            raise InputError(f"{path}: not plain text. Save it as CSV UTF-8, or set corpus.encoding.")
-        raise MissingColumnError(
-            f"{path}:{index + 1}: no column headed {' or '.join(map(repr, missing))}. Split at commas, "
-            f"semicolons or tabs, the headings are: {', '.join(names)[:300]}."
+    _, top, delimiter = max(candidates, key=lambda candidate: candidate[0], default=((), len(lines), ","))
+    return list(delimited.records(path, lines, top, delimiter)), delimiter
+
+
+def _from_workbook(path: Path, wanted: set[str], name: str | None) -> list[Record]:
+    sheets = typed_tables.read_workbook(path)
+    if name is not None and name not in sheets:
+        raise InputError(f"{path}: no sheet '{name}'. {suggestion(name, sheets)}")
+    headers = {
+        title: max(records[:HEADER_WITHIN], key=lambda record: _header_rank(record, wanted))
+        for title, records in sheets.items()
+        if records and name in (None, title)
+    }
+    if not headers:
+        return []
+    hits = {title: _header_rank(header, wanted)[0] for title, header in headers.items()}
+    first, *rivals = [title for title in hits if hits[title] == max(hits.values())]
+    if rivals and hits[first]:
+        raise InputError(
+            f"{path}: several sheets have these columns: {', '.join([first, *rivals])}. Set `sheet`."
         )
-    return index, delimiter
+    return [record for record in sheets[first] if record[0] >= headers[first][0]]
 
 
-def _records(path: Path, lines: list[str], top: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows from index `top` on that are not empty, each with the line where it starts."""
-    reader = csv.reader((line + "\n" for line in lines[top:]), delimiter=delimiter, skipinitialspace=True)
-    line = top + 1
-    try:
-        for record in reader:
-            if any(cells := [cell.strip() for cell in record]):
-                yield line, cells
-            line = top + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}:{line}: {error}. Is a quotation mark left open?") from error
-
-
-def _heading(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).lower().split())
+def _header_rank(record: Record, wanted: set[str]) -> tuple[int, bool, int, int]:
+    """A title has one cell, so a line of several comes first."""
+    line, cells = record
+    filled = list(filter(None, cells))
+    return len(wanted.intersection(map(heading_name, filled))), len(filled) > 1, -line, len(filled)
 
 
 def _has_decimal_comma(cell: str) -> bool:
-    return "," in cell and bool(_PLAIN.fullmatch(cell)) and not _GROUPED.fullmatch(cell)
-
-
-def _swallows_a_row(cell: str, delimiter: str, width: int) -> bool:
-    return any(line.count(delimiter) >= width - 1 for line in cell.split("\n")[1:])
+    return bool(_PLAIN.fullmatch(cell)) and not _GROUPED.fullmatch(cell)

@@ -141,7 +141,7 @@ def test_smartkom_states_cover_their_turn(tmp_path, anger):
         MAU: 2750 249 1 a"""
     lay(tmp_path, "w001_pkd.wav", "w002_pkd.wav", texts={"par/w001_pk_AAA.par": partitur})
     (turn,), findings = examine("smartkom", tmp_path)
-    assert turn.clips[0][1:] == (2, 6)
+    assert turn.clips[0][1:3] == (2, 6)
     assert turn.timeline == ((0, 1.5, "neutral"), (1.5, 4, "anger"))
     assert (turn.emotion, turn.text, turn.speech) == ("anger", "hallo", ((0.5, 1, "hallo"),))
     assert [item for item, _ in findings.excluded] == ["w001_pk_AAA_002", "w002_pk"]

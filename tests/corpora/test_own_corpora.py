@@ -6,8 +6,6 @@ import pytest
 import yaml
 from corpus_checks import examine, faults, lay, read
 
-from htkwrap.measures.reference import Reference
-
 DOCS = Path(__file__).parents[2] / "docs/corpora.md"
 
 
@@ -24,7 +22,7 @@ def test_a_german_spreadsheet(tmp_path):
         "wav\\b.wav;ärger;3;Man;2;10,5;0,8\r",
     )
     rows = [
-        (u.id, u.clips[0][1:], u.emotion, u.speaker, u.gender, u.agreement, u.origin[-2:])
+        (u.id, u.clips[0][1:3], u.emotion, u.speaker, u.gender, u.agreement, u.origin[-2:])
         for u in read("csv", path, columns={"path": "datei"})
     ]
     assert rows == [
@@ -41,16 +39,15 @@ def test_labels_stay_text(tmp_path):
 
 def test_every_bad_row_is_named_at_once(tmp_path):
     rows = {
-        "b.wav,,s,,,,": "the emotion cell is empty",
-        "c.wav,joy,,,,,": "the speaker cell is empty",
+        "b.wav,,s,,,,": "'b.wav' has no emotion",
+        ",joy,s,,,,": "the path cell is empty",
         "d.wav,joy,s": "3 cells under 7 headings",
         "d.wav,joy,s,,,0,8,": "8 cells under 7 headings",
-        "./a.wav,anger,s,,,,": "a.wav is already listed",
+        "./a.wav,anger,s,,,,": "'a.wav' is already listed",
         "e.wav,joy,s,,2,1,": "expected 0 <= start < end",
         'f.wav,joy,s,,"1,234",5,': "start: '1,234' is ambiguous",
         "f.wav,joy,s,,,5,": "give both start and end",
         "g.wav,joy,s,,,,80": "agreement: '80' is not a share",
-        "h.wav,joy,s,1,,,": "gender: '1' is not a gender",
         "i.wav,joy,s,m,,,": "speaker 's' is male here",
     }
     path = table(tmp_path, "path,emotion,speaker,gender,start,end,agreement", "a.wav,joy,s,f,,,", *rows)
@@ -60,8 +57,11 @@ def test_every_bad_row_is_named_at_once(tmp_path):
 
 
 def test_a_missing_column_is_named(tmp_path):
-    message = faults("csv", table(tmp_path, "path,emotion,actor", "a.wav,joy,s"))
-    assert re.search(r"t.csv:1: no column headed 'speaker'.*actor.*`columns`", message)
+    message = faults("csv", table(tmp_path, "file,emotion", "a.wav,joy"))
+    assert re.search(r"t.csv:1: no column headed 'path'.*file.*`columns`", message)
+    assert re.search(r"no emotion.*`columns`.*mood", faults("csv", table(tmp_path, "path,mood", "a.wav,joy")))
+    _, findings = examine("csv", table(tmp_path, "path,emotion,actor", "a.wav,joy,s"))
+    assert re.search(r"no speaker is known.*`columns`.*actor", findings.notices[0])
 
 
 def test_another_encoding_must_be_named(tmp_path):
@@ -101,7 +101,6 @@ def test_selection_counts_what_it_leaves_out(tmp_path):
         ({"min_agreement": 0.5}, "does not say how far its raters agree"),
         ({"merge": {"a": "anger", "b": "anger"}}, "goes into both"),
         ({"exclude": "*"}, "1 left out"),
-        ({"kind": Reference}, "reference.phones"),
     ],
 )
 def test_keys_that_the_corpus_cannot_serve(tmp_path, keys, expected):
@@ -112,6 +111,10 @@ def test_a_table_of_speakers(tmp_path):
     table(tmp_path, "path,emotion,speaker", "a.wav,joy,03", "b.wav,joy,3")
     lay(tmp_path, texts={"people.csv": "Speaker;Gender\n03;F"})
     utterances, findings = examine("csv", tmp_path, speakers=str(tmp_path / "people.csv"))
+    assert [u.gender for u in utterances] == ["female", "female"]
+    utterances, findings = examine(
+        "csv", tmp_path, speakers=str(tmp_path / "people.csv"), distinct_speakers=True
+    )
     assert [u.gender for u in utterances] == ["female", ""]
     assert "no gender for 1 speakers: 3" in findings.notices[0]
 
@@ -147,7 +150,7 @@ def test_a_pattern_with_folders_and_a_repeated_field(tmp_path):
     ("pattern", "expected"),
     [
         (None, "needs `pattern`"),
-        ("{emotion}_*.wav", "it needs {speaker}"),
+        ("{speaker}_*.wav", "put {emotion} into the pattern"),
         ("{speaker}{emotion}.wav", "nothing says where {emotion} begins"),
         ("{speaker_{emotion}.wav", "write a field as {name}"),
         ("{speaker}_{emotion}" + "_*" * 40 + "x.wav", "does not fit"),
@@ -168,7 +171,7 @@ def test_a_kaldi_folder(tmp_path):
     }
     lay(tmp_path, "wav/my call.wav", texts={f"data/train/{name}": text for name, text in files.items()})
     (first, second), findings = examine("kaldi", tmp_path / "data/train", columns={"emotion": "moods"})
-    assert first.clips == ((tmp_path / "wav/my call.wav", 0.5, 2.125),)
+    assert first.clips[0][:4] == (tmp_path / "wav/my call.wav", 0.5, 2.125, None)
     assert (first.emotion, first.gender, first.text, second.clips[0].end) == (
         "anger",
         "female",
@@ -180,9 +183,9 @@ def test_a_kaldi_folder(tmp_path):
 
 def test_kaldi_pipes_are_never_run(tmp_path):
     recordings = f"u1 touch {tmp_path}/ran |\nu2 b.wav\nu2 c.wav"
-    lay(tmp_path, texts={"wav.scp": recordings, "utt2spk": "u1 s\nu2 s", "utt2emo": "u1 joy"})
+    lay(tmp_path, texts={"wav.scp": recordings, "utt2spk": "u1 s", "utt2emo": "u1 joy"})
     message = faults("kaldi", tmp_path)
     assert "wav.scp:1: this is a command" in message
-    assert "wav.scp:2: u2 is missing from utt2emo" in message
-    assert "wav.scp:3: u2 is already listed" in message
+    assert "wav.scp:2: u2 is missing from utt2spk" in message
+    assert "wav.scp:3: 'u2' is already listed" in message
     assert not (tmp_path / "ran").exists()

@@ -48,11 +48,6 @@ def test_tables_that_cannot_be_trusted(file, text, expected):
         read_table(file, ["a"])
 
 
-def test_a_renamed_column_wins_over_its_namesake(file):
-    file.write_text("emotion,Vote\nacted,heard\n")
-    assert read_table(file, ["emotion"], headings={"emotion": "vote"})[0].cells == {"emotion": "heard"}
-
-
 def test_the_table_settles_its_decimal_mark(file):
     file.write_text("Features\nid;x\na;0,5\nb;1,234\nc;1.234\n")
     first, second, third = read_table(file, [])

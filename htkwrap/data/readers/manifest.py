@@ -1,139 +1,184 @@
-"""The format `csv`: a table with one row for each utterance."""
+"""The format `csv`: a table of any kind, with one row for each utterance."""
 
 import os
-import posixpath
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cache, partial
-from pathlib import Path, PureWindowsPath
-from typing import get_args
+from pathlib import Path
 
 from htkwrap.data.audio import Clip
-from htkwrap.data.labels import gender_name
-from htkwrap.data.needs import needed_labels
+from htkwrap.data.audio_paths import Found, likely_folders, locate_audio
+from htkwrap.data.columns import cell_of, headings_in, is_absent, tidy, with_columns
+from htkwrap.data.readers.pattern import NamePattern
 from htkwrap.data.records import Utterance
-from htkwrap.data.sources import Column, Source
+from htkwrap.data.row_times import IGNORE, TimeColumn, clip_times, time_columns
+from htkwrap.data.sources import COLUMNS, Source
+from htkwrap.data.speakers import with_speakers
 from htkwrap.errors import Findings, InputError
-from htkwrap.formats.table import MissingColumnError, Row, parse_number, sound_rows
+from htkwrap.formats.table import SUFFIXES, Row, Sheet, parse_number, plain_number, read_sheet
 
 LAYOUT = "a table with the columns path, emotion and speaker, and one row for each utterance"
+_CHANNELS = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1, "": None, "mono": None, "stereo": None}
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
     table = _only_table(path, source) if path.is_dir() else path
-    required = ["path", *needed_labels(source)]
-    headings = {str(ours): theirs for ours, theirs in source.columns.items()}
-    try:
-        rows = sound_rows(table, required, findings, source.encoding, headings)
-    except MissingColumnError as error:
-        raise InputError(
-            f"{error} Add the column, or name yours under `columns` in the recipe, as {{path: file name}}."
-        ) from error
+    columns = {"path": "path"} | source.columns
+    expected = [*COLUMNS, *(heading for column in columns.values() for heading in headings_in(column))]
+    sheet = read_sheet(table, expected, findings, source.encoding, source.sheet)
+    pattern = NamePattern(source.pattern) if source.pattern else None
+    _require_headings(sheet, columns, source, pattern)
+    times = time_columns(sheet, source.columns, source.units_per_second)
+    if times:
+        findings.advise(
+            table,
+            "past the end",
+            f"Times count in seconds, unless `units_per_second` says otherwise. {IGNORE}",
+        )
 
-    locate = cache(partial(_locate, table.parent, findings))
+    cells = [cell_of(columns["path"], row.cells) for row in sheet.rows]
+    files = _audio_files({cell for cell in cells if cell and "\0" not in cell}, table, source, findings)
     utterances = []
-    for row in rows:
+    for row, cell in zip(sheet.rows, cells, strict=True):
         where = f"{table}:{row.line}"
-        values, faults = _values(row, required)
-        for fault in faults:
-            findings.fault(where, fault)
-        if not faults:
-            cells = dict.fromkeys(get_args(Column), "") | row.cells
-            name, file = locate(cells["path"])
-            clip = Clip(file, values.get("start", 0.0), values.get("end"))
-            if clip.end is not None:
-                name += f"@{clip.start:.10g}-{clip.end:.10g}"
-            utterances.append(
-                Utterance(
-                    name,
-                    (clip,),
-                    " ".join(unicodedata.normalize("NFC", cells["speaker"]).split()),
-                    where,
-                    emotion=cells["emotion"],
-                    gender=gender_name(cells["gender"]),
-                    text=" ".join(unicodedata.normalize("NFC", cells["text"]).split()),
-                    agreement=values.get("agreement"),
-                    fields={k: v for k, v in row.cells.items() if k not in get_args(Column)},
-                )
-            )
-
-    speakers = defaultdict(set)
-    for utterance in utterances:
-        speakers[utterance.id].add(utterance.speaker)
-    return (replace(u, id=f"{u.id}#{u.speaker}") if len(speakers[u.id]) > 1 else u for u in utterances)
+        if cell not in files:
+            findings.fault(where, "the path holds a NUL character." if cell else "the path cell is empty.")
+            continue
+        from_name = pattern.fields_of(files[cell].path.absolute().as_posix()) if pattern else {}
+        if from_name is None:
+            if os.path.isfile(files[cell].path):  # noqa: PTH113 (Path's raises on a name too long)
+                findings.exclude(files[cell].id, f"does not fit the pattern {source.pattern}")
+                continue
+            from_name = {}  # that the file is missing is the fault to report
+        own = row.cells | {name: text for name, text in from_name.items() if not row.cells.get(name)}
+        try:
+            named = row._replace(cells=with_columns(own, columns))
+            utterances.append(_utterance(named, files[cell], times, _ignored(row, columns), where))
+        except ValueError as error:
+            findings.fault(where, str(error))
+    return _with_distinct_ids(utterances)
 
 
 def read_clips(table: Path) -> list[Utterance]:
     """The rows of a table of audio to predict, in their order. Only `path` is required."""
-    findings = Findings()
-    utterances = list(read(Source(format="csv", path=str(table)), table, findings))
+    findings, source = Findings(), Source(format="csv", path=str(table))
+    utterances = with_speakers(list(read(source, table, findings)), source, Findings())
     findings.stop_on_faults()
     return utterances
 
 
 def _only_table(folder: Path, source: Source) -> Path:
-    tables = [
-        path
-        for path in sorted(folder.iterdir())
-        if path.suffix.lower() in {".csv", ".tsv"}
-        and not path.name.startswith((".", "~"))
-        and not (source.speakers and path.resolve() == Path(source.speakers).resolve())
+    sides = {Path(name).resolve() for key in ("speakers", "table") if (name := getattr(source, key, None))}
+    files = [
+        path for path in sorted(folder.iterdir()) if path.name[0] not in ".~" and path.resolve() not in sides
+    ]
+    texts = [path for path in files if path.suffix.lower() in (".csv", ".tsv")]
+    tables = texts or [
+        path for path in files if path.suffix.lower() in SUFFIXES and ".schema" not in path.name
     ]
     if len(tables) != 1:
         found = ", ".join(table.name for table in tables) or "none"
-        raise InputError(f"{folder}: expected one .csv or .tsv table, found {found}. Set `path` to {LAYOUT}.")
+        raise InputError(f"{folder}: expected one table, found {found}. Set `path` to {LAYOUT}.")
     return tables[0]
 
 
-def _values(row: Row, required: list[str]) -> tuple[dict[str, float], list[str]]:
-    """The row's numbers, and everything that is wrong with it."""
-    faults = [f"the {name} cell is empty." for name in required if not row.cells[name]]
-    if "\0" in row.cells["path"]:
-        faults.append("the path holds a NUL character.")
-    if bool(row.cells.get("start")) != bool(row.cells.get("end")):
-        faults.append("give both start and end, or neither for the whole file.")
-    values = {}
-    for name in ("start", "end", "agreement", "gender"):
-        try:
-            if name == "gender":
-                gender_name(row.cells.get(name, ""))
-            elif row.cells.get(name):
-                values[name] = _share(row) if name == "agreement" else row.number(name)
-        except ValueError as error:
-            faults.append(f"{name}: {error}.")
-    start, end = values.get("start", 0), values.get("end", float("inf"))
-    if not 0 <= start < end:
-        faults.append(f"expected 0 <= start < end in seconds, found {start:g} and {end:g}.")
-    return values, faults
+def _require_headings(
+    sheet: Sheet, columns: Mapping[str, str], source: Source, pattern: NamePattern | None
+) -> None:
+    remedy = "Add the column, or name yours under `columns` in the recipe, as {path: file name}."
+    sheet.require(headings_in(columns["path"]), remedy)
+    from_names = pattern.fields if pattern else []
+    for name, column in columns.items():
+        # These may be the headings of the table of speakers alone.
+        if not (source.speakers and name in ("speaker", "gender")):
+            sheet.require([each for each in headings_in(column) if each.lower() not in from_names], remedy)
 
 
-def _share(row: Row) -> float:
-    text = row.cells["agreement"]
-    share = parse_number(text[:-1].replace(",", ".")) / 100 if text.endswith("%") else row.number("agreement")
+def _audio_files(cells: set[str], table: Path, source: Source, findings: Findings) -> dict[str, Found]:
+    folder = table.parent / os.path.expanduser((source.audio_folder or "").replace("\\", "/"))  # noqa: PTH111
+    if not os.path.isdir(folder):  # noqa: PTH112 (Path's own methods raise on an unknown user or a long name)
+        raise InputError(f"{table}: audio_folder: there is no folder {folder}. {_where_else(cells, table)}")
+    files = locate_audio(cells, folder, source.audio_folder is not None, findings)
+    if sum(os.path.isfile(each.path) for each in files.values()) < len(files) / 2:  # noqa: PTH113
+        findings.advise(table, "no such file", lambda: _where_else(cells, table))
+    else:
+        findings.advise(table, "no such file", "Restore what is missing, or list it under `exclude`.")
+    return files
+
+
+def _where_else(cells: set[str], table: Path) -> str:
+    if folders := likely_folders(cells, table.parent):
+        relative = Path(os.path.relpath(folders[0], table.parent.resolve())).as_posix()
+        return f"Audio of these names lies in {folders[0]}. If that is it, set `audio_folder: {relative}`."
+    return (
+        "Paths start from the table's folder. If the audio lies elsewhere, set `audio_folder`; if its names "
+        'are made of several columns, write them as `columns: {path: "{speaker}/{take}.wav"}`.'
+    )
+
+
+def _ignored(row: Row, columns: Mapping[str, str]) -> dict[str, str]:
+    """A column such as `channel: none` loses its meaning, and is a field like any other."""
+    return {
+        name: row.cells[name] for name, column in columns.items() if is_absent(column) and name in row.cells
+    }
+
+
+def _utterance(
+    row: Row, file: Found, times: Mapping[str, TimeColumn], ignored: dict[str, str], where: str
+) -> Utterance:
+    cells = defaultdict(str, row.cells)
+    fields = {name: text for name, text in row.cells.items() if name not in COLUMNS} | ignored
+    return Utterance(
+        file.id,
+        (Clip(file.path, *clip_times(row, times), _channel(cells["channel"])),),
+        cells["speaker"],
+        where,
+        emotion=cells["emotion"],
+        gender=cells["gender"],
+        text=tidy(cells["text"]),
+        agreement=_share(cells["agreement"]),
+        fields={
+            name: plain_number(tidy(text), decimal_comma=row.decimal_comma) for name, text in fields.items()
+        },
+    )
+
+
+def _channel(text: str) -> int | None:
+    if text.lower() in _CHANNELS:
+        return _CHANNELS[text.lower()]
+    if (number := text.removesuffix(".0")).isdecimal() and 1 <= float(number) <= 1024:
+        return int(number) - 1
+    raise ValueError(
+        f"channel: '{text}' is not a channel: count from 1, or write left or right. "
+        "If the column means something else, write `columns: {channel: none}`."
+    )
+
+
+def _share(text: str) -> float | None:
+    if not text:
+        return None
+    try:
+        # A share has no thousands, so a comma is decimal.
+        share = parse_number(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    except ValueError as error:
+        raise ValueError(f"agreement: {error}.") from error
     if not 0 <= share <= 1:
-        raise ValueError(f"'{text}' is not a share: write it as 0.8 or as 80 %")
+        raise ValueError(f"agreement: '{text}' is not a share: write it as 0.8 or as 80 %.")
     return share
 
 
-def _locate(folder: Path, findings: Findings, cell: str) -> tuple[str, Path]:
-    """The id and the file for a path in the table. The file need not exist."""
-    name = posixpath.normpath(cell.replace("\\", "/"))
-    if Path(name).is_absolute() and Path(name).is_relative_to(folder.absolute()):
-        name = Path(name).relative_to(folder.absolute()).as_posix()
-    names = [name]
-    if PureWindowsPath(name).drive:
-        # The table was written on another machine: the end of its paths may still hold.
-        names += [name.split("/", cut)[-1] for cut in range(1, name.count("/") + 1)]
-    for tail in names:
-        # macOS writes the ä of a file name as two characters, and a spreadsheet as one.
-        for spelling in (tail, unicodedata.normalize("NFC", tail), unicodedata.normalize("NFD", tail)):
-            if os.path.exists(folder / spelling):  # noqa: PTH110 (Path.exists raises on a name too long)
-                if (
-                    tail != name
-                    and (notice := f"{folder}: stands for {name[: -len(tail)]}") not in findings.notices
-                ):
-                    findings.notices.append(notice)
-                return unicodedata.normalize("NFC", tail), folder / spelling
-    return unicodedata.normalize("NFC", name), folder / name
+def _with_distinct_ids(utterances: list[Utterance]) -> Iterator[Utterance]:
+    """As `call.wav[2]@0.5-3#anna`. The channel and the speaker are there only where they tell rows apart."""
+    channels, speakers = defaultdict(set), defaultdict(set)
+    for utterance in utterances:
+        channels[utterance.id].add(utterance.clips[0].channel)
+        speakers[utterance.clips[0]].add(tidy(utterance.speaker))
+    for utterance in utterances:
+        name, clip = utterance.id, utterance.clips[0]
+        if len(channels[name]) > 1 and clip.channel is not None:
+            name += f"[{clip.channel + 1}]"
+        if clip.start or clip.end is not None:
+            name += f"@{clip.start:.10g}-" + ("" if clip.end is None else f"{clip.end:.10g}")
+        if len(speakers[clip]) > 1:
+            name += f"#{tidy(utterance.speaker)}"
+        yield replace(utterance, id=name)

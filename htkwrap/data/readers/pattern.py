@@ -1,19 +1,20 @@
 """A folder of audio whose file names, or folder names, hold the labels."""
 
+import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from htkwrap.data.audio import SUFFIXES, Clip
-from htkwrap.data.files import File, list_files
-from htkwrap.data.labels import gender_name
-from htkwrap.data.needs import needed_labels
+from htkwrap.data.columns import is_served, with_columns
+from htkwrap.data.files import list_files
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import Source
 from htkwrap.errors import Findings, InputError
 
 LAYOUT = "audio files whose paths end as `pattern` says"
+_ATTRIBUTES = ("speaker", "emotion", "gender", "text")
 _TOKEN = re.compile(r"\{(?P<field>\w+)(?::(?P<width>[1-9]\d?))?\}|(?P<star>\*+)|.", re.DOTALL)
 
 
@@ -50,12 +51,13 @@ class NamePattern:
         # Atomic groups never try a wildcard again, so that a name that does not fit fails in linear time.
         self._regex = re.compile("".join(f"(?>{piece})" for piece in pieces[:-1]) + pieces[-1])
 
-    def labels(self, file: File) -> dict[str, str] | None:
-        """Each field's text, if the file fits. A field that occurs twice must be the same."""
-        bare = file.relative.rpartition(".")[0] if file.suffix else file.relative
-        name = "/".join(bare.split("/")[-self._depth :])
-        match = self._regex.fullmatch(name)
-        if not match or self._suffix not in (None, file.suffix):
+    def fields_of(self, path: str) -> dict[str, str] | None:
+        """Each field's text, if the path's end fits. A field that occurs twice must be the same."""
+        bare, suffix = posixpath.splitext(unicodedata.normalize("NFC", path))
+        if suffix.lower() not in SUFFIXES:
+            bare, suffix = bare + suffix, ""
+        match = self._regex.fullmatch("/".join(bare.split("/")[-self._depth :]))
+        if not match or self._suffix not in (None, suffix.lower()):
             return None
         found = {(field, text.strip()) for field, text in zip(self.fields, match.groups(), strict=True)}
         return dict(found) if len(found) == len(set(self.fields)) and all(text for _, text in found) else None
@@ -65,25 +67,26 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
     if not source.pattern:
         raise InputError(f"{path}: format pattern needs `pattern`, such as '{{speaker}}_{{emotion}}_*.wav'.")
     pattern = NamePattern(source.pattern)
-    if missing := [f"{{{label}}}" for label in needed_labels(source) if label not in pattern.fields]:
-        raise InputError(f"pattern {source.pattern}: it needs {' and '.join(missing)}.")
+    for name, column in source.columns.items():
+        if "{" in column and not is_served(column, pattern.fields):
+            raise InputError(
+                f"columns.{name}: {column} names a field that the pattern {source.pattern} lacks."
+            )
     for file in (file for file in list_files(path) if file.is_audio):
-        if (labels := pattern.labels(file)) is None:
+        if (fields := pattern.fields_of(file.relative)) is None:
             findings.exclude(file.relative, f"does not fit the pattern {source.pattern}")
             continue
-        try:
-            yield Utterance(
-                file.relative,
-                (Clip(file.path),),
-                labels.get("speaker", ""),
-                file.location,
-                emotion=labels.get("emotion", ""),
-                gender=gender_name(labels.get("gender", "")),
-                text=labels.get("text", ""),
-                fields={k: v for k, v in labels.items() if k not in ("speaker", "emotion", "gender", "text")},
-            )
-        except ValueError as error:
-            findings.fault(file.location, str(error))
+        labels = with_columns(fields, source.columns)
+        yield Utterance(
+            file.relative,
+            (Clip(file.path),),
+            labels.get("speaker", ""),
+            file.location,
+            emotion=labels.get("emotion", ""),
+            gender=labels.get("gender", ""),
+            text=labels.get("text", ""),
+            fields={name: text for name, text in labels.items() if name not in _ATTRIBUTES},
+        )
 
 
 def _expression(token: re.Match[str]) -> str:

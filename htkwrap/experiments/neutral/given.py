@@ -9,18 +9,16 @@ import numpy as np
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.files import noting
 from htkwrap.data.labels import phone_name
-from htkwrap.data.lookup import Lookup
+from htkwrap.data.measure_table import read_measures
 from htkwrap.data.sources import Corpus
 from htkwrap.errors import Findings, InputError
 from htkwrap.experiments.neutral.phones import all_mapped, class_numbers
 from htkwrap.experiments.neutral.settings import NeutralRecipe
 from htkwrap.formats.dictionary import read_dictionary, words_of
-from htkwrap.formats.table import MissingColumnError, read_table
 from htkwrap.measures.table import Column, Table
 from htkwrap.models import Segments
 
 NOT_FROM_AUDIO = ("phone_accuracy", "table")
-NOT_MEASURES = {"id", "path", "emotion", "speaker", "gender", "text", "start", "end", "agreement"}
 
 
 @dataclass(frozen=True)
@@ -68,27 +66,5 @@ def _phones(corpus: Corpus, dataset: Dataset, findings: Findings) -> list[tuple[
 
 
 def _table(corpus: Corpus, dataset: Dataset, findings: Findings) -> Table:
-    path, lookup = Path(str(corpus.table)), Lookup(dataset.utterances)
-    try:
-        key, rows = "id", read_table(path, ["id"], corpus.encoding)
-    except MissingColumnError:
-        key, rows = "path", read_table(path, ["path"], corpus.encoding)
-    names = sorted(rows[0].cells.keys() - NOT_MEASURES) if rows else []
-    if not names:
-        raise InputError(f"{path}: expected rows with an id or a path, and at least one column of numbers")
-    values, lines = np.full((len(dataset), len(names)), np.nan), dict[int, int]()
-    for row in rows:
-        where, fitting = f"{path}:{row.line}", lookup(row.cells[key])
-        if len(fitting) > 1 or (fitting and lines.setdefault(fitting[0], row.line) != row.line):
-            findings.fault(where, f"'{row.cells[key]}' fits several utterances, or has several rows")
-        for place, name in enumerate(names if fitting else []):
-            try:
-                values[fitting[0], place] = row.number(name) if row.cells[name] else np.nan
-            except ValueError as error:
-                findings.fault(where, f"{name}: {error}. Leave the cell empty if the value is missing.")
-    for index, utterance in enumerate(dataset.utterances):
-        if index not in lines:
-            findings.fault(path, f"no row for {utterance.id}")
-    if (np.abs(values) > np.finfo(np.float32).max).any():
-        findings.fault(path, "a number is too large for single precision")
+    names, values = read_measures(corpus, dataset.utterances, findings)
     return Table([Column(f"table.{name}", "table") for name in names], values)

@@ -1,0 +1,129 @@
+"""Tables whose cells have types: workbooks, JSON and Parquet. Each becomes rows of text."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from htkwrap.errors import InputError
+from htkwrap.formats.delimited import Record
+from htkwrap.formats.lines import REMEDY
+from htkwrap.formats.text import read_bytes, read_text
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+JSON = (".jsonl", ".ndjson", ".json")
+PARQUET = (".parquet", ".pq")
+MAX_CELLS = 20_000_000  # in a sheet, or in JSON, where empty cells take no room on disk
+_BETWEEN_VALUES = re.compile(r"[\s\ufeff,]*")
+
+
+def read_workbook(path: Path) -> dict[str, list[Record]]:
+    """The rows that are not empty, of each sheet that is not hidden."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    sheets = {}
+    try:
+        book = CalamineWorkbook.from_filelike(BytesIO(read_bytes(path)))
+        for name in (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible):
+            sheet = book.get_sheet_by_name(name)
+            _within_limit(path, math.prod(edge + 1 for edge in sheet.end or (0, 0)))
+            cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            # An error such as #REF! is kept as text, so that it cannot pass for an empty cell.
+            rows = [[_text(getattr(cell, "value", cell)) for cell in row] for row in cells]
+            # A cell that is merged downwards stands for each of its rows.
+            for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+                for row in rows[top + 1 : bottom + 1]:
+                    row[left : left + 1] = rows[top][left : left + 1]
+            sheets[name] = [(number, row) for number, row in enumerate(rows, 1) if any(row)]
+    except CalamineError as error:
+        raise InputError(f"{path}: not readable as a workbook ({error}). Save it again.") from error
+    return sheets
+
+
+def read_parquet(path: Path) -> list[Record]:
+    """The headings, then the rows, numbered from 1. Embedded files are not read."""
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            leaves = (column.path for column in file.schema if not column.path.endswith(".bytes"))
+            rows = file.read(list(leaves), use_threads=False).to_pylist()
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise InputError(f"{path}: not readable as Parquet ({error})") from error
+    return _under_headings(path, enumerate(rows, 1))
+
+
+def read_json(path: Path, encoding: str) -> list[Record]:
+    """The headings, then a row for each object: one a line, or all in one list, or all under their ids."""
+    values = list(_json_values(path, read_text(path, encoding, REMEDY)))
+    if len(values) == 1:
+        whole = values[0][1]
+        if isinstance(whole, dict) and len(lists := [v for v in whole.values() if _holds_objects(v)]) == 1:
+            whole = lists[0]
+        if isinstance(whole, dict) and _holds_objects(list(whole.values())):
+            whole = [{"id": key} | row for key, row in whole.items()]
+        if isinstance(whole, list):
+            values = list(enumerate(whole, 1))
+    for line, value in values:
+        if not isinstance(value, dict):
+            raise InputError(f'{path}:{line}: expected an object for each row, as {{"path": "a.wav"}}.')
+    return _under_headings(path, values)
+
+
+def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    decoder, line, start, end = json.JSONDecoder(), 1, 0, 0
+    while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
+        line, start = line + text.count("\n", start, gap.end()), gap.end()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            where = f"{path}:{getattr(error, 'lineno', line)}"
+            raise InputError(f"{where}: not valid JSON: {getattr(error, 'msg', error)}.") from error
+        yield line, value
+
+
+def _holds_objects(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(each, dict) for each in value)
+
+
+def _under_headings(path: Path, objects: Iterable[tuple[int, Mapping[str, Any]]]) -> list[Record]:
+    rows = [(line, dict(_flattened(row))) for line, row in objects]
+    headings = list(dict.fromkeys(heading for _, row in rows for heading in row))
+    _within_limit(path, len(rows) * len(headings))
+    body = [(line, [row.get(heading, "") for heading in headings]) for line, row in rows if any(row.values())]
+    return [(1, headings), *body]
+
+
+def _flattened(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """`{"audio": {"path": ...}}` has the heading `audio.path`."""
+    for key, value in row.items():
+        if isinstance(value, dict) and prefix.count(".") < 4:
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, _text(value)
+
+
+def _text(value: object) -> str:
+    match value:
+        case None | bytes():
+            return ""
+        case float():
+            return "" if math.isnan(value) else repr(value).removesuffix(".0")
+        case timedelta():
+            return f"{value.days} days {timedelta(0, value.seconds, value.microseconds)}"
+        case [only] if not isinstance(only, list):
+            return _text(only)
+    # JSON can spell half a character, which no file could be written with.
+    return str(value).strip().encode(errors="replace").decode()
+
+
+def _within_limit(path: Path, cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(
+            f"{path}: {cells:,} cells, empty ones included; the limit is {MAX_CELLS:,}. Use CSV."
+        )
