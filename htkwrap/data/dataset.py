@@ -146,7 +146,7 @@ class Dataset:
     def sharing(self) -> Sharing:
         if self.parent:
             return self.parent[0].sharing.take(self.parent[1])
-        return find_sharing(self.utterances, self.infos, self.rate)
+        return find_sharing(self.utterances, self.infos)
 
     @cached_property
     def related(self) -> Ints:
@@ -200,3 +200,19 @@ class Dataset:
             for u in self.utterances
         ]
         return [self.speech.key, labels]
+
+
+def also_in(data: Dataset, others: Sequence[Dataset]) -> Mask:
+    """(items,): those of `data` that share audio with any item of `others`."""
+    utterances = [utterance for each in (data, *others) for utterance in each.utterances]
+    infos = [own for each in (data, *others) for own in each.infos]
+    is_other = np.arange(len(utterances)) >= len(data)
+    found = np.zeros(len(utterances), bool)
+    # One search finds only a few of a sound's many copies, so it is repeated without them.
+    while True:
+        left = np.flatnonzero(~found)
+        sharing = find_sharing([utterances[i] for i in left], [infos[i] for i in left], is_other[left])
+        touched = sharing.touching(is_other[left]) & ~is_other[left]
+        if not touched.any():
+            return found[: len(data)]
+        found[left[touched]] = True

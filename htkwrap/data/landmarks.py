@@ -18,7 +18,7 @@ _TAPER = np.hanning(WINDOW).astype(np.float32)
 
 
 def landmarks(wave: NDArray[np.int16] | Floats, rate: int) -> NDArray[np.void]:
-    """Of mono samples, as `LANDMARK`s in the order of time; about twenty for each second of speech."""
+    """Of mono samples, as `LANDMARK`s in the order of time; about ten for each second of speech."""
     low = soxr.resample(wave.astype(np.float32, copy=False), rate, RATE, "LQ")
     if len(low) < WINDOW:
         return np.zeros(0, LANDMARK)

@@ -4,16 +4,18 @@ Audio is divided into numbered pieces, and two items are related if they hold a 
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from htkwrap.arrays import Ints, Mask
+from htkwrap.data.copies import Match, find_copies
 from htkwrap.data.records import Utterance
 from htkwrap.data.survey import AudioInfo
 
 OVERLAP_TOLERANCE = 0.02  # seconds: the rounding of label times
+SHIFT_TOLERANCE = 0.05  # seconds: the shift between copies is known to within a frame or two
 
 
 class Sharing(NamedTuple):
@@ -53,14 +55,51 @@ class _Stretch(NamedTuple):
     item: int
 
 
+class _Part(NamedTuple):
+    """One clip of an item."""
+
+    item: int
+    clip: Clip
+    info: AudioInfo
+    spans: list[tuple[float, float]]  # that the item uses, in seconds into the clip
+
+    @property
+    def recording(self) -> str:
+        """The same for files with the same bytes."""
+        return self.info.version or str(self.clip.path)
+
+
 def find_sharing(
-    utterances: Sequence[Utterance], infos: Sequence[tuple[AudioInfo, ...]], rate: int
+    utterances: Sequence[Utterance], infos: Sequence[tuple[AudioInfo, ...]], sides: Mask | None = None
 ) -> Sharing:
-    holders: dict[Hashable, list[int]] = defaultdict(list)
-    for item, own in enumerate(infos):
-        for info in own:
-            holders[info.content].append(item)
-    pieces = [*holders.values(), *_overlaps(utterances, infos)]
+    """With `sides`, which is (items,), altered copies are sought only between the two sides."""
+    parts = []
+    for item, (utterance, own) in enumerate(zip(utterances, infos, strict=True)):
+        # Of a dialogue, an item uses only its own speaker's turns.
+        turns = [(turn.start, turn.end) for turn in utterance.timeline] if len(own) == 1 else []
+        for clip, info in zip(utterance.clips, own, strict=True):
+            parts.append(_Part(item, clip._replace(version=info.version), info, turns or [(0, info.seconds)]))
+
+    equal: dict[str, list[int]] = defaultdict(list)
+    for place, part in enumerate(parts):
+        equal[part.info.content].append(place)
+    matches = [Match(places[0], other, 0.0) for places in equal.values() for other in places[1:]]
+    pieces = [[parts[place].item for place in places] for places in equal.values()]
+
+    distinct = [parts[places[0]] for places in equal.values()]
+    # Within one channel of a recording, the times say what overlaps.
+    names = [
+        f"{part.recording} {part.clip.channel}" if sides is None else sides[part.item] for part in distinct
+    ]
+    tracks = np.unique(names, return_inverse=True)[1]
+    firsts = [places[0] for places in equal.values()]
+    for one, other, shift in find_copies(
+        [part.clip for part in distinct], [part.info for part in distinct], tracks
+    ):
+        matches.append(Match(firsts[one], firsts[other], shift))
+        pieces.append(pieces[one] + pieces[other])
+    pieces += _overlaps(parts, _time_axes(parts, matches))
+
     pairs = sorted({(item, piece) for piece, items in enumerate(pieces) for item in items})
     items, numbers = np.array(pairs, np.int64).reshape(-1, 2).T
     return Sharing(items, numbers, len(utterances))
@@ -82,22 +121,46 @@ def connected(count: int, pairs: Iterable[tuple[int, int]]) -> Ints:
     return np.array([root(index) for index in range(count)], np.int64)
 
 
-def _overlaps(utterances: Sequence[Utterance], infos: Sequence[tuple[AudioInfo, ...]]) -> Iterator[list[int]]:
-    """Sets of items that hold the same moment of a recording."""
-    stretches: dict[Hashable, list[_Stretch]] = defaultdict(list)  # by the bytes of the file
-    for item, (utterance, own) in enumerate(zip(utterances, infos, strict=True)):
-        for clip, info in zip(utterance.clips, own, strict=True):
-            # Of a dialogue, an item uses only its own speaker's turns.
-            turns = utterance.timeline if len(own) == 1 else ()
-            channel = clip.channel
-            for start, end in [(turn.start, turn.end) for turn in turns] or [(0, info.seconds)]:
-                stretches[info.version or clip.path].append(
-                    _Stretch(clip.start + start, clip.start + end, channel, item)
-                )
+def _time_axes(parts: Sequence[_Part], matches: Sequence[Match]) -> dict[str, tuple[str, float]]:
+    """For each recording, the one that it is a copy of, and the time in that at which it starts.
+
+    One row that two recordings share may be an advertisement. Two at the same shift make them copies.
+    """
+    links: dict[str, list[tuple[str, float]]] = {part.recording: [] for part in parts}
+    earlier: dict[tuple[str, str], float] = {}
+    for first, second, shift in matches:
+        one, other = parts[first], parts[second]
+        lead = one.clip.start - other.clip.start - shift
+        pair = one.recording, other.recording
+        if None in (one.clip.end, other.clip.end) or abs(earlier.get(pair, np.inf) - lead) < SHIFT_TOLERANCE:
+            links[one.recording].append((other.recording, lead))
+            links[other.recording].append((one.recording, -lead))
+        earlier[pair], earlier[pair[::-1]] = lead, -lead
+
+    axes: dict[str, tuple[str, float]] = {}
+    for root in links:
+        waiting = [(root, 0.0)]
+        while waiting:
+            recording, start = waiting.pop()
+            if recording not in axes:
+                axes[recording] = root, start
+                waiting += [(linked, start + lead) for linked, lead in links[recording]]
+    return axes
+
+
+def _overlaps(parts: Sequence[_Part], axes: Mapping[str, tuple[str, float]]) -> Iterator[list[int]]:
+    """Sets of items that hold the same moment of a recording, on the same channel."""
+    stretches: dict[str, list[_Stretch]] = defaultdict(list)
+    for part in parts:
+        axis, origin = axes[part.recording]
+        offset = origin + part.clip.start
+        stretches[axis] += [
+            _Stretch(offset + start, offset + end, part.clip.channel, part.item) for start, end in part.spans
+        ]
     for rows in stretches.values():
         if len(rows) > 1:
-            named = {row.channel for row in rows} - {None}
-            for channel in sorted(named, key=str) or [None]:
+            named = sorted({row.channel for row in rows if row.channel is not None})
+            for channel in named or [0]:
                 yield from _simultaneous([row for row in rows if row.channel in (channel, None)])
 
 

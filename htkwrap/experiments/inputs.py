@@ -1,10 +1,14 @@
 """A recipe's corpora: read, surveyed, checked and joined."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+import numpy as np
+
+from htkwrap.data.augmentation import noise_files
 from htkwrap.data.checks import usable
-from htkwrap.data.dataset import Dataset
+from htkwrap.data.dataset import Dataset, also_in
+from htkwrap.data.files import noting
 from htkwrap.data.loading import read_source, surveyed
 from htkwrap.data.pooling import Member, pooled
 from htkwrap.data.records import Utterance
@@ -37,6 +41,12 @@ def read_datasets(
             findings.fault(".".join(conflict), message)
     grids = [Grid(rate), *(extractor.grid(rate) for extractor in recipe.features.values())]
     datasets = {key: usable(items[key], infos[key], grids, recipe.model.states, findings) for key in items}
+    for key in datasets.keys() - recipe.keyed_corpora.keys():
+        corpora = [datasets[each] for each in recipe.keyed_corpora]
+        datasets[key] = _without_tested_audio(key, datasets[key], corpora, findings)
+    if recipe.augment:
+        with noting(findings):
+            noise_files(recipe.augment, rate)
     return recipe, datasets
 
 
@@ -46,7 +56,55 @@ def join_corpora(recipe: Common, datasets: Mapping[str, Dataset], findings: Find
         Member(key, source, datasets[key], key.startswith("test_corpus"))
         for key, source in recipe.keyed_corpora.items()
     ]
-    return pooled(members, findings)
+    corpus = pooled(members, findings)
+    _notice_related(corpus, findings)
+    return corpus
+
+
+def _without_tested_audio(
+    key: str, reference: Dataset, corpora: Sequence[Dataset], findings: Findings
+) -> Dataset:
+    """Models of the reference serve every fold, so they must not have heard anything that a fold tests."""
+    heard = also_in(reference, corpora) & ~reference.held_out
+    if not heard.any():
+        return reference
+    example = reference.utterances[heard.argmax()].origin
+    if (heard | reference.held_out).all():
+        findings.fault(
+            key, f"all of its audio, such as {example}, is also in the corpus under test. Use other speech."
+        )
+        return reference
+    findings.notice(
+        key,
+        f"{heard.sum()} items, such as {example}, are also in the corpus under test. The {key} goes without them.",
+    )
+    for name in reference.column("id")[heard]:
+        findings.exclude(name, f"from the {key}: its audio is also in the corpus under test")
+    return reference.take(~heard)
+
+
+def _notice_related(corpus: Dataset, findings: Findings) -> None:
+    """Each duplicate by name, since it may be a slip; the other related items in one line."""
+    first: dict[str, Utterance] = {}
+    others = []
+    for item, (utterance, content) in enumerate(zip(corpus.utterances, corpus.contents, strict=True)):
+        if (original := first.setdefault(content, utterance)) is not utterance:
+            unlike = "" if original.emotion == utterance.emotion else ", yet labelled otherwise"
+            findings.notice(
+                utterance.origin,
+                f"{utterance.id} is a duplicate of {original.id}{unlike}. The two never lie on both sides of a split.",
+            )
+        elif corpus.related[item] != item:
+            others.append(item)
+    if others:
+        item = others[0]
+        partners = np.flatnonzero(corpus.sharing.touching(np.arange(len(corpus)) == item))
+        partner = corpus.utterances[partners[partners != item][0]]
+        findings.notice(
+            corpus.utterances[item].origin,
+            f"{corpus.utterances[item].id} shares audio with {partner.id}, as an overlap or a copy, and {len(others) - 1} "
+            "more items do so with others. Such items never lie on both sides of a split.",
+        )
 
 
 def with_test_corpus(datasets: dict[str, Dataset]) -> Dataset:
