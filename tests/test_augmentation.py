@@ -49,7 +49,7 @@ def test_the_reverberation_time_by_backward_integration():
 
 def test_the_telephone_band():
     (hertz, before), (_, after) = (
-        welch(each, RATE, nperseg=1024) for each in (noise(), telephone(noise(), RATE))
+        welch(each, RATE, nperseg=1024, detrend=False) for each in (noise(), telephone(noise(), RATE))
     )
     gain = 10 * np.log10(after / before)
     assert np.abs(gain[(hertz > 330) & (hertz < 3370)]).max() < 0.5

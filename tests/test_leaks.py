@@ -157,6 +157,7 @@ def test_the_recipe_may_say_that_spellings_differ(tmp_path, rows):
 
 @pytest.mark.parametrize("recipe", ["demo", "demo_sequence"])
 def test_equal_names_in_two_corpora(tmp_path, rows, recipe):
+    rows = rows.assign(emotion=list("aabb") * 10)
     halves = [table(tmp_path, rows[half::2], name=f"{half}.csv") for half in (0, 1)]
 
     def plan_of(key=""):

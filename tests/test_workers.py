@@ -5,18 +5,24 @@ import signal
 import socket
 import subprocess
 import sys
+import textwrap
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from types import ModuleType
 
 import driving
 import pandas as pd
 import pytest
 import stand_in
 from running import outcome_of
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import htkwrap
-from htkwrap.errors import EngineError, InputError
+from htkwrap.errors import InputError
 from htkwrap.htk import programs
+from htkwrap.runtime.context import current, using
 from htkwrap.runtime.workers import Workers
 
 TABLES = ("results", "predictions", "segments", "scores")
@@ -31,10 +37,107 @@ def test_any_number_of_jobs(recipe, request, tmp_path, monkeypatch):
         assert (tmp_path / f"run/{name}.csv").read_bytes() == (expected / f"{name}.csv").read_bytes()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks workers")
-def test_a_killed_worker_is_an_error_in_words():
-    with pytest.raises(EngineError, match="worker was killed"):
-        list(Workers(2).map_python(lambda _: os.kill(os.getpid(), signal.SIGKILL), [1, 2]))
+@pytest.fixture(params=[True, False], ids=["forked", "fresh"])
+def script(request, tmp_path):
+    """Starts a script without a main guard, whose `workers` use processes from the second item on."""
+    if request.param and sys.platform != "linux":
+        pytest.skip("only Linux forks workers")
+    head = f"""
+import os, sys, time
+from htkwrap.runtime import workers as module
+module.WORTH_NEW_PROCESSES = 0
+workers = module.Workers(2, may_fork={request.param})
+parent = os.getpid()
+"""
+    started = []
+
+    def start(body):
+        (tmp_path / "script.py").write_text(head + textwrap.dedent(body))
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(
+            subprocess.Popen([sys.executable, "script.py"], cwd=tmp_path, start_new_session=True, **pipes)
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+def test_processes_keep_order_and_put_failures_in_words(script):
+    process = script("""
+        print(list(workers.map(lambda n: (n, os.getpid() != parent), range(4), holds_gil=True))[1:])
+        for fail in (lambda n: 1 / (2 - n), lambda n: n and os.kill(os.getpid(), 9)):
+            try:
+                list(workers.map(fail, range(4), holds_gil=True))
+            except Exception as error:
+                print(error)
+    """)
+    assert process.communicate(timeout=120)[0].splitlines() == [
+        "[(1, True), (2, True), (3, True)]",
+        "division by zero",
+        "A worker was killed, perhaps for want of memory. Try fewer --jobs.",
+    ]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("how", ["Ctrl-C", "kill"])
+def test_workers_end_with_their_parent(script, how):
+    process = script("""
+        def work(n):
+            if n:
+                os.write(1, b"busy\\n")
+                time.sleep(600)
+        try:
+            list(workers.map(work, range(5), holds_gil=True))
+        except KeyboardInterrupt:
+            print("stopped")
+    """)
+    assert [process.stdout.readline() for _ in range(2)] == ["busy\n"] * 2
+    if how == "kill":
+        process.kill()
+    else:
+        os.killpg(process.pid, signal.SIGINT)
+    # The pipes close only when every worker has gone.
+    output = process.communicate(timeout=120)
+    assert output == ("stopped\n", "") or (how, output[0]) == ("kill", "")
+
+
+@pytest.mark.parametrize(("may_fork", "loaded"), [(False, "other"), (True, "torch")])
+def test_no_fork_of_a_caller_or_of_pytorch(monkeypatch, may_fork, loaded):
+    monkeypatch.setitem(sys.modules, loaded, sys.modules.get(loaded, ModuleType(loaded)))
+    monkeypatch.delattr(os, "fork", raising=False)
+    assert list(Workers(2, may_fork=may_fork).map(abs, [-1, -2, -3], holds_gil=True)) == [1, 2, 3]
+
+
+def test_work_that_cannot_travel_stays(monkeypatch):
+    monkeypatch.setattr("htkwrap.runtime.workers.WORTH_NEW_PROCESSES", 0)
+    lock = threading.Lock()
+    assert list(Workers(2).map(lambda _: lock.locked(), range(4), holds_gil=True)) == [False] * 4
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_the_callers_threads_are_given_back(jobs):
+    def counts(_=None):
+        return {library["num_threads"] for library in threadpool_info()}
+
+    import_module("sklearn.cluster")  # it brings OpenMP, and SciPy's BLAS
+    with threadpool_limits(3):
+        assert list(Workers(jobs).map(counts, range(3))) == [{1}] * 3
+        with pytest.raises(ZeroDivisionError):
+            list(Workers(jobs).map(lambda n: 1 / n, range(3)))
+        htkwrap.check("demo", engine="builtin")
+        assert counts() == {3}
+
+
+def test_using_holds_within_its_block_and_its_workers(tmp_path):
+    before = current()
+    with using(jobs=2, cache=tmp_path), using(engine="auto"):
+        seen = set(current().workers.map(lambda _: (current().cache.folder, current().engine), range(2)))
+    assert (seen, current().cache) == ({(tmp_path, "auto")}, before.cache)
+    for wrong in ({"jobs": 0}, {"engine": "hkt"}):
+        with pytest.raises(InputError), using(**wrong):
+            pass
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ def augmented(data: Dataset, augment: Augment, seed: int = 0) -> tuple[Dataset, 
 
 
 def noise_files(augment: Augment, rate: int) -> list[NoiseFile]:
-    """The user's noises, in an order that their names do not change. Raises InputError on any that is unusable."""
+    """The user's noises, in an order that ignores their names. One that is unusable is an InputError."""
     if not augment.noises:
         return []
     folder = Path(augment.noises.folder)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,6 +65,11 @@ class Dataset:
         return (
             f"<Dataset: {len(self)} items, {speakers} speakers, {minutes:.1f} minutes at {self.rate} Hz; "
             f"columns {', '.join(self.column_names)}>"
+        )
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise InputError(
+            "a Dataset holds audio, not numbers: begin the pipeline with a measure, which makes them."
         )
 
     def __sklearn_clone__(self) -> Self:
@@ -130,7 +135,7 @@ class Dataset:
         return audio.load(self.speech.clips[item], self.rate).astype(np.float32) / audio.FULL_SCALE
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each item: its columns, its file, where it starts there and how long it is, in seconds."""
+        """A row for each item: its columns, its file, and its start there and its length in seconds."""
         import pandas as pd
 
         files = [str(utterance.clips[0].path) for utterance in self.utterances]

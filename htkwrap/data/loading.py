@@ -29,7 +29,7 @@ def load(
 ) -> Dataset:
     """A corpus, as `load("emodb", "data/emodb")` or `load("csv", "labels.csv", emotions=["joy", "anger"])`.
 
-    `keys` are those of a recipe's `corpus`. Audio is analysed at `rate` Hz, or lower if it has less bandwidth.
+    `keys` are those of a recipe's `corpus`. Audio is analysed at `rate` Hz, or at less if it has less.
     With `labelled=False`, and for the format `timit`, items need no emotion.
     Faults raise one InputError that lists them all; what is noticed or left out is a warning.
     """
@@ -53,7 +53,7 @@ def load(
 
 
 def pool(corpora: Mapping[str, Dataset], *, same_speakers: bool | None = None) -> Dataset:
-    """Datasets, by name, as one with the column `corpus`. Ids and speakers start with the name, as `berlin:03`.
+    """Datasets, by name, as one with the column `corpus`. Ids and speakers become as `berlin:03`.
 
     If speakers in two of them have equal names, `same_speakers` must say whether they are the same people.
     """
@@ -99,7 +99,7 @@ def read_source(source: Source, findings: Findings, labelled: bool = True) -> li
 def surveyed(
     items: Mapping[str, Sequence[Utterance]], rate: int, findings: Findings
 ) -> tuple[dict[str, list[AudioInfo]], int]:
-    """What each corpus's audio holds, at the highest rate up to `rate` that all of them fill; and that rate."""
+    """What each corpus's audio holds at the highest rate, up to `rate`, that all fill; and that rate."""
 
     def at(rate: int) -> dict[str, list[AudioInfo]]:
         cache, workers = current().cache, current().workers

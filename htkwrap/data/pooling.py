@@ -26,8 +26,8 @@ class Member(NamedTuple):
 def pooled(members: Sequence[Member], findings: Findings) -> Dataset:
     """The members' items in order, with the column `corpus`.
 
-    Ids and speakers start with their corpus's name, as `berlin:03`; beside a single training corpus, whose
-    own stay as they are, those of a single test corpus start with `test:`. A person has one name throughout.
+    Ids and speakers of pooled corpora start with their corpus's name, as `berlin:03`, and those of a single
+    test corpus with `test:`. A person who is in several corpora goes by their name in the first.
     """
     if len(members) == 1 and not members[0].data.held_out.any():
         return members[0].data
@@ -73,7 +73,7 @@ def _people(members: Sequence[Member], prefixes: Sequence[str], findings: Findin
             spelling = str if member.corpus.distinct_speakers or earlier.corpus.distinct_speakers else plain
             known = {spelling(name): person for name, person in theirs.items()}
             equal = {name: known[spelling(name)] for name in own if spelling(name) in known}
-            same = _same_people(earlier.corpus, member.corpus)
+            same = _same_people(earlier.corpus, member.corpus, earlier is members[0])
             if same:
                 own |= equal
             elif equal and same is None:
@@ -87,10 +87,13 @@ def _people(members: Sequence[Member], prefixes: Sequence[str], findings: Findin
     return people
 
 
-def _same_people(earlier: Corpus, later: Corpus) -> bool | None:
+def _same_people(earlier: Corpus, later: Corpus, is_first: bool) -> bool | None:
     """Whether equal names are one person; None if only the user can tell."""
     if later.same_speakers is not None:
         return later.same_speakers
+    # The key compares a corpus with those before it. On the first, it can only mean those after.
+    if is_first and earlier.same_speakers is not None:
+        return earlier.same_speakers
     if earlier.format not in OWN_FORMATS and later.format not in OWN_FORMATS:
         return earlier.format == later.format
     return None

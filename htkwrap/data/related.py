@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Ints, Mask
+from htkwrap.data.audio import Clip
 from htkwrap.data.copies import Match, find_copies
 from htkwrap.data.records import Utterance
 from htkwrap.data.survey import AudioInfo

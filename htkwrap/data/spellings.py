@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
-# Controls and format characters; and the joiners, fillers and variation selectors that count as letters or marks.
+# Controls and format characters; then blanks, and the fillers and selectors that count as letters or marks.
 _INVISIBLE_CATEGORIES = ("Cc", "Cf")
 _INVISIBLE = re.compile(r"[\s\u034f\u115f\u1160\u180b-\u180d\u2800\ufe00-\ufe0f]")
 

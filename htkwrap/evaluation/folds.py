@@ -32,13 +32,13 @@ class Fold(NamedTuple):
 
 
 def make_folds(protocol: Protocol, data: Dataset, strata: Texts, seed: int) -> list[Fold]:
-    """`strata` is (items,): a random split keeps their shares. Raises InputError if the split cannot be made."""
+    """A random split keeps the shares of `strata`, (items,). A split that cannot be made is an InputError."""
     proposed = divisions(protocol, data, np.asarray(strata), seed)
     if protocol.keeps_speakers_apart and protocol.column != "speaker":
         proposed = (part for whole in proposed for part in _speakers_apart(whole, data, protocol))
     folds = []
     for name, train, test, dev in proposed:
-        # The test part stays whole. What shares audio with it leaves dev, and what does with either, training.
+        # The test part stays whole. Dev loses what shares audio with it, and training what does with either.
         barred = data.sharing.touching(test)
         dev = np.zeros(len(data), bool) if dev is None else dev & ~barred
         if dev.any():
@@ -48,7 +48,7 @@ def make_folds(protocol: Protocol, data: Dataset, strata: Texts, seed: int) -> l
 
 
 def inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
-    """For choices made inside a training fold: by speaker, or by related items if speakers cannot be parted."""
+    """For choices made inside a training fold: by speaker, or by related items if that cannot be."""
     speakers, groups = (np.unique(each, return_inverse=True)[1] for each in (people, related))
 
     def by(units: Ints) -> list[Fold]:
@@ -73,17 +73,18 @@ def inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
 
 def shares_speakers(data: Dataset, folds: Sequence[Fold]) -> bool | None:
     """Whether any fold tests a speaker whom it trains or tunes on. None if unknown speakers leave it open."""
-    speakers, is_open = data.column("speaker"), False
+    people, unknown = np.unique(data.people, return_inverse=True)[1], data.column("speaker") == ""
+    is_open = False
     for fold in folds:
-        heard, tested = {*speakers[fold.train], *speakers[fold.dev]}, set(speakers[fold.test])
-        if heard & tested - {""}:
+        heard = np.concatenate([fold.train, fold.dev])
+        if np.isin(people[fold.test], people[heard]).any():
             return True
-        is_open |= "" in heard | tested
+        is_open |= bool(unknown[heard].any() or unknown[fold.test].any())
     return None if is_open else False
 
 
 def _speakers_apart(whole: Division, data: Dataset, protocol: Protocol) -> Iterator[Division]:
-    """Where the test part's speakers are also in training, they are tested a few at a time, each without their own."""
+    """Tests the speakers who are also in training a few at a time, while training goes without them."""
     speakers = np.unique(data.people, return_inverse=True)[1]
     heard = (whole.train if whole.dev is None else whole.train | whole.dev) & ~whole.test
     shared = np.intersect1d(speakers[heard], speakers[whole.test])

@@ -18,9 +18,9 @@ class Protocol(Section):
     """How a corpus is split. Whatever the split, items that share audio never lie on both sides."""
 
     split: Annotated[Split, AnyCase] = Field(
-        description="What is tested: `random` items; each `speaker` in turn; each `group` of items that agree "
-        "in a column; the `fixed` test part that a column names; the test `corpus`; or, for `matrix`, "
-        "each pooled corpus after training on each other one."
+        description="What is tested: `random` items; each `speaker` in turn; each `group` of items "
+        "that agree in a column; the `fixed` test part that a column names; the test `corpus`; or, "
+        "for `matrix`, each pooled corpus after training on each other one."
     )
     by: Annotated[Annotated[str, Field(min_length=1)] | None, AnyCase] = Field(
         None,
@@ -31,7 +31,7 @@ class Protocol(Section):
     repeats: int = Field(100, ge=1, le=1000, description="For `random`: how many splits.")
     folds: Folds | None = Field(
         None,
-        description="For `speaker` and `group`: a number of folds, in place of one for each speaker or group; "
+        description="For `speaker` and `group`: a number of folds, in place of one for each; "
         "or a list for each fold of those that it tests, as `[[s1, s2], [s3, s4]]`.",
     )
     share_speakers: bool | None = Field(
@@ -43,7 +43,7 @@ class Protocol(Section):
     enrol: int | None = Field(
         None,
         ge=1,
-        description="Measure each speaker against this many of their own neutral items, which are not tested.",
+        description="Measure each speaker against so many of their neutral items, which are not tested.",
     )
     level_from: Annotated[Literal["training", "corpus"], AnyCase] = Field(
         "training", description="`corpus` takes the gain from all neutral speech, test files included."

@@ -17,6 +17,7 @@ PARTS = {
     "dev": re.compile(r"dev(el(op(ment)?)?)?|val(id(ation|ate)?)?"),
     "test": re.compile(r"test(ing)?|tst|te|eval(uation)?"),
 }
+MOST_GROUPS = 1000
 LEAST_RUNS = 20  # into which a chain of overlaps that is the whole corpus is cut, for a random split
 
 
@@ -76,8 +77,8 @@ def _by_group(protocol: Protocol, data: Dataset, random: np.random.Generator) ->
         own = own & (values != "")
         if not own.any():
             raise InputError(
-                "no speaker is known, so none can be held out. Name the speakers in a column `speaker`, "
-                "or use a random or fixed split, whose scores may not hold for new speakers"
+                "no speaker is known, so none can be held out. Give them a column `speaker`, or name theirs in "
+                "corpus.columns.speaker; or use a random or fixed split, whose scores may not hold for new speakers"
             )
     else:
         values = _filled(data, column)
@@ -85,6 +86,11 @@ def _by_group(protocol: Protocol, data: Dataset, random: np.random.Generator) ->
     if len(names) < 2:
         kinds = "speakers" if column == "speaker" else f"values of {column}"
         raise InputError(f"needs at least two {kinds}, and there is only {', '.join(names)}")
+
+    if column != "speaker" and not protocol.folds and len(names) > MOST_GROUPS:
+        raise InputError(
+            f"{column} has {len(names)} values, and the limit is {MOST_GROUPS} folds. Set `folds`"
+        )
 
     if isinstance(protocol.folds, list):
         tested = dict(enumerate(_listed(protocol.folds, names.tolist(), column, data), 1))
@@ -170,7 +176,7 @@ def _filled(data: Dataset, column: str) -> Texts:
     blank = np.flatnonzero((values == "") & ~data.held_out)
     if len(blank):
         raise InputError(
-            f"{data.utterances[blank[0]].origin}: {column} is blank here, and in {len(blank) - 1} other items. "
-            "Fill it in, or list them under `exclude`"
+            f"{data.utterances[blank[0]].origin}: {column} is blank here. Fill it in "
+            f"for all {len(blank)} such items, or list them under `exclude`"
         )
     return values

@@ -42,7 +42,7 @@ def _check_folds(protocol: Protocol, corpus: Dataset, folds: Sequence[Fold]) -> 
     for fold in folds:
         if not len(fold.train):
             raise InputError(
-                f"fold {fold.name} has nothing to train on: all else shares audio or speakers with what it tests"
+                f"fold {fold.name} has nothing to train on: all else shares audio or speakers with its test"
             )
         if (protocol.normalise or protocol.enrol) and (unknown[fold.train].any() or unknown[fold.test].any()):
             raise InputError(

@@ -13,7 +13,7 @@ from htkwrap.data.loading import read_source, surveyed
 from htkwrap.data.pooling import Member, pooled
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import Corpus
-from htkwrap.errors import Findings
+from htkwrap.errors import Findings, InputError
 from htkwrap.experiments.settings import Common
 from htkwrap.timing import Grid
 
@@ -58,6 +58,11 @@ def join_corpora(recipe: Common, datasets: Mapping[str, Dataset], findings: Find
     ]
     corpus = pooled(members, findings)
     _notice_related(corpus, findings)
+    for name in recipe.report_by:
+        try:
+            corpus.column(name)
+        except InputError as error:
+            findings.fault("report_by", str(error))
     return corpus
 
 

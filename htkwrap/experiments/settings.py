@@ -69,7 +69,7 @@ class Common(Section):
 
     @property
     def keyed_corpora(self) -> dict[str, Corpus]:
-        """The corpora and then the test corpora, under `corpus`, or for a list `corpus.0`, `corpus.1` and so on."""
+        """The corpora, then the test corpora, under keys such as `corpus` or, in a list, `corpus.0`."""
         return self._keyed("corpus") | self._keyed("test_corpus")
 
     @property
@@ -109,7 +109,8 @@ class Common(Section):
             if protocol.split == "corpus" and not self.test_corpus:
                 yield (
                     key,
-                    "a split by corpus needs a test_corpus. To leave one pooled corpus out: {split: group, by: corpus}",
+                    "a split by corpus needs a test_corpus. "
+                    "To leave one pooled corpus out: {split: group, by: corpus}",
                 )
             if name.startswith("speaker_out") and (protocol.split, protocol.level_from) != (
                 "speaker",
@@ -126,11 +127,6 @@ class Common(Section):
         for place, corpus in self.keyed_corpora.items():
             if corpus.name and named.setdefault(plain(corpus.name), place) != place:
                 yield (*place.split("."), "name"), f"two corpora are called '{corpus.name}'"
-        if len(self.keyed_corpora) > 1 and self.corpora[0].same_speakers is not None:
-            yield (
-                (*next(iter(self.keyed_corpora)).split("."), "same_speakers"),
-                "this compares a corpus with those before it, so it belongs to the later one",
-            )
 
     def _keyed(self, key: str) -> dict[str, Corpus]:
         given = getattr(self, key)

@@ -22,7 +22,7 @@ _inherited: list[Task] = []
 
 
 def can_fork() -> bool:
-    """A fork copies the locks that other threads hold, and not those threads. PyTorch has threads of its own."""
+    """A fork copies the locks that other threads hold, but not those threads. PyTorch has its own."""
     return sys.platform == "linux" and "torch" not in sys.modules and threading.active_count() == 1
 
 
@@ -45,7 +45,7 @@ def forked(task: Task, count: int) -> Iterator[Submit]:
 
 
 class FreshProcesses:
-    """New interpreters, which do not import the caller's script. They take seconds to start, so they are kept."""
+    """New interpreters, which do not import the caller's script. They are slow to start, and so are kept."""
 
     def __init__(self, count: int) -> None:
         self.count = count

@@ -59,7 +59,7 @@ class Workers:
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], holds_gil: bool = False
     ) -> Iterator[Result]:
-        """The results in order. Kernels and other programs run on threads, and what `holds_gil` on processes."""
+        """In order. Kernels and other programs run on threads, and what `holds_gil` on processes."""
         task = partial(_work, CARRIED.get(), function, items)
         done, pool = 0, None
         if len(items) > 1 and not _in_worker.get():
