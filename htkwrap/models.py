@@ -177,6 +177,10 @@ class Network:
     def allowed(self) -> Mask:
         return self.log_probabilities > LOG_ZERO / 2
 
+    def in_arcs(self) -> Self:
+        """The same network, with its weight and penalty in the arcs."""
+        return type(self)(self.costs())
+
     def costs(self) -> Floats:
         """What each arc adds to a path's score."""
         return np.where(self.allowed, self.weight * self.log_probabilities + self.penalty, LOG_ZERO)

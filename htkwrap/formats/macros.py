@@ -1,33 +1,35 @@
-"""HTK's macro files in text form, for the models that recipes can describe."""
+"""HTK's macro files as `Models`: left-to-right HMMs of one length, with diagonal Gaussian mixtures."""
 
-import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from htkwrap.arrays import Floats
-from htkwrap.errors import InputError
-from htkwrap.formats.parameters import BASES, kind_code, kind_name
+from htkwrap.errors import InputError, suggestion
+from htkwrap.formats.htk_strings import quoted
+from htkwrap.formats.macro_definitions import Definition, Definitions
+from htkwrap.formats.whole_files import AnyPath, read_bytes, write_bytes
 from htkwrap.models import Models
 
 MAX_BYTES = 256 * 2**20
+MAX_MODELS = 1000  # a network has an arc for each pair
 MAX_NUMBERS = 8_000_000  # means in a set of models
-_TOKEN = re.compile(r"(<[^<>\s]*>|~[a-z])([^<~]*)")
-_IGNORED = {"<NULLD>", "<DIAGC>", "<STREAMINFO>", "<GCONST>", "<BEGINHMM>", "<ENDHMM>", "~O"}
 
 
-def write_macros(path: Path, models: Models) -> None:
-    """Names must be safe for HTK. Nine digits bring a single-precision number back exactly."""
-    path.write_text("\n".join(_lines(models)) + "\n", encoding="utf-8")
+def write_macros(path: AnyPath, models: Models) -> None:
+    """As text. Nine digits bring a single-precision number back exactly."""
+    write_bytes(path, ("\n".join(_lines(models)) + "\n").encode())
 
 
 def _lines(models: Models) -> Iterator[str]:
     size, states, constants = len(models.floor), models.states, models.constants()
-    yield f'~o\n<STREAMINFO> 1 {size}\n<VECSIZE> {size}<NULLD><{models.kind}><DIAGC>\n~v "varFloor1"'
-    yield f"<VARIANCE> {size}\n{_numbers(models.floor)}"
+    yield f"~o\n<STREAMINFO> 1 {size}\n<VECSIZE> {size}<NULLD><{models.kind}><DIAGC>"
+    if models.floor.any():
+        yield f'~v "varFloor1"\n<VARIANCE> {size}\n{_numbers(models.floor)}'
     for m, name in enumerate(models.names):
-        yield f'~h "{name}"\n<BEGINHMM>\n<NUMSTATES> {states + 2}'
+        yield f"~h {quoted(name)}\n<BEGINHMM>\n<NUMSTATES> {states + 2}"
         for s in range(states):
             yield f"<STATE> {s + 2}"
             if models.components > 1:
@@ -52,92 +54,86 @@ def transition_matrix(exit_probabilities: Floats) -> Floats:
     return np.asarray(np.diag([0, *(1 - exit_probabilities), 0]) + np.diag([1, *exit_probabilities], 1))
 
 
-def read_macros(path: Path) -> Models:
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: a macro file may have at most {MAX_BYTES >> 20} MB")
-    try:
-        with np.errstate(all="ignore"):
-            return _parse(path.read_text("utf-8"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise InputError(
-            f"{path}: not text. HHEd, run without -B, rewrites a binary macro file as text."
-        ) from error
-    except (ValueError, LookupError, OverflowError) as error:
-        raise InputError(
-            f"{path}: not a text macro file of like-shaped, "
-            f"left-to-right HMMs with diagonal Gaussians ({error})"
-        ) from error
+def read_macros(*paths: AnyPath, only: Collection[str] | None = None) -> Models:
+    """The models of one or more files, text or binary, such as `macros` and `hmmdefs`; or `only` some.
+
+    Each model gets its own copy of what it shares. A state with fewer Gaussians than others gets dead ones.
+    """
+    definitions = Definitions()
+    with np.errstate(all="ignore"):
+        for path in map(Path, paths):
+            if path.is_file() and path.stat().st_size > MAX_BYTES:
+                raise InputError(f"{path}: a macro file may have at most {MAX_BYTES >> 20} MB")
+            try:
+                definitions.read(read_bytes(path), path.name)
+            except ValueError as error:
+                raise InputError(f"{path}: not a usable macro file: {error}.") from error
+        try:
+            return _assembled(definitions, only)
+        except ValueError as error:
+            raise InputError(f"{', '.join(map(str, paths))}: {error}") from error
 
 
-def _parse(text: str) -> Models:
-    names: list[str] = []
-    transitions: list[Floats] = []
-    weights: dict[tuple[int, int, int], float] = {}
-    vectors: dict[str, dict[tuple[int, int, int], Floats]] = {"<MEAN>": {}, "<VARIANCE>": {}}
-    kind, floor, size, components, state, component = "", None, 0, 1, 0, 0
-    for token, rest in _TOKEN.findall(text):
-        keyword, values, here = token.upper(), rest.split(), (len(names) - 1, state, component)
-        if keyword == "~H":
-            names.append(rest.strip().strip('"'))
-        elif keyword == "<VECSIZE>":
-            size = int(values[0])
-        elif keyword == "<STATE>":
-            state, component = int(values[0]) - 2, 0
-        elif keyword == "<NUMMIXES>":
-            components = max(components, int(values[0]))
-        elif keyword == "<MIXTURE>":
-            component = int(values[0]) - 1
-            weights[len(names) - 1, state, component] = float(values[1])
-        elif keyword == "<VARIANCE>" and not names:
-            floor = np.array(values[1:], float).reshape(size)
-        elif keyword in vectors:
-            vectors[keyword][here] = np.array(values[1:], float).reshape(size)
-        elif keyword == "<TRANSP>":
-            transitions.append(np.array(values[1:], float).reshape(int(values[0]), int(values[0])))
-        elif keyword[1:-1].partition("_")[0] in BASES:
-            kind = kind_name(kind_code(keyword[1:-1]))
-        elif keyword not in _IGNORED | {"<NUMSTATES>"} and (keyword != "~V" or names):
-            raise ValueError(f"{token} is not supported")
+def _assembled(definitions: Definitions, only: Collection[str] | None) -> Models:
+    chosen: dict[str, Definition] = {
+        name: part for (macro, name), part in definitions.macros.items() if macro == "~h"
+    }
+    if only is not None:
+        if missing := [name for name in only if name not in chosen]:
+            raise ValueError(f"no model is called '{missing[0]}'. {suggestion(missing[0], chosen)}")
+        chosen = {name: chosen[name] for name in only}
+    if not 0 < len(chosen) <= MAX_MODELS:
+        raise ValueError(f"it defines {len(chosen)} models (~h), and a set has from 1 to {MAX_MODELS}.")
+    if not definitions.kind:
+        raise ValueError("it names no kind of feature, such as <MFCC_0_D_A>. Give the file with ~o first.")
+    [(states, _)] = Counter(len(each.states) for each in chosen.values()).most_common(1)
+    exits = np.array([_exit_probabilities(name, each, states) for name, each in chosen.items()])
 
-    if not kind or not names or len(transitions) != len(names) or len(set(names)) != len(names):
-        raise ValueError("expected a feature kind, and distinct models that each have transitions")
-    exit_probabilities = np.array([np.diagonal(matrix, 1)[1:] for matrix in transitions])
-    if not np.allclose(transitions, [transition_matrix(row) for row in exit_probabilities], atol=1e-4):
-        raise ValueError("a state may only stay or move to the next")
-    shape = (*exit_probabilities.shape, components)
-    if not 0 < exit_probabilities.size * components * size <= MAX_NUMBERS:
-        raise ValueError(f"a set of models has from 1 to {MAX_NUMBERS:,} means")
-    weight = np.zeros(shape)
-    means = np.zeros((*shape, size))
-    variances = np.ones((*shape, size))
-    for place, mean in vectors["<MEAN>"].items():
-        if min(place) < 0:
-            raise ValueError("a mean lies outside any state")
-        weight[place], means[place], variances[place] = (
-            weights.get(place, 1),
-            mean,
-            vectors["<VARIANCE>"][place],
+    mixtures = [mixture for each in chosen.values() for mixture in each.states]
+    _, example = next(iter(mixtures[0].components.values()))
+    components, size = max(mixture.size for mixture in mixtures), len(example.mean)
+    if not 0 < len(mixtures) * components * size <= MAX_NUMBERS:
+        raise ValueError(f"a set of models has from 1 to {MAX_NUMBERS:,} means.")
+    shape = (len(chosen), states, components, size)
+    weights, means, variances = np.zeros(shape[:3]), np.zeros(shape), np.ones(shape)
+    for place, mixture in zip(np.ndindex(exits.shape), mixtures, strict=True):
+        for number, (weight, (mean, variance)) in mixture.components.items():
+            if not len(mean) == len(variance) == size:
+                raise ValueError(f"'{list(chosen)[place[0]]}' has a mean or variance not of size {size}.")
+            if weight:
+                here = (*place, number)
+                weights[here], means[here], variances[here] = weight, mean, variance
+    floor = definitions.macros.get(("~v", "varFloor1"), np.zeros(size))
+    if len(floor) != size or not (np.isfinite(np.float32(floor)) & (floor >= 0)).all():
+        raise ValueError(f"varFloor1 must be {size} numbers, none negative.")
+    return _checked(Models(tuple(chosen), definitions.kind, weights, means, variances, exits, floor))
+
+
+def _exit_probabilities(name: str, definition: Definition, states: int) -> Floats:
+    if len(definition.states) != states:
+        raise ValueError(
+            f"'{name}' has {len(definition.states)} emitting states where others have {states}, and all "
+            "models of a set must have as many. Leave it out."
         )
-    models = Models(
-        tuple(names),
-        kind,
-        weight,
-        means,
-        variances,
-        exit_probabilities,
-        np.zeros(size) if floor is None else floor.reshape(size),
-    )
-    if (
-        not all(np.isfinite(values).all() for values in models.arrays().values())
-        or models.variances.min() <= 0
+    exits = np.diagonal(definition.transitions, 1)[1:]
+    wrong = ~np.isclose(definition.transitions, transition_matrix(exits), atol=1e-4)
+    skips = np.argwhere(wrong & ~np.eye(states + 2, dtype=bool) & ~np.eye(states + 2, k=1, dtype=bool)) + 1
+    if len(skips):
+        raise ValueError(
+            f"'{name}' goes from state {skips[0, 0]} to {skips[0, 1]}, and a state may only stay or move to "
+            "the next. Leave the model out, or remove the transition with HHEd's RT."
+        )
+    if wrong.any() or np.float32(exits.min()) <= 0 or exits.max() > 1:
+        raise ValueError(f"the transitions of '{name}' are not probabilities that lead to its end.")
+    return exits
+
+
+def _checked(models: Models) -> Models:
+    for name, weights, means, variances in zip(
+        models.names, models.weights, models.means, models.variances, strict=True
     ):
-        raise ValueError("numbers must be finite, and variances positive")
-    if (
-        not np.allclose(weight.sum(axis=2), 1, atol=0.01)
-        or weight.min() < 0
-        or not 0 < exit_probabilities.min() <= exit_probabilities.max() <= 1
-    ):
-        raise ValueError("a state's weights and its transitions must be probabilities")
+        if not (np.isfinite(means).all() and np.isfinite(variances).all() and variances.min() > 0):
+            raise ValueError(f"'{name}' must have finite means, and positive variances.")
+        if not (np.allclose(weights.sum(axis=1), 1, atol=0.01) and weights.min() >= 0):
+            raise ValueError(f"the weights of each state of '{name}' must be probabilities that sum to 1.")
     return models

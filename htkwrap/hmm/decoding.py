@@ -29,14 +29,9 @@ def decode(models: Models, frames: Frames, network: Network) -> Segments:
 
 def align(models: Models, frames: Frames, transcripts: Segments) -> Segments:
     """The best path through each utterance's labels, whose times are ignored. No labels give no segments."""
-    check_transcripts(models, frames, transcripts)
-    labelled, counts = np.unique(transcripts.utterance, return_counts=True)
-    for name, length, count in zip(frames.names[labelled], frames.lengths[labelled], counts, strict=True):
-        if length > LONGEST_ALIGNED or length * count * models.states > LARGEST_TRELLIS:
-            raise InputError(
-                f"{name}: {length} frames with {count} labels are too many to align at once. Cut it at pauses "
-                f"to {LONGEST_ALIGNED:,} frames, and to {LARGEST_TRELLIS:,} frames times states."
-            )
+    check_transcripts(len(models.names), models.states, frames, transcripts)
+    check_trellis(frames, transcripts, models.states)
+    labelled = np.unique(transcripts.utterance)
     if not len(transcripts):
         return transcripts
 
@@ -48,23 +43,38 @@ def align(models: Models, frames: Frames, transcripts: Segments) -> Segments:
     return Segments(**engine_step("align", key, compute))
 
 
-def check_transcripts(models: Models, frames: Frames, transcripts: Segments) -> None:
+def check_transcripts(models: int, states: int, frames: Frames, transcripts: Segments) -> None:
     """Each label needs a model, and each of that model's states a frame."""
-    unknown = (transcripts.label < 0) | (transcripts.label >= len(models.names))
+    unknown = (transcripts.label < 0) | (transcripts.label >= models)
     if unknown.any():
         first = int(unknown.argmax())
         raise InputError(
             f"{frames.names[transcripts.utterance[first]]}: label {transcripts.label[first]} is none of the "
-            f"{len(models.names)} models."
+            f"{models} models."
         )
     counts = np.bincount(transcripts.utterance, minlength=len(frames))
-    short = frames.lengths < counts * models.states
+    short = frames.lengths < counts * states
     if short.any():
         first = int(short.argmax())
         raise InputError(
             f"{frames.names[first]}: {frames.lengths[first]} frames are too few for {counts[first]} labels "
-            f"of {models.states} states each."
+            f"of {states} states each."
         )
+
+
+def check_trellis(frames: Frames, transcripts: Segments, states: int) -> None:
+    counts = np.bincount(transcripts.utterance, minlength=len(frames))
+    for name, length, count in zip(frames.names, frames.lengths, counts, strict=True):
+        if count and (length > LONGEST_ALIGNED or length * count * states > LARGEST_TRELLIS):
+            raise InputError(
+                f"{name}: {length} frames with {count} labels are too many to align. Cut it at pauses "
+                f"to {LONGEST_ALIGNED:,} frames, and to {LARGEST_TRELLIS:,} frames times states."
+            )
+
+
+def frame_likelihoods(models: Models, frames: Frames) -> list[Floats]:
+    """For each utterance, (frames, models, states): the log density of each frame in each state."""
+    return builtin_engine().frame_likelihoods(models, frames)
 
 
 def try_networks(models: Models, frames: Frames, networks: Sequence[Network]) -> list[Segments]:

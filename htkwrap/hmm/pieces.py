@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from htkwrap.arrays import Ints
+from htkwrap.frames import Frames
 from htkwrap.models import Segments
 
 
@@ -26,3 +27,14 @@ def divided(segments: Segments, longest: int) -> Segments:
     pieces = segments[parent]
     start, stop = (pieces.start + pieces.lengths * edge // counts[parent] for edge in (place, place + 1))
     return replace(pieces, start=start, stop=stop)
+
+
+def labelled_runs(frames: Frames, segments: Segments) -> tuple[Frames, Segments]:
+    """Each run of segments without a gap as an utterance, so that unlabelled frames are left out."""
+    opens = (np.diff(segments.utterance, prepend=-1) > 0) | (segments.start != np.roll(segments.stop, 1))
+    runs = replace(segments[opens], stop=segments.stop[np.roll(opens, -1)])
+    run = np.cumsum(opens) - 1
+    offset = runs.start[run]
+    return frames.cut(runs), replace(
+        segments, utterance=run, start=segments.start - offset, stop=segments.stop - offset
+    )

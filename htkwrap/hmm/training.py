@@ -10,6 +10,7 @@ import numpy as np
 from htkwrap.arrays import Arrays, Floats
 from htkwrap.errors import InputError
 from htkwrap.frames import Frames
+from htkwrap.hmm.decoding import align, check_trellis
 from htkwrap.hmm.engines import engine_step
 from htkwrap.hmm.pieces import divided
 from htkwrap.hmm.protocol import Engine
@@ -22,6 +23,7 @@ from htkwrap.runtime.progress import Advance
 LONGEST = 3000  # frames
 LABELS_IN_A_PIECE = 30
 LEAST_VARIANCE = 1e-8
+FLAT_START_PASSES = 8
 
 
 class Training(NamedTuple):
@@ -46,15 +48,12 @@ def train(
                 f"{MIN_EXAMPLES}. If silence removal took the others, lower silence.threshold."
             )
     pieces, labels = trainable(frames, transcripts, topology.states)
-    sizes = sorted({min(2**n, topology.mixtures) for n in range(topology.mixtures.bit_length() + 1)})
+    sizes = topology.sizes
     data, curve = [pieces.key, labels], []
 
     def initialise(engine: Engine) -> Arrays:
-        floor = np.maximum(topology.variance_floor * global_variance(frames), LEAST_VARIANCE)
-        floor = np.array([float(f"{each:e}") for each in floor])  # the digits that HTK's `macros` file has
-        return engine.initialise(
-            Models.prototypes(names, frames.kind, topology.states, floor), frames, examples
-        ).arrays()
+        prototypes = Models.prototypes(names, frames.kind, topology.states, variance_floor(frames, topology))
+        return engine.initialise(prototypes, frames, examples).arrays()
 
     def refine(models: Models, size: int, advance: Advance, engine: Engine) -> Arrays:
         if size > models.components:
@@ -76,6 +75,23 @@ def train(
     return Training(models, curve)
 
 
+def flat_start(names: Sequence[str], frames: Frames, transcripts: Segments, topology: Topology) -> Segments:
+    """Times for labels that have none, from models whose states all start as the whole data's Gaussian."""
+    flat = Models.prototypes(names, frames.kind, topology.states, variance_floor(frames, topology))
+    check_trellis(frames, transcripts, topology.states)
+    mean, variance = global_moments(frames)
+    flat = replace(flat, means=flat.means + mean, variances=flat.variances * np.maximum(variance, flat.floor))
+
+    def compute(engine: Engine) -> Arrays:
+        models = flat
+        for _ in range(FLAT_START_PASSES):
+            models, _ = engine.reestimate(models, frames, transcripts)
+        return models.arrays()
+
+    arrays = engine_step("flat_start", [flat, frames.key, transcripts], compute)
+    return align(Models(flat.names, flat.kind, **arrays), frames, transcripts)
+
+
 def adapt(models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
     def compute(engine: Engine) -> Arrays:
         return {"means": engine.adapt(models, *trainable(frames, transcripts, models.states), tau).means}
@@ -85,14 +101,19 @@ def adapt(models: Models, frames: Frames, transcripts: Segments, tau: float) -> 
     )
 
 
-def global_variance(frames: Frames) -> Floats:
-    """In double precision, where HCompV's sums drift on millions of frames."""
+def variance_floor(frames: Frames, topology: Topology) -> Floats:
+    floor = np.maximum(topology.variance_floor * global_moments(frames)[1], LEAST_VARIANCE)
+    return np.array([float(f"{each:e}") for each in floor])  # the digits that HTK's `macros` file has
+
+
+def global_moments(frames: Frames) -> tuple[Floats, Floats]:
+    """The mean and the variance. In double precision, where HCompV's sums drift on millions of frames."""
     sums, origin = np.zeros((2, frames.dimensions)), next(iter(frames))[0].astype(float)
     for rows in frames:
         centred = rows - origin
         sums += np.einsum("td->d", centred), np.einsum("td,td->d", centred, centred)
     mean, square = sums / frames.lengths.sum()
-    return np.asarray(square - mean**2)
+    return origin + mean, square - mean**2
 
 
 def trainable(frames: Frames, transcripts: Segments, states: int) -> tuple[Frames, Segments]:

@@ -1,1 +1,42 @@
-"""Drives HTK 3.4.1. Its units of 100 ns and its restrictions on names stay in this package."""
+"""HTK's files, read and written; and the driver of HTK 3.4.1, with its units of 100 ns and its safe names."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from htkwrap.formats.macros import read_macros, write_macros
+    from htkwrap.formats.mlf import (
+        Label,
+        labels_to_segments,
+        read_labels,
+        read_mlf,
+        segments_to_labels,
+        write_mlf,
+    )
+    from htkwrap.formats.parameters import Parameters, read_parameters, write_parameters
+
+__all__ = [
+    "Label",
+    "Parameters",
+    "labels_to_segments",
+    "read_labels",
+    "read_macros",
+    "read_mlf",
+    "read_parameters",
+    "segments_to_labels",
+    "write_macros",
+    "write_mlf",
+    "write_parameters",
+]
+
+
+def __getattr__(name: str) -> object:
+    """On first use, so that looking for HTK's programs imports nothing else."""
+    for part in ("parameters", "mlf", "macros") if name in __all__ else ():
+        if hasattr(module := import_module(f"htkwrap.formats.{part}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'htkwrap.htk' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -107,7 +107,7 @@ class HtkEngine:
 
     def decode(self, models: Models, frames: Frames, network: Network) -> Segments:
         if not (0 < network.weight <= LARGEST_OPTION and abs(network.penalty) <= LARGEST_OPTION):
-            network = Network(network.costs())  # the arcs carry both
+            network = network.in_arcs()
         weight = f"-s {float(network.weight)}" if network.weight != 1 else ""
         penalty = f"-p {float(network.penalty)}" if network.penalty or weight else ""
         with self._job("decode", models.names, frames.names.tolist()) as job:

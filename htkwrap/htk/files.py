@@ -45,8 +45,8 @@ class Files:
     def render(self, file: str, template: str, **values: object) -> None:
         (self.folder / file).write_text(self.templates.render(template, **values), "utf-8", newline="\n")
 
-    def coding(self, coding: Coding) -> None:
-        self.render("hcopy.cfg", "hcopy.cfg", **coding.model_dump())
+    def coding(self, coding: Coding, file: str = "hcopy.cfg") -> None:
+        self.render(file, "hcopy.cfg", **coding.model_dump())
 
     def prototype(self, models: Models) -> None:
         shape = {"kind": models.kind, "size": len(models.floor), "states": models.states}
@@ -66,22 +66,22 @@ class Files:
         ]
         self.render("timed.mlf" if timed else "untimed.mlf", "labels.mlf", files=files, timed=timed)
 
-    def split(self, components: int, states: int) -> None:
-        self.render("split.hed", "split.hed", components=components, states=states)
+    def split(self, components: int, states: int, file: str = "split.hed") -> None:
+        self.render(file, "split.hed", components=components, states=states)
 
     def adaptation(self, tau: float) -> None:
         self.render("map.cfg", "map.cfg", tau=tau)
 
-    def dictionary(self, names: Sequence[str]) -> None:
-        self.render("dict", "dict", names=list(names))
+    def dictionary(self, names: Sequence[str], file: str = "dict") -> None:
+        self.render(file, "dict", names=list(names))
 
-    def network(self, network: Network, names: Sequence[str]) -> None:
+    def network(self, network: Network, names: Sequence[str], file: str = "network.slf") -> None:
         arcs = [
             (a, b + 1, float(network.log_probabilities[a, b]))
             for a, b in np.argwhere(network.allowed).tolist()
         ]
         arcs += [(model, len(names) + 1, 0.0) for model in range(1, len(names) + 1)]
-        self.render("network.slf", "network.slf", names=list(names), arcs=arcs)
+        self.render(file, "network.slf", names=list(names), arcs=arcs)
 
     def everything(
         self,
@@ -94,7 +94,7 @@ class Files:
     ) -> None:
         """What a run of HTK by hand would start from."""
         names = safe_names(models.names)
-        self.folder.mkdir(parents=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         if coding and coding.kind == models.kind:  # else the frames are not HCopy's own
             self.coding(coding)
         self.prototype(Models.prototypes(names, models.kind, models.states, models.floor))

@@ -13,7 +13,7 @@ from htkwrap.arrays import Floats
 from htkwrap.errors import EngineError, InputError
 from htkwrap.formats.macros import read_macros, write_macros
 from htkwrap.formats.mlf import read_mlf
-from htkwrap.formats.parameters import Parameters, read_parameters, write_parameters
+from htkwrap.formats.parameters import read_parameters, write_parameters
 from htkwrap.frames import Frames
 from htkwrap.htk.files import PERIOD, Files, safe_names, utterance_name
 from htkwrap.htk.programs import Programs
@@ -85,7 +85,7 @@ class Job:
     def put_frames(self, script: str, frames: Frames, which: Sequence[int]) -> None:
         paths = [f"fea/{utterance_name(index)}.fea" for index in which]
         for path, rows in zip(paths, frames.take(np.array(which)), strict=True):
-            write_parameters(self.folder / path, Parameters(rows, frames.kind, PERIOD))
+            write_parameters(self.folder / path, rows, frames.kind, PERIOD)
         self.files.lines(script, paths)
 
     def get_frames(self, part: int, index: int, shape: tuple[int, int]) -> Floats:

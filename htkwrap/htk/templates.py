@@ -12,11 +12,11 @@ from jinja2.exceptions import SecurityError, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from htkwrap.errors import InputError, suggestion
+from htkwrap.formats.htk_strings import LONGEST
 from htkwrap.formats.text import read_text
 from htkwrap.shipped import TEMPLATES
 
 NAMES = ("hcopy.cfg", "map.cfg", "proto", "macros", "labels.mlf", "split.hed", "network.slf", "dict")
-MAX_LINE = 250  # bytes, in a configuration; HTK's strings overflow at 256
 
 # Only a setting with text for its value can name a command or a file. These few name neither.
 _SETTING = re.compile(
@@ -41,7 +41,8 @@ class Templates:
     @classmethod
     def from_folder(cls, folder: Path) -> Self:
         overrides = {path.name.removesuffix(".j2"): path for path in sorted(folder.glob("[!.]*.j2"))}
-        overrides.pop("report.html", None)  # a copy of the shipped folder has it
+        # A copy of the shipped folder has the pages too, which cannot be replaced.
+        overrides = {name: path for name, path in overrides.items() if not name.endswith(".html")}
         if not overrides:
             raise InputError(
                 f"{folder}: no templates here. Their names are {', '.join(f'{n}.j2' for n in NAMES)}."
@@ -90,8 +91,8 @@ def _vetted(name: str, text: str) -> str:
         raise SecurityError(f"'{found[0]}' would let HTK run a command or open another file")
     if not name.endswith(".cfg"):  # most of HTK's other files have no comments
         text = _COMMENT.sub("", text)
-    elif any(len(line) > MAX_LINE for line in text.encode().splitlines()):
-        raise SecurityError(f"a line may have at most {MAX_LINE} bytes")
+    elif any(len(line) > LONGEST for line in text.encode().splitlines()):
+        raise SecurityError(f"a line may have at most {LONGEST} bytes")
     for line in filter(None, (" ".join(line.split()) for line in text.splitlines())):
         if name.endswith(".cfg") and not line.startswith("#") and not _SETTING.fullmatch(line):
             raise SecurityError(

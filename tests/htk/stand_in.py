@@ -18,7 +18,7 @@ from transcript import SHAPES, recorded, shape
 from htkwrap.coding import Coding
 from htkwrap.formats.macros import read_macros, write_macros
 from htkwrap.formats.mlf import read_mlf
-from htkwrap.formats.parameters import Parameters, read_parameters, write_parameters
+from htkwrap.formats.parameters import read_parameters, write_parameters
 from htkwrap.frames import Frames
 from htkwrap.hmm.builtin import estimation
 from htkwrap.hmm.builtin.coding import Coder
@@ -28,7 +28,6 @@ from htkwrap.runtime.workers import Workers
 
 ENGINE = BuiltinEngine(Workers())
 HALF_AN_HOUR = 180_000  # frames: the longest file that HVite is known to survive
-PERIOD = 100_000
 
 
 class Refusal(Exception):
@@ -85,7 +84,8 @@ class Tool:
             require(low <= high <= 0.5e7 / period, "bad band edges (+6371)")
             require(len(samples) >= window, f"{source} is shorter than a window")
             coding = Coding(**given, window=(window + 0.5) / rate, hop=(hop + 0.5) / rate)
-            write_parameters(self.path(target), Parameters(Coder(coding, rate)(samples), coding.kind))
+            period = int(float(settings["TARGETRATE"]))
+            write_parameters(self.path(target), Coder(coding, rate)(samples), coding.kind, period)
 
     def hinit(self):
         proto = read_macros(self.path(self.arguments[0]))
@@ -96,7 +96,7 @@ class Tool:
         )
         frames = self.frames(proto)
         rows = [
-            (index, label.start // PERIOD, min(label.end // PERIOD + 1, length), 0)
+            (index, label.start // self.period, min(label.end // self.period + 1, length), 0)
             for index, (labels, length) in enumerate(zip(self.labels(frames), frames.lengths, strict=True))
             for label in labels
             if label.name == self.options["l"]
@@ -164,7 +164,7 @@ class Tool:
         found, lines = replace(found, score=scores / found.lengths), ["#!MLF!#"]
         for index, name in enumerate(frames.names):
             own = found.of(index)
-            rows = zip(own.start * PERIOD, own.stop * PERIOD, own.label, own.score, strict=True)
+            rows = zip(own.start * self.period, own.stop * self.period, own.label, own.score, strict=True)
             lines += [f'"*/{name}.rec"', *(f"{a} {b} {models.names[m]} {s:f}" for a, b, m, s in rows), "."]
         self.path(self.options["i"]).write_text("\n".join(lines) + "\n")
 
@@ -194,8 +194,9 @@ class Tool:
     def frames(self, models):
         paths = [self.path(line) for line in self.lines(self.options["S"])]
         files = [read_parameters(path) for path in paths]
+        self.period = files[0].period
         kinds = {(file.kind, file.frames.shape[1], file.period) for file in files}
-        require(kinds == {(models.kind, len(models.floor), PERIOD)}, "features of another kind")
+        require(kinds == {(models.kind, len(models.floor), self.period)}, "features of another kind")
         frames = Frames.of([file.frames for file in files], models.kind)
         return replace(frames, names=np.array([path.stem for path in paths]))
 

@@ -12,8 +12,8 @@ from recording import FOLDER
 
 from htkwrap.errors import InputError
 from htkwrap.formats.macros import read_macros, write_macros
-from htkwrap.formats.mlf import Label, read_labels, read_mlf
-from htkwrap.formats.parameters import Parameters, read_parameters, write_parameters
+from htkwrap.formats.mlf import Label, read_labels, read_mlf, write_mlf
+from htkwrap.formats.parameters import read_parameters, write_parameters
 from htkwrap.models import Models
 
 KINDS = st.sampled_from(["USER", "FBANK_D_A", "MFCC_0_D_A_Z", "MFCC_E_D", "PLP_0_D_A_T"])
@@ -45,7 +45,7 @@ def read_or_refused(read, path, data):
 
 @given(arrays(np.float32, array_shapes(min_dims=2, max_dims=2)), KINDS, st.integers(1, 10**6))
 def test_parameters_round_trip(path, frames, kind, period):
-    write_parameters(path, Parameters(frames, kind, period))
+    write_parameters(path, frames, kind, period)
     np.testing.assert_equal(tuple(read_parameters(path)), (frames, kind, period))
 
 
@@ -67,7 +67,7 @@ def test_recorded_checksum_and_compression():
 
 def test_parameters_are_written_as_htk_writes_them(path):
     for file in ("mfb/u01.fea", "coding/mfcc_0_d_a_z.fea", "coding/mfcc_e_d_a_z.fea", "user/u01.fea"):
-        write_parameters(path, read_parameters(FOLDER / file))
+        write_parameters(path, *read_parameters(FOLDER / file))
         assert path.read_bytes() == (FOLDER / file).read_bytes()
 
 
@@ -78,7 +78,7 @@ def test_macros_round_trip(path, shape, kind, seed):
     weights[weights < weights.max(axis=2, keepdims=True) / 2] = 0
     alive = (weights > 0)[..., None]
     models = Models(
-        tuple("abcd"[: shape[0]]),
+        ("a", '3: "b"', "Ärger <\\>", "~h")[: shape[0]],
         kind,
         weights / weights.sum(axis=2, keepdims=True),
         np.where(alive, random.normal(0, 100, shape), 0),
@@ -90,23 +90,68 @@ def test_macros_round_trip(path, shape, kind, seed):
     np.testing.assert_equal(vars(read_macros(path)), vars(models))
 
 
-@settings(max_examples=300)
-@given(mutated("user/states1/hmm2/models"))
+@settings(max_examples=150)
+@given(mutated("user/states1/hmm2/models") | mutated("tied/binary/models"))
 def test_damaged_macros(path, data):
     if models := read_or_refused(read_macros, path, data):
-        models = replace(models, names=tuple("abcd"[: len(models.names)]))
+        models = replace(models, names=tuple(f"m{n}" for n in range(len(models.names))))
         write_macros(path, models)
         np.testing.assert_equal(read_macros(path).arrays(), models.arrays())
 
 
-def test_a_binary_macro_file():
-    with pytest.raises(InputError, match="without -B"):
-        read_macros(FOLDER / "binary/head")
+def test_binary_and_text_hold_the_same_models():
+    binary, text = (read_macros(FOLDER / f"tied/{form}/models") for form in ("binary", "text"))
+    assert (binary.names, binary.kind) == (text.names, text.kind)
+    for name, values in text.arrays().items():
+        np.testing.assert_allclose(binary.arrays()[name], values, rtol=1e-5)
 
 
-def test_a_model_that_skips_states(path):
-    path.write_text((FOLDER / "proto").read_text().replace("0.0 0.6 0.4 0.0 0.0", "0.0 0.6 0.2 0.2 0.0"))
-    with pytest.raises(InputError, match="only stay or move to the next"):
+# Every kind of shared part, options inside a model, and states of one Gaussian and of two.
+SHARED = """~o <VecSize> 1 <USER>
+~u "low" <Mean> 1 -1.0
+~v wide <Variance> 1 4.0
+~m "both" ~u "low" ~v wide
+~s "pair" <NumMixes> 2 <Mixture> 1 0.25 ~m "both" <Mixture> 2 0.75 <Mean> 1 3 ~v "wide"
+~t "moves" <TransP> 3 0 1 0  0 0.9 0.1  0 0 0
+"""
+TWO = """~h a <BeginHMM> <VecSize> 1 <nullD> <USER> <NumStates> 3 <State> 2 ~s "pair" ~t "moves" <EndHMM>
+~h "b" <BeginHMM> <NumStates> 3 <State> 2 <Stream> 1 ~u "low" <Variance> 1 2 ~t "moves" <EndHMM>
+"""
+LONGER = """~h "sil" <BeginHMM> <NumStates> 4 <State> 2 ~s "pair" <State> 3 ~s "pair"
+<TransP> 4 0 1 0 0  0 0.5 0.5 0  0 0 0.5 0.5  0 0 0 0 <EndHMM>"""
+
+
+def test_shared_parts_from_another_file(tmp_path):
+    (tmp_path / "macros").write_text(SHARED)
+    (tmp_path / "hmmdefs").write_text(TWO + LONGER)
+    models = read_macros(tmp_path / "macros", tmp_path / "hmmdefs", only=["a", "b"])
+    assert models.weights.tolist() == [[[0.25, 0.75]], [[1, 0]]]
+    assert models.means[models.weights > 0].ravel().tolist() == [-1, 3, -1]
+    assert models.variances[models.weights > 0].ravel().tolist() == [4, 4, 2]
+    np.testing.assert_allclose(models.exit_probabilities, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("~h a", LONGER + "~h a", "'sil' has 2 emitting states where others have 1"),
+        ("3 0 1 0 ", "3 0 0.7 0.3 ", "'a' goes from state 1 to 3"),
+        ("0.9 0.1", "0.9 0.3", "not probabilities"),
+        ("<Variance> 1 2", "<InvCovar> 1 2", 'in ~h "b", INVCOVAR is a covariance matrix'),
+        ("~o", "~o <StreamInfo> 2 1 1", "2 streams"),
+        ("<Stream> 1", "<TMix> m 1", "tied mixtures"),
+        ('~u "low" <Mean>', '~u "high" <Mean>', '~u "low" is not defined'),
+        ("<Mean> 1 3", "<Mean> 2 3 3", "not of size 1"),
+        ("<Mean> 1 3", "<Mean> 2 3", "fewer numbers"),
+        ("0.25", "0.5", "sum to 1"),
+        ("1 4.0", "1 0", "positive variances"),
+        ('~h "b"', '~h "a"', "defined twice"),
+        ("<USER>", "", "no kind of feature"),
+    ],
+)
+def test_what_our_models_cannot_hold_is_named(path, old, new, reason):
+    path.write_text((SHARED + TWO).replace(old, new))
+    with pytest.raises(InputError, match=reason):
         read_macros(path)
 
 
@@ -121,9 +166,9 @@ def quoted(text):
     )
 
 
-TIMES = st.integers(0, 10**12)
-LABELS = st.text(min_size=1).map(Label) | st.builds(
-    Label, st.text(min_size=1), TIMES, TIMES, st.none() | st.floats(-1e9, 1e9)
+STARTS, ENDS = st.integers(0, 10**12), st.integers(10**12, 10**13)
+LABELS = st.text(min_size=1, max_size=50).map(Label) | st.builds(
+    Label, st.text(min_size=1, max_size=50), STARTS, ENDS, st.none() | st.floats(-1e9, 1e9)
 )
 
 
@@ -136,6 +181,35 @@ def test_mlf_round_trip(path, entries):
         lines += [quoted(f"*/{name}.lab"), *fields, "."]
     path.write_text("\n".join(lines))
     assert read_mlf(path) == entries
+    entries = {
+        name: [label._replace(score=label.score and -1.5) for label in entries[name]] for name in entries
+    }
+    write_mlf(path, entries)
+    assert read_mlf(path) == entries
+
+
+@pytest.mark.parametrize(("file", "extension"), [("timed.mlf", "lab"), ("rec/loop.mlf", "rec")])
+def test_an_mlf_is_written_as_htk_writes_it(path, file, extension):
+    write_mlf(path, read_mlf(str(FOLDER / file)), extension)
+    assert path.read_text() == (FOLDER / file).read_text()
+
+
+@pytest.mark.parametrize(
+    ("write", "values", "reason"),
+    [
+        (write_parameters, [np.zeros(5)], r"not float64 in \(5,\)"),
+        (write_parameters, [np.zeros((5, 2)), "MFC"], "no kind of HTK's"),
+        (write_parameters, [np.zeros((5, 2)), "USER", 0.01], "units of 100 ns"),
+        (write_mlf, [{"a": [Label("b", 0.5, 1.2)]}], "whole units"),
+        (write_mlf, [{"a": [(0, 5, "b")]}], "segments_to_labels"),
+        (write_mlf, [{"a": ["b" * 300]}], "250 bytes"),
+    ],
+)
+def test_a_refused_write_leaves_the_file(path, write, values, reason):
+    path.write_text("mine")
+    with pytest.raises(InputError, match=reason):
+        write(path, *values)
+    assert path.read_text() == "mine"
 
 
 @settings(max_examples=200)

@@ -33,7 +33,10 @@ def shape(command):
             return word
         if re.fullmatch(r"-?\d[\d.e+-]*", word):
             return "#"
-        return word if word.startswith("-") else Path(word).suffix or "name"
+        if word.startswith("-"):
+            return word
+        # HTK gives these extensions no meaning.
+        return "name" if Path(word).suffix in ("", ".mmf", ".dict") else Path(word).suffix
 
     words = groupby(map(reduced, command, command[1:]))
     return (Path(command[0]).name, *(word for word, _ in words))

@@ -16,7 +16,7 @@ from htkwrap.hmm.builtin import estimation
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.estimation import Statistics
 from htkwrap.kernels import chain, search
-from htkwrap.kernels.gaussians import centre_of, pack
+from htkwrap.kernels.gaussians import centre_of, pack, state_likelihoods
 from htkwrap.models import LOG_ZERO, Models, Network, Segments
 from htkwrap.runtime.workers import Workers
 
@@ -98,6 +98,16 @@ class BuiltinEngine:
             return replace(labels, start=starts, stop=np.append(starts[1:], len(rows)), score=scores)
 
         return Segments.join(list(self.workers.map(align_utterance, range(len(frames)))))
+
+    def frame_likelihoods(self, models: Models, frames: Frames) -> list[Floats]:
+        packed = pack(models, frames.shift)
+
+        def score(span: Ints) -> Floats:
+            rows = frames.rows()[span[0] : span[1]]
+            by_state = state_likelihoods(rows, packed)[:, : len(rows)]
+            return by_state.T.reshape(len(rows), len(models.names), models.states).copy()
+
+        return list(self.workers.map(score, list(frames.spans)))
 
 
 def _shards(frames: Frames) -> list[slice]:
