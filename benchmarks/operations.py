@@ -19,7 +19,7 @@ from scipy.fft import rfft
 from htkwrap.data.audio import Clip
 from htkwrap.data.checks import usable
 from htkwrap.data.records import Utterance
-from htkwrap.data.survey import look
+from htkwrap.data.survey import examine
 from htkwrap.data.voice import RATE, save
 from htkwrap.errors import Findings
 from htkwrap.experiments.neutral.phones import labelled_segments
@@ -62,7 +62,7 @@ def prepare(folder, files, seconds, count, components):
         utterances.append(
             Utterance(str(n), (Clip(folder / f"{n}.wav"),), "", str(n), phones=tuple(speech.phones))
         )
-    corpus = usable(utterances, [look(each.clips[0], RATE) for each in utterances], [GRID], 3, Findings())
+    corpus = usable(utterances, [examine(each.clips[0], RATE) for each in utterances], [GRID], 3, Findings())
     phones = labelled_segments(REFERENCE, corpus, GRID)
     # For more models than classes, each class is divided at random.
     labels = phones.label + 8 * (np.random.default_rng(0).integers(count // 8, size=len(phones)))

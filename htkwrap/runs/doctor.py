@@ -17,7 +17,7 @@ from htkwrap.data import audio
 from htkwrap.data.checks import usable
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.reading import read_corpus
-from htkwrap.data.survey import look
+from htkwrap.data.survey import examine
 from htkwrap.data.synthesis import demo_reference
 from htkwrap.errors import EngineError, Findings
 from htkwrap.experiments.neutral.phones import labelled_segments
@@ -84,7 +84,7 @@ def make_case(engine: Engine, folder: Path) -> Case:
     demo_reference(folder)
     utterances = read_corpus(REFERENCE, folder, Findings())[:24]
     corpus = usable(
-        utterances, [look(each.clips[0], GRID.rate) for each in utterances], [GRID], 3, Findings()
+        utterances, [examine(each.clips[0], GRID.rate) for each in utterances], [GRID], 3, Findings()
     )
     frames = Frames.of(list(engine.code(corpus.speech, CODING)), CODING.kind)
     phones = labelled_segments(REFERENCE, corpus, GRID)

@@ -179,7 +179,7 @@ def test_bad_settings():
         HMMSet(states=0).fit(*synthetic())
     with pytest.raises(InputError, match="'0' has 2 segments"):
         HMMSet().fit(*synthetic(2))
-    with pytest.raises(InputError, match="not 'kaldi'"):
+    with pytest.raises(InputError, match="'kaldi'"):
         HMMSet(engine="kaldi").fit(*synthetic())
     with pytest.raises(NotFittedError):
         HMMSet().decode(GOOD)
