@@ -122,6 +122,10 @@ def _examine(clip: Clip, rate: int) -> AudioInfo:
 
 def _examine_all(clips: Sequence[Clip], rate: int, workers: Workers) -> list[AudioInfo]:
     """One worker has all clips of a file, so that it is decoded once."""
+
+    def examine_batch(indices: list[int]) -> dict[int, AudioInfo]:
+        return {index: examine(clips[index], rate) for index in indices}
+
     of_file: dict[Path, list[int]] = defaultdict(list)
     for index, clip in enumerate(clips):
         of_file[clip.path].append(index)
@@ -135,9 +139,7 @@ def _examine_all(clips: Sequence[Clip], rate: int, workers: Workers) -> list[Aud
     # A single long file shows its own progress.
     progress = current().progress if size > 5 * WAITING_BYTES and len(batches) > 1 else Progress()
     with progress.task("Reading the audio", len(clips)) as advance:
-        for batch in workers.map_python(
-            lambda indices: {index: examine(clips[index], rate) for index in indices}, [*batches.values()]
-        ):
+        for batch in workers.map(examine_batch, [*batches.values()], holds_gil=True):
             infos |= batch
             advance(len(batch))
     return [infos[index] for index in range(len(clips))]

@@ -33,7 +33,7 @@ def per_utterance(speech: Speech, function: Callable[[Samples], Floats], title: 
     rate = speech.rate
     parts = shards(speech.samples, 1 + int(speech.samples.sum()) // (SHARD_SECONDS * rate))
     with current().progress.task(title, len(speech.clips)) as advance:
-        for results in current().workers.map_python(run, [speech.clips[part] for part in parts]):
+        for results in current().workers.map(run, [speech.clips[part] for part in parts], holds_gil=True):
             advance(len(results))
             yield from results
 
