@@ -48,9 +48,9 @@ def locate_audio(cells: Collection[str], folder: Path, named: bool, findings: Fi
 
 def likely_folders(cells: Collection[str], start: Path) -> list[Path]:
     """Folders in or around `start` where most of the cells would find their audio, the likeliest first."""
-    stems = {_stem(_name(cell, start).rpartition("/")[2]) for cell in cells}
+    stems = {stem_of(_name(cell, start).rpartition("/")[2]) for cell in cells}
     for files in audio_around(start):
-        hits = [file for file in files if _stem(file.name) in stems]
+        hits = [file for file in files if stem_of(file.name) in stems]
         folders = [folder for folder, _ in Counter(file.parent for file in hits).most_common(4)]
         if hits:
             shared = Path(os.path.commonpath(hits))
@@ -76,7 +76,7 @@ def audio_around(start: Path) -> Iterator[list[Path]]:
         yield [
             Path(folder, name)
             for folder, name in islice(_walk(root), SEARCHED_FILES)
-            if _stem(name) != _folded(name)
+            if stem_of(name) != _folded(name)
         ]
 
 
@@ -103,7 +103,7 @@ class _Finder:
             if file.suffix in SUFFIXES:
                 parts = _folded(file.relative).split("/")
                 for first in range(len(parts)):
-                    for ending in ("/".join(parts[first:]), _stem("/".join(parts[first:]))):
+                    for ending in ("/".join(parts[first:]), stem_of("/".join(parts[first:]))):
                         files[ending].append(file.path)
         endings = {name: name.rpartition("/")[2] if by_last_part else name for name in names}
         if len(set(endings.values())) < len(endings):
@@ -160,7 +160,7 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _stem(name: str) -> str:
+def stem_of(name: str) -> str:
     """Folded, and without an audio extension."""
     stem, suffix = posixpath.splitext(_folded(name))
     return stem if suffix in SUFFIXES else stem + suffix
@@ -174,7 +174,7 @@ def _listing(folder: Path) -> dict[str, list[str]]:
     except (OSError, ValueError):
         return {}
     for name in names:
-        for key in {_folded(name), _stem(name)}:
+        for key in {_folded(name), stem_of(name)}:
             entries[key].append(name)
     return entries
 

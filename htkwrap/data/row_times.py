@@ -93,6 +93,13 @@ def time_headings(headings: list[str]) -> tuple[dict[str, list[str]], dict[str, 
     return clear, doubtful
 
 
+def units_per_second(heading: str) -> float | None:
+    """As the heading says, and 1 if it says nothing. None for samples, frames and the like."""
+    words = _words(heading)
+    units = {_PER_SECOND[word] for word in words & _PER_SECOND.keys()}
+    return None if words & _COUNTS or len(units) > 1 else max(units, default=1.0)
+
+
 def clip_times(row: Row, times: Mapping[str, TimeColumn]) -> tuple[float, float | None]:
     """The start and end in seconds; no end means that of the file. A ValueError is for the user."""
     start, end, duration = (times[role].seconds(row) if role in times else None for role in _ROLES)
@@ -112,11 +119,9 @@ def _words(heading: str) -> set[str]:
 
 
 def _unit(heading: str, sheet: Sheet) -> float:
-    words = _words(heading)
-    units = {_PER_SECOND[word] for word in words & _PER_SECOND.keys()}
-    if words & _COUNTS or len(units) > 1:
+    if not (per_second := units_per_second(heading)):
         raise InputError(
             f"{sheet.origin}: '{heading}' does not count in seconds. Say how many of its units make a "
             f"second, as `units_per_second: 16000`. {IGNORE}"
         )
-    return max(units, default=1.0)
+    return per_second

@@ -21,6 +21,12 @@ _PLAIN = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' ])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
 
 
+class SeveralSheetsError(InputError):
+    def __init__(self, path: Path, names: list[str]) -> None:
+        super().__init__(f"{path}: several sheets have these columns: {', '.join(names)}. Set `sheet`.")
+        self.names = names
+
+
 class Row(NamedTuple):
     line: int
     cells: dict[str, str]  # by heading, in lower case
@@ -161,9 +167,7 @@ def _from_workbook(path: Path, wanted: set[str], name: str | None) -> list[Recor
     hits = {title: _header_rank(header, wanted)[0] for title, header in headers.items()}
     first, *rivals = [title for title in hits if hits[title] == max(hits.values())]
     if rivals and hits[first]:
-        raise InputError(
-            f"{path}: several sheets have these columns: {', '.join([first, *rivals])}. Set `sheet`."
-        )
+        raise SeveralSheetsError(path, [first, *rivals])
     return [record for record in sheets[first] if record[0] >= headers[first][0]]
 
 

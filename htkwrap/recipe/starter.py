@@ -1,98 +1,143 @@
-"""A first recipe for a user, and the schema that lets an editor complete it."""
+"""A first recipe for a user."""
 
-import json
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
+import yaml
+from pydantic import ValidationError
 
-from htkwrap.errors import InputError
+from htkwrap.data.loading import read_source
+from htkwrap.data.records import Utterance
+from htkwrap.data.sources import Corpus
+from htkwrap.errors import Findings, InputError
 from htkwrap.experiments.neutral.settings import NeutralRecipe
+from htkwrap.recipe.editor import json_schema
+from htkwrap.recipe.guessing.corpus import propose
+from htkwrap.recipe.guessing.proposal import Proposal
 from htkwrap.recipe.loading import load_recipe, shipped_names
 from htkwrap.recipe.schema import Recipe
 
 SCHEMA_FILE = "htkwrap.schema.json"
-_TEXT = """\
-# yaml-language-server: $schema={schema}
+RANDOM_REPEATS = 10
+_HEAD = f"""\
+# yaml-language-server: $schema={SCHEMA_FILE}
 # Keys given here replace those of the recipe extended; null removes one.
-extends: {parent}
-
+"""
+_NO_CORPUS = """\
 # Your recordings: a table with the columns path, emotion and speaker, its paths starting from its folder.
-{off}corpus:
-{off}  format: csv
-{off}  path: {table}
-{dropped}#  columns: {{path: file name, speaker: actor}}  # if your headings differ
-#  merge: {{anger: [angry, mad]}}                # to rename or join labels
-#  exclude: [broken.wav]                       # to leave files out
-{published}
-{hints}
+#corpus:
+#  format: csv
+#  path: labels.csv
+#  columns: {path: file name, speaker: actor}  # if your headings differ
+"""
+_CORPUS_HINTS = """\
+#  merge: {anger: [angry, mad]}  # to rename or join labels
+#  exclude: [broken.wav]         # to leave files out
 """
 _NEUTRAL_HINTS = """\
 # What to tell apart: all, a list of emotions, or classes of them.
 #tasks:
-#  binary: {neutral: [neutral], emotional: [rest]}"""
+#  binary: {neutral: [neutral], emotional: [rest]}
+"""
 _SEQUENCE_HINTS = """\
 # Rows with start and end, in seconds, are the emotions within a recording.
-#valence: {anger: -1, neutral: 0, joy: 1}"""
+#valence: {anger: -1, neutral: 0, joy: 1}
+"""
 
 
-def write_starter(name: str, parent: str, table: Path | None) -> Path:
+@dataclass
+class Starter:
+    """A recipe that was written, and what its corpus turned out to hold."""
+
+    path: Path
+    corpus: str = ""  # the lines that were proposed
+    utterances: list[Utterance] = field(default_factory=list)
+    excluded: list[tuple[str, str]] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+
+def start_recipe(name: str, parent: str, corpus: Path | None) -> Starter:
     path = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
     if path.exists():
         raise InputError(f"{path} exists, so it is left alone. Choose another name.")
-    recipe, off = load_recipe(parent).recipe, "" if table else "#"
-    inherited = sorted(recipe.corpus.model_fields_set - {"format", "path"})
-
-    def from_recipe(other: str | Path) -> str:
-        return json.dumps(Path(os.path.relpath(other, path.parent)).as_posix(), ensure_ascii=False)
-
-    text = _TEXT.format(
-        schema=SCHEMA_FILE,
-        parent=parent if parent in shipped_names() else from_recipe(parent),
-        off=off,
-        table=from_recipe(table) if table else "labels.csv",
-        dropped="".join(f"{off}  {key}: null\n" for key in inherited),
-        published=f"{off}published: null  # those figures are for another corpus\n"
-        if recipe.published
-        else "",
-        hints=_NEUTRAL_HINTS if isinstance(recipe, NeutralRecipe) else _SEQUENCE_HINTS,
-    )
+    recipe, starter = load_recipe(parent).recipe, Starter(path)
+    extends = parent if parent in shipped_names() else _relative(Path(parent), path)
+    parts = [_HEAD + _lines({"extends": extends})]
+    if corpus:
+        proposal = propose(corpus)
+        _try_out(proposal, starter)
+        keys = {"format": proposal.format, "path": _relative(proposal.path, path)} | proposal.keys
+        starter.corpus = _lines({"corpus": keys}).rstrip()
+        inherited = recipe.corpus.model_fields_set - keys.keys() if isinstance(recipe.corpus, Corpus) else ()
+        changes = _lines(_other_changes(recipe, starter))
+        notes = "".join(f"# To check: {' '.join(doubt.split())}\n" for doubt in proposal.doubts)
+        parts += [
+            notes + _lines({"corpus": keys | dict.fromkeys(sorted(inherited))}) + _CORPUS_HINTS,
+            changes,
+        ]
+    else:
+        parts.append(_NO_CORPUS + _CORPUS_HINTS)
+    parts.append(_NEUTRAL_HINTS if isinstance(recipe, NeutralRecipe) else _SEQUENCE_HINTS)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, "utf-8")
+    path.write_text("\n".join(filter(None, parts)), "utf-8")
     (path.parent / SCHEMA_FILE).write_text(json_schema(), "utf-8")
-    return path
+    return starter
 
 
-def json_schema() -> str:
-    """Since a recipe may extend another, no key is required and any may be null."""
-    schema = TypeAdapter(Recipe).json_schema()
-    for name in ("NeutralRecipe", "SequenceRecipe"):
-        extends = {"type": "string", "examples": shipped_names(), "description": "The recipe to start from."}
-        schema["$defs"][name]["properties"]["extends"] = extends
-    return json.dumps(
-        {"$schema": "https://json-schema.org/draft/2020-12/schema"} | _lenient(schema), indent=1
-    )
+def _try_out(proposal: Proposal, starter: Starter) -> None:
+    """Reads the labels as a run will."""
+    starter.doubts, findings = list(proposal.doubts), Findings()
+    if not proposal.path.exists():
+        return
+    try:
+        corpus = Corpus.model_validate(
+            {"format": proposal.format, "path": str(proposal.path)} | proposal.keys
+        )
+        starter.utterances, starter.excluded = read_source(corpus, findings), findings.excluded
+        starter.doubts += dict.fromkeys(findings.notices)
+        findings.stop_on_faults()
+    except (InputError, ValidationError) as error:
+        starter.doubts.append(str(error))
 
 
-def _lenient(node: Any) -> Any:
-    if not isinstance(node, dict):
-        return list(map(_lenient, node)) if isinstance(node, list) else node
+def _other_changes(recipe: Recipe, starter: Starter) -> dict[str, Any]:
+    """What the extended recipe says of its own corpora, and the splits that this one allows."""
+    changes: dict[str, Any] = {key: None for key in ("published", "test_corpus") if getattr(recipe, key)}
+    speakers = {utterance.speaker for utterance in starter.utterances}
+    several = len(speakers - {""}) > 1 or not starter.utterances
+    unfit = [
+        name
+        for name, protocol in recipe.protocols.items()
+        if protocol.split not in ("random", "speaker")
+        or isinstance(protocol.folds, list)
+        or (protocol.split == "speaker" and not several)
+        or ((protocol.normalise or protocol.enrol) and "" in speakers)
+    ]
+    protocols: dict[str, Any] = dict.fromkeys(unfit)
+    if len(unfit) == len(recipe.protocols):
+        by_speaker = {"speaker_out": {"split": "speaker", "folds": None}}
+        protocols |= by_speaker if several else {"random": {"split": "random", "repeats": RANDOM_REPEATS}}
+    if not several:
+        starter.doubts.append(
+            "Without two known speakers, items are split at random. The same voices are then trained on and "
+            "tested, so the score is higher than a new speaker would get."
+        )
+    return changes | ({"protocols": protocols} if protocols else {})
 
-    def described(inner: dict[str, Any]) -> dict[str, Any]:
-        return {key: inner[key] for key in ("description", "default") if key in inner}
 
-    def nullable(inner: dict[str, Any]) -> dict[str, Any]:
-        return {"anyOf": [inner, {"type": "null"}]} | described(inner)
+def _relative(path: Path, recipe: Path) -> str:
+    """With `./`, a name cannot be taken for a corpus in the data folder."""
+    text = Path(os.path.relpath(path.resolve(), recipe.parent.resolve())).as_posix()
+    if path.is_absolute() and text.startswith(".."):
+        return path.as_posix()
+    return f"./{text}" if path.is_dir() and text.partition("/")[0] not in (".", "..") else text
 
-    lenient = {key: _lenient(value) for key, value in node.items() if key != "required"}
-    if lenient.get("type") == "object":
-        for key in lenient.keys() & {"properties", "patternProperties"}:
-            lenient[key] = {name: nullable(inner) for name, inner in lenient[key].items()}
-        if isinstance(lenient.get("additionalProperties"), dict):
-            lenient["additionalProperties"] = nullable(lenient["additionalProperties"])
-    elif lenient.get("type") == "array":
-        return {"anyOf": [lenient, lenient["items"]]} | described(lenient)  # one item needs no brackets
-    elif lenient.get("type") == "string" and "enum" not in lenient:
-        lenient["type"] = ["string", "number", "boolean"]  # to an editor, the label `1` is a number
-    return lenient
+
+def _lines(keys: dict[str, Any]) -> str:
+    return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, width=1000) if keys else ""
+
+
+def write_starter(name: str, parent: str, corpus: Path | None) -> Path:
+    return start_recipe(name, parent, corpus).path

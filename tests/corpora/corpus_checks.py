@@ -1,5 +1,8 @@
 """Shorthand for the tests of corpus readers."""
 
+import numpy as np
+import soundfile
+
 from htkwrap.data.reading import read_corpus
 from htkwrap.data.sources import Corpus
 from htkwrap.errors import Findings
@@ -27,3 +30,12 @@ def lay(folder, *empty, texts={}):  # noqa: B006
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, "utf-8", newline="")
     return folder
+
+
+def table(folder, *lines):
+    return lay(folder, texts={"t.csv": "\n".join(lines)}) / "t.csv"
+
+
+def tone(path, seconds=1.0, rate=16000):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, 0.3 * np.sin(np.arange(round(seconds * rate)) / 9), rate)

@@ -54,13 +54,12 @@ def test_every_copy_of_timit_reads_alike(tmp_path, copy):
     assert all(u.clips[0].path.read_bytes().startswith(b"NIST_1A") for u in utterances)
 
 
-def test_timit_names_bad_and_missing_phone_files(tmp_path):
+def test_timit_names_a_bad_phone_file(tmp_path):
     labels = {"dr1-fabc0/sa1.phn": "0 9 h#\n9 s\n", "dr1-fabc0/sx3.phn": "0 9 h#\n"}
     lay(tmp_path, *(f"dr1-fabc0/{stem}.wav" for stem in ("sa1", "sa2", "sx3")), texts=labels)
-    message = faults("timit", tmp_path, Reference)
-    assert "sa1.phn:2" in message
-    assert "sa2.wav: no phone times" in message
-    assert "sa2" not in faults("timit", tmp_path, Reference, exclude="fabc0/sa2")
+    utterances, findings = examine("timit", tmp_path, Reference)
+    assert "sa1.phn:2" in findings.faults[0]
+    assert {u.id: len(u.phones) for u in utterances} == {"fabc0/sa2": 0, "fabc0/sx3": 1}
 
 
 def test_emodb_passes_over_the_laryngograph_and_counts_strays(tmp_path):
@@ -110,6 +109,33 @@ def test_iemocap(tmp_path):
     assert Counter(reason for _, reason in findings.excluded) == {"the raters did not agree": 20}
     man = next(u for u in utterances if u.id == "Ses02F_impro01_M001")
     assert (man.speaker, man.gender, len(man.text.split())) == ("Ses02M", "male", 3)
+
+
+def test_iemocap_ratings(tmp_path):
+    evaluation = """\
+[3.1000 - 5.4000]\tSes02F_impro03_M001\tsad\t[2.0000, 2.5000, 1.5000]
+C-E1:\tSadness;\t()
+C-E2:\tFrustration; Sadness;\t()
+C-E4:\tOther;\t(sad, or tired)
+C-M1:\tSadness;\t()
+A-E3:\tval 2; act 3; dom  2;\t()
+
+[6.0000 - 7.0000]\tSes02F_impro03_F002\texc\t[4.0000, 3.5000, ]
+C-E1:\tExcited;\t()
+"""
+    names = ["Ses02F_impro03_M001.wav", "Ses02F_impro03_F002.wav"]
+    woman, man = read("iemocap", lay(tmp_path, *names, texts={"EmoEvaluation/a.txt": evaluation}))
+    assert (man.agreement, woman.agreement) == (2 / 3, 1)
+    assert [float(man.fields[name]) for name in ("valence", "arousal", "dominance")] == [2, 2.5, 1.5]
+    assert (woman.fields["session"], "dominance" in woman.fields) == ("Ses02", False)
+
+
+def test_the_fields_of_emodb_and_ravdess(tmp_path):
+    ratings = "Nr.\tSatz\terkannt\tnatuerlich\n3\t03a01Fa.wav\t90,00\t75,00\n"
+    (berlin,) = read("emodb", lay(tmp_path / "e", "03a01Fa.wav", texts={"erkennung.txt": ratings}))
+    assert (berlin.agreement, berlin.fields) == (0.9, {"sentence": "a01", "naturalness": "0.75"})
+    (ryerson,) = read("ravdess", lay(tmp_path / "r", "03-01-05-02-01-02-07.wav"))
+    assert ryerson.fields == {"sentence": "01", "intensity": "2", "repetition": "2"}
 
 
 def test_smartkom(tmp_path):

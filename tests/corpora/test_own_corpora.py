@@ -4,13 +4,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from corpus_checks import examine, faults, lay, read
+from corpus_checks import examine, faults, lay, read, table
 
 DOCS = Path(__file__).parents[2] / "docs/corpora.md"
-
-
-def table(folder, *lines):
-    return lay(folder, texts={"t.csv": "\n".join(lines)}) / "t.csv"
 
 
 def test_a_german_spreadsheet(tmp_path):

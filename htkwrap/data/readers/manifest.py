@@ -130,7 +130,7 @@ def _utterance(
     fields = {name: text for name, text in row.cells.items() if name not in COLUMNS} | ignored
     return Utterance(
         file.id,
-        (Clip(file.path, *clip_times(row, times), _channel(cells["channel"])),),
+        (Clip(file.path, *clip_times(row, times), channel_index(cells["channel"])),),
         cells["speaker"],
         where,
         emotion=cells["emotion"],
@@ -143,7 +143,8 @@ def _utterance(
     )
 
 
-def _channel(text: str) -> int | None:
+def channel_index(text: str) -> int | None:
+    """From 0, of a cell that counts from 1 or names a side. A ValueError is for the user."""
     if text.lower() in _CHANNELS:
         return _CHANNELS[text.lower()]
     if (number := text.removesuffix(".0")).isdecimal() and 1 <= float(number) <= 1024:

@@ -1,0 +1,1 @@
+"""What `htkwrap new` makes of a table or a folder. No run guesses: it reads only what its recipe says."""
