@@ -1,4 +1,4 @@
-"""Related items never lie on both sides of a split. The speech is synthetic, but for the real corpora's test."""
+"""Related items never lie on both sides of a split. All speech but EmoDB's is synthetic."""
 
 import shutil
 

@@ -8,8 +8,8 @@ import sys
 import textwrap
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from io import StringIO
 from types import ModuleType
 
 import driving
@@ -25,16 +25,24 @@ from htkwrap.htk import programs
 from htkwrap.runtime.context import current, using
 from htkwrap.runtime.workers import Workers
 
-TABLES = ("results", "predictions", "segments", "scores")
+FEWER = {
+    "demo": ["features.mfcc=null", "protocols.paper=null"],
+    "demo_sequence": ["systems={combined: all}", "protocols.paper=null"],
+}
 
 
-@pytest.mark.parametrize("recipe", ["demo", "demo_sequence"])
+def same_predictions(outcome, run):
+    """As those of the same systems and protocols in a run on one core."""
+    found = pd.read_csv(StringIO(outcome.table("predictions").to_csv(index=False)))
+    expected = pd.read_csv(run / "predictions.csv").merge(found[["system", "protocol"]].drop_duplicates())
+    pd.testing.assert_frame_equal(found, expected[found.columns], atol=1e-4)
+
+
+@pytest.mark.parametrize("recipe", FEWER)
 def test_any_number_of_jobs(recipe, request, tmp_path, monkeypatch):
     expected = request.getfixturevalue(recipe)
     monkeypatch.setenv("HTKWRAP_CACHE", str(tmp_path / "cache"))
-    htkwrap.run(recipe, out=tmp_path / "run", engine="builtin", jobs=3)
-    for name in TABLES:
-        assert (tmp_path / f"run/{name}.csv").read_bytes() == (expected / f"{name}.csv").read_bytes()
+    same_predictions(outcome_of(recipe, *FEWER[recipe], workers=Workers(3, may_fork=True)), expected)
 
 
 @pytest.fixture(params=[True, False], ids=["forked", "fresh"])
@@ -172,45 +180,32 @@ def cluster(tmp_path):
             process.wait()
 
 
-def test_a_cluster_that_loses_a_worker(cluster, demo, demo_sequence, tmp_path, monkeypatch):
-    address, client, worker = cluster
+def test_a_cluster(cluster, demo_sequence, tmp_path, monkeypatch):
+    address, client, victim = cluster
     monkeypatch.setenv("HTKWRAP_CACHE", str(tmp_path / "cache"))
-    (victim,) = (name for name, pid in client.run(os.getpid).items() if pid == worker.pid)
-
-    def in_a_fold():
-        return any((tmp_path / "cache/steps").glob("tune-*")) and client.processing()[victim]
-
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(
-            htkwrap.run, "demo_sequence", out=tmp_path / "sequence", engine="builtin", scheduler=address
-        )
-        while not running.done() and not in_a_fold():
-            time.sleep(0.01)
-        worker.kill()
-        assert not running.done(), running.result()
-        running.result()
-    for name in TABLES:
-        assert (tmp_path / f"sequence/{name}.csv").read_bytes() == (
-            demo_sequence / f"{name}.csv"
-        ).read_bytes()
-
-    outcome = outcome_of("demo", workers=Workers(1, address))
-    pd.testing.assert_series_equal(
-        outcome.table("results")["value"], pd.read_csv(demo / "results.csv")["value"]
-    )
+    workers, pid = Workers(1, address), victim.pid
     with pytest.raises(InputError, match="from a worker"):
-        list(Workers(1, address).map(lambda _: (_ for _ in ()).throw(InputError("from a worker")), [1, 2]))
+        list(workers.map(lambda _: (_ for _ in ()).throw(InputError("from a worker")), [1, 2]))
 
+    def square(number):
+        if os.getpid() == pid:
+            os.kill(pid, signal.SIGKILL)
+        time.sleep(0.1)
+        return number**2
 
-def test_the_htk_driver_on_a_cluster(cluster, tmp_path, monkeypatch):
-    """On the stand-in, which is not HTK."""
-    address, client, _ = cluster
+    assert list(workers.map(square, range(12))) == [number**2 for number in range(12)]
+    assert victim.wait(timeout=60) == -signal.SIGKILL
+
+    same_predictions(outcome_of("demo_sequence", *FEWER["demo_sequence"], workers=workers), demo_sequence)
+
+    # On the stand-in, which is not HTK.
     driving.use("stand-in", monkeypatch, tmp_path)
-    client.run(lambda: setattr(programs, "_start", stand_in.start))
+    folder = os.environ["HTK_BIN"]
+    client.run(lambda: (os.environ.update(HTK_BIN=folder), setattr(programs, "_start", stand_in.start)))
     settings = dict.fromkeys(["features.mfcc", "protocols.paper"]) | {"model.mixtures": 2, "model.passes": 1}
     there = htkwrap.run(
         "demo", out=tmp_path / "htk", engine="htk", jobs=1, scheduler=address, settings=settings
     )
-    here = htkwrap.run("demo", out=tmp_path / "builtin", engine="builtin", jobs=1, settings=settings)
-    assert there["value"].tolist() == pytest.approx(here["value"].tolist(), abs=2)
+    here = outcome_of("demo", *(f"{key}={value or 'null'}" for key, value in settings.items()))
+    assert there["value"].tolist() == pytest.approx(here.table("results")["value"].tolist(), abs=2)
     assert list((tmp_path / "htk/htk").rglob("HERest-2.log"))

@@ -128,7 +128,7 @@ def _altered(
             wave, coloured_noise(len(wave), rate, colour, random), random.uniform(*augment.noise.snr)
         )
     if augment.noises and augment.noises in chosen:
-        file, seconds = noises[random.integers(len(noises))], len(wave) / rate
+        file, seconds = noises[int(random.integers(len(noises)))], len(wave) / rate
         start = random.uniform(0, max(0, file.seconds - seconds))
         noise = audio.load([Clip(file.path, start, min(start + seconds, file.seconds))], rate)
         wave = add_noise(wave, noise.astype(np.float32), random.uniform(*augment.noises.snr))

@@ -121,7 +121,7 @@ def _candidates(peaks: Sequence[NDArray[np.void]], sides: Ints) -> list[_Candida
 
 
 def _equal_triples(anchors: Ints, owners: Ints, frames: Ints, bins: Ints) -> Ints:
-    """(2, pairs): peaks, the lower first, that begin triples of the same bins and nearly the same intervals."""
+    """(2, pairs): peaks, the earlier first, that begin triples of equal bins and nearly equal intervals."""
     codes, firsts = [], []
     for near, far in combinations(range(1, FOLLOWERS + 1), 2):
         first = anchors[anchors + far < len(owners)]

@@ -79,8 +79,8 @@ def _people(members: Sequence[Member], prefixes: Sequence[str], findings: Findin
             elif equal and same is None:
                 findings.fault(
                     member.key,
-                    f"{len(equal)} of its speakers, such as '{next(iter(equal))}', have the names of speakers "
-                    f"in {earlier.key}. Say whether they are the same people: give {member.key} the key "
+                    f"{len(equal)} of its speakers' names, such as '{next(iter(equal))}', are also in "
+                    f"{earlier.key}. Say whether they are the same people: give {member.key} the key "
                     "same_speakers: true, or same_speakers: false.",
                 )
         people.append(own)

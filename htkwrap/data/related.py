@@ -24,26 +24,24 @@ class Sharing(NamedTuple):
 
     items: Ints  # ascending
     pieces: Ints
-    count: int  # of items
+    size: int  # how many items there are
 
     def touching(self, which: Mask) -> Mask:
         """The items that share audio with any of `which`, and those themselves.
 
         In a chain of overlapping rows, that is the neighbours and not the whole chain.
         """
-        touched = np.zeros(self.count, bool)
+        touched = np.zeros(self.size, bool)
         touched[self.items[np.isin(self.pieces, self.pieces[which[self.items]])]] = True
         return touched
 
     def groups(self) -> Ints:
         """For each item, the first one with which it shares audio, directly or through others."""
         _, firsts, piece = np.unique(self.pieces, return_index=True, return_inverse=True)
-        return connected(
-            self.count, zip(self.items.tolist(), self.items[firsts][piece].tolist(), strict=True)
-        )
+        return connected(self.size, zip(self.items.tolist(), self.items[firsts][piece].tolist(), strict=True))
 
     def take(self, rows: Ints) -> "Sharing":
-        edges = np.searchsorted(self.items, np.arange(self.count + 1))
+        edges = np.searchsorted(self.items, np.arange(self.size + 1))
         sizes = np.diff(edges)[rows]
         places = np.arange(sizes.sum()) + np.repeat(edges[rows] - (np.cumsum(sizes) - sizes), sizes)
         return Sharing(np.repeat(np.arange(len(rows)), sizes), self.pieces[places], len(rows))

@@ -77,8 +77,9 @@ def _by_group(protocol: Protocol, data: Dataset, random: np.random.Generator) ->
         own = own & (values != "")
         if not own.any():
             raise InputError(
-                "no speaker is known, so none can be held out. Give them a column `speaker`, or name theirs in "
-                "corpus.columns.speaker; or use a random or fixed split, whose scores may not hold for new speakers"
+                "no speaker is known, so none can be held out. Name their column `speaker`, or give its "
+                "heading as corpus.columns.speaker; or use a random or fixed split, "
+                "whose scores may not hold for new speakers"
             )
     else:
         values = _filled(data, column)
@@ -123,7 +124,7 @@ def _fixed(column: str, data: Dataset) -> Iterator[Division]:
     parts_of = {value: part_of(value) for value in sorted(set(values[own]))}
     if unknown := [value for value, part in parts_of.items() if not part]:
         raise InputError(
-            f"{data.utterances[np.argmax(values == unknown[0])].origin}: {column} is '{unknown[0]}', "
+            f"{data.utterances[values.tolist().index(unknown[0])].origin}: {column} is '{unknown[0]}', "
             "where train, dev or test was expected. To test each value in turn, use split: group"
         )
     parts = np.array([parts_of.get(value, "") for value in values])

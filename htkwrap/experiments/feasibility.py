@@ -47,7 +47,7 @@ def _check_folds(protocol: Protocol, corpus: Dataset, folds: Sequence[Fold]) -> 
         if (protocol.normalise or protocol.enrol) and (unknown[fold.train].any() or unknown[fold.test].any()):
             raise InputError(
                 f"{'normalise' if protocol.normalise else 'enrol'} needs each item's speaker, and "
-                f"{unknown.sum()} have none, such as {corpus.utterances[unknown.argmax()].origin}"
+                f"{unknown.sum()} have none, such as {corpus.utterances[int(unknown.argmax())].origin}"
             )
 
 

@@ -73,7 +73,7 @@ def _without_tested_audio(
     heard = also_in(reference, corpora) & ~reference.held_out
     if not heard.any():
         return reference
-    example = reference.utterances[heard.argmax()].origin
+    example = reference.utterances[int(heard.argmax())].origin
     if (heard | reference.held_out).all():
         findings.fault(
             key, f"all of its audio, such as {example}, is also in the corpus under test. Use other speech."
@@ -81,7 +81,8 @@ def _without_tested_audio(
         return reference
     findings.notice(
         key,
-        f"{heard.sum()} items, such as {example}, are also in the corpus under test. The {key} goes without them.",
+        f"{heard.sum()} items, such as {example}, are also in the corpus under test. "
+        f"The {key} goes without them.",
     )
     for name in reference.column("id")[heard]:
         findings.exclude(name, f"from the {key}: its audio is also in the corpus under test")
@@ -97,7 +98,8 @@ def _notice_related(corpus: Dataset, findings: Findings) -> None:
             unlike = "" if original.emotion == utterance.emotion else ", yet labelled otherwise"
             findings.notice(
                 utterance.origin,
-                f"{utterance.id} is a duplicate of {original.id}{unlike}. The two never lie on both sides of a split.",
+                f"{utterance.id} is a duplicate of {original.id}{unlike}. "
+                "The two never lie on both sides of a split.",
             )
         elif corpus.related[item] != item:
             others.append(item)
@@ -107,8 +109,8 @@ def _notice_related(corpus: Dataset, findings: Findings) -> None:
         partner = corpus.utterances[partners[partners != item][0]]
         findings.notice(
             corpus.utterances[item].origin,
-            f"{corpus.utterances[item].id} shares audio with {partner.id}, as an overlap or a copy, and {len(others) - 1} "
-            "more items do so with others. Such items never lie on both sides of a split.",
+            f"{corpus.utterances[item].id} shares audio with {partner.id}, as an overlap or a copy. "
+            f"{len(others)} items so repeat others; they never lie on the other side of a split from them.",
         )
 
 

@@ -37,7 +37,7 @@ def forked(task: Task, count: int) -> Iterator[Submit]:
         ProcessPoolExecutor(count, fork, _inherit, (task, lifeline, parents_end)) as pool,
     ):
         try:
-            yield partial(pool.submit, _run_inherited)
+            yield lambda index: pool.submit(_run_inherited, index)
         except BaseException:
             # Nobody wants the items under way, and one may take minutes.
             parents_end.close()

@@ -20,6 +20,7 @@ from htkwrap.runtime.threads import single_threaded
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Pool = AbstractContextManager[Submit]
 
 WORTH_NEW_PROCESSES = 4.0  # seconds of work; each process spends one or two on its imports
 # The runtime of whoever starts a map, which goes with the work to its threads, processes and cluster.
@@ -61,17 +62,10 @@ class Workers:
     ) -> Iterator[Result]:
         """In order. Kernels and other programs run on threads, and what `holds_gil` on processes."""
         task = partial(_work, CARRIED.get(), function, items)
-        done, pool = 0, None
-        if len(items) > 1 and not _in_worker.get():
-            if self.scheduler:
-                pool = _on_cluster(self.scheduler, task)
-            elif self.jobs > 1 and not holds_gil:
-                pool = _on_threads(task, self.jobs)
-            elif self.jobs > 1 and self.may_fork and can_fork():
-                pool = forked(task, min(self.jobs, len(items)))
+        pool = self._ready_pool(task, len(items), holds_gil)
 
-        # The caller begins by itself, until what is left is seen to be worth new processes.
-        may_start, spent = holds_gil and not pool and self.width > 1, 0.0
+        # Without one the caller begins by itself, until what is left is seen to be worth new processes.
+        may_start, done, spent = not pool and self.width > 1, 0, 0.0
         while not pool and done < len(items):
             left = len(items) - done
             if may_start and left > 1 and (self._fresh.pool or spent * left > WORTH_NEW_PROCESSES * done):
@@ -91,11 +85,23 @@ class Workers:
     def map_processes(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         return self.local.map(function, items, holds_gil=True)
 
+    def _ready_pool(self, task: Task, count: int, holds_gil: bool) -> Pool | None:
+        """One that costs nothing to start."""
+        if count < 2 or _in_worker.get():
+            return None
+        if self.scheduler:
+            return _on_cluster(self.scheduler, task)
+        if self.jobs > 1 and not holds_gil:
+            return _on_threads(task, self.jobs)
+        if self.jobs > 1 and self.may_fork and can_fork():
+            return forked(task, min(self.jobs, count))
+        return None
+
     @cached_property
     def _fresh(self) -> FreshProcesses:
         return FreshProcesses(self.jobs)
 
-    def _on_fresh_processes(self, task: Task) -> AbstractContextManager[Submit] | None:
+    def _on_fresh_processes(self, task: Task) -> Pool | None:
         """None if the task cannot travel, as when a user's function holds an open file."""
         try:
             return self._fresh.running(_pickled(task))
@@ -107,7 +113,7 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _in_order(pool: AbstractContextManager[Submit], indices: range, ahead: int) -> Iterator[Any]:
+def _in_order(pool: Pool, indices: range, ahead: int) -> Iterator[Any]:
     """Only `ahead` results wait at any time, which bounds the memory."""
     pending: deque[Future[Any]] = deque()
     try:
@@ -136,7 +142,7 @@ def _work(runtime: object, function: Callable[[Item], Result], items: Sequence[I
 def _on_threads(task: Task, count: int) -> Iterator[Submit]:
     pool = ThreadPoolExecutor(count)
     try:
-        yield partial(pool.submit, task)
+        yield lambda index: pool.submit(task, index)
     finally:
         pool.shutdown(cancel_futures=True)
 
