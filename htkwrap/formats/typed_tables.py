@@ -25,17 +25,17 @@ def read_workbook(path: Path) -> dict[str, list[Record]]:
     """The rows that are not empty, of each sheet that is not hidden."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    sheets = {}
+    sheets, merges = {}, path.suffix.lower() != ".ods"  # calamine does not know an ODS file's merged cells
     try:
         book = CalamineWorkbook.from_filelike(BytesIO(read_bytes(path)))
         for name in (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible):
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
             _within_limit(path, math.prod(edge + 1 for edge in sheet.end or (0, 0)))
             cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             # An error such as #REF! is kept as text, so that it cannot pass for an empty cell.
             rows = [[_text(getattr(cell, "value", cell)) for cell in row] for row in cells]
             # A cell that is merged downwards stands for each of its rows.
-            for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+            for (top, left), (bottom, _) in (sheet.merged_cell_ranges or []) if merges else []:
                 for row in rows[top + 1 : bottom + 1]:
                     row[left : left + 1] = rows[top][left : left + 1]
             sheets[name] = [(number, row) for number, row in enumerate(rows, 1) if any(row)]

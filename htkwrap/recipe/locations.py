@@ -17,15 +17,17 @@ from htkwrap.recipe.loading import Loaded
 from htkwrap.recipe.schema import Recipe
 from htkwrap.runtime.progress import Progress
 from htkwrap.settings import Key
+from htkwrap.shipped import RECIPES
 
 # A source's keys that name a file, which may also lie in the source's own folder.
-SIDE_FILES = ("speakers", "sequences", "dictionary", "table", "models", "start_from")
+SIDE_FILES = ("speakers", "sequences", "dictionary", "table")
 OTHER_PATHS = {("templates",), ("augment", "noises", "folder")}
+PATH_LISTS = {("reference", "models")}
 
 
 def located(loaded: Loaded, data: Path, progress: Progress) -> Recipe:
     """The recipe with absolute paths. A public corpus that is absent is downloaded."""
-    locator = _Locator(loaded.document, data, progress, Findings())
+    locator = _Locator(loaded.document, list(loaded.recipe.sources.values()), data, progress, Findings())
     recipe = locator.within(loaded.recipe, ())
     locator.findings.stop_on_faults()
     return cast(Recipe, recipe)
@@ -34,6 +36,7 @@ def located(loaded: Loaded, data: Path, progress: Progress) -> Recipe:
 @dataclass
 class _Locator:
     document: Document
+    sources: list[Source]  # those that the run reads; another need not exist
     data: Path
     progress: Progress
     findings: Findings
@@ -47,10 +50,10 @@ class _Locator:
         with noting(self.findings):
             if isinstance(value, BaseModel):
                 changes = {name: new for name, old in value if (new := self.within(old, (*key, name))) != old}
-                if isinstance(value, Source):
+                if isinstance(value, Source) and value in self.sources:
                     changes |= self._of_source(value, key)
                 return value.model_copy(update=changes) if changes else value
-            if isinstance(value, str) and key in OTHER_PATHS:
+            if isinstance(value, str) and (key in OTHER_PATHS or key[:-1] in PATH_LISTS):
                 return str(self._find(key, value))
             # An encoder that is no folder is a name on the model hub.
             if key[:1] + key[2:] == ("features", "model") and any(
@@ -64,7 +67,7 @@ class _Locator:
         paths = {"path": str(home)}
         for side in SIDE_FILES:
             name = getattr(source, side, None)
-            if isinstance(name, str) and name not in SYNTHETIC and (side, name) != ("sequences", "spliced"):
+            if name and (side, name) != ("sequences", "spliced"):
                 paths[side] = str(self._find((*key, side), name, home if home.is_dir() else home.parent))
         return paths
 
@@ -84,6 +87,8 @@ class _Locator:
             return next(filter(is_present, tried), None) or obtain(name, self.data.absolute(), self.progress)
         where = f"{self.document.place(key).text}: {'.'.join(key)}"
         found = list({each.resolve(): each for each in tried if os.path.exists(each)}.values())  # noqa: PTH110
+        if not found and key[-1] == "sequences" and name in os.listdir(RECIPES):  # noqa: PTH208
+            return RECIPES / name
         if not found:
             raise InputError(f"{where}: there is no {' and no '.join(map(str, tried))}")
         if len(found) > 1:

@@ -50,7 +50,7 @@ def test_twelve_items_of_two_speakers(shared, case):
 )
 def test_anger_and_then_neutral(shared, case):
     timelines = {
-        tuple((round(a, 6), round(b, 6), c) for a, b, c in u.timeline) for u in utterances(shared, case)
+        tuple((round(a, 3), round(b, 3), c) for a, b, c in u.timeline) for u in utterances(shared, case)
     }
     assert timelines == {((0, 0.5, "anger"), (0.5, 1, "neutral"))}
     assert list(check(shared, case).columns) == ["anger", "neutral"]

@@ -35,8 +35,9 @@ def summary(path, **keys):
         ("t.json", json.dumps({"version": 1, "data": ROWS})),
         (
             "t.txt",
-            "path\temotion\tspeaker\tstart\tend\tarousal\r\na.wav\tÄrger\t7\t0,5\t1:23,5\t1,234\r\nb.wav\tjoy\t7\t\t\t\N{MINUS SIGN}2",
-        ),  # noqa: E501
+            "path\temotion\tspeaker\tstart\tend\tarousal\r\na.wav\tÄrger\t7\t0,5\t1:23,5\t1,234\r\n"
+            "b.wav\tjoy\t7\t\t\t\N{MINUS SIGN}2",
+        ),
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

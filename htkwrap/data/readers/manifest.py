@@ -67,6 +67,10 @@ def read_clips(table: Path) -> list[Utterance]:
     return utterances
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (*SUFFIXES, ".txt") and not path.is_dir()
+
+
 def _only_table(folder: Path, source: Source) -> Path:
     sides = {Path(name).resolve() for key in ("speakers", "table") if (name := getattr(source, key, None))}
     files = [
