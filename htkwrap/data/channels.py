@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 
 from htkwrap.arrays import Floats
 from htkwrap.data.recordings import Recording
+from htkwrap.data.sounds import nearby_maximum
 from htkwrap.data.speech import holds_speech
 
 FRAME_SECONDS = 0.032
 BAND_EDGES = (150, 350, 600, 900, 1300, 1800, 2500, 3400)  # Hz
 LONGEST_DELAY = 16  # frames, or half a second
-ALIKE = 0.6  # the least correlation between two channels' spectrograms of the same speech
+# Between these correlations of two spectrograms, it is crosstalk in a call or the same speech in noise.
+UNLIKE, ALIKE = 0.35, 0.8
 BLOCK = 1024  # frames
 
 
@@ -23,7 +25,7 @@ def distinct_channels(recording: Recording, rate: int) -> tuple[int, ...]:
     spectrograms = _spectrograms(recording, rate)
 
     def alike(channel: int, others: list[int]) -> bool:
-        return any(_likeness(spectrograms[channel], spectrograms[other]) > ALIKE for other in others)
+        return any(_same_speech(spectrograms[channel], spectrograms[other]) for other in others)
 
     # Of channels that are alike, the loudest is the one that the others overhear.
     loudest_first = np.argsort(-spectrograms.sum(axis=(1, 2)), kind="stable").tolist()
@@ -53,6 +55,20 @@ def _spectrograms(recording: Recording, rate: int) -> Floats:
         power = np.abs(np.fft.rfft(frames * window)[..., : edges[-1]]) ** 2
         blocks.append(np.sqrt(np.add.reduceat(power, edges[:-1], axis=2)))
     return np.concatenate(blocks, axis=1)
+
+
+def _same_speech(first: Floats, second: Floats) -> bool:
+    likeness = _likeness(first, second)
+    if not UNLIKE < likeness < ALIKE:
+        return likeness >= ALIKE
+    one, other = (levels / levels.max() for levels in (first.sum(axis=1), second.sum(axis=1)))
+    return not (_has_own_turn(one, other) and _has_own_turn(other, one))
+
+
+def _has_own_turn(levels: Floats, other: Floats) -> bool:
+    """Whether a channel is ever loud, and twice as near its peak as the other is around that time."""
+    loud = levels > max(0.25, 3 * float(np.quantile(levels, 0.1)))
+    return np.count_nonzero(loud & (levels > 2 * nearby_maximum(other, LONGEST_DELAY))) >= 3
 
 
 def _likeness(first: Floats, second: Floats) -> float:
