@@ -4,22 +4,28 @@ import csv
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from htkwrap.cli.console import Console
 from htkwrap.data.catalogue import CATALOGUE, is_present
 from htkwrap.data.checks import counts
 from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.evaluation.metrics import METRICS, headline
 from htkwrap.recipe.loading import load_recipe, shipped_names
+from htkwrap.report.naming import protocol_title
 from htkwrap.runs.study import Plan, Study
 from htkwrap.runtime.cache import Entry
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def show_counts(console: Console, plan: Plan) -> None:
     table = counts(plan.corpus)
     totals = sum(table.values(), Counter[str]())
-    emotions = sorted(totals)
+    emotions = sorted(filter(None, totals))
     rows = [
-        [name, *(row[emotion] for emotion in emotions), row.total()]
+        [name or "(unknown)", *(row[emotion] for emotion in emotions), row.total()]
         for name, row in [*table.items(), ("(all)", totals)]
     ]
     console.table([["speaker", *emotions, "(all)"], *rows], 1)
@@ -31,20 +37,48 @@ def show_exclusions(console: Console, study: Study) -> None:
 
 
 def show_results(console: Console, folder: Path, study: Study) -> None:
+    """A table for each kind of result: classes, numbers and sequences."""
+    recipe, cells = study.plan.recipe, dict[tuple[str, str, str], dict[str, dict[str, str]]]()
     with (folder / "results.csv").open(encoding="utf-8", newline="") as file:
-        _, *results = csv.reader(file)
-    cells = [(cell, list(scores)) for cell, scores in groupby(results, key=lambda row: row[:3])]
-    rows = [["system", "task", "protocol", *(score[3] for score in cells[0][1]), f"95 % of {results[0][3]}"]]
-    for cell, scores in cells:
-        low, high = scores[0][5:]
-        interval = f"{float(low):.1f} to {float(high):.1f}" if low else "too few speakers"
-        rows.append([*cell, *(f"{float(score[4]):.1f}" for score in scores), interval])
-    spliced = ", on spliced sequences" if study.plan.recipe.corpus.sequences else ""
-    console.say(f"\nScores in percent{', on synthetic speech' if study.synthetic else spliced}:")
-    console.table(rows, 3)
+        for row in csv.DictReader(file):
+            cells.setdefault((row["system"], row["task"], row["protocol"]), {})[row["metric"]] = row
+    spliced = ", on spliced sequences" * any(corpus.sequences for corpus in recipe.corpora)
+    speech = ", on synthetic speech" if study.synthetic else spliced
+    for main in dict.fromkeys(map(headline, cells.values())):
+        own = {cell: scores for cell, scores in cells.items() if headline(scores) == main}
+        metrics = list(dict.fromkeys(name for scores in own.values() for name in scores))
+        rows = [["system", "task", "protocol", *metrics, f"95 % of {main}"]]
+        for (system, task, protocol), scores in own.items():
+            values = [_number(name, scores[name]["value"] if name in scores else "") for name in metrics]
+            low, high = (scores[main][bound] for bound in ("low", "high"))
+            interval = f"{_number(main, low)} to {_number(main, high)}" if low else "too few speakers"
+            rows.append(
+                [system, task, protocol_title(protocol, recipe.protocols[protocol]), *values, interval]
+            )
+        console.say(
+            f"\nScores {'in percent' if METRICS[main].percent else 'of the numeric targets'}{speech}:"
+        )
+        console.table(rows, 3)
     if study.variants:
         console.say(f"Sweep: {folder / 'sweep.csv'}")
     console.say(f"Report: {folder / 'report.html'}")
+
+
+def show_comparison(console: Console, table: "pd.DataFrame") -> None:
+    console.say(f"First: {table['first_run'].iloc[0]}\nSecond: {table['second_run'].iloc[0]}")
+    shown = table.drop(columns=["first_run", "second_run"])
+    console.table([shown.columns, *shown.astype(object).fillna("-").to_numpy()], 5)
+    units = ["UAR and accuracy are in percent."] * any(METRICS[name].percent for name in table["metric"])
+    synthetic = ["The scores are on synthetic speech."] * table.attrs["synthetic"]
+    words = (
+        "The difference is the second less the first; low and high bound its 95 % interval, unless there are too "
+        "few speakers; p is from a two-sided paired permutation test by speaker."
+    )
+    console.say(" ".join([*units, *synthetic, words]))
+
+
+def _number(metric: str, text: str) -> str:
+    return f"{float(text):.{METRICS[metric].digits}f}" if text else "-"
 
 
 def show_recipes(console: Console, data: Path) -> None:

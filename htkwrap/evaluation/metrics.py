@@ -9,8 +9,14 @@ class Metric(NamedTuple):
     meaning: str
     percent: bool = True
 
-    def text(self, value: float) -> str:
-        return f"{value:.{1 if self.percent else 3}f}"
+    @property
+    def digits(self) -> int:
+        """After the point, for a reader."""
+        return 1 if self.percent else 3
+
+    @property
+    def axis(self) -> str:
+        return f"{self.title} (%)" if self.percent else self.title
 
     def rounded(self, value: float) -> float:
         """As in the CSV files."""
@@ -24,9 +30,13 @@ METRICS = {
         "classes, so a rare class counts as much as a common one.",
     ),
     "accuracy": Metric("accuracy", ""),  # of items or of sequences; see each kind of statistics
-    "f1": Metric("macro F1", "Macro F1 is the harmonic mean of precision and recall, averaged over the classes."),
+    "f1": Metric(
+        "macro F1", "Macro F1 is the harmonic mean of precision and recall, averaged over the classes."
+    ),
     "chance": Metric("chance", "Chance is the UAR of guessing: one over the number of classes tested."),
-    "correct": Metric("correct", "Correct is the share of the true emotions that were found, whatever was added."),
+    "correct": Metric(
+        "correct", "Correct is the share of the true emotions that were found, whatever was added."
+    ),
     "time_accuracy": Metric(
         "time accuracy", "Time accuracy is the share of the labelled time that has the right emotion."
     ),
@@ -53,4 +63,4 @@ HEADLINES = ("uar", "ccc", "accuracy")  # of classes, of numbers and of sequence
 
 def headline(names: Collection[str]) -> str:
     """The one that stands for a result with these metrics."""
-    return next(name for name in HEADLINES if name in names)
+    return min(set(HEADLINES) & set(names), key=HEADLINES.index)

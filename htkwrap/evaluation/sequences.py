@@ -38,7 +38,9 @@ class Sequences(Statistics):
     ) -> Self:
         numbers = {label: number for number, label in enumerate(labels)}
         said, heard = (
-            Segments.from_rows([(row, 0, 0, numbers[label]) for row, each in enumerate(side) for label in each])
+            Segments.from_rows(
+                [(row, 0, 0, numbers[label]) for row, each in enumerate(side) for label in each]
+            )
             for side in (truth, found)
         )
         names = np.asarray(speakers, object)
@@ -61,6 +63,13 @@ class Sequences(Statistics):
             shares["time_accuracy"] = right / labelled
         if self.seconds is not None and self.seconds.shape[1] > 2:
             speech, missed, confused, invented, pause = sums[:, 5:].T
-            errors = {"missed": missed / speech, "invented": invented / speech, "confusion": confused / speech}
-            shares |= errors | {"eder": np.sum(list(errors.values()), axis=0), "pause_error": invented / pause}
+            errors = {
+                "missed": missed / speech,
+                "invented": invented / speech,
+                "confusion": confused / speech,
+            }
+            shares |= errors | {
+                "eder": np.sum(list(errors.values()), axis=0),
+                "pause_error": invented / pause,
+            }
         return {name: 100 * share for name, share in shares.items()}

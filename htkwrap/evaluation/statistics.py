@@ -43,7 +43,9 @@ class Statistics(ABC):
 
     def take(self, which: Ints | Mask) -> Self:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: rows[which] for name, rows in values.items() if isinstance(rows, np.ndarray)})
+        return replace(
+            self, **{name: rows[which] for name, rows in values.items() if isinstance(rows, np.ndarray)}
+        )
 
     @cached_property
     def _numbered(self) -> tuple[list[str], Ints]:

@@ -36,11 +36,13 @@ def analyse(outcome: Outcome, plan: Plan) -> None:
         if isinstance(statistics, Classification):
             classes = pd.DataFrame({"class": statistics.labels} | statistics.by_class())
             outcome.add("classes", classes.round(2), **where)
-        for column, values in _groupings(tested, getattr(recipe, "report_by", [])):
+        for column, values in _groupings(tested, recipe.report_by):
             outcome.add("groups", _by_group(statistics, values, seed), **where, by=column)
         if recipe.protocols[cell.protocol].split == "matrix":
             matrix = _by_group(statistics, tested.folds, seed)
-            corpora = matrix.pop("group").str.split(ARROW, n=1, expand=True).set_axis(["train", "test"], axis=1)
+            corpora = (
+                matrix.pop("group").str.split(ARROW, n=1, expand=True).set_axis(["train", "test"], axis=1)
+            )
             outcome.add("matrix", corpora.join(matrix), **where)
     _add_paired(outcome, seed)
 
@@ -62,14 +64,16 @@ def _by_speaker(statistics: Statistics, tested: Tested) -> pd.DataFrame:
     if not known.any():
         return pd.DataFrame({"speaker": []}, dtype=object)
     own = statistics.take(known)
-    scores = {name: list(map(METRICS[name].rounded, each.tolist())) for name, each in own.by_speaker().items()}
+    scores = {
+        name: list(map(METRICS[name].rounded, each.tolist())) for name, each in own.by_speaker().items()
+    }
     return pd.DataFrame({"speaker": own.speakers} | scores)
 
 
 def _groupings(tested: Tested, asked: Sequence[str]) -> Iterator[tuple[str, Texts]]:
     """The columns that were asked for; gender and corpus too, where they tell items apart."""
     for column in dict.fromkeys(["gender", "corpus", *asked]):
-        if column == "corpus" and not any("corpus" in each.fields for each in tested.corpus.utterances):
+        if column not in asked and column not in tested.corpus.column_names:
             continue
         values = tested.column(column)
         if column in asked or len(set(values) - {""}) > 1:
@@ -112,4 +116,6 @@ def _paired(outcome: Outcome, first: Cell, second: Cell, seed: int) -> Differenc
     one, other = (sorted(outcome.tested[cell].column("id")[own]) for cell, own in rows.items())
     if not common or one != other:
         return None
-    return paired_test(outcome.tallies[first].take(rows[first]), outcome.tallies[second].take(rows[second]), seed)
+    return paired_test(
+        outcome.tallies[first].take(rows[first]), outcome.tallies[second].take(rows[second]), seed
+    )

@@ -60,7 +60,9 @@ class Outcome:
         self.parts.setdefault(table, []).append(pd.concat([front, rows], axis=1))
 
     def table(self, name: str) -> pd.DataFrame:
-        return pd.concat(self.parts[name], ignore_index=True) if name in self.parts else pd.DataFrame()
+        if len(parts := self.parts.get(name, [])) != 1:
+            parts[:] = [pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()]
+        return parts[0].reset_index(drop=True)
 
     def add_classes(
         self,
@@ -77,14 +79,14 @@ class Outcome:
         columns = {f"p_{label}": own.round(6) for label, own in zip(labels, probabilities.T, strict=True)}
         self.add_predictions(cell, corpus, folds, tested, names[truth], names[predicted], columns)
         self.tested[cell] = self.tested[cell]._replace(confidence=probabilities.max(axis=1))
-        self.tallies[cell] = Classification(_people(corpus)[tested], truth, predicted, list(labels))
+        self.tallies[cell] = Classification(corpus.people[tested], truth, predicted, list(labels))
 
     def add_values(
         self, cell: Cell, corpus: Dataset, folds: Texts, tested: Ints, truth: Floats, predicted: Floats
     ) -> None:
         """One row for each tested item, none of them NaN."""
         self.add_predictions(cell, corpus, folds, tested, truth, predicted)
-        self.tallies[cell] = Regression.of(_people(corpus)[tested], truth, predicted)
+        self.tallies[cell] = Regression.of(corpus.people[tested], truth, predicted)
 
     def add_sequences(
         self,
@@ -100,7 +102,7 @@ class Outcome:
         """One row for each tested item. `Sequences` names the columns of `seconds`."""
         said, heard = (np.array([" ".join(each) for each in side], object) for side in (truth, found))
         self.add_predictions(cell, corpus, folds, tested, said, heard)
-        self.tallies[cell] = Sequences.of(_people(corpus)[tested], truth, found, labels, seconds)
+        self.tallies[cell] = Sequences.of(corpus.people[tested], truth, found, labels, seconds)
 
     def add_predictions(
         self,
@@ -113,8 +115,13 @@ class Outcome:
         more: Arrays | None = None,
     ) -> None:
         own = self.tested[cell] = Tested(corpus, np.asarray(folds, object), tested)
-        speakers = np.where(own.column("speaker") == "", "", _people(corpus)[tested])
-        rows = {"fold": folds, "id": own.column("id"), "speaker": speakers, "truth": truth, "predicted": found}
+        rows = {
+            "fold": folds,
+            "id": own.column("id"),
+            "speaker": own.column("speaker"),
+            "truth": truth,
+            "predicted": found,
+        }
         self.add("predictions", pd.DataFrame(rows | (more or {})), **cell._asdict())
 
     def add_fitted(self, system: str, corpus: Dataset, rows: pd.DataFrame) -> None:
@@ -127,7 +134,3 @@ def in_file_time(rows: pd.DataFrame, names: Texts, offsets: Floats, heading: str
     numbers = rows["utterance"].to_numpy()
     times = {edge: (rows[edge] + offsets[numbers]).round(4) for edge in ("start", "end") if edge in rows}
     return rows.assign(utterance=names[numbers], **times).rename(columns={"utterance": heading})
-
-
-def _people(corpus: Dataset) -> Texts:
-    return getattr(corpus, "people", corpus.column("speaker"))

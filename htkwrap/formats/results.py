@@ -19,9 +19,9 @@ def write_csv(target: Path | TextIO, table: pd.DataFrame) -> None:
     safe.rename(columns=_guarded).to_csv(target, index=False, lineterminator="\n")
 
 
-def read_csv(path: Path) -> pd.DataFrame:
+def read_csv(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
     """Every cell as the text that was written, so that `03` and `NA` stay labels."""
-    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    table = pd.read_csv(path, usecols=columns, dtype=str, keep_default_na=False)
     return table.map(lambda text: text[1:] if text.startswith("'") and _FORMULA.match(text) else text)
 
 

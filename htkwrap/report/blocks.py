@@ -1,26 +1,90 @@
-"""What a report is made of. All text is plain; the page escapes it."""
+"""What a report is made of. All text is plain; the page and the LaTeX files escape it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
-from matplotlib.figure import Figure
 
+from htkwrap.data.audio import Clip
+from htkwrap.data.dataset import Dataset
 from htkwrap.errors import Findings
-from htkwrap.experiments.neutral.plan import NeutralPlan
+from htkwrap.evaluation.folds import Fold, shares_speakers
+from htkwrap.evaluation.metrics import METRICS
+from htkwrap.evaluation.statistics import Score
 from htkwrap.experiments.outcome import Cell, Outcome
-from htkwrap.experiments.sequence.plan import SequencePlan
+from htkwrap.experiments.settings import Common
+from htkwrap.report.canvas import Canvas
+from htkwrap.report.naming import protocol_title
+
+CELL = list(Cell._fields)
+
+
+class Plan(Protocol):
+    @property
+    def recipe(self) -> Common: ...
+    @property
+    def corpus(self) -> Dataset: ...
+    @property
+    def folds(self) -> Mapping[str, Sequence[Fold]]: ...
 
 
 @dataclass(frozen=True)
 class Context:
+    """A run, with its outcome analysed."""
+
     name: str
-    plan: NeutralPlan | SequencePlan
+    plan: Plan
     outcome: Outcome
     findings: Findings
     engine: str
     synthetic: bool
+
+    @cached_property
+    def scores(self) -> dict[Cell, dict[str, Score]]:
+        seed = self.plan.recipe.seed
+        return {cell: statistics.scores(seed) for cell, statistics in self.outcome.tallies.items()}
+
+    @cached_property
+    def shared_speakers(self) -> dict[str, bool | None]:
+        """By protocol: whether a tested speaker is heard in training. None if speakers are unknown."""
+        return {name: shares_speakers(self.plan.corpus, folds) for name, folds in self.plan.folds.items()}
+
+    @cached_property
+    def leading(self) -> list[Cell]:
+        """For each task, the highest system under the main protocol, of those tested on the most items."""
+
+        def rank(cell: Cell) -> tuple[bool, int, float]:
+            value = self.headline(cell).value
+            is_main = cell.protocol == self.plan.recipe.main_protocol
+            return is_main, len(self.outcome.tested[cell].items), -1e9 if pd.isna(value) else value
+
+        tasks = dict.fromkeys(cell.task for cell in self.scores)
+        return [max((cell for cell in self.scores if cell.task == task), key=rank) for task in tasks]
+
+    def metric(self, cell: Cell) -> str:
+        return self.outcome.tallies[cell].headline
+
+    def headline(self, cell: Cell) -> Score:
+        return self.scores[cell][self.metric(cell)]
+
+    def rivals(self, cell: Cell) -> list[Cell]:
+        """Every system's cell for this task and protocol."""
+        return [other for other in self.scores if other[1:] == cell[1:]]
+
+    def rows(self, table: str, **values: str) -> pd.DataFrame:
+        """Those of an outcome's table that have these values."""
+        rows = self.outcome.table(table)
+        for column, value in values.items():
+            rows = rows[rows[column] == value] if len(rows) else rows
+        return rows
+
+    def protocol(self, name: str) -> str:
+        return protocol_title(name, self.plan.recipe.protocols[name])
+
+    def title(self, cell: Cell) -> str:
+        return f"system {cell.system}, task {cell.task}, protocol {self.protocol(cell.protocol)}"
 
     def published(self, cell: Cell) -> dict[str, float]:
         published = self.plan.recipe.published
@@ -28,42 +92,70 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Grid:
-    """A table."""
-
+class Table:
+    name: str  # of its LaTeX file
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int = 1  # the leading columns that hold words
-    shades: Sequence[Sequence[float]] = ()  # from 0 to 1, for the cells after the labels
     folded: bool = False
+    audio: Sequence[Sequence[Clip]] = ()  # for each row
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        caption: str,
+        table: pd.DataFrame,
+        labels: int = 1,
+        digits: int = 1,
+        folded: bool = False,
+    ) -> "Table":
+        rows = [
+            [number(cell, digits) if isinstance(cell, float) else str(cell) for cell in row]
+            for row in table.astype(object).to_numpy()
+        ]
+        return cls(name, caption, list(map(str, table.columns)), rows, labels, folded)
 
 
 @dataclass(frozen=True)
 class Plot:
     name: str  # of its files
     caption: str
-    draw: Callable[[Figure], None]
-    inches: tuple[float, float] = (6.6, 3.0)
+    draw: Callable[[Canvas], None]
 
 
-Block = str | Grid | Plot
+class Caution(NamedTuple):
+    """A paragraph that changes how the scores are to be read."""
+
+    text: str
+
+
+Block = str | Caution | Table | Plot
 
 
 class Section(NamedTuple):
+    """One without blocks does not bear on the run, and is left out."""
+
     title: str
     blocks: Sequence[Block]
 
 
 def number(value: float | None, digits: int = 1) -> str:
-    return "" if value is None or pd.isna(value) else f"{value:.{digits}f}".replace("-", "\N{MINUS SIGN}")
+    return "" if value is None or pd.isna(value) else f"{value:z.{digits}f}".replace("-", "\N{MINUS SIGN}")
 
 
-def grid_of(
-    caption: str, table: pd.DataFrame, labels: int = 1, digits: int = 1, folded: bool = False
-) -> Grid:
-    rows = [
-        [number(cell, digits) if isinstance(cell, float) else str(cell) for cell in row]
-        for row in table.astype(object).to_numpy()
-    ]
-    return Grid(caption, list(map(str, table.columns)), rows, labels, folded=folded)
+def score_text(metric: str, value: float, low: float | None = None, high: float | None = None) -> str:
+    """As in a table's cell."""
+    digits = METRICS[metric].digits
+    bounds = "" if pd.isna(low) else f" [{number(low, digits)}, {number(high, digits)}]"
+    return (number(value, digits) or "undefined") + bounds
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(words: Sequence[Any]) -> str:
+    *others, last = map(str, words)
+    return f"{', '.join(others)} and {last}" if others else last

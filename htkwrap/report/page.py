@@ -1,53 +1,97 @@
-"""The report as one HTML file."""
+"""The report: one HTML file, with each of its figures and tables also as a file for a paper."""
 
 from base64 import b64encode
+from functools import partial
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-from htkwrap.experiments.neutral.plan import NeutralPlan
+from htkwrap.data.pooling import corpus_names
 from htkwrap.recipe.loading import as_yaml
-from htkwrap.report import common, neutral, sequence
-from htkwrap.report.blocks import Context, Plot
-from htkwrap.report.style import render
+from htkwrap.report import (
+    classes,
+    corpus,
+    errors,
+    fonts,
+    neutral,
+    overview,
+    results,
+    sequence,
+    speakers,
+    training,
+)
+from htkwrap.report.blocks import Caution, Context, Plot, Table, listed
+from htkwrap.report.canvas import Picture, render
+from htkwrap.report.html import fill
+from htkwrap.report.latex import latex
+from htkwrap.report.naming import file_names
 from htkwrap.runtime.context import current
-from htkwrap.runtime.digests import versions
-from htkwrap.shipped import TEMPLATES
+
+# Each looks for what it shows in the outcome, whichever experiment made it.
+SECTIONS = (
+    overview.overview,
+    results.results,
+    results.differences,
+    results.across_corpora,
+    training.sweep,
+    classes.classes,
+    classes.targets,
+    speakers.groups,
+    speakers.speakers,
+    errors.errors,
+    neutral.likelihoods,
+    neutral.importance,
+    sequence.space,
+    training.tuning,
+    training.curves,
+    corpus.data,
+    sequence.transitions,
+)
 
 
 def write_report(folder: Path, context: Context) -> None:
-    plan = context.plan
-    own = (
-        neutral.sections(context, plan) if isinstance(plan, NeutralPlan) else sequence.sections(context, plan)
-    )
-    sections = [
-        common.results(context),
-        *common.sweep(context),
-        *own,
-        *common.choices(context),
-        common.speakers(context),
-    ]
-    sections += [common.training(context), common.data(context)]
+    sections = [section for make in SECTIONS if (section := make(context)).blocks]
+    blocks = [block for section in sections for block in section.blocks]
+    tables = [block for block in blocks if isinstance(block, Table)]
+    plots = [block for block in blocks if isinstance(block, Plot)]
+    names = {
+        id(block): name
+        for kind in (tables, plots)
+        for block, name in zip(kind, file_names(each.name for each in kind), strict=True)
+    }
 
-    plots = [block for section in sections for block in section.blocks if isinstance(block, Plot)]
-    figures, synthetic = folder / "figures", context.synthetic
-    figures.mkdir()
-    # matplotlib's settings are global, so figures cannot be drawn on threads.
-    images = current().workers.map_processes(lambda plot: render(plot, figures, synthetic), plots)
-    environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = environment.get_template("report.html.j2").render(
-        title=plan.recipe.title or context.name,
-        corpus=Path(plan.recipe.corpus.path).name,
+    (folder / "tables").mkdir()
+    for table in tables:
+        (folder / "tables" / f"{names[id(table)]}.tex").write_text(latex(table), "utf-8")
+    pictures = dict(zip((names[id(plot)] for plot in plots), _drawn(plots, context.synthetic), strict=True))
+    (folder / "figures").mkdir()
+    for name, picture in pictures.items():
+        (folder / "figures" / f"{name}.svg").write_bytes(picture.svg)
+        (folder / "figures" / f"{name}.pdf").write_bytes(picture.pdf)
+
+    undrawable = list(dict.fromkeys(label for each in pictures.values() for label in each.undrawable))
+    if undrawable:
+        notice = (
+            f"No font on this computer can draw {listed(undrawable[:10])}, so figures give such characters as "
+            "code points, like [U+6012]. The tables have the names themselves. A Noto font would cover them."
+        )
+        current().progress.say(f"Notice: {notice}")
+        sections[0] = sections[0]._replace(blocks=[*sections[0].blocks, Caution(notice)])
+
+    recipe = context.plan.recipe
+    page = fill(
+        "report",
+        title=recipe.title or context.name,
+        corpora=corpus_names(list(recipe.keyed_corpora.values())),
         context=context,
-        version=versions()["htkwrap"],
         sections=sections,
-        images={plot.name: b64encode(image).decode() for plot, image in zip(plots, images, strict=True)},
-        recipe=as_yaml(plan.recipe),
+        name_of=lambda block: names[id(block)],
+        pictures=pictures,
+        base64=lambda content: b64encode(content).decode(),
+        recipe=as_yaml(recipe),
     )
-    (folder / "report.html").write_text(page, "utf-8", errors="replace")
+    (folder / "report.html").write_text(page, "utf-8")
+
+
+def _drawn(plots: list[Plot], synthetic: bool) -> list[Picture]:
+    draw = partial(render, footnote="synthetic speech" * synthetic, font=fonts.small_font())
+    # matplotlib's settings are global, so figures cannot be drawn on threads.
+    return list(current().workers.local.map(draw, [plot.draw for plot in plots], holds_gil=True))

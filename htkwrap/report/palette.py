@@ -25,3 +25,12 @@ def looks(labels: Iterable[str]) -> dict[str, dict[str, Any]]:
         name: {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
         for name, place in chosen.items()
     }
+
+
+def system_looks(systems: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """As `looks`, but beginning with colours that no usual emotion has."""
+    order = (10, 4, 5, 6, 7, 8, 9, 11)
+    return {
+        name: {"color": COLOURS[order[place % len(order)]], "marker": "osD^vPX"[place % 7]}
+        for place, name in enumerate(systems)
+    }

@@ -1,0 +1,201 @@
+"""A figure for a paper's page. It is laid out from the sizes of its labels, since a layout engine would draw it twice."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from matplotlib import rc_context, rcParams
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import Normal
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
+
+from htkwrap.report import fonts
+from htkwrap.report.palette import GREY
+
+PAGE, LINE, PAD = 6.6, 0.19, 0.08  # inches: a page's width, a line of text, the room around one
+NUMBERS = 0.46  # inches for an axis's numbers
+LONGEST_LABEL = 36  # characters
+SETTINGS: Any = {
+    "font.size": 9,
+    "font.family": [fonts.SMALL, fonts.FULL, "sans-serif"],
+    "font.sans-serif": [fonts.FULL],
+    "axes.titlesize": 9,
+    "axes.titley": 1.0,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.formatter.limits": (-3, 4),
+    "grid.color": "#e6e6e6",
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "savefig.bbox": None,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "svg.fonttype": "none",
+    "svg.hashsalt": "htkwrap",
+    "text.parse_math": False,  # a label may hold a dollar sign
+    "text.usetex": False,
+}
+
+
+class Picture(NamedTuple):
+    svg: bytes
+    pdf: bytes
+    inches: float  # wide
+    undrawable: list[str]  # labels with characters that no installed font has
+
+
+class Canvas:
+    """Give it a `legend` first, if it has one, and then its `panels` or its `size`."""
+
+    def __init__(self, footnote: str = "") -> None:
+        self.figure, self.footnote = Figure(dpi=72), footnote
+        self.families: list[str] = []  # beyond our own
+        self.undrawable: list[str] = []
+        self._legend: dict[str, Mapping[str, Any]] = {}
+
+    def label(self, text: object) -> str:
+        """A user's text as it can be drawn. A character without a font becomes its code point, never a box."""
+        words = "".join(character if character.isprintable() else " " for character in str(text))
+        families = {each: fonts.family_for(each) for each in words if each not in fonts.SMALL_CHARACTERS}
+        for family in families.values():
+            if family and family != fonts.FULL and family not in self.families:
+                self.families.append(family)
+        if None in families.values():
+            self.undrawable.append(words)
+            words = "".join(
+                f"[U+{ord(each):04X}]" if families.get(each, "") is None else each for each in words
+            )
+        half = LONGEST_LABEL // 2
+        return (
+            words
+            if len(words) <= LONGEST_LABEL
+            else f"{words[:half]}\N{HORIZONTAL ELLIPSIS}{words[1 - half :]}"
+        )
+
+    def width(self, labels: Iterable[str]) -> float:
+        """Of the widest line, in inches."""
+        font = FontProperties(family=[*rcParams["font.family"], *self.families])
+        lines = {line for label in labels for line in label.splitlines()}
+        return (
+            max(
+                (text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines),
+                default=0,
+            )
+            / 72
+        )
+
+    def text(self, x: float, y: float, label: str, **look: Any) -> None:
+        """In inches from the lower left corner."""
+        self.figure.text(x, y, label, transform=self.figure.dpi_scale_trans, **{"va": "center"} | look)
+
+    def legend(self, looks: Mapping[str, Mapping[str, Any]]) -> None:
+        """Each name's look is that of a line."""
+        self._legend = dict(looks)
+
+    def size(self, width: float, height: float) -> float:
+        """Makes this much room, with the legend above it in as many rows as it needs. Returns where the room begins."""
+        names = [self.label(name) for name in self._legend]
+        widths = [self.width([name]) + 0.5 for name in names]
+        width = max([width, *widths])
+        rows: list[list[int]] = []
+        for entry, own in enumerate(widths):
+            if not rows or own + sum(widths[other] for other in rows[-1]) > width:
+                rows.append([])
+            rows[-1].append(entry)
+        foot = 0.14 if self.footnote else 0
+        top = foot + height + LINE * len(rows) + PAD * bool(rows)
+        self.figure.set_size_inches(width, top)
+
+        looks = list(self._legend.values())
+        for line, row in enumerate(rows):
+            x, y = (width - sum(widths[entry] for entry in row)) / 2 + PAD, top - LINE * (line + 0.6)
+            for entry in row:
+                look: dict[str, Any] = {"markevery": [1], "solid_capstyle": "butt", **looks[entry]}
+                key = Line2D([x, x + 0.11, x + 0.22], [y] * 3, transform=self.figure.dpi_scale_trans, **look)
+                self.figure.add_artist(key)
+                self.text(x + 0.28, y, names[entry])
+                x += widths[entry]
+        if self.footnote:
+            self.text(width - 0.03, 0.08, self.footnote, ha="right", size=7, color=GREY)
+        return foot
+
+    def axes(self, left: float, bottom: float, width: float, height: float, x: str = "", y: str = "") -> Axes:
+        """In inches, with labels `x` and `y` that leave room for numbers."""
+        across, up = self.figure.get_size_inches()
+        axes = self.figure.add_axes((left / across, bottom / up, width / across, height / up))
+        axes.set(xlabel=x, ylabel=y)
+        axes.xaxis.set_label_coords(0.5, -(LINE + PAD) / height)
+        axes.yaxis.set_label_coords(-(NUMBERS + 0.03) / width, 0.5)
+        axes.locator_params(nbins=5)
+        return axes
+
+    def panels(
+        self,
+        titles: Sequence[str],
+        x: str,
+        y: str,
+        height: float = 1.9,
+        columns: int = 2,
+        width: float = PAGE,
+    ) -> list[Axes]:
+        """One for each title, row by row, each so many inches high."""
+        columns = min(columns, len(titles))
+        rows, left = -(-len(titles) // columns), NUMBERS + LINE + PAD / 2
+        below, above = 2 * LINE + 1.5 * PAD, PAD + (LINE + PAD) * any(titles)
+        foot, panels = self.size(width, rows * (below + height + above)), []
+        for place, title in enumerate(titles):
+            row, column = divmod(place, columns)
+            bottom = foot + (rows - 1 - row) * (below + height + above) + below
+            inner = width / columns - left - 2 * PAD
+            panels.append(self.axes(column * width / columns + left, bottom, inner, height, x, y))
+            panels[-1].set_title(self.label(title), pad=LINE * 72 * 0.9)
+        return panels
+
+    def categories(self, names: Sequence[str], x: str, y: str, height: float = 2.0) -> Axes:
+        """A panel with names at 0, 1, ... along its foot. They break into lines, or stand upright, to fit."""
+        labels, left = [self.label(name) for name in names], NUMBERS + LINE + PAD / 2
+        inner = PAGE - left - 2 * PAD
+        room = inner / len(labels) - PAD
+        if (
+            self.width(labels)
+            > room
+            >= self.width(broken := ["\n".join(each.rsplit(" ", 1)) for each in labels])
+        ):
+            labels = broken
+        upright = self.width(labels) > room
+        depth = self.width(labels) if upright else 0.15 * (1 + any("\n" in label for label in labels))
+        below = depth + LINE + 2 * PAD
+        foot = self.size(PAGE, below + height + PAD)
+        axes = self.axes(left, foot + below, inner, height, y=y)
+        axes.set_xticks(range(len(labels)), labels, rotation=90 * upright)
+        axes.set_xlim(-0.5, len(labels) - 0.5)
+        axes.grid(axis="y")
+        self.text(left + inner / 2, foot + LINE * 0.6, x, ha="center")
+        return axes
+
+
+def render(draw: Callable[[Canvas], None], footnote: str, font: Path) -> Picture:
+    """`font` is `fonts.small_font()`."""
+    fonts.register(font)
+    with rc_context(SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Attempting to set identical")  # limits, where nothing varies
+        canvas, svg, pdf = Canvas(footnote), io.BytesIO(), io.BytesIO()
+        draw(canvas)
+        texts = canvas.figure.findobj(Text) if canvas.families else []
+        for text in texts:
+            text.set_fontfamily([*rcParams["font.family"], *canvas.families])
+        canvas.figure.savefig(svg, format="svg", metadata={"Date": None})
+        for text in texts:
+            # As outlines, since matplotlib can embed only TrueType fonts, and most for Chinese are not.
+            if any(fonts.family_for(each) in canvas.families for each in text.get_text().replace("\n", "")):
+                text.set_path_effects([Normal()])
+        canvas.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Picture(svg.getvalue(), pdf.getvalue(), canvas.figure.get_figwidth(), canvas.undrawable)

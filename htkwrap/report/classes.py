@@ -1,0 +1,170 @@
+"""Truth against prediction: confusion matrices for classes and sequences, scatter plots for numbers."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgb
+
+from htkwrap.arrays import Floats, Ints
+from htkwrap.evaluation.classification import Classification
+from htkwrap.evaluation.regression import Regression
+from htkwrap.evaluation.sequences import Sequences
+from htkwrap.experiments.outcome import Cell
+from htkwrap.report.blocks import Block, Context, Plot, Section, Table, number
+from htkwrap.report.canvas import LINE, PAD, Canvas
+from htkwrap.report.palette import BLUE, GREY, INK
+
+MOST_FIGURES = 8  # with more results than this, only those under the main protocol are drawn
+MOST_POINTS = 3000
+
+
+def classes(context: Context) -> Section:
+    tallies = context.outcome.tallies
+    plots: list[Block] = []
+    tables: list[Block] = []
+    for cell in sorted(tallies, key=lambda cell: cell.protocol != context.plan.recipe.main_protocol):
+        statistics, title = tallies[cell], context.title(cell)
+        if isinstance(statistics, Classification):
+            rows = columns = list(statistics.labels)
+            tables += [_by_class(context, cell, statistics), *_by_emotion(context, cell, statistics)]
+        elif isinstance(statistics, Sequences):
+            rows, columns = [*statistics.labels, "(inserted)"], [*statistics.labels, "(deleted)"]
+            tables.append(_edits(context, cell, statistics))
+        else:
+            continue
+        if _is_drawn(context, cell):
+            draw = partial(_draw_confusions, statistics.confusions, rows, columns)
+            plots.append(Plot("_".join(["confusions", *cell]), f"Confusions of {title}.", draw))
+    words = (
+        "A row is the truth and a column the prediction. The numbers are counts over all folds, "
+        "and the shade is their share of the row."
+    )
+    return Section("Confusions", [words, *plots, *tables] if tables else [])
+
+
+def _is_drawn(context: Context, cell: Cell) -> bool:
+    return len(context.scores) <= MOST_FIGURES or cell.protocol == context.plan.recipe.main_protocol
+
+
+def _by_class(context: Context, cell: Cell, statistics: Classification) -> Table:
+    scores = statistics.by_class()
+    rows = [
+        [label, *map(str, counts), *(number(scores[name][place]) for name in ("recall", "precision", "f1"))]
+        for place, (label, counts) in enumerate(zip(statistics.labels, statistics.confusions, strict=True))
+    ]
+    header = ["truth", *statistics.labels, "recall", "precision", "F1"]
+    caption = f"Counts, and recall, precision and F1 by class in percent: {context.title(cell)}."
+    return Table("_".join(["classes", *cell]), caption, header, rows, folded=cell not in context.leading)
+
+
+def _by_emotion(context: Context, cell: Cell, statistics: Classification) -> list[Block]:
+    """Table 2 of Busso et al., where a class holds several emotions or there are figures to stand beside."""
+    spoken, published = context.outcome.tested[cell].column("emotion"), context.published(cell)
+    class_of = dict(
+        sorted(set(zip(spoken, statistics.truth.tolist(), strict=True)), key=lambda pair: pair[::-1])
+    )
+    has_figures = bool(published.keys() & class_of.keys())
+    if len(class_of) == len(set(class_of.values())) and not has_figures:
+        return []
+    width = len(statistics.labels)
+    counts = np.column_stack(
+        [np.bincount(statistics.predicted[spoken == each], minlength=width) for each in class_of]
+    )
+    shares = 100 * counts / counts.sum(axis=0)
+    rows = [
+        [f"called {label}", *map(number, own)] for label, own in zip(statistics.labels, shares, strict=True)
+    ]
+    if has_figures:
+        rows.append(["right, here", *map(number, shares[list(class_of.values()), range(len(class_of))])])
+        rows.append(["right, published", *(number(published.get(emotion)) for emotion in class_of)])
+    caption = f"The percentage of each emotion that was given each class: {context.title(cell)}."
+    return [Table("_".join(["emotions", *cell]), caption, ["", *class_of], rows, folded=not has_figures)]
+
+
+def _edits(context: Context, cell: Cell, statistics: Sequences) -> Table:
+    """Tables 4 to 7 of Hübner et al., with the deletions and insertions that they leave out."""
+    counts, published = statistics.confusions, context.published(cell)
+    paired = counts[:-1, :-1]
+    table = pd.DataFrame(paired, columns=statistics.labels)
+    right = 100 * paired.diagonal() / np.where(paired.any(axis=1), paired.sum(axis=1), np.nan)
+    more = {
+        "sum": paired.sum(axis=1),
+        "right (%)": right,
+        "deleted": counts[:-1, -1],
+        "inserted": counts[-1, :-1],
+    }
+    if published:
+        more["published (%)"] = [published.get(label, np.nan) for label in statistics.labels]
+    whole = pd.concat([pd.DataFrame({"truth": statistics.labels}), table, pd.DataFrame(more)], axis=1)
+    caption = (
+        f"Counts, and the diagonal's share of the sum, which leaves out deletions: {context.title(cell)}."
+    )
+    folded = cell not in context.leading and not published
+    return Table.of("_".join(["classes", *cell]), caption, whole, folded=folded)
+
+
+def _draw_confusions(counts: Ints, rows: Sequence[str], columns: Sequence[str], canvas: Canvas) -> None:
+    """Without axes, whose ticks would take most of the time."""
+    rows, columns = ([canvas.label(name) for name in names] for names in (rows, columns))
+    side = max(canvas.width([str(counts.max())]) + PAD, float(np.clip(2.2 / len(rows), 0.26, 0.7)))
+    upright = canvas.width(columns) > side - PAD / 2
+    left = LINE + canvas.width(rows) + 2 * PAD
+    below = LINE + 2 * PAD + (canvas.width(columns) if upright else LINE / 1.5)
+    across = side * len(columns)
+    foot = canvas.size(left + across + PAD, below + across + PAD)
+    xs, ys = (
+        left + side * (np.arange(len(columns)) + 0.5),
+        foot + below + across - side * (np.arange(len(rows)) + 0.5),
+    )
+
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    centres = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 1, 2)
+    squares = centres + side / 2 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+    shades = 0.97 + shares.reshape(-1, 1) * (np.array(to_rgb(BLUE)) - 0.97)
+    inches = canvas.figure.dpi_scale_trans
+    canvas.figure.add_artist(
+        PolyCollection(list(squares), facecolors=shades, edgecolors="white", transform=inches)
+    )
+    for row, column in np.argwhere(counts):
+        colour = "white" if shares[row, column] > 0.6 else INK
+        canvas.text(xs[column], ys[row], str(counts[row, column]), ha="center", color=colour)
+
+    for x, y, truth, prediction in zip(xs, ys, rows, columns, strict=True):
+        canvas.text(left - PAD, y, truth, ha="right")
+        turn = (
+            {"rotation": 90, "rotation_mode": "anchor", "ha": "right"}
+            if upright
+            else {"ha": "center", "va": "top"}
+        )
+        canvas.text(x, foot + below - PAD, prediction, **turn)
+    canvas.text(LINE / 2, ys.mean(), "truth", ha="center", rotation=90, color=GREY)
+    canvas.text(xs.mean(), foot + LINE / 2, "predicted", ha="center", color=GREY)
+
+
+def targets(context: Context) -> Section:
+    plots: list[Block] = []
+    for cell, statistics in context.outcome.tallies.items():
+        if isinstance(statistics, Regression) and _is_drawn(context, cell):
+            count = len(statistics.truth)
+            shown = np.random.default_rng(0).permutation(count)[:MOST_POINTS]
+            caption = (
+                f"Predicted against true values of {context.title(cell)}. A perfect system lies on the line."
+            )
+            caption += f" {MOST_POINTS:,} of the {count:,} predictions, drawn at random." * (
+                count > MOST_POINTS
+            )
+            draw = partial(_draw_scatter, statistics.truth[shown], statistics.predicted[shown], cell.task)
+            plots.append(Plot("_".join(["scatter", *cell]), caption, draw))
+    return Section("Numeric targets", plots)
+
+
+def _draw_scatter(truth: Floats, predicted: Floats, target: str, canvas: Canvas) -> None:
+    name = canvas.label(target)
+    (axes,) = canvas.panels([""], f"true {name}", f"predicted {name}", height=2.35, width=3.2)
+    ends = [min(truth.min(), predicted.min()), max(truth.max(), predicted.max())]
+    axes.plot(ends, ends, color=GREY, linewidth=0.8)
+    opacity = float(np.clip(8 / np.sqrt(len(truth)), 0.15, 0.8))
+    axes.plot(truth, predicted, "o", color=BLUE, alpha=opacity, markersize=3.5, markeredgewidth=0)

@@ -1,0 +1,85 @@
+"""How the systems came about: a sweep, what folds chose, and the HMMs' training."""
+
+from functools import partial
+from itertools import groupby
+
+import pandas as pd
+
+from htkwrap.evaluation.metrics import METRICS, headline
+from htkwrap.experiments.outcome import Cell
+from htkwrap.report.blocks import CELL, Block, Context, Plot, Section, Table, score_text
+from htkwrap.report.canvas import Canvas
+from htkwrap.report.palette import BLUE, GREY, system_looks
+
+
+def sweep(context: Context) -> Section:
+    table, keys = context.rows("sweep"), list(context.plan.recipe.sweep)
+    if not len(table):
+        return Section("", [])
+    blocks: list[Block] = ["Every point is scored on the test data, so the best of them flatters."]
+    headlines = table[
+        table["metric"] == table.groupby(CELL)["metric"].transform(lambda own: headline(set(own)))
+    ]
+    for name, rows in headlines.groupby("metric", sort=False):
+        caption = f"{METRICS[name].axis} at each point of the sweep, with 95 % intervals."
+        scores = [score_text(name, *score) for score in rows[["value", "low", "high"]].to_numpy()]
+        shown = rows[[*keys, *CELL]].assign(**{METRICS[name].title: scores})
+        blocks += [
+            Plot("sweep", caption, partial(_draw_sweep, rows, keys, METRICS[name].axis)),
+            Table.of("sweep", caption, shown, len(keys) + len(CELL)),
+        ]
+    return Section("Sweep", blocks)
+
+
+def _draw_sweep(table: pd.DataFrame, keys: list[str], axis: str, canvas: Canvas) -> None:
+    points = table[keys].astype(str).agg(", ".join, axis=1)
+    places = {point: place for place, point in enumerate(points.unique())}
+    lines = dict(iter(table.groupby(table[CELL].agg(", ".join, axis=1), sort=False)))
+    canvas.legend(looks := system_looks(lines))
+    axes = canvas.categories(list(places), ", ".join(map(canvas.label, keys)), axis, 2.4)
+    for index, (name, rows) in enumerate(lines.items()):
+        x = points[rows.index].map(places) + 0.2 * (index - (len(lines) - 1) / 2) / len(lines)
+        axes.plot(x, rows["value"], **looks[name])
+        axes.vlines(x, rows["low"], rows["high"], color=looks[name]["color"], linewidth=0.7)
+
+
+def tuning(context: Context) -> Section:
+    table = context.rows("choices")
+    if not len(table):
+        return Section("", [])
+    keys = [key for key in Cell._fields if key in table]
+    usual = table.drop(columns="fold").groupby(keys, sort=False).agg(_usual).reset_index()
+    caption = (
+        "What the recipe leaves open, each fold chooses without its test part. This is the median over folds."
+    )
+    return Section("Tuning", [Table.of("choices", caption, usual, len(keys))])
+
+
+def _usual(values: pd.Series) -> str:
+    if not len(known := values.dropna()):
+        return ""
+    return (
+        f"{known.median():.4g}" if pd.api.types.is_numeric_dtype(known) else str(known.astype(str).mode()[0])
+    )
+
+
+def curves(context: Context) -> Section:
+    found = {name: setup.curve for name, setup in context.outcome.setups.items() if setup.curve}
+    caption = (
+        "The HMMs' fit to their training data at each Baum-Welch pass. On top: the Gaussians in each state."
+    )
+    return Section("Training", [Plot("training", caption, partial(_draw_curves, found))] if found else [])
+
+
+def _draw_curves(curves: dict[str, list[tuple[int, float]]], canvas: Canvas) -> None:
+    panels = canvas.panels(list(curves), "pass", "log likelihood per frame", 1.5, 2 + (len(curves) % 3 == 0))
+    for axes, curve in zip(panels, curves.values(), strict=True):
+        for size, stage in groupby(enumerate(curve, 1), key=lambda step: step[1][0]):
+            passes, scores = zip(*((number, score) for number, (_, score) in stage), strict=True)
+            axes.plot(passes, scores, color=BLUE, marker="o", markersize=2.5)
+            middle = (passes[0] + passes[-1]) / 2
+            axes.text(
+                middle, 1.02, str(size), transform=axes.get_xaxis_transform(), ha="center", size=8, color=GREY
+            )
+        axes.locator_params("x", integer=True)
+        axes.grid(axis="y")
