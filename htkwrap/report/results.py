@@ -83,7 +83,7 @@ def _scores(context: Context, name: str, cells: list[Cell], metrics: list[str]) 
 
 
 def _in_words(context: Context, name: str) -> str:
-    protocol, folds = context.plan.recipe.protocols[name], context.plan.folds[name]
+    protocol, folds = context.plan.recipe.protocols[name], getattr(context.plan, "folds", {}).get(name, [])
     unit = protocol.column
     in_turn = (
         f"the items are tested in folds by {unit}, each by a system trained on the others."
