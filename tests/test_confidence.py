@@ -1,0 +1,45 @@
+"""Probabilities and familiarity, on synthetic speakers whose classes overlap."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import GroupKFold, cross_val_predict
+
+from htkwrap.estimators.confidence import Confidence
+
+
+@pytest.mark.parametrize("width", [14, 300])
+def test_probability_is_accuracy_at_home_and_falls_away_from_it(width):
+    rng = np.random.default_rng(0)
+    truth, speakers = np.arange(3000) % 4, np.arange(3000) // 40
+    classes, voices = rng.normal(0, 1.6 / width**0.5, (4, width)), rng.normal(0, 0.3, (75, width))
+    values = classes[truth] + voices[speakers] + rng.normal(size=(3000, width))
+    (train, test), (known, new) = np.split(values, [1200]), np.split(truth, [1200])
+    folds = list(GroupKFold(10).split(train, groups=speakers[:1200]))
+    held_out = cross_val_predict(RidgeClassifier(), train, known, cv=folds, method="decision_function")
+    confidence = Confidence.fit(train, known, held_out, folds)
+    scores = RidgeClassifier().fit(train, known).decision_function
+
+    def mean_probability(rows):
+        return confidence.probabilities(rows, scores(rows)).max(axis=1).mean()
+
+    assert mean_probability(test) == pytest.approx(np.mean(scores(test).argmax(axis=1) == new), abs=0.05)
+    assert confidence.familiar(test).mean() > 0.9
+    shift = rng.normal(size=width)
+    falling = [mean_probability(test + size * shift) for size in (0, 2, 1000)]
+    assert falling == sorted(falling, reverse=True) and falling[-1] < 0.27
+    assert confidence.familiar(test + 3 * shift).mean() < 0.05
+
+
+@settings(max_examples=25)
+@given(st.integers(2, 30), st.integers(1, 9), st.sampled_from([0, 1e-3, 1e4]), st.booleans())
+def test_any_data_give_probabilities_that_keep_the_decision(count, width, size, with_folds):
+    rng, rows = np.random.default_rng(count), np.arange(count)
+    values, scores = size * rng.normal(size=(count, width)), size * rng.normal(size=(count, 3))
+    values[rng.random(values.shape) < 0.3] = np.nan
+    folds = [(rows[::2], rows[1::2])] if with_folds else []
+    probabilities = Confidence.fit(values, rows % 3, scores, folds).probabilities(50 * values, scores)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    np.testing.assert_array_equal(probabilities.argmax(axis=1), scores.argmax(axis=1))
