@@ -39,12 +39,12 @@ def times_of(timeline: Sequence[Span]) -> Floats:
     return np.array([span[:2] for span in timeline], float).reshape(-1, 2)
 
 
-def bridged(times: Floats, seconds: float, gap: float) -> Floats:
-    """(spans, 2) times without the gaps of up to `gap`, between them or at either end of `seconds` of audio."""
+def bridged(times: Floats, seconds: float, gap: float, end_gap: float) -> Floats:
+    """(spans, 2) times with no `gap` or less between them, nor `end_gap` to an end of `seconds` of audio."""
     if not len(times):
         return times
     closed = np.flatnonzero(times[1:, 0] - times[:-1, 1] <= gap)
     starts, ends = np.delete(times[:, 0], closed + 1), np.delete(times[:, 1], closed)
     return np.column_stack(
-        [np.where(starts <= gap, 0, starts), np.where(ends >= seconds - gap, seconds, ends)]
+        [np.where(starts <= end_gap, 0, starts), np.where(ends >= seconds - end_gap, seconds, ends)]
     )

@@ -20,6 +20,7 @@ from htkwrap.timing import Span
 
 MARGIN = 0.2  # seconds around detected speech, for the weak sounds at its edges
 SHORTEST_GAP = 0.3  # seconds between two margins; anything shorter is a breath within a turn
+SHORTEST_END_GAP = 0.5  # seconds from a margin to the end of the audio; a trimmed file keeps that much
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ class Turns:
 def speech_times(speech: Speech) -> list[Floats]:
     """For each utterance, the (turns, 2) times of the speech that the detector finds."""
     return [
-        bridged(spans + np.array([-MARGIN, MARGIN]), samples / speech.rate, SHORTEST_GAP)
+        bridged(spans + np.array([-MARGIN, MARGIN]), samples / speech.rate, SHORTEST_GAP, SHORTEST_END_GAP)
         for spans, samples in zip(speech_spans(speech), speech.samples.tolist(), strict=True)
     ]
 
@@ -76,7 +77,7 @@ def speech_times(speech: Speech) -> list[Floats]:
 def labelled_times(dataset: Dataset) -> list[Floats]:
     """For each item, the (turns, 2) times that have a label."""
     return [
-        bridged(times_of(timeline), samples / dataset.rate, ROUNDING)
+        bridged(times_of(timeline), samples / dataset.rate, ROUNDING, ROUNDING)
         for timeline, samples in zip(timelines(dataset), dataset.samples.tolist(), strict=True)
     ]
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.timelines import emotions_of, has_pauses, timelines
-from htkwrap.data.turns import Turns
+from htkwrap.data.turns import Turns, labelled_times, speech_times
 from htkwrap.estimators.sequence.rates import USUAL_SYLLABLES_PER_WORD, phrases_of, syllable_rate
 from htkwrap.estimators.sequence.recordings import Recordings
 from htkwrap.estimators.sequence.system import SequenceSystem
@@ -49,7 +49,17 @@ def add_final(
 ) -> None:
     coding, examples = next(iter(system.features.values())), data.heard_truth(data.items)
     outcome.setups[name] = Setup(coding, system.models, examples, system.network, training.curve)
-    outcome.add_fitted(name, corpus, system.timelines(data.recordings, np.arange(len(corpus))))
+
+    # `predict` looks for the speech. Only where it finds a gap is there anything to measure again.
+    durations = (corpus.samples / corpus.rate).tolist()
+    whole = [n for n, times in enumerate(labelled_times(corpus)) if times.tolist() == [[0, durations[n]]]]
+    found = speech_times(corpus.take(np.array(whole, int)).speech)
+    gapped = np.array([n for n, times in zip(whole, found, strict=True) if times.tolist() != [[0, durations[n]]]], int)
+    rows = system.timelines(data.recordings, np.setdiff1d(np.arange(len(corpus)), gapped))
+    if len(gapped):
+        others = system.apply(corpus.take(gapped).speech)
+        rows = pd.concat([rows, others.assign(utterance=gapped[others["utterance"]])])
+    outcome.add_fitted(name, corpus, rows.sort_values("utterance", kind="stable", ignore_index=True))
 
 
 def add_validation(outcome: Outcome, cell: Cell, validation: Validation) -> None:
