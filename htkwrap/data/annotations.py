@@ -1,6 +1,8 @@
 """Phone and emotion times from the label files that a recipe names."""
 
 import math
+import os
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -54,18 +56,27 @@ class LabelFiles:
     def labels(self, clip: Clip, speaker: str) -> Labels:
         tier = self._tier and self._tier.replace("{speaker}", speaker)
         if (key := (clip.path, tier, clip.channel)) not in self._read:
-            path = self._master or clip.path.parent / self._files.replace("{stem}", clip.path.stem)
+            path = self._master or self._own_file(clip.path)
             intervals = (
                 self._from_master(path, clip) if self._master else self._from_own_file(path, clip, tier)
             )
             self._read[key] = path, self._in_order(intervals, path, clip.path)
         path, intervals = self._read[key]
         end = math.inf if clip.end is None else clip.end
-        inside = [each for each in intervals if each.end > clip.start and each.start < end]
+        first = bisect_right(intervals, clip.start, key=lambda each: each.end)
+        inside = intervals[first : bisect_left(intervals, end, key=lambda each: each.start)]
         origins = (Span(each.start, each.end, _place(path.name, each)) for each in inside)
         return Labels(
             within((each.span for each in inside), clip.start, end), within(origins, clip.start, end)
         )
+
+    def _own_file(self, audio: Path) -> Path:
+        """Programs spell an extension such as .TextGrid in either case."""
+        path = audio.parent / self._files.replace("{stem}", audio.stem)
+        spellings = (
+            path.with_suffix(suffix) for suffix in (path.suffix, path.suffix.lower(), path.suffix.upper())
+        )
+        return next(filter(os.path.exists, spellings), path)
 
     def _from_own_file(self, path: Path, clip: Clip, tier: str | None) -> list[Interval]:
         self._claim(path.resolve(), clip.path)

@@ -1,7 +1,6 @@
 """The recipe's `columns`: which of a table's headings holds what."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Mapping
 
 from htkwrap.formats.table import heading_name
@@ -41,8 +40,3 @@ def with_columns(cells: Mapping[str, str], columns: Mapping[str, str]) -> dict[s
     return {**cells} | {
         name: cell_of(column, cells) for name, column in columns.items() if is_served(column, cells)
     }
-
-
-def tidy(text: str) -> str:
-    """One spelling for blanks and accents."""
-    return " ".join(unicodedata.normalize("NFC", text).split())

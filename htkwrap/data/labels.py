@@ -1,11 +1,12 @@
 """One spelling for each phone, speaker and gender, and the rules of emotion timelines."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from htkwrap.data.columns import tidy
+from htkwrap.formats.text import tidy
 from htkwrap.timing import Span
 
 _STRESSED_VOWEL = re.compile(r"(a[aehowxy]|axr|e[hry]|i[hxy]|o[wy]|u[hwx])[012]")
@@ -34,7 +35,8 @@ def phone_name(label: str) -> str:
 @cache
 def gender_name(label: str) -> str:
     """`female`, `male`, `other` for any other answer, or nothing if it is unknown."""
-    return _GENDERS.get(tidy(label).lower(), "other") if label.strip() else ""
+    word = unicodedata.normalize("NFKC", tidy(label)).lower().rstrip(".")
+    return _GENDERS.get(word, "other") if word else ""
 
 
 @cache

@@ -14,12 +14,11 @@ from htkwrap.data.row_times import time_headings
 from htkwrap.data.sources import COLUMNS, Corpus
 from htkwrap.errors import Findings, InputError
 from htkwrap.formats.clock import parse_seconds
-from htkwrap.formats.table import Row, Sheet, heading_name, read_sheet
+from htkwrap.formats.table import MISSING, Row, Sheet, heading_name, read_sheet
 
 KEYS = ("id", "path", "file", "filename", "file_name", "name")
 # Labels and row numbers would give the answer away.
 NOT_MEASURES = {*KEYS, *COLUMNS, "label", "class", "index", "unnamed: 0", "frameindex", "frametime"}
-MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null", "--undefined--"}
 START_TOLERANCE = 0.002  # seconds
 
 
@@ -33,10 +32,19 @@ def read_measures(
     path = Path(str(corpus.table))
     own = [heading for column in corpus.columns.values() for heading in headings_in(column)]
     sheet = read_sheet(path, [*KEYS, *own], findings, corpus.encoding)
-    keys = [key for key in (*KEYS[:2], corpus.columns.get("path"), *KEYS[2:]) if key and is_served(key, sheet.names)]
+    keys = [
+        key
+        for key in (*KEYS[:2], corpus.columns.get("path"), *KEYS[2:])
+        if key and is_served(key, sheet.names)
+    ]
     if not keys:
         sheet.require(["path"], "Each row needs the `id` or the `path` of its utterance.")
-    aliases = [heading for name, column in corpus.columns.items() if name in {*COLUMNS, *withheld} for heading in headings_in(column)]
+    aliases = [
+        heading
+        for name, column in corpus.columns.items()
+        if name in {*COLUMNS, *withheld}
+        for heading in headings_in(column)
+    ]
     times = time_headings(sheet.headings)[0]
     others = NOT_MEASURES | set(map(heading_name, [*withheld, *aliases, *times["start"], *times["end"]]))
     names = sorted(set(sheet.names) - others)
@@ -45,7 +53,10 @@ def read_measures(
     if not sheet.rows or not (names := sorted(set(names) - set(texts))):
         raise InputError(f"{path}: expected rows with an id or a path, and at least one column of numbers")
 
-    values, rows = np.full((len(utterances), len(names)), np.nan), _rows(sheet, keys, utterances, path, findings)
+    values, rows = (
+        np.full((len(utterances), len(names)), np.nan),
+        _rows(sheet, keys, utterances, path, findings),
+    )
     for index, utterance in enumerate(utterances):
         if index in rows:
             values[index] = [_number(rows[index], name, path, findings) for name in names]
@@ -56,7 +67,9 @@ def read_measures(
     return names, values
 
 
-def _rows(sheet: Sheet, keys: list[str], utterances: Sequence[Utterance], path: Path, findings: Findings) -> dict[int, Row]:
+def _rows(
+    sheet: Sheet, keys: list[str], utterances: Sequence[Utterance], path: Path, findings: Findings
+) -> dict[int, Row]:
     """By the index of the utterance."""
     lookup, rows = Lookup(utterances), dict[int, Row]()
 
@@ -71,7 +84,8 @@ def _rows(sheet: Sheet, keys: list[str], utterances: Sequence[Utterance], path: 
             fitting = [i for i in fitting if abs(utterances[i].clips[0].start - start) <= START_TOLERANCE]
         if len(fitting) > 1 or (fitting and rows.setdefault(fitting[0], row) is not row):
             findings.fault(
-                f"{path}:{row.line}", f"'{cell_of(key, row.cells)}' fits several utterances, or has several rows"
+                f"{path}:{row.line}",
+                f"'{cell_of(key, row.cells)}' fits several utterances, or has several rows",
             )
     return rows
 
@@ -86,7 +100,10 @@ def _start(row: Row) -> float | None:
 def _is_text(name: str, rows: list[Row]) -> bool:
     """Whether most cells are words. A stray word among numbers is a slip, and is reported."""
     cells = [cell for row in rows[:200] if (cell := row.cells[name]).lower() not in MISSING]
-    return sum(bool(cell.strip("0123456789.,+-eE'\N{MINUS SIGN} \xa0")) or cell.isalpha() for cell in cells) > len(cells) / 2
+    return (
+        sum(bool(cell.strip("0123456789.,+-eE'\N{MINUS SIGN} \xa0")) or cell.isalpha() for cell in cells)
+        > len(cells) / 2
+    )
 
 
 def _number(row: Row, name: str, path: Path, findings: Findings) -> float:
@@ -94,5 +111,7 @@ def _number(row: Row, name: str, path: Path, findings: Findings) -> float:
         return row.number(name)
     except ValueError as error:
         if row.cells[name].lower() not in MISSING:
-            findings.fault(f"{path}:{row.line}", f"{name}: {error}. Leave the cell empty if the value is missing.")
+            findings.fault(
+                f"{path}:{row.line}", f"{name}: {error}. Leave the cell empty if the value is missing."
+            )
         return math.nan

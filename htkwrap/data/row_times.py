@@ -7,7 +7,7 @@ from typing import NamedTuple
 from htkwrap.data.columns import is_absent
 from htkwrap.errors import InputError
 from htkwrap.formats.clock import parse_seconds
-from htkwrap.formats.table import Row, Sheet
+from htkwrap.formats.table import MISSING, Row, Sheet
 
 _ROLES = {
     "start": "start begin beginning onset tmin xmin beginn anfang startzeit début debut inicio",
@@ -36,7 +36,7 @@ class TimeColumn(NamedTuple):
 
     def seconds(self, row: Row) -> float | None:
         text = row.cells[self.name]
-        if text in ("", "NaT"):
+        if text.lower() in MISSING:
             return None
         try:
             return parse_seconds(text, per_second=self.per_second, decimal_comma=row.decimal_comma)

@@ -1,6 +1,5 @@
 """The recipe keys that say where speech and its labels are."""
 
-import unicodedata
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Annotated, Literal
@@ -11,12 +10,13 @@ from pydantic import (
     WrapValidator,
 )
 
+from htkwrap.formats.text import tidy
 from htkwrap.settings import AnyCase, Name, OneOrMore, Section
 
 
 def emotion_name(label: str) -> str:
     """One spelling for `Anger` and `anger `. No blanks, since sequences are labels joined by blanks."""
-    return "_".join(unicodedata.normalize("NFC", label).lower().split())
+    return "_".join(tidy(label).lower().split())
 
 
 def _label(label: str) -> str:

@@ -1,28 +1,43 @@
 """Audacity's label tracks: start and end in seconds, then the label, separated by tabs."""
 
+import re
 from pathlib import Path
 
 from htkwrap.errors import InputError
 from htkwrap.formats.clock import parse_seconds
-from htkwrap.formats.lines import read_fields
+from htkwrap.formats.lines import read_lines
 from htkwrap.formats.text import UTF8
 from htkwrap.formats.tiers import Interval
+
+# A spreadsheet or an editor may have put something else in the place of the tabs.
+_SEPARATORS = (r" *\t *", r" *; *", r" +", r" *, *")
 
 
 def read_audacity(path: Path, encoding: str = UTF8) -> list[Interval]:
     """In the order of time. A point label ends where it starts."""
     intervals = []
-    for line, fields in read_fields(path, encoding, limit=2):
+    for line, text in enumerate(read_lines(path, encoding), 1):
         # A line after a backslash holds the frequencies of the label above.
-        if fields[0] == "\\":
+        if not text.strip(' \t\xa0,;"') or text.lstrip('"').startswith("\\"):
             continue
-        start, end, label = map(_unquoted, [*fields, "", ""][:3])
-        try:
-            first, last = (parse_seconds(time, decimal_comma="," in time) for time in (start, end))
-        except ValueError as error:
-            raise InputError(f"{path}:{line}: {error}. Expected a start, an end and a label.") from error
-        intervals.append(Interval(first, last, label, line))
+        readings = (
+            _interval(re.split(separator, text.strip(), maxsplit=2), line) for separator in _SEPARATORS
+        )
+        if not (interval := next(filter(None, readings), None)):
+            raise InputError(
+                f"{path}:{line}: expected a start and an end in seconds, and a label: {text[:60]!r}"
+            )
+        intervals.append(interval)
     return sorted(intervals)
+
+
+def _interval(cells: list[str], line: int) -> Interval | None:
+    start, end, label = (_unquoted(cell.strip().rstrip(",;\t")) for cell in [*cells, "", ""][:3])
+    try:
+        first, last = (parse_seconds(time, decimal_comma="," in time) for time in (start, end))
+    except ValueError:
+        return None
+    return Interval(first, last, label, line)
 
 
 def _unquoted(cell: str) -> str:

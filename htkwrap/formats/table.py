@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -12,10 +11,13 @@ from htkwrap.errors import Findings, InputError, suggestion
 from htkwrap.formats import delimited, typed_tables
 from htkwrap.formats.delimited import Record
 from htkwrap.formats.lines import read_lines
-from htkwrap.formats.text import UTF8
+from htkwrap.formats.text import UTF8, tidy
 
 SUFFIXES = (".csv", ".tsv", *typed_tables.WORKBOOKS, *typed_tables.JSON, *typed_tables.PARQUET)
 HEADER_WITHIN = 100  # lines
+MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "--undefined--"}  # for a number
+_FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789+-.,"}
+_AS_ASCII = _FULL_WIDTH | {0x2212: ord("-"), 0x2019: ord("'")}
 _BARE = re.compile(r"-?\d{1,20}(\.\d+)?(e[-+]?\d\d?)?", re.ASCII)
 _PLAIN = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' ])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
@@ -60,7 +62,7 @@ def parse_number(text: str, *, decimal_comma: bool = False) -> float:
     """A finite number with a decimal point or comma. The ValueError's message is for the user."""
     if _BARE.fullmatch(text) and not decimal_comma:
         return float(text)
-    digits = " ".join(text.replace("\N{MINUS SIGN}", "-").replace("\u2019", "'").split())
+    digits = " ".join(text.translate(_AS_ASCII).split())
     if grouped := _GROUPED.fullmatch(digits):
         if not _PLAIN.fullmatch(digits):
             digits = digits.replace(grouped["mark"], "")
@@ -85,7 +87,7 @@ def plain_number(text: str, *, decimal_comma: bool = False) -> str:
 
 
 def heading_name(heading: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", heading).lower().split())
+    return tidy(heading).lower()
 
 
 def read_table(path: Path, required: Sequence[str], encoding: str = UTF8) -> list[Row]:

@@ -1,16 +1,24 @@
 """Text files."""
 
 import io
+import re
+import unicodedata
 from json import detect_encoding
 from pathlib import Path
 
 from htkwrap.errors import InputError
 
 UTF8 = "utf-8-sig"  # the default, which also takes UTF-16, as Excel's "Unicode Text" and Praat write it
+_UNSEEN = re.compile(r"[\0\xad\u200b\u200e\u200f\u2060\ufeff]")  # pasting and fixed-width exports leave them
 
 
 class EncodingError(InputError):
     """The bytes are not text in the encoding that was asked for."""
+
+
+def tidy(text: str) -> str:
+    """One spelling for blanks and accents, and nothing that cannot be seen."""
+    return " ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", text)).split())
 
 
 def read_bytes(path: Path) -> bytes:

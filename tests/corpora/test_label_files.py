@@ -152,6 +152,8 @@ SAME_TIMELINE = {
     "unaligned.eaf": elan(EMOTIONS, times=(0, None, 1000)),
     "audacity.txt": "0.500000\t1.000000\tneutral\n\\\t100.0\t800.0\n0.000000\t0.500000\tanger\n",
     "comma.txt": '0\t0,5\t"anger"\t\r\n0,7\t0,7\tcough\r\n0,5\t1\tneutral\r\n'.encode("utf-16"),
+    "spreadsheet.TXT": "0;0,5;anger;\n;;;\n0,5;1;neutral\u200b;\n",
+    "commas.txt": "0,0.5,anger\n0.5,1,neutral",
     "htk.txt": "0 5000000 anger\n5000000 10000000 neutral\n",
     "turns.rttm": ";; a comment\nSPKR-INFO a 1 <NA> <NA> <NA> unknown anger <NA>\n" + RTTM,
 }
@@ -159,7 +161,10 @@ SAME_TIMELINE = {
 
 def timeline(folder, suffix, content, **keys):
     (folder / f"a{suffix}").write_bytes(content.encode() if isinstance(content, str) else content)
-    return {"path": table(folder, "path,speaker", "a.wav,s"), "timeline": {"files": "{stem}" + suffix} | keys}
+    return {
+        "path": table(folder, "path,speaker", "a.wav,s"),
+        "timeline": {"files": "{stem}" + suffix.replace("TXT", "txt")} | keys,
+    }
 
 
 @pytest.mark.parametrize("name", SAME_TIMELINE)
@@ -223,7 +228,7 @@ def test_one_rttm_for_all_recordings_and_channels(tmp_path):
         (".txt", "so it goes", "a.txt:1"),
         (".rttm", RTTM.replace("anger <NA>", "very angry"), "a.rttm:2: expected a label of one word"),
         (".eaf", "<ANNOTATION_DOCUMENT>", "not readable as an ELAN file"),
-        (".eaf", elan(EMOTIONS, times=()), "'t0' is missing"),
+        (".eaf", elan(EMOTIONS, times=()), "is missing, or has no time"),
         (".TextGrid", SHORT.replace("anger", 'an"ger'), "a.TextGrid:15: not readable as a TextGrid: a quot"),
     ],
 )

@@ -36,7 +36,7 @@ def summary(path, **keys):
         (
             "t.txt",
             "path\temotion\tspeaker\tstart\tend\tarousal\r\na.wav\tÄrger\t7\t0,5\t1:23,5\t1,234\r\n"
-            "b.wav\tjoy\t7\t\t\t\N{MINUS SIGN}2",
+            "b.wav\tjoy\t7\tNA\tNA\t\N{MINUS SIGN}2",
         ),
     ],
 )
@@ -157,7 +157,7 @@ def test_templates_and_fields(tmp_path):
 
 
 def test_unknown_speakers_and_other_genders(tmp_path):
-    cells = [",f", "Unknown,m", "UNKNOWN,Unknown", "n/a,", "NA,child", "NA,"]
+    cells = [",f", "Unknown,Male.", "UNKNOWN,Unknown", "n/a,", "NA,child", "NA,"]
     path = table(
         tmp_path, "path,emotion,speaker,gender", *(f"{n}.wav,joy,{each}" for n, each in enumerate(cells))
     )

@@ -15,13 +15,14 @@ import soundfile
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip
 from htkwrap.data.audio_paths import locate_audio
-from htkwrap.data.columns import is_absent, tidy
+from htkwrap.data.columns import is_absent
 from htkwrap.data.conversions import Conversion, parse_conversion
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import COLUMNS, Source
 from htkwrap.errors import Findings, InputError
 from htkwrap.formats.lines import read_fields
 from htkwrap.formats.table import parse_number, plain_number
+from htkwrap.formats.text import tidy
 
 LAYOUT = "a folder with wav.scp, utt2spk and utt2emo, and perhaps segments, text and spk2gender"
 OVERSHOOT = 0.5  # seconds by which Kaldi lets a segment end after its recording
@@ -44,10 +45,10 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
             f"{path}: no {' or '.join(absent)}. Expected {LAYOUT}; `columns` can name other files."
         )
     extras = {file.name[4:].lower(): file.name for file in sorted(path.glob("utt2?*")) if not file.suffix}
-    files = {
-        label: name for label, name in extras.items() if name not in _FILES.values() and label not in COLUMNS
-    }
-    tables = {label: entries(name) for label, name in (files | _FILES | source.columns).items()}
+    files = {label: name for label, name in extras.items() if name not in _FILES.values()}
+    files |= {label: name for label, name in _FILES.items() if label not in files or (path / name).exists()}
+    files |= source.columns
+    tables = {label: entries(name) for label, name in files.items()}
     recordings = entries("wav.scp")
     clips = _recordings(recordings, path, source, findings)
     segments = entries("segments") or {key: _Entry(at, f"{key} 0 -1") for key, (at, _) in recordings.items()}
@@ -58,7 +59,7 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
         try:
             recording, start, end, channel = _segment(segment, recordings)
             if tables["speaker"] and not labels["speaker"]:
-                raise ValueError(f"{key} is missing from {(_FILES | source.columns)['speaker']}")
+                raise ValueError(f"{key} is missing from {files['speaker']}")
         except ValueError as error:
             findings.fault(where, str(error))
             continue

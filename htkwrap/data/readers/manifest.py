@@ -8,14 +8,15 @@ from pathlib import Path
 
 from htkwrap.data.audio import Clip
 from htkwrap.data.audio_paths import Found, likely_folders, locate_audio
-from htkwrap.data.columns import cell_of, headings_in, is_absent, tidy, with_columns
+from htkwrap.data.columns import cell_of, headings_in, is_absent, with_columns
 from htkwrap.data.readers.pattern import NamePattern
 from htkwrap.data.records import Utterance
 from htkwrap.data.row_times import IGNORE, TimeColumn, clip_times, time_columns
 from htkwrap.data.sources import COLUMNS, Source
 from htkwrap.data.speakers import with_speakers
 from htkwrap.errors import Findings, InputError
-from htkwrap.formats.table import SUFFIXES, Row, Sheet, parse_number, plain_number, read_sheet
+from htkwrap.formats.table import MISSING, SUFFIXES, Row, Sheet, parse_number, plain_number, read_sheet
+from htkwrap.formats.text import tidy
 
 LAYOUT = "a table with the columns path, emotion and speaker, and one row for each utterance"
 _CHANNELS = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1, "": None, "mono": None, "stereo": None}
@@ -160,7 +161,7 @@ def channel_index(text: str) -> int | None:
 
 
 def _share(text: str) -> float | None:
-    if not text:
+    if text.lower() in MISSING:
         return None
     try:
         # A share has no thousands, so a comma is decimal.
