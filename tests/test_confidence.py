@@ -28,7 +28,7 @@ def test_probability_is_accuracy_at_home_and_falls_away_from_it(width):
     assert mean_probability(test) == pytest.approx(np.mean(scores(test).argmax(axis=1) == new), abs=0.05)
     assert confidence.familiar(test).mean() > 0.9
     shift = rng.normal(size=width)
-    falling = [mean_probability(test + size * shift) for size in (0, 2, 1000)]
+    falling = [mean_probability(test + size * shift) for size in (0, 1, 1000)]
     assert falling == sorted(falling, reverse=True) and falling[-1] < 0.27
     assert confidence.familiar(test + 3 * shift).mean() < 0.05
 
