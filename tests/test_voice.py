@@ -8,7 +8,7 @@ from htkwrap.features.voice.contours import Contours
 from htkwrap.features.voice.energy import DIGITAL_SILENCE, frame_levels, speech_mask
 from htkwrap.features.voice.framing import centres
 from htkwrap.features.voice.pitch import track_pitch
-from htkwrap.features.voice.prosody import prosody_frames
+from htkwrap.features.voice.prosody import prosody_frames, voice_track
 from htkwrap.timing import Grid
 
 GRID = Grid(16000)
@@ -109,8 +109,8 @@ def test_a_closure_is_speech_and_a_click_is_not():
 def test_prosody_drops_register_and_gain_but_keeps_range():
     octave = np.geomspace(1, 2, RATE)
     swell = np.geomspace(0.1, 1, RATE)
-    low = prosody_frames(pcm(voice(110 * octave) * swell), GRID)[2:-2]
-    high = prosody_frames(pcm(voice(220 * octave) * swell / 10), GRID)[2:-2]
+    low = prosody_frames(voice_track(pcm(voice(110 * octave) * swell), GRID))[2:-2]
+    high = prosody_frames(voice_track(pcm(voice(220 * octave) * swell / 10), GRID))[2:-2]
     assert low == pytest.approx(high, abs=0.7)
     seconds = (len(low) - 1) * GRID.period
     assert low[-1, :2] - low[0, :2] == pytest.approx([12 * seconds, 20 * seconds], abs=0.7)
@@ -131,7 +131,7 @@ def test_each_swell_of_the_voice_is_a_syllable(per_second):
 @pytest.mark.parametrize("amplitude", [0, 1, 32767])
 def test_every_frame_gets_a_finite_value(grid, frames, amplitude):
     samples = pcm(amplitude * np.sign(np.sin(np.arange(grid.window + (frames - 1) * grid.hop) / 20)))
-    levels, prosody = frame_levels(samples, grid), prosody_frames(samples, grid)
+    levels, prosody = frame_levels(samples, grid), prosody_frames(voice_track(samples, grid))
     assert prosody.shape == (frames, 3)
     assert prosody.dtype == np.float32
     for contour in (*track_pitch(samples, grid), levels, speech_mask(levels), *prosody.T):

@@ -1,13 +1,15 @@
 """Pitch, level and periodicity as frames for HMMs."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 from pydantic import model_validator
 
 from htkwrap.arrays import Floats
 from htkwrap.coding import Coding, Framing
-from htkwrap.data.audio import Samples
+from htkwrap.data.audio import Samples, Speech
 from htkwrap.features.extractor import Extractor
+from htkwrap.features.streams import per_shard
 from htkwrap.runtime.digests import source_digest
 from htkwrap.stored import stored
 
@@ -35,7 +37,18 @@ class Prosody(Framing, Extractor):
         return [self, source_digest("features/prosody.py", "features/voice", "kernels")]
 
     def frames(self, samples: Samples, rate: int) -> Floats:
+        from htkwrap.features.voice.prosody import voice_track
+
+        return self._of_track(voice_track(samples, self.grid(rate)))
+
+    def each(self, speech: Speech, title: str) -> Iterator[Floats]:
+        from htkwrap.features.voice.tracks import voice_tracks
+
+        tracks = voice_tracks(speech, self.grid(speech.rate))
+        return per_shard(speech, lambda shard: list(map(self._of_track, tracks.take(shard))), title)
+
+    def _of_track(self, track: Floats) -> Floats:
         from htkwrap.features.voice.prosody import prosody_frames
         from htkwrap.kernels.spectra import with_deltas
 
-        return with_deltas(prosody_frames(samples, self.grid(rate)), self.orders)
+        return with_deltas(prosody_frames(track), self.orders)

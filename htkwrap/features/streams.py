@@ -27,13 +27,17 @@ def cached_frames(
 
 
 def per_utterance(speech: Speech, function: Callable[[Samples], Floats], title: str) -> Iterator[Floats]:
-    def run(shard: Sequence[tuple[audio.Clip, ...]]) -> list[Floats]:
-        return [function(audio.load(clips, rate)) for clips in shard]
+    def run(shard: slice) -> list[Floats]:
+        return [function(audio.load(clips, speech.rate)) for clips in speech.clips[shard]]
 
-    rate = speech.rate
-    parts = shards(speech.samples, 1 + int(speech.samples.sum()) // (SHARD_SECONDS * rate))
+    return per_shard(speech, run, title)
+
+
+def per_shard(speech: Speech, function: Callable[[slice], list[Floats]], title: str) -> Iterator[Floats]:
+    """Each utterance's result, from a function that is given runs of them on all cores."""
+    parts = shards(speech.samples, 1 + int(speech.samples.sum()) // (SHARD_SECONDS * speech.rate))
     with current().progress.task(title, len(speech.clips)) as advance:
-        for results in current().workers.map(run, [speech.clips[part] for part in parts], holds_gil=True):
+        for results in current().workers.map(function, parts, holds_gil=True):
             advance(len(results))
             yield from results
 

@@ -10,6 +10,7 @@ from htkwrap.features.voice.spectrum import BAND_NAMES, CEPSTRUM_NAMES, SHAPE_NA
 from htkwrap.measures.functionals import FUNCTIONALS, correlations, functionals
 from htkwrap.measures.names import VoiceMeasure
 
+MOST_VALUES = 1 << 20  # that are copied at a time, however long the recording
 LEVELS = ("level", "vowel_level")
 # For each measure, the contours that are summed up over all speech and over its voiced frames.
 SUMMARISED: dict[VoiceMeasure, dict[str, tuple[str, ...]]] = {
@@ -40,9 +41,11 @@ def statistics(measure: VoiceMeasure, contours: Contours) -> Floats:
     speech = contours.speech if len(spoken) else ~contours.speech
     # A whisper is still measured, rather than given values that no speech has.
     chosen = {"speech": speech, "voiced": contours.voiced if contours.voiced.any() else speech}
+    at_once = 1 + MOST_VALUES // max(len(contours), 1)
     parts = [
-        functionals(_without_gain(contours, names), chosen[over])
+        functionals(_without_gain(contours, names[first : first + at_once]), chosen[over])
         for over, names in SUMMARISED[measure].items()
+        for first in range(0, len(names), at_once)
     ]
     if measure == "prosodic":
         parts += [correlations(contours.named(COUPLED)[:, chosen["voiced"]]), _timing(contours)]
@@ -66,8 +69,9 @@ def statistic_names(measure: VoiceMeasure) -> list[str]:
 def _without_gain(contours: Contours, names: tuple[str, ...]) -> Floats:
     """Levels become relative to their peak: as recorded, they tell more of the studio than of the speaker."""
     rows = contours.named(names)
-    levels = [name in LEVELS for name in names]
-    rows[levels] -= rows[levels].max(axis=1, keepdims=True, initial=-np.inf)
+    for number, name in enumerate(names):
+        if name in LEVELS:
+            rows[number] -= rows[number].max(initial=-np.inf)
     return rows
 
 
@@ -80,12 +84,19 @@ def _timing(contours: Contours) -> Floats:
         _run_lengths(~contours.speech),
         np.diff(np.flatnonzero(contours.nucleus)),
     ]
-    lengths = [(each.mean(), each.std(), each.max()) if len(each) else (0, 0, 0) for each in stretches]
+    lengths = [_summary(each.tolist() or [0]) for each in stretches]
     shares = [voiced.sum() / speech, contours.speech.sum() / max(len(contours), 1)]
     rates = np.array([contours.nucleus.sum(), len(voiced)]) / (speech * contours.period)
     return np.concatenate([shares, rates, np.log((np.ravel(lengths) + 1) * contours.period)])
 
 
+def _summary(lengths: list[int]) -> tuple[float, float, int]:
+    """The mean, deviation and maximum. On so few numbers Python is quicker than NumPy."""
+    mean = sum(lengths) / len(lengths)
+    return mean, (sum((length - mean) ** 2 for length in lengths) / len(lengths)) ** 0.5, max(lengths)
+
+
 def _run_lengths(mask: Mask) -> Ints:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    closed = np.concatenate([[False], mask, [False]])
+    edges = np.flatnonzero(closed[1:] != closed[:-1])
     return edges[1::2] - edges[::2]

@@ -8,12 +8,11 @@ import numpy as np
 
 from htkwrap.arrays import Floats, Mask
 from htkwrap.data.audio import Samples
-from htkwrap.features.voice.energy import frame_levels, speech_mask
-from htkwrap.features.voice.pitch import track_pitch
-from htkwrap.features.voice.prosody import REFERENCE_HZ, semitones
+from htkwrap.features.voice.energy import speech_mask
+from htkwrap.features.voice.prosody import REFERENCE_HZ, semitones, voice_track
 from htkwrap.features.voice.quality import HARMONIC_NAMES, harmonic_contours, unsteadiness
 from htkwrap.features.voice.spectrum import SPECTRUM_NAMES, spectrum_contours
-from htkwrap.features.voice.syllables import nuclei, vowel_levels
+from htkwrap.features.voice.syllables import nuclei
 from htkwrap.timing import Grid
 
 QUALITY_NAMES = ("periodicity", "hnr", "jitter", "shimmer", *HARMONIC_NAMES)
@@ -32,12 +31,17 @@ class Contours:
     period: float  # seconds from frame to frame
 
     @classmethod
-    def trace(cls, samples: Samples, grid: Grid) -> Self:
-        f0, periodicity = track_pitch(samples, grid)
+    def trace(cls, samples: Samples, grid: Grid, track: Floats | None = None) -> Self:
+        """The samples' `voice_track` need not be computed again if it is at hand."""
+        f0, periodicity, levels = (voice_track(samples, grid) if track is None else track).T
         pitch = semitones(f0)
-        levels = frame_levels(samples, grid)
-        vowels = vowel_levels(samples, grid)
-        columns = [
+        values = np.empty((len(f0), len(NAMES)), np.float32)
+        first_harmonic, first_spectral = COLUMNS[HARMONIC_NAMES[0]], COLUMNS[SPECTRUM_NAMES[0]]
+        vowels = spectrum_contours(samples, grid, values[:, first_spectral:])
+        values[:, first_harmonic:first_spectral] = harmonic_contours(
+            samples, grid, REFERENCE_HZ * 2 ** (pitch / 12)
+        )
+        values.T[:first_harmonic] = [
             pitch,
             levels,
             vowels,
@@ -45,10 +49,7 @@ class Contours:
             -10 * np.log10(1.001 - periodicity),  # Boersma's harmonics-to-noise ratio, from 0 to 30 dB
             unsteadiness(pitch, least=0.01),
             unsteadiness(levels, least=0.025),
-            harmonic_contours(samples, grid, REFERENCE_HZ * 2 ** (pitch / 12)),
-            spectrum_contours(samples, grid),
         ]
-        values = np.column_stack([column.astype(np.float32, copy=False) for column in columns])
         speech = speech_mask(levels)
         return cls(values, speech, speech & (f0 > 0), nuclei(vowels, f0 > 0, grid), grid.period)
 

@@ -5,7 +5,7 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from htkwrap.arrays import Floats, Mask
 from htkwrap.data.audio import Samples
-from htkwrap.features.voice.framing import windows
+from htkwrap.kernels.compiled import kernel
 from htkwrap.timing import Grid
 
 DIGITAL_SILENCE = -10.0  # dB: about the noise of rounding to whole samples, and the lowest level
@@ -22,9 +22,18 @@ SPEECH_RANGE = 35.0  # dB below the peak, at most
 def frame_levels(samples: Samples, grid: Grid) -> Floats:
     """Each frame's power in dB above one step of a 16-bit sample, never under `DIGITAL_SILENCE`."""
     power = np.empty(grid.count(len(samples)), np.float32)
-    for block, rows in windows(samples, grid, grid.window):
-        power[block] = np.vecdot(rows, rows) / grid.window
+    _variances(np.require(samples, np.int16, ["C", "W"]), grid.hop, grid.window, power)
     return np.asarray(10 * np.log10(power.clip(min=1e-9))).clip(min=DIGITAL_SILENCE)
+
+
+@kernel
+def _variances(samples: Samples, hop: int, width: int, variances: Floats) -> None:
+    for frame in range(len(variances)):
+        source, total, squares = samples[frame * hop : frame * hop + width], 0, 0
+        for n in range(width):
+            total += source[n]
+            squares += np.int32(np.int32(source[n]) * np.int32(source[n]))
+        variances[frame] = (squares - total * total / width) / width
 
 
 def speech_mask(levels: Floats) -> Mask:
@@ -47,7 +56,8 @@ def speech_mask(levels: Floats) -> Mask:
 
 
 def _bridged(loud: Mask) -> Mask:
-    margined = np.pad(~loud, SHORTEST_PAUSE, constant_values=True)  # a gap at either end is a pause
+    margin = np.ones(SHORTEST_PAUSE, bool)  # a gap at either end is a pause
+    margined = np.concatenate([margin, ~loud, margin])
     return ~_without_runs_under(SHORTEST_PAUSE, margined)[SHORTEST_PAUSE:-SHORTEST_PAUSE]
 
 

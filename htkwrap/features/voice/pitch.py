@@ -1,12 +1,14 @@
 """F0 by the autocorrelation method of Boersma (1993): a few candidates per frame, then the best path."""
 
+from functools import cache
+
 import numpy as np
 from scipy import fft
 from scipy.ndimage import maximum_filter1d
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.data.audio import Samples
-from htkwrap.features.voice.framing import taper, windows
+from htkwrap.features.voice.framing import power_of, taper, windows
 from htkwrap.kernels.compiled import kernel
 from htkwrap.timing import Grid, to_samples
 
@@ -45,25 +47,31 @@ def track_pitch(samples: Samples, grid: Grid) -> tuple[Floats, Floats]:
 
 def _candidates(samples: Samples, grid: Grid) -> tuple[Floats, Floats, Floats]:
     """Frequencies and autocorrelations, both (frames, CANDIDATES), and each frame's largest sample."""
-    width = to_samples(PERIODS / LOWEST, grid.rate)
-    size = fft.next_fast_len(width + width // PERIODS, real=True)
-    lag_rate = grid.rate * LAGS / size
-
-    def autocorrelate(rows: Floats) -> Floats:
-        power = np.abs(fft.rfft(rows, size)[..., : BANDWIDTH * size // grid.rate]) ** 2
-        # Power is real and even, so a cosine transform inverts it.
-        return np.asarray(fft.dct(power, 1, LAGS // 2 + 1)[..., : int(lag_rate / LOWEST) + 2])
-
-    window = taper(width)
-    decay = autocorrelate(window)
+    width, size, decay = _analysis(grid.rate)
     count = grid.count(len(samples))
     hz, heights = np.zeros((2, count, CANDIDATES), np.float32)
     peaks = np.zeros(count, np.float32)
-    for block, rows in windows(samples, grid, width):
-        rows *= window
-        peaks[block] = np.abs(rows[:, width // PERIODS : -width // PERIODS]).max(axis=1)
-        _pick_peaks(autocorrelate(rows) / decay, lag_rate, hz[block], heights[block])
+    for block, rows in windows(samples, grid, width, size):
+        peaks[block] = np.abs(rows[:, width // PERIODS : width + -width // PERIODS]).max(axis=1)
+        _pick_peaks(
+            _autocorrelations(rows, grid.rate) / decay, grid.rate * LAGS / size, hz[block], heights[block]
+        )
     return hz, heights, peaks
+
+
+@cache
+def _analysis(rate: int) -> tuple[int, int, Floats]:
+    """The width of the window, the size of the FFT, and the window's own autocorrelation."""
+    width = to_samples(PERIODS / LOWEST, rate)
+    size = fft.next_fast_len(width + width // PERIODS, real=True)
+    return width, size, _autocorrelations(np.pad(taper(width), (0, size - width))[None], rate)[0]
+
+
+def _autocorrelations(rows: Floats, rate: int) -> Floats:
+    size = rows.shape[1]
+    power = power_of(rows, BANDWIDTH * size // rate, LAGS // 2 + 1)
+    # Power is real and even, so a cosine transform inverts it.
+    return np.asarray(fft.dct(power, 1, overwrite_x=True)[:, : int(rate * LAGS / size / LOWEST) + 2])
 
 
 @kernel
@@ -73,9 +81,10 @@ def _pick_peaks(correlations: Floats, lag_rate: float, hz: Floats, heights: Floa
     for frame in range(len(correlations)):
         row = correlations[frame]
         merits[:] = 0
-        for lag in range(int(lag_rate / HIGHEST), len(row) - 1):
+        least = VOICING_THRESHOLD / 2 * row[0]
+        for lag in range(int(lag_rate / HIGHEST), len(row) - 1 if least > 0 else 0):
             before, here, after = row[lag - 1], row[lag], row[lag + 1]
-            if here > VOICING_THRESHOLD / 2 * row[0] > 0 and before < here >= after:
+            if (here > least) & (before < here) & (here >= after):  # one branch, which is seldom taken
                 shift = (after - before) / (2 * ((here - before) + (here - after)))
                 height = (here + (after - before) * shift / 4) / row[0]
                 if height > 1:  # only a changing amplitude can cause this

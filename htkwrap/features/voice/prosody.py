@@ -11,13 +11,17 @@ from htkwrap.timing import Grid
 REFERENCE_HZ = 100.0
 
 
-def prosody_frames(samples: Samples, grid: Grid) -> Floats:
+def voice_track(samples: Samples, grid: Grid) -> Floats:
+    """Float32 (frames, 3): F0 in Hz, periodicity and level in dB, from which prosody and contours follow."""
+    return np.column_stack([*track_pitch(samples, grid), frame_levels(samples, grid)])
+
+
+def prosody_frames(track: Floats) -> Floats:
     """(frames, 3): F0 in semitones and level in dB, each less the utterance's median, and periodicity.
 
     The speaker's register and the recording's gain drop out; range and shape stay.
     """
-    f0, strength = track_pitch(samples, grid)
-    levels = frame_levels(samples, grid)
+    f0, strength, levels = track.T
     pitch = _less_median(semitones(f0), f0 > 0)
     # The floor hides how quiet the room was.
     energy = _less_median(levels, speech_mask(levels)).clip(min=-SPEECH_RANGE)

@@ -1,11 +1,13 @@
 """Voice quality in each frame: how regular the voice is, and how breathy or pressed."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import fft
 
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Floats, Ints
 from htkwrap.data.audio import Samples
-from htkwrap.features.voice.framing import frequencies, power_spectra
+from htkwrap.features.voice.framing import band, frequencies, power_spectra
 from htkwrap.features.voice.pitch import BANDWIDTH, HIGHEST, LOWEST, PERIODS
 from htkwrap.timing import Grid
 
@@ -18,6 +20,8 @@ HARMONIC_NAMES = (
     *(f"harmonicity{low}" for low in HARMONICITY_EDGES[:-1]),
 )
 
+_HARMONICS = np.array([[1], [2], [4]], np.float32)
+
 
 def harmonic_contours(samples: Samples, grid: Grid, f0: Floats) -> Floats:
     """(frames, HARMONIC_NAMES), given an F0 in Hz for every frame, voiced or not.
@@ -28,31 +32,31 @@ def harmonic_contours(samples: Samples, grid: Grid, f0: Floats) -> Floats:
     hz = frequencies(grid.rate, WINDOW_SECONDS)
     hz = hz[hz < BANDWIDTH]
     first_formant, third_formant = (slice(*hz.searchsorted(band)) for band in (FIRST_FORMANT, THIRD_FORMANT))
-    band_starts = hz.searchsorted(HARMONICITY_EDGES[:-1])
+    bands = np.column_stack([band(hz, *edges) for edges in pairwise(HARMONICITY_EDGES)])
     periods = slice(int(2 * BANDWIDTH / HIGHEST), int(2 * BANDWIDTH / LOWEST) + 1)
     contours = np.empty((len(f0), len(HARMONIC_NAMES)), np.float32)
     for block, power in power_spectra(samples, grid, WINDOW_SECONDS):
         logs, magnitudes = np.log(power[:, : len(hz)]), np.sqrt(power[:, : len(hz)])
-        pitch = f0[block, None].astype(np.float32)
-        h1, h2, h4 = (_peak_near(logs, harmonic * pitch / hz[1]) for harmonic in (1, 2, 4))
-        combed = magnitudes * np.cos(2 * np.pi / pitch * hz)
-        contours[block] = np.column_stack(
-            [
-                fft.dct(logs)[:, periods].max(axis=1) / (2 * len(hz)),
-                h1 - h2,
-                h2 - h4,
-                h1 - logs[:, first_formant].max(axis=1),
-                h1 - logs[:, third_formant].max(axis=1),
-                h1 - np.log(power.sum(axis=1)),
-                np.add.reduceat(combed, band_starts, 1) / np.add.reduceat(magnitudes, band_starts, 1),
-            ]
-        )
+        pitch = f0[block].astype(np.float32)
+        h1, h2, h4 = _peaks_near(logs, np.rint(_HARMONICS * pitch / hz[1]).astype(int))
+        combed = np.cos(2 * np.pi / pitch[:, None] * hz)
+        combed *= magnitudes
+        contours[block].T[:] = [
+            fft.dct(logs)[:, periods].max(axis=1) / (2 * len(hz)),
+            h1 - h2,
+            h2 - h4,
+            h1 - logs[:, first_formant].max(axis=1),
+            h1 - logs[:, third_formant].max(axis=1),
+            h1 - np.log(power @ np.ones(power.shape[1], np.float32)),
+            *(combed @ bands / (magnitudes @ bands)).T,
+        ]
     return contours
 
 
-def _peak_near(spectra: Floats, bins: Floats) -> Floats:
-    neighbours = np.rint(bins).astype(int) + np.arange(-1, 2)
-    return np.asarray(np.take_along_axis(spectra, neighbours, axis=1).max(axis=1))
+def _peaks_near(spectra: Floats, bins: Ints) -> Floats:
+    """The highest of each of (harmonics, frames) `bins` and its two neighbours."""
+    places = bins + np.arange(len(spectra)) * spectra.shape[1]
+    return np.asarray(spectra.take([places - 1, places, places + 1]).max(axis=0))
 
 
 def unsteadiness(contour: Floats, least: float) -> Floats:

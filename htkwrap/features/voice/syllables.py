@@ -4,30 +4,17 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from htkwrap.arrays import Floats, Mask
-from htkwrap.data.audio import Samples
 from htkwrap.features.voice.energy import NEARBY
-from htkwrap.features.voice.framing import frequencies, power_spectra
 from htkwrap.kernels.compiled import kernel
 from htkwrap.timing import Grid
 
-WINDOW_SECONDS = 0.025
-VOWEL_BAND = (300, 2500)  # Hz: above the murmur of nasals, below the hiss of fricatives
 SMOOTHING_SECONDS = 0.012
 DIP = 1.0  # dB: the least fall between two syllables
 VOWEL_RANGE = 30.0  # dB from the loudest vowel nearby down to the weakest
 
 
-def vowel_levels(samples: Samples, grid: Grid) -> Floats:
-    """Each frame's power within `VOWEL_BAND`, in dB."""
-    band = slice(*frequencies(grid.rate, WINDOW_SECONDS).searchsorted(VOWEL_BAND))
-    levels = np.empty(grid.count(len(samples)), np.float32)
-    for block, power in power_spectra(samples, grid, WINDOW_SECONDS):
-        levels[block] = 10 * np.log10(power[:, band].sum(axis=1))
-    return levels
-
-
 def nuclei(levels: Floats, voiced: Mask, grid: Grid) -> Mask:
-    """True in the frames at which syllables peak, given `vowel_levels`."""
+    """True in the frames at which syllables peak, given their levels in the vowels' band."""
     smooth = gaussian_filter1d(levels, SMOOTHING_SECONDS / grid.period)
     eligible = maximum_filter1d(voiced, 3) & (smooth > maximum_filter1d(smooth, NEARBY) - VOWEL_RANGE)
     return np.asarray(_peaks(smooth, DIP) & eligible)
