@@ -120,6 +120,14 @@ def test_listed_speakers_are_folds():
     ]
 
 
+def test_emoboxs_folds_are_for_ravdess_alone():
+    ravdess, others = (
+        folds_of(dataset(range(1, count + 1)), split="speaker", folds="EmoBox") for count in (24, 12)
+    )
+    assert ravdess[0][2] == [0, 10, 19, 20]
+    assert [len(test) for _, _, test in others] == [2] * 6
+
+
 def test_unknown_speakers_are_nobody():
     data = dataset(["a", "b", "", ""])
     assert len(set(data.people)) == 4

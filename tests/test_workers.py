@@ -204,7 +204,7 @@ def test_a_cluster(cluster, demo_sequence, tmp_path, monkeypatch):
     client.run(lambda: (os.environ.update(HTK_BIN=folder), setattr(programs, "_start", stand_in.start)))
     settings = dict.fromkeys(["features.mfcc", "protocols.paper"]) | {"model.mixtures": 2, "model.passes": 1}
     there = htkwrap.run(
-        "demo", out=tmp_path / "htk", engine="htk", jobs=1, scheduler=address, settings=settings
+        "demo", out=tmp_path / "htk", engine="htk", jobs=2, scheduler=address, settings=settings
     )
     here = outcome_of("demo", *(f"{key}={value or 'null'}" for key, value in settings.items()))
     assert there["value"].tolist() == pytest.approx(here.table("results")["value"].tolist(), abs=2)

@@ -21,12 +21,13 @@ from htkwrap.runtime.digests import source_digest
 
 FOLLOWERS = 4  # a peak forms triples with so many of those after it
 NEIGHBOURS = 4  # of the triples equal to it that each is paired with, so that common ones cost no more
-LEAST_VOTES = 3
+LEAST_VOTES = 2
 MOST_CANDIDATES = 6  # for each clip
 LEAST_SECONDS = 0.3  # of audio in common
 MOST_SECONDS = 10.0  # that are compared
 LEAST_AGREEMENT = 0.4  # of the peaks, for the waveforms to be read
 LEAST_LIKENESS = 0.55  # different takes of EmoDB and RAVDESS reach 0.34
+MARGIN = 0.15  # seconds of sound around a peak
 BATCH = 32
 TRIPLES_AT_ONCE = 4_000_000
 FRAME_SECONDS = HOP / RATE
@@ -73,8 +74,9 @@ def find_copies(clips: Sequence[Clip], infos: Sequence[AudioInfo], sides: Ints) 
 def _is_copy(candidate: _Candidate, clips: Sequence[Clip], infos: Sequence[AudioInfo]) -> bool:
     """By all that the two would have in common, and not only the part that agrees, which may be a jingle."""
     first, second, shift, at = candidate
-    start = max(0, -shift, at - MOST_SECONDS / 2)
-    end = min(infos[first].seconds, infos[second].seconds - shift, at + MOST_SECONDS / 2)
+    (one_start, one_end), (other_start, other_end) = _sounding(infos[first]), _sounding(infos[second])
+    start = max(one_start, other_start - shift, at - MOST_SECONDS / 2)
+    end = min(one_end, other_end - shift, at + MOST_SECONDS / 2)
     if end - start < LEAST_SECONDS:
         return False
     waves = []
@@ -83,6 +85,12 @@ def _is_copy(candidate: _Candidate, clips: Sequence[Clip], infos: Sequence[Audio
         waves.append(audio.load([part], RATE).astype(np.float32))
     # The shorter two sounds are, the more alike they can be by chance.
     return likeness(*waves) >= LEAST_LIKENESS * max(1, np.sqrt(2 * LEAST_SECONDS / (end - start)))
+
+
+def _sounding(info: AudioInfo) -> tuple[float, float]:
+    """Its start and end without padding, which may stand where the original has speech."""
+    first, last = (info.fingerprint["frame"][[0, -1]] * FRAME_SECONDS).tolist()
+    return max(0, first - MARGIN), min(info.seconds, last + MARGIN)
 
 
 def _candidates(peaks: Sequence[NDArray[np.void]], sides: Ints) -> list[_Candidate]:

@@ -6,11 +6,19 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from htkwrap.settings import AnyCase, Section
 
+
+def _kind_of_folds(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return "[lists]"
+    return "[name]" if isinstance(value, str) and value.strip().isalpha() else "[number]"
+
+
 Split = Literal["random", "speaker", "corpus", "group", "fixed", "matrix"]
 Folds = Annotated[
     Annotated[int, Field(ge=2), Tag("[number]")]
-    | Annotated[list[Annotated[list[str], Field(min_length=1)]], Field(min_length=1), Tag("[lists]")],
-    Discriminator(lambda value: "[lists]" if isinstance(value, list) else "[number]"),
+    | Annotated[list[Annotated[list[str], Field(min_length=1)]], Field(min_length=1), Tag("[lists]")]
+    | Annotated[Literal["emobox"], AnyCase, Tag("[name]")],
+    Discriminator(_kind_of_folds),
 ]
 
 
@@ -32,7 +40,8 @@ class Protocol(Section):
     folds: Folds | None = Field(
         None,
         description="For `speaker` and `group`: a number of folds, in place of one for each; "
-        "or a list for each fold of those that it tests, as `[[s1, s2], [s3, s4]]`.",
+        "a list for each fold of those that it tests, as `[[s1, s2], [s3, s4]]`; or `emobox`, "
+        "the six folds of RAVDESS's actors in the EmoBox benchmark, and six ordinary ones of other speakers.",
     )
     share_speakers: bool | None = Field(
         None,
@@ -59,6 +68,8 @@ class Protocol(Section):
             )
         if isinstance(self.folds, list) and self.split not in ("speaker", "group"):
             raise ValueError("lists of folds are for the splits speaker and group")
+        if self.folds == "emobox" and self.split != "speaker":
+            raise ValueError("EmoBox's folds are for the split speaker")
         if self.share_speakers and self.column == "speaker":
             raise ValueError("a split by speaker shares no speakers")
         if self.share_speakers is False and self.split == "random":

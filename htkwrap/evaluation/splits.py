@@ -17,6 +17,15 @@ PARTS = {
     "dev": re.compile(r"dev(el(op(ment)?)?)?|val(id(ation|ate)?)?"),
     "test": re.compile(r"test(ing)?|tst|te|eval(uation)?"),
 }
+# The actors that each fold tests in EmoBox (Ma and others, Interspeech 2024).
+EMOBOX_FOLDS = [
+    ["01", "11", "20", "21"],
+    ["04", "10", "12", "14"],
+    ["08", "09", "19", "23"],
+    ["03", "05", "07", "24"],
+    ["02", "15", "16", "18"],
+    ["06", "13", "17", "22"],
+]
 MOST_GROUPS = 1000
 LEAST_RUNS = 20  # into which a chain of overlaps that is the whole corpus is cut, for a random split
 
@@ -93,10 +102,13 @@ def _by_group(protocol: Protocol, data: Dataset, random: np.random.Generator) ->
             f"{column} has {len(names)} values, and the limit is {MOST_GROUPS} folds. Set `folds`"
         )
 
-    if isinstance(protocol.folds, list):
-        tested = dict(enumerate(_listed(protocol.folds, names.tolist(), column, data), 1))
-    elif protocol.folds and protocol.folds < len(names):
-        tested = dict(enumerate(np.array_split(random.permutation(len(names)), protocol.folds), 1))
+    folds = protocol.folds
+    if isinstance(folds, str):
+        folds = EMOBOX_FOLDS if are_ravdess_actors(names) else len(EMOBOX_FOLDS)
+    if isinstance(folds, list):
+        tested = dict(enumerate(_listed(folds, names.tolist(), column, data), 1))
+    elif folds and folds < len(names):
+        tested = dict(enumerate(np.array_split(random.permutation(len(names)), folds), 1))
     else:
         tested = {name: np.array([place]) for place, name in enumerate(names)}
     places = np.searchsorted(names, values)
@@ -104,6 +116,10 @@ def _by_group(protocol: Protocol, data: Dataset, random: np.random.Generator) ->
         test = own & np.isin(places, members)
         if test.any():
             yield Division(str(name), own, test)
+
+
+def are_ravdess_actors(speakers: Texts) -> bool:
+    return set(map(plain, speakers)) == {plain(actor) for fold in EMOBOX_FOLDS for actor in fold}
 
 
 def _listed(folds: list[list[str]], names: list[str], column: str, data: Dataset) -> list[Ints]:

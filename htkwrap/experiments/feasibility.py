@@ -9,7 +9,7 @@ from htkwrap.data.dataset import Dataset
 from htkwrap.errors import Findings, InputError
 from htkwrap.evaluation.folds import Fold, make_folds
 from htkwrap.evaluation.protocols import Protocol
-from htkwrap.evaluation.splits import part_of
+from htkwrap.evaluation.splits import are_ravdess_actors, part_of
 from htkwrap.experiments.settings import Common
 from htkwrap.formats.macros import MAX_NUMBERS
 
@@ -72,6 +72,11 @@ def _note_unused(
             findings.notice(where, f"{never} items are in none of its folds, and are only trained on.")
         if again := np.count_nonzero(tests > 1):
             findings.notice(where, f"{again} items are in several of its folds, and are tested in each.")
+    if protocol.folds == "emobox" and not are_ravdess_actors(corpus.column("speaker")[~corpus.held_out]):
+        findings.notice(
+            where,
+            f"EmoBox's folds are of RAVDESS's 24 actors, so these speakers get {len(folds)} ordinary ones.",
+        )
     if protocol.split == "fixed" and part_of(folds[0].name) == "dev":
         findings.notice(where, "the corpus has no test part, so its dev part is tested, and not tuned on.")
 
@@ -98,7 +103,7 @@ def check_classes(
 
 
 def check_size(recipe: Common, models: int, findings: Findings) -> None:
-    dimensions = sum(coding.width for coding in recipe.features.values())
+    dimensions = sum(getattr(each, "dimensions", None) or each.width for each in recipe.features.values())
     means = models * recipe.model.states * recipe.model.mixtures * dimensions
     if means > MAX_NUMBERS:
         findings.fault(

@@ -53,6 +53,11 @@ class Common(Section):
         [],
         description="Columns, such as `gender` or `corpus`, for each of whose values scores are given too.",
     )
+    replay: bool = Field(
+        False,
+        description="Leave in the run folder, under htk/, the inputs and a script that repeats "
+        "training and decoding in plain HTK.",
+    )
     templates: str | None = Field(None, description="A folder of templates that replace the shipped ones.")
     published: Published | None = Field(None, description="Figures to show beside the run's own.")
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
