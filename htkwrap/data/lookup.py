@@ -1,9 +1,10 @@
 """Finding the utterance that a row of the user's table means."""
 
+import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from htkwrap.data.records import Utterance
 
@@ -15,9 +16,9 @@ class Lookup:
         self.ids = {utterance.id: index for index, utterance in enumerate(utterances)}
         self.files = defaultdict(list)
         for index, utterance in enumerate(utterances):
-            path = utterance.clips[0].path.absolute()
+            path = Path(os.path.normpath(utterance.clips[0].path.absolute()))
             for parts in {path.parts, path.with_suffix("").parts}:
-                for first in range(len(parts)):
+                for first in range(1, len(parts)):
                     self.files[_plain("/".join(parts[first:]))].append(index)
 
     def __call__(self, name: str) -> list[int]:

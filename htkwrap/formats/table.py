@@ -14,7 +14,7 @@ from htkwrap.formats.lines import read_lines
 from htkwrap.formats.text import UTF8, tidy
 
 SUFFIXES = (".csv", ".tsv", *typed_tables.WORKBOOKS, *typed_tables.JSON, *typed_tables.PARQUET)
-HEADER_WITHIN = 100  # lines
+HEADER_WITHIN = 100  # lines and columns
 MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "--undefined--"}  # for a number
 _FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789+-.,"}
 _AS_ASCII = _FULL_WIDTH | {0x2212: ord("-"), 0x2019: ord("'")}
@@ -148,7 +148,7 @@ def _from_text(path: Path, wanted: set[str], encoding: str) -> tuple[list[Record
         (_header_rank((index, cells), wanted), index, delimiter)
         for index, line in enumerate(lines[:HEADER_WITHIN])
         if not line.lower().lstrip('"').startswith("sep=")
-        for delimiter in delimited.DELIMITERS
+        for delimiter in [each for each in delimited.DELIMITERS if each in line] or [","]
         for _, cells in delimited.records(path, [line], 0, delimiter)
     ]
     _, top, delimiter = max(candidates, key=lambda candidate: candidate[0], default=((), len(lines), ","))
@@ -177,7 +177,12 @@ def _header_rank(record: Record, wanted: set[str]) -> tuple[int, bool, int, int]
     """A title has one cell, so a line of several comes first."""
     line, cells = record
     filled = list(filter(None, cells))
-    return len(wanted.intersection(map(heading_name, filled))), len(filled) > 1, -line, len(filled)
+    return (
+        len(wanted.intersection(map(heading_name, filled[:HEADER_WITHIN]))),
+        len(filled) > 1,
+        -line,
+        len(filled),
+    )
 
 
 def _has_decimal_comma(cell: str) -> bool:

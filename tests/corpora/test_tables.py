@@ -198,6 +198,15 @@ def test_a_table_of_measures_holds_nothing_but_measures(tmp_path, text):
     np.testing.assert_array_equal(values, [[15, 2], [np.nan, 4]])
 
 
+def test_thousands_of_measures_under_whole_paths(tmp_path):
+    path = table(tmp_path / "labels", "path,emotion", "../wav/a.wav,joy")
+    names = [f"pcm_fftMag_spectral_{number:04}" for number in range(6373)]
+    lay(tmp_path, texts={"m.csv": f"file,{','.join(names)}\n{tmp_path}/wav/a.wav" + ",0.5" * len(names)})
+    corpus = Corpus(format="csv", path=".", table=str(tmp_path / "m.csv"))
+    _, values = read_measures(corpus, read("csv", path), Findings())
+    assert values.tolist() == [[0.5] * len(names)]
+
+
 def test_many_faults_of_one_kind_are_one_message(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     findings = Findings()

@@ -62,7 +62,8 @@ def test_spellings_of_speakers_and_emotions(study):
     for number, row in enumerate(study.rows):
         row["speaker"] = {"f1": "03", "f2": "3", "m1": "10"}[row["speaker"]]
         row["emotion"] = row["emotion"].title() if number % 2 else row["emotion"] + " "
-    counts = study.check()
+    assert study.check().sum(axis=1).to_dict() == {"03": 40, "10": 20}
+    counts = study.check({"corpus.distinct_speakers": True})
     assert list(counts.index) == ["03", "3", "10"]
     assert counts.shape == (3, 4)
     assert (counts == 5).all(axis=None)
@@ -114,7 +115,7 @@ def test_faults_of_a_table_of_measures(study):
     rows[1]["rate"] = "fast"
     write_rows(study.folder / "own.csv", [*rows[1:], rows[2]])
     faults = study.faults(settings)
-    for cause in ("own.csv:2: rate: 'fast'", "no row for f1/anger_1.wav", "own.csv:61: 'f1/anger_3.wav'"):
+    for cause in ("own.csv:2: rate: 'fast'", "no row for 'f1/anger_1.wav'", "own.csv:61: 'f1/anger_3.wav'"):
         assert cause in faults
 
 
