@@ -11,10 +11,10 @@ from htkwrap.data.sounds import nearby_maximum
 from htkwrap.data.speech import holds_speech
 
 FRAME_SECONDS = 0.032
-BAND_EDGES = (150, 350, 600, 900, 1300, 1800, 2500, 3400)  # Hz
+BINS = slice(4, 48)  # 125 to 1500 Hz, where a voice's harmonics stand out
 LONGEST_DELAY = 16  # frames, or half a second
 # Between these correlations of two spectrograms, it is crosstalk in a call or the same speech in noise.
-UNLIKE, ALIKE = 0.35, 0.8
+UNLIKE, ALIKE = 0.42, 0.8
 BLOCK = 1024  # frames
 
 
@@ -44,16 +44,14 @@ def _blocks(recording: Recording, channel: int, rate: int) -> Iterator[NDArray[n
 
 
 def _spectrograms(recording: Recording, rate: int) -> Floats:
-    """(channels, frames, bands) of magnitudes."""
+    """(channels, frames, bins) of magnitudes."""
     size = round(FRAME_SECONDS * rate)
-    edges = np.fft.rfftfreq(size, 1 / rate).searchsorted(BAND_EDGES)
     window = np.hanning(size).astype(np.float32)
     blocks = []
     for first in range(0, recording.length, BLOCK * size):
         wave = recording.wave(first, first + BLOCK * size).T
         frames = wave[:, : wave.shape[1] // size * size].reshape(len(wave), -1, size)
-        power = np.abs(np.fft.rfft(frames * window)[..., : edges[-1]]) ** 2
-        blocks.append(np.sqrt(np.add.reduceat(power, edges[:-1], axis=2)))
+        blocks.append(np.abs(np.fft.rfft(frames * window)[..., BINS]))
     return np.concatenate(blocks, axis=1)
 
 
@@ -72,7 +70,7 @@ def _has_own_turn(levels: Floats, other: Floats) -> bool:
 
 
 def _likeness(first: Floats, second: Floats) -> float:
-    """The mean correlation of the bands of two (frames, bands), at the best delay between them."""
+    """The mean correlation of the bins of two (frames, bins), at the best delay between them."""
     count = len(first)
     if count < 2:
         return 1.0

@@ -118,8 +118,14 @@ def _speech_chunks(wave: Floats) -> Mask:
         )
     for start, stop in _bridged(_runs(sounds.audible & ~speech)):
         if stop - start >= SHORTEST_SHOUT and _is_voice_like(sounds, start, stop):
-            heard = wave[max(0, start - SHORTEST_PAUSE) * CHUNK : (stop + SHORTEST_PAUSE) * CHUNK]
-            speech[start:stop] |= _is_speech_when_slower(heard)
+            # With a little of the pauses around it, but none of the speech, which would vouch for it.
+            before, after = (
+                speech[max(0, start - SHORTEST_PAUSE) : start],
+                speech[stop : stop + SHORTEST_PAUSE],
+            )
+            first, last = start - len(before) * (not before.any()), stop + len(after) * (not after.any())
+            heard = _speech_when_slower(wave[first * CHUNK : last * CHUNK])
+            speech[start:stop] |= heard[start - first : stop - first]
     for _ in range(GROWTH):
         speech[:-1] |= speech[1:] & sounds.audible[:-1]
         speech[1:] |= speech[:-1] & sounds.audible[1:]
@@ -132,13 +138,17 @@ def _is_voice_like(sounds: Sounds, start: int, stop: int) -> bool:
     return bool(longest >= SHORTEST_SYLLABLE and tonal.sum() < MOST_TONAL * audible.sum())
 
 
-def _is_speech_when_slower(wave: Floats) -> bool:
+def _speech_when_slower(wave: Floats) -> Mask:
+    """The chunks near any that are sure. Even so the detector is sure of only parts of a shout."""
     # A shout is also brighter than talk, so this falls by 6 dB an octave.
     duller = np.convolve(wave, 0.95 ** np.arange(100, dtype=np.float32))[: len(wave)]
-    return any(
-        np.count_nonzero(_probabilities(soxr.resample(duller, speed * RATE, RATE)) > SURE) > LEAST_SURE
-        for speed in SPEEDS
-    )
+    found = np.zeros(len(wave) // CHUNK, bool)
+    for speed in SPEEDS:
+        sure = np.flatnonzero(_probabilities(soxr.resample(duller, speed * RATE, RATE)) > SURE)
+        if len(sure) > LEAST_SURE:
+            found[(sure * speed).astype(int)] = True
+            break
+    return nearby_maximum(found, NEARBY) > 0
 
 
 def _probabilities(wave: Floats) -> Floats:
