@@ -1,14 +1,17 @@
 """Fitted classifiers as arrays, so that a saved model runs no code and outlives any version of scikit-learn.
 
 `scores` takes (utterances, measures) and gives (utterances, classes): log probabilities, up to a constant.
+A regressor gives one column, its prediction.
 """
 
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.special import log_softmax
 
 from htkwrap.arrays import Floats, Ints
+from htkwrap.stored import stored
 
 BLOCK = 1000  # utterances; some predictors compare each with every training example
 
@@ -17,15 +20,11 @@ class Predictor(Protocol):
     def scores(self, values: Floats) -> Floats: ...
 
 
-def log_softmax(scores: Floats) -> Floats:
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
-
-
 def squared_distances(first: Floats, second: Floats) -> Floats:
     return np.asarray((first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T)
 
 
+@stored("linear", "weights bias")
 @dataclass(frozen=True)
 class Linear:
     weights: Floats  # (measures, classes)
@@ -35,6 +34,7 @@ class Linear:
         return values @ self.weights + self.bias
 
 
+@stored("radial", "support gamma output")
 @dataclass(frozen=True)
 class Radial:
     support: Floats  # (vectors, measures)
@@ -45,6 +45,7 @@ class Radial:
         return self.output.scores(np.exp(-self.gamma * squared_distances(values, self.support)))
 
 
+@stored("gaussians", "means variances")
 @dataclass(frozen=True)
 class Gaussians:
     means: Floats  # (classes, measures)
@@ -57,6 +58,7 @@ class Gaussians:
         )
 
 
+@stored("neighbours", "points votes count")
 @dataclass(frozen=True)
 class Neighbours:
     points: Floats
@@ -64,33 +66,14 @@ class Neighbours:
     count: int
 
     def scores(self, values: Floats) -> Floats:
-        nearest = np.argsort(squared_distances(values, self.points), axis=1, kind="stable")[:, : self.count]
+        from sklearn.neighbors import NearestNeighbors
+
+        search = NearestNeighbors(n_neighbors=min(self.count, len(self.points))).fit(self.points)
+        nearest = search.kneighbors(values, return_distance=False)
         return np.asarray(np.log(self.votes[nearest].mean(axis=1) + 1e-3))
 
 
-@dataclass(frozen=True)
-class Trees:
-    """The nodes of all trees in one table. A leaf is its own child."""
-
-    roots: Ints
-    measure: Ints
-    threshold: Floats
-    children: Ints  # (nodes, 2)
-    leaves: Floats  # (nodes, classes)
-    depth: int
-    voting: bool  # the leaves hold probabilities to average, not scores to add
-
-    def scores(self, values: Floats) -> Floats:
-        rows, nodes = np.arange(len(values))[:, None], np.tile(self.roots, (len(values), 1))
-        single = values.astype(np.float32)  # as scikit-learn compares them
-        for _ in range(min(self.depth, len(self.measure))):
-            nodes = self.children[
-                nodes, (single[rows, self.measure[nodes]] > self.threshold[nodes]).astype(int)
-            ]
-        total = self.leaves[nodes].sum(axis=1)
-        return np.asarray(np.log(total / len(self.roots) + 1e-3) if self.voting else total)
-
-
+@stored("standardised", "mean scale inner")
 @dataclass(frozen=True)
 class Standardised:
     """A missing measure counts as the training mean."""
@@ -107,10 +90,13 @@ class Standardised:
 
 
 def standardise(values: Floats, mean: Floats, scale: Floats) -> Floats:
-    scaled = (values - mean) / scale
-    return np.where(np.isnan(scaled), 0, scaled)
+    scaled = values - mean
+    scaled /= scale
+    scaled[np.isnan(scaled)] = 0
+    return scaled
 
 
+@stored("product", "columns parts weights classes")
 @dataclass(frozen=True)
 class Product:
     """Equation 3: the posteriors of several classifiers, multiplied over those whose measures were found.
@@ -128,13 +114,14 @@ class Product:
         evidence = np.zeros((len(values), self.classes, len(self.parts)))
         for index, (columns, part) in enumerate(zip(self.columns, self.parts, strict=True)):
             own = values[:, columns]
-            evidence[..., index] = log_softmax(part.scores(own)) * ~np.isnan(own).all(axis=1, keepdims=True)
+            evidence[..., index] = log_softmax(part.scores(own), axis=1) * ~np.isnan(own).all(axis=1, keepdims=True)
         return evidence
 
     def scores(self, values: Floats) -> Floats:
         return self.evidence(values) @ self.weights
 
 
+@stored("two_stages", "emotional emotion")
 @dataclass(frozen=True)
 class TwoStages:
     """The first class, which is neutral, against the rest; then which of the rest."""
@@ -148,4 +135,14 @@ class TwoStages:
         return np.column_stack([gate[:, 0], gate[:, 1:] + which - which.max(axis=1, keepdims=True)])
 
 
-FORMS = (Linear, Radial, Gaussians, Neighbours, Trees, Standardised, Product, TwoStages)
+@stored("rescaled", "inner factor offsets")
+@dataclass(frozen=True)
+class Rescaled:
+    """Calibrated scores, plus the log priors."""
+
+    inner: Predictor
+    factor: float
+    offsets: Floats
+
+    def scores(self, values: Floats) -> Floats:
+        return self.factor * self.inner.scores(values) + self.offsets

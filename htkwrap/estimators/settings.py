@@ -1,26 +1,41 @@
-"""The recipe keys that say how a classifier is made and how it is judged."""
+"""How a classifier or a regressor is made."""
 
 from itertools import product
 from math import prod
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationError, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from htkwrap.settings import AnyCase, OneOrMore, Section
 
 MAX_GRID = 200
 LEAST_EXAMPLES = 2  # of each class, to fit a classifier
-SETTINGS_OF = {
-    "lda": {"shrinkage"},
-    "ridge": {"alpha"},
-    "logistic": {"C"},
-    "linear_svm": {"C"},
-    "svm": {"C", "gamma"},
-    "naive_bayes": {"var_smoothing"},
-    "knn": {"n_neighbors"},
-    "random_forest": {"n_estimators", "max_depth", "min_samples_leaf"},
-    "extra_trees": {"n_estimators", "max_depth", "min_samples_leaf"},
-    "gradient_boosting": {"n_estimators", "max_depth", "min_samples_leaf", "learning_rate"},
+MOST_FOR_SVM = 40_000  # examples; their kernel then fills 13 GB of temporary file
+TREES = "n_estimators max_depth min_samples_leaf"
+
+
+class Method(NamedTuple):
+    function: str  # in this package, imported on first use
+    settings: str
+
+
+CLASSIFIERS = {
+    "lda": Method("discriminant:lda", "shrinkage"),
+    "ridge": Method("classifiers:ridge", "alpha"),
+    "logistic": Method("classifiers:logistic", "C"),
+    "linear_svm": Method("classifiers:linear_svm", "C"),
+    "svm": Method("classifiers:svm", "C gamma"),
+    "naive_bayes": Method("classifiers:naive_bayes", "var_smoothing"),
+    "knn": Method("classifiers:knn", "n_neighbors"),
+    "random_forest": Method("classifiers:random_forest", TREES),
+    "extra_trees": Method("classifiers:extra_trees", TREES),
+    "gradient_boosting": Method("classifiers:gradient_boosting", f"{TREES} learning_rate"),
+}
+REGRESSORS = {
+    "ridge": Method("regressors:ridge", "alpha"),
+    "svm": Method("regressors:svm", "C gamma"),
+    "random_forest": Method("regressors:random_forest", TREES),
 }
 
 
@@ -28,7 +43,7 @@ class Settings(Section):
     """Passed to scikit-learn, whose defaults hold for those left out."""
 
     C: float | None = Field(None, gt=0, description="For `logistic`, `linear_svm` and `svm`.")
-    alpha: float | None = Field(None, gt=0, description="For `ridge`.")
+    alpha: float | None = Field(None, gt=0, description="For `ridge`; in a regression, by default the number of measures.")
     gamma: float | None = Field(
         None, gt=0, description="For `svm`; by default one over the number of measures."
     )
@@ -43,45 +58,69 @@ class Settings(Section):
     learning_rate: float | None = Field(None, gt=0, description="For `gradient_boosting`.")
 
 
-class Classifier(Section):
-    name: Annotated[str, AnyCase] = Field(
-        "lda",
-        description="One of " + ", ".join(f"`{name}`" for name in SETTINGS_OF) + ".",
-        json_schema_extra={"enum": list(SETTINGS_OF)},
-    )
+def _name(default: str, known: dict[str, Method]) -> Any:
+    listed = ", ".join(f"`{name}`" for name in known)
+    return Field(default, description=f"One of {listed}.", json_schema_extra={"enum": list(known)})
+
+
+class Learner(Section):
+    KNOWN: ClassVar[dict[str, Method]]
+
+    name: Annotated[str, AnyCase]
     settings: Settings = Field(Settings(), description="Fixed settings.")
     grid: dict[str, Annotated[list[str], OneOrMore, Field(min_length=1)]] = Field(
         {}, description="Values to try for any of the settings, judged on folds of the training speakers."
     )
-    combine: Annotated[Literal["product", "weighted", "joint"], AnyCase] = Field(
-        "product",
-        description="`product`: one classifier for each broad class's scores and one for any other measures, "
-        "multiplied. `weighted`: the same with learned weights. `joint`: one classifier.",
-    )
-    stages: int = Field(1, ge=1, le=2, description="With 2: emotional or not, then which emotion.")
+    estimator: SkipJsonSchema[Any] = Field(None, exclude=True)  # from Python, in place of a name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_or_estimator(cls, value: object) -> object:
+        if hasattr(value, "fit"):
+            return {"estimator": value} | ({"combine": "joint"} if "combine" in cls.model_fields else {})
+        return {"name": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _settings_fit(self) -> Self:
-        if self.name not in SETTINGS_OF:
-            raise ValueError(f"no classifier is called '{self.name}'. Known: {', '.join(SETTINGS_OF)}")
-        known = SETTINGS_OF[self.name]
+        if self.estimator is not None and (self.grid or not hasattr(self.estimator, "fit")):
+            raise ValueError("`estimator` is a scikit-learn estimator, given from Python and without a grid")
+        if self.name not in self.KNOWN:
+            kind = type(self).__name__.lower()
+            raise ValueError(f"no {kind} is called '{self.name}'. Known: {', '.join(self.KNOWN)}")
+        known = set(self.KNOWN[self.name].settings.split())
         if foreign := {*self.settings.model_dump(exclude_none=True), *self.grid} - known:
-            raise ValueError(
-                f"{self.name} takes {', '.join(sorted(known))}, not {', '.join(sorted(foreign))}. "
-                "To drop what is inherited, set classifier.settings or classifier.grid to null."
-            )
+            raise ValueError(f"{self.name} takes {', '.join(sorted(known))}, not {', '.join(sorted(foreign))}")
         if prod(map(len, self.grid.values())) > MAX_GRID:
             raise ValueError(f"a grid may have at most {MAX_GRID} points")
         try:
-            self.candidates()
+            self.points()
         except ValidationError as error:
             raise ValueError(f"grid.{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from error
         return self
 
-    def candidates(self) -> list[dict[str, Any]]:
-        """The settings at each point of the grid."""
+    def points(self) -> list[Self]:
+        """With each point of the grid as its settings."""
         fixed = self.settings.model_dump()
-        points = [
-            fixed | dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())
-        ]
-        return [Settings(**point).model_dump(exclude_none=True) for point in points]
+        points = (fixed | dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values()))
+        return [self.model_copy(update={"settings": Settings(**point), "grid": {}}) for point in points]
+
+
+class Classifier(Learner):
+    KNOWN = CLASSIFIERS
+
+    name: Annotated[str, AnyCase] = _name("lda", CLASSIFIERS)
+    combine: Annotated[Literal["product", "weighted", "joint"], AnyCase] = Field(
+        "product",
+        description="`product`: one classifier for each phone class's scores and one for any other measures, "
+        "multiplied. `weighted`: the same with learned weights. `joint`: one classifier.",
+    )
+    stages: int = Field(1, ge=1, le=2, description="With 2: emotional or not, then which emotion.")
+    priors: Annotated[Literal["equal", "corpus"], AnyCase] = Field(
+        "equal", description="`corpus` favours the classes that are frequent in the training data."
+    )
+
+
+class Regressor(Learner):
+    KNOWN = REGRESSORS
+
+    name: Annotated[str, AnyCase] = _name("ridge", REGRESSORS)

@@ -1,5 +1,6 @@
 """Measures of many utterances."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -12,7 +13,19 @@ from htkwrap.arrays import Floats, Ints, Mask, Texts
 class Column(NamedTuple):
     name: str
     measure: str  # as the recipe names it
-    sound: str = ""  # the broad class, or group of them, that it describes
+    phone_class: str = ""  # or the group of them that it describes
+
+    @classmethod
+    def named(cls, name: str) -> "Column":
+        """From a name such as `mfb.scores.F.mean`, as far as the name tells."""
+        if scores := re.search(r"(?:^|[._])scores\.(.+)\.(?:mean|deviation)$", name):
+            return cls(name, "scores", scores[1])
+        return cls(name, name.partition(".")[0])
+
+    @property
+    def expert(self) -> str:
+        """In a product of experts each phone class has its own, and all other measures share one."""
+        return self.phone_class if self.measure == "scores" else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +43,7 @@ class Table:
 
     def blocks(self) -> list[Ints]:
         """The columns of each broad class's scores, and all the others together."""
-        keys = np.array([column.sound if column.measure == "scores" else "" for column in self.columns])
+        keys = np.array([column.expert for column in self.columns])
         return [np.flatnonzero(keys == key) for key in dict.fromkeys(keys)]
 
     def by_speaker(self, speakers: Texts) -> Self:
@@ -44,8 +57,12 @@ class Table:
 
 def moments(values: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and deviation, without its NaNs; a deviation of 1 for a constant column."""
-    found = ~np.isnan(values)
-    counts = np.maximum(found.sum(axis=0), 1)
-    mean = np.where(found, values, 0).sum(axis=0, dtype=float) / counts
-    deviation = np.sqrt(np.square(np.where(found, values - mean, 0)).sum(axis=0) / counts)
+    missing = np.isnan(values)
+    counts = np.maximum(len(values) - missing.sum(axis=0), 1)
+    centred = values.astype(float)
+    centred[missing] = 0
+    mean = centred.sum(axis=0) / counts
+    centred -= mean
+    centred[missing] = 0
+    deviation = np.sqrt(np.einsum("nd,nd->d", centred, centred) / counts)
     return mean, np.where(deviation > 1e-6 * np.abs(mean) + 1e-12, deviation, 1.0)

@@ -3,67 +3,63 @@
 They take standardised values and classes numbered from 0, all present. Each imports only what it needs.
 """
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
+from htkwrap.estimators.examples import Examples, balancing
 from htkwrap.estimators.predictors import (
-    Gaussians,
-    Linear,
-    Neighbours,
-    Predictor,
-    Radial,
-    Trees,
-    squared_distances,
+    BLOCK, Gaussians, Linear, Neighbours, Predictor, Radial, Standardised, squared_distances, standardise,
 )
-
-# One matrix product is far faster than libsvm's own kernel, but its memory is the square of the examples.
-MAX_GRAM = 5000
-
-# A rare phone class may be heard once in some emotion; the pooled covariance is sound all the same.
-warnings.filterwarnings("ignore", "Only one sample available", UserWarning)
+from htkwrap.estimators.trees import Trees
+from htkwrap.measures.table import moments
 
 
-def balancing(truth: Ints) -> Floats:
-    """A weight for each example that makes the classes count equally; 1 on average."""
-    counts = np.bincount(truth)
-    return np.asarray(len(truth) / (np.count_nonzero(counts) * counts[truth]))
+def standardised(estimator: Callable[..., Predictor]) -> Callable[..., Predictor | None]:
+    """For a function of standardised values and their truth. None if nothing varies within the classes."""
+
+    def fit(examples: Examples, seed: int, **settings: Any) -> Predictor | None:
+        mean, scale = moments(examples.values)
+        values, truth = standardise(examples.values, mean, scale), examples.truth
+        if examples.classes and (values == values[np.unique(truth, return_index=True)[1][truth]]).all():
+            return None
+        return Standardised(mean, scale, estimator(values, truth, seed, **settings))
+
+    return fit
 
 
-def lda(values: Floats, truth: Ints, seed: int, shrinkage: float | str | None = None) -> Predictor:
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-
-    solver = "svd" if shrinkage is None else "lsqr"
-    return _linear(LinearDiscriminantAnalysis(solver, shrinkage, _equal_priors(truth)).fit(values, truth))
-
-
+@standardised
 def ridge(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
     from sklearn.linear_model import RidgeClassifier
 
-    return _linear(RidgeClassifier(**settings).fit(values, truth, balancing(truth)))
+    return linear(RidgeClassifier(**settings).fit(values, truth, balancing(truth)))
 
 
+@standardised
 def logistic(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
     from sklearn.linear_model import LogisticRegression
 
-    return _linear(LogisticRegression(max_iter=2000, **settings).fit(values, truth, balancing(truth)))
+    return linear(LogisticRegression(max_iter=2000, **settings).fit(values, truth, balancing(truth)))
 
 
+@standardised
 def linear_svm(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
     support, dual = _one_against_rest(values, truth, None, settings)
     return Linear(support.T @ dual.weights, dual.bias)
 
 
+@standardised
 def svm(values: Floats, truth: Ints, seed: int, gamma: float | None = None, **settings: Any) -> Predictor:
     gamma = gamma or 1 / values.shape[1]
     support, dual = _one_against_rest(values, truth, gamma, settings)
     return Radial(support, gamma, dual)
 
 
+@standardised
 def naive_bayes(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
     from sklearn.naive_bayes import GaussianNB
 
@@ -71,21 +67,24 @@ def naive_bayes(values: Floats, truth: Ints, seed: int, **settings: Any) -> Pred
     return Gaussians(fitted.theta_, np.maximum(fitted.var_, 1e-12))
 
 
+@standardised
 def knn(values: Floats, truth: Ints, seed: int, n_neighbors: int = 5) -> Predictor:
     """There is nothing to fit. A rare class's examples vote with more weight."""
     return Neighbours(values, np.eye(truth.max() + 1)[truth] * balancing(truth)[:, None], n_neighbors)
 
 
-def forest(kind: str, values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
+@standardised
+def forest(values: Floats, truth: Ints, seed: int, kind: str, **settings: Any) -> Predictor:
     from sklearn import ensemble
 
     fitted = getattr(ensemble, kind)(class_weight="balanced", random_state=seed, **settings).fit(
         values, truth
     )
     trees = [each.tree_ for each in fitted.estimators_]
-    return _trees(trees, [tree.value[:, 0] / tree.value.sum(axis=2) for tree in trees], voting=True)
+    return Trees.of(trees, [tree.value[:, 0] / tree.value.sum(axis=2) for tree in trees], voting=True)
 
 
+@standardised
 def gradient_boosting(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
     from sklearn.ensemble import GradientBoostingClassifier
 
@@ -97,30 +96,20 @@ def gradient_boosting(values: Floats, truth: Ints, seed: int, **settings: Any) -
     pairs = [
         (each.tree_, target) for row in fitted.estimators_ for each, target in zip(row, targets, strict=True)
     ]
-    return _trees(
+    return Trees.of(
         [tree for tree, _ in pairs], [tree.value[:, 0] * target for tree, target in pairs], voting=False
     )
 
 
-ESTIMATORS: dict[str, Callable[..., Predictor]] = {
-    "lda": lda,
-    "ridge": ridge,
-    "logistic": logistic,
-    "linear_svm": linear_svm,
-    "svm": svm,
-    "naive_bayes": naive_bayes,
-    "knn": knn,
-    "random_forest": partial(forest, "RandomForestClassifier"),
-    "extra_trees": partial(forest, "ExtraTreesClassifier"),
-    "gradient_boosting": gradient_boosting,
-}
+random_forest = partial(forest, kind="RandomForestClassifier")
+extra_trees = partial(forest, kind="ExtraTreesClassifier")
 
 
 def _equal_priors(truth: Ints) -> Floats:
     return np.full(truth.max() + 1, 1 / (truth.max() + 1))
 
 
-def _linear(fitted: Any) -> Linear:
+def linear(fitted: Any) -> Linear:
     weights, bias = np.atleast_2d(fitted.coef_).T, np.atleast_1d(fitted.intercept_)
     return Linear(weights * [-0.5, 0.5], bias * [-0.5, 0.5]) if len(bias) == 1 else Linear(weights, bias)
 
@@ -131,23 +120,21 @@ def _one_against_rest(
     """The support vectors and their coefficients. With no `gamma`, the kernel is linear."""
     from sklearn.svm import SVC
 
-    data, kernel = values, {"kernel": "rbf", "gamma": gamma} if gamma else {"kernel": "linear"}
-    if len(values) <= MAX_GRAM:
-        data = np.exp(-gamma * squared_distances(values, values)) if gamma else values @ values.T
-        kernel = {"kernel": "precomputed"}
+    kernel, importance = gram(values, gamma), balancing(truth)
     weights, bias = np.zeros((len(truth), truth.max() + 1)), np.zeros(truth.max() + 1)
     for label in range(len(bias)):
-        fitted = SVC(**kernel, **settings).fit(data, truth == label, balancing(truth))
+        fitted = SVC(kernel="precomputed", **settings).fit(kernel, truth == label, importance)
         weights[fitted.support_, label], bias[label] = fitted.dual_coef_[0], fitted.intercept_[0]
     return values[weights.any(axis=1)], Linear(weights[weights.any(axis=1)], bias)
 
 
-def _trees(trees: Sequence[Any], leaves: Sequence[Floats], voting: bool) -> Trees:
-    sizes = np.array([tree.node_count for tree in trees])
-    roots = np.cumsum(sizes) - sizes
-    local = np.concatenate([np.c_[tree.children_left, tree.children_right] for tree in trees])
-    children = np.where(local < 0, np.arange(len(local))[:, None], local + np.repeat(roots, sizes)[:, None])
-    measure = np.concatenate([tree.feature for tree in trees]).clip(min=0)
-    threshold = np.concatenate([tree.threshold for tree in trees])
-    depth = max(tree.max_depth for tree in trees)
-    return Trees(roots, measure, threshold, children, np.concatenate(leaves), int(depth), voting)
+def gram(values: Floats, gamma: float | None) -> Floats:
+    """The kernel of each pair; linear without `gamma`. It is far faster than libsvm's own.
+
+    Its size is the square of the examples, so it lies in a temporary file, which the system pages.
+    """
+    with TemporaryFile() as file:
+        for block in np.array_split(values, 1 + len(values) // BLOCK):
+            file.write((np.exp(-gamma * squared_distances(block, values)) if gamma else block @ values.T).data)
+        file.flush()
+        return np.asarray(np.memmap(file, float, "r+", shape=(len(values), len(values))))
