@@ -1,6 +1,34 @@
-"""The measures that a recipe can name."""
+"""The measures that a recipe can name. A new one is a file in this package, and a line here."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import PlainSerializer, PlainValidator
+
+from htkwrap.errors import suggestion
 
 VoiceMeasure = Literal["spectral", "voice_quality", "prosodic"]
-Measure = Literal["scores", "residuals", "occupancy", "durations", VoiceMeasure, "phone_accuracy", "table"]
+
+# Each class, which is imported on first use, with its names.
+MEASURES = {
+    "neutral:NeutralModel": ("scores", "residuals", "occupancy", "durations", "phone_accuracy"),
+    "voice:VoiceStatistics": ("spectral", "voice_quality", "prosodic"),
+    "opensmile:OpenSmile": ("egemaps", "compare"),
+    "own:UserTable": ("table",),
+}
+NAMES = tuple(name for names in MEASURES.values() for name in names)
+NEUTRAL = frozenset(MEASURES["neutral:NeutralModel"])
+
+
+def _measure(value: object) -> object:
+    if hasattr(value, "from_audio"):  # a Measure, from Python
+        return value
+    if (name := str(value).strip().lower()) not in NAMES:
+        raise ValueError(f"no measure is called '{name[:60]}'. {suggestion(name, NAMES)}")
+    return name
+
+
+MeasureName = Annotated[
+    Any,
+    PlainValidator(_measure, json_schema_input_type=Literal[NAMES]),
+    PlainSerializer(lambda value: value if isinstance(value, str) else type(value).__name__),
+]

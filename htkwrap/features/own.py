@@ -1,0 +1,56 @@
+"""The user's own frames, from a function of the audio."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from htkwrap.arrays import Floats
+from htkwrap.data import audio
+from htkwrap.errors import InputError
+from htkwrap.features.extractor import Extractor
+from htkwrap.frames import Frames
+from htkwrap.runtime.digests import function_digest
+from htkwrap.timing import Grid
+
+
+class FunctionFeatures(Extractor):
+    """`function(samples, rate)` takes mono floats from -1 to 1, and gives (frames, `size`) every `hop` seconds.
+
+    Frames that padding adds at either end are dropped. They are kept in the cache only under a `version`;
+    raise that when anything that the function calls changes.
+    """
+
+    function: Callable[[Any, int], Any] = Field(exclude=True)
+    size: int = Field(ge=1)
+    window: float = Field(0.025, gt=0)
+    hop: float = Field(0.01, gt=0)
+    version: str | None = None
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    @property
+    def fingerprint(self) -> object:
+        code = function_digest(self.function, self.version)
+        return code and [code, self]
+
+    def grid(self, rate: int) -> Grid:
+        return Grid(rate, self.window, self.hop)
+
+    def frames(self, samples: audio.Samples, rate: int) -> Floats:
+        frames = np.asarray(self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate), np.float32)
+        count = self.grid(rate).count(len(samples))
+        extra = len(np.atleast_1d(frames)) - count
+        if frames.shape[1:] != (self.size,) or not 0 <= extra <= self.window / self.hop + 1:
+            raise InputError(f"The function gives frames of shape {frames.shape}: expected ({count}, {self.size}).")
+        if not np.isfinite(frames).all():
+            raise InputError("The function gives frames that are not finite.")
+        return frames[extra // 2 :][:count]
+
+    def extract(self, speech: audio.Speech, title: str = "Coding") -> Frames:
+        if self.version is not None:
+            return super().extract(speech, title)
+        return Frames.of(list(self.each(speech, title)), self.htk_kind)

@@ -1,0 +1,75 @@
+"""One HMM for each broad phonetic class of neutral speech: trained on a reference, or the user's own."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from htkwrap.data.audio import Speech
+from htkwrap.data.dataset import Dataset
+from htkwrap.errors import InputError
+from htkwrap.features.extractor import Extractor
+from htkwrap.features.projection import Projection
+from htkwrap.frames import Frames
+from htkwrap.hmm.topology import Topology
+from htkwrap.hmm.training import train
+from htkwrap.measures.phones import labelled_segments
+from htkwrap.measures.reference import PhoneClasses
+from htkwrap.models import Models, Segments
+from htkwrap.stored import stored
+
+
+@stored("neutral_hmms", "features models silence groups projection")
+@dataclass(frozen=True, eq=False)
+class NeutralHmms:
+    features: Extractor
+    models: Models
+    silence: str
+    groups: dict[str, list[str]]  # the classes that residuals are pooled over
+    projection: Projection | None = None  # of wide frames, such as an encoder's
+    rms: float | None = None  # the mean level of the speech behind them
+    examples: Segments | None = None  # what they were trained on
+    curve: list[tuple[int, float]] = field(default_factory=list)
+
+    @classmethod
+    def train(
+        cls, reference: Dataset, features: Extractor, classes: PhoneClasses, topology: Topology, name: str = ""
+    ) -> Self:
+        """On all but the reference's test part."""
+        if unlabelled := [each.origin for each in reference.utterances if not each.phones]:
+            raise InputError(f"{unlabelled[0]}: a reference needs phone times. See decoded_phones.")
+        if unknown := {span.label for each in reference.utterances for span in each.phones} - set(classes.numbers):
+            raise InputError(f"The reference's phones {' '.join(sorted(unknown))} are in no class.")
+        training = np.flatnonzero(~reference.held_out)
+        phones = labelled_segments(classes, reference.take(training), features.grid(reference.rate))
+        frames = features.extract(reference.speech, f"Coding the reference's {name}").take(training)
+        projection = None
+        if dimensions := getattr(features, "dimensions", None):
+            projection = Projection.fit(frames, dimensions)
+            frames = projection(frames)
+        models, curve = train(list(classes.classes), frames, phones, phones, topology, f"Training {name}")
+        rms = float(reference.rms[training].mean())
+        return cls(features, models, classes.silence, classes.pooling, projection, rms, phones, curve)
+
+    @classmethod
+    def given(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
+        """Models named like the classes, in any letter case, are those; any others are classes of their own."""
+        if (models.kind, len(models.floor)) != (features.htk_kind, features.width):
+            raise InputError(
+                f"the models are for {len(models.floor)} features of kind {models.kind}, "
+                f"and the stream has {features.width} of kind {features.htk_kind}"
+            )
+        spelling = {name.lower(): name for name in classes.classes}
+        if sorted(name.lower() for name in models.names) == sorted(spelling):
+            renamed = replace(models, names=tuple(spelling[name.lower()] for name in models.names))
+            return cls(features, renamed, classes.silence, classes.pooling)
+        if classes.silence not in models.names:
+            raise InputError(f"set `silence` to the model of silence, one of {', '.join(models.names)}")
+        groups = classes.groups or {name: [name] for name in models.names if name != classes.silence}
+        if absent := {name for members in groups.values() for name in members} - set(models.names):
+            raise InputError(f"`groups` names {', '.join(sorted(absent))}, and there is no such model")
+        return cls(features, models, classes.silence, groups)
+
+    def frames(self, speech: Speech, decibels: float = 0.0, title: str = "Coding") -> Frames:
+        frames = self.features.amplified(self.features.extract(speech, title), decibels)
+        return self.projection(frames) if self.projection else frames

@@ -1,0 +1,74 @@
+"""openSMILE's standard sets of functionals, the field's usual baselines."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cache, partial
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import numpy as np
+
+from htkwrap.arrays import Arrays, Floats
+from htkwrap.data.audio import FULL_SCALE, Samples
+from htkwrap.data.dataset import Dataset
+from htkwrap.errors import InputError
+from htkwrap.features.streams import per_utterance
+from htkwrap.measures.base import Inputs, Measure
+from htkwrap.measures.table import Column, Table
+from htkwrap.runtime.context import current
+from htkwrap.runtime.digests import source_digest
+from htkwrap.stored import stored
+
+SETS = {"egemaps": "eGeMAPSv02", "compare": "ComParE_2016"}
+
+
+@stored("opensmile", "name")
+class OpenSmile(Measure):
+    """`egemaps` (eGeMAPS v02, 88 numbers) or `compare` (ComParE 2016, 6,373). Needs the extra `opensmile`."""
+
+    def __init__(self, name: str = "egemaps") -> None:
+        self.name = name
+
+    @classmethod
+    def named(cls, names: Sequence[str], inputs: Inputs) -> list[Measure]:
+        _installed()
+        return [cls(name) for name in names]
+
+    @property
+    def fingerprint(self) -> object:
+        return [self.name, _installed(), source_digest("measures/opensmile.py")]
+
+    def table(self, data: Dataset) -> Table:
+        def compute() -> Arrays:
+            names = np.array(_extractor(self.name).feature_names)
+            rows = per_utterance(data.speech, partial(_functionals, self.name, data.rate), f"Measuring {self.name}")
+            return {"names": names, "values": np.array(list(rows))}
+
+        if self.name not in SETS:
+            raise InputError(f"name is {self.name!r}: expected {' or '.join(SETS)}.")
+        arrays = current().cache.arrays("opensmile", data.speech.key, compute, self.fingerprint)
+        return Table([Column(f"{self.name}.{name}", self.name) for name in arrays["names"]], arrays["values"])
+
+
+@cache
+def _installed() -> str:
+    try:
+        return version("opensmile")
+    except PackageNotFoundError as error:
+        raise InputError(
+            'The measures egemaps and compare need openSMILE: pip install ".[opensmile]" in the htkwrap '
+            "folder. Its licence allows research, and no commercial use."
+        ) from error
+
+
+@cache
+def _extractor(name: str) -> Any:
+    import opensmile
+
+    return opensmile.Smile(opensmile.FeatureSet[SETS[name]], opensmile.FeatureLevel.Functionals)
+
+
+def _functionals(name: str, rate: int, samples: Samples) -> Floats:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Segment too short")  # it then gives NaN, which counts as missing
+        return np.asarray(_extractor(name)(samples.astype(np.float32) / FULL_SCALE, rate), np.float32).ravel()

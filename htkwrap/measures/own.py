@@ -1,0 +1,80 @@
+"""The user's own measures: a function of the audio, or a table of numbers."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from htkwrap.arrays import Arrays, Floats
+from htkwrap.data import audio
+from htkwrap.data.dataset import Dataset
+from htkwrap.errors import InputError
+from htkwrap.measures.base import Inputs, Measure
+from htkwrap.measures.table import Column, Table
+from htkwrap.runtime.context import current
+from htkwrap.runtime.digests import function_digest
+
+
+class FunctionMeasure(Measure):
+    """`function(samples, rate)` takes mono floats from -1 to 1, and gives numbers by name, or a row of them.
+
+    Its results are kept only under a `version`. Raise that when anything that the function calls changes.
+    """
+
+    def __init__(
+        self, function: Callable[[Floats, int], Mapping[str, float] | ArrayLike], version: object = None
+    ) -> None:
+        self.function, self.version = function, version
+
+    @property
+    def fingerprint(self) -> object:
+        return function_digest(self.function, self.version)
+
+    def from_audio(self) -> None:
+        """A saved model holds no code."""
+
+    def table(self, data: Dataset) -> Table:
+        name = getattr(self.function, "__name__", "own").strip("<>")
+
+        def compute() -> Arrays:
+            rows = [self._row(audio.load(clips, data.rate), data.rate) for clips in data.speech.clips]
+            for origin, row in zip(data.speech.names, rows, strict=True):
+                if not row or row.keys() != rows[0].keys():
+                    raise InputError(f"{origin}: {name} must give the same measures for every utterance.")
+                if np.isinf(list(row.values())).any():
+                    raise InputError(f"{origin}: {name} gives an infinite number. Give NaN for what is unknown.")
+            return {"names": np.array(list(rows[0])), "values": pd.DataFrame(rows).to_numpy(float)}
+
+        fingerprint = self.fingerprint
+        arrays = current().cache.arrays("own", data.speech.key, compute, fingerprint) if fingerprint else compute()
+        return Table([Column(f"{name}.{each}", name) for each in arrays["names"]], arrays["values"])
+
+    def _row(self, samples: audio.Samples, rate: int) -> dict[str, float]:
+        found = self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate)
+        try:
+            pairs = found.items() if isinstance(found, Mapping | pd.Series) else enumerate(np.atleast_1d(found), 1)
+            return {str(key): float(value) for key, value in pairs}
+        except (TypeError, ValueError) as error:
+            raise InputError(f"A measure's function gives numbers by name, or one row of them: {error}") from error
+
+
+class UserTable(Measure):
+    """Numbers that were measured elsewhere: a pandas table whose index holds the utterances' ids."""
+
+    def __init__(self, numbers: pd.DataFrame) -> None:
+        self.numbers = numbers
+
+    @classmethod
+    def named(cls, names: Sequence[str], inputs: Inputs) -> list[Measure]:
+        return [cls(inputs.table)]
+
+    def from_audio(self) -> None:
+        """New audio has no row."""
+
+    def table(self, data: Dataset) -> Table:
+        ids = pd.Index(data.column("id"))
+        if len(absent := ids.difference(self.numbers.index)) or not self.numbers.index.is_unique:
+            raise InputError(f"The table needs one row for each id, such as {[*absent, *ids][0]}.")
+        columns = [Column(f"table.{name}", "table") for name in self.numbers]
+        return Table(columns, self.numbers.loc[ids].to_numpy(float))

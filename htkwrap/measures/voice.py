@@ -1,0 +1,54 @@
+"""Statistics of the voice, which need no model."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import get_args
+
+import numpy as np
+
+from htkwrap.arrays import Arrays, Floats
+from htkwrap.data.audio import Samples
+from htkwrap.data.dataset import Dataset
+from htkwrap.errors import InputError
+from htkwrap.features.streams import per_utterance
+from htkwrap.features.voice.contours import Contours
+from htkwrap.measures.base import Measure
+from htkwrap.measures.names import VoiceMeasure
+from htkwrap.measures.statistics import statistic_names, statistics
+from htkwrap.measures.table import Column, Table
+from htkwrap.runtime.context import current
+from htkwrap.runtime.digests import source_digest
+from htkwrap.stored import stored
+from htkwrap.timing import Grid
+
+KINDS = get_args(VoiceMeasure)
+SOURCES = ("measures/voice.py", "measures/statistics.py", "measures/functionals.py", "features/voice", "kernels")
+
+
+@stored("voice_statistics", "kinds")
+class VoiceStatistics(Measure):
+    """Statistics of `spectral`, `voice_quality` and `prosodic` contours. None depends on the recording's gain."""
+
+    def __init__(self, kinds: Sequence[str] = KINDS) -> None:
+        self.kinds = kinds
+
+    @property
+    def fingerprint(self) -> object:
+        return list(self.kinds)
+
+    def table(self, data: Dataset) -> Table:
+        def compute() -> Arrays:
+            rows = per_utterance(data.speech, partial(_statistics, Grid(data.rate)), "Measuring the voice")
+            return {"values": np.array(list(rows))}
+
+        if not self.kinds or not set(self.kinds) <= set(KINDS):
+            raise InputError(f"kinds is {self.kinds!r}: expected a list of {', '.join(KINDS)}.")
+        # The contours cost far more than their statistics, so all are taken at once.
+        values = current().cache.arrays("voice", data.speech.key, compute, source_digest(*SOURCES))["values"]
+        columns = [Column(name, kind) for kind in KINDS for name in statistic_names(kind)]
+        return Table(columns, values).only(np.flatnonzero([column.measure in self.kinds for column in columns]))
+
+
+def _statistics(grid: Grid, samples: Samples) -> Floats:
+    contours = Contours.trace(samples, grid)
+    return np.concatenate([statistics(kind, contours) for kind in KINDS])
