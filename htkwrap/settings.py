@@ -1,8 +1,9 @@
 """Settings as frozen, checked objects. The same ones serve Python and a recipe's sections."""
 
-from typing import Annotated, Literal
+from typing import Annotated, TypeVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from htkwrap.errors import InputError
+from pydantic import ValidationError, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
 def lower_case(value: object) -> object:
@@ -15,6 +16,18 @@ def _listed(value: object) -> object:
 
 AnyCase = BeforeValidator(lower_case)
 OneOrMore = BeforeValidator(_listed)
+
+
+Kind = TypeVar("Kind", bound=BaseModel)
+
+
+def checked(kind: type[Kind], **values: object) -> Kind:
+    """Settings from a caller's arguments."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        lines = (f"{'.'.join(map(str, each['loc'])) or kind.__name__}: {each['msg']}" for each in error.errors())
+        raise InputError("\n".join(lines)) from error
 
 
 class Section(BaseModel):

@@ -82,8 +82,7 @@ class Examples:
         table = self.pool.table
         if np.array_equal(columns, np.arange(len(table.columns))):
             return self
-        narrow = Table([table.columns[place] for place in columns], table.values[:, columns])
-        return replace(self, pool=replace(self.pool, table=narrow, shared={}))
+        return replace(self, pool=replace(self.pool, table=table.only(columns), shared={}))
 
     def regrouped(self, classes: Ints) -> Self:
         """With each class renumbered. Those that become -1 are left out."""

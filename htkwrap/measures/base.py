@@ -42,6 +42,11 @@ class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return None
 
     @property
+    def learns(self) -> bool:
+        """Whether it has to be fitted again in each fold."""
+        return type(self).fit is not Measure.fit
+
+    @property
     def streams(self) -> list[Extractor]:
         """The features that it is taken from."""
         return []

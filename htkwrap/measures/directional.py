@@ -1,13 +1,15 @@
 """In which direction speech departs from the neutral models, where a likelihood says only how far."""
 
 from collections.abc import Collection, Mapping
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
+from htkwrap.arrays import Arrays, Floats, Ints
 from htkwrap.kernels.gaussians import Packed, pack
-from htkwrap.measures.table import Column
+from htkwrap.measures.table import Column, Table
+from htkwrap.frames import Frames, shards
+from htkwrap.runtime.context import current
 from htkwrap.models import Models, Segments
 
 Direction = Literal["residuals", "occupancy", "durations"]
@@ -18,6 +20,21 @@ PRIOR_FRAMES = 8
 PRIOR_LENGTH = 5  # frames, of one segment
 LEAST_LOG_POSTERIOR = -40  # keeps products clear of denormals
 BLOCK = 4096  # frames
+
+
+def direction_table(measure: str, models: Models, groups: Groups, frames: Frames, found: Segments) -> Table:
+    direction = cast(Direction, measure)
+
+    def of_shard(shard: slice) -> list[Floats]:
+        numbered = enumerate(frames.take(shard), shard.start)
+        return [directions(direction, models, groups, rows, found.of(index)) for index, rows in numbered]
+
+    def compute() -> Arrays:
+        parts = current().workers.map(of_shard, shards(frames.lengths, 1 + len(frames) // 200), holds_gil=True)
+        return {"values": np.concatenate(list(parts))}
+
+    values = current().cache.arrays(measure, [models, groups, frames.key, found], compute)["values"]
+    return Table(direction_columns(direction, models, groups), values)
 
 
 def directions(

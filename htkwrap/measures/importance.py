@@ -15,7 +15,7 @@ def families(table: Table) -> dict[tuple[str, str], Ints]:
     found: dict[tuple[str, str], Ints] = {}
     for kind, names in (
         ("measure", np.array([column.measure for column in table.columns])),
-        ("class", np.array([column.sound for column in table.columns])),
+        ("class", np.array([column.phone_class for column in table.columns])),
     ):
         if len(set(names)) > 1:
             found |= {
@@ -24,14 +24,11 @@ def families(table: Table) -> dict[tuple[str, str], Ints]:
     return found
 
 
-def without_each(scores: Callable[[Floats], Floats], training: Table, test: Table, seed: int) -> Ints:
-    """(families, DRAWS, test utterances): the decisions with a family's values drawn from `training`."""
-    random, count = np.random.default_rng(seed), len(test.values)
-    decisions = []
-    for columns in families(test).values():
-        values = np.tile(test.values, (DRAWS, 1))
-        values[:, columns] = training.values[
-            np.ix_(random.integers(len(training.values), size=len(values)), columns)
-        ]
-        decisions.append(scores(values).argmax(axis=1))
-    return np.array(decisions, int).reshape(len(decisions), DRAWS, count)
+def without_each(scores: Callable[[Floats], Floats], table: Table, train: Ints, test: Ints, seed: int) -> Ints:
+    """(test rows, families, DRAWS): the decisions with a family's values drawn from the `train` rows."""
+    random, decisions = np.random.default_rng(seed), []
+    for columns in families(table).values():
+        values = np.tile(table.values[test], (DRAWS, 1))
+        values[:, columns] = table.values[np.ix_(train[random.integers(len(train), size=len(values))], columns)]
+        decisions.append(scores(values).argmax(axis=1) if len(test) else test)
+    return np.array(decisions, int).reshape(len(decisions), DRAWS, len(test)).transpose(2, 0, 1)

@@ -1,10 +1,12 @@
 """The measures that a recipe can name. A new one is a file in this package, and a line here."""
 
+from collections.abc import Collection
+from importlib.util import find_spec
 from typing import Annotated, Any, Literal
 
 from pydantic import PlainSerializer, PlainValidator
 
-from htkwrap.errors import suggestion
+from htkwrap.errors import InputError, suggestion
 
 VoiceMeasure = Literal["spectral", "voice_quality", "prosodic"]
 
@@ -16,7 +18,16 @@ MEASURES = {
     "own:UserTable": ("table",),
 }
 NAMES = tuple(name for names in MEASURES.values() for name in names)
+OPENSMILE = frozenset(MEASURES["opensmile:OpenSmile"])
 NEUTRAL = frozenset(MEASURES["neutral:NeutralModel"])
+
+
+def check_installed(names: Collection[str]) -> None:
+    if OPENSMILE.intersection(names) and not find_spec("opensmile"):
+        raise InputError(
+            'The measures egemaps and compare need openSMILE: pip install ".[opensmile]" in the htkwrap '
+            "folder. Its licence allows research, and no commercial use."
+        )
 
 
 def _measure(value: object) -> object:

@@ -81,11 +81,13 @@ class NeutralModel(Measure):
 
     @property
     def fingerprint(self) -> object:
-        if "phone_accuracy" in self.measures:
-            return None
         hmms = self.hmms_
         front = [hmms.features.fingerprint, hmms.projection, self.decibels_, self.gains_]
-        return front[0] and [front, hmms.models, hmms.silence, hmms.groups, list(self.measures), self.prefix]
+        return front[0] and [front, hmms.models, hmms.silence, hmms.groups, list(self.measures), self.prefix, self.spoken]
+
+    @property
+    def learns(self) -> bool:
+        return self.level != "none" or bool(self.tau) or self.own_neutral
 
     @property
     def streams(self) -> list[Extractor]:
@@ -93,6 +95,8 @@ class NeutralModel(Measure):
 
     def from_audio(self) -> Measure | None:
         measures = [name for name in self.measures if name != "phone_accuracy"]
+        if len(measures) == len(self.measures):
+            return self
         return copy(self).set_params(measures=measures) if measures else None
 
     def fit(self, X: Dataset, y: object = None, level_from: Dataset | None = None) -> Self:

@@ -13,8 +13,7 @@ from htkwrap.features.projection import Projection
 from htkwrap.frames import Frames
 from htkwrap.hmm.topology import Topology
 from htkwrap.hmm.training import train
-from htkwrap.measures.phones import labelled_segments
-from htkwrap.measures.reference import PhoneClasses
+from htkwrap.measures.reference import PhoneClasses, labelled_segments
 from htkwrap.models import Models, Segments
 from htkwrap.stored import stored
 
@@ -30,6 +29,9 @@ class NeutralHmms:
     rms: float | None = None  # the mean level of the speech behind them
     examples: Segments | None = None  # what they were trained on
     curve: list[tuple[int, float]] = field(default_factory=list)
+
+    def __sklearn_clone__(self) -> Self:
+        return self
 
     @classmethod
     def train(

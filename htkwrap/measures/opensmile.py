@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from functools import cache, partial
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from htkwrap.data.dataset import Dataset
 from htkwrap.errors import InputError
 from htkwrap.features.streams import per_utterance
 from htkwrap.measures.base import Inputs, Measure
+from htkwrap.measures.names import check_installed
 from htkwrap.measures.table import Column, Table
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import source_digest
@@ -31,12 +32,12 @@ class OpenSmile(Measure):
 
     @classmethod
     def named(cls, names: Sequence[str], inputs: Inputs) -> list[Measure]:
-        _installed()
         return [cls(name) for name in names]
 
     @property
     def fingerprint(self) -> object:
-        return [self.name, _installed(), source_digest("measures/opensmile.py")]
+        check_installed([self.name])
+        return [self.name, version("opensmile"), source_digest("measures/opensmile.py")]
 
     def table(self, data: Dataset) -> Table:
         def compute() -> Arrays:
@@ -48,17 +49,6 @@ class OpenSmile(Measure):
             raise InputError(f"name is {self.name!r}: expected {' or '.join(SETS)}.")
         arrays = current().cache.arrays("opensmile", data.speech.key, compute, self.fingerprint)
         return Table([Column(f"{self.name}.{name}", self.name) for name in arrays["names"]], arrays["values"])
-
-
-@cache
-def _installed() -> str:
-    try:
-        return version("opensmile")
-    except PackageNotFoundError as error:
-        raise InputError(
-            'The measures egemaps and compare need openSMILE: pip install ".[opensmile]" in the htkwrap '
-            "folder. Its licence allows research, and no commercial use."
-        ) from error
 
 
 @cache

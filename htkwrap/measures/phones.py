@@ -1,4 +1,4 @@
-"""A reference's phones as segments of their broad classes, and phone times for speech that has none."""
+"""Phone times for speech that has none."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from htkwrap.features.filter_banks import Mfcc
 from htkwrap.hmm.decoding import align, decode
 from htkwrap.hmm.topology import Topology
 from htkwrap.hmm.training import train
-from htkwrap.measures.reference import PhoneClasses
+from htkwrap.measures.reference import PhoneClasses, labelled_segments
 from htkwrap.models import MIN_EXAMPLES, Network, Segments
 from htkwrap.timing import Grid, Span
 
@@ -21,19 +21,6 @@ TOPOLOGY = Topology(mixtures=4, passes=2)
 PENALTY = -10.0  # without one, a free loop finds far more segments than there are phones
 SETTLED = 0.05  # the share of frames that may still change their class
 MOST_ROUNDS = 8
-
-
-def labelled_segments(classes: PhoneClasses, dataset: Dataset, grid: Grid) -> Segments:
-    """One for each phone: equal neighbours stay apart. As in HInit, each has the frame in which it ends."""
-    numbers, rows = classes.numbers, []
-    for index, (utterance, frames) in enumerate(
-        zip(dataset.utterances, grid.counts(dataset.samples).tolist(), strict=True)
-    ):
-        rows += [
-            (index, min(grid.frame_at(start), frames), min(grid.frame_at(end) + 1, frames), numbers[phone])
-            for start, end, phone in utterance.phones
-        ]
-    return Segments.from_rows(rows)
 
 
 def decoded_phones(speech: Dataset, start_from: Dataset, classes: PhoneClasses) -> Dataset:

@@ -2,10 +2,14 @@
 
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from htkwrap.data.sources import Source
-from htkwrap.settings import OneOrMore, lower_case
+from htkwrap.data.sources import Format, Source
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.labels import phone_name
+from htkwrap.models import Segments
+from htkwrap.timing import Grid
+from htkwrap.settings import AnyCase, OneOrMore, Section, lower_case
 
 BUSSO_BROAD = {
     "F": "iy ih eh ae ix",
@@ -19,8 +23,8 @@ BUSSO_BROAD = {
 }
 
 
-class Reference(Source):
-    """The neutral speech that the models are trained on."""
+class PhoneClasses(Section):
+    """Which phones share an HMM."""
 
     classes: dict[str, list[str]] = Field(
         "busso_broad",
@@ -37,6 +41,11 @@ class Reference(Source):
     )
 
     @property
+    def numbers(self) -> dict[str, int]:
+        """Each phone's class."""
+        return {phone_name(phone): number for number, phones in enumerate(self.classes.values()) for phone in phones}
+
+    @property
     def pooling(self) -> dict[str, list[str]]:
         if self.groups or (set(self.classes), self.silence) == (set(BUSSO_BROAD), "S"):
             return self.groups or {"vowel": ["F", "B", "D"], "sonorant": ["L", "N"], "obstruent": ["T", "C"]}
@@ -49,3 +58,48 @@ class Reference(Source):
         if not isinstance(table, dict):
             raise ValueError("expected busso_broad, or the phones of each class")
         return {name: phones.split() if isinstance(phones, str) else phones for name, phones in table.items()}
+
+
+class Reference(PhoneClasses, Source):
+    """The neutral speech that the models are trained on, or the models themselves."""
+
+    format: Annotated[Format, AnyCase] = Field("timit", description="As for a corpus.")
+    path: str = Field("timit_sample", min_length=1, description="As for a corpus.")
+    models: Annotated[list[str], OneOrMore] = Field(
+        [], description="Your own HTK macro files, one for each stream, to use in place of training."
+    )
+    dictionary: str | None = Field(
+        None, description="A pronouncing dictionary. Phone times then come from aligning each item's `text`."
+    )
+    start_from: Source | None = Field(
+        None,
+        description="Speech with phone times, whose models label a reference that has neither times nor a "
+        "dictionary. By default the TIMIT sample.",
+    )
+    own_neutral: bool = Field(
+        False, description="Train on each training fold's own neutral speech; the reference only labels it."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _labelled_somehow(cls, values: object) -> object:
+        if not isinstance(values, dict) or lower_case(values.get("format") or "timit") == "timit":
+            return values
+        if any(values.get(key) for key in ("phones", "dictionary", "models", "start_from")):
+            return values
+        return values | {"start_from": {"format": "timit", "path": "timit_sample"}}
+
+
+def labelled_segments(classes: PhoneClasses, dataset: Dataset, grid: Grid) -> Segments:
+    """One for each phone: equal neighbours stay apart. As in HInit, each has the frame in which it ends."""
+    numbers, rows = classes.numbers, []
+    for index, (utterance, frames) in enumerate(
+        zip(dataset.utterances, grid.counts(dataset.samples).tolist(), strict=True)
+    ):
+        rows += [
+            (index, min(grid.frame_at(start), frames), min(grid.frame_at(end) + 1, frames), numbers[phone])
+            for start, end, phone in utterance.phones
+        ]
+    return Segments.from_rows(rows)
+
+

@@ -41,6 +41,9 @@ class Table:
     def take(self, rows: Ints | Mask) -> Self:
         return type(self)(self.columns, self.values[rows])
 
+    def only(self, columns: Ints) -> Self:
+        return type(self)([self.columns[place] for place in columns], self.values[:, columns])
+
     def blocks(self) -> list[Ints]:
         """The columns of each broad class's scores, and all the others together."""
         keys = np.array([column.expert for column in self.columns])
@@ -53,6 +56,15 @@ class Table:
             mean, scale = moments(values[rows])
             values[rows] = (values[rows] - mean) / scale
         return type(self)(self.columns, values)
+
+    def enrolled(self, speakers: Texts, neutral: "Table", neutral_speakers: Texts) -> Self:
+        """With each measure's difference from its mean over the speaker's `neutral` rows, where there are any."""
+        differences = np.full_like(self.values, np.nan)
+        for speaker in set(neutral_speakers.tolist()):
+            own, rows = neutral.values[neutral_speakers == speaker], speakers == speaker
+            differences[rows] = self.values[rows] - np.where(np.isnan(own).all(axis=0), np.nan, moments(own)[0])
+        columns = [column._replace(name=f"enrolled.{column.name}") for column in self.columns]
+        return type(self)([*self.columns, *columns], np.hstack([self.values, differences]))
 
 
 def moments(values: Floats) -> tuple[Floats, Floats]:

@@ -1,10 +1,13 @@
 """Short names for content."""
 
+import inspect
 import json
 from dataclasses import fields, is_dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from types import CodeType
+from typing import Any, cast
 
 import numpy as np
 from pydantic import BaseModel
@@ -12,8 +15,7 @@ from xxhash import xxh3_128
 
 from htkwrap.shipped import PACKAGE, TEMPLATES
 
-REPORT_TEMPLATE = TEMPLATES / "report.html.j2"
-PACKAGES = ("htkwrap", "numpy", "scipy", "numba", "scikit-learn", "soundfile", "soxr", "pandas", "matplotlib")
+PACKAGES = ("htkwrap", "numpy", "scipy", "numba", "scikit-learn", "soundfile", "soxr", "av", "pandas", "matplotlib")
 
 
 def digest(value: object) -> str:
@@ -32,9 +34,9 @@ def file_digest(path: Path) -> str:
 @cache
 def code_digest() -> str:
     """The version of every step: no result outlives the code and libraries that computed it."""
-    sources = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent.name not in ("report", "cli")]
+    sources = [path for path in sorted(PACKAGE.rglob("*.py")) if not {"report", "cli"} & set(path.relative_to(PACKAGE).parts)]
     libraries = {name: each for name, each in versions().items() if name not in ("pandas", "matplotlib")}
-    templates = [path for path in sorted(TEMPLATES.glob("*.j2")) if path != REPORT_TEMPLATE]
+    templates = [path for path in sorted(TEMPLATES.glob("*.j2")) if ".html" not in path.suffixes]
     return digest([libraries, list(map(file_digest, sources + templates))])
 
 
@@ -45,10 +47,38 @@ def source_digest(*parts: str) -> str:
     return digest(list(map(file_digest, paths)))
 
 
+def function_digest(function: object, version: object) -> str | None:
+    """Of a user's function: its version and its own code and values, in case the version was forgotten.
+
+    What it calls cannot be seen, so without a version there is none.
+    """
+    if version is None:
+        return None
+    code = getattr(function, "__code__", None)
+    if code is None:
+        return digest([str(version), repr(function)])
+    captured = inspect.getclosurevars(cast(Any, function))
+    values = {name: value for name, value in {**captured.globals, **captured.nonlocals}.items() if not inspect.ismodule(value)}
+    defaults = [getattr(function, name) for name in ("__defaults__", "__kwdefaults__")]
+    return digest([str(version), _instructions(code), _described([defaults, *values.values()])])
+
+
+def _instructions(code: CodeType) -> object:
+    return [code.co_code.hex(), code.co_names, _described(code.co_consts)]
+
+
+def _described(value: object) -> object:
+    if isinstance(code := getattr(value, "__code__", value), CodeType):
+        return _instructions(code)
+    if isinstance(value, list | tuple):
+        return list(map(_described, value))
+    return value if isinstance(value, np.ndarray) and value.dtype != object else repr(value)
+
+
 def report_digest() -> str:
     """What else a whole run depends on."""
     return digest(
-        [versions(), list(map(file_digest, [*sorted(PACKAGE.glob("report/*.py")), REPORT_TEMPLATE]))]
+        [versions(), list(map(file_digest, [*sorted(PACKAGE.glob("report/**/*.[pj][ys]")), *sorted(TEMPLATES.glob("*.html.j2"))]))]
     )
 
 

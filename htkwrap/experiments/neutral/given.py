@@ -2,69 +2,49 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.files import noting
-from htkwrap.data.labels import phone_name
-from htkwrap.data.measure_table import read_measures
-from htkwrap.data.sources import Corpus
 from htkwrap.errors import Findings, InputError
-from htkwrap.experiments.neutral.phones import all_mapped, class_numbers
+from htkwrap.experiments.neutral.reference import all_mapped, spoken_phones
 from htkwrap.experiments.neutral.settings import NeutralRecipe
-from htkwrap.formats.dictionary import read_dictionary, words_of
-from htkwrap.measures.table import Column, Table
-from htkwrap.models import Segments
 
-NOT_FROM_AUDIO = ("phone_accuracy", "table")
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
 class Given:
-    spoken: Segments | None = None  # the broad classes that each utterance should have
-    table: Table | None = None
+    spoken: dict[str, list[int]] | None  # the phone classes that each id should have
+    table: "pd.DataFrame | None"  # by id
+
+    @property
+    def key(self) -> object:
+        return [self.spoken, None if self.table is None else [list(self.table), self.table.to_numpy()]]
 
 
-def read_given(recipe: NeutralRecipe, datasets: Mapping[str, Dataset], findings: Findings) -> Given:
-    corpora = [(getattr(recipe, key), datasets[key]) for key in ("corpus", "test_corpus") if key in datasets]
+def read_given(recipe: NeutralRecipe, datasets: Mapping[str, Dataset], corpus: Dataset, findings: Findings) -> Given:
+    """`corpus` is the recipe's `datasets`, joined."""
+    members = [(source, datasets[key]) for key, source in recipe.keyed_corpora.items()]
     spoken = table = None
-    if "phone_accuracy" in recipe.measures:
+    if "phone_accuracy" in recipe.used_measures:
         with noting(findings):
-            phones = [each for corpus, dataset in corpora for each in _phones(corpus, dataset, findings)]
-            if all_mapped(recipe.reference, phones, findings):
-                numbers = class_numbers(recipe.reference)
-                rows = [
-                    (index, 0, 0, numbers[phone]) for index, (_, own) in enumerate(phones) for phone in own
-                ]
-                spoken = Segments.from_rows(rows)
-    if "table" in recipe.measures:
+            for source, dataset in members:
+                if not source.dictionary and not any(utterance.phones for utterance in dataset.utterances):
+                    raise InputError("measures: phone_accuracy needs corpus.phones, or transcripts and corpus.dictionary")
+            phones = [each for source, dataset in members for each in spoken_phones(dataset, source, findings)]
+            if all_mapped(recipe.reference, zip(corpus.column("origin"), phones, strict=True), findings):
+                numbers, ids = recipe.reference.numbers, corpus.column("id")
+                spoken = {name: [numbers[phone] for phone in own] for name, own in zip(ids, phones, strict=True)}
+    if "table" in recipe.used_measures:
+        import pandas as pd
+
+        from htkwrap.data.measured import read_measures
+
         with noting(findings):
-            tables = [_table(corpus, dataset, findings) for corpus, dataset in corpora]
-            if tables[0].columns != tables[-1].columns:
-                raise InputError("test_corpus.table: its columns are not those of corpus.table")
-            table = Table(tables[0].columns, np.concatenate([each.values for each in tables]))
+            tables = [read_measures(source, dataset, findings) for source, dataset in members]
+            if any(list(each) != list(tables[0]) for each in tables):
+                raise InputError("table: each corpus's table needs the same columns")
+            table = pd.concat(tables).set_axis(corpus.column("id"))
     return Given(spoken, table)
-
-
-def _phones(corpus: Corpus, dataset: Dataset, findings: Findings) -> list[tuple[str, list[str]]]:
-    if not corpus.dictionary and not any(utterance.phones for utterance in dataset.utterances):
-        raise InputError("measures: phone_accuracy needs corpus.phones, or transcripts and corpus.dictionary")
-    dictionary = read_dictionary(Path(corpus.dictionary), corpus.encoding) if corpus.dictionary else {}
-    spoken, unknown = [], dict[str, str]()
-    for utterance in dataset.utterances:
-        words = [] if utterance.phones else words_of(utterance.text)
-        if not words and not utterance.phones:
-            findings.fault(utterance.origin, "phone_accuracy needs its phones or its text")
-        unknown |= {word: utterance.origin for word in words if word not in dictionary}
-        phones = [phone_name(phone) for word in words for phone in dictionary.get(word, [])]
-        spoken.append((utterance.origin, phones or [span.label for span in utterance.phones]))
-    for word, origin in unknown.items():
-        findings.fault(origin, f"the word '{word}' is not in {corpus.dictionary or 'any corpus.dictionary'}")
-    return spoken
-
-
-def _table(corpus: Corpus, dataset: Dataset, findings: Findings) -> Table:
-    names, values = read_measures(corpus, dataset.utterances, findings)
-    return Table([Column(f"table.{name}", "table") for name in names], values)

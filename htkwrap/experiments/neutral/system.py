@@ -1,51 +1,117 @@
-"""A trained neutral-model system, as it is saved and applied."""
+"""A trained system for whole utterances, as it is saved and applied."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
-from htkwrap.data.audio import Speech
-from htkwrap.estimators.predictors import Predictor, log_softmax
-from htkwrap.experiments.neutral.front import Front
-from htkwrap.experiments.neutral.given import Given
-from htkwrap.features.extractor import Extractor
+from htkwrap.arrays import Floats
+from htkwrap.data.dataset import Dataset
+from htkwrap.errors import InputError
+from htkwrap.estimators.confidence import Confidence, Familiarity
+from htkwrap.estimators.examples import Examples
+from htkwrap.estimators.fitting import fit, searched
+from htkwrap.estimators.predictors import Predictor
+from htkwrap.estimators.settings import Learner
+from htkwrap.experiments.neutral.tasks import Task
+from htkwrap.measures.base import Measure
+from htkwrap.measures.neutral import NeutralModel
 from htkwrap.measures.table import Table
+from htkwrap.runtime.context import current
+from htkwrap.stored import stored
+from htkwrap.timing import Grid
+
+LEAST_TO_NORMALISE = 10  # utterances of one speaker
 
 
+@stored("decision", "predictor labels neutral confidence familiarity")
 @dataclass(frozen=True)
-class NeutralSystem:
-    front: Front
-    labels: dict[str, list[str]]  # by task
-    classifiers: dict[str, Predictor]
-    neutral: dict[str, str]  # the class of neutral speech, in each task that has one
+class Decision:
+    """Of one task."""
 
-    @property
-    def codings(self) -> dict[str, Extractor]:
-        return self.front.codings
+    predictor: Predictor
+    labels: list[str]  # none for a regression
+    neutral: str | None = None
+    confidence: Confidence | None = None
+    familiarity: Familiarity | None = None  # for a regression
 
-    @property
-    def states(self) -> int:
-        return max(models.states for models in self.front.models.values())
+    @classmethod
+    def fit(cls, learner: Learner, examples: Examples, task: Task, seed: int) -> Self:
+        chosen, inner = searched(learner, examples, seed), list(examples.folds())
+        predictor = fit(chosen, examples, seed)
+        folds = [tuple(np.searchsorted(examples.rows, part.rows) for part in fold) for fold in inner]
+        if not task.labels:
+            return cls(predictor, [], familiarity=Familiarity.fit(examples.values, folds))
+        held_out = np.full((len(examples), examples.classes), np.nan)
+        for (train, test), (_, places) in zip(inner, folds, strict=True):
+            held_out[places] = fit(chosen, train, seed).scores(test.values)
+        confidence = Confidence.fit(examples.values, examples.truth, held_out, folds, examples.people)
+        return cls(predictor, task.labels, task.neutral, confidence)
 
-    def apply(self, speech: Speech) -> pd.DataFrame:
-        frames = {name: each.extract(speech) for name, each in self.codings.items()}
-        return self.classify(self.front.measure(speech, frames, Given()))
+    def __call__(self, values: Floats) -> dict[str, object]:
+        """Columns, with a row for each of (utterances, measures)."""
+        scores, judge = self.predictor.scores(values), self.confidence or self.familiarity
+        familiar = {"familiar": judge.familiar(values)} if judge else {}
+        if not self.labels:
+            return {"predicted": scores[:, 0].round(6), "value": scores[:, 0], **familiar}
+        probabilities = self.confidence.probabilities(values, scores) if self.confidence else softmax(scores, axis=1)
+        return {
+            "predicted": np.array(self.labels, object)[scores.argmax(axis=1)],
+            "probability": probabilities.max(axis=1),
+            **familiar,
+            **{f"p_{label}": each for label, each in zip(self.labels, probabilities.T, strict=True)},
+        }
 
-    def classify(self, table: Table) -> pd.DataFrame:
-        """For each task and utterance: the class, its probability, and that of every class."""
-        rows = []
-        for task, labels in self.labels.items():
-            probabilities = np.exp(log_softmax(self.classifiers[task].scores(table.values.astype(float))))
-            decision = {
-                "utterance": np.arange(len(probabilities)),
-                "task": task,
-                "predicted": np.array(labels, object)[probabilities.argmax(axis=1)],
-                "probability": probabilities.max(axis=1),
-            }
-            rows.append(
-                pd.DataFrame(
-                    decision | {f"p_{label}": p for label, p in zip(labels, probabilities.T, strict=True)}
-                )
-            )
+
+@stored("utterance_system", "measures columns plain normalised enrolled")
+@dataclass(frozen=True)
+class UtteranceSystem:
+    """With a decision for each task, for each way in which a speaker may be known."""
+
+    measures: list[Measure]
+    columns: list[str] | None  # that the measures must give; format 1 did not record them
+    plain: dict[str, Decision]
+    normalised: dict[str, Decision] = field(default_factory=dict)
+    enrolled: dict[str, Decision] = field(default_factory=dict)
+
+    def fits(self, samples: int, rate: int) -> bool:
+        """Whether so many samples are enough to measure."""
+        states = [each.hmms_.models.states for each in self.measures if isinstance(each, NeutralModel)]
+        grids = [Grid(rate), *(stream.grid(rate) for each in self.measures for stream in each.streams)]
+        return min(grid.count(samples) for grid in grids) >= max(states, default=3)
+
+    def apply(self, data: Dataset, enrolment: Dataset | None = None) -> pd.DataFrame:
+        """A row for each utterance and task. Speakers who are named, and said enough, are normalised."""
+        table, speakers = self.measure(data), data.column("speaker")
+        if enrolment:
+            one = np.zeros(len(data) + len(enrolment), int)
+            return self.decide(self.enrolled, table.enrolled(one[: len(data)], self.measure(enrolment), one[len(data) :]))
+        if not any(speakers):
+            return self.decide(self.plain, table)
+        counts = pd.Series(data.contents).groupby(speakers).transform("nunique").to_numpy()
+        enough = (speakers != "") & (counts >= LEAST_TO_NORMALISE) & bool(self.normalised)
+        if few := sorted(set(speakers[~enough]) - {""}):
+            cause = f"fewer than {LEAST_TO_NORMALISE} utterances" if self.normalised else "this model was saved without it"
+            current().progress.say(f"No normalisation for {', '.join(few[:10])}{', ...' * (len(few) > 10)}: {cause}.")
+        parts = []
+        for normalised, rows in enumerate((np.flatnonzero(~enough), np.flatnonzero(enough))):
+            if len(rows):
+                own = table.take(rows).by_speaker(speakers[rows]) if normalised else table.take(rows)
+                decided = self.decide(self.normalised if normalised else self.plain, own)
+                parts.append(decided.assign(utterance=rows[decided["utterance"]], normalised=bool(normalised)))
+        return pd.concat(parts, ignore_index=True)
+
+    def measure(self, data: Dataset) -> Table:
+        table = Table.join([measure.table(data) for measure in self.measures])
+        if self.columns not in (None, [column.name for column in table.columns]):
+            raise InputError("This installation does not give the measures that the model was trained on.")
+        return table
+
+    @staticmethod
+    def decide(decisions: Mapping[str, Decision], table: Table) -> pd.DataFrame:
+        values, utterances = table.values.astype(float), np.arange(len(table.values))
+        rows = [pd.DataFrame({"utterance": utterances, "task": task} | each(values)) for task, each in decisions.items()]
         return pd.concat(rows, ignore_index=True).round(6)

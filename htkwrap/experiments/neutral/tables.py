@@ -1,84 +1,89 @@
 """The first experiment's scores and decisions as the outcome's tables."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from htkwrap.arrays import Arrays
-from htkwrap.data.dataset import Dataset
 from htkwrap.estimators.fitting import mean_recall
-from htkwrap.evaluation.tally import Tally
-from htkwrap.experiments.neutral.front import Front
-from htkwrap.experiments.neutral.given import NOT_FROM_AUDIO
-from htkwrap.experiments.neutral.settings import NeutralRecipe
-from htkwrap.experiments.neutral.trial import Trial
-from htkwrap.experiments.outcome import Cell, Outcome, in_file_time
+from htkwrap.experiments.neutral.validation import Validation
+from htkwrap.experiments.outcome import Cell, Outcome, Setup, in_file_time
 from htkwrap.measures.importance import families
-from htkwrap.measures.table import Table
-from htkwrap.models import Segments
+from htkwrap.measures.neutral import NeutralModel
+from htkwrap.models import Network, Segments
+from htkwrap.hmm.decoding import decode
 
 
-def add_segments(
-    outcome: Outcome, system: str, stream: str, trial: Trial, found: Segments, held_out: Segments | None
-) -> None:
-    corpus, names = trial.plan.corpus, np.array(trial.front.models[stream].names, object)
-
-    def scored(segments: Segments) -> Arrays:
-        return {"label": names[segments.label], "score": (segments.score / segments.lengths).round(5)}
-
-    period = trial.front.codings[stream].grid(corpus.rate).period
-    rows = {"utterance": found.utterance, "emotion": corpus.column("emotion")[found.utterance]}
-    rows |= {"start": found.start * period, "end": found.stop * period}
-    table = in_file_time(pd.DataFrame(rows | scored(found)), corpus.column("id"), corpus.offsets, "id")
-    outcome.add("segments", table, system=system, stream=stream)
-    if held_out:
-        outcome.add("reference_segments", pd.DataFrame(scored(held_out)), stream=stream)
+def add_setups(outcome: Outcome, system: str, validation: Validation) -> None:
+    """The HMMs that were trained, and the scores that they give to the reference's test part."""
+    reference = validation.plan.reference.speech
+    for stream, model in _neutral_models(validation):
+        hmms = model.reference if hasattr(model.reference, "curve") else model.hmms_  # before any adaptation
+        network = Network.loop(len(hmms.models.names))
+        if hmms.examples and stream not in outcome.setups:
+            outcome.setups[stream] = Setup(hmms.features, hmms.models, hmms.examples, network, hmms.curve, model.tau)
+            if reference and reference.held_out.any():
+                frames = model.hmms_.frames(reference.speech).take(np.flatnonzero(reference.held_out))
+                held_out = _scored(decode(model.hmms_.models, frames, network), model)
+                outcome.add("reference_segments", pd.DataFrame(held_out), stream=stream)
 
 
-def add_measures(outcome: Outcome, system: str, corpus: Dataset, table: Table) -> None:
-    measures = pd.DataFrame(table.values, columns=[column.name for column in table.columns])
+def add_segments(outcome: Outcome, system: str, validation: Validation) -> None:
+    corpus = validation.plan.corpus
+    for stream, model in _neutral_models(validation):
+        found, period = model.segments(validation.data), model.hmms_.features.grid(corpus.rate).period
+        found = found[found.utterance < len(corpus)]
+        rows = {"utterance": found.utterance, "emotion": corpus.column("emotion")[found.utterance]}
+        rows |= {"start": found.start * period, "end": found.stop * period}
+        table = in_file_time(pd.DataFrame(rows | _scored(found, model)), corpus.column("id"), corpus.offsets, "id")
+        outcome.add("segments", table, system=system, stream=stream)
+        if model.level != "none":
+            gains = ", ".join(f"{name} {gain:+.1f} dB" for name, gain in (model.gains_ or {"": model.decibels_}).items())
+            outcome.notes.append(f"The figures and scores.csv use the gain of the whole corpus: {gains.strip()}.")
+        if model.tau or model.own_neutral:
+            outcome.notes.append("The figures and scores.csv use models fitted to all of the neutral speech.")
+
+
+def add_measures(outcome: Outcome, system: str, validation: Validation) -> None:
+    corpus, table = validation.plan.corpus, validation.table
+    measures = pd.DataFrame(table.values[: len(corpus)], columns=[column.name for column in table.columns])
     labels = {name: corpus.column(name) for name in ("id", "speaker", "emotion")}
     outcome.add("scores", measures, system=system, **labels)
-
-
-def add_notes(outcome: Outcome, recipe: NeutralRecipe, front: Front) -> None:
-    if recipe.audio.level != "none":
+    if any(measure.from_audio() is not measure for measure in validation.measures):
         outcome.notes.append(
-            f"The figures and scores.csv use the gain of the whole corpus, {front.decibels:+.1f} dB."
+            f"A saved model takes only audio and holds no code, so that of {system} does without tables, "
+            "phone accuracy and measures from Python."
         )
-    if recipe.adaptation:
-        outcome.notes.append("The figures and scores.csv use models adapted to all of the neutral speech.")
-    if dropped := [measure for measure in front.measures if measure in NOT_FROM_AUDIO]:
-        outcome.notes.append(f"The saved model takes only audio, so it does without {' and '.join(dropped)}.")
 
 
-def add_decisions(outcome: Outcome, cell: Cell, trial: Trial, results: Sequence[Arrays]) -> None:
-    """`results` has each fold's."""
-    plan = trial.plan
-    task, folds = plan.tasks[cell.task], [fold.name for fold in plan.folds[cell.protocol]]
-    tested, found, blank = (
-        np.concatenate([each[key] for each in results]) for key in ("tested", "found", "blank")
-    )
-    labels, truth = np.array(task.labels, object), task.truth[tested]
-    names = np.repeat(folds, [len(each["tested"]) for each in results])
-    outcome.add_predictions(cell, plan.corpus, names, tested, labels[truth], labels[found])
-    speakers = plan.corpus.column("speaker")[tested]
-    outcome.tallies[cell] = Tally.of(speakers, labels[truth, None], labels[found, None], task.labels)
-    if count := len(set(tested[blank])):
-        outcome.notes.append(
-            f"In {count} utterances {cell.system} found only silence; "
-            f"task {cell.task} calls them {labels[0]}."
-        )
-    if any(choices := [json.loads(each["choices"].item()) for each in results]):
+def add_results(outcome: Outcome, cell: Cell, validation: Validation, results: Arrays) -> None:
+    plan = validation.plan
+    task, tested, scores = plan.tasks[cell.task], results["tested"], results["scores"]
+    truth = task.truth[tested]
+    if task.labels:
+        outcome.add_classes(cell, plan.corpus, results["fold"], tested, truth, scores, task.labels)
+    else:
+        outcome.add_values(cell, plan.corpus, results["fold"], tested, truth, scores[:, 0].round(6))
+    if count := len(set(tested[results["blank"]])):
+        outcome.notes.append(f"In {count} utterances {cell.system} could measure nothing. They are scored all the same.")
+    if any(choices := [json.loads(each) for each in results["choices"]]):
+        folds = [fold.name for fold in plan.folds[cell.protocol]]
         outcome.add("choices", pd.DataFrame(choices), **cell._asdict(), fold=folds)
-    if cell.protocol == plan.recipe.main_protocol:
-        without = np.concatenate([each["without"] for each in results], axis=-1)
-        recalls = np.array([np.mean([mean_recall(truth, draw) for draw in draws]) for draws in without])
-        importance = pd.DataFrame(list(families(trial.table)), columns=["kind", "name"])
-        outcome.add(
-            "importance",
-            importance.assign(drop=100 * (mean_recall(truth, found) - recalls)),
-            **cell._asdict(),
-        )
+    if "without" in results:
+        recalls = [np.mean([mean_recall(truth, draw) for draw in draws]) for draws in results["without"].transpose(1, 2, 0)]
+        drops = 100 * (mean_recall(truth, scores.argmax(axis=1)) - np.array(recalls))
+        importance = pd.DataFrame(list(families(validation.table)), columns=["kind", "name"])
+        outcome.add("importance", importance.assign(drop=drops), **cell._asdict())
+
+
+def _neutral_models(validation: Validation) -> Iterator[tuple[str, NeutralModel]]:
+    streams = [name for name in validation.system.features if name in validation.plan.recipe.modelled_streams]
+    # A user's own come after the recipe's.
+    return zip(streams, (each for each in validation.measures if isinstance(each, NeutralModel)), strict=False)
+
+
+def _scored(segments: Segments, model: NeutralModel) -> Arrays:
+    names = np.array(model.hmms_.models.names, object)
+    return {"label": names[segments.label], "score": (segments.score / segments.lengths).round(5)}
