@@ -3,12 +3,13 @@
 from htkwrap.recipe.loading import load_recipe
 from htkwrap.runs.contents import conduct
 from htkwrap.runs.study import examine
-from htkwrap.runtime.progress import Progress
+from htkwrap.runtime.context import using
 from htkwrap.runtime.workers import Workers
 
 
 def study_of(recipe, *settings, data=None, workers=None):
-    return examine(load_recipe(recipe, settings), data, "builtin", workers or Workers(), Progress())
+    with using(workers=workers or Workers(), engine="builtin"):
+        return examine(load_recipe(recipe, settings), data)
 
 
 def outcome_of(recipe, *settings, data=None, workers=None):

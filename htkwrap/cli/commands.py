@@ -5,6 +5,8 @@ import io
 import os
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -36,6 +38,9 @@ class EngineName(StrEnum):
 class Format(StrEnum):
     csv = "csv"
     textgrid = "textgrid"
+    elan = "elan"
+    audacity = "audacity"
+    html = "html"
 
 
 RecipeName = Annotated[str, Argument(metavar="RECIPE", help="A shipped name, or a YAML file.")]
@@ -70,11 +75,10 @@ def run(
     from htkwrap.runs import running, study
 
     console = Console(sys.stdout)
-    examined = study.examine(
-        load_recipe(recipe, settings or []), data, engine, _workers(jobs, scheduler), console
-    )
-    show_exclusions(console, examined)
-    show_results(console, running.run(examined, out), examined)
+    with _working(console, jobs, scheduler, engine):
+        examined = study.examine(load_recipe(recipe, settings or []), data)
+        show_exclusions(console, examined)
+        show_results(console, running.run(examined, out), examined)
 
 
 @app.command()
@@ -93,9 +97,8 @@ def check(
     from htkwrap.runs import folder, study
 
     console, loaded = Console(sys.stdout), load_recipe(recipe, settings or [])
-    examined = study.examine(
-        loaded, data, engine, _workers(jobs, scheduler), console, lambda plan: show_counts(console, plan)
-    )
+    with _working(console, jobs, scheduler, engine):
+        examined = study.examine(loaded, data, lambda plan: show_counts(console, plan))
     show_exclusions(console, examined)
     folder.run_folder(out, loaded.name)
     console.say("No faults.")
@@ -104,14 +107,16 @@ def check(
 @app.command()
 def predict(
     run: RunFolder,
-    audio: Annotated[list[Path], Argument(metavar="AUDIO...", help="Files, or folders to search.")],
+    audio: Annotated[list[Path], Argument(metavar="AUDIO...", help="Files, folders to search, or a table with `path`.")],
     system: Annotated[
         str | None, Option(metavar="NAME", help="One of the run's systems.  [default: its first]")
     ] = None,
     scan: Annotated[bool, Option("--scan", help="Classify each stretch of speech, not each file.")] = False,
+    one_speaker: Annotated[bool, Option("--one-speaker", help="All of it is one person, in varied emotions: normalise to them.")] = False,
+    enrol: Annotated[list[Path] | None, Option(metavar="AUDIO", help="A neutral recording of the speaker; may be repeated.")] = None,
     format: Annotated[Format, Option(case_sensitive=False, help="Of the predictions.")] = Format.csv,
     out: Annotated[
-        Path | None, Option(metavar="PATH", help="The CSV file, or the folder for TextGrids.")
+        Path | None, Option(metavar="PATH", help="The CSV file, or the folder for the other formats.")
     ] = None,
     jobs: Jobs = None,
 ) -> None:
@@ -119,13 +124,16 @@ def predict(
     from htkwrap.formats.results import write_csv
     from htkwrap.runs import exporting, predicting
 
-    if format == Format.textgrid and not out:
-        raise InputError("TextGrids need a folder: give --out.")
-    table = predicting.predict(run, audio, system, scan, _workers(jobs), Console(sys.stderr))
+    if out:
+        exporting.check_target(format, out)
+    elif format != Format.csv:
+        raise InputError(f"--format {format} writes files: give their folder with --out.")
+    with _working(Console(sys.stderr), jobs):
+        table = predicting.predict(run, audio, system=system, scan=scan, one_speaker=one_speaker, enrol=enrol or [])
     if not out:
         write_csv(sys.stdout, table)
     else:
-        (exporting.export_csv if format == Format.csv else exporting.export_textgrids)(table, out)
+        exporting.export(table, format, out)
     if "problem" in table:
         raise InputError(
             "\n".join(f"{file}: {why}" for file, why in table[["file", "problem"]].dropna().to_numpy())
@@ -209,7 +217,16 @@ def cache(
 def _workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
     from htkwrap.runtime.workers import Workers, available_cores
 
-    return Workers(jobs or available_cores(), scheduler)
+    return Workers(jobs or available_cores(), scheduler, may_fork=True)
+
+
+@contextmanager
+def _working(console: Console, jobs: int | None, scheduler: str | None = None, engine: str = "builtin") -> Iterator[None]:
+    from htkwrap.runtime.context import using
+    from htkwrap.runtime.threads import single_threaded
+
+    with using(workers=_workers(jobs, scheduler), progress=console, engine=str(engine)), single_threaded():
+        yield
 
 
 def _never_lose_ctrl_c(lost: "sys.UnraisableHookArgs") -> None:

@@ -27,7 +27,8 @@ class NeutralHmms:
     groups: dict[str, list[str]]  # the classes that residuals are pooled over
     projection: Projection | None = None  # of wide frames, such as an encoder's
     rms: float | None = None  # the mean level of the speech behind them
-    examples: Segments | None = None  # what they were trained on
+    speech: Speech | None = None  # what they were trained on
+    examples: Segments | None = None
     curve: list[tuple[int, float]] = field(default_factory=list)
 
     def __sklearn_clone__(self) -> Self:
@@ -51,7 +52,7 @@ class NeutralHmms:
             frames = projection(frames)
         models, curve = train(list(classes.classes), frames, phones, phones, topology, f"Training {name}")
         rms = float(reference.rms[training].mean())
-        return cls(features, models, classes.silence, classes.pooling, projection, rms, phones, curve)
+        return cls(features, models, classes.silence, classes.pooling, projection, rms, reference.take(training).speech, phones, curve)
 
     @classmethod
     def given(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:

@@ -16,6 +16,7 @@ from htkwrap.settings import Key
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 12
+OWN_FORMATS = ("csv", "pattern", "kaldi")
 MAX_VALUES = 10_000  # after aliases are expanded
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _PASTED_BLANKS = re.compile(r"(?:^|(?<=:))[ \xa0]+", re.MULTILINE)  # web pages give no-break spaces
@@ -127,22 +128,35 @@ class _ShallowLoader(yaml.SafeLoader):
         super().fetch_more_tokens()
 
 
+def _still_fitting(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """What a section inherits: not another classifier's settings, nor a known corpus's labels for one's own."""
+    old, new = ({key: str(each.get(key)).strip().lower() for key in ("name", "format")} for each in (base, over))
+    stale = set()
+    if over.get("name") and new["name"] != old["name"]:
+        stale |= {"settings", "grid"}
+    if new["format"] in OWN_FORMATS and old["format"] not in OWN_FORMATS:
+        stale |= {"merge", "emotions", "shared_sentences"}
+    return {key: value for key, value in base.items() if key not in stale}
+
+
 def _merged(base: dict[str, Any], over: dict[str, Any], key: Key) -> dict[str, Any]:
-    merged = dict(base)
+    merged = _still_fitting(base, over)
     for name, value in over.items():
         # A task's classes belong together, as do published figures and their source.
         whole = key == ("tasks",) or (*key, name) == ("published",)
         if value is None and name in base:
-            del merged[name]
-        elif value and isinstance(value, dict) and isinstance(base.get(name), dict) and not whole:
+            merged.pop(name, None)
+        elif value and isinstance(value, dict) and isinstance(merged.get(name), dict) and not whole:
             merged[name] = _merged(base[name], value, (*key, name))
         else:
             merged[name] = value
     return merged
 
 
-def _replaced(values: Any, key: Key, value: Any) -> dict[str, Any]:
-    replaced = dict(values) if isinstance(values, dict) else {}
+def _replaced(values: Any, key: Key, value: Any) -> Any:
+    if isinstance(values, list) and key[0] in map(str, range(len(values))):  # as in corpus.1.path
+        return list(_replaced({str(place): each for place, each in enumerate(values)}, key, value).values())
+    replaced = _still_fitting(values, {} if key[1:] else {key[0]: value}) if isinstance(values, dict) else {}
     if key[1:]:
         replaced[key[0]] = _replaced(replaced.get(key[0]), key[1:], value)
     elif value is None and key[0] in replaced:

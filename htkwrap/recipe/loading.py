@@ -1,14 +1,15 @@
 """From a name or a file, with `extends`, `--set` and `sweep`, to recipes that are valid as a whole."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
+import numpy as np
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -16,7 +17,8 @@ from pydantic_core import ErrorDetails
 from htkwrap.errors import Findings, InputError, suggestion
 from htkwrap.formats.text import read_text
 from htkwrap.recipe.document import MAX_BYTES, Document, Place, parse
-from htkwrap.recipe.schema import EXPERIMENTS, Recipe
+from htkwrap.recipe.schema import Recipe
+from htkwrap.experiments.names import EXPERIMENTS
 from htkwrap.settings import Key, Section
 from htkwrap.shipped import RECIPES
 
@@ -30,6 +32,11 @@ class Loaded:
     recipe: Recipe
     document: Document
 
+    @property
+    def from_python(self) -> bool:
+        """Whether it holds objects of the caller's, which no key of the cache can stand for."""
+        return not _is_plain(self.document.values)
+
     def variants(self) -> Iterator[tuple[dict[str, str], "Loaded"]]:
         """Each point of the sweep: its values in words, and its recipe."""
         sweep = self.recipe.sweep
@@ -39,7 +46,7 @@ class Loaded:
             )
         for values in product(*sweep.values()) if sweep else ():
             document = self.document.with_value(("sweep",), None, Place(self.name))
-            for key, value in zip(sweep, values, strict=True):
+            for key, value in _deciding_first(zip(sweep, values, strict=True)):
                 document = document.with_value(
                     tuple(key.split(".")), value, self.document.place(("sweep", key))
                 )
@@ -51,22 +58,24 @@ def shipped_names() -> list[str]:
     return sorted(path.stem for path in RECIPES.glob("*.yaml"))
 
 
-def load_recipe(name: str | Path, settings: Sequence[str] = ()) -> Loaded:
+def load_recipe(
+    recipe: str | os.PathLike[str] | Mapping[str, Any], settings: Sequence[str] | Mapping[str, Any] = ()
+) -> Loaded:
+    """From a name, a file or a mapping. `settings` are texts of KEY=VALUE, or values by their keys."""
     findings = Findings()
-    path = _find(str(name), Path())
-    document = _read(path, findings, MAX_EXTENDS)
-    for setting in settings:
-        key, equals, text = (part.strip() for part in setting.partition("="))
-        if not key or not equals:
-            raise InputError(f"--set {setting}: expected KEY=VALUE, as in model.mixtures=8")
+    if isinstance(recipe, Mapping):
+        name, own = "recipe", Document(_as_values(recipe), {(): Place("recipe")})
+        document = _extended(own, Path(), findings, MAX_EXTENDS)
+    else:
+        path = _find(os.fspath(recipe), Path())
+        name, document = path.stem, _read(path, findings, MAX_EXTENDS)
+    pairs = _as_values(settings).items() if isinstance(settings, Mapping) else [_setting(each, findings) for each in settings]
+    for key, value in _deciding_first(pairs):
         if key == "extends":
             raise InputError("--set extends: name that recipe itself, or change `extends` in the file")
-        # A path may hold what YAML would take for a comment or a mapping.
-        plain = not text.startswith(("[", "{", '"', "'")) and text not in ("", "null", "~")
-        value = text if plain else parse(text, f"--set {key}", None, findings)[0]
         parts = key.split(".", 1) if key.startswith("sweep.") else key.split(".")
         document = document.with_value(tuple(parts), value, Place(f"--set {key}"))
-    loaded = Loaded(path.stem, _validated(document, findings), document)
+    loaded = Loaded(name, _validated(document, findings), document)
     list(loaded.variants())
     return loaded
 
@@ -75,6 +84,44 @@ def as_yaml(recipe: Recipe) -> str:
     """Every key with its value, defaults included."""
     values = {"experiment": recipe.experiment} | recipe.model_dump(mode="json", exclude_none=True)
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+
+
+def _setting(setting: str, findings: Findings) -> tuple[str, Any]:
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not key or not equals:
+        raise InputError(f"--set {setting}: expected KEY=VALUE, as in model.mixtures=8")
+    # A path may hold what YAML would take for a comment or a mapping.
+    plain = not text.startswith(("[", "{", '"', "'")) and text not in ("", "null", "~")
+    return key, text if plain else parse(text, f"--set {key}", None, findings)[0]
+
+
+def _deciding_first(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """A new classifier's name drops the old one's settings, but not those that are set along with it."""
+    ordered: list[tuple[str, Any]] = []
+    for key, value in pairs:
+        section, _, last = key.rpartition(".")
+        siblings = [place for place, (other, _) in enumerate(ordered) if other.startswith(f"{section}.")]
+        whole = [place for place, (other, _) in enumerate(ordered) if key == other or key.startswith(f"{other}.")]
+        later = [place for place in siblings if place > max(whole, default=-1)]
+        ordered.insert(later[0] if later and last in ("name", "format") else len(ordered), (key, value))
+    return ordered
+
+
+def _as_values(value: Any) -> Any:
+    """A caller's values as YAML would give them. Objects such as an estimator stay as they are."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_values(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple | set | range | np.ndarray):
+        return list(map(_as_values, value))
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    return str(value) if isinstance(value, os.PathLike | int | float | np.generic) else value
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | None)
 
 
 def _find(name: str, folder: Path) -> Path:
@@ -96,14 +143,17 @@ def _read(path: Path, findings: Findings, depth: int) -> Document:
     values, places = parse(read_text(path), name, folder, findings)
     if not isinstance(values, dict):
         raise InputError(f"{name}: a recipe is a list of keys and values, such as `extends: busso_emodb`")
-    document = Document(values, places)
-    if "extends" not in values:
+    return _extended(Document(values, places), path.parent, findings, depth)
+
+
+def _extended(document: Document, folder: Path, findings: Findings, depth: int) -> Document:
+    if "extends" not in document.values:
         return document
     where = document.place(("extends",)).text
     if not depth:
         raise InputError(f"{where}: recipes extend each other in a circle, or more than {MAX_EXTENDS} deep")
     try:
-        parent = _find(_in_words(values.pop("extends")), path.parent)
+        parent = _find(_in_words(document.values.pop("extends")), folder)
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
     return _read(parent, findings, depth - 1).overlaid(document)
@@ -116,7 +166,7 @@ def _validated(document: Document, findings: Findings) -> Recipe:
     # With a misspelt experiment, the other keys are still checked, against the likelier schema.
     schema = EXPERIMENTS.get(
         experiment, EXPERIMENTS["neutral_model" if "tasks" in document.values else "emotion_sequence"]
-    )
+    ).settings
     try:
         recipe = schema.model_validate(document.values)
         problems = list(recipe.conflicts())
@@ -133,7 +183,7 @@ def _validated(document: Document, findings: Findings) -> Recipe:
     for key, message in problems:
         findings.fault(document.place(key).text, f"{'.'.join(key)}: {message}")
     findings.stop_on_faults()
-    return recipe
+    return cast(Recipe, recipe)
 
 
 def _explained(schema: type[Section], error: ErrorDetails) -> tuple[Key, str]:

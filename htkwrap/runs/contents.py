@@ -3,27 +3,28 @@
 import json
 import platform
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from htkwrap.coding import Coding
 from htkwrap.experiments.neutral import experiment as neutral
 from htkwrap.experiments.neutral.plan import NeutralPlan
-from htkwrap.experiments.outcome import Outcome
+from htkwrap.experiments.outcome import Outcome, Setup
+from htkwrap.experiments import analysis
+from htkwrap.experiments.names import EXPERIMENTS
 from htkwrap.experiments.sequence import experiment as sequence
 from htkwrap.formats.results import write_csv
 from htkwrap.htk.files import Files
 from htkwrap.recipe.loading import as_yaml
 from htkwrap.report.blocks import Context
 from htkwrap.report.page import write_report
-from htkwrap.runs.model import FORMAT, SavedModel, System, save_model
+from htkwrap.runs.model import FORMAT, SavedModel, is_storable, save_model
 from htkwrap.runs.study import Study
 from htkwrap.runtime.context import using
 from htkwrap.runtime.digests import code_digest, digest, versions
 
 TABLES = (
-    "results",
-    "speakers",
     "predictions",
     "scores",
     "segments",
@@ -36,57 +37,51 @@ TABLES = (
 
 
 def write_run(study: Study, folder: Path) -> None:
-    plan, progress, journal = study.plan, study.runtime.progress, folder / "htk" / "steps"
+    plan, recipe, journal = study.plan, study.plan.recipe, folder / "htk" / "steps"
     outcome, systems = conduct(study, journal)
     for values, variant in study.variants:
-        progress.say("Sweep: " + ", ".join(f"{key} = {value}" for key, value in values.items()))
-        outcome.add("sweep", conduct(variant, journal)[0].table("results"), **values)
+        study.runtime.progress.say("Sweep: " + ", ".join(f"{key} = {value}" for key, value in values.items()))
+        outcome.add("sweep", conduct(variant, journal, final=False)[0].table("results"), **values)
     outcome.add("excluded", pd.DataFrame(study.findings.excluded, columns=["id", "reason"]))
 
-    for name in TABLES:
+    for name in (*analysis.TABLES, *TABLES):
         if name in outcome.parts:
             write_csv(folder / f"{name}.csv", outcome.table(name))
-    if systems:
-        save_model(folder / "model", SavedModel(plan.corpus.rate, study.synthetic, study.own_coding, systems))
+    if storable := {name: system for name, system in systems.items() if is_storable(system)}:
+        telephone = bool(recipe.augment and recipe.augment.telephone)
+        save_model(folder / "model", SavedModel(plan.corpus.rate, study.synthetic, study.own_coding, storable, telephone))
+    if unsaved := {cell.system for cell in outcome.tallies} - storable.keys():
+        outcome.notes.append(f"No model is saved for {', '.join(sorted(unsaved))}: a model takes only audio, and holds no code.")
     for name, setup in outcome.setups.items():
-        Files(folder / "htk" / name, study.templates).everything(
-            setup.coding if isinstance(setup.coding, Coding) else None,
-            setup.coding.grid(plan.corpus.rate).hop_seconds,
-            setup.models,
-            setup.examples,
-            setup.network,
-            setup.tau,
-        )
-    (folder / "recipe.yaml").write_text(as_yaml(plan.recipe), "utf-8")
+        _write_htk_files(folder / "htk" / name, setup, study)
+    (folder / "recipe.yaml").write_text(as_yaml(recipe), "utf-8")
     (folder / "provenance.json").write_text(json.dumps(_provenance(study), indent=2) + "\n")
-    context = Context(study.name, plan, outcome, study.findings, study.engine.name, study.synthetic)
-    write_report(folder, context)
+    write_report(folder, Context(study.name, plan, outcome, study.findings, study.engine.name, study.synthetic))
 
 
-def conduct(study: Study, journal: Path | None = None) -> tuple[Outcome, dict[str, System]]:
-    plan = study.plan
+def conduct(study: Study, journal: Path | None = None, final: bool = True) -> tuple[Outcome, dict[str, Any]]:
+    """The results and, with `final`, the systems as trained on the whole corpus."""
     outcome = Outcome()
     with using(**vars(study.runtime) | {"journal": journal}):
-        systems = neutral.run(plan, outcome) if isinstance(plan, NeutralPlan) else sequence.run(plan, outcome)
-    for cell, tally in outcome.tallies.items():
-        scores = pd.DataFrame(
-            [(metric, *score) for metric, score in tally.scores(plan.recipe.seed).items()],
-            columns=["metric", "value", "low", "high"],
-        )
-        outcome.add("results", scores.round(2), **cell._asdict())
-        outcome.add(
-            "speakers",
-            pd.DataFrame({"speaker": tally.speakers} | tally.by_speaker()).round(2),
-            **cell._asdict(),
-        )
-    return outcome, dict(systems)
+        systems = EXPERIMENTS[study.plan.recipe.experiment].run(study.plan, outcome, final)
+    analysis.analyse(outcome, study.plan)
+    return outcome, systems
+
+
+def _write_htk_files(folder: Path, setup: Setup, study: Study) -> None:
+    rate = study.plan.corpus.rate
+    if study.plan.recipe.replay and setup.replay:
+        setup.replay(folder)
+    elif len(setup.examples):
+        coding = setup.coding.at_rate(rate) if isinstance(setup.coding, Coding) else None
+        hop = setup.coding.grid(rate).hop_seconds
+        Files(folder, study.templates).everything(coding, hop, setup.models, setup.examples, setup.network, setup.tau)
 
 
 def _provenance(study: Study) -> dict[str, object]:
     plan = study.plan
-    datasets = {"corpus": plan.corpus} | (
-        {"reference": plan.reference} if isinstance(plan, NeutralPlan) else {}
-    )
+    reference = getattr(plan, "reference", None)
+    datasets = {"corpus": plan.corpus} | ({"reference": reference.speech} if reference and reference.speech else {})
     return {
         "format": FORMAT,
         "experiment": plan.recipe.experiment,

@@ -1,110 +1,131 @@
 """A run's `model` folder: JSON for the structure, NumPy arrays for numbers, HTK macro files for the HMMs.
 
-Loading can build only the types listed here, and nothing is pickled. The names of those types and of their
-fields are the format: renaming one needs a new FORMAT and a migration.
+Loading can build only the classes marked with `stored`, and nothing is pickled.
 """
 
 import json
 import zipfile
-from dataclasses import dataclass, fields, is_dataclass, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Arrays
 from htkwrap.errors import InputError
-from htkwrap.estimators.predictors import FORMS
-from htkwrap.experiments.neutral.front import Front
-from htkwrap.experiments.neutral.system import NeutralSystem
-from htkwrap.experiments.sequence.rescoring import Rescorer
-from htkwrap.experiments.sequence.system import SequenceSystem, Space
-from htkwrap.features.extractor import Extractor
-from htkwrap.features.kinds import KINDS
 from htkwrap.formats.macros import read_macros, write_macros
+from htkwrap.htk.companions import write_companions
 from htkwrap.htk.files import safe_names
+from htkwrap.measures.names import MEASURES
 from htkwrap.models import Models, Network
-from htkwrap.runtime.digests import file_digest
+from htkwrap.runs.migration import from_format_1
+from htkwrap.runtime.digests import digest, file_digest
+from htkwrap.stored import FORMS, stored
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 1 << 30
 INDEX, ARRAYS = "model.json", "arrays.npz"
-System = NeutralSystem | SequenceSystem
+# Importing these marks every class that a model may hold.
+MODULES = (
+    *("features.kinds", "estimators.trees", "estimators.sequence.system", "experiments.neutral.system"),
+    *(f"measures.{place.partition(':')[0]}" for place in MEASURES),
+)
+
+stored("network", "log_probabilities weight penalty")(Network)
 
 
+@stored("model", "rate synthetic own_coding systems telephone")
 @dataclass(frozen=True)
 class SavedModel:
     rate: int
     synthetic: bool
-    own_coding: bool
-    systems: dict[str, System]
+    own_coding: bool  # a template coded otherwise than the recipe says
+    systems: dict[str, Any]
+    telephone: bool = False  # it was also trained on the telephone band
 
 
-_TYPES = {
-    each.__name__: each
-    for each in (SavedModel, NeutralSystem, Front, SequenceSystem, Space, Rescorer, Network, *FORMS)
-}
+def is_storable(system: object) -> bool:
+    """Not if it holds the user's own code."""
+    try:
+        _Writer().plain(system, ())
+    except TypeError:
+        return False
+    return True
 
 
 def save_model(folder: Path, model: SavedModel) -> None:
-    arrays: list[Floats] = []
-
-    def plain(value: Any, names: tuple[str, ...]) -> Any:
-        if isinstance(value, np.ndarray):
-            arrays.append(value)
-            return {"$type": "array", "name": f"arr_{len(arrays) - 1}"}
-        if isinstance(value, Models):
-            file = ".".join([*dict.fromkeys(names), "mmf"])
-            write_macros(folder / file, replace(value, names=safe_names(value.names)))
-            return {"$type": "Models", "file": file, "labels": value.names}
-        if isinstance(value, Extractor):
-            return {"$type": "Coding"} | value.model_dump()
-        if is_dataclass(value):
-            members = {field.name: plain(getattr(value, field.name), names) for field in fields(value)}
-            return {"$type": type(value).__name__} | members
-        if isinstance(value, dict):
-            return {key: plain(inner, (*names, key)) for key, inner in value.items()}
-        return [plain(inner, names) for inner in value] if isinstance(value, list) else value
-
+    writer = _Writer()
+    structure = writer.plain(model, ())
     folder.mkdir()
-    structure = plain(model, ())
-    np.savez(folder / ARRAYS, *arrays)
-    digests = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
-    (folder / INDEX).write_text(
-        json.dumps({"format": FORMAT, "digests": digests, "model": structure}, indent=1)
-    )
+    np.savez(folder / ARRAYS, allow_pickle=False, **writer.arrays)
+    for file, (models, holder) in writer.hmms.items():
+        write_macros(folder / file, replace(models, names=safe_names(models.names)))
+        streams = list(holder.features.values()) if isinstance(holder.features, Mapping) else [holder.features]
+        network = getattr(holder, "network", Network.loop(len(models.names)))
+        write_companions(folder / file, models, network, streams[0], model.rate)
+    digests = {name: file_digest(folder / name) for name in [ARRAYS, *writer.hmms]}
+    index = {"format": FORMAT, "digests": digests, "model": structure}
+    (folder / INDEX).write_text(json.dumps(index | {"digest": digest(index)}, indent=1))
 
 
 def load_model(run: Path) -> SavedModel:
     """From a run folder, or from its `model` folder alone."""
     folder = run if (run / INDEX).is_file() else run / "model"
     if not (folder / INDEX).is_file():
-        raise InputError(
-            f"{run} holds no model. Name a run folder whose measures can be taken from audio alone."
-        )
-    try:
+        raise InputError(f"{run} holds no model. Name a run folder whose measures can be taken from audio alone.")
+    for module in MODULES:
+        import_module(f"htkwrap.{module}")
+    with damage_in(folder):
         return _load(folder)
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        zipfile.BadZipFile,
-    ) as error:
+
+
+@contextmanager
+def damage_in(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder}: the model is damaged ({error}). Run its recipe again.") from error
+
+
+@dataclass
+class _Writer:
+    arrays: Arrays = field(default_factory=dict)
+    hmms: dict[str, tuple[Models, Any]] = field(default_factory=dict)  # by file, with what holds them
+
+    def plain(self, value: Any, names: tuple[str, ...], holder: object = None) -> Any:
+        if isinstance(value, np.ndarray):
+            self.arrays[name := f"arr_{len(self.arrays)}"] = value
+            return {"type": "array", "name": name}
+        if isinstance(value, Models):
+            file = ".".join(dict.fromkeys(filter(None, names)))
+            file += f".{len(self.hmms)}.mmf" if f"{file}.mmf" in self.hmms else ".mmf"
+            self.hmms[file] = value, holder
+            return {"type": "hmms", "file": file, "labels": list(value.names)}
+        if form := next((form for form in FORMS.values() if form.cls is type(value)), None):
+            names = (*names, getattr(value, "prefix", "").rstrip("."))
+            members = {key: self.plain(getattr(value, name), names, value) for key, name in form.attributes.items()}
+            return {"type": form.tag, "version": form.version, "members": members}
+        if isinstance(value, Mapping):
+            return {"type": "map", "members": {key: self.plain(each, (*names, key)) for key, each in value.items()}}
+        if isinstance(value, list | tuple):
+            return [self.plain(each, names) for each in value]
+        if isinstance(value, str | int | float | np.generic | None):
+            return value.item() if isinstance(value, np.generic) else value
+        raise TypeError(f"a saved model cannot hold a {type(value).__name__}")
 
 
 def _load(folder: Path) -> SavedModel:
     files = {path.name: path for path in folder.iterdir() if path.is_file()}
     _check_size(folder, sum(path.stat().st_size for path in files.values()))
-    text = files[INDEX].read_text("utf-8")
-    index = json.loads(text)
-    if index["format"] != FORMAT:
-        raise InputError(
-            f"{folder}: the model has format {index['format']}, and this htkwrap reads {FORMAT}. Upgrade it."
-        )
+    index = json.loads(files[INDEX].read_text("utf-8"))
+    if index["format"] not in range(1, FORMAT + 1):
+        raise InputError(f"{folder}: the model has format {index['format']}, and this htkwrap reads up to {FORMAT}. Upgrade it.")
+    if index["format"] > 1 and index.pop("digest") != digest(index):
+        raise ValueError(f"{INDEX} has been edited")
     for name, expected in index["digests"].items():
         if name not in files or file_digest(files[name]) != expected:
             raise ValueError(f"{name} is missing or has changed")
@@ -112,30 +133,36 @@ def _load(folder: Path) -> SavedModel:
         _check_size(folder, sum(member.file_size for member in archive.infolist()))
     with np.load(files[ARRAYS], allow_pickle=False) as archive:
         arrays = dict(archive)
-
-    def build(members: dict[str, Any]) -> Any:
-        match members.pop("$type", None):
-            case None:
-                return members
-            case "array":
-                return arrays[members["name"]]
-            case "Models":
-                models = read_macros(files[members["file"]])
-                return replace(
-                    models,
-                    names=tuple(label for label, _ in zip(members["labels"], models.names, strict=True)),
-                )
-            case "Coding":
-                return KINDS[members["kind"].partition("_")[0]](**members)
-            case name:
-                return _TYPES[name](**members)
-
-    model = json.loads(text, object_hook=build)["model"]
-    if not isinstance(model, SavedModel) or not all(
-        isinstance(each, System) for each in model.systems.values()
-    ):
+    model = _built(from_format_1(index["model"]) if index["format"] == 1 else index["model"], files, arrays)
+    if not isinstance(model, SavedModel) or not all(hasattr(each, "apply") for each in model.systems.values()):
         raise ValueError("it describes something else")
     return model
+
+
+def _built(node: Any, files: Mapping[str, Path], arrays: Arrays) -> Any:
+    if not isinstance(node, dict):
+        return [_built(each, files, arrays) for each in node] if isinstance(node, list) else node
+    if node["type"] == "array":
+        return arrays[node["name"]]
+    if node["type"] == "hmms":
+        models = read_macros(files[node["file"]])
+        return replace(models, names=tuple(label for label, _ in zip(node["labels"], models.names, strict=True)))
+    members = {key: _built(each, files, arrays) for key, each in node["members"].items()}
+    if node["type"] == "map":
+        return members
+    form = FORMS[node["type"]]
+    if node["version"] != form.version:
+        raise InputError(f"The model has version {node['version']} of {form.tag}, and this htkwrap {form.version}. Upgrade it.")
+    arguments, fitted = {}, {}
+    for key, value in members.items():
+        name = form.attributes[key]
+        if name.endswith("_"):
+            fitted[name] = value
+        else:  # what a property works out is given back under its key
+            arguments[key if isinstance(getattr(form.cls, name, None), property | cached_property) else name] = value
+    built = form.cls(**arguments)
+    vars(built).update(fitted)
+    return built
 
 
 def _check_size(folder: Path, size: int) -> None:

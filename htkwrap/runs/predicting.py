@@ -1,126 +1,132 @@
 """A saved model on new audio, through the same code as in its run, and always on the built-in engine."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from htkwrap.data import audio
-from htkwrap.data.audio import Clip, Speech
-from htkwrap.data.files import list_files
-from htkwrap.data.survey import LEAST_RATE, Look, survey
+from htkwrap.data.dataset import Dataset
 from htkwrap.errors import InputError, suggestion
-from htkwrap.experiments.neutral.system import NeutralSystem
-from htkwrap.experiments.outcome import in_file_time
-from htkwrap.features.voice.energy import frame_levels, speech_mask
-from htkwrap.hmm.pieces import divided
-from htkwrap.models import Segments
-from htkwrap.runs.model import System, load_model
-from htkwrap.runtime.cache import Cache
+from htkwrap.experiments.neutral.system import UtteranceSystem
+from htkwrap.runs.model import SavedModel, damage_in, load_model
+from htkwrap.runs.recordings import Recording, heard, listed, stretches
 from htkwrap.runtime.context import current, using
-from htkwrap.runtime.progress import Progress
-from htkwrap.runtime.workers import Workers
-from htkwrap.timing import Grid
 
-# A scan cuts a recording into stretches like the utterances that models are trained on. In frames of 10 ms:
-PAUSE, MARGIN, LONGEST_STRETCH = 40, 15, 500
+NO_SPEECH = "no_speech"
+ONE_SPEAKER = "the speaker"
+FIRST_COLUMNS = ["file", "system", "channel", "speaker", "start", "end", "task", "predicted", "emotional"]
 
 
 def predict(
-    run: Path, paths: Sequence[Path], name: str | None, scan: bool, workers: Workers, progress: Progress
+    run: Path,
+    paths: Sequence[Path],
+    *,
+    system: str | None = None,
+    scan: bool = False,
+    one_speaker: bool = False,
+    enrol: Sequence[Path] = (),
 ) -> pd.DataFrame:
+    """`paths` are audio files, folders of them, or tables that list them."""
     model = load_model(run)
-    name = name or next(iter(model.systems))
+    name = system or next(iter(model.systems))
     if name not in model.systems:
         raise InputError(f"{run} has no system '{name}'. {suggestion(name, model.systems)}")
+    chosen = model.systems[name]
+    _check_options(run, model, chosen, one_speaker, bool(enrol))
+    if model.synthetic:
+        current().progress.say("This model was trained on synthetic speech.")
+
+    with TemporaryDirectory() as scratch, using(cache=scratch, engine="builtin"):
+        recordings = heard(listed(paths), model, chosen)
+        enrolment = _enrolment(enrol, model, chosen, recordings) if enrol else None
+        spoken = [each for each in recordings if each.has_speech]
+        if one_speaker:
+            spoken = _of_one_speaker(spoken)
+        with damage_in(run):  # format 1 has no digest of its structure
+            tables = [_applied(chosen, spoken, model.rate, scan, enrolment)] if spoken else []
+    return _table(tables, recordings, chosen, name, scan)
+
+
+def _check_options(run: Path, model: SavedModel, system: Any, one_speaker: bool, enrol: bool) -> None:
     if model.own_coding:
         raise InputError(f"{run} was coded through a template's own settings, which predict cannot repeat.")
-    if model.synthetic:
-        progress.say("This model was trained on synthetic speech.")
-    system, files = model.systems[name], _audio_files(paths)
-
-    with (
-        TemporaryDirectory() as scratch,
-        using(cache=Cache(Path(scratch)), workers=workers, progress=progress, engine="builtin"),
-    ):
-        looks = survey([Clip(file) for file in files], model.rate, current().cache, workers)
-        problems = [_problem(look, system, model.rate) for look in looks]
-        sound = [
-            (file, look) for file, look, problem in zip(files, looks, problems, strict=True) if not problem
-        ]
-        tables = [_apply(system, sound, model.rate, scan)] if sound else []
-    if any(problems):
-        tables.append(
-            pd.DataFrame(
-                [(str(file), why) for file, why in zip(files, problems, strict=True) if why],
-                columns=["file", "problem"],
-            )
+    if (one_speaker or enrol) and not isinstance(system, UtteranceSystem):
+        raise InputError(f"{run} is a sequence model, which treats all speakers alike. Leave out --one-speaker and --enrol.")
+    if one_speaker and not enrol and not system.normalised:
+        raise InputError(f"{run} has no normalised model: its corpus names no speakers, or it is an old run. Run it again.")
+    if enrol and not system.enrolled:
+        raise InputError(
+            f"{run} has no model for enrolment: that needs training speakers with three or more neutral "
+            "utterances. If it has those, it is an old run: run it again."
         )
-    table, order = pd.concat(tables), {str(file): place for place, file in enumerate(files)}
-    table.insert(1, "system", name)
-    return table.sort_values("file", key=lambda names: names.map(order), kind="stable", ignore_index=True)
 
 
-def _audio_files(paths: Sequence[Path]) -> list[Path]:
-    files = []
-    for path in paths:
-        found = [file.path for file in list_files(path) if file.is_audio] if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"{path}: no audio files here")
-        files += found
-    if not files:
-        raise InputError("Name at least one audio file or folder.")
-    return list(dict.fromkeys(files))
+def _enrolment(paths: Sequence[Path], model: SavedModel, system: Any, others: Sequence[Recording]) -> Dataset:
+    if len({each.speaker for each in others}) > 1 or any(each.is_one_side for each in others):
+        raise InputError("--enrol is for one speaker, and this input has several: by their names, or on two channels.")
+    recordings = heard(listed(paths), model, system)
+    for each in recordings:
+        if not each.has_speech or each.is_one_side:
+            raise InputError(f"--enrol {each.file}: {each.problem or 'expected the speech of one speaker'}")
+    return _dataset(stretches(recordings, model.rate, whole_up_to=10.0), model.rate)
 
 
-def _problem(look: Look, system: System, rate: int) -> str:
-    if look.problem:
-        return look.problem
-    if (own := LEAST_RATE if look.telephone else look.rate) < rate:
-        return (
-            f"less bandwidth than the model: it holds nothing above {own // 2} Hz. "
-            f"Train one with audio.sample_rate: {own}"
-        )
-    grids = [Grid(rate), *(coding.grid(rate) for coding in system.codings.values())]
-    return "too short" if min(grid.count(look.samples) for grid in grids) < system.states else ""
-
-
-def _apply(system: System, sound: Sequence[tuple[Path, Look]], rate: int, scan: bool) -> pd.DataFrame:
-    """A sequence recogniser scans by nature."""
-    clips, looks = [Clip(file) for file, _ in sound], [look for _, look in sound]
-    scanning = scan and isinstance(system, NeutralSystem)
-    if scanning:
-        clips = [
-            stretch
-            for each in current().workers.map(lambda clip: _stretches(clip, rate), clips)
-            for stretch in each
-        ]
-        samples = np.array([len(audio.load([clip], rate)) for clip in clips])
-    else:
-        samples = np.array([look.samples for look in looks])
-    names = [str(clip.path) for clip in clips]
-    rows = system.apply(Speech([(clip,) for clip in clips], names, samples, rate, "new audio"))
-    if scanning and isinstance(system, NeutralSystem):
-        rows.insert(1, "start", 0.0)
-        rows.insert(2, "end", samples[rows["utterance"]] / rate)
-        neutral = rows["task"].map(system.neutral)
-        rows.insert(5, "emotional", (rows["predicted"] != neutral).astype("boolean").mask(neutral.isna()))
-    return in_file_time(rows, np.array(names, object), np.array([clip.start for clip in clips]), "file")
-
-
-def _stretches(clip: Clip, rate: int) -> list[Clip]:
-    """The speech between longer pauses; all of the recording if none stands out."""
-    grid = Grid(rate)
-    speech = speech_mask(frame_levels(audio.load([clip], rate), grid))
-    if len(speech) < LONGEST_STRETCH // 2:
-        return [clip]
-    spoken = np.flatnonzero(speech) if speech.any() else np.arange(len(speech))
-    runs = np.split(spoken, np.flatnonzero(np.diff(spoken) > PAUSE) + 1)
-    rows = [(0, max(run[0] - MARGIN, 0), min(run[-1] + 1 + MARGIN, len(speech)), 0) for run in runs]
-    pieces = divided(Segments.from_rows(rows), LONGEST_STRETCH)
+def _of_one_speaker(recordings: Sequence[Recording]) -> list[Recording]:
+    """Each side of a call is a speaker of its own."""
+    if len({each.speaker for each in recordings}) > 1:
+        raise InputError("--one-speaker: the table names several speakers. Leave the option out; they are normalised anyway.")
     return [
-        Clip(clip.path, start * grid.period, stop * grid.period)
-        for start, stop in zip(pieces.start, pieces.stop, strict=True)
+        replace(each, speaker=f"channel {each.channel} of {each.file}" if each.is_one_side else ONE_SPEAKER)
+        for each in recordings
     ]
+
+
+def _dataset(recordings: Sequence[Recording], rate: int) -> Dataset:
+    clips, infos = [each.clip for each in recordings], [each.info for each in recordings]
+    return Dataset.of_clips(clips, infos, rate, [each.speaker for each in recordings])
+
+
+def _applied(system: Any, spoken: list[Recording], rate: int, scan: bool, enrolment: Dataset | None) -> pd.DataFrame:
+    """A sequence recogniser scans by nature. Times count from the start of the file."""
+    if isinstance(system, UtteranceSystem):
+        spoken = stretches(spoken, rate) if scan else spoken
+        rows = system.apply(_dataset(spoken, rate), enrolment)
+        if scan:
+            neutral = rows["task"].map({task: each.neutral for task, each in system.plain.items()})
+            seconds = np.array([each.info.samples / rate for each in spoken])[rows["utterance"]]
+            emotional = (rows["predicted"] != neutral).astype("boolean").mask(neutral.isna())
+            rows = rows.assign(start=0.0, end=seconds, emotional=emotional)
+    else:
+        rows = system.apply(_dataset(spoken, rate).speech)
+    items = rows.pop("utterance").to_numpy(int)
+    offsets = np.array([each.clip.start for each in spoken])[items]
+    times = {edge: (rows[edge] + offsets).round(4) for edge in ("start", "end") if edge in rows}
+    return rows.assign(place=np.array([each.place for each in spoken])[items], **times)
+
+
+def _table(tables: list[pd.DataFrame], recordings: Sequence[Recording], system: Any, name: str, scan: bool) -> pd.DataFrame:
+    """With a row for every recording, whatever became of it."""
+    by_task, answered = isinstance(system, UtteranceSystem), {place for table in tables for place in table["place"]}
+    silence = [{"task": task, "predicted": NO_SPEECH} for task in system.plain] if by_task else [{"label": NO_SPEECH}]
+    timeline, others = scan or not by_task, list[dict[str, object]]()
+    for each in recordings:
+        if each.problem:
+            others.append({"place": each.place, "problem": each.problem})
+        elif each.place not in answered:
+            others += [{"place": each.place, **row, **(each.times if timeline else {})} for row in silence]
+    table = pd.concat([*tables, *[pd.DataFrame(others)] * bool(others)]).sort_values("place", kind="stable", ignore_index=True)
+
+    about = pd.DataFrame({"file": [each.file for each in recordings], "system": name})
+    if any(each.channel for each in recordings):
+        about["channel"] = pd.array([each.channel for each in recordings], "Int64")
+    if any(each.speaker for each in recordings):
+        about["speaker"] = [each.speaker for each in recordings]
+    if not timeline and any(each.clip.start or each.clip.end for each in recordings):
+        about[["start", "end"]] = pd.DataFrame([each.times for each in recordings])
+    table = pd.concat([about.iloc[table.pop("place")].reset_index(drop=True), table], axis=1)
+    table = table.astype({flag: "boolean" for flag in ("familiar", "normalised") if flag in table and others})
+    return table[[*(each for each in FIRST_COLUMNS if each in table), *table.columns.difference(FIRST_COLUMNS, sort=False)]]

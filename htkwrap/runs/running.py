@@ -1,11 +1,21 @@
 """A run is one more cached step, whose folder is then copied to where the user wants it."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from htkwrap.runs.folder import MARK, publish, run_folder
 from htkwrap.runs.study import Study
 from htkwrap.runtime.context import using
 from htkwrap.runtime.digests import report_digest
+
+STEPS = {
+    **dict.fromkeys(["code", "prosody", "contours"], "features"),
+    "encoder": "encoder frames",
+    **dict.fromkeys(["train", "adapt"], "HMMs"),
+    "decode": "decodings",
+    **dict.fromkeys(["voice", "residuals", "opensmile", "own"], "measures"),
+    **dict.fromkeys(["classify", "tune"], "folds"),
+}
 
 
 def run(study: Study, out: Path | None) -> Path:
@@ -18,5 +28,15 @@ def run(study: Study, out: Path | None) -> Path:
 
     out = run_folder(out, study.name)
     (out / MARK).mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be written
-    publish(study.runtime.cache.step("run", [study.key, report_digest()], build), out)
+    cache = study.runtime.cache
+    if study.from_python:
+        with TemporaryDirectory() as scratch:
+            build(Path(scratch))
+            publish(Path(scratch), out)
+    else:
+        publish(cache.step("run", [study.key, report_digest()], build), out)
+    if "run" in cache.reused:
+        study.runtime.progress.say("Nothing has changed, so the whole run was taken from the cache.")
+    elif reused := dict.fromkeys(words for step, words in STEPS.items() if step in cache.reused):
+        study.runtime.progress.say(f"Taken from the cache, wholly or in part: {', '.join(reused)}.")
     return out

@@ -12,7 +12,8 @@ from htkwrap.errors import Findings, InputError
 from htkwrap.experiments.neutral import plan as neutral
 from htkwrap.experiments.neutral.settings import NeutralRecipe
 from htkwrap.experiments.sequence import plan as sequence
-from htkwrap.hmm.engines import choose_engine
+from htkwrap.hmm.engines import current_engine
+from htkwrap.experiments.names import EXPERIMENTS, Plan
 from htkwrap.hmm.protocol import Engine
 from htkwrap.htk.files import changed_files
 from htkwrap.htk.templates import Templates
@@ -20,12 +21,9 @@ from htkwrap.recipe.loading import Loaded
 from htkwrap.recipe.locations import located
 from htkwrap.recipe.schema import Recipe
 from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.context import Runtime, using
+from htkwrap.runtime.context import Runtime, current, using
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import Workers
-
-Plan = neutral.NeutralPlan | sequence.SequencePlan
-
 
 @dataclass(frozen=True, eq=False)
 class Study:
@@ -35,6 +33,7 @@ class Study:
     engine: Engine
     templates: Templates
     own_coding: bool  # a template codes otherwise than the recipe says, so only HTK can repeat it
+    from_python: bool  # the recipe holds objects of the caller's
     findings: Findings
     variants: list[tuple[dict[str, str], "Study"]]  # the points of a sweep
 
@@ -45,56 +44,40 @@ class Study:
     @property
     def key(self) -> object:
         variants = [(values, variant.key) for values, variant in self.variants]
-        return [self.name, self.plan.key, self.engine.key, self.templates, self.findings, variants]
+        paths = [clip.path for each in self.plan.corpus.utterances for clip in each.clips]  # the report links to them
+        return [self.name, self.plan.key, paths, self.engine.key, self.templates, self.findings, variants]
 
 
 def data_folder(given: Path | None) -> Path:
     return Path(given or os.environ.get("HTKWRAP_DATA") or "data").expanduser()
 
 
-def examine(
-    loaded: Loaded,
-    data: Path | None,
-    engine: str,
-    workers: Workers,
-    progress: Progress,
-    show: Callable[[Plan], None] = lambda _: None,
-) -> Study:
+def examine(loaded: Loaded, data: Path | None, show: Callable[[Plan], None] = lambda _: None) -> Study:
     """Raises with every fault at once. `show` sees the plan first, faulty or not."""
-    cache, findings = Cache.default(), Findings()
-    templates = Templates()
-    chosen = choose_engine(engine, templates, workers, cache)
-    progress.say(f"Engine: {chosen.name}")
+    progress, findings = current().progress, Findings()
+    progress.say(f"Engine: {current_engine().name}")
     recipe = located(loaded, data_folder(data), progress)
-    changed = []
-    if recipe.templates:
-        templates = Templates.from_folder(Path(recipe.templates))
-        chosen = choose_engine(engine, templates, workers, cache)
-        changed = _changed_files(recipe, templates, findings)
-    runtime = Runtime(cache, workers, progress, engine, templates.overrides)
-    if changed and not chosen.reads_templates:
-        findings.fault(
-            recipe.templates,
-            f"the templates change {', '.join(changed)}, which only HTK reads. "
-            "Run on HTK, or make the change with the recipe's own keys.",
-        )
-    try:
-        plan: Plan
-        with using(**vars(runtime)):
-            plan = (
-                neutral.plan(recipe, findings)
-                if isinstance(recipe, NeutralRecipe)
-                else sequence.plan(recipe, findings)
+    templates = Templates.from_folder(Path(recipe.templates)) if recipe.templates else Templates()
+    changed = _changed_files(recipe, templates, findings) if recipe.templates else []
+    with using(templates=templates.overrides):
+        runtime, engine = current(), current_engine()
+        if changed and not engine.reads_templates:
+            findings.fault(
+                recipe.templates,
+                f"the templates change {', '.join(changed)}, which only HTK reads. "
+                "Run on HTK, or make the change with the recipe's own keys.",
             )
-        show(plan)
-    finally:
-        for notice in dict.fromkeys(findings.notices):
-            progress.say(f"Notice: {notice}")
+        try:
+            plan = EXPERIMENTS[recipe.experiment].plan(recipe, findings)
+            show(plan)
+        finally:
+            for notice in dict.fromkeys(findings.notices):
+                progress.say(f"Notice: {notice}")
     findings.stop_on_faults()
-    variants = [
-        (values, examine(each, data, engine, workers, Progress())) for values, each in loaded.variants()
-    ]
-    return Study(loaded.name, plan, runtime, chosen, templates, "hcopy.cfg" in changed, findings, variants)
+    with using(progress=Progress()):
+        variants = [(values, examine(each, data)) for values, each in loaded.variants()]
+    own_coding = "hcopy.cfg" in changed
+    return Study(loaded.name, plan, runtime, engine, templates, own_coding, loaded.from_python, findings, variants)
 
 
 def _changed_files(recipe: Recipe, templates: Templates, findings: Findings) -> list[str]:

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple, Self
@@ -20,6 +20,7 @@ from htkwrap.errors import writing
 from htkwrap.runtime.digests import code_digest, digest, file_digest
 
 SEAL = ".seal"
+CLOCK_TICK = 0.01  # seconds by which a file's time may lag
 _ENTRY = re.compile(r"(?P<name>(?P<step>[a-z_]+)-[0-9a-f]{32})(\.partial)?")
 _MAPPED_BYTES = 1 << 20
 
@@ -34,6 +35,8 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Cache:
     folder: Path
+    opened: float = field(default_factory=time.time, compare=False)
+    reused: set[str] = field(default_factory=set, compare=False)  # the steps found from before it was opened
 
     @classmethod
     def default(cls) -> Self:
@@ -48,13 +51,12 @@ class Cache:
 
         The `fingerprint` stands for the code that builds it. Without one, all of our code does.
         """
-        entry = self.folder / "steps" / f"{name}-{digest([fingerprint or code_digest(), key])}"
+        entry = self._entry(name, key, fingerprint)
         with (
             writing(self.folder, "prune the cache, or move it with HTKWRAP_CACHE"),
             self._lock(entry.name).acquire(poll_interval=0.01),
         ):
-            if _intact(entry):
-                os.utime(entry)
+            if self._use(name, entry):
                 return entry
             # After a failure the partial folder stays, with its logs, until the next attempt.
             partial = entry.with_suffix(".partial")
@@ -70,6 +72,11 @@ class Cache:
         self, name: str, key: object, compute: Callable[[], Arrays], fingerprint: object = None
     ) -> Arrays:
         return load_arrays(self.step(name, key, lambda folder: save_arrays(folder, compute()), fingerprint))
+
+    def find(self, name: str, key: object, fingerprint: object = None) -> Path | None:
+        """The step's folder, if it has been built."""
+        entry = self._entry(name, key, fingerprint)
+        return entry if self._use(name, entry) else None
 
     def entries(self) -> list[Entry]:
         entries = []
@@ -90,6 +97,17 @@ class Cache:
                     _remove(entry.folder)
                     removed.append(entry)
         return removed
+
+    def _entry(self, name: str, key: object, fingerprint: object) -> Path:
+        return self.folder / "steps" / f"{name}-{digest([fingerprint or code_digest(), key])}"
+
+    def _use(self, name: str, entry: Path) -> bool:
+        if not _intact(entry):
+            return False
+        os.utime(entry)
+        if (entry / SEAL).stat().st_mtime < self.opened - CLOCK_TICK:
+            self.reused.add(name)
+        return True
 
     def _lock(self, name: str) -> FileLock:
         return FileLock(self.folder / "locks" / name)

@@ -22,7 +22,7 @@ def run(plan: NeutralPlan, outcome: Outcome, final: bool = True) -> dict[str, Ut
 
         # Section 4: the discriminant analysis. The final model comes first, so that workers inherit its imports.
         if final:
-            add_setups(outcome, name, validation)
+            add_setups(outcome, validation)
             add_segments(outcome, name, validation)
             add_measures(outcome, name, validation)
             if trained := validation.final_system(f"Training {name} on all speakers"):

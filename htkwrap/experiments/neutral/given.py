@@ -40,10 +40,11 @@ def read_given(recipe: NeutralRecipe, datasets: Mapping[str, Dataset], corpus: D
     if "table" in recipe.used_measures:
         import pandas as pd
 
-        from htkwrap.data.measured import read_measures
+        from htkwrap.data.measure_table import read_measures
 
         with noting(findings):
-            tables = [read_measures(source, dataset, findings) for source, dataset in members]
+            read = [read_measures(source, dataset.utterances, findings, recipe.targets) for source, dataset in members]
+            tables = [pd.DataFrame(values, columns=names) for names, values in read]
             if any(list(each) != list(tables[0]) for each in tables):
                 raise InputError("table: each corpus's table needs the same columns")
             table = pd.concat(tables).set_axis(corpus.column("id"))

@@ -11,7 +11,8 @@ from scipy.special import softmax
 from htkwrap.arrays import Floats
 from htkwrap.data.dataset import Dataset
 from htkwrap.errors import InputError
-from htkwrap.estimators.confidence import Confidence, Familiarity
+from htkwrap.estimators.decision import Decision
+from htkwrap.features.extractor import Extractor
 from htkwrap.estimators.examples import Examples
 from htkwrap.estimators.fitting import fit, searched
 from htkwrap.estimators.predictors import Predictor
@@ -27,45 +28,6 @@ from htkwrap.timing import Grid
 LEAST_TO_NORMALISE = 10  # utterances of one speaker
 
 
-@stored("decision", "predictor labels neutral confidence familiarity")
-@dataclass(frozen=True)
-class Decision:
-    """Of one task."""
-
-    predictor: Predictor
-    labels: list[str]  # none for a regression
-    neutral: str | None = None
-    confidence: Confidence | None = None
-    familiarity: Familiarity | None = None  # for a regression
-
-    @classmethod
-    def fit(cls, learner: Learner, examples: Examples, task: Task, seed: int) -> Self:
-        chosen, inner = searched(learner, examples, seed), list(examples.folds())
-        predictor = fit(chosen, examples, seed)
-        folds = [tuple(np.searchsorted(examples.rows, part.rows) for part in fold) for fold in inner]
-        if not task.labels:
-            return cls(predictor, [], familiarity=Familiarity.fit(examples.values, folds))
-        held_out = np.full((len(examples), examples.classes), np.nan)
-        for (train, test), (_, places) in zip(inner, folds, strict=True):
-            held_out[places] = fit(chosen, train, seed).scores(test.values)
-        confidence = Confidence.fit(examples.values, examples.truth, held_out, folds, examples.people)
-        return cls(predictor, task.labels, task.neutral, confidence)
-
-    def __call__(self, values: Floats) -> dict[str, object]:
-        """Columns, with a row for each of (utterances, measures)."""
-        scores, judge = self.predictor.scores(values), self.confidence or self.familiarity
-        familiar = {"familiar": judge.familiar(values)} if judge else {}
-        if not self.labels:
-            return {"predicted": scores[:, 0].round(6), "value": scores[:, 0], **familiar}
-        probabilities = self.confidence.probabilities(values, scores) if self.confidence else softmax(scores, axis=1)
-        return {
-            "predicted": np.array(self.labels, object)[scores.argmax(axis=1)],
-            "probability": probabilities.max(axis=1),
-            **familiar,
-            **{f"p_{label}": each for label, each in zip(self.labels, probabilities.T, strict=True)},
-        }
-
-
 @stored("utterance_system", "measures columns plain normalised enrolled")
 @dataclass(frozen=True)
 class UtteranceSystem:
@@ -77,11 +39,14 @@ class UtteranceSystem:
     normalised: dict[str, Decision] = field(default_factory=dict)
     enrolled: dict[str, Decision] = field(default_factory=dict)
 
-    def fits(self, samples: int, rate: int) -> bool:
-        """Whether so many samples are enough to measure."""
-        states = [each.hmms_.models.states for each in self.measures if isinstance(each, NeutralModel)]
-        grids = [Grid(rate), *(stream.grid(rate) for each in self.measures for stream in each.streams)]
-        return min(grid.count(samples) for grid in grids) >= max(states, default=3)
+    @property
+    def features(self) -> dict[int, Extractor]:
+        return dict(enumerate(stream for measure in self.measures for stream in measure.streams))
+
+    @property
+    def states(self) -> int:
+        """The fewest frames that an utterance may have."""
+        return max((each.hmms_.models.states for each in self.measures if isinstance(each, NeutralModel)), default=3)
 
     def apply(self, data: Dataset, enrolment: Dataset | None = None) -> pd.DataFrame:
         """A row for each utterance and task. Speakers who are named, and said enough, are normalised."""

@@ -2,6 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from htkwrap.measures.neutral_hmms import NeutralHmms
 
 import numpy as np
 import pandas as pd
@@ -16,14 +19,15 @@ from htkwrap.models import Network, Segments
 from htkwrap.hmm.decoding import decode
 
 
-def add_setups(outcome: Outcome, system: str, validation: Validation) -> None:
+def add_setups(outcome: Outcome, validation: Validation) -> None:
     """The HMMs that were trained, and the scores that they give to the reference's test part."""
     reference = validation.plan.reference.speech
     for stream, model in _neutral_models(validation):
-        hmms = model.reference if hasattr(model.reference, "curve") else model.hmms_  # before any adaptation
+        hmms = model.reference if isinstance(model.reference, NeutralHmms) else model.hmms_  # before any adaptation
         network = Network.loop(len(hmms.models.names))
-        if hmms.examples and stream not in outcome.setups:
-            outcome.setups[stream] = Setup(hmms.features, hmms.models, hmms.examples, network, hmms.curve, model.tau)
+        if stream not in outcome.setups:
+            examples, replay = hmms.examples or Segments.from_rows([]), partial(_replay, validation, hmms, model.decibels_)
+            outcome.setups[stream] = Setup(hmms.features, hmms.models, examples, network, hmms.curve, model.tau, replay)
             if reference and reference.held_out.any():
                 frames = model.hmms_.frames(reference.speech).take(np.flatnonzero(reference.held_out))
                 held_out = _scored(decode(model.hmms_.models, frames, network), model)
@@ -76,6 +80,16 @@ def add_results(outcome: Outcome, cell: Cell, validation: Validation, results: A
         drops = 100 * (mean_recall(truth, scores.argmax(axis=1)) - np.array(recalls))
         importance = pd.DataFrame(list(families(validation.table)), columns=["kind", "name"])
         outcome.add("importance", importance.assign(drop=drops), **cell._asdict())
+
+
+def _replay(validation: Validation, hmms: NeutralHmms, decibels: float, folder: Path) -> None:
+    from htkwrap.hmm.replay import TrainingData, write_replay
+
+    plan, training = validation.plan, None
+    if hmms.speech and hmms.examples:
+        training = TrainingData(hmms.frames(hmms.speech), hmms.examples, hmms.examples, plan.recipe.model, hmms.speech)
+    test, network = hmms.frames(plan.corpus.speech, decibels), Network.loop(len(hmms.models.names))
+    write_replay(folder, hmms.models, network, training, test, plan.corpus.speech, hmms.features)
 
 
 def _neutral_models(validation: Validation) -> Iterator[tuple[str, NeutralModel]]:

@@ -22,7 +22,8 @@ from htkwrap.evaluation.folds import Fold
 from htkwrap.experiments.neutral.enrolment import USUAL_COUNT, choose_enrolment
 from htkwrap.experiments.neutral.plan import NeutralPlan
 from htkwrap.experiments.neutral.settings import System
-from htkwrap.experiments.neutral.system import Decision, UtteranceSystem
+from htkwrap.experiments.neutral.system import UtteranceSystem
+from htkwrap.estimators.decision import Decision
 from htkwrap.experiments.neutral.tasks import Task
 from htkwrap.measures.base import Measure
 from htkwrap.measures.importance import without_each
@@ -95,7 +96,7 @@ class Validation:
             if mode != "plain" and not all(map(_trainable, examples.values())):
                 return {}
             seed = self.plan.recipe.seed
-            return {name: Decision.fit(self._learner(task), examples[name], task, seed) for name, task in tasks.items()}
+            return {name: Decision.fit(self._learner(task), examples[name], task.labels, task.neutral, seed) for name, task in tasks.items()}
 
         system = UtteranceSystem(measures, [column.name for column in table.columns], *each_of(title, decide, list(usable)))
         return system, system.decide(system.plain, table.take(np.arange(len(corpus))))
