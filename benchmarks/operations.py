@@ -22,14 +22,13 @@ from htkwrap.data.records import Utterance
 from htkwrap.data.survey import examine
 from htkwrap.data.voice import RATE, save
 from htkwrap.errors import Findings
-from htkwrap.experiments.neutral.phones import labelled_segments
 from htkwrap.features.filter_banks import Mfcc
 from htkwrap.hmm import decoding, training
 from htkwrap.hmm.engines import current_engine
 from htkwrap.hmm.topology import Topology
 from htkwrap.htk.programs import Programs
 from htkwrap.kernels.gaussians import BLOCK
-from htkwrap.measures.reference import Reference
+from htkwrap.measures.reference import Reference, labelled_segments
 from htkwrap.models import Network
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import using

@@ -1,4 +1,4 @@
-"""Emotion in speech: datasets, features, HMMs, measures and estimators, and whole experiments from recipes."""
+"""Emotion in speech: datasets, features, HMMs, measures and estimators, and experiments from recipes."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

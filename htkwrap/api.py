@@ -17,8 +17,8 @@ from htkwrap.errors import InputError
 from htkwrap.recipe.loading import load_recipe
 from htkwrap.runs import running, study
 from htkwrap.runtime.context import using
-from htkwrap.runtime.workers import CARRIED
 from htkwrap.runtime.threads import single_threaded
+from htkwrap.runtime.workers import CARRIED
 
 Location = str | PathLike[str]
 Audio = Location | NDArray[Any] | Iterable[Location | NDArray[Any]]
@@ -51,8 +51,8 @@ def run(
 ) -> pd.DataFrame:
     """Writes the run folder, and returns its `results.csv`. `settings` are as for `--set`.
 
-    `recipe` is a name, a file or a mapping. A mapping, or `settings`, may hold your own features, measures and
-    scikit-learn estimators. The `engine` is by default HTK where that is installed.
+    `recipe` is a name, a file or a mapping. A mapping, or `settings`, may hold your own features, measures
+    and scikit-learn estimators. The `engine` is by default HTK where that is installed.
     """
     with _working(engine=engine, jobs=jobs, scheduler=scheduler):
         examined = study.examine(load_recipe(recipe, settings), Path(data) if data else None)
@@ -73,7 +73,8 @@ def predict(
 ) -> pd.DataFrame:
     """For files, folders, tables that list files, or arrays of mono samples at `rate` Hz; one or several.
 
-    A file that cannot be used has a row that says why, under `problem`. An array's `file` is `array 1` and so on.
+    A file that cannot be used has a row that says why, under `problem`. An array's `file` is `array 1` and so
+    on.
     """
     from htkwrap.runs import predicting
 
@@ -91,7 +92,9 @@ def predict(
             return path
 
         paths, enrolment = (list(map(as_path, _several(each))) for each in (audio, enrol))
-        table = predicting.predict(Path(run), paths, system=system, scan=scan, one_speaker=one_speaker, enrol=enrolment)
+        table = predicting.predict(
+            Path(run), paths, system=system, scan=scan, one_speaker=one_speaker, enrol=enrolment
+        )
     return table.replace({"file": names}) if names else table
 
 

@@ -1,9 +1,10 @@
 """Settings as frozen, checked objects. The same ones serve Python and a recipe's sections."""
 
-from typing import Annotated, TypeVar, Literal
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from htkwrap.errors import InputError
-from pydantic import ValidationError, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
 def lower_case(value: object) -> object:
@@ -26,7 +27,9 @@ def checked(kind: type[Kind], **values: object) -> Kind:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        lines = (f"{'.'.join(map(str, each['loc'])) or kind.__name__}: {each['msg']}" for each in error.errors())
+        lines = (
+            f"{'.'.join(map(str, each['loc'])) or kind.__name__}: {each['msg']}" for each in error.errors()
+        )
         raise InputError("\n".join(lines)) from error
 
 

@@ -3,7 +3,6 @@
 import gc
 import io
 import os
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import typer
 from typer import Argument, Option
 
 from htkwrap.cli.console import Console
+from htkwrap.cli.new import new
 from htkwrap.errors import HtkwrapError, InputError
 
 if TYPE_CHECKING:
@@ -107,13 +107,20 @@ def check(
 @app.command()
 def predict(
     run: RunFolder,
-    audio: Annotated[list[Path], Argument(metavar="AUDIO...", help="Files, folders to search, or a table with `path`.")],
+    audio: Annotated[
+        list[Path], Argument(metavar="AUDIO...", help="Files, folders to search, or a table with `path`.")
+    ],
     system: Annotated[
         str | None, Option(metavar="NAME", help="One of the run's systems.  [default: its first]")
     ] = None,
     scan: Annotated[bool, Option("--scan", help="Classify each stretch of speech, not each file.")] = False,
-    one_speaker: Annotated[bool, Option("--one-speaker", help="All of it is one person, in varied emotions: normalise to them.")] = False,
-    enrol: Annotated[list[Path] | None, Option(metavar="AUDIO", help="A neutral recording of the speaker; may be repeated.")] = None,
+    one_speaker: Annotated[
+        bool, Option("--one-speaker", help="All of it is one person, in varied emotions: normalise to them.")
+    ] = False,
+    enrol: Annotated[
+        list[Path] | None,
+        Option(metavar="AUDIO", help="A neutral recording of the speaker; may be repeated."),
+    ] = None,
     format: Annotated[Format, Option(case_sensitive=False, help="Of the predictions.")] = Format.csv,
     out: Annotated[
         Path | None, Option(metavar="PATH", help="The CSV file, or the folder for the other formats.")
@@ -129,7 +136,9 @@ def predict(
     elif format != Format.csv:
         raise InputError(f"--format {format} writes files: give their folder with --out.")
     with _working(Console(sys.stderr), jobs):
-        table = predicting.predict(run, audio, system=system, scan=scan, one_speaker=one_speaker, enrol=enrol or [])
+        table = predicting.predict(
+            run, audio, system=system, scan=scan, one_speaker=one_speaker, enrol=enrol or []
+        )
     if not out:
         write_csv(sys.stdout, table)
     else:
@@ -143,16 +152,10 @@ def predict(
 @app.command()
 def compare(first: RunFolder, second: RunFolder) -> None:
     """Test, speaker by speaker, whether two runs differ."""
+    from htkwrap.cli.summaries import show_comparison
     from htkwrap.runs import comparing
 
-    console, table = Console(sys.stdout), comparing.compare(first, second)
-    console.table([table.columns, *table.astype(object).fillna("-").to_numpy()], 5)
-    console.say(
-        f"Scores in percent{', on synthetic speech' if table.attrs['synthetic'] else ''}. "
-        "The difference is the second "
-        "less the first; low and high bound its 95 % interval, unless there are too few speakers; "
-        "p is from a two-sided paired permutation test by speaker."
-    )
+    show_comparison(Console(sys.stdout), comparing.compare(first, second))
 
 
 @app.command()
@@ -172,27 +175,13 @@ def list_recipes(data: Data = None) -> None:
     show_recipes(Console(sys.stdout), data_folder(data))
 
 
-@app.command()
-def new(
-    name: Annotated[str, Argument(help="The recipe is written to NAME.yaml.")],
-    parent: Annotated[
-        str, Option("--from", metavar="RECIPE", help="The recipe to start from.")
-    ] = "best_emodb",
-    corpus: Annotated[
-        Path | None, Option(metavar="TABLE", help="Your table of path, emotion and speaker.")
-    ] = None,
-) -> None:
-    """Write a short recipe of your own."""
-    from htkwrap.recipe.starter import write_starter
-
-    path = write_starter(name, parent, corpus)
-    Console(sys.stdout).say(f"Wrote {path}. Next: htkwrap check {shlex.quote(str(path))}")
+app.command()(new)
 
 
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of recipes, for editors."""
-    from htkwrap.recipe.starter import json_schema
+    from htkwrap.recipe.editor import json_schema
 
     print(json_schema())
 
@@ -221,7 +210,9 @@ def _workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
 
 
 @contextmanager
-def _working(console: Console, jobs: int | None, scheduler: str | None = None, engine: str = "builtin") -> Iterator[None]:
+def _working(
+    console: Console, jobs: int | None, scheduler: str | None = None, engine: str = "builtin"
+) -> Iterator[None]:
     from htkwrap.runtime.context import using
     from htkwrap.runtime.threads import single_threaded
 

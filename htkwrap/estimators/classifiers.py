@@ -13,7 +13,15 @@ import numpy as np
 from htkwrap.arrays import Floats, Ints
 from htkwrap.estimators.examples import Examples, balancing
 from htkwrap.estimators.predictors import (
-    BLOCK, Gaussians, Linear, Neighbours, Predictor, Radial, Standardised, squared_distances, standardise,
+    BLOCK,
+    Gaussians,
+    Linear,
+    Neighbours,
+    Predictor,
+    Radial,
+    Standardised,
+    squared_distances,
+    standardise,
 )
 from htkwrap.estimators.trees import Trees
 from htkwrap.measures.table import moments
@@ -135,6 +143,8 @@ def gram(values: Floats, gamma: float | None) -> Floats:
     """
     with TemporaryFile() as file:
         for block in np.array_split(values, 1 + len(values) // BLOCK):
-            file.write((np.exp(-gamma * squared_distances(block, values)) if gamma else block @ values.T).data)
+            file.write(
+                (np.exp(-gamma * squared_distances(block, values)) if gamma else block @ values.T).data
+            )
         file.flush()
         return np.asarray(np.memmap(file, float, "r+", shape=(len(values), len(values))))

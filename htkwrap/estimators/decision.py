@@ -1,43 +1,66 @@
 """What a saved model holds for one task, and the columns that it gives."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy.special import softmax
 
 from htkwrap.arrays import Floats
-from htkwrap.estimators.calibration import score_factor
+from htkwrap.estimators.confidence import Confidence
 from htkwrap.estimators.examples import Examples
+from htkwrap.estimators.familiarity import Familiarity
 from htkwrap.estimators.fitting import fit, searched
-from htkwrap.estimators.predictors import Predictor, Rescaled
+from htkwrap.estimators.predictors import Predictor
 from htkwrap.estimators.settings import Learner
 from htkwrap.stored import stored
 
+FEW = 3000  # examples; these get more inner folds, whose models are then nearly as good as the final one
 
-@stored("decision", "predictor labels neutral")
+
+@stored("decision", "predictor labels neutral confidence familiarity")
 @dataclass(frozen=True)
 class Decision:
     predictor: Predictor
     labels: list[str]  # none for a regression
     neutral: str | None = None
+    confidence: Confidence | None = None
+    familiarity: Familiarity | None = None  # for a regression
 
     @classmethod
-    def fit(cls, learner: Learner, examples: Examples, labels: list[str], neutral: str | None, seed: int) -> Self:
-        fitting = partial(fit, searched(learner, examples, seed), seed=seed)
+    def fit(
+        cls, learner: Learner, examples: Examples, labels: list[str], neutral: str | None, seed: int
+    ) -> Self:
+        chosen, inner = (
+            searched(learner, examples, seed),
+            list(examples.folds(10 if len(examples) < FEW else 5)),
+        )
+        predictor = fit(chosen, examples, seed)
+        folds = [
+            (np.searchsorted(examples.rows, train.rows), np.searchsorted(examples.rows, test.rows))
+            for train, test in inner
+        ]
         if not labels:
-            return cls(fitting(examples), [])
-        return cls(Rescaled(fitting(examples), score_factor(fitting, examples), np.zeros(len(labels))), labels, neutral)
+            return cls(predictor, [], familiarity=Familiarity.fit(examples.values, folds))
+        held_out = np.full((len(examples), examples.classes), np.nan)
+        for train, test in folds:
+            held_out[test] = fit(chosen, examples.take(train), seed).scores(examples.values[test])
+        return cls(
+            predictor, labels, neutral, Confidence.fit(examples.values, examples.truth, held_out, folds)
+        )
 
     def __call__(self, values: Floats) -> dict[str, object]:
         """Columns, with a row for each of (utterances, measures)."""
-        scores = self.predictor.scores(values)
+        scores, judge = self.predictor.scores(values), self.confidence or self.familiarity
+        familiar = {"familiar": judge.familiar(values)} if judge else {}
         if not self.labels:
-            return {"predicted": scores[:, 0].round(6), "value": scores[:, 0]}
-        probabilities = softmax(scores, axis=1)
+            return {"predicted": scores[:, 0].round(6), "value": scores[:, 0], **familiar}
+        probabilities = (
+            self.confidence.probabilities(values, scores) if self.confidence else softmax(scores, axis=1)
+        )
         return {
             "predicted": np.array(self.labels, object)[scores.argmax(axis=1)],
             "probability": probabilities.max(axis=1),
+            **familiar,
             **{f"p_{label}": each for label, each in zip(self.labels, probabilities.T, strict=True)},
         }

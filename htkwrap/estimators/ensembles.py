@@ -82,7 +82,9 @@ class ProductOfExperts(Ensemble):
 
     def fit_examples(self, examples: Examples) -> Predictor:
         blocks = examples.pool.table.blocks() if self.experts is None else list(map(np.asarray, self.experts))
-        return (fitting.weighted_product if self.weighted else fitting.product)(self._expert(), blocks, examples)
+        return (fitting.weighted_product if self.weighted else fitting.product)(
+            self._expert(), blocks, examples
+        )
 
 
 class TwoStage(Ensemble):
@@ -95,7 +97,9 @@ class TwoStage(Ensemble):
         self.estimator, self.neutral = estimator, neutral
 
     def _order(self) -> Ints:
-        others = np.array([label != ("neutral" if self.neutral is None else self.neutral) for label in self.classes_])
+        others = np.array(
+            [label != ("neutral" if self.neutral is None else self.neutral) for label in self.classes_]
+        )
         if others.all() and self.neutral is not None:
             raise ValueError(f"neutral is {self.neutral!r}, which is none of {self.classes_.tolist()}.")
         return np.argsort(others, kind="stable")
@@ -103,4 +107,6 @@ class TwoStage(Ensemble):
     def fit_examples(self, examples: Examples) -> Predictor:
         if isinstance(self.estimator, Ensemble):  # it needs the columns' names and the speakers
             return fitting.two_stages(self.estimator.fit_examples, examples)
-        return fitting.two_stages(partial(fitting.product, self._expert(), [np.arange(len(examples.columns))]), examples)
+        return fitting.two_stages(
+            partial(fitting.product, self._expert(), [np.arange(len(examples.columns))]), examples
+        )

@@ -99,7 +99,9 @@ def two_stages(classifier: Callable[[Examples], Predictor], examples: Examples) 
     if examples.classes == 2:
         return classifier(examples)
     classes = np.arange(examples.classes)
-    return TwoStages(classifier(examples.regrouped(classes.clip(max=1))), classifier(examples.regrouped(classes - 1)))
+    return TwoStages(
+        classifier(examples.regrouped(classes.clip(max=1))), classifier(examples.regrouped(classes - 1))
+    )
 
 
 def _merit(fit: Callable[[Examples], Predictor], examples: Examples) -> float:

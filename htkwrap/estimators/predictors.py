@@ -114,7 +114,9 @@ class Product:
         evidence = np.zeros((len(values), self.classes, len(self.parts)))
         for index, (columns, part) in enumerate(zip(self.columns, self.parts, strict=True)):
             own = values[:, columns]
-            evidence[..., index] = log_softmax(part.scores(own), axis=1) * ~np.isnan(own).all(axis=1, keepdims=True)
+            evidence[..., index] = log_softmax(part.scores(own), axis=1) * ~np.isnan(own).all(
+                axis=1, keepdims=True
+            )
         return evidence
 
     def scores(self, values: Floats) -> Floats:

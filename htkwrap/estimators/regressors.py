@@ -26,7 +26,11 @@ def svm(values: Floats, truth: Floats, seed: int, gamma: float | None = None, **
 
     gamma, mean, spread = gamma or 1 / values.shape[1], truth.mean(), truth.std() or 1.0
     fitted = SVR(kernel="precomputed", **settings).fit(gram(values, gamma), (truth - mean) / spread)
-    return Radial(values[fitted.support_], gamma, Linear(spread * fitted.dual_coef_.T, mean + spread * fitted.intercept_))
+    return Radial(
+        values[fitted.support_],
+        gamma,
+        Linear(spread * fitted.dual_coef_.T, mean + spread * fitted.intercept_),
+    )
 
 
 @standardised

@@ -43,7 +43,9 @@ class Settings(Section):
     """Passed to scikit-learn, whose defaults hold for those left out."""
 
     C: float | None = Field(None, gt=0, description="For `logistic`, `linear_svm` and `svm`.")
-    alpha: float | None = Field(None, gt=0, description="For `ridge`; in a regression, by default the number of measures.")
+    alpha: float | None = Field(
+        None, gt=0, description="For `ridge`; in a regression, by default the number of measures."
+    )
     gamma: float | None = Field(
         None, gt=0, description="For `svm`; by default one over the number of measures."
     )
@@ -89,7 +91,9 @@ class Learner(Section):
             raise ValueError(f"no {kind} is called '{self.name}'. Known: {', '.join(self.KNOWN)}")
         known = set(self.KNOWN[self.name].settings.split())
         if foreign := {*self.settings.model_dump(exclude_none=True), *self.grid} - known:
-            raise ValueError(f"{self.name} takes {', '.join(sorted(known))}, not {', '.join(sorted(foreign))}")
+            raise ValueError(
+                f"{self.name} takes {', '.join(sorted(known))}, not {', '.join(sorted(foreign))}"
+            )
         if prod(map(len, self.grid.values())) > MAX_GRID:
             raise ValueError(f"a grid may have at most {MAX_GRID} points")
         try:
@@ -101,7 +105,9 @@ class Learner(Section):
     def points(self) -> list[Self]:
         """With each point of the grid as its settings."""
         fixed = self.settings.model_dump()
-        points = (fixed | dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values()))
+        points = (
+            fixed | dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())
+        )
         return [self.model_copy(update={"settings": Settings(**point), "grid": {}}) for point in points]
 
 

@@ -29,7 +29,9 @@ class Trees:
         sizes = np.array([tree.node_count for tree in trees])
         roots = np.cumsum(sizes) - sizes
         local = np.concatenate([np.c_[tree.children_left, tree.children_right] for tree in trees])
-        children = np.where(local < 0, np.arange(len(local))[:, None], local + np.repeat(roots, sizes)[:, None])
+        children = np.where(
+            local < 0, np.arange(len(local))[:, None], local + np.repeat(roots, sizes)[:, None]
+        )
         measure = np.concatenate([tree.feature for tree in trees]).clip(min=0)
         threshold = np.concatenate([tree.threshold for tree in trees])
         return cls(roots, measure, threshold, children, np.concatenate(leaves), voting)
@@ -38,7 +40,9 @@ class Trees:
         if not 0 <= self.measure.min() <= self.measure.max() < values.shape[1]:
             raise ValueError("a tree asks for a measure that there is not")
         single = np.ascontiguousarray(values, np.float32)
-        total = sum(self.leaves[root + tree.apply(single)] for root, tree in zip(self.roots, self._trees, strict=True))
+        total = sum(
+            self.leaves[root + tree.apply(single)] for root, tree in zip(self.roots, self._trees, strict=True)
+        )
         return np.asarray(np.log(total / len(self.roots) + 1e-3) if self.voting else total)
 
     @cached_property
@@ -58,5 +62,7 @@ class Trees:
         nodes = np.zeros(len(places), state["nodes"].dtype)
         nodes["left_child"], nodes["right_child"] = np.where(leaf, -1, children).T
         nodes["feature"], nodes["threshold"] = self.measure[first:stop], self.threshold[first:stop]
-        tree.__setstate__(state | {"node_count": len(nodes), "nodes": nodes, "values": np.zeros((len(nodes), 1, 1))})
+        tree.__setstate__(
+            state | {"node_count": len(nodes), "nodes": nodes, "values": np.zeros((len(nodes), 1, 1))}
+        )
         return tree

@@ -24,12 +24,18 @@ from htkwrap.evaluation.regression import Regression
 from htkwrap.evaluation.statistics import Statistics
 from htkwrap.settings import checked
 
-IN_THE_ESTIMATOR = {"normalise": "wrap the measure in PerSpeaker", "enrol": "use a recipe", "level_from": "use a recipe"}
+IN_THE_ESTIMATOR = {
+    "normalise": "wrap the measure in PerSpeaker",
+    "enrol": "use a recipe",
+    "level_from": "use a recipe",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation:
-    scores: pd.DataFrame  # `value`, `low` and `high` for each metric; the bounds are a 95 % interval by speaker
+    scores: (
+        pd.DataFrame
+    )  # `value`, `low` and `high` for each metric; the bounds are a 95 % interval by speaker
     predictions: pd.DataFrame  # a row for each tested item
     statistics: Statistics
 
@@ -48,7 +54,8 @@ class CrossValidation:
 
 
 class Splits:
-    """Our splits of a Dataset as scikit-learn's `cv`, as in `GridSearchCV(..., cv=Splits("speaker", folds=5))`.
+    """Our splits of a Dataset as scikit-learn's `cv`, as in `GridSearchCV(..., cv=Splits("speaker",
+    folds=5))`.
 
     `keys` are those of a recipe's protocol.
     """
@@ -62,12 +69,16 @@ class Splits:
         if not isinstance(data, Dataset):
             raise InputError(f"Splits need a Dataset, as htkwrap.load gives; not a {type(data).__name__}.")
         strata = np.asarray(data.column("emotion") if strata is None else strata)
-        folds = make_folds(self.protocol, data, np.zeros(len(data)) if strata.dtype.kind == "f" else strata, self.seed)
+        folds = make_folds(
+            self.protocol, data, np.zeros(len(data)) if strata.dtype.kind == "f" else strata, self.seed
+        )
         if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
             raise InputError(f"The dataset is too small for a split by {self.protocol.split}.")
         return folds
 
-    def split(self, X: Dataset, y: ArrayLike | None = None, groups: object = None) -> Iterator[tuple[Ints, Ints]]:
+    def split(
+        self, X: Dataset, y: ArrayLike | None = None, groups: object = None
+    ) -> Iterator[tuple[Ints, Ints]]:
         return ((fold.train, fold.test) for fold in self.folds(X, y))
 
     def get_n_splits(self, X: Dataset, y: ArrayLike | None = None, groups: object = None) -> int:
@@ -88,8 +99,9 @@ def cross_validate(
     """Fits a fresh copy of `estimator` on each fold's training part, and scores its predictions on the rest.
 
     The estimator is given the items of `data`, as a pipeline that starts with a measure wants them; or else
-    their rows of `values`, (items, measures). `y` is a column's name or has a value for each item; for a regressor
-    these are numbers. `split` and `keys` are as in a recipe's protocol, and `augment` as in a recipe.
+    their rows of `values`, (items, measures). `y` is a column's name or has a value for each item; for a
+    regressor these are numbers. `split` and `keys` are as in a recipe's protocol, and `augment` as in a
+    recipe.
     """
     splits = Splits(split, seed, **keys)
     if hasattr(estimator, "cross_validate"):  # a sequence recogniser
@@ -99,7 +111,9 @@ def cross_validate(
     truth = _truth(data, y, numeric)
     if values is not None and (augment or len(values) != len(data)):  # type: ignore[arg-type]
         raise InputError(f"values need a row for each of the {len(data)} items, and rule out augment.")
-    items, originals = augmented(data, checked(Augment, **augment), seed) if augment else (data, np.arange(len(data)))
+    items, originals = (
+        augmented(data, checked(Augment, **augment), seed) if augment else (data, np.arange(len(data)))
+    )
 
     def given(rows: Ints) -> Any:
         if values is None:
@@ -109,12 +123,17 @@ def cross_validate(
     tables = []
     for fold in splits.folds(data, truth):
         train = fold.with_copies(originals).train
-        fitted = clone(estimator).fit(given(train), truth[originals[train]], **_speakers(estimator, data, originals[train]))
+        fitted = clone(estimator).fit(
+            given(train), truth[originals[train]], **_speakers(estimator, data, originals[train])
+        )
         test = given(fold.test)
         table = {"fold": fold.name, "id": data.column("id")[fold.test], "speaker": data.people[fold.test]}
         table |= {"truth": truth[fold.test], "predicted": np.ravel(fitted.predict(test))}
         if hasattr(fitted, "predict_proba"):
-            table |= {f"p_{label}": p for label, p in zip(fitted.classes_, fitted.predict_proba(test).T, strict=True)}
+            table |= {
+                f"p_{label}": p
+                for label, p in zip(fitted.classes_, fitted.predict_proba(test).T, strict=True)
+            }
         tables.append(pd.DataFrame(table))
     rows = pd.concat(tables, ignore_index=True)
     columns = (rows[name].to_numpy() for name in ("speaker", "truth", "predicted"))
@@ -126,9 +145,13 @@ def _truth(data: Dataset, y: str | ArrayLike, numeric: bool) -> NDArray[Any]:
         raise InputError(f"data must be a Dataset, as htkwrap.load gives; not a {type(data).__name__}.")
     truth = (data.numbers(y) if numeric else data.column(y)) if isinstance(y, str) else np.asarray(y)
     if truth.shape != (len(data),):
-        raise InputError(f"y has the shape {truth.shape}: expected a value for each of the {len(data)} items.")
+        raise InputError(
+            f"y has the shape {truth.shape}: expected a value for each of the {len(data)} items."
+        )
     if (blank := pd.isna(truth) | (truth.astype(str) == "")).any():
-        raise InputError(f"{blank.sum()} items have no y, such as {data.column('id')[blank][0]}. Leave them out of data.")
+        raise InputError(
+            f"{blank.sum()} items have no y, such as {data.column('id')[blank][0]}. Leave them out of data."
+        )
     return truth.astype(float) if numeric else truth
 
 

@@ -16,7 +16,8 @@ from htkwrap.timing import Grid
 
 
 class FunctionFeatures(Extractor):
-    """`function(samples, rate)` takes mono floats from -1 to 1, and gives (frames, `size`) every `hop` seconds.
+    """`function(samples, rate)` takes mono floats from -1 to 1, and gives (frames, `size`) every `hop`
+    seconds.
 
     Frames that padding adds at either end are dropped. They are kept in the cache only under a `version`;
     raise that when anything that the function calls changes.
@@ -45,7 +46,9 @@ class FunctionFeatures(Extractor):
         count = self.grid(rate).count(len(samples))
         extra = len(np.atleast_1d(frames)) - count
         if frames.shape[1:] != (self.size,) or not 0 <= extra <= self.window / self.hop + 1:
-            raise InputError(f"The function gives frames of shape {frames.shape}: expected ({count}, {self.size}).")
+            raise InputError(
+                f"The function gives frames of shape {frames.shape}: expected ({count}, {self.size})."
+            )
         if not np.isfinite(frames).all():
             raise InputError("The function gives frames that are not finite.")
         return frames[extra // 2 :][:count]

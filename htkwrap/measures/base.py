@@ -59,7 +59,10 @@ class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Dataset) -> pd.DataFrame:
-        """(utterances, measures), indexed by id. What another fold has just measured is not measured again."""
+        """(utterances, measures), indexed by id.
+
+        What another fold has just measured is not measured again.
+        """
         check_dataset(X)
         if self.fingerprint is None:
             self.columns_, values = (table := self.table(X)).columns, table.values

@@ -6,11 +6,11 @@ from typing import Literal, cast
 import numpy as np
 
 from htkwrap.arrays import Arrays, Floats, Ints
+from htkwrap.frames import Frames, shards
 from htkwrap.kernels.gaussians import Packed, pack
 from htkwrap.measures.table import Column, Table
-from htkwrap.frames import Frames, shards
-from htkwrap.runtime.context import current
 from htkwrap.models import Models, Segments
+from htkwrap.runtime.context import current
 
 Direction = Literal["residuals", "occupancy", "durations"]
 Groups = Mapping[str, Collection[str]]  # the classes in each; a class in none, such as silence, is ignored
@@ -30,7 +30,9 @@ def direction_table(measure: str, models: Models, groups: Groups, frames: Frames
         return [directions(direction, models, groups, rows, found.of(index)) for index, rows in numbered]
 
     def compute() -> Arrays:
-        parts = current().workers.map(of_shard, shards(frames.lengths, 1 + len(frames) // 200), holds_gil=True)
+        parts = current().workers.map(
+            of_shard, shards(frames.lengths, 1 + len(frames) // 200), holds_gil=True
+        )
         return {"values": np.concatenate(list(parts))}
 
     values = current().cache.arrays(measure, [models, groups, frames.key, found], compute)["values"]

@@ -13,13 +13,20 @@ from htkwrap.models import Segments
 def score_table(found: Segments, utterances: int, names: Sequence[str], silence: str) -> Table:
     speech = [name != silence for name in names]
     columns = [
-        Column(f"scores.{name}.{moment}", "scores", name) for name in names if name != silence for moment in ("mean", "deviation")
+        Column(f"scores.{name}.{moment}", "scores", name)
+        for name in names
+        if name != silence
+        for moment in ("mean", "deviation")
     ]
     return Table(columns, score_moments(found, utterances, len(names))[:, speech].reshape(utterances, -1))
 
 
-def accuracy_table(spoken: Sequence[Sequence[int]], found: Segments, names: Sequence[str], silence: str) -> Table:
-    said = Segments.from_rows([(index, 0, 0, label) for index, labels in enumerate(spoken) for label in labels])
+def accuracy_table(
+    spoken: Sequence[Sequence[int]], found: Segments, names: Sequence[str], silence: str
+) -> Table:
+    said = Segments.from_rows(
+        [(index, 0, 0, label) for index, labels in enumerate(spoken) for label in labels]
+    )
     accuracy = phone_accuracy(said, found, len(spoken), names, silence)
     return Table([Column("phone_accuracy", "phone_accuracy")], accuracy[:, None])
 

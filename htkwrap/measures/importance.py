@@ -24,11 +24,15 @@ def families(table: Table) -> dict[tuple[str, str], Ints]:
     return found
 
 
-def without_each(scores: Callable[[Floats], Floats], table: Table, train: Ints, test: Ints, seed: int) -> Ints:
+def without_each(
+    scores: Callable[[Floats], Floats], table: Table, train: Ints, test: Ints, seed: int
+) -> Ints:
     """(test rows, families, DRAWS): the decisions with a family's values drawn from the `train` rows."""
     random, decisions = np.random.default_rng(seed), []
     for columns in families(table).values():
         values = np.tile(table.values[test], (DRAWS, 1))
-        values[:, columns] = table.values[np.ix_(train[random.integers(len(train), size=len(values))], columns)]
+        values[:, columns] = table.values[
+            np.ix_(train[random.integers(len(train), size=len(values))], columns)
+        ]
         decisions.append(scores(values).argmax(axis=1) if len(test) else test)
     return np.array(decisions, int).reshape(len(decisions), DRAWS, len(test)).transpose(2, 0, 1)

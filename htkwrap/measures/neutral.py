@@ -68,7 +68,12 @@ class NeutralModel(Measure):
         prefix: str = "",
     ) -> None:
         self.reference, self.features, self.measures, self.classes = reference, features, measures, classes
-        self.states, self.mixtures, self.passes, self.variance_floor = states, mixtures, passes, variance_floor
+        self.states, self.mixtures, self.passes, self.variance_floor = (
+            states,
+            mixtures,
+            passes,
+            variance_floor,
+        )
         self.level, self.tau, self.neutral, self.own_neutral = level, tau, neutral, own_neutral
         self.spoken, self.missing, self.prefix = spoken, missing, prefix
 
@@ -83,7 +88,15 @@ class NeutralModel(Measure):
     def fingerprint(self) -> object:
         hmms = self.hmms_
         front = [hmms.features.fingerprint, hmms.projection, self.decibels_, self.gains_]
-        return front[0] and [front, hmms.models, hmms.silence, hmms.groups, list(self.measures), self.prefix, self.spoken]
+        return front[0] and [
+            front,
+            hmms.models,
+            hmms.silence,
+            hmms.groups,
+            list(self.measures),
+            self.prefix,
+            self.spoken,
+        ]
 
     @property
     def learns(self) -> bool:
@@ -107,7 +120,9 @@ class NeutralModel(Measure):
             neutral = self._neutral(level_from or X)
             corpora = _corpora(neutral)
             self.decibels_ = self._gain(neutral.rms)
-            self.gains_ = {name: self._gain(neutral.rms[corpora == name]) for name in sorted(set(corpora)) if name}
+            self.gains_ = {
+                name: self._gain(neutral.rms[corpora == name]) for name in sorted(set(corpora)) if name
+            }
         if self.tau:
             neutral = self._neutral(X)
             frames = self.hmms_.frames(neutral.speech, self.decibels_)
@@ -132,9 +147,13 @@ class NeutralModel(Measure):
         for own, frames in self._by_gain(data):
             found, ids = self._decoded(frames), data.column("id")[own]
             rows.append(own)
-            tables.append(Table.join([self._measure(name, frames, found, list(ids)) for name in self.measures]))
+            tables.append(
+                Table.join([self._measure(name, frames, found, list(ids)) for name in self.measures])
+            )
         values = np.concatenate([table.values for table in tables])[np.argsort(np.concatenate(rows))]
-        return Table([column._replace(name=self.prefix + column.name) for column in tables[0].columns], values)
+        return Table(
+            [column._replace(name=self.prefix + column.name) for column in tables[0].columns], values
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -156,7 +175,9 @@ class NeutralModel(Measure):
         if not isinstance(self.reference, Dataset):
             return NeutralHmms.given(self.reference.models_, features, classes)
         if self.reference.rate != training.rate:
-            raise InputError(f"The reference is at {self.reference.rate} Hz, and the data at {training.rate}.")
+            raise InputError(
+                f"The reference is at {self.reference.rate} Hz, and the data at {training.rate}."
+            )
         reference = self.reference
         if self.own_neutral:
             reference = decoded_phones(self._neutral(training), reference, classes)
@@ -169,7 +190,9 @@ class NeutralModel(Measure):
             raise InputError("reference: expected a Dataset with phone times, or a fitted HMMSet.")
         allowed = NEUTRAL if self.spoken else NEUTRAL - {"phone_accuracy"}
         if not self.measures or not set(self.measures) <= allowed:
-            raise InputError(f"measures is {self.measures!r}: expected a list of {', '.join(sorted(allowed))}.")
+            raise InputError(
+                f"measures is {self.measures!r}: expected a list of {', '.join(sorted(allowed))}."
+            )
         if self.level not in ("none", "neutral_rms") or self.missing not in ("mean", "nan"):
             raise InputError("level is 'none' or 'neutral_rms', and missing is 'mean' or 'nan'.")
         if self.tau is not None and not self.tau > 0:
@@ -177,7 +200,9 @@ class NeutralModel(Measure):
 
     def _neutral(self, data: Dataset) -> Dataset:
         if not (neutral := data.column("emotion") == self.neutral).any():
-            raise InputError(f"The training data has no '{self.neutral}' utterance to fit the neutral model to.")
+            raise InputError(
+                f"The training data has no '{self.neutral}' utterance to fit the neutral model to."
+            )
         return data.take(neutral)
 
     def _gain(self, rms: Floats) -> float:
@@ -190,7 +215,10 @@ class NeutralModel(Measure):
         gains = np.array([self.gains_.get(name, self.decibels_) for name in _corpora(data)])
         for gain in np.unique(gains).tolist():
             rows = np.flatnonzero(gains == gain)
-            yield rows, self.hmms_.frames(data.speech, gain, f"Coding {self.prefix[:-1] or 'the corpus'}").take(rows)
+            yield (
+                rows,
+                self.hmms_.frames(data.speech, gain, f"Coding {self.prefix[:-1] or 'the corpus'}").take(rows),
+            )
 
     def _decoded(self, frames: Frames) -> Segments:
         return decode(self.hmms_.models, frames, Network.loop(len(self.hmms_.models.names)))

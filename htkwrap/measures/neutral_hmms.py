@@ -36,12 +36,19 @@ class NeutralHmms:
 
     @classmethod
     def train(
-        cls, reference: Dataset, features: Extractor, classes: PhoneClasses, topology: Topology, name: str = ""
+        cls,
+        reference: Dataset,
+        features: Extractor,
+        classes: PhoneClasses,
+        topology: Topology,
+        name: str = "",
     ) -> Self:
         """On all but the reference's test part."""
         if unlabelled := [each.origin for each in reference.utterances if not each.phones]:
             raise InputError(f"{unlabelled[0]}: a reference needs phone times. See decoded_phones.")
-        if unknown := {span.label for each in reference.utterances for span in each.phones} - set(classes.numbers):
+        if unknown := {span.label for each in reference.utterances for span in each.phones} - set(
+            classes.numbers
+        ):
             raise InputError(f"The reference's phones {' '.join(sorted(unknown))} are in no class.")
         training = np.flatnonzero(~reference.held_out)
         phones = labelled_segments(classes, reference.take(training), features.grid(reference.rate))
@@ -52,11 +59,21 @@ class NeutralHmms:
             frames = projection(frames)
         models, curve = train(list(classes.classes), frames, phones, phones, topology, f"Training {name}")
         rms = float(reference.rms[training].mean())
-        return cls(features, models, classes.silence, classes.pooling, projection, rms, reference.take(training).speech, phones, curve)
+        return cls(
+            features,
+            models,
+            classes.silence,
+            classes.pooling,
+            projection,
+            rms,
+            reference.take(training).speech,
+            phones,
+            curve,
+        )
 
     @classmethod
     def given(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
-        """Models named like the classes, in any letter case, are those; any others are classes of their own."""
+        """Models named like the classes, in any case, are those; others are classes of their own."""
         if (models.kind, len(models.floor)) != (features.htk_kind, features.width):
             raise InputError(
                 f"the models are for {len(models.floor)} features of kind {models.kind}, "

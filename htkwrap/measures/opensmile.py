@@ -42,7 +42,9 @@ class OpenSmile(Measure):
     def table(self, data: Dataset) -> Table:
         def compute() -> Arrays:
             names = np.array(_extractor(self.name).feature_names)
-            rows = per_utterance(data.speech, partial(_functionals, self.name, data.rate), f"Measuring {self.name}")
+            rows = per_utterance(
+                data.speech, partial(_functionals, self.name, data.rate), f"Measuring {self.name}"
+            )
             return {"names": names, "values": np.array(list(rows))}
 
         if self.name not in SETS:

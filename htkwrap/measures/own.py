@@ -43,20 +43,30 @@ class FunctionMeasure(Measure):
                 if not row or row.keys() != rows[0].keys():
                     raise InputError(f"{origin}: {name} must give the same measures for every utterance.")
                 if np.isinf(list(row.values())).any():
-                    raise InputError(f"{origin}: {name} gives an infinite number. Give NaN for what is unknown.")
+                    raise InputError(
+                        f"{origin}: {name} gives an infinite number. Give NaN for what is unknown."
+                    )
             return {"names": np.array(list(rows[0])), "values": pd.DataFrame(rows).to_numpy(float)}
 
         fingerprint = self.fingerprint
-        arrays = current().cache.arrays("own", data.speech.key, compute, fingerprint) if fingerprint else compute()
+        arrays = (
+            current().cache.arrays("own", data.speech.key, compute, fingerprint) if fingerprint else compute()
+        )
         return Table([Column(f"{name}.{each}", name) for each in arrays["names"]], arrays["values"])
 
     def _row(self, samples: audio.Samples, rate: int) -> dict[str, float]:
         found = self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate)
         try:
-            pairs = found.items() if isinstance(found, Mapping | pd.Series) else enumerate(np.atleast_1d(found), 1)
+            pairs = (
+                found.items()
+                if isinstance(found, Mapping | pd.Series)
+                else enumerate(np.atleast_1d(found), 1)
+            )
             return {str(key): float(value) for key, value in pairs}
         except (TypeError, ValueError) as error:
-            raise InputError(f"A measure's function gives numbers by name, or one row of them: {error}") from error
+            raise InputError(
+                f"A measure's function gives numbers by name, or one row of them: {error}"
+            ) from error
 
 
 class UserTable(Measure):

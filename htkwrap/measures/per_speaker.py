@@ -25,4 +25,6 @@ class PerSpeaker(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         values = self.measure_.transform(X)
         if not all(speakers := X.column("speaker")):
             raise InputError("PerSpeaker needs each utterance's speaker.")
-        return pd.DataFrame(Table([], values.to_numpy()).by_speaker(speakers).values, values.index, values.columns)
+        return pd.DataFrame(
+            Table([], values.to_numpy()).by_speaker(speakers).values, values.index, values.columns
+        )

@@ -13,7 +13,7 @@ from htkwrap.hmm.topology import Topology
 from htkwrap.hmm.training import train
 from htkwrap.measures.reference import PhoneClasses, labelled_segments
 from htkwrap.models import MIN_EXAMPLES, Network, Segments
-from htkwrap.timing import Grid, Span
+from htkwrap.timing import Span
 
 # Mean removal lets these models carry over to another microphone.
 FEATURES = Mfcc(kind="MFCC_0_D_A_Z")
@@ -24,7 +24,7 @@ MOST_ROUNDS = 8
 
 
 def decoded_phones(speech: Dataset, start_from: Dataset, classes: PhoneClasses) -> Dataset:
-    """`speech` with phone times: decoded with models of `start_from`, then with its own, until they settle."""
+    """`speech` with phone times: decoded with models of `start_from`, then with its own until they settle."""
     names, frames = list(classes.classes), FEATURES.extract(speech.speech, "Coding the reference")
     known = labelled_segments(classes, start_from, FEATURES.grid(start_from.rate))
     seed = FEATURES.extract(start_from.speech, "Coding the speech to start from")
@@ -69,6 +69,8 @@ def _with_phones(speech: Dataset, found: Segments, classes: PhoneClasses) -> Dat
     for index, utterance in enumerate(speech.utterances):
         own = found.of(index)
         rows = zip(own.start.tolist(), own.stop.tolist(), own.label.tolist(), strict=True)
-        spans = tuple(Span(start * period, (stop - 0.5) * period, phones[label]) for start, stop, label in rows)
+        spans = tuple(
+            Span(start * period, (stop - 0.5) * period, phones[label]) for start, stop, label in rows
+        )
         utterances.append(replace(utterance, phones=spans))
     return replace(speech, utterances=utterances)

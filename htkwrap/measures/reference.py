@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field, field_validator, model_validator
 
-from htkwrap.data.sources import Format, Source
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.labels import phone_name
+from htkwrap.data.sources import Format, Source
 from htkwrap.models import Segments
-from htkwrap.timing import Grid
 from htkwrap.settings import AnyCase, OneOrMore, Section, lower_case
+from htkwrap.timing import Grid
 
 BUSSO_BROAD = {
     "F": "iy ih eh ae ix",
@@ -43,7 +43,11 @@ class PhoneClasses(Section):
     @property
     def numbers(self) -> dict[str, int]:
         """Each phone's class."""
-        return {phone_name(phone): number for number, phones in enumerate(self.classes.values()) for phone in phones}
+        return {
+            phone_name(phone): number
+            for number, phones in enumerate(self.classes.values())
+            for phone in phones
+        }
 
     @property
     def pooling(self) -> dict[str, list[str]]:
@@ -101,5 +105,3 @@ def labelled_segments(classes: PhoneClasses, dataset: Dataset, grid: Grid) -> Se
             for start, end, phone in utterance.phones
         ]
     return Segments.from_rows(rows)
-
-

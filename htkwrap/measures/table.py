@@ -58,11 +58,15 @@ class Table:
         return type(self)(self.columns, values)
 
     def enrolled(self, speakers: Texts, neutral: "Table", neutral_speakers: Texts) -> Self:
-        """With each measure's difference from its mean over the speaker's `neutral` rows, where there are any."""
+        """With each measure's difference from its mean over the speaker's `neutral` rows, where there are
+        any.
+        """
         differences = np.full_like(self.values, np.nan)
         for speaker in set(neutral_speakers.tolist()):
             own, rows = neutral.values[neutral_speakers == speaker], speakers == speaker
-            differences[rows] = self.values[rows] - np.where(np.isnan(own).all(axis=0), np.nan, moments(own)[0])
+            differences[rows] = self.values[rows] - np.where(
+                np.isnan(own).all(axis=0), np.nan, moments(own)[0]
+            )
         columns = [column._replace(name=f"enrolled.{column.name}") for column in self.columns]
         return type(self)([*self.columns, *columns], np.hstack([self.values, differences]))
 

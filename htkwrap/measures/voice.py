@@ -22,12 +22,21 @@ from htkwrap.stored import stored
 from htkwrap.timing import Grid
 
 KINDS = get_args(VoiceMeasure)
-SOURCES = ("measures/voice.py", "measures/statistics.py", "measures/functionals.py", "features/voice", "kernels")
+SOURCES = (
+    "measures/voice.py",
+    "measures/statistics.py",
+    "measures/functionals.py",
+    "features/voice",
+    "kernels",
+)
 
 
 @stored("voice_statistics", "kinds")
 class VoiceStatistics(Measure):
-    """Statistics of `spectral`, `voice_quality` and `prosodic` contours. None depends on the recording's gain."""
+    """Statistics of `spectral`, `voice_quality` and `prosodic` contours.
+
+    None depends on the recording's gain.
+    """
 
     def __init__(self, kinds: Sequence[str] = KINDS) -> None:
         self.kinds = kinds
@@ -46,7 +55,9 @@ class VoiceStatistics(Measure):
         # The contours cost far more than their statistics, so all are taken at once.
         values = current().cache.arrays("voice", data.speech.key, compute, source_digest(*SOURCES))["values"]
         columns = [Column(name, kind) for kind in KINDS for name in statistic_names(kind)]
-        return Table(columns, values).only(np.flatnonzero([column.measure in self.kinds for column in columns]))
+        return Table(columns, values).only(
+            np.flatnonzero([column.measure in self.kinds for column in columns])
+        )
 
 
 def _statistics(grid: Grid, samples: Samples) -> Floats:

@@ -129,8 +129,10 @@ class _ShallowLoader(yaml.SafeLoader):
 
 
 def _still_fitting(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """What a section inherits: not another classifier's settings, nor a known corpus's labels for one's own."""
-    old, new = ({key: str(each.get(key)).strip().lower() for key in ("name", "format")} for each in (base, over))
+    """What is inherited: not another classifier's settings, nor a known corpus's labels for one's own."""
+    old, new = (
+        {key: str(each.get(key)).strip().lower() for key in ("name", "format")} for each in (base, over)
+    )
     stale = set()
     if over.get("name") and new["name"] != old["name"]:
         stale |= {"settings", "grid"}

@@ -15,10 +15,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from htkwrap.errors import Findings, InputError, suggestion
+from htkwrap.experiments.names import EXPERIMENTS
 from htkwrap.formats.text import read_text
 from htkwrap.recipe.document import MAX_BYTES, Document, Place, parse
 from htkwrap.recipe.schema import Recipe
-from htkwrap.experiments.names import EXPERIMENTS
 from htkwrap.settings import Key, Section
 from htkwrap.shipped import RECIPES
 
@@ -69,7 +69,11 @@ def load_recipe(
     else:
         path = _find(os.fspath(recipe), Path())
         name, document = path.stem, _read(path, findings, MAX_EXTENDS)
-    pairs = _as_values(settings).items() if isinstance(settings, Mapping) else [_setting(each, findings) for each in settings]
+    pairs = (
+        _as_values(settings).items()
+        if isinstance(settings, Mapping)
+        else [_setting(each, findings) for each in settings]
+    )
     for key, value in _deciding_first(pairs):
         if key == "extends":
             raise InputError("--set extends: name that recipe itself, or change `extends` in the file")
@@ -101,7 +105,9 @@ def _deciding_first(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
     for key, value in pairs:
         section, _, last = key.rpartition(".")
         siblings = [place for place, (other, _) in enumerate(ordered) if other.startswith(f"{section}.")]
-        whole = [place for place, (other, _) in enumerate(ordered) if key == other or key.startswith(f"{other}.")]
+        whole = [
+            place for place, (other, _) in enumerate(ordered) if key == other or key.startswith(f"{other}.")
+        ]
         later = [place for place in siblings if place > max(whole, default=-1)]
         ordered.insert(later[0] if later and last in ("name", "format") else len(ordered), (key, value))
     return ordered

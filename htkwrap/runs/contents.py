@@ -8,12 +8,9 @@ from typing import Any
 import pandas as pd
 
 from htkwrap.coding import Coding
-from htkwrap.experiments.neutral import experiment as neutral
-from htkwrap.experiments.neutral.plan import NeutralPlan
-from htkwrap.experiments.outcome import Outcome, Setup
 from htkwrap.experiments import analysis
 from htkwrap.experiments.names import EXPERIMENTS
-from htkwrap.experiments.sequence import experiment as sequence
+from htkwrap.experiments.outcome import Outcome, Setup
 from htkwrap.formats.results import write_csv
 from htkwrap.htk.files import Files
 from htkwrap.recipe.loading import as_yaml
@@ -49,14 +46,22 @@ def write_run(study: Study, folder: Path) -> None:
             write_csv(folder / f"{name}.csv", outcome.table(name))
     if storable := {name: system for name, system in systems.items() if is_storable(system)}:
         telephone = bool(recipe.augment and recipe.augment.telephone)
-        save_model(folder / "model", SavedModel(plan.corpus.rate, study.synthetic, study.own_coding, storable, telephone))
+        save_model(
+            folder / "model",
+            SavedModel(plan.corpus.rate, study.synthetic, study.own_coding, storable, telephone),
+        )
     if unsaved := {cell.system for cell in outcome.tallies} - storable.keys():
-        outcome.notes.append(f"No model is saved for {', '.join(sorted(unsaved))}: a model takes only audio, and holds no code.")
+        outcome.notes.append(
+            f"No model is saved for {', '.join(sorted(unsaved))}: a model takes only audio, and holds "
+            "no code."
+        )
     for name, setup in outcome.setups.items():
         _write_htk_files(folder / "htk" / name, setup, study)
     (folder / "recipe.yaml").write_text(as_yaml(recipe), "utf-8")
     (folder / "provenance.json").write_text(json.dumps(_provenance(study), indent=2) + "\n")
-    write_report(folder, Context(study.name, plan, outcome, study.findings, study.engine.name, study.synthetic))
+    write_report(
+        folder, Context(study.name, plan, outcome, study.findings, study.engine.name, study.synthetic)
+    )
 
 
 def conduct(study: Study, journal: Path | None = None, final: bool = True) -> tuple[Outcome, dict[str, Any]]:
@@ -75,13 +80,17 @@ def _write_htk_files(folder: Path, setup: Setup, study: Study) -> None:
     elif len(setup.examples):
         coding = setup.coding.at_rate(rate) if isinstance(setup.coding, Coding) else None
         hop = setup.coding.grid(rate).hop_seconds
-        Files(folder, study.templates).everything(coding, hop, setup.models, setup.examples, setup.network, setup.tau)
+        Files(folder, study.templates).everything(
+            coding, hop, setup.models, setup.examples, setup.network, setup.tau
+        )
 
 
 def _provenance(study: Study) -> dict[str, object]:
     plan = study.plan
     reference = getattr(plan, "reference", None)
-    datasets = {"corpus": plan.corpus} | ({"reference": reference.speech} if reference and reference.speech else {})
+    datasets = {"corpus": plan.corpus} | (
+        {"reference": reference.speech} if reference and reference.speech else {}
+    )
     return {
         "format": FORMAT,
         "experiment": plan.recipe.experiment,

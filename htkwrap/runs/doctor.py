@@ -20,7 +20,6 @@ from htkwrap.data.reading import read_corpus
 from htkwrap.data.survey import examine
 from htkwrap.data.synthesis import demo_reference
 from htkwrap.errors import EngineError, Findings
-from htkwrap.experiments.neutral.phones import labelled_segments
 from htkwrap.frames import Frames
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.engine import BuiltinEngine
@@ -28,7 +27,7 @@ from htkwrap.hmm.engines import choose_engine
 from htkwrap.hmm.protocol import Engine
 from htkwrap.htk.programs import HOW_TO_GET, Programs, missing_tools
 from htkwrap.htk.templates import Templates
-from htkwrap.measures.reference import Reference
+from htkwrap.measures.reference import Reference, labelled_segments
 from htkwrap.models import Models, Network, Segments
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.digests import digest

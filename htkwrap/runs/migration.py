@@ -64,9 +64,17 @@ def _utterance_system(
     if decoded := [name for name in front["measures"] if name not in VOICE]:
         for stream, models in streams.items():
             features = front["codings"]["members"][stream]
-            hmms = _node("neutral_hmms", features=features, models=models, silence=front["silence"], groups=front["groups"])
+            hmms = _node(
+                "neutral_hmms",
+                features=features,
+                models=models,
+                silence=front["silence"],
+                groups=front["groups"],
+            )
             prefix = f"{stream}." * (len(streams) > 1)
-            measures.append(_node("neutral_model", measures=decoded, prefix=prefix, hmms=hmms, decibels=front["decibels"]))
+            measures.append(
+                _node("neutral_model", measures=decoded, prefix=prefix, hmms=hmms, decibels=front["decibels"])
+            )
     if kinds := [name for name in front["measures"] if name in VOICE]:
         measures.append(_node("voice_statistics", kinds=kinds))
     decisions = {

@@ -64,7 +64,9 @@ def save_model(folder: Path, model: SavedModel) -> None:
     np.savez(folder / ARRAYS, allow_pickle=False, **writer.arrays)
     for file, (models, holder) in writer.hmms.items():
         write_macros(folder / file, replace(models, names=safe_names(models.names)))
-        streams = list(holder.features.values()) if isinstance(holder.features, Mapping) else [holder.features]
+        streams = (
+            list(holder.features.values()) if isinstance(holder.features, Mapping) else [holder.features]
+        )
         network = getattr(holder, "network", Network.loop(len(models.names)))
         write_companions(folder / file, models, network, streams[0], model.rate)
     digests = {name: file_digest(folder / name) for name in [ARRAYS, *writer.hmms]}
@@ -76,7 +78,9 @@ def load_model(run: Path) -> SavedModel:
     """From a run folder, or from its `model` folder alone."""
     folder = run if (run / INDEX).is_file() else run / "model"
     if not (folder / INDEX).is_file():
-        raise InputError(f"{run} holds no model. Name a run folder whose measures can be taken from audio alone.")
+        raise InputError(
+            f"{run} holds no model. Name a run folder whose measures can be taken from audio alone."
+        )
     for module in MODULES:
         import_module(f"htkwrap.{module}")
     with damage_in(folder):
@@ -107,10 +111,15 @@ class _Writer:
             return {"type": "hmms", "file": file, "labels": list(value.names)}
         if form := next((form for form in FORMS.values() if form.cls is type(value)), None):
             names = (*names, getattr(value, "prefix", "").rstrip("."))
-            members = {key: self.plain(getattr(value, name), names, value) for key, name in form.attributes.items()}
+            members = {
+                key: self.plain(getattr(value, name), names, value) for key, name in form.attributes.items()
+            }
             return {"type": form.tag, "version": form.version, "members": members}
         if isinstance(value, Mapping):
-            return {"type": "map", "members": {key: self.plain(each, (*names, key)) for key, each in value.items()}}
+            return {
+                "type": "map",
+                "members": {key: self.plain(each, (*names, key)) for key, each in value.items()},
+            }
         if isinstance(value, list | tuple):
             return [self.plain(each, names) for each in value]
         if isinstance(value, str | int | float | np.generic | None):
@@ -123,7 +132,10 @@ def _load(folder: Path) -> SavedModel:
     _check_size(folder, sum(path.stat().st_size for path in files.values()))
     index = json.loads(files[INDEX].read_text("utf-8"))
     if index["format"] not in range(1, FORMAT + 1):
-        raise InputError(f"{folder}: the model has format {index['format']}, and this htkwrap reads up to {FORMAT}. Upgrade it.")
+        raise InputError(
+            f"{folder}: the model has format {index['format']}, and this htkwrap reads up to "
+            f"{FORMAT}. Upgrade it."
+        )
     if index["format"] > 1 and index.pop("digest") != digest(index):
         raise ValueError(f"{INDEX} has been edited")
     for name, expected in index["digests"].items():
@@ -134,7 +146,9 @@ def _load(folder: Path) -> SavedModel:
     with np.load(files[ARRAYS], allow_pickle=False) as archive:
         arrays = dict(archive)
     model = _built(from_format_1(index["model"]) if index["format"] == 1 else index["model"], files, arrays)
-    if not isinstance(model, SavedModel) or not all(hasattr(each, "apply") for each in model.systems.values()):
+    if not isinstance(model, SavedModel) or not all(
+        hasattr(each, "apply") for each in model.systems.values()
+    ):
         raise ValueError("it describes something else")
     return model
 
@@ -146,20 +160,27 @@ def _built(node: Any, files: Mapping[str, Path], arrays: Arrays) -> Any:
         return arrays[node["name"]]
     if node["type"] == "hmms":
         models = read_macros(files[node["file"]])
-        return replace(models, names=tuple(label for label, _ in zip(node["labels"], models.names, strict=True)))
+        return replace(
+            models, names=tuple(label for label, _ in zip(node["labels"], models.names, strict=True))
+        )
     members = {key: _built(each, files, arrays) for key, each in node["members"].items()}
     if node["type"] == "map":
         return members
     form = FORMS[node["type"]]
     if node["version"] != form.version:
-        raise InputError(f"The model has version {node['version']} of {form.tag}, and this htkwrap {form.version}. Upgrade it.")
+        raise InputError(
+            f"The model has version {node['version']} of {form.tag}, and this htkwrap {form.version}. "
+            "Upgrade it."
+        )
     arguments, fitted = {}, {}
     for key, value in members.items():
         name = form.attributes[key]
         if name.endswith("_"):
             fitted[name] = value
         else:  # what a property works out is given back under its key
-            arguments[key if isinstance(getattr(form.cls, name, None), property | cached_property) else name] = value
+            arguments[
+                key if isinstance(getattr(form.cls, name, None), property | cached_property) else name
+            ] = value
     built = form.cls(**arguments)
     vars(built).update(fitted)
     return built

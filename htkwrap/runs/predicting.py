@@ -55,9 +55,14 @@ def _check_options(run: Path, model: SavedModel, system: Any, one_speaker: bool,
     if model.own_coding:
         raise InputError(f"{run} was coded through a template's own settings, which predict cannot repeat.")
     if (one_speaker or enrol) and not isinstance(system, UtteranceSystem):
-        raise InputError(f"{run} is a sequence model, which treats all speakers alike. Leave out --one-speaker and --enrol.")
+        raise InputError(
+            f"{run} is a sequence model, which treats all speakers alike. Leave out --one-speaker and "
+            "--enrol."
+        )
     if one_speaker and not enrol and not system.normalised:
-        raise InputError(f"{run} has no normalised model: its corpus names no speakers, or it is an old run. Run it again.")
+        raise InputError(
+            f"{run} has no normalised model: its corpus names no speakers, or it is an old run. Run it again."
+        )
     if enrol and not system.enrolled:
         raise InputError(
             f"{run} has no model for enrolment: that needs training speakers with three or more neutral "
@@ -67,7 +72,9 @@ def _check_options(run: Path, model: SavedModel, system: Any, one_speaker: bool,
 
 def _enrolment(paths: Sequence[Path], model: SavedModel, system: Any, others: Sequence[Recording]) -> Dataset:
     if len({each.speaker for each in others}) > 1 or any(each.is_one_side for each in others):
-        raise InputError("--enrol is for one speaker, and this input has several: by their names, or on two channels.")
+        raise InputError(
+            "--enrol is for one speaker, and this input has several: by their names, or on two channels."
+        )
     recordings = heard(listed(paths), model, system)
     for each in recordings:
         if not each.has_speech or each.is_one_side:
@@ -78,7 +85,10 @@ def _enrolment(paths: Sequence[Path], model: SavedModel, system: Any, others: Se
 def _of_one_speaker(recordings: Sequence[Recording]) -> list[Recording]:
     """Each side of a call is a speaker of its own."""
     if len({each.speaker for each in recordings}) > 1:
-        raise InputError("--one-speaker: the table names several speakers. Leave the option out; they are normalised anyway.")
+        raise InputError(
+            "--one-speaker: the table names several speakers. Leave the option out; they are "
+            "normalised anyway."
+        )
     return [
         replace(each, speaker=f"channel {each.channel} of {each.file}" if each.is_one_side else ONE_SPEAKER)
         for each in recordings
@@ -90,7 +100,9 @@ def _dataset(recordings: Sequence[Recording], rate: int) -> Dataset:
     return Dataset.of_clips(clips, infos, rate, [each.speaker for each in recordings])
 
 
-def _applied(system: Any, spoken: list[Recording], rate: int, scan: bool, enrolment: Dataset | None) -> pd.DataFrame:
+def _applied(
+    system: Any, spoken: list[Recording], rate: int, scan: bool, enrolment: Dataset | None
+) -> pd.DataFrame:
     """A sequence recogniser scans by nature. Times count from the start of the file."""
     if isinstance(system, UtteranceSystem):
         spoken = stretches(spoken, rate) if scan else spoken
@@ -108,17 +120,28 @@ def _applied(system: Any, spoken: list[Recording], rate: int, scan: bool, enrolm
     return rows.assign(place=np.array([each.place for each in spoken])[items], **times)
 
 
-def _table(tables: list[pd.DataFrame], recordings: Sequence[Recording], system: Any, name: str, scan: bool) -> pd.DataFrame:
+def _table(
+    tables: list[pd.DataFrame], recordings: Sequence[Recording], system: Any, name: str, scan: bool
+) -> pd.DataFrame:
     """With a row for every recording, whatever became of it."""
-    by_task, answered = isinstance(system, UtteranceSystem), {place for table in tables for place in table["place"]}
-    silence = [{"task": task, "predicted": NO_SPEECH} for task in system.plain] if by_task else [{"label": NO_SPEECH}]
+    by_task, answered = (
+        isinstance(system, UtteranceSystem),
+        {place for table in tables for place in table["place"]},
+    )
+    silence = (
+        [{"task": task, "predicted": NO_SPEECH} for task in system.plain]
+        if by_task
+        else [{"label": NO_SPEECH}]
+    )
     timeline, others = scan or not by_task, list[dict[str, object]]()
     for each in recordings:
         if each.problem:
             others.append({"place": each.place, "problem": each.problem})
         elif each.place not in answered:
             others += [{"place": each.place, **row, **(each.times if timeline else {})} for row in silence]
-    table = pd.concat([*tables, *[pd.DataFrame(others)] * bool(others)]).sort_values("place", kind="stable", ignore_index=True)
+    table = pd.concat([*tables, *[pd.DataFrame(others)] * bool(others)]).sort_values(
+        "place", kind="stable", ignore_index=True
+    )
 
     about = pd.DataFrame({"file": [each.file for each in recordings], "system": name})
     if any(each.channel for each in recordings):
@@ -129,4 +152,9 @@ def _table(tables: list[pd.DataFrame], recordings: Sequence[Recording], system: 
         about[["start", "end"]] = pd.DataFrame([each.times for each in recordings])
     table = pd.concat([about.iloc[table.pop("place")].reset_index(drop=True), table], axis=1)
     table = table.astype({flag: "boolean" for flag in ("familiar", "normalised") if flag in table and others})
-    return table[[*(each for each in FIRST_COLUMNS if each in table), *table.columns.difference(FIRST_COLUMNS, sort=False)]]
+    return table[
+        [
+            *(each for each in FIRST_COLUMNS if each in table),
+            *table.columns.difference(FIRST_COLUMNS, sort=False),
+        ]
+    ]

@@ -12,11 +12,10 @@ from htkwrap.arrays import Floats
 from htkwrap.data.audio import Clip
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.files import list_files
-from htkwrap.data.readers.manifest import read_clips
+from htkwrap.data.readers.manifest import is_table, read_clips
 from htkwrap.data.speech import speech_spans
 from htkwrap.data.survey import LEAST_RATE, SILENT, AudioInfo, survey
 from htkwrap.errors import InputError
-from htkwrap.formats.table import SUFFIXES as TABLES
 from htkwrap.runs.model import SavedModel
 from htkwrap.runtime.context import current
 from htkwrap.timing import Grid
@@ -48,7 +47,10 @@ class Recording:
 
     @property
     def times(self) -> dict[str, float]:
-        return {"start": self.clip.start, "end": round(self.clip.end or self.clip.start + self.info.seconds, 4)}
+        return {
+            "start": self.clip.start,
+            "end": round(self.clip.end or self.clip.start + self.info.seconds, 4),
+        }
 
     @property
     def has_speech(self) -> bool:
@@ -59,7 +61,7 @@ def listed(paths: Sequence[Path]) -> list[Recording]:
     """Each file once, and every row of a table."""
     recordings, seen = [], set[Path]()
     for path in paths:
-        if path.suffix.lower() in TABLES and path.is_file():
+        if is_table(path):
             recordings += [Recording(each.clips[0], each.speaker) for each in read_clips(path)]
             continue
         found = [file.path for file in list_files(path) if file.is_audio] if path.is_dir() else [path]
@@ -73,7 +75,10 @@ def listed(paths: Sequence[Path]) -> list[Recording]:
 
 
 def heard(recordings: Sequence[Recording], model: SavedModel, system: Any) -> list[Recording]:
-    """With their speech or their problem. Channels that hold different speech become recordings of their own."""
+    """With their speech or their problem.
+
+    Channels that hold different speech become recordings of their own.
+    """
     whole = _surveyed(recordings, model.rate)
     sides = [
         replace(each, clip=each.clip._replace(channel=channel), place=place, is_one_side=True)
@@ -82,7 +87,10 @@ def heard(recordings: Sequence[Recording], model: SavedModel, system: Any) -> li
     ]
     single = [replace(each, place=place) for place, each in enumerate(whole) if not each.info.channels]
     ordered = sorted(single + _surveyed(sides, model.rate), key=lambda each: each.place)
-    found = [replace(each, place=place, problem=_problem(each.info, model, system)) for place, each in enumerate(ordered)]
+    found = [
+        replace(each, place=place, problem=_problem(each.info, model, system))
+        for place, each in enumerate(ordered)
+    ]
     if sound := [each for each in found if not each.problem and not each.info.problem]:
         data = Dataset.of_clips([each.clip for each in sound], [each.info for each in sound], model.rate)
         for each, spans in zip(sound, speech_spans(data.speech), strict=True):
@@ -91,7 +99,9 @@ def heard(recordings: Sequence[Recording], model: SavedModel, system: Any) -> li
     return found
 
 
-def stretches(recordings: Sequence[Recording], rate: int, whole_up_to: float = LONGEST_STRETCH / 2) -> list[Recording]:
+def stretches(
+    recordings: Sequence[Recording], rate: int, whole_up_to: float = LONGEST_STRETCH / 2
+) -> list[Recording]:
     """The speech between longer pauses, in pieces. A short recording stays whole."""
     pieces = []
     for each in recordings:
@@ -108,7 +118,9 @@ def _utterances(speech: Floats, seconds: float) -> Iterator[tuple[float, float]]
     for run in np.split(speech, np.flatnonzero(speech[1:, 0] - speech[:-1, 1] > PAUSE) + 1):
         start = max(0.0, min(run[0, 0] - MARGIN, seconds - SHORTEST_STRETCH))
         end = min(max(run[-1, 1] + MARGIN, start + SHORTEST_STRETCH), seconds)
-        yield from pairwise(np.linspace(start, end, 1 + int(np.ceil((end - start) / LONGEST_STRETCH))).round(3).tolist())
+        yield from pairwise(
+            np.linspace(start, end, 1 + int(np.ceil((end - start) / LONGEST_STRETCH))).round(3).tolist()
+        )
 
 
 def _surveyed(recordings: Sequence[Recording], rate: int) -> list[Recording]:

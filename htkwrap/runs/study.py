@@ -9,21 +9,17 @@ from tempfile import TemporaryDirectory
 from htkwrap.coding import Coding
 from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.errors import Findings, InputError
-from htkwrap.experiments.neutral import plan as neutral
-from htkwrap.experiments.neutral.settings import NeutralRecipe
-from htkwrap.experiments.sequence import plan as sequence
-from htkwrap.hmm.engines import current_engine
 from htkwrap.experiments.names import EXPERIMENTS, Plan
+from htkwrap.hmm.engines import current_engine
 from htkwrap.hmm.protocol import Engine
 from htkwrap.htk.files import changed_files
 from htkwrap.htk.templates import Templates
 from htkwrap.recipe.loading import Loaded
 from htkwrap.recipe.locations import located
 from htkwrap.recipe.schema import Recipe
-from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import Runtime, current, using
 from htkwrap.runtime.progress import Progress
-from htkwrap.runtime.workers import Workers
+
 
 @dataclass(frozen=True, eq=False)
 class Study:
@@ -44,7 +40,9 @@ class Study:
     @property
     def key(self) -> object:
         variants = [(values, variant.key) for values, variant in self.variants]
-        paths = [clip.path for each in self.plan.corpus.utterances for clip in each.clips]  # the report links to them
+        paths = [
+            clip.path for each in self.plan.corpus.utterances for clip in each.clips
+        ]  # the report links to them
         return [self.name, self.plan.key, paths, self.engine.key, self.templates, self.findings, variants]
 
 
@@ -77,7 +75,9 @@ def examine(loaded: Loaded, data: Path | None, show: Callable[[Plan], None] = la
     with using(progress=Progress()):
         variants = [(values, examine(each, data)) for values, each in loaded.variants()]
     own_coding = "hcopy.cfg" in changed
-    return Study(loaded.name, plan, runtime, engine, templates, own_coding, loaded.from_python, findings, variants)
+    return Study(
+        loaded.name, plan, runtime, engine, templates, own_coding, loaded.from_python, findings, variants
+    )
 
 
 def _changed_files(recipe: Recipe, templates: Templates, findings: Findings) -> list[str]:

@@ -15,7 +15,18 @@ from xxhash import xxh3_128
 
 from htkwrap.shipped import PACKAGE, TEMPLATES
 
-PACKAGES = ("htkwrap", "numpy", "scipy", "numba", "scikit-learn", "soundfile", "soxr", "av", "pandas", "matplotlib")
+PACKAGES = (
+    "htkwrap",
+    "numpy",
+    "scipy",
+    "numba",
+    "scikit-learn",
+    "soundfile",
+    "soxr",
+    "av",
+    "pandas",
+    "matplotlib",
+)
 
 
 def digest(value: object) -> str:
@@ -34,7 +45,11 @@ def file_digest(path: Path) -> str:
 @cache
 def code_digest() -> str:
     """The version of every step: no result outlives the code and libraries that computed it."""
-    sources = [path for path in sorted(PACKAGE.rglob("*.py")) if not {"report", "cli"} & set(path.relative_to(PACKAGE).parts)]
+    sources = [
+        path
+        for path in sorted(PACKAGE.rglob("*.py"))
+        if not {"report", "cli"} & set(path.relative_to(PACKAGE).parts)
+    ]
     libraries = {name: each for name, each in versions().items() if name not in ("pandas", "matplotlib")}
     templates = [path for path in sorted(TEMPLATES.glob("*.j2")) if ".html" not in path.suffixes]
     return digest([libraries, list(map(file_digest, sources + templates))])
@@ -58,7 +73,11 @@ def function_digest(function: object, version: object) -> str | None:
     if code is None:
         return digest([str(version), repr(function)])
     captured = inspect.getclosurevars(cast(Any, function))
-    values = {name: value for name, value in {**captured.globals, **captured.nonlocals}.items() if not inspect.ismodule(value)}
+    values = {
+        name: value
+        for name, value in {**captured.globals, **captured.nonlocals}.items()
+        if not inspect.ismodule(value)
+    }
     defaults = [getattr(function, name) for name in ("__defaults__", "__kwdefaults__")]
     return digest([str(version), _instructions(code), _described([defaults, *values.values()])])
 
@@ -78,7 +97,15 @@ def _described(value: object) -> object:
 def report_digest() -> str:
     """What else a whole run depends on."""
     return digest(
-        [versions(), list(map(file_digest, [*sorted(PACKAGE.glob("report/**/*.[pj][ys]")), *sorted(TEMPLATES.glob("*.html.j2"))]))]
+        [
+            versions(),
+            list(
+                map(
+                    file_digest,
+                    [*sorted(PACKAGE.glob("report/**/*.[pj][ys]")), *sorted(TEMPLATES.glob("*.html.j2"))],
+                )
+            ),
+        ]
     )
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.estimators.fitting import Examples, fit
+from htkwrap.estimators.examples import Examples
+from htkwrap.estimators.fitting import fit
 from htkwrap.estimators.predictors import Predictor
 from htkwrap.estimators.sequence.rescoring import Rescorer
 from htkwrap.estimators.sequence.settings import Rescoring
@@ -64,6 +65,6 @@ def _fitted(
     table = Table([Column("", "")] * values.shape[1], values)
     return fit(
         settings,
-        Examples(table, truth, data.people[owners], data.families[owners], classes),
+        Examples.of(table, truth, classes, data.people[owners], data.families[owners]),
         data.settings.seed,
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Ints
-from htkwrap.estimators.fitting import evidence_weights
+from htkwrap.estimators.calibration import evidence_weights
 from htkwrap.estimators.sequence.evidence import fit_rescorer
 from htkwrap.estimators.sequence.rescoring import Rescorer
 from htkwrap.estimators.sequence.settings import Rescoring

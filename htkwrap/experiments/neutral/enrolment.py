@@ -16,7 +16,9 @@ def choose_enrolment(corpus: Dataset, neutral: str, count: int, seed: int) -> In
     by_speaker: dict[str, list[int]] = {}
     for item in candidates.tolist():
         by_speaker.setdefault(corpus.people[item], []).append(item)
-    return np.array(sorted(item for own in by_speaker.values() if len(own) >= count for item in own[:count]), int)
+    return np.array(
+        sorted(item for own in by_speaker.values() if len(own) >= count for item in own[:count]), int
+    )
 
 
 def without_enrolment(
@@ -32,4 +34,6 @@ def without_enrolment(
     spent = corpus.sharing.touching(np.isin(np.arange(len(corpus)), enrolment))
     for item in np.flatnonzero(spent):
         findings.exclude(corpus.utterances[item].id, f"from {protocol}: it serves to enrol its speaker")
-    return [Fold(fold.name, *(rows[~spent[rows]] for rows in (fold.train, fold.test, fold.dev))) for fold in folds]
+    return [
+        Fold(fold.name, *(rows[~spent[rows]] for rows in (fold.train, fold.test, fold.dev))) for fold in folds
+    ]

@@ -11,7 +11,9 @@ from htkwrap.experiments.outcome import Cell, Outcome
 
 def run(plan: NeutralPlan, outcome: Outcome, final: bool = True) -> dict[str, UtteranceSystem]:
     recipe, systems = plan.recipe, {}
-    data, originals = augmented(plan.corpus, recipe.augment, recipe.seed) if recipe.augment else (plan.corpus, None)
+    data, originals = (
+        augmented(plan.corpus, recipe.augment, recipe.seed) if recipe.augment else (plan.corpus, None)
+    )
 
     # Section 2: one HMM for each broad phonetic class of the neutral reference.
     neutral = neutral_models(plan)
@@ -20,7 +22,8 @@ def run(plan: NeutralPlan, outcome: Outcome, final: bool = True) -> dict[str, Ut
         # Section 3: how the emotional speech fits those models, at the reference's level.
         validation = Validation.of(plan, system, measures_of(plan, system, neutral), data, originals)
 
-        # Section 4: the discriminant analysis. The final model comes first, so that workers inherit its imports.
+        # Section 4: the discriminant analysis. The final model comes first, so that workers inherit its
+        # imports.
         if final:
             add_setups(outcome, validation)
             add_segments(outcome, name, validation)
@@ -30,6 +33,8 @@ def run(plan: NeutralPlan, outcome: Outcome, final: bool = True) -> dict[str, Ut
                 outcome.add_fitted(name, plan.corpus, fitted)
         for protocol in plan.folds:
             explain = final and protocol == recipe.main_protocol
-            for task, results in validation.test(protocol, explain, f"Testing {name} under {protocol}").items():
+            for task, results in validation.test(
+                protocol, explain, f"Testing {name} under {protocol}"
+            ).items():
                 add_results(outcome, Cell(name, task, protocol), validation, results)
     return systems

@@ -24,7 +24,9 @@ class Given:
         return [self.spoken, None if self.table is None else [list(self.table), self.table.to_numpy()]]
 
 
-def read_given(recipe: NeutralRecipe, datasets: Mapping[str, Dataset], corpus: Dataset, findings: Findings) -> Given:
+def read_given(
+    recipe: NeutralRecipe, datasets: Mapping[str, Dataset], corpus: Dataset, findings: Findings
+) -> Given:
     """`corpus` is the recipe's `datasets`, joined."""
     members = [(source, datasets[key]) for key, source in recipe.keyed_corpora.items()]
     spoken = table = None
@@ -32,18 +34,27 @@ def read_given(recipe: NeutralRecipe, datasets: Mapping[str, Dataset], corpus: D
         with noting(findings):
             for source, dataset in members:
                 if not source.dictionary and not any(utterance.phones for utterance in dataset.utterances):
-                    raise InputError("measures: phone_accuracy needs corpus.phones, or transcripts and corpus.dictionary")
-            phones = [each for source, dataset in members for each in spoken_phones(dataset, source, findings)]
+                    raise InputError(
+                        "measures: phone_accuracy needs corpus.phones, or transcripts and corpus.dictionary"
+                    )
+            phones = [
+                each for source, dataset in members for each in spoken_phones(dataset, source, findings)
+            ]
             if all_mapped(recipe.reference, zip(corpus.column("origin"), phones, strict=True), findings):
                 numbers, ids = recipe.reference.numbers, corpus.column("id")
-                spoken = {name: [numbers[phone] for phone in own] for name, own in zip(ids, phones, strict=True)}
+                spoken = {
+                    name: [numbers[phone] for phone in own] for name, own in zip(ids, phones, strict=True)
+                }
     if "table" in recipe.used_measures:
         import pandas as pd
 
         from htkwrap.data.measure_table import read_measures
 
         with noting(findings):
-            read = [read_measures(source, dataset.utterances, findings, recipe.targets) for source, dataset in members]
+            read = [
+                read_measures(source, dataset.utterances, findings, recipe.targets)
+                for source, dataset in members
+            ]
             tables = [pd.DataFrame(values, columns=names) for names, values in read]
             if any(list(each) != list(tables[0]) for each in tables):
                 raise InputError("table: each corpus's table needs the same columns")

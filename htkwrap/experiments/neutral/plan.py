@@ -58,9 +58,16 @@ def plan(recipe: NeutralRecipe, findings: Findings) -> NeutralPlan:
     for name, task in tasks.items():
         _check_task(name, task, folds, findings)
     _check_neutral(recipe, corpus, folds, findings)
-    if recipe.uses_svm and len(corpus) * (1 + (recipe.augment.copies if recipe.augment else 0)) > MOST_FOR_SVM:
-        findings.fault("classifier", f"an SVM takes at most {MOST_FOR_SVM:,} items. Use logistic, ridge or lda.")
-    return NeutralPlan(recipe, reference, corpus, tasks, folds, enrolments, read_given(recipe, datasets, corpus, findings))
+    if (
+        recipe.uses_svm
+        and len(corpus) * (1 + (recipe.augment.copies if recipe.augment else 0)) > MOST_FOR_SVM
+    ):
+        findings.fault(
+            "classifier", f"an SVM takes at most {MOST_FOR_SVM:,} items. Use logistic, ridge or lda."
+        )
+    return NeutralPlan(
+        recipe, reference, corpus, tasks, folds, enrolments, read_given(recipe, datasets, corpus, findings)
+    )
 
 
 def _check_task(name: str, task: Task, folds: Mapping[str, list[Fold]], findings: Findings) -> None:
@@ -72,7 +79,9 @@ def _check_task(name: str, task: Task, folds: Mapping[str, list[Fold]], findings
             findings.fault(where, f"{protocol} tests none of its items")
 
 
-def _check_neutral(recipe: NeutralRecipe, corpus: Dataset, folds: Mapping[str, list[Fold]], findings: Findings) -> None:
+def _check_neutral(
+    recipe: NeutralRecipe, corpus: Dataset, folds: Mapping[str, list[Fold]], findings: Findings
+) -> None:
     emotions = corpus.column("emotion")
     if recipe.needs_neutral and recipe.neutral not in emotions:
         findings.fault(
@@ -81,4 +90,6 @@ def _check_neutral(recipe: NeutralRecipe, corpus: Dataset, folds: Mapping[str, l
             f"no utterance is '{recipe.neutral}'. {suggestion(recipe.neutral, set(emotions))}",
         )
     elif recipe.needs_neutral:
-        check_classes("corpus.neutral", [recipe.neutral], (emotions == recipe.neutral)[:, None], 1, folds, findings)
+        check_classes(
+            "corpus.neutral", [recipe.neutral], (emotions == recipe.neutral)[:, None], 1, folds, findings
+        )

@@ -30,11 +30,22 @@ class ReferenceData(NamedTuple):
 
     @property
     def key(self) -> object:
-        return [self.speech and self.speech.key, self.start_from and self.start_from.key, self.spoken, self.hmms]
+        return [
+            self.speech and self.speech.key,
+            self.start_from and self.start_from.key,
+            self.spoken,
+            self.hmms,
+        ]
 
 
-def read_reference(recipe: NeutralRecipe, datasets: Mapping[str, Dataset], findings: Findings) -> ReferenceData:
-    settings, speech, start_from = recipe.reference, datasets.get("reference"), datasets.get("reference.start_from")
+def read_reference(
+    recipe: NeutralRecipe, datasets: Mapping[str, Dataset], findings: Findings
+) -> ReferenceData:
+    settings, speech, start_from = (
+        recipe.reference,
+        datasets.get("reference"),
+        datasets.get("reference.start_from"),
+    )
     if settings.models and recipe.modelled_streams:
         return ReferenceData(speech, None, [], _own_hmms(recipe, speech, findings))
     if speech and settings.dictionary:
@@ -114,11 +125,14 @@ def _check_phone_times(recipe: NeutralRecipe, reference: Dataset, findings: Find
             if count < MIN_EXAMPLES:
                 findings.fault(
                     "reference.classes",
-                    f"'{name}' has {count} phones of {states} frames or more to train on, and needs {MIN_EXAMPLES}",
+                    f"'{name}' has {count} phones of {states} frames or more to train on, and needs "
+                    f"{MIN_EXAMPLES}",
                 )
 
 
 def _check_room(speech: Dataset, phones: Sequence[int], grid: Grid, states: int, findings: Findings) -> None:
     for utterance, frames, count in zip(speech.utterances, grid.counts(speech.samples), phones, strict=True):
         if frames < states * count:
-            findings.fault(utterance.origin, f"too short: {frames} frames cannot hold {count} phones of {states} states")
+            findings.fault(
+                utterance.origin, f"too short: {frames} frames cannot hold {count} phones of {states} states"
+            )

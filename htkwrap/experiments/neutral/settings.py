@@ -61,12 +61,16 @@ _Streams = BeforeValidator(
 
 class NeutralRecipe(Common):
     experiment: Annotated[Literal["neutral_model"], AnyCase] = Field(description="Which method runs.")
-    reference: Reference = Field(Reference(), description="The neutral speech that the models are trained on.")
+    reference: Reference = Field(
+        Reference(), description="The neutral speech that the models are trained on."
+    )
     adaptation: Adaptation | None = Field(
         None, description="MAP adaptation of the models to the training fold's neutral speech."
     )
     systems: dict[Name, Annotated[System, _Streams]] = Field(
-        {}, description="What is compared, by name: a list of `features`, or the keys below. By default each stream."
+        {},
+        description="What is compared, by name: a list of `features`, or the keys below. By default "
+        "each stream.",
     )
     measures: Measures = Field(["scores"], min_length=1, description="What the classifier sees.")
     classifier: Classifier = Field(Classifier(), description="From measures to a class.")
@@ -83,9 +87,16 @@ class NeutralRecipe(Common):
     @property
     def full_systems(self) -> dict[str, System]:
         """Each with its streams and measures filled in."""
-        systems = self.systems or {name: System(features=[name]) for name in self.features} or {"system": System()}
+        systems = (
+            self.systems or {name: System(features=[name]) for name in self.features} or {"system": System()}
+        )
         return {
-            name: own.model_copy(update={"features": own.features or list(self.features), "measures": own.measures or self.measures})
+            name: own.model_copy(
+                update={
+                    "features": own.features or list(self.features),
+                    "measures": own.measures or self.measures,
+                }
+            )
             for name, own in systems.items()
         }
 
@@ -130,7 +141,9 @@ class NeutralRecipe(Common):
 
     @property
     def from_python(self) -> bool:
-        own_measures = any(len(each.named_measures) < len(each.measures) for each in self.full_systems.values())
+        own_measures = any(
+            len(each.named_measures) < len(each.measures) for each in self.full_systems.values()
+        )
         return own_measures or any(each.estimator is not None for each in self.learners)
 
     def conflicts(self) -> Iterator[tuple[Key, str]]:
@@ -141,14 +154,26 @@ class NeutralRecipe(Common):
             yield ("targets",), f"there are two tasks called '{target}'"
         for name, system in self.full_systems.items():
             for stream in set(system.features) - set(self.features):
-                yield ("systems", name), f"no features are called '{stream}'. {suggestion(stream, self.features)}"
+                yield (
+                    ("systems", name),
+                    f"no features are called '{stream}'. {suggestion(stream, self.features)}",
+                )
             needy = sorted(NEUTRAL.intersection(system.named_measures))
             if needy and set(system.features) <= set(self.features) - set(self.modelled_streams):
-                yield ("systems", name), f"{needy[0]} needs `features` for HMMs; an encoder needs `dimensions` for that"
+                yield (
+                    ("systems", name),
+                    f"{needy[0]} needs `features` for HMMs; an encoder needs `dimensions` for that",
+                )
         if self.augment and (unheard := self.used_measures & {"table", "phone_accuracy"}):
-            yield ("augment",), f"copies have no {' or '.join(sorted(unheard))}, so a recipe can have only one of the two"
+            yield (
+                ("augment",),
+                f"copies have no {' or '.join(sorted(unheard))}, so a recipe can have only one of the two",
+            )
         if self.reference.models and (self.reference.own_neutral or "phone_accuracy" in self.used_measures):
-            yield ("reference", "models"), "own_neutral and phone_accuracy need a reference with phones, not models"
+            yield (
+                ("reference", "models"),
+                "own_neutral and phone_accuracy need a reference with phones, not models",
+            )
         for name, task in self.tasks.items():
             emotions = [emotion for members in task.values() for emotion in members]
             if twice := {emotion for emotion in emotions if emotions.count(emotion) > 1}:

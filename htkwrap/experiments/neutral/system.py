@@ -2,28 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
-from htkwrap.arrays import Floats
 from htkwrap.data.dataset import Dataset
 from htkwrap.errors import InputError
 from htkwrap.estimators.decision import Decision
 from htkwrap.features.extractor import Extractor
-from htkwrap.estimators.examples import Examples
-from htkwrap.estimators.fitting import fit, searched
-from htkwrap.estimators.predictors import Predictor
-from htkwrap.estimators.settings import Learner
-from htkwrap.experiments.neutral.tasks import Task
 from htkwrap.measures.base import Measure
 from htkwrap.measures.neutral import NeutralModel
 from htkwrap.measures.table import Table
 from htkwrap.runtime.context import current
 from htkwrap.stored import stored
-from htkwrap.timing import Grid
 
 LEAST_TO_NORMALISE = 10  # utterances of one speaker
 
@@ -46,27 +37,39 @@ class UtteranceSystem:
     @property
     def states(self) -> int:
         """The fewest frames that an utterance may have."""
-        return max((each.hmms_.models.states for each in self.measures if isinstance(each, NeutralModel)), default=3)
+        return max(
+            (each.hmms_.models.states for each in self.measures if isinstance(each, NeutralModel)), default=3
+        )
 
     def apply(self, data: Dataset, enrolment: Dataset | None = None) -> pd.DataFrame:
         """A row for each utterance and task. Speakers who are named, and said enough, are normalised."""
         table, speakers = self.measure(data), data.column("speaker")
         if enrolment:
             one = np.zeros(len(data) + len(enrolment), int)
-            return self.decide(self.enrolled, table.enrolled(one[: len(data)], self.measure(enrolment), one[len(data) :]))
+            return self.decide(
+                self.enrolled, table.enrolled(one[: len(data)], self.measure(enrolment), one[len(data) :])
+            )
         if not any(speakers):
             return self.decide(self.plain, table)
         counts = pd.Series(data.contents).groupby(speakers).transform("nunique").to_numpy()
         enough = (speakers != "") & (counts >= LEAST_TO_NORMALISE) & bool(self.normalised)
         if few := sorted(set(speakers[~enough]) - {""}):
-            cause = f"fewer than {LEAST_TO_NORMALISE} utterances" if self.normalised else "this model was saved without it"
-            current().progress.say(f"No normalisation for {', '.join(few[:10])}{', ...' * (len(few) > 10)}: {cause}.")
+            cause = (
+                f"fewer than {LEAST_TO_NORMALISE} utterances"
+                if self.normalised
+                else "this model was saved without it"
+            )
+            current().progress.say(
+                f"No normalisation for {', '.join(few[:10])}{', ...' * (len(few) > 10)}: {cause}."
+            )
         parts = []
         for normalised, rows in enumerate((np.flatnonzero(~enough), np.flatnonzero(enough))):
             if len(rows):
                 own = table.take(rows).by_speaker(speakers[rows]) if normalised else table.take(rows)
                 decided = self.decide(self.normalised if normalised else self.plain, own)
-                parts.append(decided.assign(utterance=rows[decided["utterance"]], normalised=bool(normalised)))
+                parts.append(
+                    decided.assign(utterance=rows[decided["utterance"]], normalised=bool(normalised))
+                )
         return pd.concat(parts, ignore_index=True)
 
     def measure(self, data: Dataset) -> Table:
@@ -78,5 +81,8 @@ class UtteranceSystem:
     @staticmethod
     def decide(decisions: Mapping[str, Decision], table: Table) -> pd.DataFrame:
         values, utterances = table.values.astype(float), np.arange(len(table.values))
-        rows = [pd.DataFrame({"utterance": utterances, "task": task} | each(values)) for task, each in decisions.items()]
+        rows = [
+            pd.DataFrame({"utterance": utterances, "task": task} | each(values))
+            for task, each in decisions.items()
+        ]
         return pd.concat(rows, ignore_index=True).round(6)

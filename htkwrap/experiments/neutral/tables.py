@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from htkwrap.measures.neutral_hmms import NeutralHmms
 
 import numpy as np
 import pandas as pd
@@ -13,21 +12,29 @@ from htkwrap.arrays import Arrays
 from htkwrap.estimators.fitting import mean_recall
 from htkwrap.experiments.neutral.validation import Validation
 from htkwrap.experiments.outcome import Cell, Outcome, Setup, in_file_time
+from htkwrap.hmm.decoding import decode
 from htkwrap.measures.importance import families
 from htkwrap.measures.neutral import NeutralModel
+from htkwrap.measures.neutral_hmms import NeutralHmms
 from htkwrap.models import Network, Segments
-from htkwrap.hmm.decoding import decode
 
 
 def add_setups(outcome: Outcome, validation: Validation) -> None:
     """The HMMs that were trained, and the scores that they give to the reference's test part."""
     reference = validation.plan.reference.speech
     for stream, model in _neutral_models(validation):
-        hmms = model.reference if isinstance(model.reference, NeutralHmms) else model.hmms_  # before any adaptation
+        hmms = (
+            model.reference if isinstance(model.reference, NeutralHmms) else model.hmms_
+        )  # before any adaptation
         network = Network.loop(len(hmms.models.names))
         if stream not in outcome.setups:
-            examples, replay = hmms.examples or Segments.from_rows([]), partial(_replay, validation, hmms, model.decibels_)
-            outcome.setups[stream] = Setup(hmms.features, hmms.models, examples, network, hmms.curve, model.tau, replay)
+            examples, replay = (
+                hmms.examples or Segments.from_rows([]),
+                partial(_replay, validation, hmms, model.decibels_),
+            )
+            outcome.setups[stream] = Setup(
+                hmms.features, hmms.models, examples, network, hmms.curve, model.tau, replay
+            )
             if reference and reference.held_out.any():
                 frames = model.hmms_.frames(reference.speech).take(np.flatnonzero(reference.held_out))
                 held_out = _scored(decode(model.hmms_.models, frames, network), model)
@@ -41,11 +48,17 @@ def add_segments(outcome: Outcome, system: str, validation: Validation) -> None:
         found = found[found.utterance < len(corpus)]
         rows = {"utterance": found.utterance, "emotion": corpus.column("emotion")[found.utterance]}
         rows |= {"start": found.start * period, "end": found.stop * period}
-        table = in_file_time(pd.DataFrame(rows | _scored(found, model)), corpus.column("id"), corpus.offsets, "id")
+        table = in_file_time(
+            pd.DataFrame(rows | _scored(found, model)), corpus.column("id"), corpus.offsets, "id"
+        )
         outcome.add("segments", table, system=system, stream=stream)
         if model.level != "none":
-            gains = ", ".join(f"{name} {gain:+.1f} dB" for name, gain in (model.gains_ or {"": model.decibels_}).items())
-            outcome.notes.append(f"The figures and scores.csv use the gain of the whole corpus: {gains.strip()}.")
+            gains = ", ".join(
+                f"{name} {gain:+.1f} dB" for name, gain in (model.gains_ or {"": model.decibels_}).items()
+            )
+            outcome.notes.append(
+                f"The figures and scores.csv use the gain of the whole corpus: {gains.strip()}."
+            )
         if model.tau or model.own_neutral:
             outcome.notes.append("The figures and scores.csv use models fitted to all of the neutral speech.")
 
@@ -71,12 +84,17 @@ def add_results(outcome: Outcome, cell: Cell, validation: Validation, results: A
     else:
         outcome.add_values(cell, plan.corpus, results["fold"], tested, truth, scores[:, 0].round(6))
     if count := len(set(tested[results["blank"]])):
-        outcome.notes.append(f"In {count} utterances {cell.system} could measure nothing. They are scored all the same.")
+        outcome.notes.append(
+            f"In {count} utterances {cell.system} could measure nothing. They are scored all the same."
+        )
     if any(choices := [json.loads(each) for each in results["choices"]]):
         folds = [fold.name for fold in plan.folds[cell.protocol]]
         outcome.add("choices", pd.DataFrame(choices), **cell._asdict(), fold=folds)
     if "without" in results:
-        recalls = [np.mean([mean_recall(truth, draw) for draw in draws]) for draws in results["without"].transpose(1, 2, 0)]
+        recalls = [
+            np.mean([mean_recall(truth, draw) for draw in draws])
+            for draws in results["without"].transpose(1, 2, 0)
+        ]
         drops = 100 * (mean_recall(truth, scores.argmax(axis=1)) - np.array(recalls))
         importance = pd.DataFrame(list(families(validation.table)), columns=["kind", "name"])
         outcome.add("importance", importance.assign(drop=drops), **cell._asdict())
@@ -87,7 +105,9 @@ def _replay(validation: Validation, hmms: NeutralHmms, decibels: float, folder: 
 
     plan, training = validation.plan, None
     if hmms.speech and hmms.examples:
-        training = TrainingData(hmms.frames(hmms.speech), hmms.examples, hmms.examples, plan.recipe.model, hmms.speech)
+        training = TrainingData(
+            hmms.frames(hmms.speech), hmms.examples, hmms.examples, plan.recipe.model, hmms.speech
+        )
     test, network = hmms.frames(plan.corpus.speech, decibels), Network.loop(len(hmms.models.names))
     write_replay(folder, hmms.models, network, training, test, plan.corpus.speech, hmms.features)
 
@@ -95,7 +115,9 @@ def _replay(validation: Validation, hmms: NeutralHmms, decibels: float, folder: 
 def _neutral_models(validation: Validation) -> Iterator[tuple[str, NeutralModel]]:
     streams = [name for name in validation.system.features if name in validation.plan.recipe.modelled_streams]
     # A user's own come after the recipe's.
-    return zip(streams, (each for each in validation.measures if isinstance(each, NeutralModel)), strict=False)
+    return zip(
+        streams, (each for each in validation.measures if isinstance(each, NeutralModel)), strict=False
+    )
 
 
 def _scored(segments: Segments, model: NeutralModel) -> Arrays:

@@ -75,7 +75,11 @@ def class_task(name: str, recipe: NeutralRecipe, corpus: Dataset, findings: Find
         findings.fault(
             where, f"a task needs two classes, and the corpus has only {', '.join(labels) or 'none'}"
         )
-    elif any((each.classifier or recipe.classifier).stages == 2 for each in recipe.full_systems.values()) and len(labels) > 2 and neutral is None:
+    elif (
+        any((each.classifier or recipe.classifier).stages == 2 for each in recipe.full_systems.values())
+        and len(labels) > 2
+        and neutral is None
+    ):
         findings.fault(where, f"two stages need a class with the neutral emotion, '{recipe.neutral}'")
     truth = np.array(
         [labels.index(class_of[emotion]) if emotion in class_of else -1 for emotion in emotions], int

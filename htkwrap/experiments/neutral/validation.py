@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
@@ -15,6 +14,7 @@ from sklearn.base import clone
 from htkwrap.arrays import Arrays, Ints
 from htkwrap.data.dataset import Dataset
 from htkwrap.estimators.calibration import score_factor
+from htkwrap.estimators.decision import Decision
 from htkwrap.estimators.examples import Examples
 from htkwrap.estimators.fitting import choices, fit, searched
 from htkwrap.estimators.settings import LEAST_EXAMPLES, Learner
@@ -23,7 +23,6 @@ from htkwrap.experiments.neutral.enrolment import USUAL_COUNT, choose_enrolment
 from htkwrap.experiments.neutral.plan import NeutralPlan
 from htkwrap.experiments.neutral.settings import System
 from htkwrap.experiments.neutral.system import UtteranceSystem
-from htkwrap.estimators.decision import Decision
 from htkwrap.experiments.neutral.tasks import Task
 from htkwrap.measures.base import Measure
 from htkwrap.measures.importance import without_each
@@ -45,7 +44,12 @@ class Validation:
 
     @classmethod
     def of(
-        cls, plan: NeutralPlan, system: System, measures: Sequence[Measure], data: Dataset, originals: Ints | None
+        cls,
+        plan: NeutralPlan,
+        system: System,
+        measures: Sequence[Measure],
+        data: Dataset,
+        originals: Ints | None,
     ) -> Self:
         everyone = plan.corpus.take(~plan.corpus.held_out)
         fitted = [clone(measure).fit(everyone, everyone.column("emotion")) for measure in measures]
@@ -66,25 +70,47 @@ class Validation:
             results = each_of(title, partial(self._test_fold, protocol, explain), folds)
             return {name: np.concatenate([each[name] for each in results]) for name in results[0]}
 
-        unchanged = [recipe.seed, recipe.audio, recipe.adaptation, recipe.model, recipe.reference, current().engine]
+        unchanged = [
+            recipe.seed,
+            recipe.audio,
+            recipe.adaptation,
+            recipe.model,
+            recipe.reference,
+            current().engine,
+        ]
         key = [self.table, self.data.key, self.system, recipe.protocols[protocol], folds, plan.tasks, explain]
-        arrays = compute() if recipe.from_python else current().cache.arrays("classify", [key, unchanged], compute)
+        arrays = (
+            compute() if recipe.from_python else current().cache.arrays("classify", [key, unchanged], compute)
+        )
         return {
-            task: {name.partition(".")[2]: each for name, each in arrays.items() if name.startswith(f"{number}.")}
+            task: {
+                name.partition(".")[2]: each for name, each in arrays.items() if name.startswith(f"{number}.")
+            }
             for number, task in enumerate(plan.tasks)
         }
 
     def final_system(self, title: str) -> tuple[UtteranceSystem, pd.DataFrame] | None:
-        """Trained on the whole corpus, with the measures that need nothing but audio; and its outputs there."""
+        """Trained on the whole corpus, with the measures that need only audio; and its outputs there."""
         corpus, tasks = self.plan.corpus, self.plan.tasks
-        kept = [(measure.from_audio(), measure, table) for measure, table in zip(self.measures, self.tables, strict=True)]
+        kept = [
+            (measure.from_audio(), measure, table)
+            for measure, table in zip(self.measures, self.tables, strict=True)
+        ]
         measures = [part for part, _, _ in kept if part]
         if not measures or any(self._learner(task).estimator is not None for task in tasks.values()):
             return None
-        table = Table.join([own if part is whole else part.table(self.data) for part, whole, own in kept if part])
+        table = Table.join(
+            [own if part is whole else part.table(self.data) for part, whole, own in kept if part]
+        )
         known = ~corpus.held_out & (corpus.column("speaker") != "")
-        enrolment = choose_enrolment(corpus, self.plan.recipe.neutral, self._enrolment_size, self.plan.recipe.seed)
-        enrolled = known & np.isin(corpus.people, corpus.people[enrolment]) & ~np.isin(np.arange(len(corpus)), enrolment)
+        enrolment = choose_enrolment(
+            corpus, self.plan.recipe.neutral, self._enrolment_size, self.plan.recipe.seed
+        )
+        enrolled = (
+            known
+            & np.isin(corpus.people, corpus.people[enrolment])
+            & ~np.isin(np.arange(len(corpus)), enrolment)
+        )
         usable = {"plain": ~corpus.held_out, "normalised": known, "enrolled": enrolled}
 
         def decide(mode: str) -> dict[str, Decision]:
@@ -92,18 +118,28 @@ class Validation:
             if not len(rows):
                 return {}
             pools = self._examples(table, mode == "normalised", enrolment if mode == "enrolled" else None)
-            examples = {name: replace(pools[name], rows=task.among(rows, self.originals)) for name, task in tasks.items()}
+            examples = {
+                name: replace(pools[name], rows=task.among(rows, self.originals))
+                for name, task in tasks.items()
+            }
             if mode != "plain" and not all(map(_trainable, examples.values())):
                 return {}
             seed = self.plan.recipe.seed
-            return {name: Decision.fit(self._learner(task), examples[name], task.labels, task.neutral, seed) for name, task in tasks.items()}
+            return {
+                name: Decision.fit(self._learner(task), examples[name], task.labels, task.neutral, seed)
+                for name, task in tasks.items()
+            }
 
-        system = UtteranceSystem(measures, [column.name for column in table.columns], *each_of(title, decide, list(usable)))
+        system = UtteranceSystem(
+            measures, [column.name for column in table.columns], *each_of(title, decide, list(usable))
+        )
         return system, system.decide(system.plain, table.take(np.arange(len(corpus))))
 
     def _test_fold(self, protocol: str, explain: bool, fold: Fold) -> Arrays:
         seed, results = self.plan.recipe.seed, {}
-        tables = [self._refitted(protocol, fold, *each) for each in zip(self.measures, self.tables, strict=True)]
+        tables = [
+            self._refitted(protocol, fold, *each) for each in zip(self.measures, self.tables, strict=True)
+        ]
         same = all(new is old for new, old in zip(tables, self.tables, strict=True))
         pools = self.shared[protocol] if same else self._examples_under(protocol, Table.join(tables))
         for number, (name, task) in enumerate(self.plan.tasks.items()):
@@ -128,7 +164,10 @@ class Validation:
         return results
 
     def _refitted(self, protocol: str, fold: Fold, whole: Measure, table: Table) -> Table:
-        """The measure's table after fitting on the fold alone. It is `table` itself if that changes nothing."""
+        """The measure's table after fitting on the fold alone.
+
+        It is `table` itself if that changes nothing.
+        """
         if not whole.learns:
             return table
         corpus, measure = self.plan.corpus, clone(whole)
@@ -141,7 +180,9 @@ class Validation:
         return table if same else measure.table(self.data)
 
     def _examples_under(self, protocol: str, table: Table) -> dict[str, Examples]:
-        return self._examples(table, self.plan.recipe.protocols[protocol].normalise, self.plan.enrolments.get(protocol))
+        return self._examples(
+            table, self.plan.recipe.protocols[protocol].normalise, self.plan.enrolments.get(protocol)
+        )
 
     def _examples(self, table: Table, normalise: bool, enrolment: Ints | None) -> dict[str, Examples]:
         """Of every item, for each task."""
@@ -159,11 +200,17 @@ class Validation:
 
     def _learner(self, task: Task) -> Learner:
         recipe = self.plan.recipe
-        return (self.system.classifier or recipe.classifier) if task.labels else (self.system.regressor or recipe.regressor)
+        return (
+            (self.system.classifier or recipe.classifier)
+            if task.labels
+            else (self.system.regressor or recipe.regressor)
+        )
 
     @property
     def _enrolment_size(self) -> int:
-        return min((each.enrol for each in self.plan.recipe.protocols.values() if each.enrol), default=USUAL_COUNT)
+        return min(
+            (each.enrol for each in self.plan.recipe.protocols.values() if each.enrol), default=USUAL_COUNT
+        )
 
 
 def _trainable(examples: Examples) -> bool:
