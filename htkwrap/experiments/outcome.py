@@ -1,7 +1,8 @@
 """What an experiment hands to the report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class Setup(NamedTuple):
     network: Network
     curve: list[tuple[int, float]]
     tau: float | None = None  # of their adaptation
+    replay: Callable[[Path], None] | None = None  # writes the folder that replays them in plain HTK
 
 
 class Tested(NamedTuple):

@@ -1,17 +1,15 @@
 """Statistics of the voice, which need no model."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import get_args
 
 import numpy as np
 
 from htkwrap.arrays import Arrays, Floats
-from htkwrap.data.audio import Samples
 from htkwrap.data.dataset import Dataset
 from htkwrap.errors import InputError
-from htkwrap.features.streams import per_utterance
 from htkwrap.features.voice.contours import Contours
+from htkwrap.features.voice.tracks import per_voice
 from htkwrap.measures.base import Measure
 from htkwrap.measures.names import VoiceMeasure
 from htkwrap.measures.statistics import statistic_names, statistics
@@ -19,7 +17,6 @@ from htkwrap.measures.table import Column, Table
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import source_digest
 from htkwrap.stored import stored
-from htkwrap.timing import Grid
 
 KINDS = get_args(VoiceMeasure)
 SOURCES = (
@@ -47,7 +44,7 @@ class VoiceStatistics(Measure):
 
     def table(self, data: Dataset) -> Table:
         def compute() -> Arrays:
-            rows = per_utterance(data.speech, partial(_statistics, Grid(data.rate)), "Measuring the voice")
+            rows = per_voice(data.speech, _statistics, "Measuring the voice")
             return {"values": np.array(list(rows))}
 
         if not self.kinds or not set(self.kinds) <= set(KINDS):
@@ -60,6 +57,5 @@ class VoiceStatistics(Measure):
         )
 
 
-def _statistics(grid: Grid, samples: Samples) -> Floats:
-    contours = Contours.trace(samples, grid)
+def _statistics(contours: Contours) -> Floats:
     return np.concatenate([statistics(kind, contours) for kind in KINDS])

@@ -53,5 +53,5 @@ def conduct(
     return systems
 
 
-def run(plan: Any, outcome: Outcome) -> Any:
-    return plan.run(outcome)
+def run(plan: Any, outcome: Outcome, final: bool = True) -> Any:
+    return plan.run(outcome, final)
