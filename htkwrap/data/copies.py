@@ -163,8 +163,11 @@ def likeness(first: Floats, second: Floats) -> float:
     from scipy.fft import ifft, next_fast_len, rfft
     from scipy.ndimage import uniform_filter1d
 
-    reach = 3 * HOP
-    size = next_fast_len(max(len(first), len(second)) + reach, real=True)
+    count, reach = min(len(first), len(second)), 3 * HOP
+    # Where one is digitally silent, it was padded or muted.
+    sounds = [uniform_filter1d((wave[:count] != 0).astype(float), HOP) > 0.01 for wave in (first, second)]
+    first, second = (wave[:count] * (sounds[0] & sounds[1]) for wave in (first, second))
+    size = next_fast_len(count + reach, real=True)
     band = slice(200 * size // RATE, 1800 * size // RATE)
     one, other = (rfft(wave, size)[band] for wave in (first, second))
     powers = [np.abs(each).astype(float) ** 2 for each in (one, other)]
