@@ -48,8 +48,11 @@ def chunks(samples: Samples, grid: Grid, seconds: float) -> Iterator[Chunk]:
 
 
 def levelled(samples: Floats) -> Floats:
-    """Scaled by the frames that are louder than average, so that the length of pauses hardly matters."""
     whole = len(samples) // GRID.hop * GRID.hop
     powers = np.mean(samples[:whole].reshape(-1, GRID.hop) ** 2, axis=1, dtype=np.float64)
-    loud = powers[powers >= min(powers.mean(), powers.max())].mean()
-    return samples * np.float32(LEVEL / np.sqrt(max(loud, 1.0)))  # no louder for being below one bit
+    return samples * np.float32(LEVEL / np.sqrt(max(loud_power(powers), 1.0)))  # never from below one bit
+
+
+def loud_power(powers: Floats) -> float:
+    """The mean of the frames' powers that are above average. The length of pauses hardly changes it."""
+    return float(powers[powers >= min(powers.mean(), powers.max())].mean())

@@ -1,0 +1,86 @@
+"""An utterance as the mean over time of each layer of a pretrained encoder."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from htkwrap.arrays import Floats
+from htkwrap.data import audio
+from htkwrap.data.audio import Samples
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.speech import speech_spans
+from htkwrap.features.encoder import Encoder
+from htkwrap.features.encoders.chunks import loud_power
+from htkwrap.features.extractor import Extractor
+from htkwrap.measures.base import Inputs, Measure
+from htkwrap.measures.table import Column, Table
+from htkwrap.runtime.context import current
+from htkwrap.stored import stored
+from htkwrap.timing import Grid, to_samples
+
+MARGIN = 0.25  # seconds kept around detected speech, since the detector misses breaths and soft edges
+QUIET = 35  # dB below the louder frames: what is trimmed from both ends
+EDGE = 3  # quiet frames kept at each end
+
+
+@stored("pooled_frames", "features stream")
+class PooledFrames(Measure):
+    """Each layer's mean over the speech, side by side. `features` is by default `Encoder()`.
+
+    Pauses are cut out before the encoder hears them: they shift all its frames, and differ between corpora.
+    """
+
+    def __init__(self, features: Encoder | None = None, stream: str = "") -> None:
+        self.features = features
+        self.stream = stream  # before the columns' names, where a system has several encoders
+
+    @classmethod
+    def named(cls, names: Sequence[str], inputs: Inputs) -> list[Measure]:
+        encoders = {name: each for name, each in inputs.streams.items() if isinstance(each, Encoder)}
+        return [cls(each, name if len(encoders) > 1 else "") for name, each in encoders.items()]
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.features or Encoder()
+
+    @property
+    def streams(self) -> list[Extractor]:
+        return [self.encoder]
+
+    @property
+    def fingerprint(self) -> object:
+        return [self.encoder.fingerprint, self.stream]
+
+    def table(self, data: Dataset) -> Table:
+        encoder, speech = self.encoder, data.speech
+        prefix = f"{self.stream}." if self.stream else ""
+        columns = [
+            Column(f"{prefix}pooled.layer{layer}.{unit + 1}", "pooled")
+            for layer in encoder.used_layers
+            for unit in range(encoder.width)
+        ]
+        utterances = (
+            without_pauses(audio.load(clips, speech.rate), spans, encoder.grid(speech.rate))
+            for clips, spans in zip(speech.clips, speech_spans(speech), strict=True)
+        )
+        values = np.empty((len(data), len(columns)), np.float32)
+        with current().progress.task("Encoding", len(data)) as advance:
+            for row, means in enumerate(encoder.layer_means(utterances, speech.rate)):
+                values[row] = means.ravel()
+                advance(1)
+        return Table(columns, values)
+
+
+def without_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
+    """The `spans` of speech, in seconds, joined and trimmed. Without any, all of it is taken for speech."""
+    if len(spans):
+        near = np.zeros(len(samples), bool)
+        for start, end in spans.tolist():
+            near[max(0, to_samples(start - MARGIN, grid.rate)) : to_samples(end + MARGIN, grid.rate)] = True
+        samples = samples[near]
+    samples = np.pad(samples, (0, max(0, grid.window - len(samples))))
+    powers = (
+        samples[: len(samples) // grid.hop * grid.hop].reshape(-1, grid.hop).var(axis=1, dtype=np.float32)
+    )
+    audible = np.flatnonzero(powers >= loud_power(powers) * 10 ** (-QUIET / 10))
+    return samples[max(0, audible[0] - EDGE) * grid.hop : (audible[-1] + 1 + EDGE) * grid.hop]

@@ -1,0 +1,14 @@
+title: A pretrained encoder's middle layers
+experiment: neutral_model
+corpus: {format: emodb, path: emodb}
+features:
+  encoder: {kind: ENCODER, model: openai/whisper-small}
+systems:
+  best: [encoder]
+measures: [pooled]
+classifier: {name: fused, combine: joint}
+tasks:
+  all: all
+protocols:
+  speaker_out: {split: speaker}
+  speaker_out_normalised: {split: speaker, normalise: true}
