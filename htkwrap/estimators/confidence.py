@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import softmax
 
-from htkwrap.arrays import Floats, Ints, Mask, Texts
+from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.estimators.familiarity import Familiarity, Folds, held_out_distances
 from htkwrap.stored import stored
 
@@ -27,9 +27,7 @@ class Confidence:
     factor: float  # on the scores
 
     @classmethod
-    def fit(
-        cls, values: Floats, truth: Ints, held_out_scores: Floats, folds: Folds, speakers: Texts | None = None
-    ) -> Self:
+    def fit(cls, values: Floats, truth: Ints, held_out_scores: Floats, folds: Folds) -> Self:
         """So that on held-out speakers the mean probability of the predicted class is the accuracy.
 
         `values` are (examples, measures), with NaN for missing ones. `held_out_scores` are

@@ -31,10 +31,8 @@ class Decision:
     def fit(
         cls, learner: Learner, examples: Examples, labels: list[str], neutral: str | None, seed: int
     ) -> Self:
-        chosen, inner = (
-            searched(learner, examples, seed),
-            list(examples.folds(10 if len(examples) < FEW else 5)),
-        )
+        chosen = searched(learner, examples, seed)
+        inner = examples.folds(10 if len(examples) < FEW else 5)
         predictor = fit(chosen, examples, seed)
         folds = [
             (np.searchsorted(examples.rows, train.rows), np.searchsorted(examples.rows, test.rows))

@@ -23,6 +23,7 @@ class Method(NamedTuple):
 CLASSIFIERS = {
     "lda": Method("discriminant:lda", "shrinkage"),
     "ridge": Method("classifiers:ridge", "alpha"),
+    "fused": Method("fused:fused", "alpha"),
     "logistic": Method("classifiers:logistic", "C"),
     "linear_svm": Method("classifiers:linear_svm", "C"),
     "svm": Method("classifiers:svm", "C gamma"),
@@ -44,7 +45,10 @@ class Settings(Section):
 
     C: float | None = Field(None, gt=0, description="For `logistic`, `linear_svm` and `svm`.")
     alpha: float | None = Field(
-        None, gt=0, description="For `ridge`; in a regression, by default the number of measures."
+        None,
+        gt=0,
+        description="For `ridge` and `fused`. For `fused` and in a regression, by default the number "
+        "of measures.",
     )
     gamma: float | None = Field(
         None, gt=0, description="For `svm`; by default one over the number of measures."

@@ -14,6 +14,7 @@ VoiceMeasure = Literal["spectral", "voice_quality", "prosodic"]
 MEASURES = {
     "neutral:NeutralModel": ("scores", "residuals", "occupancy", "durations", "phone_accuracy"),
     "voice:VoiceStatistics": ("spectral", "voice_quality", "prosodic"),
+    "pooled:PooledFrames": ("pooled",),
     "opensmile:OpenSmile": ("egemaps", "compare"),
     "own:UserTable": ("table",),
 }

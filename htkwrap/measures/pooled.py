@@ -9,6 +9,7 @@ from htkwrap.data import audio
 from htkwrap.data.audio import Samples
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.speech import speech_spans
+from htkwrap.errors import InputError
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.encoders.chunks import loud_power
 from htkwrap.features.extractor import Extractor
@@ -37,6 +38,8 @@ class PooledFrames(Measure):
     @classmethod
     def named(cls, names: Sequence[str], inputs: Inputs) -> list[Measure]:
         encoders = {name: each for name, each in inputs.streams.items() if isinstance(each, Encoder)}
+        if not encoders:
+            raise InputError("The measure `pooled` needs features of the kind ENCODER.")
         return [cls(each, name if len(encoders) > 1 else "") for name, each in encoders.items()]
 
     @property

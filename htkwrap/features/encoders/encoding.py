@@ -9,6 +9,7 @@ from htkwrap.features.encoders import process
 from htkwrap.features.encoders.checkpoint import Checkpoint
 from htkwrap.features.encoders.chunks import Chunk
 from htkwrap.frames import shards
+from htkwrap.runtime.cache import load_arrays
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import digest
 
@@ -23,7 +24,7 @@ def encoded(
     cache, threads, version = current().cache, current().workers.width, digest(fingerprint)
     for group in _groups(chunks, BATCH_SECONDS * threads):
         keys = [digest([chunk.samples, chunk.rate]) for chunk in group]
-        known = {key: found for key in keys if (found := _cached(key, version)) is not None}
+        known = {key: load_arrays(entry) for key in keys if (entry := cache.find(STEP, key, version))}
         missing = {key: chunk for key, chunk in zip(keys, group, strict=True) if key not in known}
         if missing:
             pieces = [chunk.prepared() for chunk in missing.values()]
@@ -32,16 +33,6 @@ def encoded(
             for key, new in zip(missing, computed, strict=True):
                 known[key] = cache.arrays(STEP, key, new.copy, version)
         yield from zip(group, map(known.__getitem__, keys), strict=True)
-
-
-def _cached(key: str, version: str) -> Arrays | None:
-    def absent() -> Arrays:
-        raise LookupError
-
-    try:
-        return current().cache.arrays(STEP, key, absent, version)
-    except LookupError:
-        return None
 
 
 def _groups(chunks: Iterable[Chunk], seconds: float) -> Iterator[list[Chunk]]:
