@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Self
@@ -49,7 +50,9 @@ class Frames:
 
     def rows(self) -> Floats:
         """The whole store, without the shift. Always read-only, so that a kernel compiles for one type."""
-        store = np.memmap(self.store, np.float32, "r") if isinstance(self.store, Path) else self.store
+        store = (
+            _mapped(self.store, self.store.stat().st_mtime_ns) if isinstance(self.store, Path) else self.store
+        )
         rows = np.asarray(store).reshape(-1, self.dimensions)
         rows.flags.writeable = False
         return rows
@@ -64,6 +67,12 @@ class Frames:
 
     def shifted(self, shift: Floats) -> Self:
         return replace(self, shift=(self.shift + shift).astype(np.float32))
+
+
+@lru_cache(maxsize=8)
+def _mapped(path: Path, _modified: int) -> Floats:
+    """Kept, since each new mapping would fault all its pages in again."""
+    return np.asarray(np.memmap(path, np.float32, "r"))
 
 
 def spans_of(lengths: Sequence[int] | Ints) -> Ints:

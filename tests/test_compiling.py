@@ -9,7 +9,7 @@ import pytest
 
 from htkwrap.shipped import PACKAGE
 
-PROGRAM = "from htkwrap.kernels.gaussians import padded; padded(3); print(len(padded.stats.cache_misses))"
+PROGRAM = "from htkwrap.kernels.elementary import padded; padded(3); print(len(padded.stats.cache_misses))"
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from htkwrap.frames import Frames
 from htkwrap.hmm.engines import builtin_engine, engine_step
 from htkwrap.hmm.pieces import in_pieces
 from htkwrap.hmm.protocol import Engine
-from htkwrap.models import LOG_ZERO, Models, Network, Segments
+from htkwrap.models import Models, Network, Segments
 
 LONGEST = 30_000  # frames; HVite crashes on an hour in one file
 # An alignment cannot be cut, and its memory is the frames times the states of the transcript.
@@ -86,14 +86,12 @@ def try_networks(models: Models, frames: Frames, networks: Sequence[Network]) ->
 
 def likelihoods(models: Models, frames: Frames, segments: Segments) -> Floats:
     """(segments, models): the best path through each model alone; 0 for a segment with too few frames."""
-    count, fits = len(models.names), segments.lengths >= models.states
-    arcs = np.full((count, 1 + count, count), LOG_ZERO)
-    arcs[:, 0][np.eye(count, dtype=bool)] = 0
-    scores = np.zeros((len(segments), count))
-    if fits.any():
-        found = try_networks(models, frames.cut(segments[fits]), [Network(each) for each in arcs])
-        for model, paths in enumerate(found):
-            scores[fits, model] = np.bincount(paths.utterance, paths.score, np.count_nonzero(fits))
+    fits = np.flatnonzero(segments.lengths >= models.states)
+    scores = np.zeros((len(segments), len(models.names)))
+    if len(fits):
+        pieces = in_pieces(segments.lengths[fits], LONGEST)
+        found = builtin_engine().likelihoods(models, frames.cut(segments[fits]).cut(pieces))
+        np.add.at(scores, fits[pieces.utterance], found)
     return scores
 
 

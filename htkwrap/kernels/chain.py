@@ -6,10 +6,14 @@ alone, and only where they are not negligible.
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.kernels.compiled import exp, f32, kernel, log
-from htkwrap.kernels.gaussians import BLOCK, LANES, Packed, expand, padded, score_block, state_likelihoods
+from htkwrap.kernels.compiled import kernel
+from htkwrap.kernels.elementary import buffer, exp, log, padded
+from htkwrap.kernels.gaussians import BLOCK, Packed, Scorer, new_scorer, score, whole_blocks
+from htkwrap.kernels.vector_type import LANES, maximum
+from htkwrap.kernels.vectors import absolute, bits, element, load, shifted, single, store, transpose, where
 from htkwrap.models import LOG_ZERO
 
 NEGLIGIBLE = 1e-5  # a posterior that adds nothing to the statistics
@@ -20,184 +24,154 @@ VANISHED = 1e-9  # an occupancy that is not followed further
 def accumulate(
     rows: Floats, spans: Ints, labels: Ints, bounds: Ints, packed: Packed, best_path: bool
 ) -> tuple[Floats, Floats]:
-    """Each component's posterior-weighted sum of terms, and each utterance's log likelihood.
+    """Each component's posterior-weighted sum of terms, padded, and each utterance's log likelihood.
 
     Utterance `i` is `spans[i]` of `rows`, and says `labels[bounds[i]:bounds[i + 1]]`.
     """
     states, components, width = packed.coefficients.shape
-    sums = np.zeros((states, components, width))
-    scores = np.empty(len(spans))
-    longest = cells = largest = 0
+    sums, scores = np.zeros((states, components, padded(width))), np.empty(len(spans))
+    longest = cells = shares = 0
     for i in range(len(spans)):
-        frames = padded(spans[i, 1] - spans[i, 0])
+        frames = whole_blocks(spans[i, 1] - spans[i, 0])
         links = (bounds[i + 1] - bounds[i]) * packed.states
         longest, cells = max(longest, frames), max(cells, frames * padded(links))
-        largest = max(largest, frames * min(links, states) * components)
-    terms = np.empty((longest, width), np.float32)
-    likelihoods = np.empty((states, longest), np.float32)
-    totals = np.empty((states, longest), np.float32)
-    shares, arrivals = np.empty(largest, np.float32), np.empty(cells, np.float32)
-    coefficients = np.empty((states, components, width), np.float32)
-    place = np.empty(states, np.int64)
+        shares = max(shares, frames * min(links, states) * components)
+    scorer = new_scorer(packed, longest, longest, shares)
+    arrivals, occupancies = buffer(cells), buffer(states * scorer.stride)
 
     for i in range(len(spans)):
         utterance = rows[spans[i, 0] : spans[i, 1]]
-        chain = _chain(labels[bounds[i] : bounds[i + 1]], packed.states)
-        used = _gather(chain, packed.coefficients, coefficients, place)
-        for first in range(0, len(utterance), BLOCK):
-            block = utterance[first : first + BLOCK]
-            block_terms = terms[first : first + padded(len(block))]
-            expand(block, packed.centre, block_terms)
-            score_block(
-                block_terms,
-                coefficients[:used],
-                shares[first * used * components :],
-                totals,
-                likelihoods,
-                first,
-            )
-        scores[i] = _forward(likelihoods, len(utterance), chain, place, packed, best_path, arrivals)
+        chain, used, starts = _chain(labels[bounds[i] : bounds[i + 1]], packed, scorer.stride)
+        score(utterance, packed, used, scorer, True)
+        scores[i] = _forward(scorer.likelihoods, starts, len(utterance), chain, packed, best_path, arrivals)
         if scores[i] > LOG_ZERO / 2:
-            _backward(terms, len(utterance), chain, place, used, shares, totals, arrivals, sums)
+            for place in range(len(used)):
+                for t in range(0, len(utterance), LANES):
+                    store(occupancies, place * scorer.stride + t, single(0.0))
+            _backward(arrivals, starts, len(utterance), len(chain), occupancies)
+            _add_statistics(scorer, occupancies, used, len(utterance), sums)
     return sums, scores
 
 
 @kernel
 def align(rows: Floats, labels: Ints, packed: Packed) -> tuple[Ints, Floats]:
     """The first frame and the score of each label on the best path."""
-    chain = _chain(labels, packed.states)
-    likelihoods = state_likelihoods(rows, packed)
-    arrivals = np.empty(len(rows) * padded(len(chain)), np.float32)
-    _forward(likelihoods, len(rows), chain, np.arange(len(packed.stay)), packed, len(rows) > 0, arrivals)
-    starts, scores = np.zeros(len(labels), np.int64), np.zeros(len(labels))
+    scorer = new_scorer(packed, len(rows), 0, 0)
+    chain, used, starts = _chain(labels, packed, scorer.stride)
+    score(rows, packed, used, scorer, False)
+    arrivals = buffer(whole_blocks(len(rows)) * padded(len(chain)))
+    _forward(scorer.likelihoods, starts, len(rows), chain, packed, True, arrivals)
+    firsts, scores = np.zeros(len(labels), np.int64), np.zeros(len(labels))
     link, leaving = len(chain) - 1, True
     for t in range(len(rows) - 1, -1, -1):
         state, label = chain[link], link // packed.states
-        scores[label] += likelihoods[state, t] + (packed.leave[state] if leaving else packed.stay[state])
-        starts[label] = t
-        leaving = link > 0 and arrivals[t * padded(len(chain)) + link] > 0.5
+        transition = packed.log_exit[state] if leaving else packed.log_stay[state]
+        scores[label] += scorer.likelihoods[starts[link] + t] + transition
+        firsts[label] = t
+        leaving = link > 0 and (link >= t or arrivals[t * padded(len(chain)) + link] > 0.5)
         link -= leaving
-    return starts, scores
+    return firsts, scores
 
 
 @kernel
-def _chain(labels: Ints, states: int) -> Ints:
-    chain = np.empty(len(labels) * states, np.int64)
-    for link in range(len(chain)):
-        chain[link] = labels[link // states] * states + link % states
-    return chain
-
-
-@kernel
-def _gather(chain: Ints, every: Floats, gathered: Floats, place: Ints) -> int:
-    """Copies the coefficients of the chain's distinct states, notes the place of each, and counts them."""
-    used = 0
-    for state in chain:
-        place[state] = -1
-    for state in chain:
-        if place[state] < 0:
-            source, target = every[state].ravel(), gathered[used].ravel()
-            for j in range(len(source)):
-                target[j] = source[j]
-            place[state] = used
-            used += 1
-    return used
+def _chain(labels: Ints, packed: Packed, stride: int) -> tuple[Ints, Ints, Ints]:
+    """Each link's state; the distinct ones; and where each link's row begins among theirs, padded."""
+    links, count = len(labels) * packed.states, 0
+    chain, used = np.empty(links, np.int64), np.empty(links, np.int64)
+    starts, places = np.zeros(padded(links), np.int64), np.zeros(len(packed.log_stay), np.int64)
+    for link in range(links):
+        chain[link] = state = labels[link // packed.states] * packed.states + link % packed.states
+        if not places[state]:  # counted from 1
+            used[count], places[state] = state, count + 1
+            count += 1
+        starts[link] = (places[state] - 1) * stride
+    return chain, used[:count], starts
 
 
 @kernel
 def _forward(
     likelihoods: Floats,
+    starts: Ints,
     frames: int,
     chain: Ints,
-    place: Ints,
     packed: Packed,
     best_path: bool,
     arrivals: Floats,
 ) -> float:
-    links = len(chain)
-    size = padded(links)
-    work = np.full((5, size + 1), LOG_ZERO)
-    before, now, stay, enter, emit = work[0], work[1], work[2], work[3], work[4]
+    """Fills `arrivals`, (frames, padded links), with a link in each lane. Returns the log likelihood."""
+    links, size = len(chain), len(starts)
+    stay, enter, scores = np.empty(size), np.empty(size), np.empty(LANES + size)
+    stay[:], enter[:], scores[:] = LOG_ZERO, LOG_ZERO, LOG_ZERO
     for link in range(links):
-        stay[link] = packed.stay[chain[link]]
-        enter[link] = packed.leave[chain[link - 1]] if link else 0.0
-    before[0] = 0.0  # link `s` is at index `s + 1`, after the entry
+        stay[link] = packed.log_stay[chain[link]]
+        enter[link] = packed.log_exit[chain[link - 1]] if link else 0.0
+    scores[LANES - 1] = 0.0  # the entry, which lies just before the first link
     for t in range(frames):
         # Only these links can be reached from the start and still reach the end.
         low, high = max(0, links - frames + t) // LANES * LANES, min(links, t + 1)
-        for link in range(low, high):
-            emit[link] = likelihoods[place[chain[link]], t]
-        arrived = arrivals[t * size + low : t * size + padded(high)]
-        step = (before[low + 1 :], before[low:], stay[low:], enter[low:], emit[low:], now[low + 1 :], arrived)
-        if best_path:
-            _take_better(*step)
-        else:
-            _take_both(*step)
-        before[0] = LOG_ZERO
-        before, now = now, before
-    return float(before[links] + packed.leave[chain[-1]])
+        if t % LANES == 0:  # a cell holds its emission until it gets its arrival
+            for link in range(low, min(links, t + LANES), LANES):
+                transpose(likelihoods, starts, link, t, arrivals, t * size + link, size)
+        before = load(scores, low)
+        for link in range(low, high, LANES):
+            here, cell = load(scores, LANES + link), t * size + link
+            stayed, entered = here + load(stay, link), shifted(before, here) + load(enter, link)
+            now = maximum(stayed, entered) + load(arrivals, cell)
+            if best_path:
+                store(arrivals, cell, where(entered > stayed, single(1.0), 0.0))
+            else:
+                ratio = exp(single(maximum(0.0 - absolute(stayed - entered), -60.0)))
+                store(arrivals, cell, where(entered > stayed, 1.0, ratio) / (1.0 + ratio))
+                now += log(1.0 + ratio)
+            store(scores, LANES + link, now)
+            before = here
+        if t == 0:
+            scores[LANES - 1] = LOG_ZERO
+    return float(scores[LANES + links - 1] + packed.log_exit[chain[-1]])
 
 
 @kernel
-def _take_both(
-    here: Floats, behind: Floats, stay: Floats, enter: Floats, emit: Floats, now: Floats, arrived: Floats
-) -> None:
-    for s in range(len(arrived)):
-        stayed, entered = here[s] + stay[s], behind[s] + enter[s]
-        ratio = exp(f32(max(-abs(stayed - entered), -60.0)))
-        now[s] = max(stayed, entered) + log(f32(1) + ratio) + emit[s]
-        arrived[s] = (f32(1) if entered > stayed else ratio) / (f32(1) + ratio)
-
-
-@kernel
-def _take_better(
-    here: Floats, behind: Floats, stay: Floats, enter: Floats, emit: Floats, now: Floats, arrived: Floats
-) -> None:
-    for s in range(len(arrived)):
-        stayed, entered = here[s] + stay[s], behind[s] + enter[s]
-        now[s] = max(stayed, entered) + emit[s]
-        arrived[s] = entered > stayed
-
-
-@kernel
-def _backward(
-    terms: Floats,
-    frames: int,
-    chain: Ints,
-    place: Ints,
-    used: int,
-    shares: Floats,
-    totals: Floats,
-    arrivals: Floats,
-    sums: Floats,
-) -> None:
-    components, size = sums.shape[1], padded(len(chain))
-    occupancy = np.zeros(len(chain))
-    low = high = len(chain) - 1
-    occupancy[high] = 1.0
+def _backward(arrivals: Floats, starts: Ints, frames: int, links: int, occupancies: Floats) -> None:
+    """Adds to `occupancies`, laid out as the likelihoods, the probability of each state at each frame."""
+    masses = np.zeros(links)
+    low = high = links - 1
+    masses[high] = 1.0
     for t in range(frames - 1, -1, -1):
-        first = t // BLOCK * BLOCK
-        stride, frame = padded(min(BLOCK, frames - first)), terms[t]
         for link in range(low, high + 1):
-            state, mass = chain[link], occupancy[link]
-            if mass > NEGLIGIBLE:
-                share = first * used * components + place[state] * components * stride + t - first
-                for k in range(components):
-                    posterior = (
-                        mass
-                        if components == 1
-                        else mass * shares[share + k * stride] / totals[place[state], t]
-                    )
-                    if posterior > NEGLIGIBLE:
-                        for j in range(len(frame)):
-                            sums[state, k, j] += posterior * frame[j]
+            occupancies[starts[link] + t] += masses[link]
             if link:
-                moved = mass * arrivals[t * size + link]
-                occupancy[link - 1] += moved
-                occupancy[link] -= moved
+                moved = masses[link] * arrivals[t * len(starts) + link]
+                masses[link - 1] += moved
+                masses[link] -= moved
         low, high = max(low - 1, 0), min(high, t - 1)
-        while low < high and occupancy[low] < VANISHED:
-            occupancy[low] = 0.0
+        while low < high and masses[low] < VANISHED:
+            masses[low] = 0.0
             low += 1
-        while high > low and occupancy[high] < VANISHED:
+        while high > low and masses[high] < VANISHED:
             high -= 1
+
+
+@kernel
+def _add_statistics(scorer: Scorer, occupancies: Floats, used: Ints, frames: int, sums: Floats) -> None:
+    """Nearly all posteriors are negligible, so those of a whole vector of frames are tested at once."""
+    _, components, width = sums.shape
+    stride, _, totals, shares, terms, _, _, _ = scorer
+    posteriors = buffer(LANES)
+    for first in range(0, frames, LANES):
+        block = first // BLOCK * BLOCK * len(used) * components + first % BLOCK
+        for place in range(len(used)):
+            occupancy = load(occupancies, place * stride + first)
+            if not bits(occupancy > NEGLIGIBLE):
+                continue
+            scale = occupancy / load(totals, place * stride + first) if components > 1 else occupancy
+            for k in range(components):
+                share = block + (place * components + k) * BLOCK
+                posterior = scale * load(shares, share) if components > 1 else scale
+                lanes, target = bits(posterior > NEGLIGIBLE), (used[place] * components + k) * width
+                store(posteriors, 0, posterior)
+                while lanes:
+                    lane = trailing_zeros(lanes)
+                    lanes &= lanes - 1
+                    weight, frame = element(posteriors, lane), (first + lane) * width
+                    for j in range(0, width, LANES):
+                        store(sums, target + j, load(sums, target + j) + load(terms, frame + j) * weight)

@@ -1,4 +1,4 @@
-"""Log likelihoods of mixtures as one matrix product per block of frames.
+"""Log likelihoods of mixtures: a matrix product and a log-sum-exp, with a frame in each lane.
 
 A Gaussian's log density is linear in [x, x squared, 1], the frame's *terms*. Frames are centred first, or
 single precision would lose the result in the difference of large numbers.
@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from htkwrap.arrays import Floats
-from htkwrap.kernels.compiled import exp, f32, kernel, log
+from htkwrap.arrays import Floats, Ints
+from htkwrap.kernels.compiled import inlined, kernel
+from htkwrap.kernels.elementary import buffer, exp, log, padded
+from htkwrap.kernels.vector_type import LANES, maximum
+from htkwrap.kernels.vectors import element, load, load_pair, single, store, transpose
 from htkwrap.models import Models, log_or_zero
 
-BLOCK = 192  # frames; a block's component scores stay in the second-level cache
-LANES = 8  # loops over a multiple of this have no scalar remainder
+BLOCK = 2 * LANES  # frames
+TILE = 6  # Gaussians; their sums for a block fill twelve registers, which even AVX2 has to spare
 
 
 class Packed(NamedTuple):
@@ -21,8 +24,8 @@ class Packed(NamedTuple):
 
     coefficients: Floats  # (models * states, components, terms)
     centre: Floats  # (dimensions,): subtracted from each stored row
-    stay: Floats  # (models * states,): log probabilities
-    leave: Floats
+    log_stay: Floats  # (models * states,)
+    log_exit: Floats
     states: int
 
 
@@ -32,9 +35,10 @@ def pack(models: Models, shift: Floats, centre: Floats | None = None) -> Packed:
         centre = centre_of(models)
     means = models.means - centre.astype(float)
     precisions = 1 / models.variances.astype(float)
-    constant = log_or_zero(models.weights) - 0.5 * (models.constants() + (means**2 * precisions).sum(axis=-1))
-    coefficients = np.concatenate([means * precisions, -0.5 * precisions, constant[..., None]], axis=-1)
-    flat = coefficients.reshape(-1, *coefficients.shape[2:]).astype(np.float32)
+    linear = means * precisions
+    constant = log_or_zero(models.weights) - 0.5 * (models.constants() + (means * linear).sum(axis=-1))
+    coefficients = np.concatenate([linear, -0.5 * precisions, constant[..., None]], axis=-1, dtype=np.float32)
+    flat = coefficients.reshape(-1, *coefficients.shape[2:])
     return Packed(flat, (centre - shift).astype(np.float32), *models.log_transitions(), models.states)
 
 
@@ -45,69 +49,133 @@ def centre_of(models: Models) -> Floats:
 
 
 @kernel
-def padded(count: int) -> int:
-    return (count + LANES - 1) // LANES * LANES
+def whole_blocks(frames: int) -> int:
+    return (frames + BLOCK - 1) // BLOCK * BLOCK
 
 
 @kernel
 def expand(rows: Floats, centre: Floats, terms: Floats) -> None:
-    """Writes the terms of `rows`, and repeats the last row to fill the padding."""
+    """Writes the terms of `rows`, each frame's padded with zeros to whole vectors."""
     size = len(centre)
-    for t in range(padded(len(rows))):
-        row, linear, square = rows[min(t, len(rows) - 1)], terms[t, :size], terms[t, size:]
-        for d in range(size):
-            linear[d] = row[d] - centre[d]
-        for d in range(size):
-            square[d] = linear[d] * linear[d]
-        square[size] = 1
+    width = padded(2 * size + 1)
+    for t in range(len(rows)):
+        at = t * width
+        store(terms, at + width - LANES, single(0.0))
+        if size < LANES:
+            for d in range(size):
+                centred = rows[t, d] - centre[d]
+                terms[at + d], terms[at + size + d] = centred, centred * centred
+        else:
+            for first in range(0, size, LANES):
+                d = min(first, size - LANES)  # the last vector overlaps the one before
+                vector = load(rows, t * size + d) - load(centre, d)
+                store(terms, at + d, vector)
+                store(terms, at + size + d, vector * vector)
+        terms[at + 2 * size] = 1
+
+
+class Scorer(NamedTuple):
+    """Room for scoring utterances. Matrices are flat, with `stride` frames to a row."""
+
+    stride: int
+    likelihoods: Floats  # (states, stride)
+    totals: Floats  # (states, stride): of each state's shares
+    shares: Floats  # (blocks, Gaussians, BLOCK): each density over the greatest of its state
+    terms: Floats  # (frames, padded terms)
+    columns: Floats  # (padded terms, BLOCK): one block's terms
+    starts: Ints  # of that block's frames in `terms`
+    gaussians: Ints  # where the coefficients of each begin
 
 
 @kernel
-def score_block(
-    terms: Floats, coefficients: Floats, shares: Floats, totals: Floats, likelihoods: Floats, first: int
-) -> None:
-    """Writes each state's log likelihood of the block into `likelihoods`, from column `first`.
+def new_scorer(packed: Packed, frames: int, kept_frames: int, kept_shares: int) -> Scorer:
+    """For utterances of up to `frames`. Terms and shares are kept for one block, or for as many as given."""
+    states, components, width = packed.coefficients.shape
+    stride = whole_blocks(frames) + LANES  # rows a power of two apart would share their place in the cache
+    return Scorer(
+        stride,
+        buffer(states * stride),
+        buffer(states * stride),
+        buffer(max(kept_shares, states * components * BLOCK) + TILE * BLOCK),
+        buffer(max(kept_frames, BLOCK) * padded(width)),
+        buffer(padded(width) * BLOCK),
+        np.empty(BLOCK, np.int64),
+        np.empty(states * components + TILE, np.int64),
+    )
 
-    Leaves, for the posteriors, each component's share of its state's total in `shares`, as
-    (states, components, frames), and those totals in `totals`, laid out as `likelihoods`.
-    """
-    states, components, width = coefficients.shape
-    count = len(terms)
-    scores = shares[: states * components * count].reshape((states * components, count))
-    np.dot(coefficients.reshape((states * components, width)), terms.T, scores)
-    for state in range(states):
-        best = likelihoods[state, first : first + count]
-        total = totals[state, first : first + count]
-        row = scores[state * components]
-        for t in range(count):
-            best[t] = row[t]
-        if components == 1:
-            continue
-        for k in range(1, components):
-            row = scores[state * components + k]
-            for t in range(count):
-                best[t] = max(best[t], row[t])
-        for t in range(count):
-            total[t] = 0
+
+@kernel
+def score(rows: Floats, packed: Packed, states: Ints, scorer: Scorer, keep: bool) -> None:
+    """Row `i` of the scorer's likelihoods gets those of `states[i]`. Posteriors need what `keep` keeps."""
+    _, components, width = packed.coefficients.shape
+    count, row_size = len(states) * components, padded(width)
+    _, _, _, shares, terms, columns, starts, gaussians = scorer
+    for place in range(len(states)):
         for k in range(components):
-            row = scores[state * components + k]
-            for t in range(count):
-                row[t] = exp(f32(row[t] - best[t]))
-                total[t] += row[t]
-        for t in range(count):
-            best[t] += log(total[t])
+            gaussians[place * components + k] = (states[place] * components + k) * width
+    for spare in range(count, count + TILE):
+        gaussians[spare] = 0
+    for first in range(0, len(rows), BLOCK):
+        block, kept = rows[first : first + BLOCK], first * keep
+        expand(block, packed.centre, terms[kept * row_size :])
+        for lane in range(BLOCK):  # spare lanes repeat the last frame
+            starts[lane] = (kept + min(lane, len(block) - 1)) * row_size
+        for term in range(0, row_size, LANES):
+            for lane in range(0, BLOCK, LANES):
+                transpose(terms, starts, lane, term, columns, term * BLOCK + lane, BLOCK)
+        _score_block(packed.coefficients, len(states), scorer, shares[kept * count :], first)
+
+
+@kernel
+def _score_block(coefficients: Floats, states: int, scorer: Scorer, shares: Floats, first: int) -> None:
+    _, components, width = coefficients.shape
+    stride, likelihoods, totals, _, _, columns, _, gaussians = scorer
+    flat, scored = coefficients.ravel(), 0
+    for state in range(states):
+        # A state's densities are summed as soon as they are there, while they are in the nearest cache.
+        while scored < (state + 1) * components:
+            _multiply(flat, gaussians, scored, width, columns, shares)
+            scored += TILE
+        begin, end = state * components * BLOCK, (state + 1) * components * BLOCK
+        best = load_pair(shares, begin)
+        if components > 1:
+            for at in range(begin + BLOCK, end, BLOCK):
+                best = maximum(best, load_pair(shares, at))
+            total = best * 0.0
+            for at in range(begin, end, BLOCK):
+                share = exp(load_pair(shares, at) - best)
+                store(shares, at, share)
+                total += share
+            store(totals, state * stride + first, total)
+            best += log(total)
+        store(likelihoods, state * stride + first, best)
+
+
+@inlined
+def _multiply(flat: Floats, gaussians: Ints, first: int, width: int, columns: Floats, out: Floats) -> None:
+    """The log densities of TILE Gaussians for a block of frames."""
+    a, b, c = gaussians[first], gaussians[first + 1], gaussians[first + 2]
+    d, e, f = gaussians[first + 3], gaussians[first + 4], gaussians[first + 5]
+    sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = load_pair(columns, 0) * 0.0
+    for j in range(width):
+        term = load_pair(columns, j * BLOCK)
+        sum_a += term * element(flat, a + j)
+        sum_b += term * element(flat, b + j)
+        sum_c += term * element(flat, c + j)
+        sum_d += term * element(flat, d + j)
+        sum_e += term * element(flat, e + j)
+        sum_f += term * element(flat, f + j)
+    store(out, first * BLOCK, sum_a)
+    store(out, (first + 1) * BLOCK, sum_b)
+    store(out, (first + 2) * BLOCK, sum_c)
+    store(out, (first + 3) * BLOCK, sum_d)
+    store(out, (first + 4) * BLOCK, sum_e)
+    store(out, (first + 5) * BLOCK, sum_f)
 
 
 @kernel
 def state_likelihoods(rows: Floats, packed: Packed) -> Floats:
     """Every state's log likelihood of every row: (models * states, frames), with padding after the frames."""
-    states, components, width = packed.coefficients.shape
-    likelihoods = np.empty((states, padded(len(rows))), np.float32)
-    totals = np.empty((states, padded(len(rows))), np.float32)
-    terms = np.empty((BLOCK, width), np.float32)
-    shares = np.empty(states * components * BLOCK, np.float32)
-    for first in range(0, len(rows), BLOCK):
-        block = rows[first : first + BLOCK]
-        expand(block, packed.centre, terms)
-        score_block(terms[: padded(len(block))], packed.coefficients, shares, totals, likelihoods, first)
-    return likelihoods
+    states, scorer = len(packed.log_stay), new_scorer(packed, len(rows), 0, 0)
+    score(rows, packed, np.arange(states), scorer, False)
+    return scorer.likelihoods.reshape((states, scorer.stride))

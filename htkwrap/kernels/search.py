@@ -1,84 +1,127 @@
-"""The Viterbi search through a network of models."""
+"""The Viterbi search through networks of models.
+
+Each lane holds one model in one network: lane `model * networks + network`. One network of many models and
+many networks of a few thus fill the vectors alike.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.kernels.compiled import kernel
-from htkwrap.kernels.gaussians import Packed, state_likelihoods
-from htkwrap.models import LOG_ZERO
+from htkwrap.kernels.elementary import buffer
+from htkwrap.kernels.gaussians import Packed, new_scorer, score
+from htkwrap.kernels.vector_type import LANES, maximum
+from htkwrap.kernels.vectors import load, single, store, transpose, where
+from htkwrap.models import LOG_ZERO, Network
+
+GROUP_LANES = 64  # networks are searched in groups of about this size, which bounds the memory
+
+
+class Lanes(NamedTuple):
+    """Networks as the search takes them."""
+
+    costs: Floats  # (networks, 1 + models, models), as `Network.costs`
+    networks: int  # in a group
+    states: Ints  # (states, lanes): as numbered in `Packed`
+    log_stay: Floats  # (states, lanes)
+    log_exit: Floats
+    arcs: Floats  # (groups, 1 + models, lanes): from the start, then from the model so many places further on
+
+
+def in_lanes(networks: Sequence[Network], packed: Packed) -> Lanes:
+    costs = np.array([network.costs() for network in networks])
+    models = costs.shape[2]
+    size = int(np.clip(GROUP_LANES // models, 1, len(networks)))
+    lanes = np.arange(-(-models * size // LANES) * LANES)
+    # Spare lanes, and the spare networks of the last group, repeat others.
+    model, member = np.divmod(lanes % (models * size), size)
+    network = np.minimum(np.arange(0, len(networks), size)[:, None] + member, len(networks) - 1)
+    source = np.vstack([np.zeros_like(model), 1 + (model + np.arange(models)[:, None]) % models])
+    states = model * packed.states + np.arange(packed.states)[:, None]
+    arcs = np.ascontiguousarray(costs[network[:, None], source, model])
+    return Lanes(costs, size, states, packed.log_stay[states], packed.log_exit[states], arcs)
 
 
 @kernel
-def decode(rows: Floats, spans: Ints, packed: Packed, networks: Floats) -> tuple[Ints, Floats]:
+def decode(rows: Floats, spans: Ints, packed: Packed, lanes: Lanes) -> tuple[Ints, Floats, Floats]:
     """Rows of network, utterance, start, stop and label, and the acoustic score of each.
 
-    `networks` is (networks, 1 + models, models), so that trying many costs the likelihoods only once.
-    Each utterance's rows run backwards in time, and one that no path fits has none.
+    Each utterance's rows run backwards in time, and one that no path fits has none. Last comes
+    (utterances, models): the score of the best path through the first network that ends in each model.
     """
-    most = 0
+    networks, _, models = lanes.costs.shape
+    most = longest = count = 0
     for i in range(len(spans)):
-        most += len(networks) * ((spans[i, 1] - spans[i, 0]) // packed.states)
-    found, scores = np.empty((most, 5), np.int64), np.empty(most)
-    count = 0
+        most += networks * ((spans[i, 1] - spans[i, 0]) // packed.states)
+        longest = max(longest, spans[i, 1] - spans[i, 0])
+    found, scores, ends = np.empty((most, 5), np.int64), np.empty(most), np.empty((len(spans), models))
+    scorer, every = new_scorer(packed, longest, 0, 0), np.arange(len(packed.log_stay))
+    width, step = lanes.states.shape[1], lanes.networks
+    exits, entered = np.empty((longest, width)), np.empty((longest, width), np.float32)
     for i in range(len(spans)):
         frames = spans[i, 1] - spans[i, 0]
-        likelihoods = state_likelihoods(rows[spans[i, 0] : spans[i, 1]], packed)
-        for n in range(len(networks)):
-            costs = networks[n]
-            exits, entered = _search(likelihoods, frames, packed, costs)
-            stop, label = frames, _best(exits[frames - 1])
-            while stop > 0 and exits[stop - 1, label] > LOG_ZERO / 2:
-                start = entered[stop - 1, label]
+        score(rows[spans[i, 0] : spans[i, 1]], packed, every, scorer, False)
+        for n in range(networks):
+            costs, member = lanes.costs[n], n % step
+            if member == 0:
+                _search(scorer.likelihoods, scorer.stride, frames, lanes, n // step, exits, entered)
+            stop, label = frames, 0
+            for model in range(models):
+                if n == 0:
+                    ends[i, model] = exits[frames - 1, model * step]
+                if exits[frames - 1, model * step + member] > exits[frames - 1, label * step + member]:
+                    label = model
+            while stop > 0 and exits[stop - 1, label * step + member] > LOG_ZERO / 2:
+                start = int(entered[stop - 1, label * step + member])
                 entry, previous = (costs[0, label], 0) if start == 0 else (LOG_ZERO, 0)
-                for model in range(len(exits[0]) if start else 0):
-                    if exits[start - 1, model] + costs[1 + model, label] > entry:
-                        entry, previous = exits[start - 1, model] + costs[1 + model, label], model
-                row = found[count]
-                row[0], row[1], row[2], row[3], row[4] = n, i, start, stop, label
-                scores[count] = exits[stop - 1, label] - entry
+                for model in range(models if start else 0):
+                    arriving = exits[start - 1, model * step + member] + costs[1 + model, label]
+                    if arriving > entry:
+                        entry, previous = arriving, model
+                found[count, 0], found[count, 1], found[count, 4] = n, i, label
+                found[count, 2], found[count, 3] = start, stop
+                scores[count] = exits[stop - 1, label * step + member] - entry
                 count += 1
                 stop, label = start, previous
-    return found[:count], scores[:count]
+    return found[:count], scores[:count], ends
 
 
 @kernel
-def _best(values: Floats) -> int:
-    best = 0
-    for i in range(1, len(values)):
-        if values[i] > values[best]:
-            best = i
-    return best
-
-
-@kernel
-def _search(likelihoods: Floats, frames: int, packed: Packed, costs: Floats) -> tuple[Floats, Ints]:
-    """For each frame and model: the best score of leaving it then, and the frame at which it was entered."""
-    models, states = costs.shape[1], packed.states
-    exits, entered = np.empty((frames, models)), np.empty((frames, models), np.int64)
-    scores, since = np.full(models * states, LOG_ZERO), np.zeros(models * states, np.int64)
-    entries = costs[0].copy()
-    highest, lowest = costs[1, 0], costs[1, 0]
-    for cost in costs[1:].ravel():
-        highest, lowest = max(highest, cost), min(lowest, cost)
+def _search(
+    likelihoods: Floats, stride: int, frames: int, lanes: Lanes, group: int, exits: Floats, entered: Floats
+) -> None:
+    """For each frame and lane: the best score of leaving its model then, and the frame of entering it."""
+    _, step, numbers, log_stay, log_exit, arcs = lanes
+    (states, width), models = numbers.shape, arcs.shape[1] - 1
+    size, first_arc = states * width, group * (1 + models) * width
+    scores, since, starts = np.empty(size), buffer(size), np.empty(size, np.int64)
+    for cell in range(size):
+        scores[cell], since[cell], starts[cell] = LOG_ZERO, 0, numbers[cell // width, cell % width] * stride
+    # The last frame's exits twice over, so that those of the models further on are one load away.
+    emissions, ring = buffer(LANES * size), np.empty(2 * width)
     for t in range(frames):
-        best = LOG_ZERO
-        for model in range(models):
-            arriving, arriving_since = entries[model], t
-            for state in range(model * states, (model + 1) * states):
-                old, old_since = scores[state], since[state]
-                stayed = old + packed.stay[state]
-                since[state] = arriving_since if arriving > stayed else old_since
-                scores[state] = max(arriving, stayed) + likelihoods[state, t]
-                arriving, arriving_since = old + packed.leave[state], old_since
-            last = (model + 1) * states - 1
-            exits[t, model], entered[t, model] = scores[last] + packed.leave[last], since[last]
-            best = max(best, exits[t, model])
-            entries[model] = LOG_ZERO
-        for model in range(models):
-            # A model further behind the best than the arcs differ cannot win any entry.
-            if best - exits[t, model] <= highest - lowest:
-                for following in range(models):
-                    entries[following] = max(
-                        entries[following], exits[t, model] + costs[1 + model, following]
-                    )
-    return exits, entered
+        if t % LANES == 0:
+            for cell in range(0, size, LANES):
+                transpose(likelihoods, starts, cell, t, emissions, cell, size)
+        for lane in range(0, width, LANES):
+            arriving, arriving_since = load(arcs, first_arc + lane), single(t)
+            if t:
+                arriving = load(ring, lane) + load(arcs, first_arc + width + lane)
+                for ahead in range(1, models):
+                    arc = load(arcs, first_arc + (1 + ahead) * width + lane)
+                    arriving = maximum(arriving, load(ring, ahead * step + lane) + arc)
+            for cell in range(lane, size, width):
+                old, old_since = load(scores, cell), load(since, cell)
+                stayed = old + load(log_stay, cell)
+                store(scores, cell, maximum(arriving, stayed) + load(emissions, t % LANES * size + cell))
+                store(since, cell, where(arriving > stayed, arriving_since, old_since))
+                arriving, arriving_since = old + load(log_exit, cell), old_since
+            last = size - width + lane
+            store(exits, t * width + lane, load(scores, last) + load(log_exit, last))
+            store(entered, t * width + lane, load(since, last))
+        for turn in range(2):
+            for lane in range(0, width, LANES):
+                store(ring, turn * models * step + lane, load(exits, t * width + lane))

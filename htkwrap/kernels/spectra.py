@@ -1,71 +1,169 @@
-"""The loops around the FFT in coding."""
+"""From samples to filter banks and cepstra, with a frame in each lane.
+
+Buffers hold one vector for each sample, bin or channel, so every step is plain arithmetic on vectors.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Floats, Ints
 from htkwrap.data.audio import Samples
-from htkwrap.kernels.compiled import f32, kernel, log
+from htkwrap.kernels.compiled import kernel
+from htkwrap.kernels.elementary import buffer, log, padded
+from htkwrap.kernels.vector_type import LANES, maximum
+from htkwrap.kernels.vectors import element, load, single, sqrt, store, transpose
+
+COMPLEX = 2 * LANES  # a vector of real parts, then one of imaginary parts
+
+
+class Analysis(NamedTuple):
+    """A coding as the kernels take it, for an FFT of `size` samples."""
+
+    hop: int
+    window: Floats
+    emphasis: float
+    zero_mean: bool
+    power: bool
+    order: Ints  # (size / 2,): each index with its bits reversed
+    roots: Floats  # (size / 2, 2): the cosine and the sine of -2 pi k / size
+    filters: Floats  # (channels, size / 2)
+    bands: Ints  # (channels, 2): each filter's first bin, and the one after its last
+    cosines: Floats  # (cepstra, channels); no rows for a filter bank
 
 
 @kernel
-def window_frames(
-    samples: Samples,
-    hop: int,
-    window: Floats,
-    emphasis: float,
-    zero_mean: bool,
-    frames: Floats,
-    energies: Floats,
-) -> None:
-    """Writes each frame, pre-emphasised and windowed, and its raw energy if `energies` has room for it."""
-    size, k = len(window), f32(emphasis)
-    for t in range(len(frames)):
-        source, frame = samples[t * hop : t * hop + size], frames[t]
-        mean = energy = f32(0)
-        if zero_mean:
-            for j in range(size):
-                mean += f32(source[j])
-            mean /= f32(size)
-        if len(energies):
-            for j in range(size):
-                energy += (f32(source[j]) - mean) * (f32(source[j]) - mean)
-            energies[t] = energy
-        frame[0] = (f32(source[0]) - mean) * (f32(1) - k) * window[0]
-        later, rest, taper, offset = source[1:], frame[1:], window[1:], mean * (f32(1) - k)
-        for j in range(size - 1):
-            rest[j] = (f32(later[j]) - k * f32(source[j]) - offset) * taper[j]
+def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, Floats]:
+    """The static features of `count` frames, and their raw energies. `samples` fill at least one vector."""
+    hop, window, _, _, power, order, roots, filters, bands, cosines = analysis
+    (channels, bins), size = filters.shape, len(cosines) or len(filters)
+    statics, energies = np.empty((count, size), np.float32), np.empty(padded(count), np.float32)
+    frames, spectrum = buffer(max(padded(len(window)), bins) * LANES), buffer(bins * COMPLEX)
+    logs, cepstra, starts = buffer(channels * LANES), buffer(size * LANES), np.empty(LANES, np.int64)
+    for first in range(0, count, LANES):
+        for lane in range(LANES):  # spare lanes repeat the last frame
+            starts[lane] = min(first + lane, count - 1) * hop
+        for j in range(0, len(window), LANES):
+            at = max(0, min(j, len(window) - LANES))
+            transpose(samples, starts, 0, at, frames, at * LANES, LANES)
+        _window(frames, analysis, spectrum, energies, first)
+        _fft(spectrum, roots)
+        _magnitudes(spectrum, roots, power, frames)
+        for channel in range(channels):
+            total = single(0.0)
+            for k in range(bands[channel, 0], bands[channel, 1]):
+                total += load(frames, k * LANES) * element(filters, channel * bins + k)
+            store(logs, channel * LANES, log(maximum(total, 1.0)))
+        for n in range(len(cosines)):
+            total = single(0.0)
+            for channel in range(channels):
+                total += load(logs, channel * LANES) * cosines[n, channel]
+            store(cepstra, n * LANES, total)
+        result = cepstra if len(cosines) else logs
+        for lane in range(min(LANES, count - first)):
+            for d in range(size):
+                statics[first + lane, d] = element(result, d * LANES + lane)
+    return statics, energies[:count]
 
 
 @kernel
-def log_filter_bank(spectra: Floats, filters: Floats, power: bool, outputs: Floats) -> None:
-    """`spectra` has each bin's real and imaginary part side by side; `filters` is (bins, channels)."""
-    magnitudes = np.empty((len(spectra), len(filters)), np.float32)
-    for t in range(len(spectra)):
-        spectrum, row = spectra[t], magnitudes[t]
-        for b in range(len(row)):
-            square = spectrum[2 * b] * spectrum[2 * b] + spectrum[2 * b + 1] * spectrum[2 * b + 1]
-            row[b] = square if power else np.sqrt(square)
-    np.dot(magnitudes, filters, outputs)
-    flat = outputs.ravel()
-    for j in range(len(flat)):
-        flat[j] = log(max(flat[j], f32(1)))
+def _window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floats, first: int) -> None:
+    """Pre-emphasised and tapered; each two samples as one complex number, in the FFT's order."""
+    _, window, emphasis, zero_mean, _, order, _, _, _, _ = analysis
+    mean = energy = single(0.0)
+    if zero_mean:
+        for j in range(len(window)):
+            mean += load(frames, j * LANES)
+        mean = mean / len(window)
+    before = load(frames, 0) - mean
+    for j in range(len(window)):
+        sample = load(frames, j * LANES) - mean
+        energy += sample * sample
+        place = element(order, j >> 1) * COMPLEX + (j & 1) * LANES
+        store(spectrum, place, (sample - before * emphasis) * window[j])
+        before = sample
+    for j in range(len(window), 2 * len(order)):
+        store(spectrum, element(order, j >> 1) * COMPLEX + (j & 1) * LANES, single(0.0))
+    store(energies, first, energy)
+
+
+@kernel
+def _fft(values: Floats, roots: Floats) -> None:
+    """In place, by radix-2 decimation in time."""
+    points, span = len(roots), 1
+    while span < points:
+        stride = points // span
+        for group in range(0, points, 2 * span):
+            for k in range(span):
+                cosine, sine = element(roots, 2 * k * stride), element(roots, 2 * k * stride + 1)
+                low, high = (group + k) * COMPLEX, (group + k + span) * COMPLEX
+                x, y = load(values, high), load(values, high + LANES)
+                turned_x, turned_y = x * cosine - y * sine, x * sine + y * cosine
+                x, y = load(values, low), load(values, low + LANES)
+                store(values, low, x + turned_x)
+                store(values, low + LANES, y + turned_y)
+                store(values, high, x - turned_x)
+                store(values, high + LANES, y - turned_y)
+        span *= 2
+
+
+@kernel
+def _magnitudes(spectrum: Floats, roots: Floats, power: bool, out: Floats) -> None:
+    """Of the real signal's bins from 1, out of the transform of its even and odd samples as complex ones."""
+    points = len(roots)
+    for k in range(1, points // 2 + 1):
+        mirror = points - k
+        x, y = load(spectrum, k * COMPLEX), load(spectrum, k * COMPLEX + LANES)
+        mirror_x, mirror_y = load(spectrum, mirror * COMPLEX), load(spectrum, mirror * COMPLEX + LANES)
+        even_x, even_y, odd_x, odd_y = x + mirror_x, y - mirror_y, y + mirror_y, mirror_x - x
+        cosine, sine = element(roots, 2 * k), element(roots, 2 * k + 1)
+        turned_x, turned_y = odd_x * cosine - odd_y * sine, odd_x * sine + odd_y * cosine
+        x, y, mirror_x, mirror_y = even_x + turned_x, even_y + turned_y, even_x - turned_x, even_y - turned_y
+        square, mirror_square = (x * x + y * y) * 0.25, (mirror_x * mirror_x + mirror_y * mirror_y) * 0.25
+        store(out, k * LANES, square if power else sqrt(square))
+        store(out, mirror * LANES, mirror_square if power else sqrt(mirror_square))
+
+
+@kernel
+def subtract_mean(statics: Floats) -> None:
+    count, size = statics.shape
+    means = np.zeros(size)
+    for t in range(count):
+        for d in range(size):
+            means[d] += statics[t, d] / count
+    for t in range(count):
+        for d in range(size):
+            statics[t, d] -= np.float32(means[d])
 
 
 @kernel
 def with_deltas(statics: Floats, orders: int) -> Floats:
     """Appends `orders` regressions over two frames each side, each of the one before, with edges repeated."""
     count, size = statics.shape
-    frames = np.empty((count, size * (1 + orders)), np.float32)
+    width = padded(size)
+    blocks = np.zeros((1 + orders, count, width), np.float32)
     for t in range(count):
         for d in range(size):
-            frames[t, d] = statics[t, d]
+            blocks[0, t, d] = statics[t, d]
     for order in range(orders):
-        first = order * size
         for t in range(count):
-            back, far_back = frames[max(t - 1, 0), first:], frames[max(t - 2, 0), first:]
-            ahead = frames[min(t + 1, count - 1), first:]
-            far_ahead = frames[min(t + 2, count - 1), first:]
-            delta = frames[t, first + size :]
-            for d in range(size):
-                delta[d] = (ahead[d] - back[d] + f32(2) * (far_ahead[d] - far_back[d])) * f32(0.1)
-    return frames
+            for d in range(0, width, LANES):
+                at = order * count * width + d
+                near = load(blocks, at + min(t + 1, count - 1) * width) - load(
+                    blocks, at + max(t - 1, 0) * width
+                )
+                far = load(blocks, at + min(t + 2, count - 1) * width) - load(
+                    blocks, at + max(t - 2, 0) * width
+                )
+                store(blocks, at + (count + t) * width, (near + far * 2.0) * 0.1)
+    # Written in order, what a vector spills past a block is overwritten by the next.
+    frames = np.empty(count * (1 + orders) * size + LANES, np.float32)
+    for t in range(count):
+        for order in range(1 + orders):
+            for d in range(0, size, LANES):
+                store(
+                    frames,
+                    (t * (1 + orders) + order) * size + d,
+                    load(blocks, (order * count + t) * width + d),
+                )
+    return frames[: len(frames) - LANES].reshape((count, (1 + orders) * size))

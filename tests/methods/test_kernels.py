@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import combinations, pairwise, product
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,8 +13,10 @@ from scipy.stats import norm
 
 from htkwrap.frames import Frames, shards
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.kernels import compiled
+from htkwrap.kernels.elementary import exp, log
 from htkwrap.kernels.lattice import best_path
+from htkwrap.kernels.vector_type import LANES
+from htkwrap.kernels.vectors import load, store
 from htkwrap.models import LOG_ZERO, Models, Network, Segments
 from htkwrap.runtime.workers import Workers
 
@@ -44,11 +47,19 @@ def paths(models, rows, labels):
         )
 
 
+@numba.njit
+def exp_and_log(negative, positive):
+    for at in range(0, len(negative), LANES):
+        store(negative, at, exp(load(negative, at)))
+        store(positive, at, log(load(positive, at)))
+    return negative, positive
+
+
 def test_exp_and_log():
-    for x in np.linspace(-60, 0, 997, dtype=np.float32):
-        assert compiled.exp(x) == pytest.approx(np.exp(float(x)), rel=5e-6)
-    for x in np.geomspace(1, 1e30, 997, dtype=np.float32):
-        assert compiled.log(x) == pytest.approx(np.log(float(x)), rel=3e-7, abs=1e-7)
+    negative, positive = np.linspace(-60, 0, 992, dtype="f4"), np.geomspace(1, 1e30, 992, dtype="f4")
+    powers, logarithms = exp_and_log(negative.copy(), positive.copy())
+    np.testing.assert_allclose(powers, np.exp(negative.astype(float)), rtol=5e-6)
+    np.testing.assert_allclose(logarithms, np.log(positive.astype(float)), rtol=3e-7, atol=1e-7)
 
 
 # With a spread of 40, paths differ by thousands in log likelihood, far past any beam or scaling.

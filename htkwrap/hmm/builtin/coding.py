@@ -1,53 +1,63 @@
 """Filter banks and cepstra, as HCopy computes them."""
 
+from functools import lru_cache
+
 import numpy as np
-from scipy.fft import rfft
 
 from htkwrap.arrays import Floats
 from htkwrap.coding import Coding
 from htkwrap.data.audio import Samples
-from htkwrap.kernels.spectra import log_filter_bank, window_frames, with_deltas
+from htkwrap.kernels.spectra import Analysis, analyse, subtract_mean, with_deltas
+from htkwrap.kernels.vector_type import LANES
 from htkwrap.timing import HTK_UNITS
 
-BLOCK = 192  # frames; their spectra stay in the second-level cache
 LOG_OF_NO_ENERGY = -1e10
 ENERGY_RANGE = 5 * np.log(10)  # 50 dB
 
 
 class Coder:
-    """Keeps its buffers from file to file, so each thread needs its own."""
-
     def __init__(self, coding: Coding, rate: int) -> None:
-        self.coding, self.grid = coding, coding.grid(rate)
-        size = 1 << (self.grid.window - 1).bit_length()
-        self.window = np.hamming(self.grid.window).astype(np.float32)
-        self.filters = mel_filters(coding.at_rate(rate), rate, size)
-        self.cosines = _cosines(coding)
-        self.frames = np.zeros((BLOCK, size), np.float32)
+        self.grid, self.analysis = coding.grid(rate), _analysis(coding, rate)
+        self.orders, self.subtracts_mean = coding.orders, coding.has("Z")
+        self.has_energy, self.normalise_energy = coding.has("E"), coding.normalise_energy
 
     def __call__(self, samples: Samples) -> Floats:
-        coding, hop, count = self.coding, self.grid.hop, self.grid.count(len(samples))
-        statics: Floats = np.empty((count, coding.channels), np.float32)
-        energies = np.empty(count if coding.has("E") else 0, np.float32)
-        for first in range(0, count, BLOCK):
-            frames, block = self.frames[: count - first], slice(first, first + BLOCK)
-            window_frames(
-                samples[first * hop :],
-                hop,
-                self.window,
-                coding.preemphasis,
-                coding.zero_mean,
-                frames,
-                energies[block],
-            )
-            log_filter_bank(rfft(frames).view(np.float32), self.filters, coding.power, statics[block])
-        if coding.base == "MFCC":
-            statics = statics @ self.cosines
-        if coding.has("Z"):
-            statics -= statics.mean(axis=0, dtype=float).astype(np.float32)
-        if coding.has("E"):
-            statics = np.column_stack([statics, _log_energy(energies, coding.normalise_energy)])
-        return with_deltas(statics, coding.orders)
+        count = self.grid.count(len(samples))
+        if len(self.analysis.window) < LANES:
+            samples = np.pad(samples, (0, LANES))
+        if not (samples.flags.c_contiguous and samples.flags.writeable):  # one type, compiled once
+            samples = samples.copy()
+        statics, energies = analyse(samples, count, self.analysis)
+        if self.subtracts_mean:
+            subtract_mean(statics)
+        if self.has_energy:
+            statics = np.column_stack([statics, _log_energy(energies, self.normalise_energy)])
+        return with_deltas(statics, self.orders) if self.orders else statics
+
+
+@lru_cache(maxsize=32)
+def _analysis(coding: Coding, rate: int) -> Analysis:
+    grid = coding.grid(rate)
+    size = max(4, 1 << (grid.window - 1).bit_length())
+    order = np.zeros(1, np.int64)
+    while len(order) < size // 2:
+        order = np.concatenate([2 * order, 2 * order + 1])
+    angles = -2 * np.pi * np.arange(size // 2) / size
+    filters = np.ascontiguousarray(mel_filters(coding.at_rate(rate), rate, size).T)
+    firsts = (filters > 0).argmax(axis=1)
+    cosines = _cosines(coding).T if coding.base == "MFCC" else np.empty((0, coding.channels), np.float32)
+    return Analysis(
+        grid.hop,
+        np.hamming(grid.window).astype(np.float32),
+        float(coding.preemphasis),
+        coding.zero_mean,
+        coding.power,
+        order,
+        np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32),
+        filters,
+        np.column_stack([firsts, firsts + np.count_nonzero(filters, axis=1)]),
+        np.ascontiguousarray(cosines),
+    )
 
 
 def mel_filters(coding: Coding, rate: int, size: int) -> Floats:

@@ -77,10 +77,10 @@ class BuiltinEngine:
     def decode_each(self, models: Models, frames: Frames, networks: Sequence[Network]) -> list[Segments]:
         """Several networks for the price of one set of likelihoods."""
         packed = pack(models, frames.shift)
-        costs = np.array([network.costs() for network in networks])
+        lanes = search.in_lanes(networks, packed)
 
         def decode_shard(shard: slice) -> tuple[Ints, Floats]:
-            rows, scores = search.decode(frames.rows(), frames.spans[shard], packed, costs)
+            rows, scores, _ = search.decode(frames.rows(), frames.spans[shard], packed, lanes)
             rows[:, 1] += shard.start
             return rows.copy(), scores.copy()
 
@@ -98,6 +98,17 @@ class BuiltinEngine:
             return replace(labels, start=starts, stop=np.append(starts[1:], len(rows)), score=scores)
 
         return Segments.join(list(self.workers.map(align_utterance, range(len(frames)))))
+
+    def likelihoods(self, models: Models, frames: Frames) -> Floats:
+        """(utterances, models): the best path through each model alone."""
+        packed, count = pack(models, frames.shift), len(models.names)
+        no_arcs = Network(np.vstack([np.zeros(count), np.full((count, count), LOG_ZERO)]))
+        lanes = search.in_lanes([no_arcs], packed)
+
+        def score_shard(shard: slice) -> Floats:
+            return search.decode(frames.rows(), frames.spans[shard], packed, lanes)[2]
+
+        return np.concatenate(list(self.workers.map(score_shard, _shards(frames))))
 
     def frame_likelihoods(self, models: Models, frames: Frames) -> list[Floats]:
         packed = pack(models, frames.shift)
@@ -129,7 +140,7 @@ def _accumulate(
 
     sums, score = np.zeros(packed.coefficients.shape), 0.0
     for shard_sums, scores in workers.map(accumulate_shard, _shards(frames)):
-        sums += shard_sums
+        sums += shard_sums[..., : sums.shape[-1]]
         score += scores.sum()
     if not score > LOG_ZERO / 2:
         raise EngineError("An utterance has no path through the states of its labels.")

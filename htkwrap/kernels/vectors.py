@@ -1,0 +1,149 @@
+"""What kernels do with vectors besides arithmetic. Each function's first parameter is Numba's own."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import float32, int32, intp, types
+from numba.extending import intrinsic as _intrinsic
+
+from htkwrap.kernels.vector_type import LANES, Code, VectorType, lowered, widest
+
+
+def intrinsic(function: Any) -> Any:
+    return _intrinsic(function)
+
+
+def _loader(lanes: int) -> Any:
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        def emit(code: Code, values: Any, at: Any) -> Any:
+            return code.builder.load(code.pointer(array, values, at, lanes), align=1)
+
+        return lowered(VectorType(array.dtype, lanes)(array, intp), emit)
+
+    return intrinsic(load)
+
+
+load, load_pair = _loader(LANES), _loader(2 * LANES)  # a pair fills two registers
+
+
+@intrinsic
+def element(_: Any, array: Any, offset: Any) -> Any:
+    """One number, without the test for a negative index that brackets would make."""
+
+    def emit(code: Code, values: Any, at: Any) -> Any:
+        return code.builder.load(code.address(array, values, at))
+
+    return lowered(array.dtype(array, intp), emit)
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """In the array's precision."""
+
+    def emit(code: Code, values: Any, at: Any, value: Any) -> Any:
+        converted = code.converted(value, vector, VectorType(array.dtype, vector.lanes))
+        code.builder.store(converted, code.pointer(array, values, at, vector.lanes), align=1)
+
+    return lowered(types.void(array, intp, vector), emit)
+
+
+@intrinsic
+def transpose(
+    _: Any, source: Any, starts: Any, first: Any, shift: Any, target: Any, offset: Any, stride: Any
+) -> Any:
+    """A square of LANES numbers a side, into float32.
+
+    Row `i` begins at `starts[first + i] + shift` in `source`; column `j` goes to `offset + j * stride`.
+    """
+
+    def emit(
+        code: Code, values: Any, begins: Any, index: Any, moved: Any, out: Any, at: Any, step: Any
+    ) -> Any:
+        builder, rows = code.builder, []
+        for row in range(LANES):
+            begin = builder.load(code.address(starts, begins, builder.add(index, index.type(row))))
+            loaded = builder.load(code.pointer(source, values, builder.add(begin, moved)), align=1)
+            rows.append(code.converted(loaded, VectorType(source.dtype), VectorType(float32)))
+        # Interleaving the first half of the rows with the second, log2(LANES) times, transposes them.
+        half = LANES // 2
+        low = [lane // 2 + LANES * (lane % 2) for lane in range(LANES)]
+        orders = low, [lane + half for lane in low]
+        for _ in range(half.bit_length()):
+            rows = [code.shuffled(rows[n], rows[n + half], order) for n in range(half) for order in orders]
+        for column, vector in enumerate(rows):
+            place = builder.add(at, builder.mul(step, step.type(column)))
+            builder.store(vector, code.pointer(target, out, place), align=1)
+
+    assert starts.dtype == intp and target.dtype == float32
+    return lowered(types.void(source, starts, intp, intp, target, intp, intp), emit)
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    result = widest(chosen, other)
+
+    def emit(code: Code, lanes: Any, first: Any, second: Any) -> Any:
+        return code.builder.select(
+            lanes, code.converted(first, chosen, result), code.converted(second, other, result)
+        )
+
+    return lowered(result(mask, chosen, other), emit)
+
+
+@intrinsic
+def single(_: Any, value: Any) -> Any:
+    """A vector in single precision, or a scalar in every lane of one."""
+    result = VectorType(float32, getattr(value, "lanes", LANES))
+    return lowered(result(value), lambda code, given: code.converted(given, value, result))
+
+
+@intrinsic
+def shifted(_: Any, before: Any, vector: Any) -> Any:
+    """`vector` moved up a lane, with the last lane of `before` in its first."""
+    order = list(range(LANES - 1, 2 * LANES - 1))
+    return lowered(vector(vector, vector), lambda code, left, right: code.shuffled(left, right, order))
+
+
+@intrinsic
+def bits(_: Any, mask: Any) -> Any:
+    """A comparison's lanes as the bits of a number."""
+
+    def emit(code: Code, lanes: Any) -> Any:
+        return code.builder.zext(code.builder.bitcast(lanes, ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return lowered(types.int64(mask), emit)
+
+
+def _llvm_function(name: str) -> Any:
+    def typed(_: Any, vector: Any) -> Any:
+        full_name = f"llvm.{name}.v{vector.lanes}f{vector.dtype.bitwidth}"
+        return lowered(vector(vector), lambda code, value: code.call(full_name, value.type, value))
+
+    return intrinsic(typed)
+
+
+sqrt, rint, absolute = map(_llvm_function, ("sqrt", "rint", "fabs"))
+
+
+@intrinsic
+def ldexp(_: Any, vector: Any, whole: Any) -> Any:
+    """Times two to the power of whole numbers, in single precision, by adding to the exponent's bits."""
+
+    def emit(code: Code, value: Any, power: Any) -> Any:
+        builder, integers = code.builder, code.context.get_value_type(VectorType(int32, vector.lanes))
+        step = builder.shl(builder.fptosi(power, integers), integers([23] * vector.lanes))
+        return builder.bitcast(builder.add(builder.bitcast(value, integers), step), value.type)
+
+    return lowered(vector(vector, vector), emit)
+
+
+@intrinsic
+def exponent(_: Any, vector: Any) -> Any:
+    """The binary logarithm, rounded down, of positive numbers in single precision."""
+
+    def emit(code: Code, value: Any) -> Any:
+        builder, integers = code.builder, code.context.get_value_type(VectorType(int32, vector.lanes))
+        biased = builder.lshr(builder.bitcast(value, integers), integers([23] * vector.lanes))
+        return builder.sitofp(builder.sub(biased, integers([127] * vector.lanes)), value.type)
+
+    return lowered(vector(vector), emit)
