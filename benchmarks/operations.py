@@ -1,10 +1,13 @@
-"""Coding, one Baum-Welch pass and decoding on one core: the built-in engine beside Kaldi and HTK.
+"""Coding, one Baum-Welch pass and decoding on one core: the built-in engine beside a release, Kaldi and HTK.
 
-Usage: python benchmarks/operations.py [SHAPE]...
+Usage: python benchmarks/operations.py [--release FOLDER] [SHAPE]...
 """
 
+import argparse
 import multiprocessing
+import os
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +17,6 @@ import kaldi
 import numpy as np
 import synthetic
 from measuring import best_time, own_peak
-from scipy.fft import rfft
 
 from htkwrap.data.audio import Clip
 from htkwrap.data.checks import usable
@@ -27,7 +29,6 @@ from htkwrap.hmm import decoding, training
 from htkwrap.hmm.engines import current_engine
 from htkwrap.hmm.topology import Topology
 from htkwrap.htk.programs import Programs
-from htkwrap.kernels.gaussians import BLOCK
 from htkwrap.measures.reference import Reference, labelled_segments
 from htkwrap.models import Network
 from htkwrap.runtime.cache import Cache
@@ -44,6 +45,14 @@ SHAPES = {
     "half-second": (900, 0.5, 8, 16),
     "ten-minutes": (1, 600, 8, 16),
 }
+OPERATIONS = ("coding", "Baum-Welch", "decoding")
+IN_THE_RELEASE = """
+import pathlib, sys, tempfile, operations
+with tempfile.TemporaryDirectory() as scratch:
+    folder = pathlib.Path(scratch)
+    case = operations.prepare(folder, *operations.SHAPES[sys.argv[1]])
+    print(*(operations.operation(name, "builtin", folder, *case)[0] for name in sys.argv[2:]))
+"""
 CODING, GRID, REFERENCE = Mfcc(kind="MFCC_0_D_A_Z"), Grid(RATE), Reference(format="timit", path="synthetic")
 
 
@@ -83,55 +92,51 @@ def operation(name, engine, folder, speech, frames, phones, models):
     return best_time(lambda: afresh(engine, folder, action), 6 if engine == "builtin" else 1), own_peak()
 
 
-def library_seconds(frames, models):
-    """What the FFT of coding, and the matrix product of decoding, would take by themselves."""
-    windows, terms = (
-        np.ones((BLOCK, 512), np.float32),
-        np.ones((2 * frames.dimensions + 1, BLOCK), np.float32),
-    )
-    gaussians, scores = (np.ones((models.weights.size, size), np.float32) for size in terms.shape)
-    blocks = frames.lengths.sum() / BLOCK
-    return {
-        "coding": blocks * best_time(lambda: rfft(windows), 200),
-        "decoding": blocks * best_time(lambda: np.dot(gaussians, terms, scores), 200),
-    }
+def release_seconds(release, shape):
+    """By the release's own benchmark, which synthesises the same speech."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [release, release / "benchmarks"]))}
+    command = [sys.executable, "-c", IN_THE_RELEASE, shape, *OPERATIONS]
+    output = subprocess.check_output(command, cwd=release, env=environment, text=True)
+    return dict(zip(OPERATIONS, map(float, output.split()), strict=True))
 
 
-def main(shapes):
+def main(shapes, release):
     htk = Programs.find()
     print("Thousands of frames a second on one core (peak MB), on synthetic speech; best of five or more.")
     if not kaldi.PROGRAM:
         print("No Kaldi found: install conda-forge's, and name its bin folder in KALDI_BIN.")
+    peers = [name for name, there in (("release", release), ("Kaldi", kaldi.PROGRAM), ("HTK", htk)) if there]
     print(
-        f"{'shape':13}{'operation':12}{'built-in':>13}{'Kaldi':>13}{'ratio':>7}"
-        + f"{'HTK':>8}{'ratio':>7}" * bool(htk)
+        f"{'shape':13}{'operation':12}{'built-in':>13}" + "".join(f"{peer:>9}{'ratio':>7}" for peer in peers)
     )
     for shape in shapes:
         with (
             TemporaryDirectory() as scratch,
             multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool,
         ):
-            folder = Path(scratch)
+            folder, theirs = Path(scratch), []
             case = speech, frames, _, models = prepare(folder, *SHAPES[shape])
             thousands = frames.lengths.sum() / 1000
-            libraries = library_seconds(frames, models)
+            if release:
+                theirs.append(release_seconds(release.resolve(), shape))
             if kaldi.PROGRAM:
-                likes = kaldi.likelihoods(folder, models, frames)
-                peers = {"coding": kaldi.coding(folder, [clip.path for (clip,) in speech.clips])}
-            for name in ("coding", "Baum-Welch", "decoding"):
+                coding, _ = kaldi.coding(folder, [clip.path for (clip,) in speech.clips])
+                likelihoods, _ = kaldi.likelihoods(folder, models, frames)
+                theirs.append(dict.fromkeys(OPERATIONS, likelihoods) | {"coding": coding})
+            if htk:
+                theirs.append(
+                    {name: pool.apply(operation, (name, "htk", folder, *case))[0] for name in OPERATIONS}
+                )
+            for name in OPERATIONS:
                 seconds, peak = pool.apply(operation, (name, "builtin", folder, *case))
-                line = f"{shape:13}{name:12}{thousands / seconds:7.0f} ({peak:3.0f})"
-                if kaldi.PROGRAM:
-                    theirs, peak = peers.get(name, likes)
-                    line += f"{thousands / theirs:7.0f} ({peak:3.0f}){theirs / seconds:7.1f}"
-                if htk:
-                    theirs = pool.apply(operation, (name, "htk", folder, *case))[0]
-                    line = f"{line:58}{thousands / theirs:8.0f}{theirs / seconds:7.1f}"
-                if name in libraries:
-                    library = "FFT" if name == "coding" else "product"
-                    line += f"   {libraries[name] / seconds:.0%} in the {library}"
-                print(line, flush=True)
+                beside = "".join(
+                    f"{thousands / peer[name]:9.0f}{peer[name] / seconds:7.1f}" for peer in theirs
+                )
+                print(f"{shape:13}{name:12}{thousands / seconds:7.0f} ({peak:3.0f}){beside}", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or SHAPES)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", metavar="SHAPE", default=list(SHAPES), help=", ".join(SHAPES))
+    parser.add_argument("--release", type=Path, metavar="FOLDER", help="a checkout of an earlier release")
+    main(**vars(parser.parse_args()))

@@ -35,7 +35,7 @@ class Analysis(NamedTuple):
 @kernel
 def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, Floats]:
     """The static features of `count` frames, and their raw energies. `samples` fill at least one vector."""
-    hop, window, _, _, power, order, roots, filters, bands, cosines = analysis
+    hop, window, _, _, power, _, roots, filters, bands, cosines = analysis
     (channels, bins), size = filters.shape, len(cosines) or len(filters)
     statics, energies = np.empty((count, size), np.float32), np.empty(padded(count), np.float32)
     frames, spectrum = buffer(max(padded(len(window)), bins) * LANES), buffer(bins * COMPLEX)

@@ -1,8 +1,7 @@
 """Short vectors for kernels, as wide as the processor's registers.
 
-Numba's own vectoriser stops at 256 bits and keeps no sums in registers. Here a vector is a value like a number:
-it has + - * / and >, with another vector or with a scalar, and LLVM maps it onto any processor. Arrays are
-addressed flat, by an offset in elements, and nothing checks their bounds.
+Numba's own vectoriser stops at 256 bits and keeps no sums in registers. Here a vector is a value like a
+number: it has + - * / and >, with another vector or with a scalar, and LLVM maps it onto any processor.
 """
 
 import operator

@@ -1,4 +1,7 @@
-"""What kernels do with vectors besides arithmetic. Each function's first parameter is Numba's own."""
+"""What kernels do with vectors besides arithmetic. Each function's first parameter is Numba's own.
+
+Arrays are addressed flat, by an offset in elements, and nothing checks their bounds.
+"""
 
 from typing import Any
 
