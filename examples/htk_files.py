@@ -6,8 +6,7 @@ Usage: python examples/htk_files.py MODELS LABELS.mlf OUT FEATURES...
 import sys
 from pathlib import Path
 
-from htkwrap import htk
-from htkwrap.hmm.hmm_set import HMMSet
+from htkwrap import HMMSet, htk
 
 models, labels, out, *features = map(Path, sys.argv[1:])
 hmms = HMMSet.load(models)  # text or binary, with or without shared parts
