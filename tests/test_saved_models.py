@@ -28,7 +28,7 @@ def test_format_1(name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "has format 2"),
+        ({"format": 3}, "has format 3"),
         ({"model": {"$type": "eval", "source": "1"}}, "damaged"),
         ({"model": {"$type": "Models", "file": "../../results.csv", "labels": []}}, "damaged"),
     ],

@@ -2,17 +2,22 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn import ensemble, linear_model, svm
 from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from htkwrap.estimators.estimators import ESTIMATORS
-from htkwrap.estimators.fitting import Examples, evidence_weights, fit
-from htkwrap.estimators.predictors import log_softmax
-from htkwrap.estimators.settings import SETTINGS_OF, Classifier
+from htkwrap import ProductOfExperts, TwoStage
+from htkwrap.estimators import discriminant
+from htkwrap.estimators.calibration import evidence_weights
+from htkwrap.estimators.examples import Examples
+from htkwrap.estimators.fitting import fit
+from htkwrap.estimators.settings import CLASSIFIERS, Classifier, Regressor
 from htkwrap.measures.table import Column, Table
 
 
@@ -20,17 +25,18 @@ def problem(classes, weights=None):
     values, truth = make_classification(
         300, 6, n_informative=4, n_classes=classes, weights=weights, flip_y=0, random_state=0
     )
+    values = (values - values[:200].mean(axis=0)) / values[:200].std(axis=0)
     return values[:200], truth[:200], values[200:]
 
 
 def examples(values, truth, sounds=None):
     columns = [Column(str(n), "scores", sound) for n, sound in enumerate(sounds or [""] * values.shape[1])]
     speakers = (np.arange(len(truth)) % 5).astype(str)
-    return Examples(Table(columns, values), truth, speakers, np.arange(len(truth)), truth.max() + 1)
+    return Examples.of(Table(columns, values), truth, truth.max() + 1, speakers)
 
 
-def test_every_name_in_recipes_has_an_estimator():
-    assert ESTIMATORS.keys() == SETTINGS_OF.keys()
+def scores(name, values, truth, new, **settings):
+    return fit(Classifier(name=name, settings=settings), examples(values, truth), 0).parts[0].scores(new)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -49,14 +55,12 @@ def test_probabilities(name, classes):
         "gradient_boosting": ensemble.GradientBoostingClassifier(init="zero", random_state=0, **trees),
     }[name]
     theirs.fit(values, truth, *[compute_sample_weight("balanced", truth)] * (name == "gradient_boosting"))
-    ours = ESTIMATORS[name](values, truth, 0, **(trees if "n_estimators" in SETTINGS_OF[name] else {}))
-    np.testing.assert_allclose(np.exp(log_softmax(ours.scores(new))), theirs.predict_proba(new), atol=4e-3)
+    ours = scores(name, values, truth, new, **(trees if "n_estimators" in CLASSIFIERS[name].settings else {}))
+    np.testing.assert_allclose(softmax(ours, axis=1), theirs.predict_proba(new), atol=4e-3)
 
 
 @pytest.mark.parametrize("name", ["ridge", "linear_svm", "svm"])
-@pytest.mark.parametrize("gram", [0, 5000])
-def test_margins(name, gram, monkeypatch):
-    monkeypatch.setattr("htkwrap.estimators.estimators.MAX_GRAM", gram)
+def test_margins(name):
     values, truth, new = problem(3, [0.2, 0.3])
     weights = compute_sample_weight("balanced", truth)
     if name == "ridge":
@@ -66,13 +70,13 @@ def test_margins(name, gram, monkeypatch):
         theirs = np.transpose(
             [machine.fit(values, truth == n, weights).decision_function(new) for n in range(3)]
         )
-    np.testing.assert_allclose(ESTIMATORS[name](values, truth, 0).scores(new), theirs, atol=0.02)
+    np.testing.assert_allclose(scores(name, values, truth, new), theirs, atol=0.02)
 
 
 def test_neighbours():
     values, _, new = problem(2)
     truth = (values[:, 0] > np.median(values[:, 0])).astype(int)
-    ours = ESTIMATORS["knn"](values, truth, 0).scores(new).argmax(axis=1)
+    ours = scores("knn", values, truth, new).argmax(axis=1)
     np.testing.assert_array_equal(ours, KNeighborsClassifier().fit(values, truth).predict(new))
 
 
@@ -86,9 +90,9 @@ def test_equation_3_multiplies_over_the_classes_found():
         known, found = ~np.isnan(values[:, columns.start]), ~np.isnan(new[:, columns.start])
         lda = LinearDiscriminantAnalysis(priors=np.full(3, 1 / 3)).fit(values[known, columns], truth[known])
         expected[found] *= lda.predict_proba(new[found, columns])
-    scores = fit(Classifier(), examples(values, truth, "AABBCC"), 0).scores(new)
-    np.testing.assert_allclose(np.exp(scores), expected, atol=1e-9)
-    assert scores[0].argmax() == 0
+    found = fit(Classifier(), examples(values, truth, "AABBCC"), 0).scores(new)
+    np.testing.assert_allclose(np.exp(found), expected, atol=1e-9)
+    assert found[0].argmax() == 0
 
 
 def test_learned_weights_silence_a_class_that_only_overfits():
@@ -116,14 +120,79 @@ def test_a_grid_takes_what_generalises():
     assert fitted.parts[0].inner.gamma == 1
 
 
-def test_calibration_recovers_a_known_temperature_and_changes_no_decision():
+def test_calibration_recovers_a_known_temperature():
     random = np.random.default_rng(0)
     logits = random.normal(size=(5000, 3))
     assert evidence_weights(
         10 * logits[..., None], (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
     ) == pytest.approx([0.1], rel=0.1)
-    values, truth, new = problem(3)
-    plain, calibrated = (
-        fit(Classifier(), examples(values, truth), 0, flag).scores(new) for flag in (False, True)
+
+
+@pytest.mark.parametrize("shrinkage", [0.01, 0.7])
+@pytest.mark.parametrize("width", [5, 150, 400])
+@pytest.mark.parametrize("oddity", ["none", "constant", "constant in the fold", "outlier left out"])
+def test_a_folds_discriminant_is_scikit_learns(shrinkage, width, oddity):
+    """Whether it comes from the values, from their smaller dual system or from the pool's sums."""
+    random, truth = np.random.default_rng(width), np.arange(150) % 7 % 3
+    values = (random.normal(size=(150, width)) + random.normal(0, 0.3, (3, width))[truth]) * 30 + 500
+    values[: {"constant": 150, "constant in the fold": 130}.get(oddity, 0), 1] = 7
+    values[140, 2] += 1e7 * (oddity == "outlier left out")
+    pool, train = examples(values, truth), np.arange(130)
+    ours = discriminant.lda(pool.take(train), 0, shrinkage).scores(values)
+    scaled = (values - values[train].mean(axis=0)) / np.where(
+        values[train].std(axis=0), values[train].std(axis=0), 1
     )
-    np.testing.assert_array_equal(plain.argmax(axis=1), calibrated.argmax(axis=1))
+    theirs = LinearDiscriminantAnalysis("lsqr", shrinkage, np.full(3, 1 / 3)).fit(scaled[train], truth[train])
+    np.testing.assert_allclose(softmax(ours, axis=1), theirs.predict_proba(scaled), atol=1e-3)
+    assert ("sums" in pool.pool.shared) == (shrinkage > 0.1 and width < 260)
+
+
+def test_the_corpus_priors_give_the_higher_accuracy_and_equal_ones_the_higher_recall():
+    random = np.random.default_rng(0)
+    truth = (random.random(4000) < 0.1).astype(int)
+    values = (truth + random.normal(size=4000))[:, None]
+    equal, corpus = (
+        fit(Classifier(priors=priors), examples(values, truth), 0)
+        .scores(np.array([[0.6], [2.2], [3.2]]))
+        .argmax(axis=1)
+        for priors in ("equal", "corpus")
+    )
+    assert (equal.tolist(), corpus.tolist()) == ([1, 1, 1], [0, 0, 1])  # Bayes's thresholds are 0.5 and 2.7
+
+
+@pytest.mark.parametrize("name", Regressor.KNOWN)
+def test_regressors(name):
+    values, _, new = problem(2)
+    truth = values[:, 0] - values[:, 1] ** 2
+    truth = (truth - truth.mean()) / truth.std()
+    trees = {"n_estimators": 8} if name == "random_forest" else {}
+    theirs = {
+        "ridge": linear_model.Ridge(6),
+        "svm": svm.SVR(gamma="auto"),
+        "random_forest": ensemble.RandomForestRegressor(max_features="sqrt", random_state=0, **trees),
+    }[name]
+    ours = fit(Regressor(name=name, settings=trees), Examples.of(values, truth, 0), 0).scores(new)
+    np.testing.assert_allclose(ours[:, 0], theirs.fit(values, truth).predict(new), atol=0.01)
+
+
+def test_a_dev_part_alone_decides_the_grid():
+    values = np.random.default_rng(0).normal(size=(200, 2))
+    truth = (np.hypot(*values.T) > 1.2).astype(int)
+    truth[150:] = 1 - truth[150:]  # on dev the setting that learns is the worse one
+    pool = examples(values, truth).pool
+    grid = Classifier(name="svm", grid={"gamma": ["1", "10000"]})
+    assert fit(grid, Examples(pool, np.arange(150), np.arange(150, 200)), 0).parts[0].inner.gamma == 10000
+
+
+@parametrize_with_checks([ProductOfExperts(), TwoStage(linear_model.LogisticRegression())])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_ensembles_nest_and_can_be_searched():
+    values, truth, new = problem(3)
+    labels = np.array(["anger", "neutral", "joy"])[truth]
+    model = TwoStage(ProductOfExperts(LinearDiscriminantAnalysis(), experts=[[0, 1, 2], [3, 4, 5]]))
+    found = GridSearchCV(model, {"estimator__weighted": [False, True]}, cv=2).fit(values, labels)
+    gate = found.best_estimator_.estimator.fit(values, labels != "neutral")
+    np.testing.assert_array_equal(found.predict(new) != "neutral", gate.predict(new))

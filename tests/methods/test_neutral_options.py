@@ -10,7 +10,7 @@ import htkwrap
 from htkwrap.coding import Coding
 from htkwrap.data import audio
 from htkwrap.data.synthesis import demo_emotions
-from htkwrap.estimators.settings import SETTINGS_OF
+from htkwrap.estimators.settings import CLASSIFIERS
 from htkwrap.features.kinds import KINDS
 from htkwrap.frames import Frames
 from htkwrap.hmm.builtin.coding import Coder
@@ -121,9 +121,9 @@ def test_a_sweep_gives_each_points_own_result_and_compare_pairs_them(demo, tmp_p
     assert (htkwrap.compare(demo, demo)["p"] == 1).all()
 
 
-@pytest.mark.parametrize("name", SETTINGS_OF)
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_each_classifier_learns_and_is_saved_exactly(name, corpus, tmp_path):
-    settings = ", settings: {n_estimators: 10}" * ("n_estimators" in SETTINGS_OF[name])
+    settings = ", settings: {n_estimators: 10}" * ("n_estimators" in CLASSIFIERS[name].settings)
     classifier = f"classifier={{name: {name}, combine: joint{settings}}}"
     outcome, systems = conduct(study_of("demo", *QUICK, classifier, "protocols.speaker_out.folds=2"))
     assert min(scores_of(outcome, "uar").values()) > 45
