@@ -186,6 +186,14 @@ def schema() -> None:
     print(json_schema())
 
 
+@app.command(hidden=True, context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+def extras(recipe: RecipeName, settings: Settings = None) -> None:
+    """Print the extras that a recipe needs, for the Makefile."""
+    from htkwrap.recipe.loading import load_recipe
+
+    print(*load_recipe(recipe, settings or []).extras)
+
+
 @app.command()
 def cache(
     prune: Annotated[

@@ -43,7 +43,7 @@ def _from_values(values: Floats, truth: Ints, seed: int, shrinkage: float | str 
     means = members.T @ values / counts[:, None]
     residuals = values - means[truth]
     if shrinkage is None:
-        covariance = residuals.T @ residuals / (len(truth) - len(counts))
+        covariance = residuals.T @ residuals / len(truth)
         spread = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
         precision = pinvh(covariance / np.outer(spread, spread), 1e-8, 0, check_finite=False)
         return _nearest_mean(means, precision @ (means / spread).T / spread[:, None])
@@ -110,7 +110,7 @@ class ClassSums:
 
 def _worth_summing(examples: Examples) -> bool:
     pool, width = examples.pool, len(examples.columns)
-    most = 2 * len(examples) > max(np.count_nonzero(pool.truth >= 0), width)
+    most = 2 * len(examples) > max(int(np.sum(pool.truth >= 0)), width)
     return most and pool.classes * width**2 <= MOST_SUMS and pool.complete
 
 

@@ -73,7 +73,7 @@ def product(expert: Expert, blocks: Sequence[Ints], examples: Examples) -> Produ
     for block in blocks:
         own = examples.only(block)
         if not examples.pool.complete:
-            own = own.take(~np.isnan(own.values).all(axis=1))
+            own = own.take(np.flatnonzero(~np.isnan(own.values).all(axis=1)))
         if len(np.unique(own.truth)) == examples.classes and (part := expert(own)):
             columns.append(block)
             parts.append(part)

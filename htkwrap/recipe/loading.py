@@ -16,7 +16,10 @@ from pydantic_core import ErrorDetails
 
 from htkwrap.errors import Findings, InputError, suggestion
 from htkwrap.experiments.names import EXPERIMENTS
+from htkwrap.experiments.settings import Common
+from htkwrap.features.encoder import Encoder
 from htkwrap.formats.text import read_text
+from htkwrap.measures.names import OPENSMILE
 from htkwrap.recipe.document import MAX_BYTES, Document, Place, parse
 from htkwrap.recipe.schema import Recipe
 from htkwrap.settings import Key, Section
@@ -36,6 +39,13 @@ class Loaded:
     def from_python(self) -> bool:
         """Whether it holds objects of the caller's, which no key of the cache can stand for."""
         return not _is_plain(self.document.values)
+
+    @property
+    def extras(self) -> list[str]:
+        """The package's extras that it needs."""
+        encoder = any(isinstance(each, Encoder) for each in self.recipe.features.values())
+        smile = OPENSMILE.intersection(getattr(self.recipe, "used_measures", ()))
+        return ["encoder"] * encoder + ["opensmile"] * bool(smile)
 
     def variants(self) -> Iterator[tuple[dict[str, str], "Loaded"]]:
         """Each point of the sweep: its values in words, and its recipe."""
@@ -84,9 +94,10 @@ def load_recipe(
     return loaded
 
 
-def as_yaml(recipe: Recipe) -> str:
+def as_yaml(recipe: Common) -> str:
     """Every key with its value, defaults included."""
-    values = {"experiment": recipe.experiment} | recipe.model_dump(mode="json", exclude_none=True)
+    values = recipe.model_dump(mode="json", exclude_none=True)
+    values = {"experiment": values["experiment"]} | values
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
 
 

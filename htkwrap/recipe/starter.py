@@ -137,7 +137,3 @@ def _relative(path: Path, recipe: Path) -> str:
 
 def _lines(keys: dict[str, Any]) -> str:
     return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, width=1000) if keys else ""
-
-
-def write_starter(name: str, parent: str, corpus: Path | None) -> Path:
-    return start_recipe(name, parent, corpus).path

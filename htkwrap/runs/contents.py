@@ -2,6 +2,7 @@
 
 import json
 import platform
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ def write_run(study: Study, folder: Path) -> None:
 def conduct(study: Study, journal: Path | None = None, final: bool = True) -> tuple[Outcome, dict[str, Any]]:
     """The results and, with `final`, the systems as trained on the whole corpus."""
     outcome = Outcome()
-    with using(**vars(study.runtime) | {"journal": journal}):
+    with using(**vars(replace(study.runtime, journal=journal))):
         systems = EXPERIMENTS[study.plan.recipe.experiment].run(study.plan, outcome, final)
     analysis.analyse(outcome, study.plan)
     return outcome, systems

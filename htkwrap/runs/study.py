@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from htkwrap.coding import Coding
 from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.errors import Findings, InputError
 from htkwrap.experiments.names import EXPERIMENTS, Plan
+from htkwrap.features.filter_banks import FilterBank, Mfcc
 from htkwrap.hmm.engines import current_engine
 from htkwrap.hmm.protocol import Engine
 from htkwrap.htk.files import changed_files
@@ -82,8 +82,7 @@ def examine(loaded: Loaded, data: Path | None, show: Callable[[Plan], None] = la
 
 def _changed_files(recipe: Recipe, templates: Templates, findings: Findings) -> list[str]:
     changed: set[str] = set()
-    codings: list[Coding] = [each for each in recipe.features.values() if isinstance(each, Coding)]
-    for coding in codings or [Coding(kind="MFCC")]:
+    for coding in [each for each in recipe.features.values() if isinstance(each, FilterBank)] or [Mfcc()]:
         with TemporaryDirectory() as scratch:
             try:
                 changed.update(changed_files(Path(scratch), templates, coding))

@@ -153,7 +153,7 @@ def test_the_corpus_priors_give_the_higher_accuracy_and_equal_ones_the_higher_re
     values = (truth + random.normal(size=4000))[:, None]
     equal, corpus = (
         fit(Classifier(priors=priors), examples(values, truth), 0)
-        .scores(np.array([[0.6], [2.2], [3.2]]))
+        .scores(np.array([[0.6], [2.2], [3.8]]))
         .argmax(axis=1)
         for priors in ("equal", "corpus")
     )

@@ -32,7 +32,7 @@ def without_enrolment(
             "Enrol fewer, or exclude those speakers.",
         )
     spent = corpus.sharing.touching(np.isin(np.arange(len(corpus)), enrolment))
-    for item in np.flatnonzero(spent):
+    for item in np.flatnonzero(spent).tolist():
         findings.exclude(corpus.utterances[item].id, f"from {protocol}: it serves to enrol its speaker")
     return [
         Fold(fold.name, *(rows[~spent[rows]] for rows in (fold.train, fold.test, fold.dev))) for fold in folds

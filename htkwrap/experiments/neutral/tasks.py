@@ -95,7 +95,7 @@ def target_task(name: str, corpus: Dataset, findings: Findings) -> Task:
     except InputError as error:
         findings.fault("targets", str(error))
         findings.stop_on_faults()
-    for item in np.flatnonzero(~task.taken):
+    for item in np.flatnonzero(~task.taken).tolist():
         findings.exclude(corpus.utterances[item].id, f"from the target {name}: it has no value")
     if len(set(task.truth[task.taken & ~corpus.held_out])) < 2:
         findings.fault("targets", f"{name} needs at least two different values")

@@ -136,7 +136,7 @@ class Validation:
         return system, system.decide(system.plain, table.take(np.arange(len(corpus))))
 
     def _test_fold(self, protocol: str, explain: bool, fold: Fold) -> Arrays:
-        seed, results = self.plan.recipe.seed, {}
+        seed, results = self.plan.recipe.seed, Arrays()
         tables = [
             self._refitted(protocol, fold, *each) for each in zip(self.measures, self.tables, strict=True)
         ]
