@@ -71,7 +71,8 @@ def show_comparison(console: Console, table: "pd.DataFrame") -> None:
     units = ["UAR and accuracy are in percent."] * any(METRICS[name].percent for name in table["metric"])
     synthetic = ["The scores are on synthetic speech."] * table.attrs["synthetic"]
     words = (
-        "The difference is the second less the first; low and high bound its 95 % interval, unless there are too "
+        "The difference is the second less the first; low and high bound its 95 % interval, "
+        "unless there are too "
         "few speakers; p is from a two-sided paired permutation test by speaker."
     )
     console.say(" ".join([*units, *synthetic, words]))

@@ -19,7 +19,7 @@ def cramers_v(counts: Ints) -> float:
 
 
 def speaker_share(speakers: Texts, values: Floats) -> float:
-    """The share of the values' variance that lies between speakers: the adjusted R² of an analysis of variance."""
+    """The share of the values' variance that lies between speakers, as an adjusted R²."""
     _, numbers, sizes = np.unique(speakers, return_inverse=True, return_counts=True)
     if not 1 < len(sizes) < len(values) or not np.ptp(values):
         return 0.0

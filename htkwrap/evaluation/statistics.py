@@ -59,7 +59,7 @@ class Statistics(ABC):
         return self._numbered[0]
 
     def unit_sums(self, seed: int) -> Floats:
-        """(units, statistics). A unit is a speaker, or a block of them: blocks are as independent as they are."""
+        """(units, statistics). A unit is a speaker or, where there are very many, a block of them."""
         names, units = self._numbered
         if len(names) > MOST_UNITS:
             units = np.random.default_rng(seed).permutation(len(names))[units] % MOST_UNITS

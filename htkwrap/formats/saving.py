@@ -1,4 +1,4 @@
-"""Files in the user's folders. Each appears whole or not at all, and none takes the place of the user's work."""
+"""Files in the user's folders. Each appears whole or not at all, and none replaces the user's work."""
 
 import os
 import secrets
@@ -81,7 +81,8 @@ def _failing_clearly(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise HtkwrapError(
-            f"Cannot write into {path.parent}: {error.strerror}. Make room, or choose another place with --out."
+            f"Cannot write into {path.parent}: {error.strerror}. "
+            "Make room, or choose another place with --out."
         ) from error
 
 

@@ -14,7 +14,7 @@ from htkwrap.evaluation.folds import Fold, shares_speakers
 from htkwrap.evaluation.metrics import METRICS
 from htkwrap.evaluation.statistics import Score
 from htkwrap.experiments.outcome import Cell, Outcome
-from htkwrap.experiments.settings import Common
+from htkwrap.recipe.schema import Recipe
 from htkwrap.report.canvas import Canvas
 from htkwrap.report.naming import protocol_title
 
@@ -23,7 +23,7 @@ CELL = list(Cell._fields)
 
 class Plan(Protocol):
     @property
-    def recipe(self) -> Common: ...
+    def recipe(self) -> Recipe: ...
     @property
     def corpus(self) -> Dataset: ...
     @property
@@ -126,6 +126,7 @@ class Plot:
     name: str  # of its files
     caption: str
     draw: Callable[[Canvas], None]
+    folded: bool = False
 
 
 class Caution(NamedTuple):
@@ -134,7 +135,12 @@ class Caution(NamedTuple):
     text: str
 
 
-Block = str | Caution | Table | Plot
+class Points(NamedTuple):
+    heading: str
+    sentences: Sequence[str]
+
+
+Block = str | Caution | Points | Table | Plot
 
 
 class Section(NamedTuple):

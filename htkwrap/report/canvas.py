@@ -1,4 +1,4 @@
-"""A figure for a paper's page. It is laid out from the sizes of its labels, since a layout engine would draw it twice."""
+"""A figure for a paper's page, laid out from its labels' sizes. A layout engine would draw it once more."""
 
 import io
 import warnings
@@ -30,7 +30,8 @@ SETTINGS: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "axes.formatter.limits": (-3, 4),
+    "axes.formatter.limits": (-4, 7),
+    "axes.formatter.useoffset": False,
     "grid.color": "#e6e6e6",
     "lines.linewidth": 1.3,
     "lines.markersize": 4.5,
@@ -62,7 +63,7 @@ class Canvas:
         self._legend: dict[str, Mapping[str, Any]] = {}
 
     def label(self, text: object) -> str:
-        """A user's text as it can be drawn. A character without a font becomes its code point, never a box."""
+        """A user's text as it can be drawn. A character without a font becomes its code point."""
         words = "".join(character if character.isprintable() else " " for character in str(text))
         families = {each: fonts.family_for(each) for each in words if each not in fonts.SMALL_CHARACTERS}
         for family in families.values():
@@ -94,14 +95,15 @@ class Canvas:
 
     def text(self, x: float, y: float, label: str, **look: Any) -> None:
         """In inches from the lower left corner."""
-        self.figure.text(x, y, label, transform=self.figure.dpi_scale_trans, **{"va": "center"} | look)
+        look.setdefault("va", "center")
+        self.figure.text(x, y, label, transform=self.figure.dpi_scale_trans, **look)
 
     def legend(self, looks: Mapping[str, Mapping[str, Any]]) -> None:
         """Each name's look is that of a line."""
         self._legend = dict(looks)
 
     def size(self, width: float, height: float) -> float:
-        """Makes this much room, with the legend above it in as many rows as it needs. Returns where the room begins."""
+        """Makes this much room under the legend, which takes the rows it needs. Returns the room's foot."""
         names = [self.label(name) for name in self._legend]
         widths = [self.width([name]) + 0.5 for name in names]
         width = max([width, *widths])
@@ -133,7 +135,6 @@ class Canvas:
         axes = self.figure.add_axes((left / across, bottom / up, width / across, height / up))
         axes.set(xlabel=x, ylabel=y)
         axes.xaxis.set_label_coords(0.5, -(LINE + PAD) / height)
-        axes.yaxis.set_label_coords(-(NUMBERS + 0.03) / width, 0.5)
         axes.locator_params(nbins=5)
         return axes
 
@@ -181,6 +182,25 @@ class Canvas:
         self.text(left + inner / 2, foot + LINE * 0.6, x, ha="center")
         return axes
 
+    def draw(self, drawing: Callable[["Canvas"], None]) -> None:
+        drawing(self)
+        self._fit_numbers()
+        for text in self.figure.findobj(Text) if self.families else []:
+            text.set_fontfamily([*rcParams["font.family"], *self.families])
+
+    def _fit_numbers(self) -> None:
+        """Puts each y label beside its numbers, narrowing a panel where those are long."""
+        across = self.figure.get_figwidth()
+        for axes in self.figure.axes:
+            numbers = 0.0
+            if axes.get_ylabel():
+                ticks = axes.yaxis.get_majorticklocs().tolist()
+                numbers = self.width(axes.yaxis.get_major_formatter().format_ticks(ticks)) + 2 * PAD
+            left, bottom, width, height = axes.get_position().bounds
+            lacking = max(numbers - NUMBERS - PAD / 2, 0) / across
+            axes.set_position((left + lacking, bottom, width - lacking, height))
+            axes.yaxis.set_label_coords(-numbers / across / (width - lacking), 0.5)
+
 
 def render(draw: Callable[[Canvas], None], footnote: str, font: Path) -> Picture:
     """`font` is `fonts.small_font()`."""
@@ -188,12 +208,9 @@ def render(draw: Callable[[Canvas], None], footnote: str, font: Path) -> Picture
     with rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Attempting to set identical")  # limits, where nothing varies
         canvas, svg, pdf = Canvas(footnote), io.BytesIO(), io.BytesIO()
-        draw(canvas)
-        texts = canvas.figure.findobj(Text) if canvas.families else []
-        for text in texts:
-            text.set_fontfamily([*rcParams["font.family"], *canvas.families])
+        canvas.draw(draw)
         canvas.figure.savefig(svg, format="svg", metadata={"Date": None})
-        for text in texts:
+        for text in canvas.figure.findobj(Text) if canvas.families else []:
             # As outlines, since matplotlib can embed only TrueType fonts, and most for Chinese are not.
             if any(fonts.family_for(each) in canvas.families for each in text.get_text().replace("\n", "")):
                 text.set_path_effects([Normal()])

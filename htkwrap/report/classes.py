@@ -17,7 +17,8 @@ from htkwrap.report.blocks import Block, Context, Plot, Section, Table, number
 from htkwrap.report.canvas import LINE, PAD, Canvas
 from htkwrap.report.palette import BLUE, GREY, INK
 
-MOST_FIGURES = 8  # with more results than this, only those under the main protocol are drawn
+MOST_FIGURES = 24  # with more results than this, only those under the main protocol are drawn
+MOST_WITH_ZEROS = 8  # classes; a larger matrix is easier to read without
 MOST_POINTS = 3000
 
 
@@ -25,7 +26,7 @@ def classes(context: Context) -> Section:
     tallies = context.outcome.tallies
     plots: list[Block] = []
     tables: list[Block] = []
-    for cell in sorted(tallies, key=lambda cell: cell.protocol != context.plan.recipe.main_protocol):
+    for cell in sorted(tallies, key=partial(_is_aside, context)):
         statistics, title = tallies[cell], context.title(cell)
         if isinstance(statistics, Classification):
             rows = columns = list(statistics.labels)
@@ -37,7 +38,11 @@ def classes(context: Context) -> Section:
             continue
         if _is_drawn(context, cell):
             draw = partial(_draw_confusions, statistics.confusions, rows, columns)
-            plots.append(Plot("_".join(["confusions", *cell]), f"Confusions of {title}.", draw))
+            plots.append(
+                Plot(
+                    "_".join(["confusions", *cell]), f"Confusions of {title}.", draw, _is_aside(context, cell)
+                )
+            )
     words = (
         "A row is the truth and a column the prediction. The numbers are counts over all folds, "
         "and the shade is their share of the row."
@@ -46,7 +51,11 @@ def classes(context: Context) -> Section:
 
 
 def _is_drawn(context: Context, cell: Cell) -> bool:
-    return len(context.scores) <= MOST_FIGURES or cell.protocol == context.plan.recipe.main_protocol
+    return len(context.scores) <= MOST_FIGURES or not _is_aside(context, cell)
+
+
+def _is_aside(context: Context, cell: Cell) -> bool:
+    return cell.protocol != context.plan.recipe.main_protocol
 
 
 def _by_class(context: Context, cell: Cell, statistics: Classification) -> Table:
@@ -128,8 +137,8 @@ def _draw_confusions(counts: Ints, rows: Sequence[str], columns: Sequence[str], 
     canvas.figure.add_artist(
         PolyCollection(list(squares), facecolors=shades, edgecolors="white", transform=inches)
     )
-    for row, column in np.argwhere(counts):
-        colour = "white" if shares[row, column] > 0.6 else INK
+    for row, column in np.argwhere((counts > 0) | (len(counts) <= MOST_WITH_ZEROS)):
+        colour = "white" if shares[row, column] > 0.6 else INK if counts[row, column] else GREY
         canvas.text(xs[column], ys[row], str(counts[row, column]), ha="center", color=colour)
 
     for x, y, truth, prediction in zip(xs, ys, rows, columns, strict=True):
@@ -157,7 +166,7 @@ def targets(context: Context) -> Section:
                 count > MOST_POINTS
             )
             draw = partial(_draw_scatter, statistics.truth[shown], statistics.predicted[shown], cell.task)
-            plots.append(Plot("_".join(["scatter", *cell]), caption, draw))
+            plots.append(Plot("_".join(["scatter", *cell]), caption, draw, _is_aside(context, cell)))
     return Section("Numeric targets", plots)
 
 

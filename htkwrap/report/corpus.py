@@ -15,9 +15,10 @@ def data(context: Context) -> Section:
     totals = Counter(label for each in corpus.utterances for label in each.emotions if label)
     emotions, speakers = sorted(totals), corpus.column("speaker")
     people = counted(len(set(speakers) - {""}), "known speaker" if "" in speakers else "speaker")
+    sizes = ", ".join(f"{name} {totals[name]}" for name in emotions)
     blocks: list[Block] = [
         f"{counted(len(corpus), 'item')} by {people}, {corpus.samples.sum() / corpus.rate / 60:.1f} minutes, "
-        f"analysed at {corpus.rate} Hz{': ' * bool(totals)}{', '.join(f'{name} {totals[name]}' for name in emotions)}."
+        f"analysed at {corpus.rate} Hz{': ' * bool(sizes)}{sizes}."
     ]
     if emotions:
         rows = [

@@ -61,7 +61,7 @@ def _worst(context: Context, cell: Cell) -> Table | None:
     header = ["item", "speaker", "truth", "predicted", ranking.heading]
     audio = [tested.corpus.utterances[item].clips[:MOST_CLIPS] for item in tested.items[worst]]
     return Table(
-        f"errors_{cell.task}", f"{ranking.title} of {context.title(cell)}.", header, rows, 4, audio=audio
+        f"errors_{cell.task}", f"{ranking.title}: {context.title(cell)}.", header, rows, 4, audio=audio
     )
 
 

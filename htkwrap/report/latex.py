@@ -14,8 +14,9 @@ OPENING = (
     ALONE + r"\usepackage[landscape,margin=1cm]{geometry}\def\tableend{\end{document}}\begin{document}\fi"
 )
 CLOSING = r"\csname tableend\endcsname"
-OTHER_SCRIPTS = r"""% pdfLaTeX lacks some of these characters, so their code points are printed. To print the characters, use XeLaTeX
-% or LuaLaTeX with a font that has them, and put \newcommand{\otherscript}[2]{#1} into your preamble.
+OTHER_SCRIPTS = r"""% pdfLaTeX lacks some of these characters, so their code points are printed.
+% To print the characters, use XeLaTeX or LuaLaTeX with a font that has them,
+% and put \newcommand{\otherscript}[2]{#1} into your preamble.
 \providecommand{\otherscript}[2]{#2}"""
 SYMBOLS = {
     **{each: f"\\{each}" for each in "#$%&_{}"},
@@ -70,7 +71,7 @@ def latex(table: Table) -> str:
 
 
 def escaped(text: str) -> str:
-    pieces = []
+    pieces: list[str] = []
     for is_known, run in groupby(
         unicodedata.normalize("NFC", _one_line(text)), lambda each: bool(_known(each))
     ):
@@ -87,9 +88,10 @@ def _known(character: str) -> str:
     """What any LaTeX prints it from, without a package; empty if there is nothing."""
     if character.isascii() or character in SYMBOLS:
         return SYMBOLS.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
-        return f"\\{ACCENTS[marks[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    letter, accent = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and accent in ACCENTS:
+        return f"\\{ACCENTS[accent]}{{{letter}}}"
     return ""
 
 

@@ -51,7 +51,8 @@ def likelihoods(context: Context) -> Section:
         letter: classes[letter] for letter in [each for each in FIGURE_3 if each in classes] or [*classes][:4]
     }
     blocks: list[Block] = [
-        "HMMs of neutral speech cut each item into broad phonetic classes. A segment's score is its log likelihood "
+        "HMMs of neutral speech cut each item into broad phonetic classes. "
+        "A segment's score is its log likelihood "
         "per frame: the lower it is, the less the segment sounds like the neutral reference."
     ]
     for stream, rows in segments.groupby("stream", sort=False):
@@ -113,7 +114,8 @@ def importance(context: Context) -> Section:
     )
     bars = table.assign(name=names, cell=table["system"] + ", " + table["task"])
     caption = (
-        f"Points of UAR lost under {context.protocol(table['protocol'].iloc[0])} when the values of one measure, or of "
+        f"Points of UAR lost under {context.protocol(table['protocol'].iloc[0])} when the values of one "
+        "measure, or of "
         "one phonetic class, are replaced by those of random training items. "
         "Measures that say the same can stand in for each other."
     )

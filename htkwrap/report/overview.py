@@ -1,15 +1,13 @@
 """What a run found, in plain sentences."""
 
 import numpy as np
-import pandas as pd
 
 from htkwrap.evaluation.classification import Classification
-from htkwrap.evaluation.confounding import CONFOUNDED, cramers_v, speaker_share
 from htkwrap.evaluation.metrics import METRICS
-from htkwrap.evaluation.regression import Regression
 from htkwrap.evaluation.statistics import Score
 from htkwrap.experiments.outcome import Cell
-from htkwrap.report.blocks import Block, Caution, Context, Section, counted, listed, score_text
+from htkwrap.report.blocks import Block, Context, Points, Section, counted, listed, score_text
+from htkwrap.report.cautions import confounding
 from htkwrap.report.results import p_text
 
 SIGNIFICANT = 0.05
@@ -18,21 +16,27 @@ AUDIENCES = {
     True: "on speakers that it had also heard in training",
     None: "on speakers that it may have heard in training",
 }
+ALSO = {
+    "time_accuracy": "It gave {} of the labelled time the right emotion.",
+    "eder": "Its emotion diarisation error rate was {}.",
+    "mae": "On average it was off by {}.",
+}
 
 
 def overview(context: Context) -> Section:
     blocks: list[Block] = []
     for cell in context.leading:
-        first = [_headline(context, cell), *_rivals(context, cell), *_protocols(context, cell)]
-        second = [*_classes(context, cell), *_speakers(context, cell), *_groups(context, cell)]
-        blocks += [" ".join(sentences) for sentences in (first, second) if sentences]
+        topics = (_headline, _rivals, _protocols, _classes, _speakers, _groups)
+        blocks.append(
+            Points(_task(context, cell), [each for topic in topics for each in topic(context, cell)])
+        )
     metrics = dict.fromkeys(map(context.metric, context.leading))
     blocks += [METRICS[name].meaning for name in metrics if METRICS[name].meaning]
     if left_out := len({item for item, _ in context.findings.excluded}):
         blocks.append(
             f"Left out: {counted(left_out, 'item')}, which the section Data lists with the reasons."
         )
-    return Section("What this run found", [*blocks, *_confounding(context)])
+    return Section("What this run found", [*blocks, *confounding(context)])
 
 
 def _amount(metric: str, value: float) -> str:
@@ -44,26 +48,29 @@ def _score(metric: str, score: Score) -> str:
     return f"{METRICS[metric].title} {_amount(metric, score.value)}{'' if np.isnan(score.low) else bounds}"
 
 
-def _headline(context: Context, cell: Cell) -> str:
-    scores, metric, statistics = context.scores[cell], context.metric(cell), context.outcome.tallies[cell]
-    items = counted(len(set(context.outcome.tested[cell].items.tolist())), "item")
-    size = f"{len(statistics.labels)} classes, {items}" if isinstance(statistics, Classification) else items
-    text = (
-        f"In the task {cell.task} ({size}), the system {cell.system} reached {_score(metric, scores[metric])} "
-        f"{AUDIENCES[context.shared_speakers[cell.protocol]]}, under the protocol {context.protocol(cell.protocol)}."
-    )
+def _task(context: Context, cell: Cell) -> str:
+    statistics, items = context.outcome.tallies[cell], set(context.outcome.tested[cell].items.tolist())
+    classes = f"{len(statistics.labels)} classes, " if isinstance(statistics, Classification) else ""
+    return f"Task {cell.task}: {classes}{counted(len(items), 'item')} tested"
+
+
+def _headline(context: Context, cell: Cell) -> list[str]:
+    scores, metric = context.scores[cell], context.metric(cell)
+    audience = AUDIENCES[context.shared_speakers[cell.protocol]]
+    sentences = [
+        f"The system {cell.system} reached {_score(metric, scores[metric])} {audience}, "
+        f"under the protocol {context.protocol(cell.protocol)}."
+    ]
     if "chance" in scores or metric == "ccc":
         chance = scores["chance"].value if "chance" in scores else 0.0
         # Without an interval, the score itself has to be above chance.
         is_above = np.fmin(scores[metric].low, scores[metric].value) > chance
-        text += f" Guessing gives {_amount(metric, chance)}{'' if is_above else ', and this is not clearly better'}."
-    if "time_accuracy" in scores:
-        text += (
-            f" {_amount(metric, scores['time_accuracy'].value)} of the labelled time had the right emotion."
-        )
-    if "eder" in scores:
-        text += f" The emotion diarisation error rate was {_amount('eder', scores['eder'].value)}."
-    return text
+        doubt = "" if is_above else ", and this is not clearly better"
+        sentences.append(f"Guessing gives {_amount(metric, chance)}{doubt}.")
+    sentences += [
+        words.format(_amount(name, scores[name].value)) for name, words in ALSO.items() if name in scores
+    ]
+    return [" ".join(sentences)]
 
 
 def _rivals(context: Context, cell: Cell) -> list[str]:
@@ -87,12 +94,12 @@ def _rivals(context: Context, cell: Cell) -> list[str]:
 def _protocols(context: Context, cell: Cell) -> list[str]:
     remarks = {True: ", which shares speakers between training and test", False: "", None: ""}
     others = [
-        f"{_amount(context.metric(other), context.headline(other).value)} under "
+        f"{_amount(context.metric(other), context.headline(other).value)} in "
         f"{context.protocol(other.protocol)}{remarks[context.shared_speakers[other.protocol]]}"
         for other in context.scores
         if other[:2] == cell[:2] and other != cell
     ]
-    return [f"The system {cell.system} also reached {'; '.join(others)}."] if others else []
+    return [f"Under other protocols, {cell.system} reached {'; '.join(others)}."] if others else []
 
 
 def _classes(context: Context, cell: Cell) -> list[str]:
@@ -104,7 +111,7 @@ def _classes(context: Context, cell: Cell) -> list[str]:
     if recalls[worst] == recalls[best]:
         return []
     mistaken = np.where(np.arange(len(labels)) == worst, -1, statistics.confusions[worst]).argmax()
-    mistake = f", most often taken for {labels[mistaken]}" * (len(labels) > 2)
+    mistake = f", most often taken for {labels[int(mistaken)]}" * (len(labels) > 2)
     return [
         f"The easiest class was {labels[best]} ({_amount('uar', recalls[best])} recognised), "
         f"and the hardest {labels[worst]} ({_amount('uar', recalls[worst])}{mistake})."
@@ -130,34 +137,3 @@ def _groups(context: Context, cell: Cell) -> list[str]:
             scores = [f"{row.group} {_amount(metric, row.value)}" for row in own.itertuples()]
             sentences.append(f"By {column}: {listed(scores)}.")
     return sentences
-
-
-def _confounding(context: Context) -> list[Block]:
-    consequence = (
-        "A system can then score by recognising the voice. Trust only protocols that test new speakers, and "
-        "read a single speaker's score with care."
-    )
-    cautions: list[Block] = []
-    items = [(each.speaker, label) for each in context.plan.corpus.utterances for label in each.emotions]
-    labelled = pd.DataFrame([item for item in items if all(item)], columns=["speaker", "emotion"])
-    counts = labelled.value_counts().unstack(fill_value=0).to_numpy()
-    if (strength := cramers_v(counts)) > CONFOUNDED:
-        usual, overall = (
-            100 * part / counts.sum() for part in (counts.max(axis=1).sum(), counts.sum(axis=0).max())
-        )
-        cautions.append(
-            Caution(
-                f"Speaker and emotion are confounded (Cramér's V {strength:.2f}): {usual:.0f} % of the labels are "
-                f"their speaker's commonest emotion, and only {overall:.0f} % the corpus's. {consequence}"
-            )
-        )
-    for cell in context.leading:
-        statistics, tested = context.outcome.tallies[cell], context.outcome.tested[cell]
-        once = np.unique(tested.items, return_index=True)[1]
-        known = once[tested.column("speaker")[once] != ""]
-        if isinstance(statistics, Regression):
-            share = speaker_share(statistics.people[known], statistics.truth[known])
-            if share > CONFOUNDED:
-                text = f"Speaker and {cell.task} are confounded: who speaks explains {100 * share:.0f} % of its variance."
-                cautions.append(Caution(f"{text} {consequence}"))
-    return cautions

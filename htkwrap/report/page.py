@@ -74,7 +74,8 @@ def write_report(folder: Path, context: Context) -> None:
     undrawable = list(dict.fromkeys(label for each in pictures.values() for label in each.undrawable))
     if undrawable:
         notice = (
-            f"No font on this computer can draw {listed(undrawable[:10])}, so figures give such characters as "
+            f"No font on this computer can draw {listed(undrawable[:10])}, "
+            "so figures give such characters as "
             "code points, like [U+6012]. The tables have the names themselves. A Noto font would cover them."
         )
         current().progress.say(f"Notice: {notice}")

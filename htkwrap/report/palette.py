@@ -13,7 +13,7 @@ BLUE, INK, GREY = COLOURS[2], "#222222", "#777777"
 CUSTOMARY = {"anger": 0, "negative": 0, "happiness": 1, "joy": 1, "sadness": 2, "neutral": 3}
 
 
-def looks(labels: Iterable[str]) -> dict[str, dict[str, Any]]:
+def looks(labels: Iterable[str], **common: Any) -> dict[str, dict[str, Any]]:
     """A colour and a marker for each label; the usual emotions always get the same."""
     names = list(labels)
     places = {name: CUSTOMARY[name] for name in names if name in CUSTOMARY}
@@ -22,15 +22,15 @@ def looks(labels: Iterable[str]) -> dict[str, dict[str, Any]]:
     spare = (place for place in count() if place not in places.values())
     chosen = {name: places[name] if name in places else next(spare) for name in names}
     return {
-        name: {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
+        name: {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)], **common}
         for name, place in chosen.items()
     }
 
 
-def system_looks(systems: Iterable[str]) -> dict[str, dict[str, Any]]:
+def system_looks(systems: Iterable[str], **common: Any) -> dict[str, dict[str, Any]]:
     """As `looks`, but beginning with colours that no usual emotion has."""
     order = (10, 4, 5, 6, 7, 8, 9, 11)
     return {
-        name: {"color": COLOURS[order[place % len(order)]], "marker": "osD^vPX"[place % 7]}
+        name: {"color": COLOURS[order[place % len(order)]], "marker": "osD^vPX"[place % 7], **common}
         for place, name in enumerate(systems)
     }

@@ -10,9 +10,9 @@ from htkwrap.report.blocks import CELL, Block, Context, Section, Table, counted,
 
 SPEAKERS = {False: "new", True: "shared", None: "unknown"}
 WORTH = {
-    False: "No tested speaker is heard in training, so the score holds for new speakers.",
+    False: "No tested speaker is heard in training, so the score holds for new speakers in such recordings.",
     True: "The same speakers are heard in training and test, so the score does not hold for new speakers.",
-    None: "Some speakers are unknown and may be heard in both training and test, so the score may not hold for new ones.",
+    None: "Some speakers are unknown and may be on both sides, so the score may not hold for new ones.",
 }
 # Results of one kind share a table. By their headline metric: its name, and what it needs said.
 KINDS = {
@@ -20,7 +20,8 @@ KINDS = {
     "ccc": ("results_targets", ""),
     "accuracy": (
         "results_sequences",
-        "The accuracy of a sequence is its emotions that were found, less those inserted, as a share of the true ones.",
+        "The accuracy of a sequence is its emotions that were found, less those inserted, "
+        "as a share of the true ones.",
     ),
 }
 
@@ -91,7 +92,8 @@ def _in_words(context: Context, name: str) -> str:
         else f"each {unit} in turn is tested by a system trained on the others."
     )
     words = {
-        "random": f"{counted(protocol.repeats, 'seeded split')}, each testing {100 * protocol.test:g} % of the items.",
+        "random": f"{counted(protocol.repeats, 'seeded split')}, "
+        "each testing {100 * protocol.test:g} % of the items.",
         "speaker": in_turn,
         "group": in_turn,
         "fixed": f"the training and test parts that the column {unit} names"
@@ -102,12 +104,14 @@ def _in_words(context: Context, name: str) -> str:
     sentences = [words, WORTH[context.shared_speakers[name]]]
     if protocol.normalise:
         sentences.append(
-            "Measures are standardised over all of each speaker's items, without their labels, so it takes many "
+            "Measures are standardised over all of each speaker's items, without their labels, "
+            "so it takes many "
             "varied recordings of a new speaker to reach this score."
         )
     if protocol.enrol:
         sentences.append(
-            f"Each speaker is enrolled with {counted(protocol.enrol, 'neutral item')} of their own, which are not "
+            f"Each speaker is enrolled with {counted(protocol.enrol, 'neutral item')} of their own, "
+            "which are not "
             "tested; a new speaker needs the same."
         )
     if context.plan.recipe.audio.level != "none" and protocol.level_from == "corpus":
@@ -144,7 +148,8 @@ def differences(context: Context) -> Section:
         "speakers",
     ]
     words = (
-        "p is from a two-sided permutation test that swaps the two systems' results speaker by speaker, on the "
+        "p is from a two-sided permutation test that swaps the two systems' results speaker by speaker, "
+        "on the "
         "speakers that both tested. Holm's p allows for testing several pairs in one task and protocol."
         + " With fewer than six speakers no difference can reach p < 0.05."
         * bool(table["speakers"].min() < 6)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,8 @@ def space(context: Context) -> Section:
             least="min", mean="mean", greatest="max", utterances="size"
         )
         caption = (
-            f"The least, mean and greatest speaking rate of each emotion, from {source}, at its fixed valence. "
+            f"The least, mean and greatest speaking rate of each emotion, from {source}, "
+            "at its fixed valence. "
             f"Arousal is words per second of speaking time, divided by {recipe.full_arousal:g}."
         )
         blocks += [
@@ -55,7 +57,8 @@ def space(context: Context) -> Section:
         ]
     if len(example) and len(path):
         caption = (
-            f"The recording {example['id'].iloc[0]}, tested under {context.protocol(recipe.main_protocol)}: its "
+            f"The recording {example['id'].iloc[0]}, tested under "
+            f"{context.protocol(recipe.main_protocol)}: its "
             "emotions, its valence from the models' likelihoods, its arousal, and its path through the space."
         )
         blocks.append(Plot("timeline", caption, partial(_draw_example, example, path)))
@@ -63,9 +66,7 @@ def space(context: Context) -> Section:
 
 
 def _draw_rates(summary: pd.DataFrame, valence: Mapping[str, float], full: float, canvas: Canvas) -> None:
-    placed = {
-        name: look | {"linestyle": ""} for name, look in looks(summary.index).items() if name in valence
-    }
+    placed = {name: look for name, look in looks(summary.index, linestyle="").items() if name in valence}
     canvas.legend(placed)
     axes = canvas.axes(0.7, canvas.size(4.6, 2.8) + 0.5, 3.3, 2.2, "valence", "arousal")
     for emotion, look in placed.items():
@@ -80,7 +81,10 @@ def _draw_rates(summary: pd.DataFrame, valence: Mapping[str, float], full: float
 
 def _draw_example(spans: pd.DataFrame, path: pd.DataFrame, canvas: Canvas) -> None:
     colours = {label: look["color"] for label, look in looks(sorted(set(spans["label"]))).items()}
-    curves = {"valence": {"color": INK}, "arousal": {"color": GREY, "linestyle": "--"}}
+    curves: dict[str, dict[str, Any]] = {
+        "valence": {"color": INK},
+        "arousal": {"color": GREY, "linestyle": "--"},
+    }
     canvas.legend({label: {"color": colour, "linewidth": 7} for label, colour in colours.items()} | curves)
     foot, times = canvas.size(PAGE, 2.8), (spans["start"].min(), spans["end"].max())
 

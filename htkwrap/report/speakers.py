@@ -30,7 +30,7 @@ def _by_group(context: Context, column: str, cells: dict[Cell, dict[str, str]]) 
         return [cell.system, cell.task, context.protocol(cell.protocol), METRICS[context.metric(cell)].title]
 
     names, header = sorted({name for own in cells.values() for name in own}), [*Cell._fields, "metric"]
-    caption = f"Scores by {column}, with 95 % intervals where there are enough speakers. groups.csv has every metric."
+    caption = f"Scores by {column}, with 95 % intervals given enough speakers. groups.csv has every metric."
     if len(names) <= MOST_COLUMNS:
         rows = [[*labels(cell), *(own.get(name, "") for name in names)] for cell, own in cells.items()]
         return Table(f"by_{column}", caption, [*header, *names], rows, len(header))
@@ -64,8 +64,7 @@ def speakers(context: Context) -> Section:
 
 def _draw_speakers(scores: pd.DataFrame, axis: str, canvas: Canvas) -> None:
     is_few = len(scores) <= MOST_NAMED
-    size = {"linestyle": "", "markersize": 5 if is_few else 2}
-    looks = {system: look | size for system, look in system_looks(scores.columns).items()}
+    looks = system_looks(scores.columns, linestyle="", markersize=5 if is_few else 2)
     if len(looks) > 1:
         canvas.legend(looks)
     if is_few:

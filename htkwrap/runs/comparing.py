@@ -42,7 +42,8 @@ def compare(first: Path, second: Path) -> pd.DataFrame:
         if a[1:] != b[1:] or one.metric != other.metric or (names and a.system != b.system):
             continue
         if unpaired := one.tested ^ other.tested:
-            obstacle = f"under {a.task}, {a.protocol}, they tested different utterances or labels: {min(unpaired)[0]}"
+            obstacle = f"under {a.task}, {a.protocol}, they tested different utterances or labels: "
+            obstacle += min(unpaired)[0]
             continue
         try:
             both = _statistics(one.metric, pd.concat([one.rows, other.rows]))

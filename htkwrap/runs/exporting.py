@@ -36,7 +36,7 @@ def _elan(recording: Recording, system: str, folder: Path) -> str:
 
 
 def _audacity(recording: Recording, system: str, folder: Path) -> str:
-    """Without the valence and arousal that repeat each stretch, so that corrected labels can be trained on."""
+    """Without the valence and arousal that repeat each stretch, so that the labels can be trained on."""
     return audacity_text(_tiers([track for track in recording.tracks if not track.derived]))
 
 

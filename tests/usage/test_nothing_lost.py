@@ -1,15 +1,15 @@
 import os
-import resource
 import shutil
 import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+from disk import room_for
 from own_study import Study, cli, contents
 
 from htkwrap.errors import HtkwrapError
@@ -17,17 +17,6 @@ from htkwrap.runs.folder import MARK, publish
 from htkwrap.runtime.cache import SEAL, Cache
 
 NUMBERS = {"a": np.arange(200.0)}
-
-
-@contextmanager
-def room_for(size):
-    """No file can grow past `size` bytes."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def folder_of(folder, **files):
@@ -88,8 +77,8 @@ def test_interrupted_runs_resume_and_two_runs_share_a_cache(study, tmp_path):
 def test_only_what_an_edit_touches_is_computed_again(study, monkeypatch):
     built, step = [], Cache.step
 
-    def watched(cache, name, key, build):
-        return step(cache, name, key, lambda folder: (built.append(name), build(folder)))
+    def watched(cache, name, key, build, fingerprint=None):
+        return step(cache, name, key, lambda folder: (built.append(name), build(folder)), fingerprint)
 
     monkeypatch.setattr(Cache, "step", watched)
     study.run()

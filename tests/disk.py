@@ -1,0 +1,15 @@
+"""A disk that fills up."""
+
+import resource
+from contextlib import contextmanager
+
+
+@contextmanager
+def room_for(size):
+    """No file can grow past `size` bytes."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

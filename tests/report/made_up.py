@@ -1,0 +1,73 @@
+"""Runs and predictions whose results are chosen, so that what is said about them can be checked."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import soundfile
+
+from htkwrap.data.audio import Clip
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.records import Utterance
+from htkwrap.errors import Findings
+from htkwrap.evaluation.folds import Fold
+from htkwrap.experiments.analysis import analyse
+from htkwrap.experiments.outcome import Cell, Outcome
+from htkwrap.recipe.loading import load_recipe
+from htkwrap.report.blocks import Context
+
+
+def corpus_of(speakers, emotions, audio=Path("/corpus/all.wav"), **columns):
+    """Item n is the half second from n / 2 of one file."""
+    utterances = [
+        Utterance(
+            f"item{n}",
+            (Clip(audio, n / 2, n / 2 + 0.5),),
+            speaker,
+            "",
+            emotion,
+            fields={name: values[n] for name, values in columns.items()},
+        )
+        for n, (speaker, emotion) in enumerate(zip(speakers, emotions, strict=True))
+    ]
+    return Dataset(utterances, [(SimpleNamespace(samples=8000),)] * len(utterances), 16000)
+
+
+def context_of(corpus, predictions, *settings, folds=None):
+    """`predictions` has, by system, the probabilities of the sorted emotions, or the values of `arousal`."""
+    recipe = load_recipe("demo", ["protocols={test: {split: speaker}}", *settings]).recipe
+    everything, outcome = np.arange(len(corpus)), Outcome()
+    halves = np.array_split(everything, 2)
+    folds = folds or [Fold("1", *halves), Fold("2", *halves[::-1])]
+    tested = np.concatenate([fold.test for fold in folds])
+    names = np.repeat([fold.name for fold in folds], [len(fold.test) for fold in folds])
+    labels, truth = np.unique(corpus["emotion"], return_inverse=True)
+    for system, own in predictions.items():
+        if own.ndim == 2:
+            cell = Cell(system, "all", "test")
+            outcome.add_classes(cell, corpus, names, tested, truth[tested], own[tested], labels)
+        else:
+            cell = Cell(system, "arousal", "test")
+            outcome.add_values(cell, corpus, names, tested, corpus.numbers("arousal")[tested], own[tested])
+    plan = SimpleNamespace(recipe=recipe, corpus=corpus, folds={"test": folds})
+    analyse(outcome, plan)
+    return Context("study", plan, outcome, Findings(), "built-in", False)
+
+
+def tone(path, seconds=4):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, 0.1 * np.sin(np.arange(16000 * seconds) / 10), 16000)
+    return path
+
+
+def call_table(audio, label="anger"):
+    """A timeline on two channels, and a third without speech."""
+    rows = [
+        (1, 0.25, 1.0, "neutral", 0.0, 0.3),
+        (1, 2.0, 2.5, label, -0.8, 0.9),
+        (2, 0.5, 2.25, "joy", 0.7, np.nan),
+        (3, np.nan, np.nan, "no_speech", np.nan, np.nan),
+    ]
+    table = pd.DataFrame(rows, columns=["channel", "start", "end", "label", "valence", "arousal"])
+    return pd.DataFrame({"file": [str(audio)] * len(rows), "system": "best"}).join(table)

@@ -1,0 +1,205 @@
+import html
+import json
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from made_up import context_of, corpus_of
+from matplotlib import rc_context
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from sklearn.metrics import balanced_accuracy_score
+
+import htkwrap
+from htkwrap.evaluation.folds import Fold
+from htkwrap.formats.results import write_csv
+from htkwrap.report import fonts, page
+from htkwrap.report.blocks import Plot, Points, Table
+from htkwrap.report.canvas import SETTINGS, Canvas
+from htkwrap.report.latex import latex
+
+EMOTIONS = ["anger", "joy", "neutral"]
+AWKWARD = ["[a]&b_c%d#$^~\\input{x}", '*<é|ß>"--', "怒り", "гнев", "a_label_that_goes_on_and_on_" * 3]
+UNASSIGNED = "\U00010a00"  # Kharoshthi, which few computers can draw
+
+
+def guesses(corpus, skill, seed):
+    labels, truth = np.unique(corpus["emotion"], return_inverse=True)
+    odds = np.random.default_rng(seed).random((len(corpus), len(labels))) + skill * np.eye(len(labels))[truth]
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+@pytest.fixture(scope="module")
+def study():
+    arousal, noise = np.random.default_rng(0).normal(size=(2, 240))
+    corpus = corpus_of(
+        np.repeat(list("abcdefgh"), 30), EMOTIONS * 80, arousal=arousal, room=["x", "y", "y", ""] * 60
+    )
+    predictions = {"weak": guesses(corpus, 0.1, 1), "strong": guesses(corpus, 0.6, 2)}
+    return corpus, predictions | {"close": arousal + noise / 3, "far": arousal + noise}
+
+
+def blocks_of(context):
+    return [block for make in page.SECTIONS for block in make(context).blocks]
+
+
+def words_of(context):
+    """All but tables and figures."""
+    return " ".join(str(block) for block in blocks_of(context) if not isinstance(block, Table | Plot))
+
+
+def test_the_findings_are_the_predictions(study):
+    corpus, predictions = study
+    context = context_of(corpus, predictions, "report_by=room")
+    found = np.array(EMOTIONS)[predictions["strong"].argmax(axis=1)]
+
+    def uar(items):
+        return 100 * balanced_accuracy_score(corpus["emotion"][items], found[items])
+
+    classes, numbers = (" ".join(each.sentences) for each in blocks_of(context) if isinstance(each, Points))
+    assert f"strong reached UAR {uar(slice(None)):.1f} %" in classes
+    assert all(
+        words in classes for words in ("never heard", "Guessing gives 33.3 %.", "unlikely to be chance")
+    )
+    assert f"from {min(uar(corpus['speaker'] == name) for name in 'abcdefgh'):.1f} %" in classes
+    assert f"(unknown) {uar(corpus['room'] == ''):.1f} %, x {uar(corpus['room'] == 'x'):.1f} %" in classes
+    assert "close reached CCC 0.9" in numbers
+    assert "confounded" not in words_of(context)
+
+    tables = {block.name: block.rows for block in blocks_of(context) if isinstance(block, Table)}
+    scores = [float(row[2]) for row in tables["speakers_all"]]
+    assert scores == sorted(scores)
+    confidence = np.where(found != corpus["emotion"], predictions["strong"].max(axis=1), 0)
+    assert [row[0] for row in tables["errors_all"]] == [f"item{n}" for n in np.argsort(-confidence)[:10]]
+    plots = {block.name.split("_")[0] for block in blocks_of(context) if isinstance(block, Plot)}
+    assert plots == {"confusions", "scatter", "speakers"}
+
+
+@pytest.mark.parametrize(
+    ("speakers", "setting", "words"),
+    [
+        (list("ab") * 120, "seed=0", "does not hold for new speakers"),
+        ([""] * 240, "seed=0", "may not hold for new ones"),
+        (list("abc") * 80, "seed=0", "Speaker and emotion are confounded"),
+        (None, "protocols.test.normalise=true", "under the protocol test (normalised)"),
+        (None, "protocols.test.enrol=3", "enrolled with 3 neutral items"),
+        (None, "augment.noise.snr=[5, 20]", "augmented with 1 altered copy of each item (noise)"),
+    ],
+)
+def test_it_says_what_a_score_is_worth(study, speakers, setting, words):
+    corpus = corpus_of(speakers or study[0]["speaker"], EMOTIONS * 80)
+    assert words in words_of(context_of(corpus, {"weak": study[1]["weak"]}, setting))
+
+
+def test_a_target_that_follows_the_speaker_is_called_confounded():
+    arousal = np.repeat(np.arange(6.0), 5) + np.tile(np.arange(5) / 5, 6)
+    corpus = corpus_of(np.repeat(list("abcdef"), 5), [""] * 30, arousal=arousal)
+    words = words_of(context_of(corpus, {"constant": np.ones(30)}))
+    assert "Speaker and arousal are confounded" in words
+    assert "not clearly better" in words
+
+
+def test_the_matrix_has_training_corpora_in_rows():
+    corpus = corpus_of("aabb", "xyxy", corpus=["here", "here", "there", "there"])
+    here, there = np.arange(4).reshape(2, 2)
+    folds = [Fold("here -> there", here, there), Fold("there -> here", there, here)]
+    context = context_of(corpus, {"one": np.eye(2)[[0, 1, 0, 0]]}, "protocols.test.split=matrix", folds=folds)
+    (matrix,) = (each for each in blocks_of(context) if getattr(each, "name", "").startswith("matrix"))
+    assert [matrix.header[1:], *matrix.rows] == [
+        ["here", "there"],
+        ["here", "", "50.0"],
+        ["there", "100.0", ""],
+    ]
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_compare_agrees_with_a_runs_own_paired_tests(study, tmp_path, known):
+    corpus, predictions = study
+    if not known:
+        corpus = corpus_of([""] * 240, corpus["emotion"], arousal=corpus["arousal"])
+    outcome = context_of(corpus, predictions).outcome
+    for run, systems in {"one": ["weak", "close"], "two": ["strong", "far"]}.items():
+        (tmp_path / run).mkdir()
+        (tmp_path / run / "provenance.json").write_text(json.dumps({"synthetic": False}))
+        for name in ("results", "predictions"):
+            table = outcome.table(name)
+            write_csv(tmp_path / run / f"{name}.csv", table[table["system"].isin(systems)])
+    compared, own = (
+        htkwrap.compare(tmp_path / "one", tmp_path / "two"),
+        outcome.table("paired").drop(columns="p_holm"),
+    )
+    pd.testing.assert_frame_equal(compared[own.columns], own, check_dtype=False)
+    assert compared[["metric", "second_run"]].to_numpy().tolist() == [
+        [name, str(tmp_path / "two")] for name in ("uar", "ccc")
+    ]
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    corpus = corpus_of(np.repeat(AWKWARD, 10), AWKWARD * 10)
+    return context_of(corpus, {f"system_with_a_long_name_{n}": guesses(corpus, 0.3, n) for n in range(3)})
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_labels_and_legends_lie_within_their_figures_and_apart(awkward):
+    fonts.register(fonts.small_font())
+    for plot in [block for block in blocks_of(awkward) if isinstance(block, Plot)][-2:]:
+        with rc_context(SETTINGS):
+            canvas = Canvas("footnote")
+            canvas.draw(plot.draw)
+            FigureCanvasAgg(canvas.figure).draw()
+            texts = list(canvas.figure.texts)
+            for axes in canvas.figure.axes:
+                texts += [*axes.get_xticklabels(), axes.yaxis.label]
+            boxes = [text.get_window_extent() for text in texts]
+        assert all(canvas.figure.bbox.padded(1).count_contains(box.corners()) == 4 for box in boxes)
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_label_that_no_font_has_is_spelt_out_and_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr(fonts, "_installed", list)
+    corpus = corpus_of("aabb", [UNASSIGNED, "гнев"] * 2)
+    page.write_report(tmp_path, context_of(corpus, {"one": guesses(corpus, 0.3, 0)}))
+    figure = (tmp_path / "figures/confusions_one_all_test.svg").read_text("utf-8")
+    assert "[U+10A00]" in figure
+    assert "гнев" in figure
+    assert f"No font on this computer can draw {UNASSIGNED}," in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("run", ["demo", "demo_sequence"])
+def test_every_table_and_figure_of_the_page_is_a_file(run, request):
+    folder = request.getfixturevalue(run)
+    report = (folder / "report.html").read_text("utf-8")
+    links = {html.unescape(link) for link in re.findall('class="file" href="([^"]+)"', report)}
+    assert links == {
+        path.relative_to(folder).as_posix()
+        for kind in ("tables", "figures")
+        for path in (folder / kind).iterdir()
+    }
+    assert len(links) == report.count("<table>") + 2 * report.count("<img")
+    assert not [path for path in folder.glob("figures/*.pdf") if b"/Type3" in path.read_bytes()]
+
+
+def test_phone_classes_have_names(demo):
+    assert "fricatives" in (demo / "figures/scores_mfb.svg").read_text("utf-8")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_tables_compile_in_a_paper_and_alone(awkward, tmp_path):
+    characters = [*map(chr, range(0x250)), *"\u2028\u2212\ufeff\U0001f620\udcff"]
+    tables = [block for block in blocks_of(awkward) if isinstance(block, Table)]
+    tables.append(Table("all", "a\nb", ["[", "*"], [[each * 2, each] for each in characters]))
+    for number, table in enumerate(tables):
+        (tmp_path / f"{number}.tex").write_text(latex(table), "utf-8")
+    inputs = "\n\n".join(rf"\input{{{number}}}" for number in range(len(tables)))
+    paper = r"\documentclass{article}\usepackage{booktabs}"
+    paper += rf"\begin{{document}}{inputs}\typeout{{the end}}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(paper)
+    for name, last_words in [("paper", "the end"), (str(len(tables) - 2), "Output written")]:
+        command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "-interaction=nonstopmode", name]
+        log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+        assert not log.returncode, log.stdout[-1000:]
+        assert last_words in log.stdout
