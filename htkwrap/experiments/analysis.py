@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,18 +11,13 @@ from htkwrap.evaluation.classification import Classification
 from htkwrap.evaluation.metrics import METRICS
 from htkwrap.evaluation.paired import Difference, holm, paired_test
 from htkwrap.evaluation.statistics import Statistics
+from htkwrap.experiments.names import Plan
 from htkwrap.experiments.outcome import Cell, Outcome, Tested
-from htkwrap.experiments.settings import Common
 
 TABLES = ("results", "speakers", "classes", "groups", "matrix", "paired")
 ARROW = " -> "  # in the name of a fold, between its training and its test corpus
 SCORE_COLUMNS = ["metric", "value", "low", "high"]
 UNKNOWN = "(unknown)"
-
-
-class Plan(Protocol):
-    @property
-    def recipe(self) -> Common: ...
 
 
 def analyse(outcome: Outcome, plan: Plan) -> None:

@@ -79,7 +79,7 @@ class Outcome:
         """One row for each tested item. `truth` indexes `labels`, as the columns of `probabilities` do."""
         names, predicted = np.array(labels, object), probabilities.argmax(axis=1)
         columns = {f"p_{label}": own.round(6) for label, own in zip(labels, probabilities.T, strict=True)}
-        self.add_predictions(cell, corpus, folds, tested, names[truth], names[predicted], columns)
+        self._add_predictions(cell, corpus, folds, tested, names[truth], names[predicted], columns)
         self.tested[cell] = self.tested[cell]._replace(confidence=probabilities.max(axis=1))
         self.tallies[cell] = Classification(corpus.people[tested], truth, predicted, list(labels))
 
@@ -87,7 +87,7 @@ class Outcome:
         self, cell: Cell, corpus: Dataset, folds: Texts, tested: Ints, truth: Floats, predicted: Floats
     ) -> None:
         """One row for each tested item, none of them NaN."""
-        self.add_predictions(cell, corpus, folds, tested, truth, predicted)
+        self._add_predictions(cell, corpus, folds, tested, truth, predicted)
         self.tallies[cell] = Regression.of(corpus.people[tested], truth, predicted)
 
     def add_sequences(
@@ -103,10 +103,10 @@ class Outcome:
     ) -> None:
         """One row for each tested item. `Sequences` names the columns of `seconds`."""
         said, heard = (np.array([" ".join(each) for each in side], object) for side in (truth, found))
-        self.add_predictions(cell, corpus, folds, tested, said, heard)
+        self._add_predictions(cell, corpus, folds, tested, said, heard)
         self.tallies[cell] = Sequences.of(corpus.people[tested], truth, found, labels, seconds)
 
-    def add_predictions(
+    def _add_predictions(
         self,
         cell: Cell,
         corpus: Dataset,

@@ -1,33 +1,23 @@
 """What a report is made of. All text is plain; the page and the LaTeX files escape it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from htkwrap.data.audio import Clip
-from htkwrap.data.dataset import Dataset
 from htkwrap.errors import Findings
-from htkwrap.evaluation.folds import Fold, shares_speakers
+from htkwrap.evaluation.folds import shares_speakers
 from htkwrap.evaluation.metrics import METRICS
 from htkwrap.evaluation.statistics import Score
+from htkwrap.experiments.names import Plan
 from htkwrap.experiments.outcome import Cell, Outcome
-from htkwrap.recipe.schema import Recipe
 from htkwrap.report.canvas import Canvas
 from htkwrap.report.naming import protocol_title
 
 CELL = list(Cell._fields)
-
-
-class Plan(Protocol):
-    @property
-    def recipe(self) -> Recipe: ...
-    @property
-    def corpus(self) -> Dataset: ...
-    @property
-    def folds(self) -> Mapping[str, Sequence[Fold]]: ...
 
 
 @dataclass(frozen=True)

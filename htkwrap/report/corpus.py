@@ -27,7 +27,7 @@ def data(context: Context) -> Section:
         blocks.append(Table("corpus", "Emotions by speaker.", ["speaker", *emotions], rows, folded=True))
     for key, source in context.plan.recipe.sources.items():
         entry = CATALOGUE.get(Path(source.path).name) or CATALOGUE.get(source.format)
-        if entry and source.path not in SYNTHETIC and (key != "reference" or context.outcome.setups):
+        if entry and source.path not in SYNTHETIC:
             role = key.partition(".")[0].replace("_", " ").capitalize()
             blocks.append(f"{role}: {entry.title} ({entry.licence}). {entry.citation}.")
     blocks += [f"Notice: {notice}" for notice in dict.fromkeys(findings.notices)]

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from htkwrap.data.pooling import corpus_names
-from htkwrap.experiments import analysis
 from htkwrap.recipe.loading import as_yaml
 from htkwrap.report import (
     classes,
@@ -49,9 +48,6 @@ SECTIONS = (
 
 
 def write_report(folder: Path, context: Context) -> None:
-    for name in analysis.TABLES:
-        context.outcome.parts.pop(name, None)
-    analysis.analyse(context.outcome, context.plan)
     sections = [section for make in SECTIONS if (section := make(context)).blocks]
     blocks = [block for section in sections for block in section.blocks]
     tables = [block for block in blocks if isinstance(block, Table)]

@@ -103,11 +103,3 @@ def _targets(files: Sequence[Path], folder: Path, suffix: str) -> list[Path]:
         path if uses[str(path.with_suffix("")).casefold()] > 1 else path.with_suffix("") for path in paths
     ]
     return [folder / f"{name.relative_to(root)}{suffix}" for name in names]
-
-
-def export_csv(table: pd.DataFrame, path: Path) -> None:
-    export(table, "csv", path)
-
-
-def export_textgrids(table: pd.DataFrame, folder: Path) -> None:
-    export(table, "textgrid", folder)

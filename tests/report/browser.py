@@ -43,6 +43,9 @@ class Browser:
     def open(self, page):
         self.call("Page.navigate", url=page.as_uri())
         self.wait_for(f"location.href == '{page.as_uri()}' && document.readyState == 'complete'")
+        self.value(
+            "addEventListener('playing', (event) => (window.began ??= event.target.currentTime), true)"
+        )
 
     def click(self, selector):
         """With the mouse, so that it fails if the element is covered."""
@@ -54,8 +57,8 @@ class Browser:
 
     def played(self):
         """From when to when the first player played, once it has stopped by itself."""
-        self.wait_for("(audio = document.querySelector('audio')).played.length && audio.paused")
-        return self.value("[audio.played.start(0), audio.played.end(audio.played.length - 1)]")
+        self.wait_for("'began' in window && (audio = document.querySelector('audio')).paused")
+        return self.value("[began, audio.currentTime]")
 
 
 @contextmanager
