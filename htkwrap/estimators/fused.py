@@ -41,7 +41,7 @@ def fused(examples: Examples, seed: int, alpha: float | None = None) -> Predicto
         products = _products(examples, scaled, mean, scale)
         weights, inverse_diagonal = _solve(products, penalty, scaled.T @ targets)
         # With this many examples their mean leverage will do, as in generalised cross-validation.
-        leverage = (1 + width - penalty * inverse_diagonal.sum(keepdims=True)) / count
+        leverage = np.full((count, 1), (1 + width - penalty * inverse_diagonal.sum()) / count)
     left_out = targets - (targets - scaled @ weights) / (1 - leverage).clip(min=1e-6)
     discriminant = _discriminant(left_out.astype(float), examples.truth)
     return Standardised(mean, scale, Linear(weights @ discriminant.weights, discriminant.bias))

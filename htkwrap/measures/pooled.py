@@ -22,6 +22,7 @@ from htkwrap.timing import Grid, to_samples
 MARGIN = 0.25  # seconds kept around detected speech, since the detector misses breaths and soft edges
 QUIET = 35  # dB below the louder frames: what is trimmed from both ends
 EDGE = 3  # quiet frames kept at each end
+BLOCK = 10_000  # frames held as floats at once
 
 
 @stored("pooled_frames", "features stream")
@@ -82,8 +83,8 @@ def without_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
             near[max(0, to_samples(start - MARGIN, grid.rate)) : to_samples(end + MARGIN, grid.rate)] = True
         samples = samples[near]
     samples = np.pad(samples, (0, max(0, grid.window - len(samples))))
-    powers = (
-        samples[: len(samples) // grid.hop * grid.hop].reshape(-1, grid.hop).var(axis=1, dtype=np.float32)
-    )
+    frames = samples[: len(samples) // grid.hop * grid.hop].reshape(-1, grid.hop)
+    blocks = np.array_split(frames, 1 + len(frames) // BLOCK)
+    powers = np.concatenate([block.var(axis=1, dtype=np.float32) for block in blocks])
     audible = np.flatnonzero(powers >= loud_power(powers) * 10 ** (-QUIET / 10))
     return samples[max(0, audible[0] - EDGE) * grid.hop : (audible[-1] + 1 + EDGE) * grid.hop]

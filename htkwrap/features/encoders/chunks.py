@@ -49,8 +49,9 @@ def chunks(samples: Samples, grid: Grid, seconds: float) -> Iterator[Chunk]:
 
 def levelled(samples: Floats) -> Floats:
     whole = len(samples) // GRID.hop * GRID.hop
-    powers = np.mean(samples[:whole].reshape(-1, GRID.hop) ** 2, axis=1, dtype=np.float64)
-    return samples * np.float32(LEVEL / np.sqrt(max(loud_power(powers), 1.0)))  # never from below one bit
+    powers = np.asarray(np.mean(samples[:whole].reshape(-1, GRID.hop) ** 2, axis=1, dtype=np.float64))
+    gain = LEVEL / np.sqrt(max(loud_power(powers), 1.0))  # never from below one bit
+    return np.asarray(samples * float(gain))
 
 
 def loud_power(powers: Floats) -> float:

@@ -16,7 +16,7 @@ class Wav2Vec:
     def __init__(self, checkpoint: Checkpoint, depth: int, device: torch.device, dtype: torch.dtype) -> None:
         self.standardises, self.device, self.dtype = checkpoint.standardises, device, dtype
         transformers.logging.set_verbosity(transformers.logging.ERROR)  # it would list the layers left out
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        transformers.logging.disable_progress_bar()
         # We name the class and hand it the tensors, so a checkpoint cannot name code or other files.
         architecture = getattr(transformers, CLASSES[checkpoint.family])
         settings = architecture.config_class().to_dict()
