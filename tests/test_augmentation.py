@@ -14,6 +14,7 @@ from htkwrap.data.loading import load
 from htkwrap.errors import InputError
 from htkwrap.evaluation.folds import make_folds
 from htkwrap.evaluation.protocols import Protocol
+from htkwrap.recipe.loading import load_recipe
 from htkwrap.timing import Span
 
 RATE = 16000
@@ -96,3 +97,10 @@ def test_a_folder_of_noises(data, tmp_path):
     (tmp_path / "broken.wav").write_text("no audio")
     with pytest.raises(InputError, match=r"broken\.wav"):
         augmented(data, augment)
+
+
+def test_a_recipe_switches_alterations_on_and_off():
+    augment = load_recipe(
+        "demo", ["augment={noise: {snr: [25, 5]}, telephone: true, speed: no}"]
+    ).recipe.augment
+    assert (augment.noise.snr, augment.telephone.share, augment.speed) == ((5, 25), 0.5, None)

@@ -16,7 +16,9 @@ def _ascending(value: tuple[float, float]) -> tuple[float, float]:
 
 
 def _switch(value: object) -> object:
-    return {} if value is True else None if value is False else value
+    """A recipe gives `true` as text."""
+    word = str(value).strip().lower()
+    return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
 
 
 # Each copy draws evenly between the two ends. One number stands for both.

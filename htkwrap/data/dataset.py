@@ -79,14 +79,6 @@ class Dataset:
     def shape(self) -> tuple[int]:
         return (len(self),)
 
-    @property
-    def looks(self) -> Sequence[tuple[AudioInfo, ...]]:
-        return self.infos
-
-    @property
-    def twins(self) -> Ints:
-        return self.related
-
     def take(self, which: ArrayLike | slice) -> Self:
         """Some of the items, by position or by a mask."""
         rows = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]

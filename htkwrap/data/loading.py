@@ -5,9 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError
+from typing import Any, TypeVar
 
 from htkwrap.data.checks import common_rate, usable
 from htkwrap.data.dataset import Dataset
@@ -21,7 +19,10 @@ from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.data.waveforms import RATES
 from htkwrap.errors import Findings, InputError, suggestion
 from htkwrap.runtime.context import current
+from htkwrap.settings import checked
 from htkwrap.timing import Grid
+
+Kind = TypeVar("Kind", bound=Source)
 
 
 def load(
@@ -111,13 +112,9 @@ def surveyed(
     return (infos, rate) if lowest == rate else (at(lowest), lowest)
 
 
-def _validated(kind: type[Any], keys: Mapping[str, object]) -> Any:
+def _validated(kind: type[Kind], keys: Mapping[str, object]) -> Kind:
     values = {key: os.fspath(each) if isinstance(each, os.PathLike) else each for key, each in keys.items()}
     values["path"] = os.path.expanduser(str(values["path"]))  # noqa: PTH111 (Path's raises on an unknown user)
     for key in values.keys() - kind.model_fields.keys():
         raise InputError(f"{key}: unknown key. {suggestion(key, kind.model_fields)}")
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        lines = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise InputError("\n".join(lines)) from error
+    return checked(kind, **values)

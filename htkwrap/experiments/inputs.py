@@ -18,6 +18,7 @@ from htkwrap.experiments.settings import Common
 from htkwrap.timing import Grid
 
 Kind = TypeVar("Kind", bound=Common)
+NAMED_AT_MOST = 10
 
 
 def read_datasets(
@@ -90,31 +91,22 @@ def _without_tested_audio(
 
 
 def _notice_related(corpus: Dataset, findings: Findings) -> None:
-    """Each duplicate by name, since it may be a slip; the other related items in one line."""
-    first: dict[str, Utterance] = {}
-    others = []
-    for item, (utterance, content) in enumerate(zip(corpus.utterances, corpus.contents, strict=True)):
-        if (original := first.setdefault(content, utterance)) is not utterance:
-            unlike = "" if original.emotion == utterance.emotion else ", yet labelled otherwise"
-            findings.notice(
-                utterance.origin,
-                f"{utterance.id} is a duplicate of {original.id}{unlike}. "
-                "The two never lie on both sides of a split.",
-            )
-        elif corpus.related[item] != item:
-            others.append(item)
-    if others:
-        item = others[0]
+    """The first few by name, since a duplicate may be a slip."""
+    later = np.flatnonzero(corpus.related != np.arange(len(corpus)))
+    for item in later[:NAMED_AT_MOST].tolist():
         partners = np.flatnonzero(corpus.sharing.touching(np.arange(len(corpus)) == item))
-        partner = corpus.utterances[partners[partners != item][0]]
+        partner = int(partners[partners != item][0])
+        utterance, other = corpus.utterances[item], corpus.utterances[partner]
+        if corpus.contents[item] == corpus.contents[partner]:
+            unlike = "" if other.emotion == utterance.emotion else ", yet labelled otherwise"
+            relation = f"is a duplicate of {other.id}{unlike}"
+        else:
+            relation = f"overlaps, or is an altered copy of, {other.id}"
         findings.notice(
-            corpus.utterances[item].origin,
-            f"{corpus.utterances[item].id} shares audio with {partner.id}, as an overlap or a copy. "
-            f"{len(others)} items so repeat others; they never lie on the other side of a split from them.",
+            utterance.origin, f"{utterance.id} {relation}. The two never lie on both sides of a split."
         )
-
-
-def with_test_corpus(datasets: dict[str, Dataset]) -> Dataset:
-    corpus = Corpus(format="csv", path="corpus", same_speakers=False)
-    keys = [key for key in ("corpus", "test_corpus") if key in datasets]
-    return pooled([Member(key, corpus, datasets[key], key != "corpus") for key in keys], Findings())
+    if len(later) > NAMED_AT_MOST:
+        findings.notice(
+            "corpus",
+            f"{len(later) - NAMED_AT_MOST} more items share audio with others, and are treated alike.",
+        )

@@ -79,12 +79,6 @@ class Workers:
         if pool:
             yield from _in_order(pool, range(done, len(items)), 4 * self.width)
 
-    def map_python(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        return self.map(function, items, holds_gil=True)
-
-    def map_processes(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        return self.local.map(function, items, holds_gil=True)
-
     def _ready_pool(self, task: Task, count: int, holds_gil: bool) -> Pool | None:
         """One that costs nothing to start."""
         if count < 2 or _in_worker.get():
