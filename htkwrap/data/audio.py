@@ -1,7 +1,7 @@
 """Audio files, recognised by content, as the mono 16-bit samples that both engines code."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from htkwrap.arrays import Floats, Ints
 from htkwrap.data.decoding import FULL_SCALE as FULL_SCALE
 from htkwrap.data.decoding import decode
-from htkwrap.data.headers import UnusableAudio
+from htkwrap.data.headers import TRUNCATED, UnusableAudio
 from htkwrap.data.recordings import Recording, checked_blocks, quantised, recording
 from htkwrap.data.versions import opened
 from htkwrap.errors import InputError
@@ -21,11 +21,13 @@ from htkwrap.timing import to_samples
 
 Samples = NDArray[np.int16]
 BLOCK = 1 << 20  # samples
-# What a search of a folder takes for audio: sound files, then video.
-SUFFIXES = frozenset(
+# What a search of a folder takes for audio.
+VIDEO_SUFFIXES = frozenset(
+    ".webm .mp4 .m4v .mov .avi .mkv .3gp .3gpp .3g2 .flv .wmv .asf .mpg .mpeg .mts .m2ts .ogv .mxf".split()  # noqa: SIM905
+)
+SUFFIXES = VIDEO_SUFFIXES | frozenset(
     ".wav .wave .bwf .w64 .rf64 .caf .sph .nist .wv1 .wv2 .flac .aif .aiff .aifc .au .snd .nsp .shn .wv .ape "  # noqa: SIM905
-    ".mp2 .mp3 .mpga .ogg .oga .opus .spx .m4a .m4b .aac .ac3 .wma .amr .awb .3ga .dss .mka .weba "
-    ".webm .mp4 .m4v .mov .avi .mkv .3gp .3gpp .3g2 .flv .wmv .asf .mpg .mpeg .mts .m2ts .ogv .mxf".split()
+    ".mp2 .mp3 .mpga .ogg .oga .opus .spx .m4a .m4b .aac .ac3 .wma .amr .awb .3ga .dss .mka .weba".split()
 )
 
 
@@ -50,30 +52,46 @@ class Speech:
     key: str  # stands for the samples in cache keys, which is true only if the clips have versions
 
 
+class Part(NamedTuple):
+    """Where a clip's samples lie."""
+
+    recording: Recording
+    samples: range
+    channel: int | None
+
+    def blocks(self) -> Iterator[Samples]:
+        for first in self.samples[::BLOCK]:
+            yield self.recording.mono(first, min(first + BLOCK, self.samples.stop), self.channel)
+
+
 def load(clips: Sequence[Clip], rate: int) -> Samples:
     """The clips one after the other."""
-    pieces = list(stream(clips, rate))
-    if len(pieces) == 1 and pieces[0].flags.writeable:
-        return pieces[0]
-    return np.concatenate(pieces) if pieces else np.zeros(0, np.int16)
+    parts = [_part(clip, rate) for clip in clips]
+    joined, filled = np.empty(sum(len(part.samples) for part in parts), np.int16), 0
+    for part in parts:
+        for block in part.blocks():
+            joined[filled : filled + len(block)] = block
+            filled += len(block)
+    return joined
 
 
 def stream(clips: Sequence[Clip], rate: int) -> Iterator[Samples]:
-    """The samples of `load` in blocks, for audio of any length."""
+    """The samples of `load` in blocks, for audio of any length. They may be read-only."""
     for clip in clips:
-        with _naming(clip.path):
-            whole, samples = located(clip, rate)
-        for first in samples[::BLOCK]:
-            yield whole.mono(first, min(first + BLOCK, samples.stop), clip.channel)
+        yield from _part(clip, rate).blocks()
 
 
-def located(clip: Clip, rate: int) -> tuple[Recording, range]:
-    """The clip's recording, and which of its samples the clip has."""
+def located(clip: Clip, rate: int) -> Part:
     whole = recording(clip.path, rate, clip.version)
     if clip.channel is not None and not 0 <= clip.channel < whole.channels:
         raise UnusableAudio(f"it has no channel {clip.channel + 1}, only {whole.channels}")
     stop = whole.length if clip.end is None else min(to_samples(clip.end, rate), whole.length)
-    return whole, range(max(0, to_samples(clip.start, rate)), stop)
+    return Part(whole, range(max(0, to_samples(clip.start, rate)), stop), clip.channel)
+
+
+def _part(clip: Clip, rate: int) -> Part:
+    with _naming(clip.path):
+        return located(clip, rate)
 
 
 def read(clip: Clip) -> tuple[Samples, int]:
@@ -89,12 +107,15 @@ def duration(path: Path) -> float:
         return sum(len(block.wave) / block.rate for block in checked_blocks(file))
 
 
-def is_readable(path: Path) -> bool:
-    with suppress(InputError, OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return next(decode(file), None) is not None
-    return False
+def is_audio(path: Path) -> bool:
+    """By its content. A file that was cut short is, so that it is reported and not passed over."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return next(decode(file), None) is not None
+    except (UnusableAudio, OSError) as error:
+        return str(error).startswith(TRUNCATED)
 
 
 def convert(samples: Samples | Floats, source_rate: int, rate: int) -> Samples:

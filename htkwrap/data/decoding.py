@@ -1,7 +1,8 @@
 """Any container's audio, from its first sample to its last, through FFmpeg."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from contextlib import contextmanager
+from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from htkwrap.data.headers import TRUNCATED, Patch, UnusableAudio, check_sizes
 if TYPE_CHECKING:
     from av import AudioFrame
     from av.container import InputContainer
+    from av.stream import Stream
 
 Wave = NDArray[np.int16] | NDArray[np.float32]  # (samples, channels), on the 16-bit scale
 FULL_SCALE = 32768
@@ -36,13 +38,29 @@ class Block(NamedTuple):
 
 def decode(file: BinaryIO) -> Iterator[Block]:
     """Blocks with the rate and the channels of the first. A fault may be raised after any of them."""
+    with _container(file) as container:
+        yield from _uniform(_blocks(container, _has_frame_count(file)))
+
+
+def outlasts(file: BinaryIO, seconds: float) -> bool:
+    """Whether the header says so and the packets agree. Nothing is decoded."""
+    with _container(file) as container:
+        if (container.duration or 0) / 1e6 <= seconds:
+            return False
+        packets = container.demux(_audio_track(container))
+        lengths = ((packet.duration or 0) * float(packet.time_base or 0) for packet in packets)
+        return any(total > seconds for total in accumulate(lengths))
+
+
+@contextmanager
+def _container(file: BinaryIO) -> Iterator["InputContainer"]:
     import av
 
     options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
     source = _Patched(file, check_sizes(file))
     try:
         with av.open(source, "r", container_options=options, metadata_errors="replace") as container:
-            yield from _uniform(_blocks(container, _has_frame_count(file)))
+            yield container
     except av.FFmpegError as error:
         raise UnusableAudio("not readable as audio. Save it again as WAV or FLAC") from error
 
@@ -78,10 +96,15 @@ def _has_frame_count(file: BinaryIO) -> bool:
     return any(tag in frame for tag in (b"Xing", b"Info", b"VBRI"))
 
 
-def _blocks(container: "InputContainer", has_frame_count: bool) -> Iterator[Block]:
+def _audio_track(container: "InputContainer") -> "Stream":
+    """The one that a player would choose."""
     if not container.streams.audio:
         raise UnusableAudio("it has no audio track")
-    stream, kind = container.streams.best("audio") or container.streams.audio[0], container.format.name
+    return container.streams.best("audio") or container.streams.audio[0]
+
+
+def _blocks(container: "InputContainer", has_frame_count: bool) -> Iterator[Block]:
+    stream, kind = _audio_track(container), container.format.name
     seconds, pending, held = 0.0, list["AudioFrame"](), 0
     origin = None
     for frame in _frames(container, stream.index):

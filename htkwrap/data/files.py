@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from htkwrap.data.audio import SUFFIXES, is_readable
+from htkwrap.data.audio import SUFFIXES, VIDEO_SUFFIXES, is_audio
 from htkwrap.errors import Findings, InputError
 
 
@@ -27,7 +27,7 @@ class File(NamedTuple):
 
     @property
     def is_audio(self) -> bool:
-        return self.suffix in SUFFIXES if self.suffix else is_readable(self.path)
+        return self.suffix in SUFFIXES if self.suffix else is_audio(self.path)
 
 
 def list_files(root: Path) -> list[File]:
@@ -59,8 +59,7 @@ def named_audio(
 ) -> Iterator[tuple[File, re.Match[str]]]:
     """One audio file for each stem that fits `name`. Other audio is excluded."""
     first: dict[str, File] = {}
-    # The shallowest copy is taken, and of those the WAV file.
-    for file in sorted(files, key=lambda file: (file.relative.count("/"), file.suffix != ".wav")):
+    for file in sorted(files, key=_preference):
         if not file.is_audio:
             continue
         if not (match := name.fullmatch(file.stem)):
@@ -69,6 +68,11 @@ def named_audio(
             findings.exclude(file.relative, f"a second copy of {original.relative}")
         else:
             yield file, match
+
+
+def _preference(file: File) -> tuple[bool, int, bool]:
+    """Among copies: a sound file before a video, then the shallowest, and of those the WAV file."""
+    return file.suffix in VIDEO_SUFFIXES, file.relative.count("/"), file.suffix != ".wav"
 
 
 @contextmanager

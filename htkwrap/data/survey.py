@@ -14,12 +14,13 @@ from htkwrap.arrays import Arrays, Floats
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip
 from htkwrap.data.channels import distinct_channels
+from htkwrap.data.decoding import outlasts
 from htkwrap.data.headers import UnusableAudio
 from htkwrap.data.landmarks import HOP, LANDMARK, RATE, landmarks
 from htkwrap.data.recordings import LEAST_RATE as LEAST_RATE
 from htkwrap.data.recordings import WAITING_BYTES, reader_fingerprint
 from htkwrap.data.speech import detector_fingerprint
-from htkwrap.data.versions import file_version
+from htkwrap.data.versions import file_version, opened
 from htkwrap.errors import InputError
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import current, using
@@ -87,19 +88,21 @@ look = examine
 
 
 def _examine(clip: Clip, rate: int) -> AudioInfo:
-    recording, samples = audio.located(clip, rate)
-    length = recording.seconds
+    too_long = f"longer than the limit of {MAX_SECONDS // 3600} hours. Cut it, or give start and end"
+    if _is_plainly_too_long(clip):
+        raise UnusableAudio(too_long)
+    part = audio.located(clip, rate)
+    recording, samples, length = part.recording, part.samples, part.recording.seconds
     end = length if clip.end is None else clip.end
     if end > length + END_TOLERANCE or (clip.start and clip.start >= length):
         raise UnusableAudio(f"{clip.start:g} to {end:g} s goes past the end of the audio, {length:.2f} s")
     if end - clip.start > MAX_SECONDS + END_TOLERANCE:
-        hours = MAX_SECONDS // 3600
-        raise UnusableAudio(f"longer than the limit of {hours} hours. Cut it, or give start and end")
+        raise UnusableAudio(too_long)
     if not samples:
         raise UnusableAudio("no samples")
 
     content, energy, spectrum, marks = xxh3_128(), 0.0, np.zeros(len(_WINDOW) // 2 + 1), []
-    for number, block in enumerate(audio.stream([clip], rate)):
+    for number, block in enumerate(part.blocks()):
         wave = block.astype(np.float32)
         content.update(block.data)
         energy += float(np.square(wave).sum(dtype=float))
@@ -120,6 +123,21 @@ def _examine(clip: Clip, rate: int) -> AudioInfo:
     )
 
 
+def _is_plainly_too_long(clip: Clip) -> bool:
+    """Spares the decoding of a large file that would be refused."""
+    if clip.end is not None or _size(clip.path) < BATCH_BYTES:
+        return False
+    with opened(clip.path, clip.version) as (file, _):
+        return outlasts(file, clip.start + MAX_SECONDS + END_TOLERANCE)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:  # reading it will name the cause
+        return 0
+
+
 def _examine_all(clips: Sequence[Clip], rate: int, workers: Workers) -> list[AudioInfo]:
     """One worker has all clips of a file, so that it is decoded once."""
 
@@ -132,7 +150,7 @@ def _examine_all(clips: Sequence[Clip], rate: int, workers: Workers) -> list[Aud
     batches: dict[int, list[int]] = defaultdict(list)
     size = 0
     for path, indices in of_file.items():
-        size += path.stat().st_size if path.exists() else 0
+        size += _size(path)
         batches[size // BATCH_BYTES] += indices
 
     infos: dict[int, AudioInfo] = {}

@@ -218,3 +218,10 @@ def test_a_long_file_is_decoded_once_for_all_its_rows(tmp_path, monkeypatch):
     assert all(is_like(clip, wave[4000 * row :][:8000]) for row, clip in enumerate(clips))
     assert len(audio.load([Clip(path)], 16000)) == len(wave)
     assert len(decodings) == 2  # the first stops as soon as the file proves long
+
+
+def test_a_large_file_past_the_limit_is_refused_undecoded(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "MAX_SECONDS", 5)
+    monkeypatch.setattr(survey, "BATCH_BYTES", 1)
+    monkeypatch.delattr(recordings, "decode")
+    assert "longer than the limit" in survey.examine(Clip(ODD_FILES / "piped.mp3"), 16000).problem
