@@ -1,4 +1,4 @@
-"""An utterance against the chain of states that its transcript spells: statistics and alignment.
+"""An utterance against the chain of states that its transcript spells: Baum-Welch.
 
 The forward pass runs in the log domain with no beam, so no path is lost. It records for each frame and state
 the probability of having just arrived there. Occupancies then flow backwards through those probabilities
@@ -22,7 +22,7 @@ VANISHED = 1e-9  # an occupancy that is not followed further
 
 @kernel
 def accumulate(
-    rows: Floats, spans: Ints, labels: Ints, bounds: Ints, packed: Packed, best_path: bool
+    rows: Floats, spans: Ints, labels: Ints, bounds: Ints, packed: Packed
 ) -> tuple[Floats, Floats]:
     """Each component's posterior-weighted sum of terms, padded, and each utterance's log likelihood.
 
@@ -41,9 +41,9 @@ def accumulate(
 
     for i in range(len(spans)):
         utterance = rows[spans[i, 0] : spans[i, 1]]
-        chain, used, starts = _chain(labels[bounds[i] : bounds[i + 1]], packed, scorer.stride)
+        chain, used, starts = chain_of(labels[bounds[i] : bounds[i + 1]], packed, scorer.stride)
         score(utterance, packed, used, scorer, True)
-        scores[i] = _forward(scorer.likelihoods, starts, len(utterance), chain, packed, best_path, arrivals)
+        scores[i] = _forward(scorer.likelihoods, starts, len(utterance), chain, packed, arrivals)
         if scores[i] > LOG_ZERO / 2:
             for place in range(len(used)):
                 for t in range(0, len(utterance), LANES):
@@ -54,27 +54,7 @@ def accumulate(
 
 
 @kernel
-def align(rows: Floats, labels: Ints, packed: Packed) -> tuple[Ints, Floats]:
-    """The first frame and the score of each label on the best path."""
-    scorer = new_scorer(packed, len(rows), 0, 0)
-    chain, used, starts = _chain(labels, packed, scorer.stride)
-    score(rows, packed, used, scorer, False)
-    arrivals = buffer(whole_blocks(len(rows)) * padded(len(chain)))
-    _forward(scorer.likelihoods, starts, len(rows), chain, packed, True, arrivals)
-    firsts, scores = np.zeros(len(labels), np.int64), np.zeros(len(labels))
-    link, leaving = len(chain) - 1, True
-    for t in range(len(rows) - 1, -1, -1):
-        state, label = chain[link], link // packed.states
-        transition = packed.log_exit[state] if leaving else packed.log_stay[state]
-        scores[label] += scorer.likelihoods[starts[link] + t] + transition
-        firsts[label] = t
-        leaving = link > 0 and (link >= t or arrivals[t * padded(len(chain)) + link] > 0.5)
-        link -= leaving
-    return firsts, scores
-
-
-@kernel
-def _chain(labels: Ints, packed: Packed, stride: int) -> tuple[Ints, Ints, Ints]:
+def chain_of(labels: Ints, packed: Packed, stride: int) -> tuple[Ints, Ints, Ints]:
     """Each link's state; the distinct ones; and where each link's row begins among theirs, padded."""
     links, count = len(labels) * packed.states, 0
     chain, used = np.empty(links, np.int64), np.empty(links, np.int64)
@@ -95,7 +75,6 @@ def _forward(
     frames: int,
     chain: Ints,
     packed: Packed,
-    best_path: bool,
     arrivals: Floats,
 ) -> float:
     """Fills `arrivals`, (frames, padded links), with a link in each lane. Returns the log likelihood."""
@@ -116,14 +95,11 @@ def _forward(
         for link in range(low, high, LANES):
             here, cell = load(scores, LANES + link), t * size + link
             stayed, entered = here + load(stay, link), shifted(before, here) + load(enter, link)
-            now = maximum(stayed, entered) + load(arrivals, cell)
-            if best_path:
-                store(arrivals, cell, where(entered > stayed, single(1.0), 0.0))
-            else:
-                ratio = exp(single(maximum(0.0 - absolute(stayed - entered), -60.0)))
-                store(arrivals, cell, where(entered > stayed, 1.0, ratio) / (1.0 + ratio))
-                now += log(1.0 + ratio)
-            store(scores, LANES + link, now)
+            ratio = exp(
+                single(maximum(0.0 - absolute(stayed - entered), -60.0))
+            )  # of the lesser to the greater
+            store(scores, LANES + link, maximum(stayed, entered) + load(arrivals, cell) + log(1.0 + ratio))
+            store(arrivals, cell, where(entered > stayed, 1.0, ratio) / (1.0 + ratio))
             before = here
         if t == 0:
             scores[LANES - 1] = LOG_ZERO

@@ -150,3 +150,14 @@ def exponent(_: Any, vector: Any) -> Any:
         return builder.sitofp(builder.sub(biased, integers([127] * vector.lanes)), value.type)
 
     return lowered(vector(vector), emit)
+
+
+@intrinsic
+def read_only(_: Any, array: Any) -> Any:
+    """As stored frames are, so that a kernel that takes both is compiled once."""
+
+    def emit(code: Code, values: Any) -> Any:
+        code.context.nrt.incref(code.builder, array, values)
+        return values
+
+    return lowered(array.copy(readonly=True)(array), emit)

@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import logsumexp
 from scipy.stats import norm
 
+from htkwrap.coding import Coding
 from htkwrap.frames import Frames, shards
+from htkwrap.hmm.builtin.coding import Coder, mel_filters
 from htkwrap.hmm.builtin.engine import BuiltinEngine
 from htkwrap.kernels.elementary import exp, log
 from htkwrap.kernels.lattice import best_path
@@ -121,6 +124,55 @@ def test_the_lattice_search_finds_the_best_labelling(seed):
     assert total([(edge, label) for edge, label in enumerate(chosen) if label >= 0]) == pytest.approx(
         max(map(total, ways(0)))
     )
+
+
+def textbook_viterbi(emissions, models, costs):
+    """The best path's score, with the network's part."""
+    stay, leave = (each.reshape(emissions.shape[1:]) for each in models.log_transitions())
+    scores, entries = np.full(stay.shape, LOG_ZERO), costs[0]
+    for frame in emissions:
+        scores = np.maximum(scores + stay, np.c_[entries, (scores + leave)[:, :-1]]) + frame
+        entries = ((scores + leave)[:, -1:] + costs[1:]).max(axis=0)
+    return (scores + leave)[:, -1].max()
+
+
+# Around the sizes of vectors, blocks and tiles, where the kernels' padding begins and ends.
+EDGES = st.sampled_from([1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 33])
+
+
+@given(seeds, EDGES, EDGES, EDGES, EDGES, st.integers(1, 7))
+def test_any_shape_gives_the_textbooks_scores(seed, count, dimensions, length, networks, components):
+    random, shape = np.random.default_rng(seed), (count, 2, components, dimensions)
+    weights, exits = random.dirichlet(np.ones(components), shape[:2]), random.uniform(0.1, 0.9, shape[:2])
+    means, variances = random.normal(size=shape), random.uniform(0.5, 2, shape)
+    models = Models(("",) * count, "USER", weights, means, variances, exits, np.zeros(dimensions))
+    frames = Frames.of([random.normal(size=(length + extra, dimensions)) for extra in (40, 1)], "USER")
+    tried = [Network(-3 * random.random((1 + count, count))) for _ in range(networks)]
+    decoded = engine.decode_each(models, frames, tried)
+    for index, (rows, ours) in enumerate(zip(frames, engine.frame_likelihoods(models, frames), strict=True)):
+        densities = norm.logpdf(rows[:, None, None, None], means, np.sqrt(variances)).sum(axis=-1)
+        emissions = logsumexp(densities + np.log(weights), axis=-1)
+        np.testing.assert_allclose(ours, emissions, atol=1e-4)
+        for n in {0, networks // 2, networks - 1}:
+            found, costs = decoded[n].of(index), tried[n].costs()
+            arcs = costs[np.r_[0, found.label[:-1] + 1], found.label].sum()
+            assert found.score.sum() + arcs == pytest.approx(
+                textbook_viterbi(emissions, models, costs), abs=2e-3
+            )
+
+
+@given(seeds, st.sampled_from([1000, 8000, 11025, 48000]), st.integers(10, 100), EDGES, st.booleans())
+def test_any_window_gives_numpys_spectrum(seed, rate, milliseconds, count, power):
+    coding = Coding(kind="FBANK", window=milliseconds / 1000, channels=5, power=power, preemphasis=0)
+    grid = coding.grid(rate)
+    samples = np.random.default_rng(seed).integers(
+        -9999, 9999, grid.window + (count - 1) * grid.hop, np.int16
+    )
+    frames = sliding_window_view(samples, grid.window)[:: grid.hop] * np.hamming(grid.window)
+    size = 1 << (grid.window - 1).bit_length()
+    spectra = np.abs(np.fft.rfft(frames, size)[:, :-1]) ** (1 + power)
+    expected = np.log(np.maximum(spectra @ mel_filters(coding, rate, size), 1))
+    np.testing.assert_allclose(Coder(coding, rate)(samples), expected, atol=1e-4)
 
 
 def test_a_dead_component_is_refilled_and_a_rare_model_is_kept():

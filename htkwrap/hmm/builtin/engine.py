@@ -15,13 +15,12 @@ from htkwrap.frames import Frames, shards
 from htkwrap.hmm.builtin import estimation
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.estimation import Statistics
-from htkwrap.kernels import chain, search
+from htkwrap.hmm.builtin.initialisation import viterbi_training
+from htkwrap.kernels import alignment, chain, search
 from htkwrap.kernels.gaussians import centre_of, pack, state_likelihoods
 from htkwrap.models import LOG_ZERO, Models, Network, Segments
 from htkwrap.runtime.workers import Workers
 
-VITERBI_ITERATIONS = 20
-VITERBI_TOLERANCE = 1e-4
 SHARD_FRAMES = 6000
 MOST_SHARDS = 64
 
@@ -51,7 +50,7 @@ class BuiltinEngine:
     def initialise(self, prototypes: Models, frames: Frames, examples: Segments) -> Models:
         def train(label: int) -> Models:
             own = examples[(examples.label == label) & (examples.lengths >= prototypes.states)]
-            return _viterbi_training(prototypes.take([label]), frames.cut(own))
+            return viterbi_training(prototypes.take([label]), frames.cut(own))
 
         trained = list(self.workers.map(train, range(len(prototypes.names))))
         return replace(
@@ -94,7 +93,7 @@ class BuiltinEngine:
 
         def align_utterance(index: int) -> Segments:
             labels, rows = transcripts.of(index), frames.rows()[slice(*frames.spans[index])]
-            starts, scores = chain.align(rows, labels.label, packed)
+            starts, scores = alignment.align(rows, labels.label, packed)
             return replace(labels, start=starts, stop=np.append(starts[1:], len(rows)), score=scores)
 
         return Segments.join(list(self.workers.map(align_utterance, range(len(frames)))))
@@ -127,7 +126,7 @@ def _shards(frames: Frames) -> list[slice]:
 
 
 def _accumulate(
-    workers: Workers, models: Models, frames: Frames, transcripts: Segments, best_path: bool = False
+    workers: Workers, models: Models, frames: Frames, transcripts: Segments
 ) -> tuple[Statistics, float]:
     centre = centre_of(models)
     bounds = transcripts.bounds(len(frames))
@@ -136,7 +135,7 @@ def _accumulate(
 
     def accumulate_shard(shard: slice) -> tuple[Floats, Floats]:
         own = bounds[shard.start : shard.stop + 1]
-        return chain.accumulate(frames.rows(), frames.spans[shard], labels, own, packed, best_path)
+        return chain.accumulate(frames.rows(), frames.spans[shard], labels, own, packed)
 
     sums, score = np.zeros(packed.coefficients.shape), 0.0
     for shard_sums, scores in workers.map(accumulate_shard, _shards(frames)):
@@ -146,35 +145,3 @@ def _accumulate(
         raise EngineError("An utterance has no path through the states of its labels.")
     examples = np.bincount(labels, minlength=len(models.names))
     return Statistics(sums.reshape(*models.weights.shape, -1), centre, examples), score
-
-
-def _viterbi_training(model: Models, examples: Frames) -> Models:
-    """HInit, for one model."""
-    count, states = len(examples), model.states
-    whole = Segments.from_rows(np.c_[np.arange(count), np.zeros((count, 3), int)])
-
-    # First each example is cut evenly: each piece is then an example of a one-state model.
-    cuts = _even_cuts(examples.lengths, states)
-    rows = np.c_[np.repeat(np.arange(count), states), cuts[:, :-1].ravel(), cuts[:, 1:].ravel()]
-    pieces = Segments.from_rows(np.c_[rows, np.tile(np.arange(states), count)])
-    single = Models.prototypes([""] * states, model.kind, 1, model.floor)
-    single = replace(single, means=single.means + next(iter(examples))[0])
-    labels = replace(pieces, utterance=np.arange(len(pieces)))
-    even = estimation.maximise(single, _accumulate(Workers(), single, examples.cut(pieces), labels, True)[0])
-    model = replace(model, means=even.means.swapaxes(0, 1), variances=even.variances.swapaxes(0, 1))
-
-    previous = np.inf
-    for _ in range(VITERBI_ITERATIONS):
-        statistics, score = _accumulate(Workers(), model, examples, whole, True)
-        if abs(score / count - previous) < VITERBI_TOLERANCE:
-            break
-        model, previous = estimation.maximise(model, statistics), score / count
-    return model
-
-
-def _even_cuts(lengths: Ints, states: int) -> Ints:
-    """(examples, states + 1). HInit puts frame t of n in state int(t / (n / states)), in single precision."""
-    share = lengths.astype(np.float32)[:, None] / np.float32(states)
-    cuts = -(-lengths[:, None] * np.arange(states + 1) // states)
-    cuts[:, 1:-1] += (cuts.astype(np.float32) / share < np.arange(states + 1))[:, 1:-1]
-    return np.asarray(cuts)
