@@ -33,8 +33,12 @@ class Context:
 
     @cached_property
     def scores(self) -> dict[Cell, dict[str, Score]]:
-        seed = self.plan.recipe.seed
-        return {cell: statistics.scores(seed) for cell, statistics in self.outcome.tallies.items()}
+        """As results.csv has them, so that the two never differ in a last digit."""
+        scores: dict[Cell, dict[str, Score]] = {}
+        for row in self.rows("results").itertuples():
+            own = scores.setdefault(Cell(row.system, row.task, row.protocol), {})
+            own[row.metric] = Score(row.value, row.low, row.high)
+        return scores
 
     @cached_property
     def shared_speakers(self) -> dict[str, bool | None]:

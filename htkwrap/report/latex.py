@@ -20,7 +20,7 @@ OTHER_SCRIPTS = r"""% pdfLaTeX lacks some of these characters, so their code poi
 \providecommand{\otherscript}[2]{#2}"""
 SYMBOLS = {
     **{each: f"\\{each}" for each in "#$%&_{}"},
-    **{each: f"{{{each}}}" for each in "[]*`"},  # they would be read as an option, or join a ligature
+    "`": "{`}",  # it would join a ligature
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -81,7 +81,8 @@ def escaped(text: str) -> str:
         else:
             codes = " ".join(f"U+{ord(each):04X}" for each in characters)
             pieces.append(rf"\otherscript{{{characters}}}{{[{codes}]}}")
-    return re.sub("-(?=-)", "-{}", "".join(pieces))
+    # Hyphens would join into a dash, and a leading [ or * would belong to the line break before it.
+    return re.sub(r"(?<=-)(?=-)|^(?=[\[*])", "{}", "".join(pieces))
 
 
 def _known(character: str) -> str:

@@ -119,6 +119,8 @@ def importance(context: Context) -> Section:
         "one phonetic class, are replaced by those of random training items. "
         "Measures that say the same can stand in for each other."
     )
+    if bars["cell"].nunique() == 1:
+        caption = f"System {table['system'].iloc[0]}, task {table['task'].iloc[0]}. {caption}"
     return Section(
         "What carries the decision", [Plot("importance", caption, partial(_draw_importance, bars))]
     )

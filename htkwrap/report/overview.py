@@ -19,7 +19,7 @@ AUDIENCES = {
 ALSO = {
     "time_accuracy": "It gave {} of the labelled time the right emotion.",
     "eder": "Its emotion diarisation error rate was {}.",
-    "mae": "On average it was off by {}.",
+    "mae": "The mean absolute error was {}.",
 }
 
 
