@@ -5,11 +5,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 ARCHIVE := docker/HTK-3.4.1.tar.gz
 IMAGE := htkwrap-with-htk
+# On Linux, PyPI's PyTorch brings gigabytes of CUDA. Without a GPU take the CPU build: from wherever pip
+# already looks, or else from PyTorch's own index.
+TORCH := torch==2.13.0+cpu
+CPU_TORCH = [ "$$(uname)" != Linux ] || nvidia-smi >/dev/null 2>&1 \
+  || $(BIN)/pip install --quiet --constraint requirements.lock "$(TORCH)" 2>/dev/null \
+  || $(BIN)/pip install --quiet --no-deps --index-url https://download.pytorch.org/whl/cpu "$(TORCH)"
 
 .PHONY: run test lint bench docker lock
 
 ifeq ($(filter-out 0,$(docker)),)
 run: .venv/with-core
+	@extras=$$($(BIN)/htkwrap extras "$(recipe)" $(args)) && for extra in $$extras; do \
+	  $(MAKE) --silent .venv/with-$$extra || exit; done
 	@$(BIN)/htkwrap run "$(recipe)" --data "$(data)" $(args)
 else
 run: docker
@@ -37,7 +45,8 @@ docker: | $(ARCHIVE)
 
 lock: .venv/with-dev
 	$(BIN)/uv pip compile --quiet --universal --upgrade --python-version 3.11 --all-extras --no-annotate \
-	  --custom-compile-command "make lock" pyproject.toml --output-file requirements.lock
+	  --no-emit-package torch --custom-compile-command "make lock" pyproject.toml --output-file requirements.lock
+	sed -i.old -E '/^(nvidia|cuda|triton)/d' requirements.lock && rm requirements.lock.old
 
 $(ARCHIVE):
 	@echo "HTK may not be passed on, so you fetch it yourself: register at"
@@ -52,5 +61,6 @@ $(ARCHIVE):
 .venv/with-%: pyproject.toml requirements.lock
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@echo "Installing into .venv" >&2
+	@$(if $(filter encoder test dev,$*),$(CPU_TORCH))
 	@$(BIN)/pip install --quiet --constraint requirements.lock --editable ".$(if $(filter core,$*),,[$*])"
 	@touch $@

@@ -25,6 +25,7 @@ _PUBLIC = {
     "measures.own": "FunctionMeasure UserTable",
     "measures.per_speaker": "PerSpeaker",
     "measures.phones": "aligned_phones decoded_phones",
+    "measures.pooled": "PooledFrames",
     "measures.reference": "PhoneClasses",
     "measures.voice": "VoiceStatistics",
     "runtime.context": "using",
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from htkwrap.measures.per_speaker import PerSpeaker as PerSpeaker
     from htkwrap.measures.phones import aligned_phones as aligned_phones
     from htkwrap.measures.phones import decoded_phones as decoded_phones
+    from htkwrap.measures.pooled import PooledFrames as PooledFrames
     from htkwrap.measures.reference import PhoneClasses as PhoneClasses
     from htkwrap.measures.voice import VoiceStatistics as VoiceStatistics
     from htkwrap.runtime.context import using as using

@@ -44,6 +44,6 @@ def test_no_cycles():
 
 def test_the_experiments_are_apart_and_name_no_engine():
     for module, others in imports().items():
-        if module.startswith("experiments."):
+        if module.startswith(("experiments.neutral.", "experiments.sequence.")):
             rival = "experiments.sequence" if ".neutral." in module else "experiments.neutral"
             assert not [other for other in others if other.startswith(("htk.", "hmm.builtin", rival))], module

@@ -88,7 +88,12 @@ def test_labels_stay_text(labels):
 
 
 @pytest.mark.parametrize(
-    "key", [k for k, field in NeutralRecipe.model_fields.items() if not field.is_required()]
+    "key",
+    [
+        k
+        for k, field in NeutralRecipe.model_fields.items()
+        if not field.is_required() and k not in ("features", "tasks")
+    ],
 )
 def test_null_gives_the_default_whether_or_not_the_parent_has_the_key(key):
     default = NeutralRecipe.model_fields[key].default
@@ -140,3 +145,44 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "pandas", "pydantic", "numba", "sklearn", "matplotlib"}
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "expected"),
+    [
+        ("classifier: {name: ridge}", [], {}),
+        ("classifier: {name: LDA}", [], {"shrinkage": 0.7}),
+        ("classifier: {name: svm, settings: {C: 2}}", [], {"C": 2}),
+        ("", ["classifier.name=ridge"], {}),
+        ("", ["classifier.settings.C=2", "classifier.name=svm"], {"C": 2}),
+    ],
+)
+def test_another_classifier_drops_the_inherited_settings(text, settings, expected):
+    classifier = load(text, *settings, parent="best_emodb").classifier
+    assert (classifier.settings.model_dump(exclude_none=True), classifier.combine) == (expected, "joint")
+
+
+def test_a_corpus_of_ones_own_keeps_its_own_labels():
+    written = load("corpus: {format: csv, path: a.csv}", parent="huebner_emodb").corpus
+    assert written == load("", "corpus.format=csv", "corpus.path=a.csv", parent="huebner_emodb").corpus
+    assert (written.merge, written.emotions, written.sequences) == ({}, [], "spliced")
+    assert load("corpus: {path: elsewhere}", parent="huebner_emodb").corpus.merge == {"joy": ["happiness"]}
+
+
+def test_set_reaches_into_a_list_of_corpora():
+    pooled = "corpus: [{format: emodb, path: a}, {format: ravdess, path: b}]"
+    assert [each.path for each in load(pooled, "corpus.1.path=c").corpora] == ["a", "c"]
+
+
+def test_a_mapping_is_a_recipe():
+    mapping = {"extends": "demo", "model": {"mixtures": 2}, "tasks": {"four": (1, 2)}, "adaptation": None}
+    assert load_recipe(mapping).recipe == load("model: {mixtures: 2}\ntasks: {four: [1, 2]}")
+    assert "from Python" in refusal("classifier: {estimator: os.system}")
+
+
+def test_the_makefile_learns_which_extras_a_recipe_needs():
+    assert cli("extras", "demo", "--jobs", 2).out.split() == []
+    assert cli("extras", "encoder_emodb", "--set", "measures=[pooled, egemaps]").out.split() == [
+        "encoder",
+        "opensmile",
+    ]

@@ -9,6 +9,7 @@ from htkwrap.data.sources import Classes, Source, emotion_name
 from htkwrap.errors import suggestion
 from htkwrap.estimators.settings import Classifier, Learner, Regressor
 from htkwrap.experiments.settings import Common
+from htkwrap.features.encoder import Encoder
 from htkwrap.measures.names import NEUTRAL, MeasureName
 from htkwrap.measures.reference import Reference
 from htkwrap.settings import AnyCase, Key, Name, OneOrMore, Section
@@ -158,6 +159,9 @@ class NeutralRecipe(Common):
                     ("systems", name),
                     f"no features are called '{stream}'. {suggestion(stream, self.features)}",
                 )
+            encoders = [each for each in system.features if isinstance(self.features.get(each), Encoder)]
+            if "pooled" in system.named_measures and not encoders:
+                yield ("systems", name), "pooled needs `features` of the kind ENCODER"
             needy = sorted(NEUTRAL.intersection(system.named_measures))
             if needy and set(system.features) <= set(self.features) - set(self.modelled_streams):
                 yield (

@@ -31,6 +31,8 @@ from htkwrap.measures.table import Table
 from htkwrap.runtime.context import current, each_of
 from htkwrap.runtime.digests import digest
 
+BESIDE_THE_FOLDS = {"title", "published", "sweep", "report_by", "replay", "systems", "protocols"}
+
 
 @dataclass(frozen=True, eq=False)
 class Validation:
@@ -70,18 +72,10 @@ class Validation:
             results = each_of(title, partial(self._test_fold, protocol, explain), folds)
             return {name: np.concatenate([each[name] for each in results]) for name in results[0]}
 
-        unchanged = [
-            recipe.seed,
-            recipe.audio,
-            recipe.adaptation,
-            recipe.model,
-            recipe.reference,
-            current().engine,
-        ]
-        key = [self.table, self.data.key, self.system, recipe.protocols[protocol], folds, plan.tasks, explain]
-        arrays = (
-            compute() if recipe.from_python else current().cache.arrays("classify", [key, unchanged], compute)
-        )
+        settings = recipe.model_dump(mode="json", exclude=BESIDE_THE_FOLDS)
+        key = [settings, self.system, recipe.protocols[protocol], current().engine, explain]
+        key += [self.table, self.data.key, folds, plan.tasks]
+        arrays = compute() if recipe.from_python else current().cache.arrays("classify", key, compute)
         return {
             task: {
                 name.partition(".")[2]: each for name, each in arrays.items() if name.startswith(f"{number}.")
