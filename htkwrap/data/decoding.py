@@ -28,7 +28,6 @@ COUNTING = ("flac", "nistsphere", "au", "caf", "wv", "tta", "ape")  # their head
 TIMED = ("matroska", "mov", "flv")  # their packets have times of their own, which may leave gaps
 GAP_SECONDS = (0.1, 3600)  # less is jitter, more a broken clock
 SHORTFALL_SECONDS = 0.01
-MP3_SHORTFALL_SECONDS = 0.15  # the encoder's delay and padding may or may not be counted
 
 
 class Block(NamedTuple):
@@ -39,7 +38,7 @@ class Block(NamedTuple):
 def decode(file: BinaryIO) -> Iterator[Block]:
     """Blocks with the rate and the channels of the first. A fault may be raised after any of them."""
     with _container(file) as container:
-        yield from _uniform(_blocks(container, _has_frame_count(file)))
+        yield from _uniform(_blocks(container))
 
 
 def outlasts(file: BinaryIO, seconds: float) -> bool:
@@ -85,17 +84,6 @@ class _Patched:
             return -1
 
 
-def _has_frame_count(file: BinaryIO) -> bool:
-    """Whether an MP3's first frame is a tag that counts the others. Without one its length is an estimate."""
-    position = file.tell()
-    file.seek(0)
-    id3 = file.read(10)
-    file.seek(10 + sum(byte << 7 * (3 - n) for n, byte in enumerate(id3[6:])) if id3[:3] == b"ID3" else 0)
-    frame = file.read(64)
-    file.seek(position)
-    return any(tag in frame for tag in (b"Xing", b"Info", b"VBRI"))
-
-
 def _audio_track(container: "InputContainer") -> "Stream":
     """The one that a player would choose."""
     if not container.streams.audio:
@@ -103,8 +91,12 @@ def _audio_track(container: "InputContainer") -> "Stream":
     return container.streams.best("audio") or container.streams.audio[0]
 
 
-def _blocks(container: "InputContainer", has_frame_count: bool) -> Iterator[Block]:
+def _blocks(container: "InputContainer") -> Iterator[Block]:
     stream, kind = _audio_track(container), container.format.name
+    if not stream.codec_context:
+        raise UnusableAudio("not readable: its codec is unknown. Save it again as WAV or FLAC")
+    if kind == "wav" and "g726" in stream.codec_context.name:
+        raise UnusableAudio("programs disagree on the bit order of its codec, G.726. Save it again as PCM")
     seconds, pending, held = 0.0, list["AudioFrame"](), 0
     origin = None
     for frame in _frames(container, stream.index):
@@ -122,9 +114,9 @@ def _blocks(container: "InputContainer", has_frame_count: bool) -> Iterator[Bloc
             pending, held = [], 0
     yield from _joined(pending)
 
-    if stream.duration and stream.time_base and (kind in COUNTING or (kind == "mp3" and has_frame_count)):
+    if stream.duration and stream.time_base and kind in COUNTING:
         stated = float(stream.duration * stream.time_base)
-        if stated - seconds > (MP3_SHORTFALL_SECONDS if kind == "mp3" else SHORTFALL_SECONDS):
+        if stated - seconds > SHORTFALL_SECONDS:
             raise UnusableAudio(f"{TRUNCATED}, {seconds:.2f} of {stated:.2f} s")
 
 

@@ -4,22 +4,21 @@ FFmpeg believes a size that is too small and passes over one that is too large, 
 """
 
 import re
-import struct
 from collections.abc import Iterator
 from typing import BinaryIO, Literal, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from htkwrap.errors import InputError
 
 UNKNOWN_SIZE = 0x7F000000  # from here up, a size only says that the file was written to a pipe
 LARGEST_OGG_PAGE = 65307
 MOST_PADDING = 1 << 20  # bytes of zeros after the samples that are not taken for silence
-_CHUNK_NAME = re.compile(rb"[\w ]{4}")
+TRUNCATED = "truncated: it is shorter than its header says"
+MP3_SLACK = 256  # bytes: some encoders count a closing tag, which others then remove
+CHUNK_NAME = re.compile(rb"[\w ]{4}")
 _TAGS = (b"LIST", b"id3 ", b"ID3", b"TAG", b"APETAGEX")
+# Xing's flags say that the counts of frames and of bytes follow; Fraunhofer's tag always has both.
+_MP3_SIZE = re.compile(rb"(?:(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}|VBRI.{6})(.{4})", re.DOTALL)
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
-_PLAIN_WAVE = struct.Struct("<4s4x8sIHHI4xHH4sI")
 
 
 class UnusableAudio(InputError):
@@ -31,20 +30,6 @@ class Patch(NamedTuple):
 
     position: int = 0
     data: bytes = b""
-
-
-TRUNCATED = "truncated: it is shorter than its header says"
-
-
-def plain_wave(data: bytes) -> tuple[NDArray[np.int16], int] | None:
-    """(samples, channels) and the rate, if 16-bit samples fill all of a WAV file after the usual 44 bytes."""
-    if len(data) <= _PLAIN_WAVE.size:
-        return None
-    riff, wave, format_size, codec, channels, rate, step, bits, name, size = _PLAIN_WAVE.unpack_from(data)
-    usual = (riff, wave, format_size, codec, bits, name) == (b"RIFF", b"WAVEfmt ", 16, 1, 16, b"data")
-    if usual and size == len(data) - _PLAIN_WAVE.size and step == 2 * channels > 0 and size % step == 0:
-        return np.frombuffer(data, "<i2", offset=_PLAIN_WAVE.size).reshape(-1, channels), rate
-    return None
 
 
 def check_sizes(file: BinaryIO) -> Patch:
@@ -72,15 +57,17 @@ def check_sizes(file: BinaryIO) -> Patch:
         case b"0&\xb2u", _:  # Windows Media
             properties = _at(file, 0, 1 << 16).partition(_ASF_PROPERTIES)[2]
             short = size < int.from_bytes(properties[24:32], "little") < UNKNOWN_SIZE
+        case _ if head[4:8] == b"ftyp":
+            short = _mp4_is_short(file, size)
         case _:
-            short = head[4:8] == b"ftyp" and _mp4_is_short(file, size)
+            short = size + MP3_SLACK < _mp3_size(file, head)
     if short:
         raise UnusableAudio(TRUNCATED)
     return Patch()
 
 
 def _check_samples_chunk(file: BinaryIO, size: int, name: bytes, order: Literal["little", "big"]) -> Patch:
-    start, stated = next(((at, length) for each, at, length in _chunks(file, order) if each == name), (0, 0))
+    start, stated = next(((at, length) for each, at, length in chunks(file, order) if each == name), (0, 0))
     if not start:
         return Patch()
     end = start + stated
@@ -96,7 +83,7 @@ def _check_samples_chunk(file: BinaryIO, size: int, name: bytes, order: Literal[
     return Patch(start - 4, min(size - start, 0xFFFFFFFF).to_bytes(4, order))
 
 
-def _chunks(file: BinaryIO, order: Literal["little", "big"]) -> Iterator[tuple[bytes, int, int]]:
+def chunks(file: BinaryIO, order: Literal["little", "big"]) -> Iterator[tuple[bytes, int, int]]:
     """Each one's name, where its content starts, and its stated size."""
     position = 12
     while len(header := _at(file, position, 8)) == 8 and any(header):
@@ -111,7 +98,7 @@ def _holds_no_samples(file: BinaryIO, start: int, size: int, order: Literal["lit
     if header[:4] == b"RIFF" and header[8:] == b"WAVE":
         raise UnusableAudio("several WAV files joined byte by byte. Join them in an audio editor")
     fits = start + 8 + int.from_bytes(header[4:8], order) <= size + 1
-    if len(header) < 8 or header.startswith(_TAGS) or (_CHUNK_NAME.match(header) and fits):
+    if len(header) < 8 or header.startswith(_TAGS) or (CHUNK_NAME.match(header) and fits):
         return True
     return size - start <= MOST_PADDING and not _at(file, start, MOST_PADDING).strip(b"\0")
 
@@ -129,6 +116,15 @@ def _matroska_size(head: bytes) -> int:
     unknown = (1 << 7 * width) - 1
     stated = int.from_bytes(field[:width]) & unknown
     return 0 if stated == unknown else len(head) - len(field) + width + stated
+
+
+def _mp3_size(file: BinaryIO, head: bytes) -> int:
+    """Where the frames end by the tag in the first of them; 0 if there is none."""
+    id3_size = sum(byte << 7 * (3 - place) for place, byte in enumerate(head[6:10]))
+    start = 10 + id3_size if head.startswith(b"ID3") else 0
+    frame = _at(file, start, 64)
+    tag = _MP3_SIZE.search(frame) if frame.startswith(b"\xff") else None
+    return start + int.from_bytes(tag[1]) if tag else 0
 
 
 def _mp4_is_short(file: BinaryIO, size: int) -> bool:

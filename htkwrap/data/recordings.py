@@ -17,14 +17,15 @@ from numpy.typing import NDArray
 
 from htkwrap.arrays import Floats
 from htkwrap.data.decoding import FULL_SCALE, Block, Wave, decode
-from htkwrap.data.headers import UnusableAudio, plain_wave
+from htkwrap.data.headers import UnusableAudio
+from htkwrap.data.plain import plain_samples
 from htkwrap.data.versions import file_version, opened
 from htkwrap.runtime.cache import load_arrays, save_arrays
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import source_digest
 from htkwrap.runtime.progress import Progress
 
-LEAST_RATE = 8000
+LEAST_RATE, HIGHEST_RATE = 8000, 768_000
 SHORT_SECONDS = 60
 WAITING_BYTES = 20 << 20  # a larger file takes long enough to show progress
 STORE = "samples.i16"
@@ -89,7 +90,7 @@ def quantised(wave: Wave | Floats) -> NDArray[np.int16]:
 @cache
 def reader_fingerprint() -> object:
     """Stands for the code that turns a file's bytes into samples."""
-    sources = (f"data/{name}.py" for name in ("audio", "decoding", "headers", "recordings"))
+    sources = (f"data/{name}.py" for name in ("audio", "decoding", "headers", "plain", "recordings"))
     return [source_digest(*sources), library_version("av"), library_version("soxr")]
 
 
@@ -147,12 +148,14 @@ def _store(blocks: Iterable[Block], rate: int, folder: Path) -> None:
 
 def checked_blocks(file: BinaryIO) -> Iterator[Block]:
     """All of the file's audio, at its own rate, as far as it is fit for use."""
-    plain = plain_wave(file.getvalue()) if isinstance(file, io.BytesIO) else None
+    plain = plain_samples(file.getvalue()) if isinstance(file, io.BytesIO) else None
     length = overshoots = 0
     for block in [Block(*plain)] if plain else decode(file):
         wave, rate = block
         if rate < LEAST_RATE:
             raise UnusableAudio(f"its rate of {rate} Hz is under the least, {LEAST_RATE} Hz")
+        if rate > HIGHEST_RATE:
+            raise UnusableAudio(f"damaged: its header gives a rate of {rate} Hz")
         if wave.dtype != np.int16:
             if not np.isfinite(wave).all():
                 place = length + np.isfinite(wave).all(axis=1).argmin()

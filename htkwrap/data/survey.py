@@ -51,7 +51,6 @@ class AudioInfo(NamedTuple):
     fingerprint: NDArray[np.void] = np.zeros(0, LANDMARK)  # by which copies are found
 
 
-Look = AudioInfo
 _SCALARS = AudioInfo._fields[:-2]
 
 
@@ -82,9 +81,6 @@ def examine(clip: Clip, rate: int) -> AudioInfo:
         return _examine(clip if clip.version else clip._replace(version=file_version(clip.path)), rate)
     except UnusableAudio as error:
         return AudioInfo(str(error))
-
-
-look = examine
 
 
 def _examine(clip: Clip, rate: int) -> AudioInfo:

@@ -225,3 +225,9 @@ def test_a_large_file_past_the_limit_is_refused_undecoded(tmp_path, monkeypatch)
     monkeypatch.setattr(survey, "BATCH_BYTES", 1)
     monkeypatch.delattr(recordings, "decode")
     assert "longer than the limit" in survey.examine(Clip(ODD_FILES / "piped.mp3"), 16000).problem
+
+
+def test_joined_mp3s_of_variable_rate_are_whole(tmp_path):
+    soundfile.write(path := tmp_path / "a.mp3", SWEEP, 16000, bitrate_mode="VARIABLE", compression_level=0.5)
+    path.write_bytes(path.read_bytes() + b"TAG" + bytes(125) + path.read_bytes())
+    assert audio.duration(path) == pytest.approx(8, abs=0.25)

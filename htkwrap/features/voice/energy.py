@@ -32,7 +32,7 @@ def _variances(samples: Samples, hop: int, width: int, variances: Floats) -> Non
         source, total, squares = samples[frame * hop : frame * hop + width], 0, 0
         for n in range(width):
             total += source[n]
-            squares += np.int32(np.int32(source[n]) * np.int32(source[n]))
+            squares += source[n] * source[n]
         variances[frame] = (squares - total * total / width) / width
 
 

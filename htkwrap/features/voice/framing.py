@@ -34,7 +34,7 @@ def windows(samples: Samples, grid: Grid, width: int, size: int) -> Iterator[tup
 def power_spectra(samples: Samples, grid: Grid, seconds: float) -> Iterator[tuple[slice, Floats]]:
     """Blocks of frames: which ones, and their power at `frequencies`, which is never zero."""
     window = taper(to_samples(seconds, grid.rate))
-    bins, floor = len(frequencies(grid.rate, seconds)), ROUNDING_NOISE * (window @ window)
+    bins, floor = len(frequencies(grid.rate, seconds)), ROUNDING_NOISE * float(window @ window)
     for block, rows in windows(samples, grid, len(window), _fft_size(grid.rate, seconds)):
         yield block, power_of(rows, bins, bins, floor)
 
