@@ -19,7 +19,7 @@ def looks(labels: Iterable[str], **common: Any) -> dict[str, dict[str, Any]]:
     places = {name: CUSTOMARY[name] for name in names if name in CUSTOMARY}
     if len(set(places.values())) < len(places):
         places = {}
-    spare = (place for place in count() if place not in places.values())
+    spare = count(max(CUSTOMARY.values()) + 1 if places else 0)
     chosen = {name: places[name] if name in places else next(spare) for name in names}
     return {
         name: {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)], **common}

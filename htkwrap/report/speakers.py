@@ -12,6 +12,7 @@ from htkwrap.report.canvas import Canvas
 from htkwrap.report.palette import system_looks
 
 MOST_NAMED = 40  # speakers along a figure's axis
+MOST_DRAWN = 500  # of more speakers, evenly spaced ones are drawn
 MOST_COLUMNS = 4  # with more groups than this, each is a row
 
 
@@ -72,6 +73,7 @@ def _draw_speakers(scores: pd.DataFrame, axis: str, canvas: Canvas) -> None:
     else:
         (axes,) = canvas.panels([""], "speakers, from worst to best", axis, 1.7)
         axes.grid(axis="y")
+    ranks = np.unique(np.linspace(0, len(scores) - 1, MOST_DRAWN).round()).astype(int)
     for place, (system, look) in enumerate(looks.items()):
         shift = 0.4 * (place - (len(looks) - 1) / 2) / len(looks)
-        axes.plot(np.arange(len(scores)) + shift + (not is_few), scores[system], **look)
+        axes.plot(ranks + shift + (not is_few), scores[system].iloc[ranks], **look)

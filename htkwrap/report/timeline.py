@@ -47,7 +47,8 @@ def relative_url(audio: Path, folder: Path) -> str:
     audio, folder = audio.resolve(), folder.resolve()
     if audio.drive != folder.drive:
         return audio.as_uri()
-    return "./" + quote(os.fsencode(Path(os.path.relpath(audio, folder)).as_posix()))
+    url = quote(os.fsencode(Path(os.path.relpath(audio, folder)).as_posix()))
+    return url if url.startswith("../") else f"./{url}"
 
 
 def clock(seconds: float) -> str:
