@@ -30,8 +30,14 @@ def evidence_weights(evidence: Floats, truth: Ints) -> Floats:
     return np.asarray(minimize(cross_entropy, np.ones(sources), jac=True, bounds=[(1e-6, None)] * sources).x)
 
 
-def score_factor(fit: Callable[[Examples], Predictor], examples: Examples) -> float:
-    """What makes log probabilities of the scores, judged on one inner fold; 1 if none can be trained."""
-    for train, test in islice(examples.folds(max(3, len(examples) // HELD_OUT)), 1):
-        return float(evidence_weights(fit(train).scores(test.values)[..., None], test.truth)[0])
-    return 1.0
+def score_factor(fit: Callable[[Examples], Predictor], examples: Examples, quick: bool = False) -> float:
+    """What makes log probabilities of the scores, judged on inner folds; 1 if none can be trained.
+
+    Where it changes no decision, a `quick` estimate from one fold will do.
+    """
+    folds = islice(examples.folds(max(3, len(examples) // HELD_OUT)), 1) if quick else examples.folds()
+    tested = [(fit(train).scores(test.values), test.truth) for train, test in folds]
+    if not tested:
+        return 1.0
+    scores, truth = map(np.concatenate, zip(*tested, strict=True))
+    return float(evidence_weights(scores[..., None], truth)[0])

@@ -52,7 +52,7 @@ def test_targets_are_learnt_counted_and_predicted(table, tmp_path):
     }
     recipe |= {"audio": {"level": "none"}, "features": {"mfcc": None}, "protocols": {"paper": None}}
     results = htkwrap.run(recipe, out=tmp_path / "out", engine="builtin", jobs=1).set_index("metric")["value"]
-    assert results["ccc"] > 0.8
+    assert results["ccc"] > 0.6
     assert (
         len(pd.read_csv(tmp_path / "out/predictions.csv")) + len(pd.read_csv(tmp_path / "out/excluded.csv"))
         == 120

@@ -144,7 +144,9 @@ class Validation:
             predictor = fit(chosen, training, seed)
             scores = predictor.scores(test.values) if len(test) else np.zeros((0, task.width))
             if task.labels:
-                scores = softmax(score_factor(partial(fit, chosen, seed=seed), training) * scores, axis=1)
+                scores = softmax(
+                    score_factor(partial(fit, chosen, seed=seed), training, quick=True) * scores, axis=1
+                )
             found = {
                 "fold": np.full(len(tested), fold.name),
                 "tested": tested,

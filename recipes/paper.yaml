@@ -1,0 +1,21 @@
+# A paper's results section: three systems on two corpora, within and across them, and by gender.
+title: Five emotions in two corpora
+experiment: neutral_model
+corpus:
+  - {name: emodb, format: emodb, path: emodb}
+  - {name: ravdess, format: ravdess, path: ravdess}
+reference: {format: timit, path: timit_sample}
+audio: {level: neutral_rms}
+features:
+  mfb: {kind: FBANK_D_A, channels: 13}
+  encoder: {kind: ENCODER, model: openai/whisper-small}
+systems:
+  best: {features: encoder, measures: [pooled], classifier: {name: fused, combine: joint}}
+  busso: {features: mfb, measures: [scores], classifier: {name: lda, combine: product}}
+  baseline: {measures: [egemaps], classifier: {name: linear_svm}}
+tasks:
+  five: [anger, fear, happiness, neutral, sadness]
+protocols:
+  speaker_out: {split: speaker, folds: 6}
+  corpora: {split: matrix, folds: 6}
+report_by: [gender]
