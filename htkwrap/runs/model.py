@@ -46,6 +46,7 @@ class SavedModel:
     own_coding: bool  # a template coded otherwise than the recipe says
     systems: dict[str, Any]
     telephone: bool = False  # it was also trained on the telephone band
+    sealed: bool = True  # format 1 has no digest of its structure, so damage may show only in use
 
 
 def is_storable(system: object) -> bool:
@@ -150,7 +151,7 @@ def _load(folder: Path) -> SavedModel:
         hasattr(each, "apply") for each in model.systems.values()
     ):
         raise ValueError("it describes something else")
-    return model
+    return replace(model, sealed=index["format"] > 1)
 
 
 def _built(node: Any, files: Mapping[str, Path], arrays: Arrays) -> Any:

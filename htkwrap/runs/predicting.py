@@ -1,6 +1,7 @@
 """A saved model on new audio, through the same code as in its run, and always on the built-in engine."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -46,7 +47,7 @@ def predict(
         spoken = [each for each in recordings if each.has_speech]
         if one_speaker:
             spoken = _of_one_speaker(spoken)
-        with damage_in(run):  # format 1 has no digest of its structure
+        with nullcontext() if model.sealed else damage_in(run):
             tables = [_applied(chosen, spoken, model.rate, scan, enrolment)] if spoken else []
     return _table(tables, recordings, chosen, name, scan)
 
@@ -110,7 +111,11 @@ def _applied(
         if scan:
             neutral = rows["task"].map({task: each.neutral for task, each in system.plain.items()})
             seconds = np.array([each.info.samples / rate for each in spoken])[rows["utterance"]]
-            emotional = (rows["predicted"] != neutral).astype("boolean").mask(neutral.isna())
+            emotional = (
+                (rows["predicted"].astype(object) != neutral.astype(object))
+                .astype("boolean")
+                .mask(neutral.isna())
+            )
             rows = rows.assign(start=0.0, end=seconds, emotional=emotional)
     else:
         rows = system.apply(_dataset(spoken, rate).speech)

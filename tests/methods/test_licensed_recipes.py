@@ -18,7 +18,7 @@ def data(tmp_path_factory):
 def test_busso_ema(data, tmp_path):
     trees.ema(data / "ema")
     results = htkwrap.run("busso_ema", data=data, out=tmp_path, engine="builtin", jobs=1)
-    assert len(results) == 2 * 2 * 2 * 2
+    assert len(results) == 2 * 2 * 2 * 4
     assert results.query("protocol == 'speaker_out'")["low"].isna().all()  # three speakers
     tested = pd.read_csv(tmp_path / "predictions.csv").query("system == 'mfb' and task == 'four'")
     assert tested.groupby("protocol").size().to_dict() == {"paper": 100 * 120, "speaker_out": 600}

@@ -148,3 +148,12 @@ def test_each_setting_reaches_the_cache_of_folds():
         outcome_of("demo", *QUICK[:2], "tasks.four=null", *each).table("predictions") for each in changes
     ]
     assert len({tuple(table["p_neutral"]) for table in tables}) == len(changes)
+
+
+def test_a_scan_with_classes_and_numbers(table, tmp_path):
+    settings = {"corpus.path": written(table.assign(take=table.index % 5), tmp_path), "targets": "take"}
+    settings |= dict.fromkeys(["features.mfcc", "protocols.paper", "tasks.binary"])
+    htkwrap.run("demo", settings=settings, out=tmp_path / "out", engine="builtin", jobs=1)
+    rows = htkwrap.predict(tmp_path / "out", table["path"][0], scan=True, jobs=1).set_index("task")
+    assert rows.loc["four", ["predicted", "emotional"]].tolist() == ["anger", True]
+    assert rows.loc["take", "predicted"] == pytest.approx(rows.loc["take", "value"])

@@ -72,11 +72,19 @@ def plan(recipe: NeutralRecipe, findings: Findings) -> NeutralPlan:
 
 def _check_task(name: str, task: Task, folds: Mapping[str, list[Fold]], findings: Findings) -> None:
     where = f"tasks.{name}" if task.labels else "targets"
-    members = task.truth[:, None] == np.arange(len(task.labels)) if task.labels else task.taken[:, None]
-    check_classes(where, task.labels or [name], members.astype(int), LEAST_EXAMPLES, folds, findings)
+    check_classes(
+        where,
+        task.labels,
+        task.truth[:, None] == np.arange(len(task.labels)),
+        LEAST_EXAMPLES,
+        folds,
+        findings,
+    )
     for protocol, each in folds.items():
         if not any(task.taken[fold.test].any() for fold in each):
             findings.fault(where, f"{protocol} tests none of its items")
+        if not task.labels and min(task.taken[fold.train].sum() for fold in each) < LEAST_EXAMPLES:
+            findings.fault(where, f"a fold of {protocol} has too few values of {name} to train on")
 
 
 def _check_neutral(
