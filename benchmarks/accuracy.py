@@ -1,6 +1,6 @@
 """What each option contributes, with speakers held out.
 
-Usage: python benchmarks/accuracy.py DATA [paper] [best] [cross] [sequence]
+Usage: python benchmarks/accuracy.py DATA [paper] [best] [cross] [reference] [targets] [sequence]
 
 DATA holds `emodb`, `ravdess` and `timit_sample`. Sequences follow its `emodb-sequences.csv`, if it has one.
 """
@@ -11,8 +11,6 @@ from pathlib import Path
 from htkwrap.recipe.loading import load_recipe
 from htkwrap.runs.contents import conduct
 from htkwrap.runs.study import examine
-from htkwrap.runtime.progress import Progress
-from htkwrap.runtime.workers import Workers, available_cores
 
 DATA = Path(sys.argv[1]).absolute()
 BEST = ["residuals", "occupancy", "durations", "spectral", "voice_quality", "prosodic"]
@@ -68,10 +66,14 @@ BEST_SEQUENCE_OPTIONS = {
 }
 
 
+def results(recipe, settings):
+    return conduct(examine(load_recipe(recipe, settings), DATA), final=False)[0].table("results")
+
+
 def scores(recipe, settings, metrics=("uar",)):
-    study = examine(load_recipe(recipe, settings), DATA, "builtin", Workers(available_cores()), Progress())
-    results = conduct(study)[0].table("results")
-    return " / ".join(f"{value:.1f}" for value in results.loc[results["metric"].isin(metrics), "value"])
+    table = results(recipe, settings)
+    digits = 2 if "ccc" in metrics else 1
+    return " / ".join(f"{value:.{digits}f}" for value in table.loc[table["metric"].isin(metrics), "value"])
 
 
 def row(*cells):
@@ -104,6 +106,29 @@ def cross():
         row(f"{train} to {test}", scores("best_emodb", [*corpora, protocols]))
 
 
+def reference():
+    """Without the TIMIT sample's phone times.
+
+    The first row needs CMUdict, as `cmudict.dict` in DATA or here.
+    """
+    row("UAR of mfb and mfcc; paper, then speaker_out; binary / four", "EmoDB")
+    row("phone times", scores("busso_emodb", []))
+    row("transcripts", scores("busso_emodb", ["reference.dictionary=cmudict.dict"]))
+    row(
+        "EmoDB's own neutral speech",
+        scores("busso_emodb", ["reference.own_neutral=true", "protocols.paper=null"]),
+    )
+
+
+def targets():
+    row("CCC / r / MAE, plain and normalised", "")
+    for corpus, target in (("ravdess", "intensity"), ("emodb", "naturalness")):
+        row(
+            f"{corpus} {target}",
+            scores(f"best_{corpus}", ["tasks=null", f"targets={target}"], ("ccc", "pearson", "mae")),
+        )
+
+
 def sequence():
     common = ["protocols={speaker_out: {split: speaker}}", "systems={combined: all}"]
     if (DATA / "emodb-sequences.csv").exists():
@@ -115,5 +140,6 @@ def sequence():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ["paper", "best", "cross", "sequence"]:
-        {"paper": paper, "best": best, "cross": cross, "sequence": sequence}[part]()
+    parts = {part.__name__: part for part in (paper, best, cross, reference, targets, sequence)}
+    for name in sys.argv[2:] or parts:
+        parts[name]()

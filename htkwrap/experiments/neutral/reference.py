@@ -65,6 +65,7 @@ def spoken_phones(dataset: Dataset, source: Corpus | Reference, findings: Findin
     spoken, unknown = [], dict[str, str]()
     for utterance in dataset.utterances:
         words = [] if utterance.phones else words_of(utterance.text)
+        words = [part for word in words for part in ([word] if word in dictionary else word.split("-"))]
         if not words and not utterance.phones:
             findings.fault(utterance.origin, "its phones or its text are needed")
         unknown |= {word: utterance.origin for word in words if word not in dictionary}
