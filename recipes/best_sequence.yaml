@@ -1,11 +1,18 @@
+# The most accurate sequence recogniser that needs no pretrained encoder.
 extends: huebner_emodb
 silence: {method: none}
-model: {states: 3, mixtures: 16, passes: 3}
+model: {states: 3, mixtures: 16, passes: 1}
 systems: {best: all, combined: null, female: null, male: null}
 decoding: {penalty: auto, bigram_weight: 0}
 rescoring:
   measures: [spectral, voice_quality, prosodic]
   classifier: {name: logistic, settings: {C: 0.01}}
   boundaries: learned
+  per_second: true
+  weight: 400
+# It also learns from other voices, and from recordings with pauses and noise.
+augment: {speed: {factor: [0.88, 1.12]}}
+splicing:
+  train: {copies: 2, snr: [5, 35], colours: [white, brown]}
 protocols:
   paper: null

@@ -61,8 +61,7 @@ def with_pauses(
         parts = [
             Part(item, span) for item in items for span in spans[item] if span.end - span.start > ROUNDING
         ]
-        contents = int(digest([dataset.contents[item] for item in items]), 16)
-        scripts += _scripts(name, parts, splicing, np.random.default_rng([*seed, contents]))
+        scripts += _scripts(name, parts, splicing, np.random.default_rng([*seed, int(digest(name), 16)]))
 
     def render(folder: Path) -> None:
         def write(number: int) -> list[tuple[float, float]]:

@@ -18,9 +18,9 @@ from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import digest
 from htkwrap.timing import Span
 
-MARGIN = 0.2  # seconds around detected speech, for the weak sounds at its edges
-SHORTEST_GAP = 0.3  # seconds between two margins; anything shorter is a breath within a turn
-SHORTEST_END_GAP = 0.5  # seconds from a margin to the end of the audio; a trimmed file keeps that much
+MARGINS = (-0.1, 0.05)  # seconds before and after detected speech, for the weak sounds at its edges
+SHORTEST_GAP = 0.45  # seconds between two margins; anything shorter is a breath within a turn
+SHORTEST_END_GAP = 0.55  # seconds from a margin to the end of the audio; a trimmed file keeps that much
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Turns:
 def speech_times(speech: Speech) -> list[Floats]:
     """For each utterance, the (turns, 2) times of the speech that the detector finds."""
     return [
-        bridged(spans + np.array([-MARGIN, MARGIN]), samples / speech.rate, SHORTEST_GAP, SHORTEST_END_GAP)
+        bridged(spans + np.array(MARGINS), samples / speech.rate, SHORTEST_GAP, SHORTEST_END_GAP)
         for spans, samples in zip(speech_spans(speech), speech.samples.tolist(), strict=True)
     ]
 

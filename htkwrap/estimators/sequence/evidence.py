@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
+from htkwrap.arrays import Floats, Mask
 from htkwrap.estimators.examples import Examples
 from htkwrap.estimators.fitting import fit
 from htkwrap.estimators.predictors import Predictor
@@ -14,57 +14,62 @@ from htkwrap.estimators.sequence.stretches import places_in, stretch_measures
 from htkwrap.estimators.sequence.training import TrainingSet
 from htkwrap.estimators.settings import LEAST_EXAMPLES, Classifier, Settings
 from htkwrap.measures.table import Column, Table
+from htkwrap.estimators.trees import Trees
 from htkwrap.models import Network, Segments
 
-CHANGE_CLASSIFIER = Classifier(name="logistic", settings=Settings(C=0.3))
+MOST_PLACES = 20_000  # to learn changes from, evenly spaced
+# Trees, since what marks a change in clean speech marks none in noise.
+BOOSTING = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3, "max_features": 0.1, "min_samples_leaf": 10}
 
 
 def fit_rescorer(data: TrainingSet, settings: Rescoring, network: Network, weight: float) -> Rescorer:
-    truth = data.stretches_of(data.items)
+    truth, seed, emotions = data.stretches_of(data.items), data.settings.seed, len(data.labels)
     truth = truth[truth.lengths > 0]
-    values = stretch_measures(settings.measures, data.recordings, truth)
-    classifier = _fitted(settings.classifier, data, truth.utterance, values, truth.label, len(data.labels))
-    rescorer = Rescorer(list(settings.measures), classifier, None, 0.0, network, weight)
+    values, items = stretch_measures(settings.measures, data.recordings, truth), truth.utterance
+    examples = Examples.of(values, truth.label, emotions, data.people[items], data.copies.families[items])
+    classifier = fit(settings.classifier, examples, seed)
+    rescorer = Rescorer(
+        list(settings.measures), classifier, None, 0.0, network, weight, per_second=settings.per_second
+    )
     if settings.boundaries == "decoder":
         return rescorer
 
-    owners, values, changed = _places(data, truth)
+    values, changed = _places(data, truth)
     if np.bincount(changed, minlength=2).min() < LEAST_EXAMPLES:
         return rescorer
-    after_pause = np.flatnonzero(
-        data.recordings.opens_turn(truth) & (np.diff(truth.utterance, prepend=-1) == 0)
-    )
     return replace(
         rescorer,
-        changes=_fitted(CHANGE_CLASSIFIER, data, owners, values, changed, 2),
-        prior_log_odds=_log_odds(changed),
-        pause_log_odds=_log_odds(np.r_[0, 1, truth.label[after_pause] != truth.label[after_pause - 1]]),
+        changes=_boosted(values, changed, seed),
+        prior_log_odds=float(np.log(changed.sum() / (~changed).sum())),
+        pause_log_odds=_pause_log_odds(data, truth),
         # The odds of each change take the place of a tuned penalty.
         network=replace(network, penalty=0.0) if data.settings.decoding.penalty is None else network,
     )
 
 
-def _places(data: TrainingSet, truth: Segments) -> tuple[Ints, Floats, Ints]:
-    """For each place where the emotion may change: its item, its measures, and whether it does."""
-    rows = []
-    for item in data.items.tolist():
-        for turn in data.recordings.turns_of(item):
-            places, changes, measures = places_in(data.recordings, item, turn, truth.of(item).start)
-            rows.append((np.full(len(places), item), measures, np.isin(places, changes).astype(int)))
-    owners, values, changed = map(np.concatenate, zip(*rows, strict=True))
-    return owners, values, changed
+def _places(data: TrainingSet, truth: Segments) -> tuple[Floats, Mask]:
+    """For each place where the emotion may change: its measures, and whether it does."""
+    places = [
+        places_in(data.recordings, item, turn, truth.of(item).start)
+        for item in data.items.tolist()
+        for turn in data.recordings.turns_of(item)
+    ]
+    changed = np.concatenate([each.is_change for each in places])
+    some = slice(None, None, 1 + len(changed) // MOST_PLACES)
+    return np.concatenate([each.measures for each in places])[some], changed[some]
 
 
-def _log_odds(outcomes: Ints) -> float:
-    return float(np.log(np.count_nonzero(outcomes) / np.count_nonzero(outcomes == 0)))
+def _boosted(values: Floats, changed: Mask, seed: int) -> Trees:
+    """The trees alone: boosting starts from the prior log odds."""
+    from sklearn.ensemble import GradientBoostingClassifier
+
+    fitted = GradientBoostingClassifier(random_state=seed, **BOOSTING).fit(values, changed)
+    trees = [each.tree_ for each in fitted.estimators_[:, 0]]
+    return Trees.of(trees, [tree.value[:, 0] * [0, fitted.learning_rate] for tree in trees], voting=False)
 
 
-def _fitted(
-    settings: Classifier, data: TrainingSet, owners: Ints, values: Floats, truth: Ints, classes: int
-) -> Predictor:
-    table = Table([Column("", "")] * values.shape[1], values)
-    return fit(
-        settings,
-        Examples.of(table, truth, classes, data.people[owners], data.families[owners]),
-        data.settings.seed,
-    )
+def _pause_log_odds(data: TrainingSet, truth: Segments) -> float:
+    """Of one given other emotion after a pause, against the same, with one more of each than was seen."""
+    follows = np.diff(truth.utterance, prepend=-1) == 0
+    changed = (np.diff(truth.label, prepend=-1) != 0)[follows & data.recordings.opens_turn(truth)]
+    return float(np.log((changed.sum() + 1) / ((~changed).sum() + 1) / (len(data.labels) - 1)))

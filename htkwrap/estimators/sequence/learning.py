@@ -32,7 +32,7 @@ def learn(data: TrainingSet, dev: Ints = NO_ITEMS) -> tuple[SequenceSystem, Trai
         settings.full_arousal,
     )
     system = SequenceSystem(
-        codings=settings.features,
+        features=settings.features,
         projection=data.projection,
         silence=settings.silence.method,
         threshold=data.threshold,

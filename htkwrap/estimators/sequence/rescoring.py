@@ -1,5 +1,6 @@
 """A second pass, which judges each possible stretch as a whole: by its speaking rate, or by much more."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.estimators.predictors import Predictor
 from htkwrap.estimators.sequence.recordings import Recordings
 from htkwrap.estimators.sequence.silence import Observations
-from htkwrap.estimators.sequence.stretches import places_in, stretch_measures
+from htkwrap.estimators.sequence.stretches import places_in, stretch_measures, within
 from htkwrap.hmm.decoding import likelihoods
 from htkwrap.kernels.lattice import best_path
 from htkwrap.models import Models, Network, Segments
@@ -45,16 +46,17 @@ class Lattice(NamedTuple):
         return replace(stretches, label=labels)[taken].merged(np.roll(unfinished[taken], 1))
 
 
-@stored("rescorer", "measures classifier changes prior_log_odds network weight pause_log_odds")
+@stored("rescorer", "measures classifier changes prior_log_odds network weight pause_log_odds per_second")
 @dataclass(frozen=True)
 class Rescorer:
     measures: list[str]
     classifier: Predictor
-    changes: Predictor | None  # whether a dip is a change of emotion, with equal priors
+    changes: Predictor | None  # whether a dip is a change of emotion, before the prior
     prior_log_odds: float  # of that
     network: Network
     weight: float  # of the evidence, against the HMMs' log likelihood
-    pause_log_odds: float = 0.0  # of a change at a pause
+    pause_log_odds: float = 0.0  # of a change to one given emotion at a pause
+    per_second: bool = False  # a stretch's evidence counts by its length
 
     def rescore(
         self, models: Models, recordings: Recordings, heard: Observations, first: Segments
@@ -68,24 +70,27 @@ class Rescorer:
         """One for each item of `first`, which is the decoder's hypothesis in original frames."""
         items, lattices = np.unique(first.utterance).tolist(), []
         for batch in range(0, len(items), BATCH):
-            graphs = [
-                self._graph(recordings, item, first.of(item).start) for item in items[batch : batch + BATCH]
-            ]
+            graphs = self._graphs(recordings, items[batch : batch + BATCH], first)
             stretches = Segments.join([graph.stretches for graph in graphs])
             observed = heard.from_original(stretches)
             acoustic = likelihoods(models, heard.frames, observed)
             acoustic[observed.lengths < models.states] = IMPOSSIBLE
             scores = self.classifier.scores(stretch_measures(self.measures, recordings, stretches))
+            evidence = log_softmax(scores, axis=1)
+            if self.per_second:
+                evidence *= stretches.lengths[:, None] * recordings.grid.period
             cuts = np.cumsum([len(graph.edges) for graph in graphs])[:-1]
-            lattices += map(
-                Lattice, graphs, np.split(acoustic, cuts), np.split(log_softmax(scores, axis=1), cuts)
-            )
+            lattices += map(Lattice, graphs, np.split(acoustic, cuts), np.split(evidence, cuts))
         return lattices
 
-    def _graph(self, recordings: Recordings, item: int, decoded: Ints) -> Graph:
+    def _graphs(self, recordings: Recordings, items: Sequence[int], first: Segments) -> list[Graph]:
+        turns = [(item, turn) for item in items for turn in recordings.turns_of(item)]
+        changes = iter(self._changes(recordings, turns, first))
+        return [self._graph(item, recordings.turns_of(item), changes) for item in items]
+
+    def _graph(self, item: int, turns: Sequence[range], changes: Iterator[tuple[Ints, Floats]]) -> Graph:
         nodes, log_odds, pauses = [0], [0.0], [0]
-        for turn in recordings.turns_of(item):
-            places, odds = self._changes(recordings, item, turn, decoded)
+        for turn, (places, odds) in zip(turns, changes, strict=False):
             nodes += [*places.tolist(), turn.stop]
             log_odds += [*odds.tolist(), self.pause_log_odds]
             pauses.append(len(nodes) - 1)
@@ -101,14 +106,19 @@ class Rescorer:
         rows = np.c_[np.full(len(edges), item), np.array(nodes)[edges], np.zeros(len(edges), int)]
         return Graph(edges, np.array(log_odds), unfinished, Segments.from_rows(rows))
 
-    def _changes(self, recordings: Recordings, item: int, turn: range, decoded: Ints) -> tuple[Ints, Floats]:
-        """The frames within a turn at which a stretch may start, and the log odds of a change at each."""
+    def _changes(
+        self, recordings: Recordings, turns: Sequence[tuple[int, range]], first: Segments
+    ) -> list[tuple[Ints, Floats]]:
+        """For each turn: the frames within it at which a stretch may start, and the log odds of that."""
         if not self.changes:
-            places = decoded[(decoded > turn.start) & (decoded < turn.stop)]
-            return places, np.zeros(len(places))
-        places, decoded, measures = places_in(recordings, item, turn, decoded)
-        if not len(places):
-            return places, np.zeros(0)
-        log_odds = np.diff(self.changes.scores(measures))[:, 0] + self.prior_log_odds
-        likely = (log_odds > LEAST_LOG_ODDS) | np.isin(places, decoded)
-        return places[likely], log_odds[likely]
+            decoded = [within(turn, first.of(item).start) for item, turn in turns]
+            return [(places, np.zeros(len(places))) for places in decoded]
+        found = [places_in(recordings, item, turn, first.of(item).start) for item, turn in turns]
+        measures = np.concatenate([each.measures for each in found])
+        scores = self.changes.scores(measures) if len(measures) else np.zeros((0, 2))
+        log_odds = scores[:, 1] - scores[:, 0] + self.prior_log_odds
+        changes = []
+        for each, odds in zip(found, np.split(log_odds, np.cumsum([len(each.frames) for each in found])), strict=False):
+            likely = (odds > LEAST_LOG_ODDS) | each.is_change
+            changes.append((each.frames[likely], odds[likely]))
+        return changes

@@ -38,12 +38,20 @@ class Rescoring(Section):
         list[Annotated[Literal["speaking_rate", "frames", VoiceMeasure], AnyCase]], OneOrMore
     ] = Field(
         min_length=1,
-        description="What the second pass measures in each stretch. `frames` is the mean and deviation of the "
-        "recipe's features, before any projection.",
+        description="What the second pass measures in each stretch. `frames` is the mean of the recipe's "
+        "features, before any projection.",
     )
     classifier: Classifier = Field(Classifier(), description="Keys as the other experiment's `classifier`.")
     boundaries: Annotated[Literal["decoder", "learned"], AnyCase] = Field(
         "decoder", description="`learned` also weighs each dip in level as a possible change of emotion."
+    )
+    per_second: bool = Field(
+        False,
+        description="The classifier's verdict on a stretch counts once for each of its seconds, not just once. "
+        "A long stretch can then not hide a change.",
+    )
+    weight: Annotated[Annotated[float, Field(ge=0, le=1e5)] | None, Auto] = Field(
+        None, description="Of the second pass against the HMMs; `auto` chooses it on the training speakers."
     )
 
 

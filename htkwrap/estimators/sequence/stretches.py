@@ -1,11 +1,11 @@
 """What the second pass measures: in a stretch of one emotion, and around a place where it may change."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
+from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.estimators.sequence.rates import syllable_rate
 from htkwrap.estimators.sequence.recordings import Recordings
 from htkwrap.measures.changes import change_measures, dips
@@ -22,17 +22,23 @@ def stretch_measures(names: Sequence[str], recordings: Recordings, stretches: Se
     return np.array([recordings.measured(_of_stretch, item, a, b, *names) for item, a, b in spans], float)
 
 
-def places_in(recordings: Recordings, item: int, turn: range, changes: Ints) -> tuple[Ints, Ints, Floats]:
-    """Where the emotion may change within a turn: at its dips in level, and at those `changes` that are in it.
+class Places(NamedTuple):
+    frames: Ints  # of the item
+    is_change: Mask
+    measures: Floats  # (places, measures)
 
-    Returns the places, the changes as moved to a dip nearby, and (places, measures). All count the item's frames.
-    """
+
+def places_in(recordings: Recordings, item: int, turn: range, changes: Ints) -> Places:
+    """Where the emotion may change within a turn: at its dips in level, and at those `changes` near no dip."""
     candidates = recordings.measured(_dips, item, turn.start, turn.stop)
-    inside = changes[(changes > turn.start) & (changes < turn.stop)] - turn.start
-    moved = snapped(inside, candidates, recordings.grid.period)
+    moved = snapped(within(turn, changes) - turn.start, candidates, recordings.grid.period)
     places = np.union1d(candidates, moved)
     measures = recordings.measured(_of_places, item, turn.start, turn.stop, *places.tolist())
-    return places + turn.start, moved + turn.start, measures
+    return Places(places + turn.start, np.isin(places, moved), measures)
+
+
+def within(turn: range, frames: Ints) -> Ints:
+    return frames[(frames > turn.start) & (frames < turn.stop)]
 
 
 def snapped(frames: Ints, candidates: Ints, period: float) -> Ints:
@@ -48,8 +54,8 @@ def _of_stretch(recordings: Recordings, item: int, start: int, stop: int, *names
         if name == "speaking_rate":
             return np.array([syllable_rate(voice)])
         if name == "frames":
-            rows = recordings.frames.rows()[slice(*recordings.frames.spans[item])][start:stop]
-            return np.r_[rows.mean(axis=0), rows.std(axis=0)]
+            first = recordings.frames.spans[item, 0]
+            return np.asarray(recordings.frames.rows()[first + start : first + stop].mean(axis=0))
         return statistics(cast(VoiceMeasure, name), voice)
 
     voice = recordings.contours[item][start:stop]

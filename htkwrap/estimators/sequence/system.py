@@ -25,13 +25,13 @@ from htkwrap.runtime.progress import Progress
 from htkwrap.stored import stored
 
 
-@stored("emotion_space", "points syllables_per_word full_arousal", acoustic_scale="sharpness")
+@stored("emotion_space", "points acoustic_scale syllables_per_word full_arousal")
 @dataclass(frozen=True)
 class Space:
     """From likelihoods to valence, and from speaking rate to arousal."""
 
     points: Floats  # each emotion's valence; NaN if it has none
-    sharpness: float  # turns log likelihoods per frame into log probabilities
+    acoustic_scale: float  # turns log likelihoods per frame into log probabilities
     syllables_per_word: float
     full_arousal: float  # words a second
 
@@ -39,10 +39,10 @@ class Space:
         placed = ~np.isnan(self.points)
         if not placed.any():
             return np.full(len(per_frame), np.nan)
-        return np.asarray(softmax(self.sharpness * per_frame[:, placed], axis=1) @ self.points[placed])
+        return np.asarray(softmax(self.acoustic_scale * per_frame[:, placed], axis=1) @ self.points[placed])
 
 
-@stored("sequence_system", "silence threshold models network rescorer space projection", features="codings")
+@stored("sequence_system", "features silence threshold models network rescorer space projection")
 @dataclass(frozen=True)
 class SequenceSystem:
     """Its timelines are tables with a row for each stretch of one emotion, and none for time without speech.
@@ -50,7 +50,7 @@ class SequenceSystem:
     The columns are `utterance`, `start` and `end` in seconds, `label`, `valence`, `arousal` and `score_EMOTION`.
     """
 
-    codings: dict[str, Extractor]
+    features: dict[str, Extractor]
     silence: str  # the method
     threshold: float  # dB
     models: Models
@@ -73,10 +73,6 @@ class SequenceSystem:
     @property
     def states(self) -> int:
         return self.models.states
-
-    @property
-    def features(self) -> dict[str, Extractor]:
-        return self.codings
 
     @property
     def choices(self) -> dict[str, float]:

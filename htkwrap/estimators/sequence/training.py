@@ -18,6 +18,7 @@ from htkwrap.estimators.sequence.recordings import Recordings
 from htkwrap.estimators.sequence.settings import RecogniserSettings
 from htkwrap.estimators.sequence.silence import Observations, silence_threshold
 from htkwrap.features.projection import Projection
+from htkwrap.hmm.replay import TrainingData
 from htkwrap.hmm.training import Training, train
 from htkwrap.models import MIN_EXAMPLES, Network, Segments
 
@@ -63,10 +64,6 @@ class TrainingSet:
     def items(self) -> Ints:
         return self.with_copies(self.originals)
 
-    @property
-    def families(self) -> Ints:
-        return self.copies.families
-
     def with_copies(self, originals: Ints) -> Ints:
         """Less those that hold no labelled speech."""
         return np.intersect1d(self.copies.made_of(originals), self.stretches.utterance)
@@ -97,13 +94,17 @@ class TrainingSet:
         segments = self.heard.take(items).from_original(self.truth(items))
         return segments[segments.lengths >= self.settings.model.states].merged()
 
-    def train(self) -> Training:
+    @property
+    def for_hmms(self) -> TrainingData:
         """Each model starts from the files that hold only its emotion, if there are enough of them."""
         frames, segments = self.heard.take(self.items).frames, self.heard_truth(self.items)
         alone = np.bincount(segments.utterance)[segments.utterance] == 1
         scarce = np.bincount(segments.label[alone], minlength=len(self.labels)) < MIN_EXAMPLES
-        examples = segments[alone | scarce[segments.label]]
-        return train(self.labels, frames, examples, segments, self.settings.model, "Training")
+        return TrainingData(frames, segments[alone | scarce[segments.label]], segments, self.settings.model)
+
+    def train(self) -> Training:
+        frames, examples, transcripts, topology, _ = self.for_hmms
+        return train(self.labels, frames, examples, transcripts, topology, "Training")
 
     @cached_property
     def networks(self) -> list[Network]:

@@ -78,7 +78,9 @@ def best_rescorer(
         paths = ([each.best(rescorer.network, weight) for each in lattices] for weight in EVIDENCE_WEIGHTS)
         return fold.hits([Segments.join(each).take(test) for each in paths])
 
-    weight = EVIDENCE_WEIGHTS[np.argmax(sum(map(hits, folds)))]
+    weight = settings.weight
+    if weight is None:
+        weight = EVIDENCE_WEIGHTS[np.argmax(sum(map(hits, folds)))]
     return fit_rescorer(data, settings, data.networks[choice], weight)
 
 

@@ -1,8 +1,5 @@
 """The second paper, from top to bottom. Its sections 3 and 4, the method itself, are `learn`."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from htkwrap.data.dataset import Dataset
@@ -13,22 +10,20 @@ from htkwrap.estimators.sequence.validation import validate
 from htkwrap.evaluation.folds import Fold
 from htkwrap.experiments.outcome import Cell, Outcome
 from htkwrap.experiments.sequence import tables
+from htkwrap.experiments.sequence.plan import SequencePlan
 from htkwrap.experiments.sequence.settings import TASK, SequenceRecipe
 from htkwrap.runtime.context import current
 
 
-def conduct(
-    recipe: SequenceRecipe,
-    corpus: Dataset,
-    groups: Mapping[str, tuple[Dataset, dict[str, list[Fold]]]],
-    outcome: Outcome,
-    final: bool,
-) -> dict[str, SequenceSystem]:
+def run(plan: SequencePlan, outcome: Outcome, final: bool = True) -> dict[str, SequenceSystem]:
+    """Fills `outcome`. With `final`, returns the systems as trained on the whole corpus."""
+    recipe = plan.recipe
+
     # Section 2: the data.
-    tables.add_corpus(outcome, recipe, corpus)
+    tables.add_corpus(outcome, recipe, plan.corpus)
 
     systems = {}
-    for system, (own, protocols) in groups.items():
+    for system, (own, protocols) in plan.groups.items():
         # Sections 3 and 4: the combined, female and male models.
         data = TrainingSet.of(recipe.recogniser, own, recipe.apart)
         if final:
@@ -41,7 +36,7 @@ def conduct(
         for protocol, folds in protocols.items():
             validation = validate(own, data, folds, f"Testing {system} under {protocol}")
             tables.add_validation(outcome, Cell(system, TASK, protocol), validation)
-            if (system, protocol) == (next(iter(groups)), recipe.main_protocol):
+            if (system, protocol) == (next(iter(plan.groups)), recipe.main_protocol):
                 tables.add_example(outcome, data, validation)
 
             # Beyond the paper: the same models on recordings with pauses and noise.
@@ -51,7 +46,3 @@ def conduct(
                 )
                 tables.add_validation(outcome, Cell(system, task, protocol), harder)
     return systems
-
-
-def run(plan: Any, outcome: Outcome, final: bool = True) -> Any:
-    return plan.run(outcome, final)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from htkwrap.arrays import Ints, Texts
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.labels import joined
 from htkwrap.data.records import Utterance
@@ -18,10 +19,6 @@ from htkwrap.experiments.inputs import join_corpora, read_datasets
 from htkwrap.experiments.sequence.settings import SequenceRecipe
 from htkwrap.models import MIN_EXAMPLES
 from htkwrap.timing import Grid, Span, to_samples
-
-if TYPE_CHECKING:
-    from htkwrap.estimators.sequence.system import SequenceSystem
-    from htkwrap.experiments.outcome import Outcome
 
 
 class Group(NamedTuple):
@@ -41,11 +38,18 @@ class SequencePlan:
     def key(self) -> object:
         return [self.recipe, self.corpus.key]
 
-    def run(self, outcome: "Outcome", final: bool = True) -> dict[str, "SequenceSystem"]:
-        """Fills `outcome`, and returns the systems as trained on the whole corpus; none unless `final`."""
-        from htkwrap.experiments.sequence.experiment import conduct
-
-        return conduct(self.recipe, self.corpus, self.groups, outcome, final)
+    @property
+    def folds(self) -> dict[str, list[Fold]]:
+        """By protocol: those of all systems, as positions in `corpus`."""
+        genders = self.corpus.column("gender")
+        return {
+            protocol: [
+                fold.within(_items_of(self.recipe.systems[system], genders))
+                for system, group in self.groups.items()
+                for fold in group.folds.get(protocol, [])
+            ]
+            for protocol in self.recipe.protocols
+        }
 
 
 def plan(recipe: SequenceRecipe, findings: Findings) -> SequencePlan:
@@ -63,7 +67,7 @@ def plan(recipe: SequenceRecipe, findings: Findings) -> SequencePlan:
 
     genders, groups = corpus.column("gender"), {}
     for system, gender in recipe.systems.items():
-        items = np.flatnonzero((genders == gender) | (gender == "all"))
+        items = _items_of(gender, genders)
         if not len(items):
             report = findings.notice if "all" in recipe.systems.values() else findings.fault
             report(
@@ -77,6 +81,10 @@ def plan(recipe: SequenceRecipe, findings: Findings) -> SequencePlan:
             if item.gender not in recipe.systems.values():
                 findings.exclude(item.id, "no system takes its speaker's gender")
     return SequencePlan(recipe, corpus, groups)
+
+
+def _items_of(gender: str, genders: Texts) -> Ints:
+    return np.flatnonzero((genders == gender) | (gender == "all"))
 
 
 def _read(recipe: SequenceRecipe, findings: Findings) -> tuple[SequenceRecipe, Dataset]:
@@ -115,11 +123,10 @@ def _group(recipe: SequenceRecipe, system: str, corpus: Dataset, findings: Findi
                 previous = span.label
     check_classes(where, labels, examples, MIN_EXAMPLES, folds, findings)
 
-    fewest = np.min(
-        [examples[fold.train].sum(axis=0) for each in folds.values() for fold in each] or examples, axis=0
-    )
+    counts = [examples[fold.train].sum(axis=0) for each in folds.values() for fold in each]
+    fewest = np.min([*counts, examples.sum(axis=0)], axis=0)
     for item, span, frames in short:
-        fatal = folds and fewest[labels.index(span.label)] < MIN_EXAMPLES
+        fatal = fewest[labels.index(span.label)] < MIN_EXAMPLES
         (findings.fault if fatal else findings.notice)(
             _origin(item, span),
             f"this {span.label} is too short to train on: {span.end - span.start:.3f} s gives {frames} frames, "

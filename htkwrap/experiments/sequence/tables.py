@@ -1,6 +1,7 @@
 """What the experiment hands to the report: the paper's descriptions of a corpus, the results, and an example."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -17,6 +18,7 @@ from htkwrap.estimators.sequence.validation import Validation
 from htkwrap.experiments.outcome import Cell, Outcome, Setup, in_file_time
 from htkwrap.experiments.sequence.settings import TASK, SequenceRecipe
 from htkwrap.hmm.engines import current_engine
+from htkwrap.hmm.replay import write_replay
 from htkwrap.hmm.training import Training
 from htkwrap.models import Segments
 
@@ -47,8 +49,11 @@ def add_final(
     system: SequenceSystem,
     training: Training,
 ) -> None:
-    coding, examples = next(iter(system.features.values())), data.heard_truth(data.items)
-    outcome.setups[name] = Setup(coding, system.models, examples, system.network, training.curve)
+    coding, hmms = next(iter(system.features.values())), data.for_hmms
+    replay = partial(write_replay, models=system.models, network=system.network, training=hmms, test=hmms.frames)
+    outcome.setups[name] = Setup(
+        coding, system.models, hmms.transcripts, system.network, training.curve, replay=replay
+    )
 
     # `predict` looks for the speech. Only where it finds a gap is there anything to measure again.
     durations = (corpus.samples / corpus.rate).tolist()

@@ -1,3 +1,0 @@
-from htkwrap.estimators.sequence.rescoring import Rescorer
-
-__all__ = ["Rescorer"]

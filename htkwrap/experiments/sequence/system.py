@@ -1,3 +1,0 @@
-from htkwrap.estimators.sequence.system import SequenceSystem, Space
-
-__all__ = ["SequenceSystem", "Space"]

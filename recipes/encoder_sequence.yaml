@@ -1,0 +1,13 @@
+# The most accurate sequence recogniser: both passes hear a pretrained encoder's frames.
+extends: best_sequence
+features:
+  mfcc: null
+  encoder: {kind: ENCODER, model: openai/whisper-small}
+projection: 8
+model: {states: 1, mixtures: 4, passes: 2}
+decoding: {penalty: auto}
+rescoring:
+  measures: [frames]
+  classifier: {name: logistic, settings: {C: 0.1}}
+  weight: 50
+augment: null
