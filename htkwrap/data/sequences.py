@@ -98,7 +98,7 @@ def concatenated(parts: Sequence[Dataset]) -> Dataset:
 
 
 def by_speaker(dataset: Dataset, apart: Sequence[str]) -> dict[str, list[int]]:
-    """The items that may be joined, under a name for them: one person's, which agree in the columns `apart`."""
+    """The items that may be joined, under a name: one person's, which agree in the columns `apart`."""
     groups = defaultdict(list)
     for index, (item, person) in enumerate(zip(dataset.utterances, dataset.people, strict=True)):
         groups["#".join([person, *_values(item, apart)])].append(index)

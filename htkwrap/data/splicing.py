@@ -1,4 +1,4 @@
-"""Recordings like an interview's, spliced from one speaker's utterances: with pauses, under one noise floor."""
+"""Recordings like an interview's, spliced from one speaker's utterances with pauses and a noise floor."""
 
 import json
 from collections import defaultdict

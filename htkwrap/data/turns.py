@@ -19,7 +19,7 @@ from htkwrap.runtime.digests import digest
 from htkwrap.timing import Span
 
 MARGINS = (-0.1, 0.05)  # seconds before and after detected speech, for the weak sounds at its edges
-SHORTEST_GAP = 0.45  # seconds between two margins; anything shorter is a breath within a turn
+SHORTEST_GAP = 0.55  # seconds between two margins; anything shorter is a breath within a turn
 SHORTEST_END_GAP = 0.55  # seconds from a margin to the end of the audio; a trimmed file keeps that much
 
 
@@ -48,7 +48,10 @@ class Turns:
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        """The labelled time. Where there are no labels, or the gaps are known to be pauses, the speech found."""
+        """The labelled time.
+
+        Where there are no labels, or the gaps are known to be pauses, the speech found.
+        """
         times = labelled_times(dataset)
         open_items = np.flatnonzero([has_pauses(item) or not item.emotion for item in dataset.utterances])
         if len(open_items):

@@ -7,19 +7,24 @@ import numpy as np
 from htkwrap.arrays import Floats, Mask
 from htkwrap.estimators.examples import Examples
 from htkwrap.estimators.fitting import fit
-from htkwrap.estimators.predictors import Predictor
 from htkwrap.estimators.sequence.rescoring import Rescorer
 from htkwrap.estimators.sequence.settings import Rescoring
-from htkwrap.estimators.sequence.stretches import places_in, stretch_measures
+from htkwrap.estimators.sequence.stretches import places_in, snapped, stretch_measures, within
 from htkwrap.estimators.sequence.training import TrainingSet
-from htkwrap.estimators.settings import LEAST_EXAMPLES, Classifier, Settings
-from htkwrap.measures.table import Column, Table
+from htkwrap.estimators.settings import LEAST_EXAMPLES
 from htkwrap.estimators.trees import Trees
 from htkwrap.models import Network, Segments
 
+NEAR_CHANGE = 0.35  # seconds; a change in a short pause is at its middle, and the dip anywhere in it
 MOST_PLACES = 20_000  # to learn changes from, evenly spaced
 # Trees, since what marks a change in clean speech marks none in noise.
-BOOSTING = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3, "max_features": 0.1, "min_samples_leaf": 10}
+BOOSTING = {
+    "n_estimators": 100,
+    "learning_rate": 0.1,
+    "max_depth": 3,
+    "max_features": 0.1,
+    "min_samples_leaf": 10,
+}
 
 
 def fit_rescorer(data: TrainingSet, settings: Rescoring, network: Network, weight: float) -> Rescorer:
@@ -48,15 +53,19 @@ def fit_rescorer(data: TrainingSet, settings: Rescoring, network: Network, weigh
 
 
 def _places(data: TrainingSet, truth: Segments) -> tuple[Floats, Mask]:
-    """For each place where the emotion may change: its measures, and whether it does."""
-    places = [
-        places_in(data.recordings, item, turn, truth.of(item).start)
-        for item in data.items.tolist()
-        for turn in data.recordings.turns_of(item)
-    ]
-    changed = np.concatenate([each.is_change for each in places])
-    some = slice(None, None, 1 + len(changed) // MOST_PLACES)
-    return np.concatenate([each.measures for each in places])[some], changed[some]
+    """For each dip: its measures, and whether it is the nearest one to a change.
+
+    A change without a dip is no example, or the lack of a dip would seem to mark a change.
+    """
+    recordings, measures, changed = data.recordings, [], []
+    for item in data.items.tolist():
+        for turn in recordings.turns_of(item):
+            dips = places_in(recordings, item, turn, np.zeros(0, np.int64))
+            changes = snapped(within(turn, truth.of(item).start), dips.frames, recordings.grid.period, NEAR_CHANGE)
+            measures.append(dips.measures)
+            changed.append(np.isin(dips.frames, changes))
+    some = slice(None, None, 1 + sum(map(len, changed)) // MOST_PLACES)
+    return np.concatenate(measures)[some], np.concatenate(changed)[some]
 
 
 def _boosted(values: Floats, changed: Mask, seed: int) -> Trees:

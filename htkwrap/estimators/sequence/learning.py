@@ -13,7 +13,7 @@ NO_ITEMS = np.zeros(0, np.int64)
 
 
 def learn(data: TrainingSet, dev: Ints = NO_ITEMS) -> tuple[SequenceSystem, Training]:
-    """Choices are made on the `dev` items, if there are any, and otherwise on folds of the training speakers."""
+    """Choices are made on the `dev` items, or without any on folds of the training speakers."""
     settings = data.settings
 
     # Sections 3.1 and 3.2: one HMM for each emotion, on the frames that are louder than the threshold.

@@ -118,7 +118,9 @@ class Rescorer:
         scores = self.changes.scores(measures) if len(measures) else np.zeros((0, 2))
         log_odds = scores[:, 1] - scores[:, 0] + self.prior_log_odds
         changes = []
-        for each, odds in zip(found, np.split(log_odds, np.cumsum([len(each.frames) for each in found])), strict=False):
+        for each, odds in zip(
+            found, np.split(log_odds, np.cumsum([len(each.frames) for each in found])), strict=False
+        ):
             likely = (odds > LEAST_LOG_ODDS) | each.is_change
             changes.append((each.frames[likely], odds[likely]))
         return changes

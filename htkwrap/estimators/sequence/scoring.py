@@ -21,7 +21,10 @@ def spans_by_item(rows: pd.DataFrame, items: Sequence[int]) -> list[list[Span]]:
 
 
 def sequence_of(found: Sequence[Span]) -> list[str]:
-    """The emotions in order. One that goes on after a pause counts once; one that was decoded twice, twice."""
+    """The emotions in order.
+
+    One that goes on after a pause counts once; one that was decoded twice, twice.
+    """
     return [
         span.label
         for n, span in enumerate(found)
@@ -30,8 +33,8 @@ def sequence_of(found: Sequence[Span]) -> list[str]:
 
 
 def seconds_of(truth: Sequence[Span], found: Sequence[Span], duration: float) -> Floats:
-    """Seven sums: the labelled time that has the right label, and all labelled time; then, outside the collars,
-    the speech, what of it is missed and what confused, the pause that has an emotion, and all pause.
+    """Seven sums: the labelled time that has the right label, and all labelled time; then, outside the
+    collars, the speech, what of it is missed and what confused, the pause that has an emotion, and all pause.
     """
     edges = _edges(truth)
     moments = [[0, duration], times_of([*truth, *found]).ravel(), edges - COLLAR, edges + COLLAR]

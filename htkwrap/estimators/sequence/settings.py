@@ -47,7 +47,8 @@ class Rescoring(Section):
     )
     per_second: bool = Field(
         False,
-        description="The classifier's verdict on a stretch counts once for each of its seconds, not just once. "
+        description="The classifier's verdict on a stretch counts once for each of its seconds, not "
+        "just once. "
         "A long stretch can then not hide a change.",
     )
     weight: Annotated[Annotated[float, Field(ge=0, le=1e5)] | None, Auto] = Field(

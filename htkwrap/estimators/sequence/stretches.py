@@ -29,7 +29,7 @@ class Places(NamedTuple):
 
 
 def places_in(recordings: Recordings, item: int, turn: range, changes: Ints) -> Places:
-    """Where the emotion may change within a turn: at its dips in level, and at those `changes` near no dip."""
+    """Where the emotion may change within a turn: at its dips in level, and at any other `changes`."""
     candidates = recordings.measured(_dips, item, turn.start, turn.stop)
     moved = snapped(within(turn, changes) - turn.start, candidates, recordings.grid.period)
     places = np.union1d(candidates, moved)
@@ -41,12 +41,12 @@ def within(turn: range, frames: Ints) -> Ints:
     return frames[(frames > turn.start) & (frames < turn.stop)]
 
 
-def snapped(frames: Ints, candidates: Ints, period: float) -> Ints:
-    """Each frame, or the nearest candidate if that is as good as the same place."""
+def snapped(frames: Ints, candidates: Ints, period: float, reach: float = SAME_PLACE) -> Ints:
+    """Each frame, or the nearest candidate if that is within `reach` seconds."""
     if not len(candidates):
         return frames
     nearest = candidates[np.searchsorted((candidates[1:] + candidates[:-1]) / 2, frames)]
-    return np.where(np.abs(nearest - frames) * period <= SAME_PLACE, nearest, frames)
+    return np.where(np.abs(nearest - frames) * period <= reach, nearest, frames)
 
 
 def _of_stretch(recordings: Recordings, item: int, start: int, stop: int, *names: str) -> Floats:

@@ -47,7 +47,8 @@ class Space:
 class SequenceSystem:
     """Its timelines are tables with a row for each stretch of one emotion, and none for time without speech.
 
-    The columns are `utterance`, `start` and `end` in seconds, `label`, `valence`, `arousal` and `score_EMOTION`.
+    The columns are `utterance`, `start` and `end` in seconds, `label`, `valence`, `arousal` and
+    `score_EMOTION`.
     """
 
     features: dict[str, Extractor]

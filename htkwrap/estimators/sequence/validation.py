@@ -35,7 +35,10 @@ class Tested(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """The tested folds of a dataset. An item counts once for each fold that tests it, even without any row."""
+    """The tested folds of a dataset.
+
+    An item counts once for each fold that tests it, even without any row.
+    """
 
     dataset: Dataset
     tested: Sequence[Tested]
@@ -69,7 +72,10 @@ class Validation:
 
     @property
     def seconds(self) -> Floats:
-        """As `Sequences` takes them. Pauses are scored only if all time without a label is known to be pause."""
+        """As `Sequences` takes them.
+
+        Pauses are scored only if all time without a label is known to be pause.
+        """
         spans, durations = timelines(self.dataset), self.dataset.samples / self.dataset.rate
         pairs = zip(self.items, self.found, strict=True)
         seconds = np.array([seconds_of(spans[item], found, durations[item]) for item, found in pairs])

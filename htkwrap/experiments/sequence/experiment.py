@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from htkwrap.data.dataset import Dataset
 from htkwrap.estimators.sequence.learning import learn
 from htkwrap.estimators.sequence.system import SequenceSystem
 from htkwrap.estimators.sequence.training import TrainingSet
 from htkwrap.estimators.sequence.validation import validate
-from htkwrap.evaluation.folds import Fold
 from htkwrap.experiments.outcome import Cell, Outcome
 from htkwrap.experiments.sequence import tables
 from htkwrap.experiments.sequence.plan import SequencePlan
-from htkwrap.experiments.sequence.settings import TASK, SequenceRecipe
+from htkwrap.experiments.sequence.settings import TASK
 from htkwrap.runtime.context import current
 
 

@@ -1,7 +1,7 @@
 """The corpus, systems and folds of a sequence experiment, checked before anything is trained."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -129,7 +129,8 @@ def _group(recipe: SequenceRecipe, system: str, corpus: Dataset, findings: Findi
         fatal = fewest[labels.index(span.label)] < MIN_EXAMPLES
         (findings.fault if fatal else findings.notice)(
             _origin(item, span),
-            f"this {span.label} is too short to train on: {span.end - span.start:.3f} s gives {frames} frames, "
+            f"this {span.label} is too short to train on: {span.end - span.start:.3f} s gives "
+            f"{frames} frames, "
             f"and a model has {states} states. "
             + ("Too little else of it is left: lengthen or relabel it." if fatal else "It is still scored."),
         )

@@ -19,8 +19,10 @@ class SequenceRecipe(Method, Common):
     )
     unlabelled: Annotated[Literal["unknown", "pause"], AnyCase] = Field(
         "unknown",
-        description="What the time without a label holds. `unknown`: perhaps another speaker, so it is neither "
-        "heard nor scored. `pause`: no speech, so the recogniser must find the speech, and is scored on that too.",
+        description="What the time without a label holds. `unknown`: perhaps another speaker, so it "
+        "is neither "
+        "heard nor scored. `pause`: no speech, so the recogniser must find the speech, and is scored "
+        "on that too.",
     )
 
     @property

@@ -1,4 +1,4 @@
-"""What the experiment hands to the report: the paper's descriptions of a corpus, the results, and an example."""
+"""What the report gets: the paper's descriptions of a corpus, the results, and an example."""
 
 from dataclasses import replace
 from functools import partial
@@ -50,7 +50,9 @@ def add_final(
     training: Training,
 ) -> None:
     coding, hmms = next(iter(system.features.values())), data.for_hmms
-    replay = partial(write_replay, models=system.models, network=system.network, training=hmms, test=hmms.frames)
+    replay = partial(
+        write_replay, models=system.models, network=system.network, training=hmms, test=hmms.frames
+    )
     outcome.setups[name] = Setup(
         coding, system.models, hmms.transcripts, system.network, training.curve, replay=replay
     )
@@ -59,7 +61,9 @@ def add_final(
     durations = (corpus.samples / corpus.rate).tolist()
     whole = [n for n, times in enumerate(labelled_times(corpus)) if times.tolist() == [[0, durations[n]]]]
     found = speech_times(corpus.take(np.array(whole, int)).speech)
-    gapped = np.array([n for n, times in zip(whole, found, strict=True) if times.tolist() != [[0, durations[n]]]], int)
+    gapped = np.array(
+        [n for n, times in zip(whole, found, strict=True) if times.tolist() != [[0, durations[n]]]], int
+    )
     rows = system.timelines(data.recordings, np.setdiff1d(np.arange(len(corpus)), gapped))
     if len(gapped):
         others = system.apply(corpus.take(gapped).speech)
