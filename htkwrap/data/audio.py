@@ -14,8 +14,8 @@ from htkwrap.arrays import Floats, Ints
 from htkwrap.data.decoding import FULL_SCALE as FULL_SCALE
 from htkwrap.data.decoding import decode
 from htkwrap.data.headers import TRUNCATED, UnusableAudio
-from htkwrap.data.recordings import Recording, checked_blocks, quantised, recording
-from htkwrap.data.versions import opened
+from htkwrap.data.recordings import Recording, checked_blocks, quantised, recording, seconds_in
+from htkwrap.data.versions import file_version, opened
 from htkwrap.errors import InputError
 from htkwrap.timing import to_samples
 
@@ -103,8 +103,8 @@ def read(clip: Clip) -> tuple[Samples, int]:
 
 def duration(path: Path) -> float:
     """The seconds that the file really holds, whatever its header says."""
-    with _naming(path), opened(path) as (file, _):
-        return sum(len(block.wave) / block.rate for block in checked_blocks(file))
+    with _naming(path):
+        return seconds_in(path, file_version(path))
 
 
 def is_audio(path: Path) -> bool:

@@ -81,6 +81,16 @@ def recording(path: Path, rate: int, version: str = "") -> Recording:
     return _stored[version, rate]
 
 
+@lru_cache(4096)
+def seconds_in(path: Path, version: str) -> float:
+    for (known_version, _), known in list(_stored.items()):
+        if known_version == version:
+            return known.seconds
+    with opened(path, version) as (file, _):
+        lengths, rates = zip(*((len(wave), rate) for wave, rate in checked_blocks(file)), strict=True)
+    return float(sum(lengths) / rates[0])
+
+
 def quantised(wave: Wave | Floats) -> NDArray[np.int16]:
     if wave.dtype != np.int16:
         wave = np.rint(wave).clip(-FULL_SCALE, FULL_SCALE - 1)

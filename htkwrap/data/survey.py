@@ -57,12 +57,13 @@ _SCALARS = AudioInfo._fields[:-2]
 def survey(clips: Sequence[Clip], rate: int, cache: Cache, workers: Workers) -> list[AudioInfo]:
     """The key holds every file's bytes, so changed audio under an unchanged name is noticed."""
     versions, problems = {}, {}
-    for path in {clip.path for clip in clips}:
+    for path in {clip.path for clip in clips if not clip.version}:
         try:
             versions[path] = file_version(path)
         except InputError as error:
             problems[path] = AudioInfo(str(error).removeprefix(f"{path}: "))
-    present = [clip._replace(version=versions[clip.path]) for clip in clips if clip.path in versions]
+    pinned = [clip if clip.version else clip._replace(version=versions.get(clip.path, "")) for clip in clips]
+    present = [clip for clip in pinned if clip.version]
 
     def compute() -> Arrays:
         with using(cache=cache):
@@ -72,7 +73,7 @@ def survey(clips: Sequence[Clip], rate: int, cache: Cache, workers: Workers) -> 
     fingerprint = [sources, reader_fingerprint(), detector_fingerprint()]
     key = [rate, [clip[1:] for clip in present]]
     infos = _unpacked(cache.arrays("survey", key, compute, fingerprint)) if present else iter(())
-    return [problems.get(clip.path) or next(infos) for clip in clips]
+    return [next(infos) if clip.version else problems[clip.path] for clip in pinned]
 
 
 def examine(clip: Clip, rate: int) -> AudioInfo:
