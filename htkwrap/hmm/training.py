@@ -107,13 +107,11 @@ def variance_floor(frames: Frames, topology: Topology) -> Floats:
 
 
 def global_moments(frames: Frames) -> tuple[Floats, Floats]:
-    """The mean and the variance. In double precision, where HCompV's sums drift on millions of frames."""
-    sums, origin = np.zeros((2, frames.dimensions)), next(iter(frames))[0].astype(float)
-    for rows in frames:
-        centred = rows - origin
-        sums += np.einsum("td->d", centred), np.einsum("td,td->d", centred, centred)
-    mean, square = sums / frames.lengths.sum()
-    return origin + mean, square - mean**2
+    """The mean and the variance of all frames, under either engine."""
+    from htkwrap.kernels.gaussians import moments
+
+    mean, variance = moments(frames.rows(), frames.spans)
+    return mean + frames.shift, variance
 
 
 def trainable(frames: Frames, transcripts: Segments, states: int) -> tuple[Frames, Segments]:

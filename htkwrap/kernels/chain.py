@@ -10,7 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.kernels.compiled import kernel
-from htkwrap.kernels.elementary import buffer, exp, log, padded
+from htkwrap.kernels.elementary import buffer, exp, log1p, padded
 from htkwrap.kernels.gaussians import BLOCK, Packed, Scorer, new_scorer, score, whole_blocks
 from htkwrap.kernels.vector_type import LANES, maximum
 from htkwrap.kernels.vectors import absolute, bits, element, load, shifted, single, store, transpose, where
@@ -98,7 +98,7 @@ def _forward(
             ratio = exp(
                 single(maximum(0.0 - absolute(stayed - entered), -60.0))
             )  # of the lesser to the greater
-            store(scores, LANES + link, maximum(stayed, entered) + load(arrivals, cell) + log(1.0 + ratio))
+            store(scores, LANES + link, maximum(stayed, entered) + load(arrivals, cell) + log1p(ratio))
             store(arrivals, cell, where(entered > stayed, 1.0, ratio) / (1.0 + ratio))
             before = here
         if t == 0:

@@ -1,5 +1,7 @@
 """Small kernels that the others share. The C library's exp and log would take one number at a time."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
@@ -10,8 +12,15 @@ from htkwrap.kernels.vectors import exponent, ldexp, rint
 
 LN2 = float(np.log(2))
 CACHE_LINE = 16  # single-precision numbers
-# Of two to the power of x, between -1/2 and 1/2.
-_SERIES = tuple(Chebyshev.interpolate(np.exp2, 5, [-0.5, 0.5]).convert(kind=Polynomial).coef.tolist())
+
+
+def _series(function: Callable[[Floats], Floats], degree: int, low: float, high: float) -> tuple[float, ...]:
+    """The coefficients of a polynomial that follows `function` from `low` to `high`."""
+    return tuple(Chebyshev.interpolate(function, degree, [low, high]).convert(kind=Polynomial).coef.tolist())
+
+
+_EXP2 = _series(np.exp2, 5, -0.5, 0.5)
+_LOG1P = _series(lambda x: np.log1p(x) / x, 7, 0, 1)
 
 
 @inlined
@@ -19,7 +28,7 @@ def exp(x: Vector) -> Vector:
     """For x <= 0, to single precision. Never under exp(-60), which keeps products clear of denormals."""
     power = maximum(x, -60.0) * (1 / LN2)
     whole = rint(power)
-    r, (c0, c1, c2, c3, c4, c5) = power - whole, _SERIES
+    r, (c0, c1, c2, c3, c4, c5) = power - whole, _EXP2
     return ldexp(c0 + r * (c1 + r * (c2 + r * (c3 + r * (c4 + r * c5)))), whole)
 
 
@@ -32,6 +41,14 @@ def log(x: Vector) -> Vector:
     r = (rest - 1.0) / (rest + 1.0)
     square = r * r
     return r * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7)))) + whole * LN2
+
+
+@inlined
+def log1p(x: Vector) -> Vector:
+    """Of 1 + x, for x from 0 to 1. In few steps, since the forward pass waits for it at every frame."""
+    (c0, c1, c2, c3, c4, c5, c6, c7), square = _LOG1P, x * x
+    low, high = c0 + c1 * x + square * (c2 + c3 * x), c4 + c5 * x + square * (c6 + c7 * x)
+    return x * (low + square * square * high)
 
 
 @kernel

@@ -49,6 +49,24 @@ def centre_of(models: Models) -> Floats:
 
 
 @kernel
+def moments(rows: Floats, spans: Ints) -> tuple[Floats, Floats]:
+    """The mean and the variance. In double precision, where HCompV's sums drift on millions of frames."""
+    size, count, origin = rows.shape[1], 0, rows[spans[0, 0]]
+    linear, square = np.zeros(size), np.zeros(size)
+    for i in range(len(spans)):
+        count += spans[i, 1] - spans[i, 0]
+        for t in range(spans[i, 0], spans[i, 1]):
+            for d in range(size):
+                centred = np.float64(element(rows, t * size + d)) - origin[d]
+                linear[d] += centred
+                square[d] += centred * centred
+    for d in range(size):
+        mean = linear[d] / count
+        linear[d], square[d] = origin[d] + mean, square[d] / count - mean * mean
+    return linear, square
+
+
+@kernel
 def whole_blocks(frames: int) -> int:
     return (frames + BLOCK - 1) // BLOCK * BLOCK
 

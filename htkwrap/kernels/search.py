@@ -5,6 +5,7 @@ many networks of a few thus fill the vectors alike.
 """
 
 from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +35,9 @@ class Lanes(NamedTuple):
 def in_lanes(networks: Sequence[Network], packed: Packed) -> Lanes:
     costs = np.array([network.costs() for network in networks])
     models = costs.shape[2]
-    size = int(np.clip(GROUP_LANES // models, 1, len(networks)))
-    lanes = np.arange(-(-models * size // LANES) * LANES)
+    groups = ceil(len(networks) / max(1, GROUP_LANES // models))
+    size = ceil(len(networks) / groups)
+    lanes = np.arange(ceil(models * size / LANES) * LANES)
     # Spare lanes, and the spare networks of the last group, repeat others.
     model, member = np.divmod(lanes % (models * size), size)
     network = np.minimum(np.arange(0, len(networks), size)[:, None] + member, len(networks) - 1)

@@ -90,6 +90,14 @@ def test_user_features_of_any_width_train_on_either_engine(engine, timed):
     assert [[segment[:3] for segment in each] for each in hmms.decode(frames, penalty=-10)] == truth
 
 
+def test_wide_user_features_as_an_encoders(engine):
+    frames, truth = synthetic(6)
+    frames = [np.tile(each, 100) for each in frames]
+    ours, theirs = (HMMSet(1, 1, passes=1, engine=each).fit(frames, truth) for each in (engine, "builtin"))
+    assert_same_models(ours.models_, theirs.models_)
+    assert [segment[:3] for segment in ours.decode(frames[0])] == truth[0]
+
+
 def test_from_samples_to_a_file_and_back_without_the_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("HTKWRAP_CACHE", str(tmp_path / "cache"))
     hmms = HMMSet(states=3, mixtures=2).fit(arrays(TRAIN), rows("timed.mlf", TRAIN))

@@ -147,8 +147,12 @@ def on_htk(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["sphere", "float", "pcm24"])
-def test_audio_that_hcopy_refuses_is_converted(on_htk, name):
-    [coded] = on_htk.code(speech(f"bad/{name}.wav"), recording.coding("mfb.cfg"))
+def test_audio_that_hcopy_refuses_is_converted(on_htk, tmp_path, name):
+    path = FOLDER / f"bad/{name}.wav"
+    if name == "float":  # the recorded one is on the scale of 16-bit integers
+        soundfile.write(tmp_path / path.name, soundfile.read(path)[0] / 32768, 16000, "FLOAT")
+        path = tmp_path / path.name
+    [coded] = on_htk.code(speech(path), recording.coding("mfb.cfg"))
     [staged] = on_htk.cache.folder.rglob("*.wav")
     assert (soundfile.info(staged).format, soundfile.info(staged).subtype) == ("WAV", "PCM_16")
     assert np.isfinite(coded).all()

@@ -84,7 +84,9 @@ def test_demo(installed, monkeypatch, tmp_path):
     # Another title is another run, all of whose steps come from the cache with their logs.
     monkeypatch.setattr(HtkEngine, "_job", None)
     htkwrap.run("demo", out=tmp_path / "again", engine="htk", jobs=2, settings=SMALL | {"title": "Again"})
-    assert driving.commands(tmp_path / "again/htk") == commands
+    again = driving.commands(tmp_path / "again/htk")
+    # Cached folds do not ask again for what they alone decoded.
+    assert [each for each in again if each[0] != "HVite"] == [each for each in commands if each[0] != "HVite"]
 
     monkeypatch.setenv("HTK_BIN", str(tmp_path / "gone"))
     predicted = htkwrap.predict(out, FOLDER / "wav/u01.wav", jobs=1)

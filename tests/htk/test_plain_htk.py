@@ -14,6 +14,7 @@ import recording
 import stand_in
 from recording import FOLDER, TEST, TRAIN, assert_same_models
 
+import htkwrap
 from htkwrap import htk
 from htkwrap.features.filter_banks import Fbank
 from htkwrap.frames import Frames
@@ -94,6 +95,21 @@ def test_user_features_and_a_long_recording_replay(run_script, tmp_path):
     assert len((tmp_path / "train.scp").read_text().split()) > 1
     run_script(tmp_path / "replay.sh")
     assert_replayed(tmp_path, models)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings"),
+    [
+        ("demo", {"features.mfcc": None, "systems": {"mfb": ["mfb"]}}),
+        ("demo_sequence", {"systems.female": None, "systems.male": None, "rescoring": None}),
+    ],
+)
+def test_a_run_leaves_a_folder_that_replays(run_script, tmp_path, recipe, settings):
+    small = {"model.mixtures": 1, "model.passes": 1, "protocols.paper": None, "replay": True}
+    htkwrap.run(recipe, out=tmp_path / "run", engine="builtin", jobs=1, settings=small | settings)
+    [script] = tmp_path.glob("run/htk/*/replay.sh")
+    run_script(script)
+    assert_replayed(script.parent, htk.read_macros(script.parent / "expected/models"))
 
 
 def test_a_users_own_models_only_decode(run_script, tmp_path):
