@@ -96,9 +96,13 @@ def _part(clip: Clip, rate: int) -> Part:
 
 def read(clip: Clip) -> tuple[Samples, int]:
     """The samples at the file's own rate, and that rate."""
-    with _naming(clip.path), opened(clip.path, clip.version) as (file, _):
-        rate = next(checked_blocks(file)).rate
+    rate = own_rate(clip.path)
     return load([clip], rate), rate
+
+
+def own_rate(path: Path) -> int:
+    with _naming(path), opened(path) as (file, _):
+        return next(checked_blocks(file)).rate
 
 
 def duration(path: Path) -> float:
