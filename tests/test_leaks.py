@@ -185,7 +185,7 @@ def test_the_reference_goes_without_what_is_tested(tmp_path, rows):
     corpus = f"corpus={{format: csv, path: '{table(tmp_path, rows, extra)}'}}"
     study = study_of("demo", corpus, "tasks={all: all}", "audio.level=none")
     assert [name for name, why in study.findings.excluded if "under test" in why] == list(both["id"])
-    assert set(study.plan.reference["id"]) == set(reference["id"]) - set(both["id"])
+    assert set(study.plan.reference.speech["id"]) == set(reference["id"]) - set(both["id"])
 
 
 def test_takes_of_one_sentence_are_not_copies(shared):

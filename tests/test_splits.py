@@ -171,7 +171,8 @@ def test_pooled_corpora_are_left_out_in_turn_and_crossed():
     assert list(data.people[:3]) == ["x:a", "x:b", "y:a"]
     assert folds_of(data, split="group", by="corpus")[1] == ("y", [0, 1, 4, 5], [2, 3])
     matrix = folds_of(data, split="matrix")
-    assert (len(matrix), matrix[2]) == (6, ("y -> x", [2, 3], [0, 1]))
+    assert (len(matrix), matrix[4]) == (12, ("y -> x", [2, 3], [0, 1]))
+    assert sorted(matrix[5:7]) == [("y -> y", [2], [3]), ("y -> y", [3], [2])]
 
 
 @pytest.mark.parametrize(

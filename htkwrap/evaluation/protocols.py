@@ -28,7 +28,8 @@ class Protocol(Section):
     split: Annotated[Split, AnyCase] = Field(
         description="What is tested: `random` items; each `speaker` in turn; each `group` of items "
         "that agree in a column; the `fixed` test part that a column names; the test `corpus`; or, "
-        "for `matrix`, each pooled corpus after training on each other one."
+        "for `matrix`, each pooled corpus after training on each other one, "
+        "and on its own other speakers."
     )
     by: Annotated[Annotated[str, Field(min_length=1)] | None, AnyCase] = Field(
         None,
@@ -39,7 +40,7 @@ class Protocol(Section):
     repeats: int = Field(100, ge=1, le=1000, description="For `random`: how many splits.")
     folds: Folds | None = Field(
         None,
-        description="For `speaker` and `group`: a number of folds, in place of one for each; "
+        description="For `speaker`, `group` and within a `matrix`: a number of folds, not one for each; "
         "a list for each fold of those that it tests, as `[[s1, s2], [s3, s4]]`; or `emobox`, "
         "the six folds of RAVDESS's actors in the EmoBox benchmark, and six ordinary ones of other speakers.",
     )

@@ -49,7 +49,7 @@ def divisions(protocol: Protocol, data: Dataset, strata: Texts, seed: int) -> It
         case "corpus":
             return _test_corpora(data)
         case "matrix":
-            return _matrix(data)
+            return _matrix(protocol, data, random)
 
 
 def _at_random(
@@ -171,18 +171,23 @@ def _test_corpora(data: Dataset) -> Iterator[Division]:
         )
 
 
-def _matrix(data: Dataset) -> Iterator[Division]:
-    """A test corpus is tested here too, and never trained on."""
+def _matrix(protocol: Protocol, data: Dataset, random: np.random.Generator) -> Iterator[Division]:
+    """Within a corpus, speakers are held out, if it knows two. A test corpus is never trained on."""
     corpora = _filled(data, "corpus") if "corpus" in data.column_names else np.full(len(data), "")
     names = list(dict.fromkeys(corpora))
     if len(names) < 2:
         raise InputError("a matrix needs at least two corpora")
+    speakers = data.column("speaker")
     for source in dict.fromkeys(corpora[~data.held_out]):
+        own = ~data.held_out & (corpora == source)
         for target in names:
+            cell, known = f"{source} -> {target}", own & (speakers != "")
             if target != source:
-                yield Division(
-                    f"{source} -> {target}", ~data.held_out & (corpora == source), corpora == target
-                )
+                yield Division(cell, own, corpora == target)
+            elif len(people := np.unique(speakers[known])) > 1:
+                count = min(len(people), protocol.folds) if isinstance(protocol.folds, int) else len(people)
+                for tested in np.array_split(random.permutation(people), count):
+                    yield Division(cell, known, known & np.isin(speakers, tested))
 
 
 def _filled(data: Dataset, column: str) -> Texts:

@@ -58,7 +58,7 @@ def _note_unused(
     where, unused = f"protocols.{name}", ~corpus.held_out
     for fold in folds:
         unused[fold.train] = unused[fold.dev] = unused[fold.test] = False
-    for item in np.flatnonzero(unused):
+    for item in np.flatnonzero(unused).tolist():
         utterance = corpus.utterances[item]
         if protocol.column == "speaker" and not utterance.speaker:
             findings.exclude(

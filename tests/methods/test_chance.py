@@ -1,11 +1,15 @@
 """Nothing leaks from test to training."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pandas as pd
 import pytest
 from running import outcome_of, scores_of
 
 from htkwrap.data.synthesis import demo_emotions, demo_sequences
+from htkwrap.features.encoder import Encoder
+from htkwrap.features.encoders.checkpoint import EXTRA
 from htkwrap.recipe.loading import load_recipe, shipped_names
 
 SMALL = ("model.mixtures=2", "model.passes=1", "protocols={speaker_out: {split: speaker}}")
@@ -30,11 +34,24 @@ def on(table, recipe):
     return f"corpus={{format: csv, path: '{table}', sequences: spliced}}", "systems={combined: all}"
 
 
+def cheaper(recipe):
+    """Settings that leave the method as it is; and the protocols that remain on one corpus."""
+    protocols = {name: each for name, each in recipe.protocols.items() if each.column != "corpus"}
+    settings = [f"protocols.{name}=null" for name in recipe.protocols.keys() - protocols.keys()]
+    settings += [f"protocols.{name}.repeats=5" for name, each in protocols.items() if each.split == "random"]
+    settings += ["augment.copies=1"] if recipe.augment else []
+    for name, extractor in recipe.features.items():
+        if isinstance(extractor, Encoder):
+            if not all(map(find_spec, EXTRA)):
+                pytest.skip("needs the extra `encoder`")
+            settings.append(f"features.{name}.model=openai/whisper-tiny")
+    return [*SMALL[:2], "report_by=[]", *settings], protocols
+
+
 @pytest.mark.parametrize("recipe", shipped_names())
 def test_labels_shuffled_within_speakers_give_chance(corpus, recipe):
-    protocols = load_recipe(recipe).recipe.protocols
-    fewer = ["protocols.paper.repeats=5"] if "paper" in protocols else []
-    outcome = outcome_of(recipe, *SMALL[:2], *fewer, *on(corpus / "shuffled.csv", recipe))
+    settings, protocols = cheaper(load_recipe(recipe).recipe)
+    outcome = outcome_of(recipe, *settings, *on(corpus / "shuffled.csv", recipe))
     scores = scores_of(outcome, "uar") or scores_of(outcome, "time_accuracy")
     # Chance is 25, and 120 utterances give a standard error of 4.
     assert len(scores) >= len(protocols)
