@@ -72,8 +72,7 @@ def show_comparison(console: Console, table: "pd.DataFrame") -> None:
     synthetic = ["The scores are on synthetic speech."] * table.attrs["synthetic"]
     words = (
         "The difference is the second less the first; low and high bound its 95 % interval, "
-        "unless there are too "
-        "few speakers; p is from a two-sided paired permutation test by speaker."
+        "unless there are too few speakers; p is from a two-sided paired permutation test by speaker."
     )
     console.say(" ".join([*units, *synthetic, words]))
 

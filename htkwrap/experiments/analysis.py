@@ -107,9 +107,15 @@ def _paired(outcome: Outcome, first: Cell, second: Cell, seed: int) -> Differenc
         return np.flatnonzero([speaker in common for speaker in outcome.tallies[cell].people])
 
     rows = {cell: shared(cell) for cell in (first, second)}
-    one, other = (sorted(outcome.tested[cell].column("id")[own]) for cell, own in rows.items())
+    one, other = (_heard(outcome.tested[cell], own) for cell, own in rows.items())
     if not common or one != other:
         return None
     return paired_test(
         outcome.tallies[first].take(rows[first]), outcome.tallies[second].take(rows[second]), seed
     )
+
+
+def _heard(tested: Tested, rows: Ints) -> list[tuple[str, str]]:
+    """By audio too, since recordings that are spliced for a test can have equal names."""
+    corpus = tested.corpus
+    return sorted((corpus.utterances[item].id, corpus.contents[item]) for item in tested.items[rows].tolist())

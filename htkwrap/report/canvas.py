@@ -2,28 +2,26 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from matplotlib import rc_context, rcParams
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import Normal
 from matplotlib.text import Text
-from matplotlib.textpath import text_to_path
 
 from htkwrap.report import fonts
+from htkwrap.report.lettering import OWN_FAMILIES, Lettering
 from htkwrap.report.palette import GREY
 
 PAGE, LINE, PAD = 6.6, 0.19, 0.08  # inches: a page's width, a line of text, the room around one
 NUMBERS = 0.46  # inches for an axis's numbers
-LONGEST_LABEL = 36  # characters
 SETTINGS: Any = {
     "font.size": 9,
-    "font.family": [fonts.SMALL, fonts.FULL, "sans-serif"],
+    "font.family": OWN_FAMILIES,
     "font.sans-serif": [fonts.FULL],
     "axes.titlesize": 9,
     "axes.titley": 1.0,
@@ -53,45 +51,13 @@ class Picture(NamedTuple):
     undrawable: list[str]  # labels with characters that no installed font has
 
 
-class Canvas:
+class Canvas(Lettering):
     """Give it a `legend` first, if it has one, and then its `panels` or its `size`."""
 
     def __init__(self, footnote: str = "") -> None:
+        super().__init__()
         self.figure, self.footnote = Figure(dpi=72), footnote
-        self.families: list[str] = []  # beyond our own
-        self.undrawable: list[str] = []
         self._legend: dict[str, Mapping[str, Any]] = {}
-
-    def label(self, text: object) -> str:
-        """A user's text as it can be drawn. A character without a font becomes its code point."""
-        words = "".join(character if character.isprintable() else " " for character in str(text))
-        families = {each: fonts.family_for(each) for each in words if each not in fonts.SMALL_CHARACTERS}
-        for family in families.values():
-            if family and family != fonts.FULL and family not in self.families:
-                self.families.append(family)
-        if None in families.values():
-            self.undrawable.append(words)
-            words = "".join(
-                f"[U+{ord(each):04X}]" if families.get(each, "") is None else each for each in words
-            )
-        half = LONGEST_LABEL // 2
-        return (
-            words
-            if len(words) <= LONGEST_LABEL
-            else f"{words[:half]}\N{HORIZONTAL ELLIPSIS}{words[1 - half :]}"
-        )
-
-    def width(self, labels: Iterable[str]) -> float:
-        """Of the widest line, in inches."""
-        font = FontProperties(family=[*rcParams["font.family"], *self.families])
-        lines = {line for label in labels for line in label.splitlines()}
-        return (
-            max(
-                (text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines),
-                default=0,
-            )
-            / 72
-        )
 
     def text(self, x: float, y: float, label: str, **look: Any) -> None:
         """In inches from the lower left corner."""
@@ -165,11 +131,8 @@ class Canvas:
         labels, left = [self.label(name) for name in names], NUMBERS + LINE + PAD / 2
         inner = PAGE - left - 2 * PAD
         room = inner / len(labels) - PAD
-        if (
-            self.width(labels)
-            > room
-            >= self.width(broken := ["\n".join(each.rsplit(" ", 1)) for each in labels])
-        ):
+        broken = ["\n".join(each.rsplit(" ", 1)) for each in labels]
+        if self.width(labels) > room >= self.width(broken):
             labels = broken
         upright = self.width(labels) > room
         depth = self.width(labels) if upright else 0.15 * (1 + any("\n" in label for label in labels))
@@ -186,7 +149,7 @@ class Canvas:
         drawing(self)
         self._fit_numbers()
         for text in self.figure.findobj(Text) if self.families else []:
-            text.set_fontfamily([*rcParams["font.family"], *self.families])
+            text.set_fontfamily([*OWN_FAMILIES, *self.families])
 
     def _fit_numbers(self) -> None:
         """Puts each y label beside its numbers, narrowing a panel where those are long."""
@@ -204,7 +167,7 @@ class Canvas:
 
 def render(draw: Callable[[Canvas], None], footnote: str, font: Path) -> Picture:
     """`font` is `fonts.small_font()`."""
-    fonts.register(font)
+    fonts.use_small_font(font)
     with rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Attempting to set identical")  # limits, where nothing varies
         canvas, svg, pdf = Canvas(footnote), io.BytesIO(), io.BytesIO()

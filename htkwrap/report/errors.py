@@ -24,7 +24,7 @@ class Ranking(NamedTuple):
 def errors(context: Context) -> Section:
     tables: list[Block] = [table for cell in context.leading if (table := _worst(context, cell))]
     words = (
-        "The buttons play your own files from where they lay during the run. No audio is in this report, "
+        "The buttons play the tested files from where they lay during the run. No audio is in this report, "
         "so it can be passed on."
     )
     return Section("Errors to listen to", [words, *tables] if tables else [])

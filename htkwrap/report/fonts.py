@@ -34,9 +34,12 @@ def small_font() -> Path:
     return current().cache.step("font", file_digest(_FULL_FILE), build, fingerprint) / "small.ttf"
 
 
-@cache
-def register(path: Path) -> None:
-    font_manager.fontManager.addfont(path)
+def use_small_font(path: Path) -> None:
+    """In place of one from another cache, which may be gone."""
+    known = font_manager.fontManager.ttflist
+    if not any(entry.fname == str(path) for entry in known):
+        known[:] = [entry for entry in known if entry.name != SMALL]
+        font_manager.fontManager.addfont(path)
 
 
 @cache
@@ -46,9 +49,15 @@ def family_for(character: str) -> str | None:
         return FULL
     for path, characters in _installed():
         if ord(character) in characters:
-            register(path)
-            return FT2Font(str(path)).family_name
+            return _registered(path)
     return None
+
+
+@cache
+def _registered(path: Path) -> str:
+    """Its family. matplotlib's own list lacks what was installed after it first ran."""
+    font_manager.fontManager.addfont(path)
+    return FT2Font(str(path)).family_name
 
 
 @cache

@@ -52,8 +52,8 @@ def likelihoods(context: Context) -> Section:
     }
     blocks: list[Block] = [
         "HMMs of neutral speech cut each item into broad phonetic classes. "
-        "A segment's score is its log likelihood "
-        "per frame: the lower it is, the less the segment sounds like the neutral reference."
+        "A segment's score is its log likelihood per frame: the lower it is, "
+        "the less the segment sounds like the neutral reference."
     ]
     for stream, rows in segments.groupby("stream", sort=False):
         own = rows[rows["system"] == rows["system"].iloc[0]]
@@ -115,8 +115,7 @@ def importance(context: Context) -> Section:
     bars = table.assign(name=names, cell=table["system"] + ", " + table["task"])
     caption = (
         f"Points of UAR lost under {context.protocol(table['protocol'].iloc[0])} when the values of one "
-        "measure, or of "
-        "one phonetic class, are replaced by those of random training items. "
+        "measure, or of one phonetic class, are replaced by those of random training items. "
         "Measures that say the same can stand in for each other."
     )
     if bars["cell"].nunique() == 1:

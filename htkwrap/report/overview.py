@@ -11,10 +11,18 @@ from htkwrap.report.cautions import confounding
 from htkwrap.report.results import p_text
 
 SIGNIFICANT = 0.05
+MOST_GROUPS = 4  # in a sentence
 AUDIENCES = {
     False: "on speakers that it had never heard",
     True: "on speakers that it had also heard in training",
     None: "on speakers that it may have heard in training",
+}
+MEANINGS = {
+    "uar": "UAR, unweighted average recall, is the share of each class that was recognised, averaged over "
+    "the classes, so a rare class counts as much as a common one.",
+    "ccc": "CCC, Lin's concordance correlation coefficient, is 1 where predictions equal the true values.",
+    "accuracy": "Accuracy counts the emotions of a sequence that were found, less those that were inserted, "
+    "as a share of the true ones.",
 }
 ALSO = {
     "time_accuracy": "It gave {} of the labelled time the right emotion.",
@@ -25,13 +33,12 @@ ALSO = {
 
 def overview(context: Context) -> Section:
     blocks: list[Block] = []
+    topics = (_headline, _rivals, _protocols, _classes, _speakers, _groups)
     for cell in context.leading:
-        topics = (_headline, _rivals, _protocols, _classes, _speakers, _groups)
-        blocks.append(
-            Points(_task(context, cell), [each for topic in topics for each in topic(context, cell)])
-        )
+        sentences = [sentence for topic in topics for sentence in topic(context, cell)]
+        blocks.append(Points(_task(context, cell), sentences))
     metrics = dict.fromkeys(map(context.metric, context.leading))
-    blocks += [METRICS[name].meaning for name in metrics if METRICS[name].meaning]
+    blocks += [MEANINGS[name] for name in metrics]
     if left_out := len({item for item, _ in context.findings.excluded}):
         blocks.append(
             f"Left out: {counted(left_out, 'item')}, which the section Data lists with the reasons."
@@ -133,7 +140,7 @@ def _groups(context: Context, cell: Cell) -> list[str]:
     metric, sentences = context.metric(cell), []
     rows = context.rows("groups", **cell._asdict(), metric=metric)
     for column, own in rows.groupby("by", sort=False) if len(rows) else []:
-        if len(own) <= 4:
+        if len(own) <= MOST_GROUPS:
             scores = [f"{row.group} {_amount(metric, row.value)}" for row in own.itertuples()]
             sentences.append(f"By {column}: {listed(scores)}.")
     return sentences

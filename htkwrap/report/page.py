@@ -71,8 +71,8 @@ def write_report(folder: Path, context: Context) -> None:
     if undrawable:
         notice = (
             f"No font on this computer can draw {listed(undrawable[:10])}, "
-            "so figures give such characters as "
-            "code points, like [U+6012]. The tables have the names themselves. A Noto font would cover them."
+            "so figures give such characters as code points. The tables have the names themselves. "
+            "Install a font for them, such as Noto's, or rename them with corpus.merge."
         )
         current().progress.say(f"Notice: {notice}")
         sections[0] = sections[0]._replace(blocks=[*sections[0].blocks, Caution(notice)])

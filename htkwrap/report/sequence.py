@@ -48,8 +48,8 @@ def space(context: Context) -> Section:
         )
         caption = (
             f"The least, mean and greatest speaking rate of each emotion, from {source}, "
-            "at its fixed valence. "
-            f"Arousal is words per second of speaking time, divided by {recipe.full_arousal:g}."
+            "at its fixed valence. Arousal is words per second of speaking time, "
+            f"divided by {recipe.full_arousal:g}."
         )
         blocks += [
             Plot("rates", caption, partial(_draw_rates, summary, recipe.valence, recipe.full_arousal)),

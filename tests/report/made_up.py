@@ -31,7 +31,7 @@ def corpus_of(speakers, emotions, audio=Path("/corpus/all.wav"), **columns):
         )
         for n, (speaker, emotion) in enumerate(zip(speakers, emotions, strict=True))
     ]
-    return Dataset(utterances, [(SimpleNamespace(samples=8000),)] * len(utterances), 16000)
+    return Dataset(utterances, [(SimpleNamespace(samples=8000, content=""),)] * len(utterances), 16000)
 
 
 def context_of(corpus, predictions, *settings, folds=None):

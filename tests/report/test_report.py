@@ -144,7 +144,7 @@ def awkward():
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_labels_and_legends_lie_within_their_figures_and_apart(awkward):
-    fonts.register(fonts.small_font())
+    fonts.use_small_font(fonts.small_font())
     for plot in [block for block in blocks_of(awkward) if isinstance(block, Plot)][-2:]:
         with rc_context(SETTINGS):
             canvas = Canvas("footnote")
@@ -179,6 +179,7 @@ def test_every_table_and_figure_of_the_page_is_a_file(run, request):
         for kind in ("tables", "figures")
         for path in (folder / kind).iterdir()
     }
+    assert not re.search("<p>[^<]*([{}]|\\bnan\\b)", report)
     assert len(links) == report.count("<table>") + 2 * report.count("<img")
     assert not [path for path in folder.glob("figures/*.pdf") if b"/Type3" in path.read_bytes()]
 
