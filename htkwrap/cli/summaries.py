@@ -11,9 +11,10 @@ from htkwrap.data.catalogue import CATALOGUE, is_present
 from htkwrap.data.checks import counts
 from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.evaluation.metrics import METRICS, headline
+from htkwrap.experiments.names import Plan
 from htkwrap.recipe.loading import load_recipe, shipped_names
 from htkwrap.report.naming import protocol_title
-from htkwrap.runs.study import Plan, Study
+from htkwrap.runs.study import Study
 from htkwrap.runtime.cache import Entry
 
 if TYPE_CHECKING:

@@ -55,7 +55,7 @@ def _is_drawn(context: Context, cell: Cell) -> bool:
 
 
 def _is_aside(context: Context, cell: Cell) -> bool:
-    return cell.protocol != context.plan.recipe.main_protocol
+    return bool(cell.protocol != context.plan.recipe.main_protocol)
 
 
 def _by_class(context: Context, cell: Cell, statistics: Classification) -> Table:
