@@ -17,9 +17,9 @@ from htkwrap.timing import Span
 
 # Mean removal lets these models carry over to another microphone.
 FEATURES = Mfcc(kind="MFCC_0_D_A_Z")
-TOPOLOGY = Topology(mixtures=4, passes=2)
+TOPOLOGY = Topology(mixtures=4)
 PENALTY = -10.0  # without one, a free loop finds far more segments than there are phones
-SETTLED = 0.05  # the share of frames that may still change their class
+SETTLED = 0.02  # the share of frames that may still change their class
 MOST_ROUNDS = 8
 
 
