@@ -4,11 +4,16 @@ import numpy as np
 import pytest
 
 from htkwrap.data.audio import Clip, load
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.survey import examine
+from htkwrap.data.waveforms import as_clip
+from htkwrap.features.prosody import Prosody
 from htkwrap.features.voice.contours import Contours
 from htkwrap.features.voice.energy import DIGITAL_SILENCE, frame_levels, speech_mask
 from htkwrap.features.voice.framing import centres
 from htkwrap.features.voice.pitch import track_pitch
 from htkwrap.features.voice.prosody import prosody_frames, voice_track
+from htkwrap.features.voice.tracks import per_voice
 from htkwrap.timing import Grid
 
 GRID = Grid(16000)
@@ -138,3 +143,13 @@ def test_every_frame_gets_a_finite_value(grid, frames, amplitude):
         assert contour.shape == (frames,)
         assert np.isfinite(contour).all()
     assert len(syllable_times(samples, grid)) <= frames
+
+
+def test_a_cached_pitch_track_gives_the_same_prosody_and_contours(tmp_path):
+    waves = [pcm(voice(hz * np.linspace(1, 1.5, 8000))) for hz in (110, 220)]
+    clips = [as_clip(wave, GRID.rate, tmp_path) for wave in waves]
+    speech = Dataset.of_clips(clips, [examine(clip, GRID.rate) for clip in clips], GRID.rate).speech
+    contours = per_voice(speech, lambda each: each.values, "")
+    for wave, frames, values in zip(waves, Prosody().extract(speech), contours, strict=True):
+        assert np.array_equal(frames, Prosody()(wave))
+        assert np.array_equal(values, Contours.trace(wave, GRID).values)

@@ -231,3 +231,15 @@ def test_joined_mp3s_of_variable_rate_are_whole(tmp_path):
     soundfile.write(path := tmp_path / "a.mp3", SWEEP, 16000, bitrate_mode="VARIABLE", compression_level=0.5)
     path.write_bytes(path.read_bytes() + b"TAG" + bytes(125) + path.read_bytes())
     assert audio.duration(path) == pytest.approx(8, abs=0.25)
+
+
+def test_a_gap_between_packets_keeps_its_time(tmp_path):
+    source = io.BytesIO(encoded(SWEEP, "matroska", "flac"))
+    with av.open(source) as whole, av.open(path := tmp_path / "a.mkv", "w") as gapped:
+        stream = gapped.add_stream_from_template(whole.streams.audio[0])
+        for packet in whole.demux():
+            if packet.size and not 1 < packet.pts * packet.time_base < 2:
+                packet.stream = stream
+                gapped.mux(packet)
+    assert audio.duration(path) == pytest.approx(4, abs=0.01)
+    assert not audio.load([Clip(path, 1.3, 1.9)], 16000).any()
