@@ -24,7 +24,7 @@ class Frames:
 
     @classmethod
     def of(cls, utterances: Sequence[Floats], kind: str) -> Self:
-        store = np.concatenate(utterances, dtype=np.float32)
+        store = np.ascontiguousarray(np.concatenate(utterances, dtype=np.float32))
         spans = spans_of([len(each) for each in utterances])
         names = np.arange(len(utterances)).astype(str)
         return cls(store, spans, kind, np.zeros(store.shape[1], np.float32), names)
@@ -53,7 +53,7 @@ class Frames:
         store = (
             _mapped(self.store, self.store.stat().st_mtime_ns) if isinstance(self.store, Path) else self.store
         )
-        rows = np.asarray(store).reshape(-1, self.dimensions)
+        rows = np.ascontiguousarray(store, np.float32).reshape(-1, self.dimensions)
         rows.flags.writeable = False
         return rows
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import recording as htk
+import soundfile
 from recording import FOLDER, NAMES, TEST, TRAIN, assert_same_models, assert_same_segments
 
-from htkwrap.data import audio
 from htkwrap.formats.macros import read_macros
 from htkwrap.formats.parameters import read_parameters
 from htkwrap.hmm.builtin.coding import Coder
@@ -32,7 +32,7 @@ CODINGS = [
 
 @pytest.mark.parametrize(("config", "wave", "features"), CODINGS)
 def test_coding(config, wave, features):
-    samples, rate = audio.read(audio.Clip(FOLDER / wave))
+    samples, rate = soundfile.read(FOLDER / wave, dtype="int16")
     ours = Coder(htk.coding(config), rate)(samples)
     np.testing.assert_allclose(ours, read_parameters(FOLDER / features).frames, atol=1e-3, rtol=0)
 

@@ -54,22 +54,22 @@ def transition_matrix(exit_probabilities: Floats) -> Floats:
     return np.asarray(np.diag([0, *(1 - exit_probabilities), 0]) + np.diag([1, *exit_probabilities], 1))
 
 
-def read_macros(*paths: AnyPath, only: Collection[str] | None = None) -> Models:
+def read_macros(path: AnyPath, *more: AnyPath, only: Collection[str] | None = None) -> Models:
     """The models of one or more files, text or binary, such as `macros` and `hmmdefs`; or `only` some.
 
     Each model gets its own copy of what it shares. A state with fewer Gaussians than others gets dead ones.
     """
-    definitions = Definitions()
+    definitions, paths = Definitions(), [Path(each) for each in (path, *more)]
     with np.errstate(all="ignore"):
-        for path in map(Path, paths):
-            if path.is_file() and path.stat().st_size > MAX_BYTES:
-                raise InputError(f"{path}: a macro file may have at most {MAX_BYTES >> 20} MB")
+        for file in paths:
+            if file.is_file() and file.stat().st_size > MAX_BYTES:
+                raise InputError(f"{file}: a macro file may have at most {MAX_BYTES >> 20} MB")
             try:
-                definitions.read(read_bytes(path), path.name)
+                definitions.read(read_bytes(file), file.name)
             except ValueError as error:
-                raise InputError(f"{path}: not a usable macro file: {error}.") from error
+                raise InputError(f"{file}: not a usable macro file: {error}.") from error
         try:
-            return _assembled(definitions, only)
+            return _assembled(definitions, [only] if isinstance(only, str) else only)
         except ValueError as error:
             raise InputError(f"{', '.join(map(str, paths))}: {error}") from error
 

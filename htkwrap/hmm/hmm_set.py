@@ -78,9 +78,11 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.engine = engine
 
     @classmethod
-    def load(cls, *paths: AnyPath, only: Collection[str] | None = None, engine: str | None = None) -> Self:
+    def load(
+        cls, path: AnyPath, *more: AnyPath, only: Collection[str] | None = None, engine: str | None = None
+    ) -> Self:
         """From HTK's macro files, text or binary, such as `macros` and `hmmdefs`; perhaps `only` some."""
-        models = read_macros(*paths, only=only)
+        models = read_macros(path, *more, only=only)
         hmms = cls(models.states, models.components, kind=models.kind, engine=engine)
         return hmms._holding(models, list(models.names))
 

@@ -35,6 +35,11 @@ def labelled_runs(frames: Frames, segments: Segments) -> tuple[Frames, Segments]
     runs = replace(segments[opens], stop=segments.stop[np.roll(opens, -1)])
     run = np.cumsum(opens) - 1
     offset = runs.start[run]
-    return frames.cut(runs), replace(
+    cut = frames.cut(runs)
+    names = [
+        f"{name}, from frame {start}" if start else name
+        for name, start in zip(cut.names, runs.start, strict=True)
+    ]
+    return replace(cut, names=np.array(names)), replace(
         segments, utterance=run, start=segments.start - offset, stop=segments.stop - offset
     )

@@ -102,7 +102,11 @@ def adapt(models: Models, frames: Frames, transcripts: Segments, tau: float) -> 
 
 
 def variance_floor(frames: Frames, topology: Topology) -> Floats:
-    floor = np.maximum(topology.variance_floor * global_moments(frames)[1], LEAST_VARIANCE)
+    mean, variance = global_moments(frames)
+    power = mean**2 + variance
+    # For a feature that hardly varies; and in proportion for one whose values are all tiny.
+    least = LEAST_VARIANCE * np.where(power > 0, power.clip(1e-12, 1), 1)
+    floor = np.maximum(topology.variance_floor * variance, least)
     return np.array([float(f"{each:e}") for each in floor])  # the digits that HTK's `macros` file has
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.kernels.compiled import kernel
+from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import buffer, exp, log1p, padded
 from htkwrap.kernels.gaussians import BLOCK, Packed, Scorer, new_scorer, score, whole_blocks
 from htkwrap.kernels.vector_type import LANES, maximum
@@ -53,7 +53,7 @@ def accumulate(
     return sums, scores
 
 
-@kernel
+@internal
 def chain_of(labels: Ints, packed: Packed, stride: int) -> tuple[Ints, Ints, Ints]:
     """Each link's state; the distinct ones; and where each link's row begins among theirs, padded."""
     links, count = len(labels) * packed.states, 0
@@ -68,7 +68,7 @@ def chain_of(labels: Ints, packed: Packed, stride: int) -> tuple[Ints, Ints, Int
     return chain, used[:count], starts
 
 
-@kernel
+@internal
 def _forward(
     likelihoods: Floats,
     starts: Ints,
@@ -80,7 +80,10 @@ def _forward(
     """Fills `arrivals`, (frames, padded links), with a link in each lane. Returns the log likelihood."""
     links, size = len(chain), len(starts)
     stay, enter, scores = np.empty(size), np.empty(size), np.empty(LANES + size)
-    stay[:], enter[:], scores[:] = LOG_ZERO, LOG_ZERO, LOG_ZERO
+    for link in range(LANES + size):
+        scores[link] = LOG_ZERO
+    for link in range(links, size):
+        stay[link] = enter[link] = LOG_ZERO
     for link in range(links):
         stay[link] = packed.log_stay[chain[link]]
         enter[link] = packed.log_exit[chain[link - 1]] if link else 0.0
@@ -106,7 +109,7 @@ def _forward(
     return float(scores[LANES + links - 1] + packed.log_exit[chain[-1]])
 
 
-@kernel
+@internal
 def _backward(arrivals: Floats, starts: Ints, frames: int, links: int, occupancies: Floats) -> None:
     """Adds to `occupancies`, laid out as the likelihoods, the probability of each state at each frame."""
     masses = np.zeros(links)
@@ -127,7 +130,7 @@ def _backward(arrivals: Floats, starts: Ints, frames: int, links: int, occupanci
             high -= 1
 
 
-@kernel
+@internal
 def _add_statistics(scorer: Scorer, occupancies: Floats, used: Ints, frames: int, sums: Floats) -> None:
     """Nearly all posteriors are negligible, so those of a whole vector of frames are tested at once."""
     _, components, width = sums.shape

@@ -45,3 +45,8 @@ def kernel(function: Function, **options: bool) -> Function:
 def inlined(function: Function) -> Function:
     """A kernel that only others call, and that becomes part of them."""
     return kernel(function, forceinline=True, no_cpython_wrapper=True)
+
+
+def internal(function: Function) -> Function:
+    """A kernel that only others call. It compiles sooner without an entry for Python."""
+    return kernel(function, no_cpython_wrapper=True)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from htkwrap.arrays import Floats
-from htkwrap.kernels.compiled import inlined, kernel
+from htkwrap.kernels.compiled import inlined, internal, kernel
 from htkwrap.kernels.vector_type import LANES, Vector, maximum
 from htkwrap.kernels.vectors import exponent, ldexp, rint
 
@@ -16,7 +16,8 @@ CACHE_LINE = 16  # single-precision numbers
 
 def _series(function: Callable[[Floats], Floats], degree: int, low: float, high: float) -> tuple[float, ...]:
     """The coefficients of a polynomial that follows `function` from `low` to `high`."""
-    return tuple(Chebyshev.interpolate(function, degree, [low, high]).convert(kind=Polynomial).coef.tolist())
+    polynomial = Chebyshev.interpolate(function, degree, [low, high]).convert(kind=Polynomial)
+    return tuple(polynomial.coef.astype(float).tolist())
 
 
 _EXP2 = _series(np.exp2, 5, -0.5, 0.5)
@@ -57,7 +58,7 @@ def padded(count: int) -> int:
     return (count + LANES - 1) // LANES * LANES
 
 
-@kernel
+@internal
 def buffer(size: int) -> Floats:
     """Single precision and unset. It starts at a cache line, so that no vector lies across two."""
     room = np.empty(size + CACHE_LINE, np.float32)

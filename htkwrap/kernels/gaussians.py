@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.kernels.compiled import inlined, kernel
+from htkwrap.kernels.compiled import inlined, internal, kernel
 from htkwrap.kernels.elementary import buffer, exp, log, padded
 from htkwrap.kernels.vector_type import LANES, maximum
 from htkwrap.kernels.vectors import element, load, load_pair, single, store, transpose
@@ -66,12 +66,12 @@ def moments(rows: Floats, spans: Ints) -> tuple[Floats, Floats]:
     return linear, square
 
 
-@kernel
+@internal
 def whole_blocks(frames: int) -> int:
     return (frames + BLOCK - 1) // BLOCK * BLOCK
 
 
-@kernel
+@internal
 def expand(rows: Floats, centre: Floats, terms: Floats) -> None:
     """Writes the terms of `rows`, each frame's padded with zeros to whole vectors."""
     size = len(centre)
@@ -105,7 +105,7 @@ class Scorer(NamedTuple):
     gaussians: Ints  # where the coefficients of each begin
 
 
-@kernel
+@internal
 def new_scorer(packed: Packed, frames: int, kept_frames: int, kept_shares: int) -> Scorer:
     """For utterances of up to `frames`. Terms and shares are kept for one block, or for as many as given."""
     states, components, width = packed.coefficients.shape
@@ -122,7 +122,7 @@ def new_scorer(packed: Packed, frames: int, kept_frames: int, kept_shares: int) 
     )
 
 
-@kernel
+@internal
 def score(rows: Floats, packed: Packed, states: Ints, scorer: Scorer, keep: bool) -> None:
     """Row `i` of the scorer's likelihoods gets those of `states[i]`. Posteriors need what `keep` keeps."""
     _, components, width = packed.coefficients.shape
@@ -144,7 +144,7 @@ def score(rows: Floats, packed: Packed, states: Ints, scorer: Scorer, keep: bool
         _score_block(packed.coefficients, len(states), scorer, shares[kept * count :], first)
 
 
-@kernel
+@internal
 def _score_block(coefficients: Floats, states: int, scorer: Scorer, shares: Floats, first: int) -> None:
     _, components, width = coefficients.shape
     stride, likelihoods, totals, _, _, columns, _, gaussians = scorer

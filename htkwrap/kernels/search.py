@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.kernels.compiled import kernel
+from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import buffer
 from htkwrap.kernels.gaussians import Packed, new_scorer, score
 from htkwrap.kernels.vector_type import LANES, maximum
@@ -91,7 +91,7 @@ def decode(rows: Floats, spans: Ints, packed: Packed, lanes: Lanes) -> tuple[Int
     return found[:count], scores[:count], ends
 
 
-@kernel
+@internal
 def _search(
     likelihoods: Floats, stride: int, frames: int, lanes: Lanes, group: int, exits: Floats, entered: Floats
 ) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.data.audio import Samples
-from htkwrap.kernels.compiled import kernel
+from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import buffer, log, padded
 from htkwrap.kernels.vector_type import LANES, maximum
 from htkwrap.kernels.vectors import element, load, single, sqrt, store, transpose
@@ -66,7 +66,7 @@ def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, F
     return statics, energies[:count]
 
 
-@kernel
+@internal
 def _window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floats, first: int) -> None:
     """Pre-emphasised and tapered; each two samples as one complex number, in the FFT's order."""
     _, window, emphasis, zero_mean, _, order, _, _, _, _ = analysis
@@ -87,7 +87,7 @@ def _window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floa
     store(energies, first, energy)
 
 
-@kernel
+@internal
 def _fft(values: Floats, roots: Floats) -> None:
     """In place, by radix-2 decimation in time."""
     points, span = len(roots), 1
@@ -107,7 +107,7 @@ def _fft(values: Floats, roots: Floats) -> None:
         span *= 2
 
 
-@kernel
+@internal
 def _magnitudes(spectrum: Floats, roots: Floats, power: bool, out: Floats) -> None:
     """Of the real signal's bins from 1, out of the transform of its even and odd samples as complex ones."""
     points = len(roots)

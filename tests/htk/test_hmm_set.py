@@ -122,6 +122,17 @@ def test_frames_outside_the_segments_take_no_part():
     np.testing.assert_equal(HMMSet(1, 1).fit(frames, kept).models_.arrays(), before.arrays())
 
 
+@pytest.mark.parametrize(
+    "changed",
+    [np.asfortranarray, pd.DataFrame, np.ndarray.tolist, lambda x: x * 1e-6, lambda x: x * 1e6 + 1e8],
+)
+def test_any_layout_and_scale_gives_the_same_segments(changed):
+    frames, truth = synthetic()
+    frames = list(map(changed, frames))
+    found = HMMSet(1, 1).fit(frames, truth).decode(frames[0], penalty=-10)
+    assert [segment[:3] for segment in found] == truth[0]
+
+
 def test_frame_likelihoods_are_the_mixtures_densities(hmms):
     frames, models = arrays(["u13"])[0][:70], hmms.models_
     densities = norm.logpdf(frames[:, None, None, None], models.means, np.sqrt(models.variances)).sum(axis=-1)

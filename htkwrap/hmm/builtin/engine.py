@@ -139,7 +139,7 @@ def _accumulate(
 
     sums, score = np.zeros(packed.coefficients.shape), 0.0
     for shard_sums, scores in workers.map(accumulate_shard, _shards(frames)):
-        sums += shard_sums[..., : sums.shape[-1]]
+        sums += shard_sums[:, :, : packed.coefficients.shape[2]]
         score += scores.sum()
     if not score > LOG_ZERO / 2:
         raise EngineError("An utterance has no path through the states of its labels.")
