@@ -36,7 +36,7 @@ _COSINES = fft.dct(np.eye(BANDS, dtype=np.float32), norm="ortho")[:, 1 : 1 + CEP
 
 
 def spectrum_contours(samples: Samples, grid: Grid, contours: Floats) -> Floats:
-    """Fills (frames, SPECTRUM_NAMES), nearly all logarithms. A band's value is its share of the frame's power.
+    """Fills (frames, SPECTRUM_NAMES), nearly all logarithms. A band is its share of the frame's power.
 
     Returns each frame's power within `VOWEL_BAND`, in dB, which comes from the same spectra.
     """
