@@ -15,7 +15,9 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 def write_csv(target: Path | TextIO, table: pd.DataFrame) -> None:
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude="number"):
-        safe[name] = table[name].map({text: _guarded(text) for text in table[name].dropna().unique()})
+        cells = table[name].tolist()
+        guarded = {cell: _guarded(cell) for cell in set(cells) if isinstance(cell, str)}
+        safe[name] = pd.Series([guarded.get(cell, cell) for cell in cells], table.index, object)
     safe.rename(columns=_guarded).to_csv(target, index=False, lineterminator="\n")
 
 

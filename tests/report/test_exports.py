@@ -96,6 +96,14 @@ def test_predictions_are_replaced_until_the_user_edits_them(table, tmp_path, edi
     assert out.read_text("utf-8") == edited
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_file_name_that_is_not_utf8(table, tmp_path, format):
+    audio = tone(tmp_path / "a.wav").rename(tmp_path / os.fsdecode(b"caf\xe9.wav"))
+    export(table.assign(file=pd.Series([str(audio)] * len(table), dtype=object)), format, tmp_path / "out")
+    (written,) = [tmp_path / "out"] if format == "csv" else (tmp_path / "out").iterdir()
+    assert "neutral" in written.read_text("utf-8")
+
+
 def test_a_link_is_written_through_and_a_pipe_into(table, tmp_path):
     (tmp_path / "link.csv").symlink_to(tmp_path / "real.csv")
     for rows in (table[:1], table):
