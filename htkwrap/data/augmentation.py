@@ -30,7 +30,7 @@ BATCH = 32
 class NoiseFile(NamedTuple):
     content: str
     seconds: float
-    path: Path
+    clip: Clip
 
 
 def augmented(data: Dataset, augment: Augment, seed: int = 0) -> tuple[Dataset, Ints]:
@@ -94,7 +94,8 @@ def noise_files(augment: Augment, rate: int) -> list[NoiseFile]:
     ]:
         raise InputError("\n".join(problems))
     return sorted(
-        NoiseFile(info.content, info.seconds, path) for path, info in zip(paths, infos, strict=True)
+        NoiseFile(info.content, info.seconds, Clip(path, version=info.version))
+        for path, info in zip(paths, infos, strict=True)
     )
 
 
@@ -130,7 +131,7 @@ def _altered(
     if augment.noises and augment.noises in chosen:
         file, seconds = noises[int(random.integers(len(noises)))], len(wave) / rate
         start = random.uniform(0, max(0, file.seconds - seconds))
-        noise = audio.load([Clip(file.path, start, min(start + seconds, file.seconds))], rate)
+        noise = audio.load([file.clip._replace(start=start, end=min(start + seconds, file.seconds))], rate)
         wave = add_noise(wave, noise.astype(np.float32), random.uniform(*augment.noises.snr))
     if augment.telephone and augment.telephone in chosen:
         wave = telephone(wave, rate)

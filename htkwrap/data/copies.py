@@ -46,7 +46,7 @@ class _Candidate(NamedTuple):
     at: float  # seconds into the first, where they seem to agree
 
 
-def find_copies(clips: Sequence[Clip], infos: Sequence[AudioInfo], sides: Ints) -> list[Match]:
+def find_copies(clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int, sides: Ints) -> list[Match]:
     """Pairs of clips with the same sound in them, though not every pair of a sound's many copies.
 
     `sides` is (clips,): those with the same number are not compared.
@@ -55,7 +55,7 @@ def find_copies(clips: Sequence[Clip], infos: Sequence[AudioInfo], sides: Ints) 
         return []
 
     def confirmed(batch: Sequence[_Candidate]) -> list[_Candidate]:
-        return [each for each in batch if _is_copy(each, clips, infos)]
+        return [each for each in batch if _is_copy(each, clips, infos, rate)]
 
     def compute() -> Arrays:
         proposed = _candidates([info.fingerprint for info in infos], sides)
@@ -71,7 +71,7 @@ def find_copies(clips: Sequence[Clip], infos: Sequence[AudioInfo], sides: Ints) 
     return [Match(int(first), int(second), shift) for first, second, shift in matches.tolist()]
 
 
-def _is_copy(candidate: _Candidate, clips: Sequence[Clip], infos: Sequence[AudioInfo]) -> bool:
+def _is_copy(candidate: _Candidate, clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int) -> bool:
     """By all that the two would have in common, and not only the part that agrees, which may be a jingle."""
     first, second, shift, at = candidate
     (one_start, one_end), (other_start, other_end) = _sounding(infos[first]), _sounding(infos[second])
@@ -82,7 +82,8 @@ def _is_copy(candidate: _Candidate, clips: Sequence[Clip], infos: Sequence[Audio
     waves = []
     for clip, delay in ((clips[first], 0.0), (clips[second], shift)):
         part = clip._replace(start=clip.start + start + delay, end=clip.start + end + delay)
-        waves.append(audio.load([part], RATE).astype(np.float32))
+        # At the survey's rate, at which a long file has been decoded already.
+        waves.append(audio.convert(audio.load([part], rate), rate, RATE).astype(np.float32))
     # The shorter two sounds are, the more alike they can be by chance.
     return likeness(*waves) >= LEAST_LIKENESS * max(1, np.sqrt(2 * LEAST_SECONDS / (end - start)))
 

@@ -143,7 +143,7 @@ class Dataset:
     def sharing(self) -> Sharing:
         if self.parent:
             return self.parent[0].sharing.take(self.parent[1])
-        return find_sharing(self.utterances, self.infos)
+        return find_sharing(self.utterances, self.infos, self.rate)
 
     @cached_property
     def related(self) -> Ints:
@@ -208,7 +208,9 @@ def also_in(data: Dataset, others: Sequence[Dataset]) -> Mask:
     # One search finds only a few of a sound's many copies, so it is repeated without them.
     while True:
         left = np.flatnonzero(~found)
-        sharing = find_sharing([utterances[i] for i in left], [infos[i] for i in left], is_other[left])
+        sharing = find_sharing(
+            [utterances[i] for i in left], [infos[i] for i in left], data.rate, is_other[left]
+        )
         touched = sharing.touching(is_other[left]) & ~is_other[left]
         if not touched.any():
             return found[: len(data)]

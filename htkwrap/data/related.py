@@ -69,7 +69,10 @@ class _Part(NamedTuple):
 
 
 def find_sharing(
-    utterances: Sequence[Utterance], infos: Sequence[tuple[AudioInfo, ...]], sides: Mask | None = None
+    utterances: Sequence[Utterance],
+    infos: Sequence[tuple[AudioInfo, ...]],
+    rate: int,
+    sides: Mask | None = None,
 ) -> Sharing:
     """With `sides`, which is (items,), altered copies are sought only between the two sides."""
     parts = []
@@ -93,7 +96,7 @@ def find_sharing(
     tracks = np.unique(names, return_inverse=True)[1]
     firsts = [places[0] for places in equal.values()]
     for one, other, shift in find_copies(
-        [part.clip for part in distinct], [part.info for part in distinct], tracks
+        [part.clip for part in distinct], [part.info for part in distinct], rate, tracks
     ):
         matches.append(Match(firsts[one], firsts[other], shift))
         pieces.append(pieces[one] + pieces[other])
