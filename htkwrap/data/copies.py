@@ -4,6 +4,7 @@ Triples of spectral peaks that two clips have in common propose a pair and its s
 sort of all triples. The waveforms then decide, since no two takes of a sentence agree in phase.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -24,6 +25,7 @@ NEIGHBOURS = 4  # of the triples equal to it that each is paired with, so that c
 LEAST_VOTES = 2
 MOST_CANDIDATES = 6  # for each clip
 LEAST_SECONDS = 0.3  # of audio in common
+AMPLE_SECONDS = 1.6  # less than this must be more alike
 MOST_SECONDS = 10.0  # that are compared
 LEAST_AGREEMENT = 0.4  # of the peaks, for the waveforms to be read
 LEAST_LIKENESS = 0.55  # different takes of EmoDB and RAVDESS reach 0.34
@@ -85,7 +87,7 @@ def _is_copy(candidate: _Candidate, clips: Sequence[Clip], infos: Sequence[Audio
         # At the survey's rate, at which a long file has been decoded already.
         waves.append(audio.convert(audio.load([part], rate), rate, RATE).astype(np.float32))
     # The shorter two sounds are, the more alike they can be by chance.
-    return likeness(*waves) >= LEAST_LIKENESS * max(1, np.sqrt(2 * LEAST_SECONDS / (end - start)))
+    return likeness(*waves) >= LEAST_LIKENESS * max(1.0, math.pow(AMPLE_SECONDS / (end - start), 0.25))
 
 
 def _sounding(info: AudioInfo) -> tuple[float, float]:
