@@ -22,6 +22,7 @@ from htkwrap.timing import Grid, to_samples
 MARGIN = 0.25  # seconds kept around detected speech, since the detector misses breaths and soft edges
 QUIET = 35  # dB below the louder frames: what is trimmed from both ends
 EDGE = 3  # quiet frames kept at each end
+SILENCE, MOST_SILENCE = 0.2, 2.0  # appended: a share of the speech's length, up to so many seconds
 BLOCK = 10_000  # frames held as floats at once
 
 
@@ -67,9 +68,10 @@ class PooledFrames(Measure):
             without_pauses(audio.load(clips, speech.rate), spans, encoder.grid(speech.rate))
             for clips, spans in zip(speech.clips, speech_spans(speech), strict=True)
         )
+        closed = (with_silence(samples, speech.rate) for samples in utterances)
         values = np.empty((len(data), len(columns)), np.float32)
         with current().progress.task("Encoding", len(data)) as advance:
-            for row, means in enumerate(encoder.layer_means(utterances, speech.rate)):
+            for row, means in enumerate(encoder.layer_means(closed, speech.rate)):
                 values[row] = means.ravel()
                 advance(1)
         return Table(columns, values)
@@ -88,3 +90,9 @@ def without_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
     powers = np.concatenate([block.var(axis=1, dtype=np.float32) for block in blocks])
     audible = np.flatnonzero(powers >= loud_power(powers) * 10 ** (-QUIET / 10))
     return samples[max(0, audible[0] - EDGE) * grid.hop : (audible[-1] + 1 + EDGE) * grid.hop]
+
+
+def with_silence(samples: Samples, rate: int) -> Samples:
+    """Whisper was trained with silence after the speech, and its frames there sum the utterance up."""
+    count = min(round(SILENCE * len(samples)), to_samples(MOST_SILENCE, rate))
+    return np.pad(samples, (0, count), "mean")  # the mean, so that an offset makes no step
