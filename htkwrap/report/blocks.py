@@ -43,9 +43,6 @@ class Context:
     @cached_property
     def shared_speakers(self) -> dict[str, bool | None]:
         """By protocol: whether a tested speaker is heard in training. None if speakers are unknown."""
-        if not hasattr(self.plan, "folds"):
-            corpus, protocols = next(iter(self.plan.groups.values()))
-            return {name: shares_speakers(corpus, folds) for name, folds in protocols.items()}
         return {name: shares_speakers(self.plan.corpus, folds) for name, folds in self.plan.folds.items()}
 
     @cached_property
