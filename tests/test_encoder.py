@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import htkwrap
 from htkwrap.errors import InputError
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.encoders import checkpoint, process
@@ -144,6 +145,8 @@ def test_unusable_models_are_refused_by_name(copy):
         Encoder(model=TINY, layers=[5])(sound(0.1))
     with pytest.raises(InputError, match="neither a folder nor a name"):
         Encoder(model=str(copy / "absent"))(sound(0.1))
+    with pytest.raises(InputError, match="not a commit"):
+        Encoder(model=TINY, revision="../other")(sound(0.1))
     (copy / "model.safetensors").rename(copy / "pytorch_model.bin")
     with pytest.raises(InputError, match="other formats can run code"):
         Encoder(model=str(copy))(sound(0.1))
@@ -151,6 +154,19 @@ def test_unusable_models_are_refused_by_name(copy):
         (copy / "config.json").write_text(config)
         with pytest.raises(InputError, match=message):
             Encoder(model=str(copy))(sound(0.1))
+
+
+@needs_extra
+def test_the_recipe_takes_another_corpus_and_its_model_predicts(shared, tmp_path):
+    files = sorted((shared / "corpora/emodb/wav").glob("*a01[NW]?.wav"))
+    rows = [f"{path},{path.name[:2]},{'neutral' if path.name[5] == 'N' else 'anger'}" for path in files]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,speaker,emotion", *rows]))
+    corpus = {"format": "csv", "path": str(tmp_path / "labels.csv")}
+    settings = {"corpus": corpus, "features.encoder.model": TINY}
+    results = htkwrap.run("encoder_ravdess", out=tmp_path / "run", jobs=1, settings=settings)
+    assert results.query("metric == 'uar'").value.min() > 80
+    unseen = [shared / "corpora/emodb/wav" / name for name in ("03a02Nc.wav", "03a02Wb.wav")]
+    assert list(htkwrap.predict(tmp_path / "run", unseen, jobs=1).predicted) == ["neutral", "anger"]
 
 
 def test_without_the_extra_it_says_how_to_get_it(monkeypatch):

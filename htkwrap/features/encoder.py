@@ -56,10 +56,8 @@ class Encoder(Extractor):
     precision: Annotated[Literal["auto", "float32"], AnyCase] = Field(
         "auto", description="`auto` multiplies in bfloat16 where the processor does that faster."
     )
-    revision: str | None = Field(
-        None, pattern=r"^\w[\w.-]*$", description="A commit, tag or branch on the hub; by default `main`."
-    )
-    sha256: Annotated[str, AnyCase, Field(pattern="^[0-9a-f]{64}$")] | None = Field(
+    revision: str | None = Field(None, description="A commit, tag or branch on the hub; by default `main`.")
+    sha256: Annotated[str, AnyCase, Field(min_length=64, max_length=64)] | None = Field(
         None, description="If given, weights with another digest are refused. A saved model always gives it."
     )
 

@@ -15,7 +15,7 @@ from htkwrap.runtime.context import current
 EXTRA = ("torch", "transformers", "safetensors", "huggingface_hub")
 FAMILIES = ("whisper", "wav2vec2", "hubert", "wavlm")  # XLS-R and MMS are of the type wav2vec2
 CONFIG, PREPROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
-HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+WORD = r"\w[\w.-]*"  # an owner, a model or a revision on the hub
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,10 @@ def locate(model: str, revision: str | None) -> Checkpoint:
     require_extra()
     if Path(model).is_dir():
         return _checkpoint(model, _in_folder(Path(model).absolute(), CONFIG), None)
-    if not HUB_NAME.fullmatch(model):
+    if not re.fullmatch(f"{WORD}/{WORD}", model):
         raise InputError(f"{model}: neither a folder nor a name on the hub, such as openai/whisper-small.")
+    if revision is not None and not re.fullmatch(f"{WORD}(/{WORD})*", revision):
+        raise InputError(f"{model}: the revision '{revision}' is not a commit, tag or branch.")
     return _on_hub(model, revision)
 
 
