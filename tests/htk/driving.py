@@ -36,6 +36,8 @@ def use(which, monkeypatch, tmp_path):
     if which != "real":
         monkeypatch.setenv("HTK_BIN", install(tmp_path / "bin"))
         monkeypatch.setattr(programs, "_start", stand_in.start if which == "stand-in" else which)
+        # New processes would not have the replacement.
+        monkeypatch.setattr("htkwrap.runtime.workers.WORTH_NEW_PROCESSES", np.inf)
     elif programs.missing_tools():
         pytest.skip("HTK is not on PATH or in HTK_BIN")
 
