@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from htkwrap.frames import Frames
 from htkwrap.measures import directional
 from htkwrap.measures.directional import PRIOR_FRAMES, direction_columns, directions
 from htkwrap.models import Models, Segments
@@ -30,7 +31,7 @@ def frames():
 
 
 def named(measure, models, frames, segments=SEGMENTS):
-    values = directions(measure, models, GROUPS, frames, segments)
+    (values,) = directions(measure, models, GROUPS, Frames.of([frames], "USER"), segments)
     assert values.dtype == np.float32
     return dict(
         zip([column.name for column in direction_columns(measure, models, GROUPS)], values, strict=True)

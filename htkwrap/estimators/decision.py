@@ -15,7 +15,7 @@ from htkwrap.estimators.predictors import Predictor
 from htkwrap.estimators.settings import Learner
 from htkwrap.stored import stored
 
-FEW = 3000  # examples; these get more inner folds, whose models are then nearly as good as the final one
+FEW = 15  # speakers; these get more inner folds, whose models are then nearly as good as the final one
 
 
 @stored("decision", "predictor labels neutral confidence familiarity")
@@ -32,7 +32,7 @@ class Decision:
         cls, learner: Learner, examples: Examples, labels: list[str], neutral: str | None, seed: int
     ) -> Self:
         chosen = searched(learner, examples, seed)
-        inner = examples.folds(10 if len(examples) < FEW else 5)
+        inner = examples.folds(10 if len(set(examples.people)) < FEW else 5)
         predictor = fit(chosen, examples, seed)
         folds = [
             (np.searchsorted(examples.rows, train.rows), np.searchsorted(examples.rows, test.rows))

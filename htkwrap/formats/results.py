@@ -13,12 +13,27 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
 def write_csv(target: Path | TextIO, table: pd.DataFrame) -> None:
+    _guarded_table(table).to_csv(target, index=False, lineterminator="\n")
+
+
+def _guarded_table(table: pd.DataFrame) -> pd.DataFrame:
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude="number"):
         cells = table[name].tolist()
         guarded = {cell: _guarded(cell) for cell in set(cells) if isinstance(cell, str)}
         safe[name] = pd.Series([guarded.get(cell, cell) for cell in cells], table.index, object)
-    safe.rename(columns=_guarded).to_csv(target, index=False, lineterminator="\n")
+    return safe.rename(columns=_guarded)
+
+
+def write_measures(path: Path, table: pd.DataFrame) -> None:
+    """As `write_csv`, for millions of numbers: Arrow prints them ten times as fast, and quotes all text."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    safe = _guarded_table(table)
+    columns = [pa.array(column.to_numpy(), from_pandas=True) for _, column in safe.items()]
+    with path.open("wb") as file:
+        csv.write_csv(pa.table(columns, list(safe)), file)
 
 
 def read_csv(path: Path, columns: list[str] | None = None) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from htkwrap.coding import Coding
 from htkwrap.experiments import analysis
 from htkwrap.experiments.names import EXPERIMENTS
 from htkwrap.experiments.outcome import Outcome, Setup
-from htkwrap.formats.results import write_csv
+from htkwrap.formats.results import write_csv, write_measures
 from htkwrap.htk.files import Files
 from htkwrap.recipe.loading import as_yaml
 from htkwrap.report.blocks import Context
@@ -44,7 +44,7 @@ def write_run(study: Study, folder: Path) -> None:
 
     for name in (*analysis.TABLES, *TABLES):
         if name in outcome.parts:
-            write_csv(folder / f"{name}.csv", outcome.table(name))
+            (write_measures if name == "scores" else write_csv)(folder / f"{name}.csv", outcome.table(name))
     if storable := {name: system for name, system in systems.items() if is_storable(system)}:
         telephone = bool(recipe.augment and recipe.augment.telephone)
         save_model(
@@ -100,6 +100,10 @@ def _provenance(study: Study) -> dict[str, object]:
         "seed": plan.recipe.seed,
         "versions": {"python": platform.python_version()} | versions(),
         "code_digest": code_digest(),
+        "encoders": {
+            name: {"model": each.model, "revision": each.commit, "sha256": each.weights_sha256}
+            for name, each in study.encoders.items()
+        },
         "data": {
             name: {"utterances": len(each), "audio_digest": each.speech.key, "digest": digest(each.key)}
             for name, each in datasets.items()

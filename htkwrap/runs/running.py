@@ -10,7 +10,7 @@ from htkwrap.runtime.digests import report_digest
 
 STEPS = {
     **dict.fromkeys(["code", "prosody", "contours"], "features"),
-    "encoder": "encoder frames",
+    "encoded": "encoder frames",
     **dict.fromkeys(["train", "adapt"], "HMMs"),
     "decode": "decodings",
     **dict.fromkeys(["voice", "residuals", "opensmile", "own"], "measures"),
@@ -21,9 +21,12 @@ STEPS = {
 def run(study: Study, out: Path | None) -> Path:
     def build(folder: Path) -> None:
         # A run that is in the cache needs neither scikit-learn nor matplotlib.
+        import pandas as pd
+
         from htkwrap.runs.contents import write_run
 
-        with using(**vars(study.runtime)):
+        # Arrow's strings cannot hold a file name that is not UTF-8.
+        with using(**vars(study.runtime)), pd.option_context("mode.string_storage", "python"):
             write_run(study, folder)
 
     out = run_folder(out, study.name)

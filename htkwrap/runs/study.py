@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.errors import Findings, InputError
 from htkwrap.experiments.names import EXPERIMENTS, Plan
+from htkwrap.features.encoder import Encoder
 from htkwrap.features.filter_banks import FilterBank, Mfcc
 from htkwrap.hmm.engines import current_engine
 from htkwrap.hmm.protocol import Engine
@@ -38,12 +39,26 @@ class Study:
         return any(source.path in SYNTHETIC for source in self.plan.recipe.sources.values())
 
     @property
+    def encoders(self) -> dict[str, Encoder]:
+        return {name: each for name, each in self.plan.recipe.features.items() if isinstance(each, Encoder)}
+
+    @property
     def key(self) -> object:
+        weights = [each.fingerprint for each in self.encoders.values()]
         variants = [(values, variant.key) for values, variant in self.variants]
         paths = [
             clip.path for each in self.plan.corpus.utterances for clip in each.clips
         ]  # the report links to them
-        return [self.name, self.plan.key, paths, self.engine.key, self.templates, self.findings, variants]
+        return [
+            self.name,
+            self.plan.key,
+            paths,
+            weights,
+            self.engine.key,
+            self.templates,
+            self.findings,
+            variants,
+        ]
 
 
 def data_folder(given: Path | None) -> Path:
