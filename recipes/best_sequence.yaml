@@ -6,10 +6,11 @@ systems: {best: all, combined: null, female: null, male: null}
 decoding: {penalty: auto, bigram_weight: 0}
 rescoring:
   measures: [spectral, voice_quality, prosodic]
-  classifier: {name: logistic, settings: {C: 0.01}}
+  classifier: {name: kernel_ridge, combine: weighted}
   boundaries: learned
-  per_second: true
-  weight: 400
+  change_bias: 0.7
+  per_second: 1
+  weight: 600
 # It also learns from other voices, and from recordings with pauses and noise.
 augment: {speed: {factor: [0.88, 1.12]}}
 splicing:

@@ -8,6 +8,6 @@ model: {states: 1, mixtures: 4, passes: 2}
 decoding: {penalty: auto}
 rescoring:
   measures: [frames]
-  classifier: {name: logistic, settings: {C: 0.1}}
+  classifier: {name: logistic, settings: {C: 0.1}, combine: joint}
   weight: 50
 augment: null

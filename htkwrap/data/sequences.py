@@ -23,12 +23,17 @@ from htkwrap.timing import Span
 LENGTH_SHARES = (0.4, 0.35, 0.25)  # of spliced sequences with one, two and three utterances
 
 
-def recordings(dataset: Dataset) -> Dataset:
+def join_rows(dataset: Dataset) -> Dataset:
     """With each speaker's timed rows of a file as one item, whose timeline they are."""
     findings = Findings()
     items = as_recordings(dataset.utterances, Corpus(format="csv", path="rows"), findings)
     findings.stop_on_faults()
     return Dataset(items, surveyed([item.clips for item in items], dataset.rate), dataset.rate)
+
+
+def splice(dataset: Dataset, seed: int = 0) -> Dataset:
+    """Each speaker's utterances joined in ones, twos and threes, with neighbours that differ in emotion."""
+    return spliced(dataset, Corpus(format="csv", path="rows", sequences="spliced"), seed, Findings())
 
 
 def as_recordings(

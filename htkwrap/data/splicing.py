@@ -18,7 +18,7 @@ from htkwrap.data.effects import coloured_noise
 from htkwrap.data.labels import longest
 from htkwrap.data.records import Utterance
 from htkwrap.data.sequences import by_speaker, common_fields
-from htkwrap.data.splicing_settings import NoiseFloor, Splicing
+from htkwrap.data.splicing_settings import Conditions, Splicing
 from htkwrap.data.timelines import PAUSES, ROUNDING, timelines
 from htkwrap.data.turns import clips_within, surveyed
 from htkwrap.runtime.context import current, each_of
@@ -49,12 +49,16 @@ class Script(NamedTuple):
 
 
 def with_pauses(
-    dataset: Dataset, splicing: Splicing, noise: NoiseFloor, seed: Sequence[int], apart: Sequence[str] = ()
+    dataset: Dataset,
+    splicing: Splicing,
+    conditions: Conditions,
+    seed: Sequence[int],
+    apart: Sequence[str] = (),
 ) -> tuple[Dataset, list[Ints]]:
     """Recordings that hold each labelled stretch of the dataset once, and the items that each is made of.
 
     They are rendered into the cache. A speaker's recordings depend on no other speaker, and their order and
-    pauses not on the `noise`. Items that differ in a column of `apart` never share a recording.
+    pauses not on the `conditions`. Items that differ in a column of `apart` never share a recording.
     """
     spans, scripts = timelines(dataset), []
     for name, items in by_speaker(dataset, apart).items():
@@ -65,14 +69,14 @@ def with_pauses(
 
     def render(folder: Path) -> None:
         def write(number: int) -> list[tuple[float, float]]:
-            samples, times = _rendered(scripts[number], dataset, noise)
+            samples, times = _rendered(scripts[number], dataset, conditions)
             soundfile.write(folder / f"{number}.wav", samples, dataset.rate, "PCM_16")
             return times
 
         (folder / TIMES).write_text(json.dumps(each_of("Splicing", write, range(len(scripts)))))
 
     fingerprint = source_digest("data/splicing.py", "data/effects.py")
-    folder = current().cache.step("splice", [dataset.speech.key, scripts, noise], render, fingerprint)
+    folder = current().cache.step("splice", [dataset.speech.key, scripts, conditions], render, fingerprint)
     recordings = [
         _recording(script, dataset, Clip(folder / f"{number}.wav"), times)
         for number, (script, times) in enumerate(
@@ -122,7 +126,7 @@ def _scripts(
 
 
 def _rendered(
-    script: Script, dataset: Dataset, noise: NoiseFloor
+    script: Script, dataset: Dataset, conditions: Conditions
 ) -> tuple[audio.Samples, list[tuple[float, float]]]:
     """The samples, and when each part starts and ends."""
     rate, random = dataset.rate, np.random.default_rng(script.seed)
@@ -134,8 +138,8 @@ def _rendered(
     ends = np.cumsum(gaps[:-1] + lengths)
 
     # The mean of the utterances' levels in dB, so that one shout does not bury the others in noise.
-    level = np.mean([10 * np.log10(each.var() + 1) for each in utterances]) - random.uniform(*noise.snr)
-    colour = noise.colours[random.integers(len(noise.colours))]
+    level = np.mean([10 * np.log10(each.var() + 1) for each in utterances]) - random.uniform(*conditions.snr)
+    colour = conditions.colours[random.integers(len(conditions.colours))]
     wave = 10 ** (level / 20) * coloured_noise(int(ends[-1] + gaps[-1]), rate, colour, random)
     for samples, end in zip(utterances, ends, strict=True):
         wave[end - len(samples) : end] += samples

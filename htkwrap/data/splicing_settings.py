@@ -10,7 +10,7 @@ from htkwrap.settings import AnyCase, Name, OneOrMore, Section
 Pause = Annotated[float, Field(ge=0.01, le=60)]
 
 
-class NoiseFloor(Section):
+class Conditions(Section):
     """One noise runs under a whole recording, its pauses included, so that no edge gives a change away."""
 
     snr: Annotated[tuple[Decibels, Decibels], Range, Ordered] = Field(
@@ -22,17 +22,17 @@ class NoiseFloor(Section):
     )
 
 
-class TrainingNoise(NoiseFloor):
+class TrainingConditions(Conditions):
     copies: int = Field(1, ge=1, le=20, description="How often each utterance is spliced, each time afresh.")
 
 
 class Splicing(Section):
-    train: Annotated[TrainingNoise | None, Switch] = Field(
-        None, description="Also learn from such recordings of the training part, under this noise."
+    train: Annotated[TrainingConditions | None, Switch] = Field(
+        None, description="Also learn from such recordings of the training part, under these conditions."
     )
-    tests: dict[Name, NoiseFloor] = Field(
+    tests: dict[Name, Conditions] = Field(
         {},
-        description="Also test on such recordings of each test part, under each of these noises. "
+        description="Also test on such recordings of each test part, under each of these conditions. "
         "Each is scored as a task of its name.",
     )
     pauses: Annotated[tuple[Pause, Pause], Range, Ordered] = Field(

@@ -27,6 +27,7 @@ CLASSIFIERS = {
     "logistic": Method("classifiers:logistic", "C"),
     "linear_svm": Method("classifiers:linear_svm", "C"),
     "svm": Method("classifiers:svm", "C gamma"),
+    "kernel_ridge": Method("kernel_ridge:kernel_ridge", "alpha gamma"),
     "naive_bayes": Method("classifiers:naive_bayes", "var_smoothing"),
     "knn": Method("classifiers:knn", "n_neighbors"),
     "random_forest": Method("classifiers:random_forest", TREES),
@@ -47,11 +48,12 @@ class Settings(Section):
     alpha: float | None = Field(
         None,
         gt=0,
-        description="For `ridge` and `fused`. For `fused` and in a regression, by default the number "
+        description="For `ridge`, `fused` and `kernel_ridge` (by default 0.05). For `fused` and in a "
+        "regression, by default the number "
         "of measures.",
     )
     gamma: float | None = Field(
-        None, gt=0, description="For `svm`; by default one over the number of measures."
+        None, gt=0, description="For `svm` and `kernel_ridge`; by default one over the number of measures."
     )
     shrinkage: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] | None = Field(
         None, description="For `lda`."

@@ -52,11 +52,11 @@ def with_copies(
         more, originals = augmented(labelled_only(dataset.take(own)), settings.augment, settings.seed)
         parts.append(more.take(np.arange(len(own), len(more))))
         sources += own[originals[len(own) :], None].tolist()
-    if noise := settings.splicing.train:
+    if conditions := settings.splicing.train:
         shorter = tuple(min(seconds, LONGEST_PAUSE) for seconds in settings.splicing.pauses)
         splicing = settings.splicing.model_copy(update={"pauses": shorter})
-        for copy in range(noise.copies):
-            more, members = with_pauses(dataset.take(own), splicing, noise, [settings.seed, copy], apart)
+        for copy in range(conditions.copies):
+            more, members = with_pauses(dataset.take(own), splicing, conditions, [settings.seed, copy], apart)
             parts.append(more)
             sources += [own[each].tolist() for each in members]
     item = np.repeat(np.arange(len(sources)), [len(each) for each in sources])

@@ -45,7 +45,7 @@ def fit_rescorer(data: TrainingSet, settings: Rescoring, network: Network, weigh
     return replace(
         rescorer,
         changes=_boosted(values, changed, seed),
-        prior_log_odds=float(np.log(changed.sum() / (~changed).sum())),
+        prior_log_odds=float(np.log(changed.sum() / (~changed).sum())) + settings.change_bias,
         pause_log_odds=_pause_log_odds(data, truth),
         # The odds of each change take the place of a tuned penalty.
         network=replace(network, penalty=0.0) if data.settings.decoding.penalty is None else network,
@@ -61,7 +61,9 @@ def _places(data: TrainingSet, truth: Segments) -> tuple[Floats, Mask]:
     for item in data.items.tolist():
         for turn in recordings.turns_of(item):
             dips = places_in(recordings, item, turn, np.zeros(0, np.int64))
-            changes = snapped(within(turn, truth.of(item).start), dips.frames, recordings.grid.period, NEAR_CHANGE)
+            changes = snapped(
+                within(turn, truth.of(item).start), dips.frames, recordings.grid.period, NEAR_CHANGE
+            )
             measures.append(dips.measures)
             changed.append(np.isin(dips.frames, changes))
     some = slice(None, None, 1 + sum(map(len, changed)) // MOST_PLACES)

@@ -22,25 +22,23 @@ from htkwrap.evaluation.protocols import Protocol
 from htkwrap.evaluation.sequences import Sequences
 from htkwrap.features.extractor import Extractor
 from htkwrap.settings import Section
-from htkwrap.stored import stored
 from htkwrap.timing import Span
 
 Keys = Mapping[str, Any] | Section | None
 
 
-@stored("sequence_recogniser", " ".join([*RecogniserSettings.model_fields, "system_ rate_"]))
 class SequenceRecogniser(BaseEstimator):  # type: ignore[misc]
     """One HMM for each emotion, decoded in a loop: which emotion is heard when.
 
     Each parameter is the recipe key of that name, such as `model={"mixtures": 4}`; None takes its default.
     `features` may also be one extractor. X is a Dataset, whose items carry their own labels: a timeline, or
-    one emotion. `htkwrap.data.sequences.recordings` makes timelines of a table's timed rows.
+    one emotion. `join_rows` makes timelines of a table's timed rows, and `splice` of single utterances.
 
     Of an item with labels only the labelled time is heard, since the rest may be someone else's turn.
     Of an item without any, the speech that the detector finds is.
 
     After `fit`: `classes_` names the emotions, `system_` holds the HMMs, the network and the second pass,
-    and `rate_` is the sample rate in Hz.
+    as a run saves them; `rate_` is the sample rate in Hz.
     """
 
     def __init__(

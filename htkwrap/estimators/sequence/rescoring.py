@@ -56,7 +56,7 @@ class Rescorer:
     network: Network
     weight: float  # of the evidence, against the HMMs' log likelihood
     pause_log_odds: float = 0.0  # of a change to one given emotion at a pause
-    per_second: bool = False  # a stretch's evidence counts by its length
+    per_second: float | None = None  # how often a stretch's evidence counts; without it, once in all
 
     def rescore(
         self, models: Models, recordings: Recordings, heard: Observations, first: Segments
@@ -78,7 +78,7 @@ class Rescorer:
             scores = self.classifier.scores(stretch_measures(self.measures, recordings, stretches))
             evidence = log_softmax(scores, axis=1)
             if self.per_second:
-                evidence *= stretches.lengths[:, None] * recordings.grid.period
+                evidence *= self.per_second * stretches.lengths[:, None] * recordings.grid.period
             cuts = np.cumsum([len(graph.edges) for graph in graphs])[:-1]
             lattices += map(Lattice, graphs, np.split(acoustic, cuts), np.split(evidence, cuts))
         return lattices

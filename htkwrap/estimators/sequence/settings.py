@@ -16,7 +16,9 @@ from htkwrap.settings import AnyCase, Auto, OneOrMore, Section
 
 class Silence(Section):
     method: Annotated[Literal["none", "fixed", "adaptive"], AnyCase] = Field(
-        "none", description="`fixed`: one threshold for the corpus. `adaptive`: each recording's own."
+        "none",
+        description="`none` drops only digital silence. `fixed`: one threshold for the corpus. "
+        "`adaptive`: each recording's own.",
     )
     threshold: float = Field(
         0.42, ge=0, le=1, description="For `fixed`: on the training fold's scale of energy."
@@ -45,11 +47,16 @@ class Rescoring(Section):
     boundaries: Annotated[Literal["decoder", "learned"], AnyCase] = Field(
         "decoder", description="`learned` also weighs each dip in level as a possible change of emotion."
     )
-    per_second: bool = Field(
-        False,
-        description="The classifier's verdict on a stretch counts once for each of its seconds, not "
-        "just once. "
-        "A long stretch can then not hide a change.",
+    change_bias: float = Field(
+        0.0, ge=-20, le=20, description="For `learned`: added to the log odds that a dip is a change."
+    )
+    per_second: float | None = Field(
+        None,
+        gt=0,
+        le=100,
+        description="The classifier's verdict on a stretch counts this often for each of its "
+        "seconds, so that "
+        "a long stretch cannot hide a change. Without it, the verdict counts once.",
     )
     weight: Annotated[Annotated[float, Field(ge=0, le=1e5)] | None, Auto] = Field(
         None, description="Of the second pass against the HMMs; `auto` chooses it on the training speakers."

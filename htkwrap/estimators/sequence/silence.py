@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from htkwrap.arrays import Ints
 from htkwrap.estimators.sequence.recordings import Recordings
@@ -15,6 +16,7 @@ from htkwrap.features.voice.energy import DIGITAL_SILENCE
 from htkwrap.frames import Frames
 from htkwrap.models import Segments
 
+REACH = 6  # frames to either side that a sample sways, through the window, the deltas and the accelerations
 SCALE_PERCENTILES = (1, 99.9)  # of the frames' levels: 0 and 1 on the corpus's scale of energy
 
 
@@ -74,6 +76,11 @@ def _without_silence(
     """The frames that are left, and their rows. An item that would have fewer than `states` stays whole."""
     masks = []
     for voice in recordings.contours:
-        loud = voice.values[:, COLUMNS["level"]] >= threshold if method == "fixed" else voice.speech
-        masks.append(loud if method != "none" and np.count_nonzero(loud) >= states else np.ones_like(loud))
+        level = voice.values[:, COLUMNS["level"]]
+        if method == "none":
+            # No model has heard digital silence, or the leap from it, so it would outweigh all the speech.
+            kept = ~maximum_filter1d(level <= DIGITAL_SILENCE, 2 * REACH + 1)
+        else:
+            kept = level >= threshold if method == "fixed" else voice.speech
+        masks.append(kept if np.count_nonzero(kept) >= states else np.ones_like(kept))
     return only(recordings.frames, masks), np.flatnonzero(np.concatenate(masks))

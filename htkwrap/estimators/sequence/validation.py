@@ -13,7 +13,7 @@ from htkwrap.arrays import Floats, Ints, Texts
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.sequences import concatenated
 from htkwrap.data.splicing import with_pauses
-from htkwrap.data.splicing_settings import NoiseFloor, Splicing
+from htkwrap.data.splicing_settings import Conditions, Splicing
 from htkwrap.data.timelines import emotions_of, has_pauses, timelines
 from htkwrap.data.turns import Turns
 from htkwrap.estimators.sequence.learning import learn
@@ -88,13 +88,13 @@ class Validation:
     def statistics(self) -> Sequences:
         return Sequences.of(self.dataset.people[self.items], *self.sequences, self.labels, self.seconds)
 
-    def with_pauses(self, splicing: Splicing, noise: NoiseFloor, seed: int, title: str) -> "Validation":
+    def with_pauses(self, splicing: Splicing, conditions: Conditions, seed: int, title: str) -> "Validation":
         """The same systems on recordings with pauses, which are spliced from each fold's test items."""
         parts: list[Dataset] = []
         tested = []
         with current().progress.task(title, len(self.tested)) as advance, using(progress=Progress()):
             for fold, system, _ in self.tested:
-                recordings, _ = with_pauses(self.dataset.take(fold.test), splicing, noise, [seed])
+                recordings, _ = with_pauses(self.dataset.take(fold.test), splicing, conditions, [seed])
                 items = sum(map(len, parts)) + np.arange(len(recordings))
                 rows = system.follow(Turns.of(recordings))
                 rows["utterance"] = items[rows["utterance"]]

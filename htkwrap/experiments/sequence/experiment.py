@@ -19,6 +19,7 @@ def run(plan: SequencePlan, outcome: Outcome, final: bool = True) -> dict[str, S
 
     # Section 2: the data.
     tables.add_corpus(outcome, recipe, plan.corpus)
+    gaps = tables.with_gaps(plan.corpus) if final else set()
 
     systems = {}
     for system, (own, protocols) in plan.groups.items():
@@ -28,7 +29,8 @@ def run(plan: SequencePlan, outcome: Outcome, final: bool = True) -> dict[str, S
             with current().progress.task(f"Training {system} on all of its speakers", 1):
                 everything = data.fold(np.flatnonzero(~own.held_out))
                 systems[system], training = learn(everything)
-            tables.add_final(outcome, system, own, everything, systems[system], training)
+            tables.add_setup(outcome, system, everything, systems[system], training)
+            tables.add_fitted(outcome, system, own, data.recordings, systems[system], gaps)
 
         # Section 5: the validation, in which each fold learns everything afresh.
         for protocol, folds in protocols.items():
@@ -38,9 +40,9 @@ def run(plan: SequencePlan, outcome: Outcome, final: bool = True) -> dict[str, S
                 tables.add_example(outcome, data, validation)
 
             # Beyond the paper: the same models on recordings with pauses and noise.
-            for task, noise in recipe.splicing.tests.items():
+            for task, conditions in recipe.splicing.tests.items():
                 harder = validation.with_pauses(
-                    recipe.splicing, noise, recipe.seed, f"Testing {system} on {task}"
+                    recipe.splicing, conditions, recipe.seed, f"Testing {system} on {task}"
                 )
                 tables.add_validation(outcome, Cell(system, task, protocol), harder)
     return systems

@@ -41,13 +41,8 @@ def add_corpus(outcome: Outcome, recipe: SequenceRecipe, corpus: Dataset) -> Non
     _add_notes(outcome, recipe, corpus)
 
 
-def add_final(
-    outcome: Outcome,
-    name: str,
-    corpus: Dataset,
-    data: TrainingSet,
-    system: SequenceSystem,
-    training: Training,
+def add_setup(
+    outcome: Outcome, name: str, data: TrainingSet, system: SequenceSystem, training: Training
 ) -> None:
     coding, hmms = next(iter(system.features.values())), data.for_hmms
     replay = partial(
@@ -57,17 +52,31 @@ def add_final(
         coding, system.models, hmms.transcripts, system.network, training.curve, replay=replay
     )
 
-    # `predict` looks for the speech. Only where it finds a gap is there anything to measure again.
-    durations = (corpus.samples / corpus.rate).tolist()
-    whole = [n for n, times in enumerate(labelled_times(corpus)) if times.tolist() == [[0, durations[n]]]]
-    found = speech_times(corpus.take(np.array(whole, int)).speech)
-    gapped = np.array(
-        [n for n, times in zip(whole, found, strict=True) if times.tolist() != [[0, durations[n]]]], int
+
+def with_gaps(corpus: Dataset) -> set[str]:
+    """The ids of the wholly labelled items in which the detector finds time without speech."""
+    wholes = [[[0, seconds]] for seconds in (corpus.samples / corpus.rate).tolist()]
+    whole = np.flatnonzero(
+        [times.tolist() == own for times, own in zip(labelled_times(corpus), wholes, strict=True)]
     )
-    rows = system.timelines(data.recordings, np.setdiff1d(np.arange(len(corpus)), gapped))
-    if len(gapped):
-        others = system.apply(corpus.take(gapped).speech)
-        rows = pd.concat([rows, others.assign(utterance=gapped[others["utterance"]])])
+    found = zip(whole, speech_times(corpus.take(whole).speech), strict=True)
+    return {corpus.utterances[item].id for item, times in found if times.tolist() != wholes[item]}
+
+
+def add_fitted(
+    outcome: Outcome,
+    name: str,
+    corpus: Dataset,
+    recordings: Recordings,
+    system: SequenceSystem,
+    gaps: set[str],
+) -> None:
+    """As `predict` gives them. Only the items with `gaps` need to be measured again for that."""
+    again = np.flatnonzero([item.id in gaps for item in corpus.utterances])
+    rows = system.timelines(recordings, np.setdiff1d(np.arange(len(corpus)), again))
+    if len(again):
+        others = system.apply(corpus.take(again).speech)
+        rows = pd.concat([rows, others.assign(utterance=again[others["utterance"]])])
     outcome.add_fitted(name, corpus, rows.sort_values("utterance", kind="stable", ignore_index=True))
 
 
