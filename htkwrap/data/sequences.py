@@ -41,17 +41,18 @@ def as_recordings(
 ) -> list[Utterance]:
     """One item for each speaker's timed rows on a channel of a file, from the first start to the last end.
 
-    Rows that differ in a column of `apart` make separate items, and so does each row of an unknown speaker.
+    Rows that differ in a column of `apart` make separate items.
     """
-    rows, items = defaultdict(list), []
+    rows: dict[tuple[Path, int | None, tuple[str, ...]], list[Utterance]] = defaultdict(list)
+    items = []
     for utterance in utterances:
         clip = utterance.clips[0]
-        if utterance.timeline or clip.end is None or not utterance.speaker:
+        if utterance.timeline or clip.end is None:
             items.append(utterance)
         else:
-            rows[clip.path, clip.channel, utterance.speaker, *_values(utterance, apart)].append(utterance)
+            rows[clip.path, clip.channel, tuple(_values(utterance, ["speaker", *apart]))].append(utterance)
     items_in = Counter(key[:2] for key in rows)
-    for (path, channel, *whose), parts in rows.items():
+    for (path, channel, whose), parts in rows.items():
         parts.sort(key=lambda part: part.clips[0].start)
         times = [(clip.start, clip.end or 0.0) for part in parts for clip in part.clips]
         for (before, after), part in zip(pairwise(times), parts[1:], strict=True):

@@ -119,7 +119,8 @@ def _scripts(
             ] or left
             sizes = np.array([len(pools[label]) for label in fitting])
             chosen.append(pools[fitting[random.choice(len(sizes), p=sizes / sizes.sum())]].pop())
-        pauses = np.exp(random.uniform(*np.log(splicing.pauses), len(chosen) + 1))
+        shortest, longest_pause = np.log(splicing.pauses)
+        pauses = np.exp(random.uniform(shortest, longest_pause, len(chosen) + 1))
         pauses[random.random(len(pauses)) < splicing.no_pause] = 0
         scripts.append(Script(f"{name}_{number:02}", chosen, pauses.tolist(), int(random.integers(2**32))))
     return scripts

@@ -37,13 +37,13 @@ class Turns:
         item = np.repeat(np.arange(len(times)), [len(each) for each in times])
         spans, samples = np.concatenate(times), speech.samples[item]
         parts = np.flatnonzero((spans[:, 0] > 0) | (spans[:, 1] < samples / speech.rate))
-        clips = [speech.clips[index] for index in item]
+        clips = [speech.clips[index] for index in item.tolist()]
         for turn in parts:
             clips[turn] = clips_within(clips[turn], *spans[turn].tolist())
         for turn, infos in zip(parts, surveyed([clips[turn] for turn in parts], speech.rate), strict=True):
             # Digital silence has a problem, and nothing to be heard.
             samples[turn] = 0 if any(info.problem for info in infos) else sum(info.samples for info in infos)
-        names = [speech.names[index] for index in item]
+        names = [speech.names[index] for index in item.tolist()]
         return cls(Speech(clips, names, samples, speech.rate, digest([speech.key, item, spans])), item, spans)
 
     @classmethod

@@ -151,7 +151,7 @@ class Recordings:
 
     def _rows(self, items: Ints, frames: Ints) -> Ints:
         """Of the store, in which all items follow each other."""
-        return self.frames.spans[items, 0] + frames
+        return np.asarray(self.frames.spans[items, 0] + frames)
 
     def _places_of(self, item: int) -> slice:
         return slice(*np.searchsorted(self.turns.utterance, [item, item + 1]))

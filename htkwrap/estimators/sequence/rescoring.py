@@ -68,7 +68,8 @@ class Rescorer:
         self, models: Models, recordings: Recordings, heard: Observations, first: Segments
     ) -> list[Lattice]:
         """One for each item of `first`, which is the decoder's hypothesis in original frames."""
-        items, lattices = np.unique(first.utterance).tolist(), []
+        items = np.unique(first.utterance).tolist()
+        lattices: list[Lattice] = []
         for batch in range(0, len(items), BATCH):
             graphs = self._graphs(recordings, items[batch : batch + BATCH], first)
             stretches = Segments.join([graph.stretches for graph in graphs])
@@ -117,7 +118,7 @@ class Rescorer:
         measures = np.concatenate([each.measures for each in found])
         scores = self.changes.scores(measures) if len(measures) else np.zeros((0, 2))
         log_odds = scores[:, 1] - scores[:, 0] + self.prior_log_odds
-        changes = []
+        changes: list[tuple[Ints, Floats]] = []
         for each, odds in zip(
             found, np.split(log_odds, np.cumsum([len(each.frames) for each in found])), strict=False
         ):

@@ -37,7 +37,7 @@ def seconds_of(truth: Sequence[Span], found: Sequence[Span], duration: float) ->
     collars, the speech, what of it is missed and what confused, the pause that has an emotion, and all pause.
     """
     edges = _edges(truth)
-    moments = [[0, duration], times_of([*truth, *found]).ravel(), edges - COLLAR, edges + COLLAR]
+    moments = [np.array([0, duration]), times_of([*truth, *found]).ravel(), edges - COLLAR, edges + COLLAR]
     cuts = np.unique(np.concatenate(moments).clip(0, duration))
     middles, lengths = (cuts[1:] + cuts[:-1]) / 2, np.diff(cuts)
     true, given = _labels_at(truth, middles), _labels_at(found, middles)

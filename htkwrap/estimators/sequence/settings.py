@@ -91,7 +91,7 @@ class RecogniserSettings(Method):
 
     features: dict[str, Features] = Field(
         {"mfcc": {"kind": "MFCC_0_D_A"}}, min_length=1, validate_default=True
-    )  # type: ignore[dict-item]
+    )
     model: Topology = Topology()
     augment: Augment | None = None
     seed: int = Field(0, ge=0, lt=2**32)

@@ -33,7 +33,7 @@ class InnerFold(NamedTuple):
         """For each decoding of the test items: the emotions that it has right, less those that it inserts."""
         truth, one_group = self.data.truth(self.test), np.zeros(len(self.test), int)
         counts = [edit_counts(truth, found, one_group, len(self.data.labels)) for found in decodings]
-        return net_hits(np.concatenate(counts))
+        return net_hits(np.concatenate(counts)).astype(np.int64)
 
 
 def hold_out(data: TrainingSet, models: Models, dev: Ints) -> list[InnerFold]:

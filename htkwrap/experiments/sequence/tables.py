@@ -59,7 +59,7 @@ def with_gaps(corpus: Dataset) -> set[str]:
     whole = np.flatnonzero(
         [times.tolist() == own for times, own in zip(labelled_times(corpus), wholes, strict=True)]
     )
-    found = zip(whole, speech_times(corpus.take(whole).speech), strict=True)
+    found = zip(whole.tolist(), speech_times(corpus.take(whole).speech), strict=True)
     return {corpus.utterances[item].id for item, times in found if times.tolist() != wholes[item]}
 
 
