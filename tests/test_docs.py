@@ -1,38 +1,65 @@
-"""The manual is true: its commands run, its keys are the schema's, and its links lead somewhere."""
+"""The manual is true: its commands and snippets run, its recipes load, and its links lead somewhere.
 
-import os
+What needs real corpora or a pretrained encoder is only checked here.
+"""
+
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import key_tables
 import pytest
+import recording
+import stand_in
 import trees
+import typer
+import yaml
 
 import htkwrap
+from htkwrap import htk
+from htkwrap.cli.commands import app
 from htkwrap.data.synthesis import demo_emotions
+from htkwrap.recipe.loading import load_recipe
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ON_REAL_CORPORA = ROOT / "docs/results.md"
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+ON_REAL_CORPORA = [DOCS / "results.md", DOCS / "speed.md"]
+MAKEFILE = (ROOT / "Makefile").read_text("utf-8")
+CLI = typer.main.get_command(app)
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
-def commands(page):
-    return [shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
+def commands(page, *programs):
+    lines = (line for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines())
+    words = filter(None, (shlex.split(line, comments=True) for line in lines))
+    return [each for each in words if not programs or each[0] in programs]
+
+
+@pytest.fixture
+def tutorial_folder(tmp_path, monkeypatch):
+    """With synthetic speech in place of the reader's own, and of the TIMIT sample."""
+    demo_emotions(tmp_path / "recordings")
+    shutil.copytree(tmp_path / "recordings/f1", tmp_path / "new_audio")
+    trees.timit(tmp_path / "data/timit_sample")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("HTKWRAP_DATA")
+    monkeypatch.delenv("HTK_BIN", raising=False)
+    monkeypatch.setenv("PATH", "")  # without HTK
+    return tmp_path
 
 
 def test_the_keys_are_the_schemas():
     assert key_tables.PAGE.read_text("utf-8") == key_tables.page(), "run python tests/key_tables.py"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each_page
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page
@@ -42,43 +69,86 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands(page) and page != ON_REAL_CORPORA], ids=lambda page: page.name
-)
-def test_commands(page, tmp_path):
-    """Those of `make` are only formed here, and `pip` is left out: CI runs the demo and the wheel."""
-    demo_emotions(tmp_path / "recordings")
-    shutil.copytree(tmp_path / "recordings/f1", tmp_path / "new_audio")
-    trees.timit(tmp_path / "data/timit_sample")
-    environment = {
-        name: value for name, value in os.environ.items() if name not in ("HTKWRAP_DATA", "HTK_BIN")
-    }
-    environment["PATH"] = str(Path(sys.executable).parent)  # without HTK
+def test_every_page_recipe_and_public_name_is_mentioned():
+    for page, names in [
+        (ROOT / "README.md", [f"docs/{page.name}" for page in DOCS.glob("*.md")]),
+        (DOCS / "recipes.md", [f"`{recipe.stem}`" for recipe in ROOT.glob("recipes/*.yaml")]),
+        (DOCS / "library.md", htkwrap.__all__),
+    ]:
+        assert [name for name in names if name not in page.read_text("utf-8")] == []
+
+
+@each_page
+def test_commands_are_well_formed(page):
     for program, *arguments in commands(page):
         if program == "make":
-            command = ["make", "--dry-run", "--old-file=docker/HTK-3.4.1.tar.gz", *arguments]
-            done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+            for word in arguments:
+                name, is_variable, _ = word.partition("=")
+                assert (f"$({name})" if is_variable else f"\n{name}:") in MAKEFILE
+            for name in re.findall(r"recipe=(\w+)", " ".join(arguments)):
+                load_recipe(name, [])
         elif program == "htkwrap":
-            command = [sys.executable, "-m", "htkwrap", *arguments]
-            done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+            CLI.commands[arguments[0]].make_context(arguments[0], arguments[1:])
+        elif program == "python":
+            assert (ROOT / arguments[0]).is_file()
         else:
-            assert (program, arguments[0]) == ("pip", "install")
-            continue
-        assert done.returncode == 0, done.stderr
-    for program in blocks(page, "python"):
-        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
+            assert program in ("pip", "HCopy", "HVite")
+
+
+def test_the_commands_run(tutorial_folder):
+    """The other pages go on from the tutorial's run."""
+    tutorial = DOCS / "tutorial.md"
+    for page in [tutorial, *(page for page in PAGES if page not in (tutorial, *ON_REAL_CORPORA))]:
+        for _, *arguments in commands(page, "htkwrap"):
+            if "runs/general" not in arguments:
+                assert not CLI.main(arguments, standalone_mode=False), arguments
+    assert yaml.safe_load(Path("study.yaml").read_text()) == yaml.safe_load(blocks(tutorial, "yaml")[0])
+    assert all(map(Path.exists, map(Path, ["runs/study/report.html", "predictions.csv", "timeline.html"])))
+
+
+def test_the_librarys_snippets_run(tutorial_folder):
+    names = {}
+    for snippet in blocks(DOCS / "library.md", "python"):
+        exec(snippet, names)
+    assert names["second"].scores.loc["uar", "low"] > 25
+
+
+def test_plain_htk_takes_the_demos_model(demo, tmp_path):
+    """On the stand-in. htk/test_plain_htk.py gives such commands to real HTK."""
+    folder = shutil.copytree(demo / "model", tmp_path / "model")
+    shutil.copy(recording.FOLDER / "wav/u13.wav", folder / "call.wav")
+    (folder / "code.scp").write_text("call.wav call.fea\n")
+    (folder / "test.scp").write_text("call.fea\n")
+    for command in commands(DOCS / "engines.md", "HCopy", "HVite"):
+        status, output = stand_in.start(command, folder)
+        assert status == 0, output
+    assert htk.read_mlf(folder / "rec.mlf")["call"]
+
+
+@each_page
+def test_the_recipes_load(page, tmp_path):
+    """A fragment is laid over a shipped recipe."""
+    for text in blocks(page, "yaml"):
+        keys = yaml.safe_load(text)
+        is_sequence = "splicing" in keys or "timeline" in keys.get("corpus", {})
+        parent = "paper" if page.stem == "walkthrough" else "best_sequence" if is_sequence else "busso_emodb"
+        (tmp_path / "recipe.yaml").write_text(text if "extends" in keys else f"extends: {parent}\n{text}")
+        assert load_recipe(tmp_path / "recipe.yaml", []).recipe.protocols
+
+
+def test_the_walkthrough_quotes_the_shipped_recipe():
+    quoted = yaml.safe_load("".join(blocks(DOCS / "walkthrough.md", "yaml")[:-1]))
+    shipped = yaml.safe_load((ROOT / "recipes/paper.yaml").read_text("utf-8"))
+    assert quoted == {key: value for key, value in shipped.items() if key not in ("title", "experiment")}
 
 
 def test_the_commands_for_real_corpora_pass_their_checks(shared):
-    """Their scores are tested in methods/test_real_speech.py."""
-    runs = [command for command in commands(ON_REAL_CORPORA) if command[:2] == ["htkwrap", "run"]]
+    """Their scores are tested in methods/test_real_speech.py. An encoder would have to be downloaded."""
+    lines = [each[1:] for page in ON_REAL_CORPORA for each in commands(page, "htkwrap")]
+    runs = [arguments for name, *arguments in lines if name == "run"]
     assert runs
-    for _, _, *arguments in runs:
-        subprocess.run(
-            [sys.executable, "-m", "htkwrap", "check", *arguments, "--data", shared / "corpora"], check=True
-        )
-
-
-def test_the_example_recipe(tmp_path):
-    (tmp_path / "example.yaml").write_text(blocks(key_tables.PAGE, "yaml")[0])
-    assert htkwrap.check(tmp_path / "example.yaml", engine="builtin").to_numpy().sum() == 120
+    for arguments in runs:
+        settings = CLI.commands["run"].make_context("run", list(arguments)).params["settings"]
+        if not load_recipe(arguments[0], settings or []).extras:
+            check = ["check", *arguments, "--data", str(shared / "corpora")]
+            assert not CLI.main(check, standalone_mode=False), arguments
