@@ -13,7 +13,8 @@ _PUBLIC = {
     "data.speech": "detect_speech",
     "estimators.ensembles": "ProductOfExperts TwoStage",
     "estimators.sequence.recogniser": "SequenceRecogniser",
-    "evaluation.cross_validation": "CrossValidation Splits cross_validate",
+    "evaluation.cross_validation": "CrossValidation cross_validate",
+    "evaluation.splitter": "Splits",
     "features.encoder": "Encoder",
     "features.filter_banks": "Fbank Mfcc",
     "features.own": "FunctionFeatures",
@@ -46,8 +47,8 @@ if TYPE_CHECKING:
     from htkwrap.estimators.ensembles import TwoStage as TwoStage
     from htkwrap.estimators.sequence.recogniser import SequenceRecogniser as SequenceRecogniser
     from htkwrap.evaluation.cross_validation import CrossValidation as CrossValidation
-    from htkwrap.evaluation.cross_validation import Splits as Splits
     from htkwrap.evaluation.cross_validation import cross_validate as cross_validate
+    from htkwrap.evaluation.splitter import Splits as Splits
     from htkwrap.features.encoder import Encoder as Encoder
     from htkwrap.features.filter_banks import Fbank as Fbank
     from htkwrap.features.filter_banks import Mfcc as Mfcc

@@ -121,6 +121,6 @@ def writing(folder: object, advice: str) -> Iterator[None]:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of `known`, or else lists them."""
     choices = {choice.casefold(): choice for choice in sorted(known)}
-    if nearest := get_close_matches(word.casefold(), choices, n=1):
+    if nearest := get_close_matches(str(word).casefold(), choices, n=1):
         return f"Did you mean '{choices[nearest[0]]}'?"
     return f"Known: {', '.join([*choices.values()][:40]) or 'none'}."

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from htkwrap.errors import InputError
+from htkwrap.errors import InputError, suggestion
 
 
 def lower_case(value: object) -> object:
@@ -27,9 +27,12 @@ def checked(kind: type[Kind], **values: object) -> Kind:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        lines = (
-            f"{'.'.join(map(str, each['loc'])) or kind.__name__}: {each['msg']}" for each in error.errors()
-        )
+        lines = []
+        for each in error.errors():
+            key, message = ".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")
+            if each["type"] == "extra_forbidden" and len(each["loc"]) == 1:
+                message = f"unknown key. {suggestion(key, kind.model_fields)}"
+            lines.append(f"{key or kind.__name__}: {message}")
         raise InputError("\n".join(lines)) from error
 
 

@@ -15,7 +15,7 @@ from typer import Argument, Option
 
 from htkwrap.cli.console import Console
 from htkwrap.cli.new import new
-from htkwrap.errors import HtkwrapError, InputError
+from htkwrap.errors import Findings, HtkwrapError, InputError
 
 if TYPE_CHECKING:
     from htkwrap.runtime.workers import Workers
@@ -144,9 +144,13 @@ def predict(
     else:
         exporting.export(table, format, out)
     if "problem" in table:
-        raise InputError(
-            "\n".join(f"{file}: {why}" for file, why in table[["file", "problem"]].dropna().to_numpy())
-        )
+        findings = Findings()
+        for row in table[table["problem"].notna()].to_dict("records"):
+            is_timed = row.get("end", 0) > 0
+            findings.fault(
+                row["file"] + (f"@{row['start']:g}-{row['end']:g}" if is_timed else ""), row["problem"]
+            )
+        findings.stop_on_faults()
 
 
 @app.command()

@@ -94,12 +94,6 @@ def _part(clip: Clip, rate: int) -> Part:
         return located(clip, rate)
 
 
-def read(clip: Clip) -> tuple[Samples, int]:
-    """The samples at the file's own rate, and that rate."""
-    rate = own_rate(clip.path)
-    return load([clip], rate), rate
-
-
 def own_rate(path: Path) -> int:
     with _naming(path), opened(path) as (file, _):
         return next(checked_blocks(file)).rate

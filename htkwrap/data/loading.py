@@ -17,7 +17,7 @@ from htkwrap.data.spellings import usual_spellings
 from htkwrap.data.survey import AudioInfo, survey
 from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.data.waveforms import RATES
-from htkwrap.errors import Findings, InputError, suggestion
+from htkwrap.errors import Findings, InputError
 from htkwrap.runtime.context import current
 from htkwrap.settings import checked
 from htkwrap.timing import Grid
@@ -35,13 +35,15 @@ def load(
     Faults raise one InputError that lists them all; what is noticed or left out is a warning.
     """
     if rate not in RATES:
-        raise InputError(f"rate is {rate}: expected whole Hz, from {RATES[0]} to {RATES[-1]}.")
-    kind = Source if format.strip().lower() == "timit" else Corpus
+        raise InputError(f"rate is {rate!r}: expected whole Hz, from {RATES[0]} to {RATES[-1]}.")
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path is a {type(path).__name__}: expected a file or a folder. Save a table first.")
+    kind = Source if str(format).strip().lower() == "timit" else Corpus
     source, findings = _validated(kind, {"format": format, "path": path, **keys}), Findings()
     if source.path not in SYNTHETIC and not Path(source.path).exists():
         raise InputError(f"{source.path}: no such file or folder")
     utterances = read_source(source, findings, labelled)
-    infos, rate = surveyed({"": utterances}, rate, findings)
+    infos, rate = surveyed({"": utterances}, int(rate), findings)
     data = usable(utterances, infos[""], [Grid(rate)], 1, findings)
     findings.stop_on_faults()
     for notice in findings.notices:
@@ -58,6 +60,8 @@ def pool(corpora: Mapping[str, Dataset], *, same_speakers: bool | None = None) -
 
     If speakers in two of them have equal names, `same_speakers` must say whether they are the same people.
     """
+    if not isinstance(corpora, Mapping) or not all(isinstance(each, Dataset) for each in corpora.values()):
+        raise InputError('expected datasets by name, as pool({"berlin": first, "calls": second}).')
     if len(corpora) < 2 or len({data.rate for data in corpora.values()}) > 1:
         rates = ", ".join(f"{name} at {data.rate} Hz" for name, data in corpora.items())
         raise InputError(f"expected two or more datasets of one rate, and not {rates or 'none'}.")
@@ -115,6 +119,4 @@ def surveyed(
 def _validated(kind: type[Kind], keys: Mapping[str, object]) -> Kind:
     values = {key: os.fspath(each) if isinstance(each, os.PathLike) else each for key, each in keys.items()}
     values["path"] = os.path.expanduser(str(values["path"]))  # noqa: PTH111 (Path's raises on an unknown user)
-    for key in values.keys() - kind.model_fields.keys():
-        raise InputError(f"{key}: unknown key. {suggestion(key, kind.model_fields)}")
     return checked(kind, **values)

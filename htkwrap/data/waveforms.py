@@ -17,7 +17,7 @@ def as_samples(samples: ArrayLike, rate: int) -> Samples:
     """Mono floats from -1 to 1, or 16-bit integers, as the 16-bit samples that are analysed."""
     array = np.asarray(samples)
     if rate not in RATES:
-        raise InputError(f"rate is {rate}: expected whole Hz, from {RATES[0]} to {RATES[-1]}.")
+        raise InputError(f"rate is {rate!r}: expected whole Hz, from {RATES[0]} to {RATES[-1]}.")
     if array.ndim != 1 or not array.size:
         raise InputError(f"samples have the shape {array.shape}: expected one channel, as (samples,).")
     if array.dtype == np.int16:

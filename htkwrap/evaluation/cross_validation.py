@@ -1,15 +1,14 @@
 """Any scikit-learn estimator on a dataset, with our splits and intervals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+from warnings import warn
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_regressor
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from htkwrap.arrays import Ints
 from htkwrap.data.augment import Augment
@@ -17,18 +16,13 @@ from htkwrap.data.augmentation import augmented
 from htkwrap.data.dataset import Dataset
 from htkwrap.errors import InputError
 from htkwrap.evaluation.classification import Classification
-from htkwrap.evaluation.folds import Fold, make_folds
+from htkwrap.evaluation.fitting import Items, fitted, without_tested_audio
 from htkwrap.evaluation.paired import Difference, paired_test
-from htkwrap.evaluation.protocols import Protocol
 from htkwrap.evaluation.regression import Regression
+from htkwrap.evaluation.splitter import Splits
 from htkwrap.evaluation.statistics import Statistics
+from htkwrap.measures.base import check_dataset
 from htkwrap.settings import checked
-
-IN_THE_ESTIMATOR = {
-    "normalise": "wrap the measure in PerSpeaker",
-    "enrol": "use a recipe",
-    "level_from": "use a recipe",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +32,8 @@ class CrossValidation:
     )  # `value`, `low` and `high` for each metric; the bounds are a 95 % interval by speaker
     predictions: pd.DataFrame  # a row for each tested item
     statistics: Statistics
+    data: Dataset
+    seed: int
 
     def __repr__(self) -> str:
         return str(self.scores.round(2))
@@ -46,43 +42,47 @@ class CrossValidation:
     def by_speaker(self) -> pd.DataFrame:
         return pd.DataFrame(self.statistics.by_speaker(), pd.Index(self.statistics.speakers, name="speaker"))
 
+    @property
+    def by_class(self) -> pd.DataFrame:
+        """Precision, recall and F1, in percent."""
+        if not isinstance(self.statistics, Classification):
+            raise InputError("Only a classifier has scores by class.")
+        return pd.DataFrame(self.statistics.by_class(), pd.Index(self.statistics.labels, name="class"))
+
+    def by(self, column: str) -> pd.DataFrame:
+        """The scores for each value of a column of the data, such as `gender`; or for each `fold`.
+
+        The folds of a matrix are its cells, as `a -> b`.
+        """
+        if "truth" not in self.predictions:
+            raise InputError(
+                "For sequences, cross-validate each part of the data, or use a recipe's report_by."
+            )
+        if column == "fold":
+            groups = self.predictions["fold"]
+        else:
+            groups = self.predictions["id"].map(dict(zip(self.data["id"], self.data[column], strict=True)))
+        scores = {
+            group: _scores(self.statistics.take(np.flatnonzero(groups == group)), self.seed)
+            for group in groups.dropna().unique()
+        }
+        return pd.concat(scores, names=[column])
+
     def compare(self, other: "CrossValidation") -> Difference:
         """A paired test by speaker, of the other's headline score less this one's."""
-        if not self.predictions["id"].drop_duplicates().equals(other.predictions["id"].drop_duplicates()):
-            raise InputError("The two did not test the same items, so they cannot be paired.")
-        return paired_test(self.statistics, other.statistics)
+        if not isinstance(other, CrossValidation) or type(other.statistics) is not type(self.statistics):
+            raise InputError("Only two results of cross_validate, of one kind of task, can be paired.")
+        if self._tested() != other._tested():
+            raise InputError("The two did not test the same items and labels, so they cannot be paired.")
+        pair = [self.statistics, other.statistics]
+        if isinstance(self.statistics, Classification):  # either may predict a class that is never true
+            rows = pd.concat([self.predictions, other.predictions])
+            both = _statistics(rows, numeric=False)
+            pair = list(map(both.take, np.split(np.arange(len(rows)), [len(self.predictions)])))
+        return paired_test(pair[0], pair[1], self.seed)
 
-
-class Splits:
-    """Our splits of a Dataset as scikit-learn's `cv`, as in `GridSearchCV(..., cv=Splits("speaker",
-    folds=5))`.
-
-    `keys` are those of a recipe's protocol.
-    """
-
-    def __init__(self, split: str = "speaker", seed: int = 0, **keys: Any) -> None:
-        for key in keys.keys() & IN_THE_ESTIMATOR.keys():
-            raise InputError(f"{key} is no part of a split: {IN_THE_ESTIMATOR[key]}.")
-        self.protocol, self.seed = checked(Protocol, split=split, **keys), seed
-
-    def folds(self, data: Dataset, strata: ArrayLike | None = None) -> list[Fold]:
-        if not isinstance(data, Dataset):
-            raise InputError(f"Splits need a Dataset, as htkwrap.load gives; not a {type(data).__name__}.")
-        strata = np.asarray(data.column("emotion") if strata is None else strata)
-        folds = make_folds(
-            self.protocol, data, np.zeros(len(data)) if strata.dtype.kind == "f" else strata, self.seed
-        )
-        if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
-            raise InputError(f"The dataset is too small for a split by {self.protocol.split}.")
-        return folds
-
-    def split(
-        self, X: Dataset, y: ArrayLike | None = None, groups: object = None
-    ) -> Iterator[tuple[Ints, Ints]]:
-        return ((fold.train, fold.test) for fold in self.folds(X, y))
-
-    def get_n_splits(self, X: Dataset, y: ArrayLike | None = None, groups: object = None) -> int:
-        return len(self.folds(X, y))
+    def _tested(self) -> set[tuple[object, ...]]:
+        return set(self.predictions.filter(["id", "speaker", "truth"]).itertuples(index=False, name=None))
 
 
 def cross_validate(
@@ -92,7 +92,7 @@ def cross_validate(
     *,
     split: str = "speaker",
     values: ArrayLike | None = None,
-    augment: dict[str, Any] | None = None,
+    augment: Mapping[str, Any] | None = None,
     seed: int = 0,
     **keys: Any,
 ) -> CrossValidation:
@@ -100,50 +100,55 @@ def cross_validate(
 
     The estimator is given the items of `data`, as a pipeline that starts with a measure wants them; or else
     their rows of `values`, (items, measures). `y` is a column's name or has a value for each item; for a
-    regressor these are numbers. `split` and `keys` are as in a recipe's protocol, and `augment` as in a
-    recipe.
+    regressor these are numbers. Pandas objects whose index holds the items' ids are matched by those.
+    `split` and `keys` are as in a recipe's protocol, and `augment` as in a recipe.
+
+    A search such as GridSearchCV tunes on the dev part if there is one, and else, unless it has a splitter
+    of its own, on folds of the training speakers.
     """
+    if isinstance(estimator, type) or not all(hasattr(estimator, name) for name in ("get_params", "predict")):
+        raise InputError("estimator: expected one that predicts, as make_pipeline(VoiceStatistics(), SVC()).")
+    check_dataset(data)
     splits = Splits(split, seed, **keys)
     if hasattr(estimator, "cross_validate"):  # a sequence recogniser
+        if augment:
+            estimator = clone(estimator).set_params(augment=augment)
         statistics, rows = estimator.cross_validate(data, estimator.folds(splits.protocol, data, seed))
-        return _result(statistics, rows, seed)
+        return CrossValidation(_scores(statistics, seed), rows, statistics, data, seed)
     numeric = is_regressor(estimator)
     truth = _truth(data, y, numeric)
-    if values is not None and (augment or len(values) != len(data)):  # type: ignore[arg-type]
-        raise InputError(f"values need a row for each of the {len(data)} items, and rule out augment.")
-    items, originals = (
-        augmented(data, checked(Augment, **augment), seed) if augment else (data, np.arange(len(data)))
-    )
-
-    def given(rows: Ints) -> Any:
-        if values is None:
-            return items.take(rows)
-        return values.iloc[rows] if isinstance(values, pd.DataFrame) else np.asarray(values)[rows]
+    folds, estimator = splits.folds(data, truth), without_tested_audio(estimator, data)
+    given, originals = _given(data, values, augment, seed)
+    items = Items(given, truth[originals], data.people[originals], data.related[originals])
 
     tables = []
-    for fold in splits.folds(data, truth):
-        train = fold.with_copies(originals).train
-        fitted = clone(estimator).fit(
-            given(train), truth[originals[train]], **_speakers(estimator, data, originals[train])
-        )
-        test = given(fold.test)
+    for fold in folds:
+        if len(set(truth[fold.train])) < 2:
+            raise InputError(f"Fold {fold.name} has only '{truth[fold.train[0]]}' to train on.")
+        model, test = fitted(estimator, items, fold.with_copies(originals)), given(fold.test)
         table = {"fold": fold.name, "id": data.column("id")[fold.test], "speaker": data.people[fold.test]}
-        table |= {"truth": truth[fold.test], "predicted": np.ravel(fitted.predict(test))}
-        if hasattr(fitted, "predict_proba"):
+        table |= {"truth": truth[fold.test], "predicted": np.ravel(model.predict(test))}
+        if hasattr(model, "predict_proba"):
+            table |= {f"p_{label}": 0.0 for label in np.unique(truth)}  # a fold may lack a class
             table |= {
-                f"p_{label}": p
-                for label, p in zip(fitted.classes_, fitted.predict_proba(test).T, strict=True)
+                f"p_{label}": p for label, p in zip(model.classes_, model.predict_proba(test).T, strict=True)
             }
         tables.append(pd.DataFrame(table))
     rows = pd.concat(tables, ignore_index=True)
-    columns = (rows[name].to_numpy() for name in ("speaker", "truth", "predicted"))
-    return _result(Regression.of(*columns) if numeric else Classification.of(*columns), rows, seed)
+    if untested := len(data) - len(np.unique(np.concatenate([np.concatenate(fold[1:]) for fold in folds]))):
+        warn(
+            f"{untested} items are neither trained on nor tested, as when their speaker is unknown.",
+            stacklevel=2,
+        )
+    statistics = _statistics(rows, numeric)
+    return CrossValidation(_scores(statistics, seed), rows, statistics, data, seed)
 
 
 def _truth(data: Dataset, y: str | ArrayLike, numeric: bool) -> NDArray[Any]:
-    if not isinstance(data, Dataset):
-        raise InputError(f"data must be a Dataset, as htkwrap.load gives; not a {type(data).__name__}.")
-    truth = (data.numbers(y) if numeric else data.column(y)) if isinstance(y, str) else np.asarray(y)
+    if isinstance(y, str):
+        truth = data.numbers(y) if numeric else data.column(y)
+    else:
+        truth = np.asarray(_in_order(y, data))
     if truth.shape != (len(data),):
         raise InputError(
             f"y has the shape {truth.shape}: expected a value for each of the {len(data)} items."
@@ -152,18 +157,46 @@ def _truth(data: Dataset, y: str | ArrayLike, numeric: bool) -> NDArray[Any]:
         raise InputError(
             f"{blank.sum()} items have no y, such as {data.column('id')[blank][0]}. Leave them out of data."
         )
-    return truth.astype(float) if numeric else truth
+    numbers = np.asarray(pd.to_numeric(truth, errors="coerce"), float)
+    if numeric and not (finite := np.isfinite(numbers)).all():
+        raise InputError(f"y holds '{truth[finite.argmin()]}', and a regressor needs finite numbers.")
+    if not numeric and np.isfinite(numbers).all() and (numbers % 1).any():
+        raise InputError(
+            "y holds fractions, and the estimator is a classifier. Use a regressor, such as Ridge."
+        )
+    return numbers if numeric else pd.Series(truth).infer_objects().to_numpy()
 
 
-def _speakers(estimator: Any, data: Dataset, rows: Ints) -> dict[str, object]:
-    """For a last step that makes inner folds."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return {f"{name}__{key}": value for key, value in _speakers(last, data, rows).items()}
-    known = {"speakers": data.people[rows], "related": data.related[rows]}
-    return {key: value for key, value in known.items() if has_fit_parameter(estimator, key)}
+def _given(
+    data: Dataset, values: ArrayLike | None, augment: Mapping[str, Any] | None, seed: int
+) -> tuple[Callable[[Ints], Any], Ints]:
+    """What the estimator sees of some items, copies included; and each item's original."""
+    if values is not None:
+        table = _in_order(values, data)
+        if augment or np.shape(table)[:1] != (len(data),):
+            raise InputError(f"values need a row for each of the {len(data)} items, and rule out augment.")
+        rows = table.iloc if isinstance(table, pd.DataFrame) else np.asarray(table)
+        return rows.__getitem__, np.arange(len(data))
+    if not augment:
+        return data.take, np.arange(len(data))
+    if not isinstance(augment, Mapping):
+        raise InputError('augment: expected the keys of a recipe, as {"noise": {"snr": [5, 25]}}.')
+    items, originals = augmented(data, checked(Augment, **augment), seed)
+    return items.take, originals
 
 
-def _result(statistics: Statistics, rows: pd.DataFrame, seed: int) -> CrossValidation:
+def _in_order(table: Any, data: Dataset) -> Any:
+    ids = pd.Index(data.column("id"))
+    if isinstance(table, pd.Series | pd.DataFrame) and table.index.is_unique and ids.isin(table.index).all():
+        return table.loc[ids]
+    return table
+
+
+def _statistics(rows: pd.DataFrame, numeric: bool) -> Statistics:
+    columns = (rows[name].to_numpy() for name in ("speaker", "truth", "predicted"))
+    return Regression.of(*columns) if numeric else Classification.of(*columns)
+
+
+def _scores(statistics: Statistics, seed: int) -> pd.DataFrame:
     scores = statistics.scores(seed)
-    return CrossValidation(pd.DataFrame(scores.values(), pd.Index(scores, name="metric")), rows, statistics)
+    return pd.DataFrame(scores.values(), pd.Index(scores, name="metric"))

@@ -11,7 +11,7 @@ from htkwrap.data import audio
 from htkwrap.errors import InputError
 from htkwrap.features.extractor import Extractor
 from htkwrap.frames import Frames
-from htkwrap.runtime.digests import function_digest
+from htkwrap.runtime.functions import function_digest
 from htkwrap.timing import Grid
 
 
@@ -20,7 +20,7 @@ class FunctionFeatures(Extractor):
     seconds.
 
     Frames that padding adds at either end are dropped. They are kept in the cache only under a `version`;
-    raise that when anything that the function calls changes.
+    raise that when a file or a library that it uses changes.
     """
 
     function: Callable[[Any, int], Any] = Field(exclude=True)
@@ -54,6 +54,6 @@ class FunctionFeatures(Extractor):
         return frames[extra // 2 :][:count]
 
     def extract(self, speech: audio.Speech, title: str = "Coding") -> Frames:
-        if self.version is not None:
+        if self.fingerprint:
             return super().extract(speech, title)
         return Frames.of(list(self.each(speech, title)), self.htk_kind)

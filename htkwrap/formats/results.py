@@ -12,6 +12,11 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\ufff
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
+def any_file_names() -> pd.option_context:
+    """Within this block tables keep text as Python's, since Arrow's cannot hold a name that is not UTF-8."""
+    return pd.option_context("mode.string_storage", "python")
+
+
 def write_csv(target: Path | TextIO, table: pd.DataFrame) -> None:
     _guarded_table(table).to_csv(target, index=False, lineterminator="\n")
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
 
 from htkwrap.arrays import Floats, Texts
 from htkwrap.data.dataset import Dataset
@@ -56,6 +57,10 @@ class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: Dataset, y: object = None) -> Self:
+        """Notes only the sample rate, and an utterance from which to learn the columns' names."""
+        check_dataset(X)
+        vars(self).pop("columns_", None)
+        self.example_ = Dataset(X.utterances[:1], X.infos[:1], X.rate)
         return self
 
     def transform(self, X: Dataset) -> pd.DataFrame:
@@ -64,19 +69,32 @@ class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         What another fold has just measured is not measured again.
         """
         check_dataset(X)
-        if self.fingerprint is None:
+        if X.rate != (rate := getattr(self, "example_", X).rate):
+            raise InputError(
+                f"The measure was fitted at {rate} Hz, and the data is at {X.rate} Hz. Load both at one rate."
+            )
+        if (fingerprint := self.fingerprint) is None:
             self.columns_, values = (table := self.table(X)).columns, table.values
         else:
-            columns, rows = _remembered(digest([type(self).__qualname__, self.fingerprint, X.rate]))
+            columns, rows = _remembered(digest([type(self).__qualname__, fingerprint, X.rate]))
             if len(new := np.flatnonzero([content not in rows for content in X.contents])):
                 part = X if len(new) == len(X) else X.take(new)
-                columns[:] = (table := self.table(part)).columns
+                table = self.table(part)
+                if columns and columns != list(table.columns):
+                    raise InputError(
+                        f"{type(self).__name__} must give the same measures, in one order, for every "
+                        "utterance."
+                    )
+                columns[:] = table.columns
                 rows.update(zip(part.contents, table.values, strict=True))
             self.columns_, values = columns, np.array([rows[content] for content in X.contents])
         return pd.DataFrame(values, pd.Index(X.column("id"), name="id"), self.get_feature_names_out(), float)
 
     def get_feature_names_out(self, input_features: object = None) -> Texts:
-        """Known once something has been transformed."""
+        if not hasattr(self, "columns_"):
+            if not hasattr(self, "example_"):
+                raise NotFittedError(f"{type(self).__name__} has no columns yet. Call fit.")
+            self.transform(self.example_)
         return np.array([column.name for column in self.columns_], object)
 
     def __sklearn_tags__(self) -> Any:
@@ -87,7 +105,7 @@ class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 def check_dataset(data: object) -> None:
     if not isinstance(data, Dataset):
-        raise InputError(f"A measure takes a Dataset, as htkwrap.load gives; not a {type(data).__name__}.")
+        raise InputError(f"Expected a Dataset, as htkwrap.load gives; not a {type(data).__name__}.")
     if not len(data):
         raise InputError("The dataset has no utterances.")
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from htkwrap.frames import Frames
 from htkwrap.hmm.decoding import decode
 from htkwrap.hmm.topology import Topology
 from htkwrap.hmm.training import adapt
-from htkwrap.measures.base import Inputs, Measure, check_dataset
+from htkwrap.measures.base import Inputs, Measure
 from htkwrap.measures.directional import direction_table
 from htkwrap.measures.fitness import accuracy_table, score_table
 from htkwrap.measures.names import NEUTRAL
@@ -114,7 +115,8 @@ class NeutralModel(Measure):
 
     def fit(self, X: Dataset, y: object = None, level_from: Dataset | None = None) -> Self:
         """Learns only from the neutral utterances of `X`; or for the gain, from those of `level_from`."""
-        self._check(X)
+        super().fit(X)
+        self._check()
         self.hmms_, self.decibels_, self.gains_ = self._hmms(X), 0.0, {}
         if self.level == "neutral_rms":
             neutral = self._neutral(level_from or X)
@@ -132,12 +134,13 @@ class NeutralModel(Measure):
         return self
 
     def transform(self, X: Dataset) -> pd.DataFrame:
-        check_is_fitted(self)
+        check_is_fitted(self, "hmms_")
         values = super().transform(X)
         return values.mask(values.isna(), np.broadcast_to(self.means_, values.shape))
 
     def segments(self, data: Dataset) -> Segments:
         """Each utterance's phone classes in frames, from a free loop, with their log likelihoods."""
+        check_is_fitted(self, "hmms_")
         parts = [(rows, self._decoded(frames)) for rows, frames in self._by_gain(data)]
         found = Segments.join([replace(own, utterance=rows[own.utterance]) for rows, own in parts])
         return found[np.argsort(found.utterance, kind="stable")]
@@ -165,6 +168,8 @@ class NeutralModel(Measure):
         if name == "scores":
             return score_table(found, len(frames), models.names, silence)
         if name == "phone_accuracy":
+            if unspoken := [each for each in ids if each not in (self.spoken or {})]:
+                raise InputError(f"spoken has no phones for {unspoken[0]}.")
             return accuracy_table([(self.spoken or {})[each] for each in ids], found, models.names, silence)
         return direction_table(name, models, self.hmms_.groups, frames, found)
 
@@ -184,8 +189,13 @@ class NeutralModel(Measure):
         topology = checked(Topology, **{name: getattr(self, name) for name in Topology.model_fields})
         return NeutralHmms.train(reference, features, classes, topology)
 
-    def _check(self, data: Dataset) -> None:
-        check_dataset(data)
+    def _check(self) -> None:
+        if not isinstance(self.features, Extractor | None) or not isinstance(
+            self.classes, PhoneClasses | None
+        ):
+            raise InputError("features is an extractor, as Fbank(), and classes a PhoneClasses(...).")
+        if isinstance(self.reference, Dataset) and not len(self.reference):
+            raise InputError("The reference has no utterances.")
         if not isinstance(self.reference, Dataset | NeutralHmms) and not hasattr(self.reference, "models_"):
             raise InputError("reference: expected a Dataset with phone times, or a fitted HMMSet.")
         allowed = NEUTRAL if self.spoken else NEUTRAL - {"phone_accuracy"}
@@ -195,7 +205,7 @@ class NeutralModel(Measure):
             )
         if self.level not in ("none", "neutral_rms") or self.missing not in ("mean", "nan"):
             raise InputError("level is 'none' or 'neutral_rms', and missing is 'mean' or 'nan'.")
-        if self.tau is not None and not self.tau > 0:
+        if self.tau is not None and not (isinstance(self.tau, Real) and self.tau > 0):
             raise InputError(f"tau is {self.tau}: expected a positive number of frames.")
 
     def _neutral(self, data: Dataset) -> Dataset:

@@ -13,13 +13,13 @@ from htkwrap.errors import InputError
 from htkwrap.measures.base import Inputs, Measure
 from htkwrap.measures.table import Column, Table
 from htkwrap.runtime.context import current
-from htkwrap.runtime.digests import function_digest
+from htkwrap.runtime.functions import function_digest
 
 
 class FunctionMeasure(Measure):
     """`function(samples, rate)` takes mono floats from -1 to 1, and gives numbers by name, or a row of them.
 
-    Its results are kept only under a `version`. Raise that when anything that the function calls changes.
+    Its results are kept only under a `version`. Raise that when a file or a library that it uses changes.
     """
 
     def __init__(
@@ -35,6 +35,8 @@ class FunctionMeasure(Measure):
         """A saved model holds no code."""
 
     def table(self, data: Dataset) -> Table:
+        if not callable(self.function):
+            raise InputError(f"function is {self.function!r}: expected one that takes samples and a rate.")
         name = getattr(self.function, "__name__", "own").strip("<>")
 
         def compute() -> Arrays:
@@ -83,8 +85,13 @@ class UserTable(Measure):
         """New audio has no row."""
 
     def table(self, data: Dataset) -> Table:
+        if not isinstance(self.numbers, pd.DataFrame):
+            raise InputError("numbers: expected a pandas DataFrame whose index holds the utterances' ids.")
         ids = pd.Index(data.column("id"))
         if len(absent := ids.difference(self.numbers.index)) or not self.numbers.index.is_unique:
             raise InputError(f"The table needs one row for each id, such as {[*absent, *ids][0]}.")
         columns = [Column(f"table.{name}", "table") for name in self.numbers]
-        return Table(columns, self.numbers.loc[ids].to_numpy(float))
+        try:
+            return Table(columns, self.numbers.loc[ids].to_numpy(float, na_value=np.nan))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The table may hold only numbers: {error}") from error

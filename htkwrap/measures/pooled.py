@@ -46,6 +46,8 @@ class PooledFrames(Measure):
 
     @property
     def encoder(self) -> Encoder:
+        if not isinstance(self.features, Encoder | None):
+            raise InputError(f"features is {self.features!r}: expected an Encoder.")
         return self.features or Encoder()
 
     @property

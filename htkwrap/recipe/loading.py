@@ -72,7 +72,9 @@ def load_recipe(
     recipe: str | os.PathLike[str] | Mapping[str, Any], settings: Sequence[str] | Mapping[str, Any] = ()
 ) -> Loaded:
     """From a name, a file or a mapping. `settings` are texts of KEY=VALUE, or values by their keys."""
-    findings = Findings()
+    findings, settings = Findings(), [settings] if isinstance(settings, str) else settings or ()
+    if not isinstance(recipe, str | os.PathLike | Mapping):
+        raise InputError(f"A recipe is a name, a file or a mapping; not {recipe!r}.")
     if isinstance(recipe, Mapping):
         name, own = "recipe", Document(_as_values(recipe), {(): Place("recipe")})
         document = _extended(own, Path(), findings, MAX_EXTENDS)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from htkwrap.errors import InputError, suggestion
-from htkwrap.formats.results import printable, write_csv
+from htkwrap.formats.results import any_file_names, printable, write_csv
 from htkwrap.formats.saving import check_replaceable, save_new, save_replaceable
 from htkwrap.formats.textgrid import textgrid_text
 from htkwrap.formats.writers import Tiers, audacity_text, elan_text
@@ -63,6 +63,7 @@ def check_target(format: str, out: Path) -> None:
         raise InputError(f"{out} exists and is not a folder, so it is left alone. Name a folder with --out.")
 
 
+@any_file_names()
 def export(table: pd.DataFrame, format: str, out: Path) -> None:
     """`out` is the CSV file, or a folder that gets a file for each recording, laid out as those are.
 

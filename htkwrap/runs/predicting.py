@@ -13,8 +13,9 @@ import pandas as pd
 from htkwrap.data.dataset import Dataset
 from htkwrap.errors import InputError, suggestion
 from htkwrap.experiments.neutral.system import UtteranceSystem
+from htkwrap.formats.results import any_file_names
 from htkwrap.runs.model import SavedModel, damage_in, load_model
-from htkwrap.runs.recordings import Recording, heard, listed, stretches
+from htkwrap.runs.recordings import Recording, Source, heard, listed, stretches
 from htkwrap.runtime.context import current, using
 
 NO_SPEECH = "no_speech"
@@ -22,16 +23,17 @@ ONE_SPEAKER = "the speaker"
 FIRST_COLUMNS = ["file", "system", "channel", "speaker", "start", "end", "task", "predicted", "emotional"]
 
 
+@any_file_names()
 def predict(
     run: Path,
-    paths: Sequence[Path],
+    paths: Sequence[Source],
     *,
     system: str | None = None,
     scan: bool = False,
     one_speaker: bool = False,
-    enrol: Sequence[Path] = (),
+    enrol: Sequence[Source] = (),
 ) -> pd.DataFrame:
-    """`paths` are audio files, folders of them, or tables that list them."""
+    """Rows for every recording in `paths`, whatever became of it."""
     model = load_model(run)
     name = system or next(iter(model.systems))
     if name not in model.systems:
@@ -71,7 +73,9 @@ def _check_options(run: Path, model: SavedModel, system: Any, one_speaker: bool,
         )
 
 
-def _enrolment(paths: Sequence[Path], model: SavedModel, system: Any, others: Sequence[Recording]) -> Dataset:
+def _enrolment(
+    paths: Sequence[Source], model: SavedModel, system: Any, others: Sequence[Recording]
+) -> Dataset:
     if len({each.speaker for each in others}) > 1 or any(each.is_one_side for each in others):
         raise InputError(
             "--enrol is for one speaker, and this input has several: by their names, or on two channels."
@@ -141,7 +145,8 @@ def _table(
     timeline, others = scan or not by_task, list[dict[str, object]]()
     for each in recordings:
         if each.problem:
-            others.append({"place": each.place, "problem": each.problem})
+            times = each.times if timeline and each.is_timed else {}
+            others.append({"place": each.place, "problem": each.problem, **times})
         elif each.place not in answered:
             others += [{"place": each.place, **row, **(each.times if timeline else {})} for row in silence]
     table = pd.concat([*tables, *[pd.DataFrame(others)] * bool(others)]).sort_values(
@@ -153,7 +158,7 @@ def _table(
         about["channel"] = pd.array([each.channel for each in recordings], "Int64")
     if any(each.speaker for each in recordings):
         about["speaker"] = [each.speaker for each in recordings]
-    if not timeline and any(each.clip.start or each.clip.end for each in recordings):
+    if not timeline and any(each.is_timed for each in recordings):
         about[["start", "end"]] = pd.DataFrame([each.times for each in recordings])
     table = pd.concat([about.iloc[table.pop("place")].reset_index(drop=True), table], axis=1)
     table = table.astype({flag: "boolean" for flag in ("familiar", "normalised") if flag in table and others})

@@ -23,6 +23,8 @@ from htkwrap.timing import Grid
 # A scan cuts a recording into stretches like the utterances that models are trained on. In seconds:
 PAUSE, MARGIN, LONGEST_STRETCH, SHORTEST_STRETCH = 0.4, 0.15, 5.0, 0.3
 
+Source = Path | Dataset  # an audio file, a folder of them, a table that lists them, or loaded items
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:
@@ -46,6 +48,10 @@ class Recording:
         return None if self.clip.channel is None else self.clip.channel + 1
 
     @property
+    def is_timed(self) -> bool:
+        return bool(self.clip.start or self.clip.end)
+
+    @property
     def times(self) -> dict[str, float]:
         return {
             "start": self.clip.start,
@@ -57,16 +63,21 @@ class Recording:
         return len(self.speech) > 0
 
 
-def listed(paths: Sequence[Path]) -> list[Recording]:
-    """Each file once, and every row of a table."""
+def listed(sources: Sequence[Source]) -> list[Recording]:
+    """Each file once, and every row of a table or a dataset."""
     recordings, seen = [], set[Path]()
-    for path in paths:
-        if is_table(path):
-            recordings += [Recording(each.clips[0], each.speaker) for each in read_clips(path)]
+    for source in sources:
+        if isinstance(source, Dataset):
+            if any(len(each.clips) > 1 for each in source.utterances):
+                raise InputError("A dataset of spliced recordings has no files to predict.")
+            recordings += [Recording(each.clips[0], each.speaker) for each in source.utterances]
             continue
-        found = [file.path for file in list_files(path) if file.is_audio] if path.is_dir() else [path]
+        if is_table(source):
+            recordings += [Recording(each.clips[0], each.speaker) for each in read_clips(source)]
+            continue
+        found = [file.path for file in list_files(source) if file.is_audio] if source.is_dir() else [source]
         if not found:
-            raise InputError(f"{path}: no audio files here")
+            raise InputError(f"{source}: no audio files here")
         recordings += [Recording(Clip(file)) for file in found if file not in seen]
         seen.update(found)
     if not recordings:

@@ -21,12 +21,10 @@ STEPS = {
 def run(study: Study, out: Path | None) -> Path:
     def build(folder: Path) -> None:
         # A run that is in the cache needs neither scikit-learn nor matplotlib.
-        import pandas as pd
-
+        from htkwrap.formats.results import any_file_names
         from htkwrap.runs.contents import write_run
 
-        # Arrow's strings cannot hold a file name that is not UTF-8.
-        with using(**vars(study.runtime)), pd.option_context("mode.string_storage", "python"):
+        with using(**vars(study.runtime)), any_file_names():
             write_run(study, folder)
 
     out = run_folder(out, study.name)

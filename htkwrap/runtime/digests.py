@@ -1,13 +1,10 @@
 """Short names for content."""
 
-import inspect
 import json
 from dataclasses import fields, is_dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from types import CodeType
-from typing import Any, cast
 
 import numpy as np
 from pydantic import BaseModel
@@ -60,38 +57,6 @@ def source_digest(*parts: str) -> str:
     """Of some of the package's files and folders, as the fingerprint of what they compute."""
     paths = [path for part in parts for path in sorted((PACKAGE / part).rglob("*.py")) or [PACKAGE / part]]
     return digest(list(map(file_digest, paths)))
-
-
-def function_digest(function: object, version: object) -> str | None:
-    """Of a user's function: its version and its own code and values, in case the version was forgotten.
-
-    What it calls cannot be seen, so without a version there is none.
-    """
-    if version is None:
-        return None
-    code = getattr(function, "__code__", None)
-    if code is None:
-        return digest([str(version), repr(function)])
-    captured = inspect.getclosurevars(cast(Any, function))
-    values = {
-        name: value
-        for name, value in {**captured.globals, **captured.nonlocals}.items()
-        if not inspect.ismodule(value)
-    }
-    defaults = [getattr(function, name) for name in ("__defaults__", "__kwdefaults__")]
-    return digest([str(version), _instructions(code), _described([defaults, *values.values()])])
-
-
-def _instructions(code: CodeType) -> object:
-    return [code.co_code.hex(), code.co_names, _described(code.co_consts)]
-
-
-def _described(value: object) -> object:
-    if isinstance(code := getattr(value, "__code__", value), CodeType):
-        return _instructions(code)
-    if isinstance(value, list | tuple):
-        return list(map(_described, value))
-    return value if isinstance(value, np.ndarray) and value.dtype != object else repr(value)
 
 
 def report_digest() -> str:

@@ -1,7 +1,9 @@
 """What `predict` makes of silence, speakers, channels, tables and arrays. The speech is synthetic."""
 
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -121,3 +123,36 @@ def test_any_edit_of_the_index_is_noticed(demo, data, tmp_path):
         index.write_text(text.replace(old, new))
         with pytest.raises(htkwrap.HtkwrapError, match="damaged"):
             predict(tmp_path, files(data)[0])
+
+
+def test_audio_in_any_of_pythons_shapes(demo, data, tmp_path):
+    expected = predict(demo, files(data)[0])
+    (tmp_path / "list.csv").write_text(f"File\n{files(data)[0]}\n")
+    for audio in [
+        data[:1],
+        data[:1].to_frame(),
+        tmp_path / "list.csv",
+        pd.Series(data.waveform(0)),
+        data.waveform(0).tolist(),
+    ]:
+        assert predict(demo, audio, rate=16000)["probability"].equals(expected["probability"])
+    for bad in (None, 3, pd.DataFrame({"name": ["a.wav"]})):
+        with pytest.raises(htkwrap.HtkwrapError, match=r"no audio|column path"):
+            predict(demo, bad)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+@pytest.mark.parametrize("format", ["csv", "textgrid", "elan", "html"])
+def test_a_file_name_that_is_not_utf_8(demo, data, tmp_path, format):
+    file = shutil.copy(files(data)[0], tmp_path / os.fsdecode(b"caf\xe9.wav"))
+    assert not cli("predict", demo, file, "--jobs", 1, "--format", format, "--out", tmp_path / "out").error
+    assert set(predict(demo, file)["file"]) == {str(file)}
+
+
+def test_many_bad_rows_are_one_message_that_tells_them_apart(demo_sequence, data, tmp_path):
+    (tmp_path / "rows.csv").write_text(
+        "path,start,end\n" + "".join(f"{files(data)[0]},0,0.0{n}\n" for n in range(10, 18))
+    )
+    error = cli("predict", demo_sequence, tmp_path / "rows.csv", "--jobs", 1).error
+    assert "8 faults of one kind" in error
+    assert ".wav@0-0.011: too short" in error

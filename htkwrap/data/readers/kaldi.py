@@ -143,7 +143,7 @@ def _located(names: set[str], folder: Path, source: Source, findings: Findings) 
 def _own_rate(file: Path) -> int:
     """0 for a file that cannot be read, which the check of the audio reports."""
     with suppress(InputError):
-        return audio.read(Clip(file, 0, 0.1))[1]
+        return audio.own_rate(file)
     return 0
 
 

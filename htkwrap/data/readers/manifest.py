@@ -8,7 +8,7 @@ from pathlib import Path
 
 from htkwrap.data.audio import Clip
 from htkwrap.data.audio_paths import Found, likely_folders, locate_audio
-from htkwrap.data.columns import cell_of, headings_in, is_absent, with_columns
+from htkwrap.data.columns import NO_COLUMN, cell_of, headings_in, is_absent, with_columns
 from htkwrap.data.readers.pattern import NamePattern
 from htkwrap.data.records import Utterance
 from htkwrap.data.row_times import IGNORE, TimeColumn, clip_times, time_columns
@@ -19,6 +19,8 @@ from htkwrap.formats.table import MISSING, SUFFIXES, Row, Sheet, parse_number, p
 from htkwrap.formats.text import tidy
 
 LAYOUT = "a table with the columns path, emotion and speaker, and one row for each utterance"
+PATH_HEADINGS = ("path", "file", "filename")  # of a table to predict
+TO_PREDICT = "Its first line names the column path, and perhaps speaker, start, end and channel."
 _CHANNELS = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1, "": None, "mono": None, "stereo": None}
 
 
@@ -62,9 +64,17 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
 
 def read_clips(table: Path) -> list[Utterance]:
     """The rows of a table of audio to predict, in their order. Only `path` is required."""
-    findings, source = Findings(), Source(format="csv", path=str(table))
-    utterances = with_speakers(list(read(source, table, findings)), source, Findings())
-    findings.stop_on_faults()
+    findings, sheet = Findings(), read_sheet(table, [*COLUMNS, *PATH_HEADINGS], Findings())
+    heading = next((each for each in PATH_HEADINGS if each in sheet.names), "path")
+    sheet.require([heading], TO_PREDICT)
+    source = Source(format="csv", path=str(table), columns={"path": heading, "agreement": NO_COLUMN})
+    try:
+        utterances = with_speakers(list(read(source, table, findings)), source, Findings())
+        findings.stop_on_faults()
+    except InputError as error:
+        raise InputError(
+            f"{error}\nNo recipe speaks for this table, so mend the table itself. {TO_PREDICT}"
+        ) from error
     return utterances
 
 

@@ -12,11 +12,10 @@ from htkwrap.estimators.decision import Decision
 from htkwrap.features.extractor import Extractor
 from htkwrap.measures.base import Measure
 from htkwrap.measures.neutral import NeutralModel
+from htkwrap.measures.per_speaker import LEAST_TO_NORMALISE
 from htkwrap.measures.table import Table
 from htkwrap.runtime.context import current
 from htkwrap.stored import stored
-
-LEAST_TO_NORMALISE = 10  # utterances of one speaker
 
 
 @stored("utterance_system", "measures columns plain normalised enrolled")
