@@ -30,13 +30,15 @@ class Turns:
     speech: Speech  # each turn as an utterance
     item: Ints  # that each lies in
     times: Floats  # (turns, 2): the start and end within that item, in seconds
+    is_part: Mask  # and not the whole item
 
     @classmethod
     def cut(cls, speech: Speech, times: Sequence[Floats]) -> Self:
         """From (turns, 2) times for each utterance of `speech`."""
         item = np.repeat(np.arange(len(times)), [len(each) for each in times])
         spans, samples = np.concatenate(times), speech.samples[item]
-        parts = np.flatnonzero((spans[:, 0] > 0) | (spans[:, 1] < samples / speech.rate))
+        is_part = (spans[:, 0] > 0) | (spans[:, 1] < samples / speech.rate)
+        parts = np.flatnonzero(is_part)
         clips = [speech.clips[index] for index in item.tolist()]
         for turn in parts:
             clips[turn] = clips_within(clips[turn], *spans[turn].tolist())
@@ -44,7 +46,8 @@ class Turns:
             # Digital silence has a problem, and nothing to be heard.
             samples[turn] = 0 if any(info.problem for info in infos) else sum(info.samples for info in infos)
         names = [speech.names[index] for index in item.tolist()]
-        return cls(Speech(clips, names, samples, speech.rate, digest([speech.key, item, spans])), item, spans)
+        own = Speech(clips, names, samples, speech.rate, digest([speech.key, item, spans]))
+        return cls(own, item, spans, is_part)
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -66,7 +69,7 @@ class Turns:
         chosen, speech = np.arange(len(self))[which], self.speech
         clips, names = [speech.clips[turn] for turn in chosen], [speech.names[turn] for turn in chosen]
         own = Speech(clips, names, speech.samples[chosen], speech.rate, digest([speech.key, chosen]))
-        return type(self)(own, self.item[chosen], self.times[chosen])
+        return type(self)(own, self.item[chosen], self.times[chosen], self.is_part[chosen])
 
 
 def speech_times(speech: Speech) -> list[Floats]:

@@ -32,6 +32,7 @@ class Recordings:
     grid: Grid
     turns: Segments  # in the frames of their items
     times: Floats  # (turns, 2): in the seconds of their items
+    has_gaps: Mask  # of the items
 
     @classmethod
     def of(cls, turns: Turns, names: Sequence[str], features: Mapping[str, Extractor], states: int) -> Self:
@@ -50,7 +51,8 @@ class Recordings:
         by_item = partial(replace, spans=items, names=np.array(names))
         within_items = spans_of(lengths) - items[turns.item, :1]
         places = Segments.from_rows(np.c_[turns.item, within_items, np.zeros_like(lengths)])
-        return cls(by_item(side_by_side(streams)), by_item(voice), grid, places, turns.times)
+        has_gaps = np.bincount(turns.item, turns.is_part, len(names)) > 0
+        return cls(by_item(side_by_side(streams)), by_item(voice), grid, places, turns.times, has_gaps)
 
     def __len__(self) -> int:
         return len(self.frames)

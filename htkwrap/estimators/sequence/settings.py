@@ -17,7 +17,7 @@ from htkwrap.settings import AnyCase, Auto, OneOrMore, Section
 class Silence(Section):
     method: Annotated[Literal["none", "fixed", "adaptive"], AnyCase] = Field(
         "none",
-        description="`none` drops only digital silence. `fixed`: one threshold for the corpus. "
+        description="`none` drops only pauses of digital silence. `fixed`: one threshold for the corpus. "
         "`adaptive`: each recording's own.",
     )
     threshold: float = Field(

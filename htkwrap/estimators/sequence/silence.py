@@ -17,6 +17,7 @@ from htkwrap.frames import Frames
 from htkwrap.models import Segments
 
 REACH = 6  # frames to either side that a sample sways, through the window, the deltas and the accelerations
+LONGEST_DROPOUT = 0.2  # seconds of digital silence in an item that are not yet a pause
 SCALE_PERCENTILES = (1, 99.9)  # of the frames' levels: 0 and 1 on the corpus's scale of energy
 
 
@@ -75,11 +76,13 @@ def _without_silence(
 ) -> tuple[Frames, Ints]:
     """The frames that are left, and their rows. An item that would have fewer than `states` stays whole."""
     masks = []
-    for voice in recordings.contours:
+    for voice, has_gaps in zip(recordings.contours, recordings.has_gaps, strict=True):
         level = voice.values[:, COLUMNS["level"]]
         if method == "none":
-            # No model has heard digital silence, or the leap from it, so it would outweigh all the speech.
-            kept = ~maximum_filter1d(level <= DIGITAL_SILENCE, 2 * REACH + 1)
+            # No model has heard an editor's pause, or the leap from it, so it would outweigh all the speech.
+            zeros = level <= DIGITAL_SILENCE
+            has_pauses = has_gaps or np.count_nonzero(zeros) * voice.period > LONGEST_DROPOUT
+            kept = ~maximum_filter1d(zeros & has_pauses, 2 * REACH + 1)
         else:
             kept = level >= threshold if method == "fixed" else voice.speech
         masks.append(kept if np.count_nonzero(kept) >= states else np.ones_like(kept))
