@@ -10,6 +10,7 @@ _PUBLIC = {
     "api": "check compare predict run",
     "data.dataset": "Dataset",
     "data.loading": "load pool",
+    "data.sequences": "join_rows splice",
     "data.speech": "detect_speech",
     "estimators.ensembles": "ProductOfExperts TwoStage",
     "estimators.sequence.recogniser": "SequenceRecogniser",
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
     from htkwrap.data.dataset import Dataset as Dataset
     from htkwrap.data.loading import load as load
     from htkwrap.data.loading import pool as pool
+    from htkwrap.data.sequences import join_rows as join_rows
+    from htkwrap.data.sequences import splice as splice
     from htkwrap.data.speech import detect_speech as detect_speech
     from htkwrap.estimators.ensembles import ProductOfExperts as ProductOfExperts
     from htkwrap.estimators.ensembles import TwoStage as TwoStage
