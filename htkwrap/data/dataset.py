@@ -16,6 +16,7 @@ from htkwrap.data.related import Sharing, find_sharing
 from htkwrap.data.spellings import usual_spellings
 from htkwrap.data.survey import AudioInfo
 from htkwrap.errors import InputError, suggestion
+from htkwrap.formats.table import MISSING
 from htkwrap.runtime.digests import digest
 
 if TYPE_CHECKING:
@@ -109,11 +110,11 @@ class Dataset:
         return np.fromiter(values, object, len(self))
 
     def numbers(self, name: str) -> Floats:
-        """(items,): a column of numbers, NaN where it is blank."""
+        """(items,): a column of numbers, NaN where it is blank or says NA."""
         numbers = np.full(len(self), np.nan)
         for item, value in enumerate(self.column(name)):
             try:
-                numbers[item] = np.nan if value in ("", None) else float(value)
+                numbers[item] = np.nan if value is None or str(value).lower() in MISSING else float(value)
             except (TypeError, ValueError):
                 numbers[item] = np.inf
             if np.isinf(numbers[item]):

@@ -17,6 +17,7 @@ from htkwrap.settings import Key
 MAX_BYTES = 100_000
 MAX_DEPTH = 12
 OWN_FORMATS = ("csv", "pattern", "kaldi")
+DECIDING = ("name", "format", "split")  # keys on which others of their section depend
 MAX_VALUES = 10_000  # after aliases are expanded
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _PASTED_BLANKS = re.compile(r"(?:^|(?<=:))[ \xa0]+", re.MULTILINE)  # web pages give no-break spaces
@@ -45,7 +46,7 @@ class Document:
 
     def with_value(self, key: Key, value: Any, place: Place) -> "Document":
         places = {old: where for old, where in self.places.items() if old[: len(key)] != key}
-        return Document(_replaced(self.values, key, value), places | {key: place})
+        return Document(_replaced(self.values, key, value, ()), places | {key: place})
 
 
 def parse(text: str, name: str, folder: Path | None, findings: Findings) -> tuple[Any, dict[Key, Place]]:
@@ -130,12 +131,12 @@ class _ShallowLoader(yaml.SafeLoader):
 
 def _still_fitting(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     """What is inherited: not another classifier's settings, nor a known corpus's labels for one's own."""
-    old, new = (
-        {key: str(each.get(key)).strip().lower() for key in ("name", "format")} for each in (base, over)
-    )
+    old, new = ({key: str(each.get(key)).strip().lower() for key in DECIDING} for each in (base, over))
     stale = set()
     if over.get("name") and new["name"] != old["name"]:
         stale |= {"settings", "grid"}
+    if over.get("split") and new["split"] != old["split"]:
+        stale.add("by")
     if new["format"] in OWN_FORMATS and old["format"] not in OWN_FORMATS:
         stale |= {"merge", "emotions", "shared_sentences"}
     return {key: value for key, value in base.items() if key not in stale}
@@ -146,23 +147,43 @@ def _merged(base: dict[str, Any], over: dict[str, Any], key: Key) -> dict[str, A
     for name, value in over.items():
         # A task's classes belong together, as do published figures and their source.
         whole = key == ("tasks",) or (*key, name) == ("published",)
+        if isinstance(value, dict) and name in merged:
+            merged[name] = _in_full((*key, name), merged[name])
         if value is None and name in base:
             merged.pop(name, None)
         elif value and isinstance(value, dict) and isinstance(merged.get(name), dict) and not whole:
-            merged[name] = _merged(base[name], value, (*key, name))
+            merged[name] = _merged(merged[name], value, (*key, name))
         else:
             merged[name] = value
     return merged
 
 
-def _replaced(values: Any, key: Key, value: Any) -> Any:
-    if isinstance(values, list) and key[0] in map(str, range(len(values))):  # as in corpus.1.path
-        return list(_replaced({str(place): each for place, each in enumerate(values)}, key, value).values())
+def _replaced(values: Any, key: Key, value: Any, around: Key) -> Any:
+    """`values` lie at `around`, and `key` starts from there."""
+    values = _in_full(around, values)
+    if isinstance(values, list) and (key[0].isdecimal() or around in (("corpus",), ("test_corpus",))):
+        by_place = {str(place): each for place, each in enumerate(values)}
+        if key[0] not in by_place:
+            section, rest = ".".join(around), key[key[0].isdecimal() :]
+            raise InputError(
+                f"{'.'.join((*around, *key))}: {section} is a list of {len(values)}. "
+                f"Say which, counting from 0, as {'.'.join((section, '0', *rest))}"
+            )
+        return list(_replaced(by_place, key, value, around).values())
     replaced = _still_fitting(values, {} if key[1:] else {key[0]: value}) if isinstance(values, dict) else {}
     if key[1:]:
-        replaced[key[0]] = _replaced(replaced.get(key[0]), key[1:], value)
+        replaced[key[0]] = _replaced(replaced.get(key[0]), key[1:], value, (*around, key[0]))
     elif value is None and key[0] in replaced:
         del replaced[key[0]]
     else:
         replaced[key[0]] = value
     return replaced
+
+
+def _in_full(key: Key, value: Any) -> Any:
+    """A section that is written in short, as `classifier: svm`, so that it survives a change of another key."""
+    if key[-1:] in (("classifier",), ("regressor",)) and isinstance(value, str):
+        return {"name": value}
+    if key[:-1] == ("systems",) and isinstance(value, str | list):
+        return {"features": value}
+    return value

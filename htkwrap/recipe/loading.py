@@ -20,7 +20,7 @@ from htkwrap.experiments.settings import Common
 from htkwrap.features.encoder import Encoder
 from htkwrap.formats.text import read_text
 from htkwrap.measures.names import OPENSMILE
-from htkwrap.recipe.document import MAX_BYTES, Document, Place, parse
+from htkwrap.recipe.document import DECIDING, MAX_BYTES, Document, Place, parse
 from htkwrap.recipe.schema import Recipe
 from htkwrap.settings import Key, Section
 from htkwrap.shipped import RECIPES
@@ -122,7 +122,7 @@ def _deciding_first(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
             place for place, (other, _) in enumerate(ordered) if key == other or key.startswith(f"{other}.")
         ]
         later = [place for place in siblings if place > max(whole, default=-1)]
-        ordered.insert(later[0] if later and last in ("name", "format") else len(ordered), (key, value))
+        ordered.insert(later[0] if later and last in DECIDING else len(ordered), (key, value))
     return ordered
 
 

@@ -25,14 +25,17 @@ def without_enrolment(
     protocol: str, folds: list[Fold], corpus: Dataset, enrolment: Ints, findings: Findings
 ) -> list[Fold]:
     """The enrolment, and whatever shares audio with it, is neither tested nor trained on."""
-    if lacking := sorted(set(corpus.people) - set(corpus.people[enrolment])):
+    used = np.zeros(len(corpus), bool)
+    for fold in folds:
+        used[fold.train] = used[fold.test] = used[fold.dev] = True
+    if lacking := sorted(set(corpus.people[used]) - set(corpus.people[enrolment])):
         findings.fault(
             f"protocols.{protocol}.enrol",
             f"{len(lacking)} speakers have fewer neutral items than that, such as {lacking[0]}. "
             "Enrol fewer, or exclude those speakers.",
         )
     spent = corpus.sharing.touching(np.isin(np.arange(len(corpus)), enrolment))
-    for item in np.flatnonzero(spent).tolist():
+    for item in np.flatnonzero(spent & used).tolist():
         findings.exclude(corpus.utterances[item].id, f"from {protocol}: it serves to enrol its speaker")
     return [
         Fold(fold.name, *(rows[~spent[rows]] for rows in (fold.train, fold.test, fold.dev))) for fold in folds

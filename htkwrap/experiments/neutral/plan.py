@@ -58,6 +58,7 @@ def plan(recipe: NeutralRecipe, findings: Findings) -> NeutralPlan:
     for name, task in tasks.items():
         _check_task(name, task, folds, findings)
     _check_neutral(recipe, corpus, folds, findings)
+    _notice_overruled(recipe, findings)
     if (
         recipe.uses_svm
         and len(corpus) * (1 + (recipe.augment.copies if recipe.augment else 0)) > MOST_FOR_SVM
@@ -101,3 +102,16 @@ def _check_neutral(
         check_classes(
             "corpus.neutral", [recipe.neutral], (emotions == recipe.neutral)[:, None], 1, folds, findings
         )
+
+
+def _notice_overruled(recipe: NeutralRecipe, findings: Findings) -> None:
+    """A setting or a sweep that can change nothing."""
+    for key in ("measures", "classifier", "regressor"):
+        is_swept = any(swept.partition(".")[0] == key for swept in recipe.sweep)
+        is_set = getattr(recipe, key) != NeutralRecipe.model_fields[key].default
+        if (
+            (is_swept or is_set)
+            and recipe.systems
+            and all(getattr(each, key) for each in recipe.systems.values())
+        ):
+            findings.notice(key, f"every system has its own, so this is not used. Change systems.NAME.{key}.")

@@ -38,6 +38,8 @@ def in_some_task(
     named = {emotion for task in recipe.tasks.values() for members in task.values() for emotion in members}
     if recipe.targets or "rest" in named or not all(recipe.tasks.values()):
         return utterances
+    if recipe.neutral in named:  # pooling will give this corpus's neutral speech that name
+        named |= {corpus.neutral}
     wanted = named | ({corpus.neutral} if recipe.needs_neutral else set())
     present = {utterance.emotion for utterance in utterances}
     if others := sorted(present - wanted):
