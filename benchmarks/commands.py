@@ -1,121 +1,131 @@
-"""Whole commands on synthetic corpora, each from an empty cache unless it says otherwise.
+"""Whole commands, each from an empty cache unless it says otherwise.
 
-Usage: python benchmarks/commands.py [start] [timit] [hour] [ten-timits]
+Usage: python benchmarks/commands.py [--release FOLDER] [--data DIR] [--scratch DIR] [--jobs N] [PART]...
+
+With a release, `start`, `corpora` and `speakers` also run there, turn about. `corpora` needs EmoDB, RAVDESS
+and the TIMIT sample in DIR; the other parts synthesise their speech.
 """
 
-import os
+import argparse
 import re
 import shutil
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import synthetic
-from measuring import best_time, watched
+from measuring import Bench, show
 
 from htkwrap.htk.programs import Programs
 
 TIMIT_FILES = 4620
-# The command line, with a stopwatch on the built-in engine's operations outside the folds.
-WITH_STOPWATCH = """
-import atexit, time
+SPEAKERS, FEW_FOLDS = 500, 6
+REPEATS = 2
+WITH_FEW_FOLDS = f"""
 from htkwrap.cli.commands import main
-from htkwrap.hmm.builtin.engine import BuiltinEngine
+from htkwrap.experiments import feasibility
 
-def timed(method):
-    def call(*arguments):
-        spent[0] -= time.perf_counter()
-        result = method(*arguments)
-        spent[0] += time.perf_counter()
-        return result
-    return call
-
-def timed_coding(*arguments, code=BuiltinEngine.code):
-    files = code(*arguments)
-    while (frames := timed(next)(files, None)) is not None:
-        yield frames
-
-spent, BuiltinEngine.code = [0.0], timed_coding
-for name in ("initialise", "reestimate", "split", "decode"):
-    setattr(BuiltinEngine, name, timed(getattr(BuiltinEngine, name)))
-atexit.register(lambda: print(f"kernels: {spent[0]} s"))
+make_folds = feasibility.make_folds
+feasibility.make_folds = lambda *arguments: list(make_folds(*arguments))[:{FEW_FOLDS}]
 main()
 """
 
 
-class Bench:
-    def __init__(self, folder):
-        self.folder = folder
-
-    def command(self, *arguments, cold=True, program=("-m", "htkwrap")):
-        if cold:
-            shutil.rmtree(self.folder / "cache", ignore_errors=True)
-        environment = os.environ | {"HTKWRAP_CACHE": str(self.folder / "cache")}
-        return watched([sys.executable, *program, *arguments], cwd=self.folder, env=environment)
-
-    def busso(self, reference, *options, engine="builtin", **more):
-        places = ["--set", f"reference.path={reference}", "--set", "corpus={format: csv, path: emotional}"]
-        return self.command("run", "busso_emodb", "--engine", engine, *places, *options, **more)
-
-    def corpora(self, reference, files):
-        synthetic.reference(self.folder / reference, files)
-        if not (self.folder / "emotional").exists():
-            synthetic.emotional(self.folder / "emotional", 600)
-
-
-def show(title, seconds, _, peak, unmapped):
-    print(f"{title:46}{seconds:7.2f} s{peak:7.0f} MB{unmapped:7.0f} MB without mapped files", flush=True)
-
-
-def spent(output, prefix):
-    return sum(map(float, re.findall(rf"^{prefix}.*: ([\d.]+) s$", output, re.MULTILINE)))
+def compared(bench, title, *arguments, repeats=REPEATS, **options):
+    """The best of some runs, ours and the release's."""
+    places = [None, bench.release] if bench.release else [None]
+    runs = [[bench.command(*arguments, code=code, **options) for code in places] for _ in range(repeats)]
+    ours, *theirs = map(min, zip(*runs, strict=True))
+    show(title, ours)
+    for release in theirs:
+        show("  the release", release)
+        print(f"  {release.seconds / ours.seconds:.2f} x the release; {release.cpu / ours.cpu:.2f} x by CPU")
 
 
 def start(bench):
-    print(f"{'--help':46}{best_time(lambda: bench.command('--help')):7.2f} s")
+    compared(bench, "--help", "--help")
     for recipe in ("demo", "demo_sequence"):
-        bench.command("run", recipe, "--engine", "builtin")  # compiles, once in an installation's life
-        show(recipe, *bench.command("run", recipe, "--engine", "builtin"))
-        show(f"{recipe}, cached", *bench.command("run", recipe, "--engine", "builtin", cold=False))
-    imports = ("-c", "import htkwrap.cli.commands, htkwrap.cli.summaries, htkwrap.hmm.builtin.engine")
-    show("the imports of a cached run", *bench.command(program=imports))
+        compared(bench, recipe, *bench.run(recipe))
+        compared(bench, f"{recipe}, cached", *bench.run(recipe), cold=False)
 
 
-def timit(bench):
-    bench.corpora("large", TIMIT_FILES)
-    one, two = (bench.busso("large", "--jobs", jobs, program=("-c", WITH_STOPWATCH)) for jobs in "12")
-    for title, run in (("one core", one), ("two cores", two)):
-        show(f"busso, TIMIT's size, {title}", *run)
-        print(f"  {run[0] / spent(run[1], 'kernels'):.2f} x the time in the engine")
-    for part, prefix in (("training", "Training"), ("folds", "Testing")):
-        times = spent(one[1], prefix), spent(two[1], prefix)
-        print(
-            f"  {part}: {times[0]:.1f} s and {times[1]:.1f} s, so two cores give {times[0] / times[1]:.2f} x"
-        )
-    show("busso, TIMIT's size, cached", *bench.busso("large", cold=False))
+def first(bench):
+    for recipe in ("demo", "demo_sequence"):
+        compared(bench, f"{recipe}, compiling", *bench.run(recipe), repeats=1, compiled=False)
+
+
+def corpora(bench):
+    if not bench.data:
+        print("The corpora are left out: name their folder with --data.")
+        return
+    tenfold = bench.made("tenfold", ten_copies, bench.data / "timit_sample")
+    compared(
+        bench, "busso_emodb, ten copies of the sample", *bench.run("busso_emodb", f"reference.path={tenfold}")
+    )
+    for recipe in ("best_emodb", "best_ravdess", "huebner_emodb"):
+        compared(bench, recipe, *bench.run(recipe))
+
+
+def ten_copies(folder, sample):
+    """Each under other speakers' names."""
+    for speaker in sample.glob("dr*"):
+        for number in range(10):
+            shutil.copytree(speaker, folder / f"{speaker.name[:-1]}{number}", copy_function=shutil.copyfile)
+
+
+def speakers(bench):
+    """The release would take too long, so its time is extrapolated from a few of its folds."""
+    command = bench.synthetic_run("best_emodb", 20 * SPEAKERS, SPEAKERS)
+    ours = bench.command(*command)
+    show(f"best_emodb, {20 * SPEAKERS:,} files of {SPEAKERS} speakers", ours)
+    if bench.release:
+        few = bench.command(*command, code=bench.release, program=("-c", WITH_FEW_FOLDS))
+        folds = sum(map(float, re.findall(r"^Testing .*: ([\d.]+) s$", few.output, re.MULTILINE)))
+        whole = few.seconds + folds * (SPEAKERS / FEW_FOLDS - 1)
+        print(f"  the release: {few.seconds - folds:.1f} s, and {folds:.1f} s for {2 * FEW_FOLDS} folds")
+        print(f"  extrapolated to all folds, {whole:.0f} s: {whole / ours.seconds:.1f} x the release")
+
+
+def timit(bench, times=1):
+    command = bench.synthetic_run("busso_emodb", 600, reference=times * TIMIT_FILES)
+    ours = bench.command(*command)
+    show(f"busso_emodb, {times * TIMIT_FILES:,} files of reference", ours)
+    show("  cached", bench.command(*command, cold=False))
     if Programs.find():
-        on_htk = bench.busso("large", "--jobs", "2", engine="htk")
-        show("busso, TIMIT's size, two cores, HTK", *on_htk)
-        print(f"  {on_htk[0] / two[0]:.1f} x the built-in engine's time")
+        on_htk = bench.command(*command, "--engine", "htk")
+        show("  on HTK", on_htk)
+        print(f"  {on_htk.seconds / ours.seconds:.1f} x the built-in engine's time")
 
 
-def hour(bench):
-    bench.command("run", "demo_sequence", "--engine", "builtin", "--out", "sequence")
-    bench.command("run", "demo", "--engine", "builtin", "--out", "neutral")
-    for minutes in (15, 30, 60):
-        synthetic.long_recording(bench.folder / "long.wav", minutes)
-        show(f"predict, timeline of {minutes} minutes", *bench.command("predict", "sequence", "long.wav"))
-    show("predict --scan, 60 minutes", *bench.command("predict", "neutral", "long.wav", "--scan"))
+def hours(bench):
+    """Predictions for two hours of 48 kHz stereo."""
+    runs = {recipe: bench.run(recipe) for recipe in ("demo", "demo_sequence")}
+    runs["best_emodb"] = bench.synthetic_run("best_emodb", 200)
+    for recipe, command in runs.items():
+        bench.command(*command, "--out", recipe)
+    for suffix in ("wav", "flac"):
+        path = bench.made(f"two_hours.{suffix}", synthetic.long_recording, 120)
+        for recipe in runs:
+            for options in [[]] if "sequence" in recipe else [[], ["--scan"]]:
+                title = " ".join(["predict", recipe, path.name, *options])
+                show(title, bench.command("predict", recipe, path, *options, *bench.jobs))
 
 
-def ten_timits(bench):
-    bench.corpora("huge", 10 * TIMIT_FILES)
-    show("busso, ten times TIMIT's size, two cores", *bench.busso("huge", "--jobs", "2"))
-
+PARTS = {part.__name__: part for part in (start, first, corpora, speakers, timit, hours)}
+PARTS["ten-timits"] = lambda bench: timit(bench, 10)
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    usual = ["start", "corpora", "timit", "hours"]
+    parser.add_argument("parts", nargs="*", metavar="PART", default=usual, help=", ".join(PARTS))
+    parser.add_argument("--release", type=Path, metavar="FOLDER", help="a checkout of an earlier release")
+    parser.add_argument("--data", type=Path, metavar="DIR", help="where the corpora are")
+    parser.add_argument(
+        "--scratch", type=Path, metavar="DIR", help="keeps the synthetic speech for next time"
+    )
+    parser.add_argument("--jobs", type=int, metavar="N", help="cores to use; by default all")
+    given = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        for part in sys.argv[1:] or ["start", "timit", "hour"]:
-            {"start": start, "timit": timit, "hour": hour, "ten-timits": ten_timits}[part](
-                Bench(Path(scratch))
-            )
+        bench = Bench(given.scratch or Path(scratch), given.release, given.data, given.jobs)
+        bench.warm_up()
+        for part in given.parts:
+            PARTS[part](bench)

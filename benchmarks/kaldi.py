@@ -71,5 +71,5 @@ def _run(folder, line):
 
 
 def _timed(folder, line):
-    once, _, peak, _ = watched(_command(line), cwd=folder, env=ONE_CORE)
+    once, _, peak, *_ = watched(_command(line), cwd=folder, env=ONE_CORE)
     return min(once, best_time(lambda: _run(folder, line), 4 if once < 2 else 1)), peak

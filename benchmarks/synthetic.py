@@ -1,6 +1,8 @@
 """Synthetic speech of any size, so that no benchmark needs a corpus."""
 
 import numpy as np
+import soundfile
+import soxr
 
 from htkwrap.data.synthesis import timit_labels, write_table
 from htkwrap.data.voice import EMOTIONS, LEXICON, PAUSE, RATE, new_voice, save, speak
@@ -9,25 +11,25 @@ WORDS_A_SECOND = 3.3
 DISTINCT = 400  # sentences; further files repeat them with fresh noise
 
 
-def sentences(count, seconds, seed, emotions=("neutral",)):
+def sentences(count, seconds, seed, emotions=("neutral",), speakers=10):
     random = np.random.default_rng(seed)
-    voices = [new_voice(("female", "male")[n % 2], random) for n in range(10)]
+    voices = [new_voice(("female", "male")[n % 2], random) for n in range(speakers)]
     words = max(1, round(WORDS_A_SECOND * seconds))
     pause = [PAUSE] * (seconds > 1)
-    return [
+    return (
         speak(
             [*pause, *random.choice([*LEXICON, *pause], words), *pause],
-            voices[n % 10],
-            emotions[n // 10 % len(emotions)],
+            voices[n % speakers],
+            emotions[n // speakers % len(emotions)],
             random,
         )
         for n in range(count)
-    ]
+    )
 
 
 def reference(folder, files):
     """In TIMIT's layout, with three seconds to a file as there."""
-    spoken, random = sentences(min(files, DISTINCT), 3, 0), np.random.default_rng(1)
+    spoken, random = list(sentences(min(files, DISTINCT), 3, 0)), np.random.default_rng(1)
     for n in range(files):
         speech, speaker = spoken[n % len(spoken)], "".join(chr(97 + n // 10 // 26**k % 26) for k in range(3))
         stem = folder / f"train/dr1/m{speaker}0/sx{n % 10 + 1}"
@@ -38,15 +40,20 @@ def reference(folder, files):
         stem.with_suffix(".phn").write_text(timit_labels(speech)[".phn"])
 
 
-def emotional(folder, files):
-    """By ten speakers, in four emotions."""
+def emotional(folder, files, speakers=10):
+    """In four emotions, with a made-up rating of each."""
     emotions, rows = list(EMOTIONS), []
-    for n, speech in enumerate(sentences(files, 3, 2, emotions)):
+    for n, speech in enumerate(sentences(files, 3, 2, emotions, speakers)):
         save(folder / f"{n}.wav", speech.samples)
-        rows.append([f"{n}.wav", emotions[n // 10 % len(emotions)], n % 10])
-    write_table(folder / "labels.csv", ["path", "emotion", "speaker"], rows)
+        emotion = n // speakers % len(emotions)
+        rows.append([f"{n}.wav", emotions[emotion], n % speakers, emotion + n % 7 / 7])
+    write_table(folder / "labels.csv", ["path", "emotion", "speaker", "rating"], rows)
 
 
 def long_recording(path, minutes):
-    loop = np.concatenate([speech.samples for speech in sentences(40, 3, 3, list(EMOTIONS))])
-    save(path, np.resize(loop, minutes * 60 * RATE))
+    """One voice track in 48 kHz stereo, in the format of the path's suffix."""
+    speech = np.concatenate([each.samples for each in sentences(40, 3, 3, list(EMOTIONS))])
+    minute = np.outer(soxr.resample(np.resize(speech, 60 * RATE), RATE, 48000).clip(-1, 1), [1, 0.8])
+    with soundfile.SoundFile(path, "w", 48000, 2) as file:
+        for _ in range(minutes):
+            file.write(minute)

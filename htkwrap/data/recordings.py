@@ -1,12 +1,13 @@
 """A file's audio at one rate, with cheap access to any part of it.
 
-A short file is decoded into memory whenever it is needed. A long one is decoded once, into the cache.
+What needs decoding or resampling is kept in the cache. A short file is read whole, a long one in parts.
 """
 
 import io
+import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib.metadata import version as library_version
 from pathlib import Path
 from typing import BinaryIO
@@ -29,6 +30,7 @@ LEAST_RATE, HIGHEST_RATE = 8000, 768_000
 SHORT_SECONDS = 60
 WAITING_BYTES = 20 << 20  # a larger file takes long enough to show progress
 STORE = "samples.i16"
+_HEAD = struct.Struct("<3q")  # before a short recording's samples: channels, own rate and own length
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +65,8 @@ class Recording:
         return quantised(wave[:, channel or 0])
 
 
-_stored: dict[
-    tuple[str, int], Recording
-] = {}  # the cache checks all of an entry's bytes each time it is asked
+# Of the long ones, since the cache checks all of an entry's bytes each time it is asked.
+_stored: dict[tuple[str, int], Recording] = {}
 
 
 def recording(path: Path, rate: int, version: str = "") -> Recording:
@@ -107,18 +108,32 @@ def reader_fingerprint() -> object:
 @lru_cache(4)  # timed rows of one file follow each other
 def _short_recording(path: Path, rate: int, version: str) -> Recording | None:
     with opened(path, version) as (file, _):
-        waves, own_length = [], 0
-        for wave, own_rate in checked_blocks(file):
-            waves.append(wave)
-            own_length += len(wave)
-            if own_length > SHORT_SECONDS * own_rate:
-                return None
-    wave = waves[0] if len(waves) == 1 else np.concatenate(waves)
+        plain = _plain_block(file)
+        if plain and plain.rate == rate:
+            [(wave, own_rate)] = _checked([plain])
+            own_length = len(wave)
+        elif data := current().cache.data(
+            "recording_short", [version, rate], partial(_decoded_if_short, file, rate), reader_fingerprint()
+        ):
+            channels, own_rate, own_length = _HEAD.unpack_from(data)
+            wave = np.frombuffer(data, np.int16, offset=_HEAD.size).reshape(-1, channels)
+        else:
+            return None
     polarity = _polarity(_agreement(wave)) if wave.shape[1] > 1 else np.ones(1, np.float32)
+    return Recording(wave, len(wave), polarity, own_rate, own_length)
+
+
+def _decoded_if_short(file: BinaryIO, rate: int) -> bytes:
+    waves, own_length = [], 0
+    for wave, own_rate in checked_blocks(file):
+        waves.append(wave)
+        own_length += len(wave)
+        if own_length > SHORT_SECONDS * own_rate:
+            return b""
+    wave = np.concatenate(waves)
     if own_rate != rate:
         wave = soxr.resample(wave.astype(np.float32, copy=False), own_rate, rate)
-    wave.flags.writeable = False
-    return Recording(wave, len(wave), polarity, own_rate, own_length)
+    return _HEAD.pack(wave.shape[1], own_rate, own_length) + quantised(wave).tobytes()
 
 
 def _long_recording(path: Path, rate: int, version: str) -> Recording:
@@ -158,9 +173,18 @@ def _store(blocks: Iterable[Block], rate: int, folder: Path) -> None:
 
 def checked_blocks(file: BinaryIO) -> Iterator[Block]:
     """All of the file's audio, at its own rate, as far as it is fit for use."""
+    plain = _plain_block(file)
+    return _checked([plain] if plain else decode(file))
+
+
+def _plain_block(file: BinaryIO) -> Block | None:
     plain = plain_samples(file.getvalue()) if isinstance(file, io.BytesIO) else None
+    return Block(*plain) if plain else None
+
+
+def _checked(blocks: Iterable[Block]) -> Iterator[Block]:
     length = overshoots = 0
-    for block in [Block(*plain)] if plain else decode(file):
+    for block in blocks:
         wave, rate = block
         if rate < LEAST_RATE:
             raise UnusableAudio(f"its rate of {rate} Hz is under the least, {LEAST_RATE} Hz")

@@ -30,14 +30,20 @@ from htkwrap.measures.table import moments
 def standardised(estimator: Callable[..., Predictor]) -> Callable[..., Predictor | None]:
     """For a function of standardised values and their truth. None if nothing varies within the classes."""
 
-    def fit(examples: Examples, seed: int, **settings: Any) -> Predictor | None:
-        mean, scale = moments(examples.values)
-        values, truth = standardise(examples.values, mean, scale), examples.truth
-        if examples.classes and (values == values[np.unique(truth, return_index=True)[1][truth]]).all():
+    def fit(examples: Examples, seed: int, precision: type = float, **settings: Any) -> Predictor | None:
+        given, truth = examples.pool.table.values[examples.rows], examples.truth
+        mean, scale = moments(given)
+        values = standardise(given, mean, scale, precision)
+        if examples.classes and not _varies_within_classes(values, truth):
             return None
         return Standardised(mean, scale, estimator(values, truth, seed, **settings))
 
     return fit
+
+
+def _varies_within_classes(values: Floats, truth: Ints) -> bool:
+    firsts = values[np.unique(truth, return_index=True)[1]]
+    return any((row != firsts[label]).any() for row, label in zip(values, truth, strict=True))
 
 
 @standardised

@@ -38,14 +38,13 @@ class Decision:
             (np.searchsorted(examples.rows, train.rows), np.searchsorted(examples.rows, test.rows))
             for train, test in inner
         ]
+        values = examples.pool.table.values[examples.rows]
         if not labels:
-            return cls(predictor, [], familiarity=Familiarity.fit(examples.values, folds))
+            return cls(predictor, [], familiarity=Familiarity.fit(values, folds))
         held_out = np.full((len(examples), examples.classes), np.nan)
         for train, test in folds:
-            held_out[test] = fit(chosen, examples.take(train), seed).scores(examples.values[test])
-        return cls(
-            predictor, labels, neutral, Confidence.fit(examples.values, examples.truth, held_out, folds)
-        )
+            held_out[test] = fit(chosen, examples.take(train), seed).scores(values[test])
+        return cls(predictor, labels, neutral, Confidence.fit(values, examples.truth, held_out, folds))
 
     def __call__(self, values: Floats) -> dict[str, object]:
         """Columns, with a row for each of (utterances, measures)."""

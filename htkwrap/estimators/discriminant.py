@@ -22,41 +22,39 @@ MOST_SUMS = 1 << 27  # numbers
 
 
 def lda(examples: Examples, seed: int, shrinkage: float | str | None = None) -> Predictor | None:
-    if isinstance(shrinkage, float) and shrinkage >= SINGLE_PRECISION_FROM and _worth_summing(examples):
+    single = isinstance(shrinkage, float) and SINGLE_PRECISION_FROM <= shrinkage < 1
+    if single and _worth_summing(examples):
         pool = examples.pool
         if "sums" not in pool.shared:
             pool.shared["sums"] = ClassSums.of(pool)
         if fitted := pool.shared["sums"].discriminant(examples, shrinkage):
             return fitted  # type: ignore[no-any-return]
-    return _from_values(examples, seed, shrinkage=shrinkage)
+    return _from_values(examples, seed, np.float32 if single else float, shrinkage=shrinkage)
 
 
 @standardised
 def _from_values(values: Floats, truth: Ints, seed: int, shrinkage: float | str | None) -> Predictor:
-    members = np.eye(truth.max() + 1)[truth]
-    counts = members.sum(axis=0)
+    members, counts = np.eye(truth.max() + 1, dtype=values.dtype)[truth], np.bincount(truth)
     if isinstance(shrinkage, str) or shrinkage in (0, 1):
         from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
         priors = np.full(len(counts), 1 / len(counts))
         return linear(LinearDiscriminantAnalysis("lsqr", shrinkage, priors).fit(values, truth))
-    means = members.T @ values / counts[:, None]
-    residuals = values - means[truth]
+    means = members.T @ values / counts[:, None].astype(values.dtype)
+    residuals = np.subtract(values, means[truth], out=values)
     if shrinkage is None:
         covariance = residuals.T @ residuals / len(truth)
         spread = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
         precision = pinvh(covariance / np.outer(spread, spread), 1e-8, 0, check_finite=False)
         return _nearest_mean(means, precision @ (means / spread).T / spread[:, None])
-    residuals /= np.sqrt(len(counts) * counts)[truth, None]
-    ridge = shrinkage / (1 - shrinkage) * np.vdot(residuals, residuals) / values.shape[1]
-    if shrinkage >= SINGLE_PRECISION_FROM:
-        residuals = residuals.astype(np.float32)
+    residuals /= np.sqrt(len(counts) * counts, dtype=values.dtype)[truth, None]
+    ridge = shrinkage / (1 - shrinkage) * np.vecdot(residuals, residuals).sum(dtype=float) / values.shape[1]
     if len(values) < values.shape[1]:  # Woodbury's identity gives the smaller system
         dual = _solved(residuals @ residuals.T, ridge, residuals @ means.T)
-        weights = (means.T - residuals.T @ dual) / ridge
+        weights = (means.T - residuals.T @ dual.astype(values.dtype)) / ridge
     else:
         weights = _solved(residuals.T @ residuals, ridge, means.T)
-    return _nearest_mean(means, weights / (1 - shrinkage))
+    return _nearest_mean(means, weights.astype(float) / (1 - shrinkage))
 
 
 @dataclass(frozen=True, eq=False)

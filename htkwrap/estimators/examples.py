@@ -105,6 +105,5 @@ class Examples:
 
 def balancing(truth: Ints) -> Floats:
     """A weight for each example that makes the classes count equally; 1 on average."""
-    from sklearn.utils.class_weight import compute_sample_weight
-
-    return np.asarray(compute_sample_weight("balanced", truth))
+    counts = np.bincount(truth)
+    return np.asarray(len(truth) / (np.count_nonzero(counts) * counts[truth]))

@@ -32,16 +32,16 @@ class Spread:
     rest: float
 
     @classmethod
-    def fit(cls, values: Floats) -> Self:
-        values = values[np.random.default_rng(0).permutation(len(values))[:MAX_EXAMPLES]]
+    def fit(cls, values: Floats, rows: Ints | None = None) -> Self:
+        values = values[
+            np.random.default_rng(0).permutation(len(values) if rows is None else rows)[:MAX_EXAMPLES]
+        ]
         mean, scale = moments(values)
-        scaled = standardise(values, mean, scale).astype(np.float32)
+        scaled = standardise(values, mean, scale, np.float32)
         count = max(1, min(MAX_AXES, len(values) // 4, values.shape[1]))
         _, singular, axes = randomized_svd(scaled, count, n_iter=2, random_state=0)
-        variances = singular**2 / len(values)
-        rest = max(
-            LEAST_VARIANCE, float(scaled.var(axis=0).sum() - variances.sum()) / max(1, len(mean) - count)
-        )
+        variances, total = singular**2 / len(values), np.vecdot(scaled, scaled).mean(dtype=float)
+        rest = max(LEAST_VARIANCE, float(total - variances.sum()) / max(1, len(mean) - count))
         return cls(mean, scale, axes.T, variances.clip(min=rest), rest)
 
     def distances(self, values: Floats) -> Floats:
@@ -81,5 +81,5 @@ def held_out_distances(values: Floats, folds: Folds) -> Floats:
     """Of each row from the training part of the fold that tests it; NaN if none does."""
     distances = np.full(len(values), np.nan)
     for train, test in folds:
-        distances[test] = Spread.fit(values[train]).distances(values[test])
+        distances[test] = Spread.fit(values, train).distances(values[test])
     return distances

@@ -89,9 +89,9 @@ class Standardised:
         )
 
 
-def standardise(values: Floats, mean: Floats, scale: Floats) -> Floats:
-    scaled = values - mean
-    scaled /= scale
+def standardise(values: Floats, mean: Floats, scale: Floats, precision: type = float) -> Floats:
+    scaled: Floats = np.subtract(values, mean, out=np.empty(values.shape, precision))
+    scaled /= scale.astype(precision)
     scaled[np.isnan(scaled)] = 0
     return scaled
 
@@ -113,7 +113,7 @@ class Product:
         """(utterances, classes, parts)."""
         evidence = np.zeros((len(values), self.classes, len(self.parts)))
         for index, (columns, part) in enumerate(zip(self.columns, self.parts, strict=True)):
-            own = values[:, columns]
+            own = values if len(columns) == values.shape[1] else values[:, columns]
             evidence[..., index] = log_softmax(part.scores(own), axis=1) * ~np.isnan(own).all(
                 axis=1, keepdims=True
             )

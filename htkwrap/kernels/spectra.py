@@ -11,10 +11,9 @@ from htkwrap.arrays import Floats, Ints
 from htkwrap.data.audio import Samples
 from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import buffer, log, padded
+from htkwrap.kernels.fourier import Transform, fft, magnitudes
 from htkwrap.kernels.vector_type import LANES, maximum
-from htkwrap.kernels.vectors import element, load, single, sqrt, store, transpose
-
-COMPLEX = 2 * LANES  # a vector of real parts, then one of imaginary parts
+from htkwrap.kernels.vectors import element, load, single, store, transpose
 
 
 class Analysis(NamedTuple):
@@ -25,8 +24,7 @@ class Analysis(NamedTuple):
     emphasis: float
     zero_mean: bool
     power: bool
-    order: Ints  # (size / 2,): each index with its bits reversed
-    roots: Floats  # (size / 2, 2): the cosine and the sine of -2 pi k / size
+    transform: Transform
     filters: Floats  # (channels, size / 2)
     bands: Ints  # (channels, 2): each filter's first bin, and the one after its last
     cosines: Floats  # (cepstra, channels); no rows for a filter bank
@@ -35,10 +33,10 @@ class Analysis(NamedTuple):
 @kernel
 def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, Floats]:
     """The static features of `count` frames, and their raw energies. `samples` fill at least one vector."""
-    hop, window, _, _, power, _, roots, filters, bands, cosines = analysis
+    hop, window, _, _, power, transform, filters, bands, cosines = analysis
     (channels, bins), size = filters.shape, len(cosines) or len(filters)
     statics, energies = np.empty((count, size), np.float32), np.empty(padded(count), np.float32)
-    frames, spectrum = buffer(max(padded(len(window)), bins) * LANES), buffer(bins * COMPLEX)
+    frames, spectrum = buffer(max(padded(len(window)), bins + 1) * LANES), buffer(4 * bins * LANES)
     logs, cepstra, starts = buffer(channels * LANES), buffer(size * LANES), np.empty(LANES, np.int64)
     for first in range(0, count, LANES):
         for lane in range(LANES):  # spare lanes repeat the last frame
@@ -47,8 +45,8 @@ def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, F
             at = max(0, min(j, len(window) - LANES))
             transpose(samples, starts, 0, at, frames, at * LANES, LANES)
         _window(frames, analysis, spectrum, energies, first)
-        _fft(spectrum, roots)
-        _magnitudes(spectrum, roots, power, frames)
+        fft(spectrum, transform)
+        magnitudes(spectrum, transform.roots, power, frames)
         for channel in range(channels):
             total = single(0.0)
             for k in range(bands[channel, 0], bands[channel, 1]):
@@ -68,8 +66,8 @@ def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, F
 
 @internal
 def _window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floats, first: int) -> None:
-    """Pre-emphasised and tapered; each two samples as one complex number, in the FFT's order."""
-    _, window, emphasis, zero_mean, _, order, _, _, _, _ = analysis
+    """Pre-emphasised and tapered, in the transform's order."""
+    _, window, emphasis, zero_mean, _, (places, _, _), _, _, _ = analysis
     mean = energy = single(0.0)
     if zero_mean:
         for j in range(len(window)):
@@ -79,49 +77,11 @@ def _window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floa
     for j in range(len(window)):
         sample = load(frames, j * LANES) - mean
         energy += sample * sample
-        place = element(order, j >> 1) * COMPLEX + (j & 1) * LANES
-        store(spectrum, place, (sample - before * emphasis) * window[j])
+        store(spectrum, element(places, j), (sample - before * emphasis) * window[j])
         before = sample
-    for j in range(len(window), 2 * len(order)):
-        store(spectrum, element(order, j >> 1) * COMPLEX + (j & 1) * LANES, single(0.0))
+    for j in range(len(window), len(places)):
+        store(spectrum, element(places, j), single(0.0))
     store(energies, first, energy)
-
-
-@internal
-def _fft(values: Floats, roots: Floats) -> None:
-    """In place, by radix-2 decimation in time."""
-    points, span = len(roots), 1
-    while span < points:
-        stride = points // span
-        for group in range(0, points, 2 * span):
-            for k in range(span):
-                cosine, sine = element(roots, 2 * k * stride), element(roots, 2 * k * stride + 1)
-                low, high = (group + k) * COMPLEX, (group + k + span) * COMPLEX
-                x, y = load(values, high), load(values, high + LANES)
-                turned_x, turned_y = x * cosine - y * sine, x * sine + y * cosine
-                x, y = load(values, low), load(values, low + LANES)
-                store(values, low, x + turned_x)
-                store(values, low + LANES, y + turned_y)
-                store(values, high, x - turned_x)
-                store(values, high + LANES, y - turned_y)
-        span *= 2
-
-
-@internal
-def _magnitudes(spectrum: Floats, roots: Floats, power: bool, out: Floats) -> None:
-    """Of the real signal's bins from 1, out of the transform of its even and odd samples as complex ones."""
-    points = len(roots)
-    for k in range(1, points // 2 + 1):
-        mirror = points - k
-        x, y = load(spectrum, k * COMPLEX), load(spectrum, k * COMPLEX + LANES)
-        mirror_x, mirror_y = load(spectrum, mirror * COMPLEX), load(spectrum, mirror * COMPLEX + LANES)
-        even_x, even_y, odd_x, odd_y = x + mirror_x, y - mirror_y, y + mirror_y, mirror_x - x
-        cosine, sine = element(roots, 2 * k), element(roots, 2 * k + 1)
-        turned_x, turned_y = odd_x * cosine - odd_y * sine, odd_x * sine + odd_y * cosine
-        x, y, mirror_x, mirror_y = even_x + turned_x, even_y + turned_y, even_x - turned_x, even_y - turned_y
-        square, mirror_square = (x * x + y * y) * 0.25, (mirror_x * mirror_x + mirror_y * mirror_y) * 0.25
-        store(out, k * LANES, square if power else sqrt(square))
-        store(out, mirror * LANES, mirror_square if power else sqrt(mirror_square))
 
 
 @kernel

@@ -9,6 +9,8 @@ import numpy as np
 
 from htkwrap.arrays import Floats, Ints, Mask, Texts
 
+BLOCK = 1 << 16  # numbers; so many stay in the processor's cache
+
 
 class Column(NamedTuple):
     name: str
@@ -73,12 +75,17 @@ class Table:
 
 def moments(values: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and deviation, without its NaNs; a deviation of 1 for a constant column."""
-    missing = np.isnan(values)
-    counts = np.maximum(len(values) - missing.sum(axis=0), 1)
-    centred = values.astype(float)
-    centred[missing] = 0
-    mean = centred.sum(axis=0) / counts
-    centred -= mean
-    centred[missing] = 0
-    deviation = np.sqrt(np.einsum("nd,nd->d", centred, centred) / counts)
+    blocks = np.array_split(values, 1 + values.size // BLOCK)
+    mean, counts = values.sum(axis=0, dtype=float), max(len(values), 1)
+    if incomplete := np.isnan(mean).any():
+        mean = np.sum([np.nansum(block, axis=0, dtype=float) for block in blocks], axis=0)
+        counts = np.maximum(len(values) - np.isnan(values).sum(axis=0), 1)
+    mean /= counts
+    squares = np.zeros_like(mean)
+    for block in blocks:
+        centred = block - mean
+        if incomplete:
+            centred[np.isnan(centred)] = 0
+        squares += np.einsum("nd,nd->d", centred, centred)
+    deviation = np.sqrt(squares / counts)
     return mean, np.where(deviation > 1e-6 * np.abs(mean) + 1e-12, deviation, 1.0)

@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
+from xxhash import xxh3_128_digest
 
 from htkwrap.arrays import Arrays
 from htkwrap.errors import writing
@@ -23,6 +24,7 @@ SEAL = ".seal"
 CLOCK_TICK = 0.01  # seconds by which a file's time may lag
 _ENTRY = re.compile(r"(?P<name>(?P<step>[a-z_]+)-[0-9a-f]{32})(\.partial)?")
 _MAPPED_BYTES = 1 << 20
+_ADVICE = "prune the cache, or move it with HTKWRAP_CACHE"
 
 
 class Entry(NamedTuple):
@@ -52,10 +54,7 @@ class Cache:
         The `fingerprint` stands for the code that builds it. Without one, all of our code does.
         """
         entry = self._entry(name, key, fingerprint)
-        with (
-            writing(self.folder, "prune the cache, or move it with HTKWRAP_CACHE"),
-            self._lock(entry.name).acquire(poll_interval=0.01),
-        ):
+        with writing(self.folder, _ADVICE), self._lock(entry.name).acquire(poll_interval=0.01):
             if self._use(name, entry):
                 return entry
             # After a failure the partial folder stays, with its logs, until the next attempt.
@@ -73,6 +72,23 @@ class Cache:
     ) -> Arrays:
         return load_arrays(self.step(name, key, lambda folder: save_arrays(folder, compute()), fingerprint))
 
+    def data(self, name: str, key: object, compute: Callable[[], bytes], fingerprint: object = None) -> bytes:
+        """A step that takes less time than a folder and a lock would: one file, with its seal in front.
+
+        Two runs that write it at once write the same bytes, and a reader who comes too early computes them.
+        """
+        entry = self._entry(name, key, fingerprint)
+        with suppress(OSError):
+            sealed = entry.read_bytes()
+            if sealed[:16] == xxh3_128_digest(data := sealed[16:]):
+                os.utime(entry)
+                return data
+        data = compute()
+        with writing(self.folder, _ADVICE):
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            entry.write_bytes(xxh3_128_digest(data) + data)
+        return data
+
     def find(self, name: str, key: object, fingerprint: object = None) -> Path | None:
         """The step's folder, if it has been built."""
         entry = self._entry(name, key, fingerprint)
@@ -83,7 +99,7 @@ class Cache:
         for folder in sorted(self.folder.glob("steps/*")):
             if match := _ENTRY.fullmatch(folder.name):
                 with suppress(FileNotFoundError):  # a run has just finished it
-                    size = sum(path.lstat().st_size for path in folder.rglob("*"))
+                    size = sum(path.lstat().st_size for path in [*folder.rglob("*")] or [folder])
                     idle_days = (time.time() - folder.stat().st_mtime) / 86400
                     entries.append(Entry(match["step"], folder, size, idle_days))
         return entries

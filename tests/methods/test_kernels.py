@@ -17,7 +17,9 @@ from htkwrap.frames import Frames, shards
 from htkwrap.hmm.builtin.coding import Coder, mel_filters
 from htkwrap.hmm.builtin.engine import BuiltinEngine
 from htkwrap.kernels.elementary import exp, log
+from htkwrap.kernels.fourier import transform_of
 from htkwrap.kernels.lattice import best_path
+from htkwrap.kernels.periodograms import periodograms
 from htkwrap.kernels.vector_type import LANES
 from htkwrap.kernels.vectors import load, store
 from htkwrap.models import LOG_ZERO, Models, Network, Segments
@@ -192,3 +194,19 @@ def test_shards_hold_every_item_once(sizes, count):
     assert [index for part in parts for index in part] == list(range(len(sizes)))
     assert all(parts)
     assert len(parts) <= count
+
+
+@pytest.mark.parametrize(("width", "size"), [(40, 64), (45, 54), (738, 1000), (509, 720), (50, 70)])
+def test_periodograms_and_autocorrelations_are_numpys(width, size):
+    samples = np.random.default_rng(size).integers(-9000, 20000, width + 20 * 7, np.int16)
+    window, transform = np.hanning(width).astype(np.float32), transform_of(size)
+    frames = sliding_window_view(samples, width)[::7]
+    tapered = (frames - frames.mean(axis=1, keepdims=True)) * window
+    expected = np.abs(np.fft.rfft(tapered, size)) ** 2
+
+    power, peaks = periodograms(samples, 7, window, transform, size // 2 + 1, 0, transform)
+    assert power == pytest.approx(expected, abs=1e-5 * expected.max())
+    assert peaks == pytest.approx(np.abs(tapered[:, width // 3 : 2 * width // 3]).max(axis=1), rel=1e-5)
+    correlations, _ = periodograms(samples, 7, window, transform, 20, 33, transform_of(128))
+    inverse = np.fft.hfft(expected[:, :20], 128)[:, :33]
+    assert correlations == pytest.approx(inverse, abs=1e-5 * inverse.max())

@@ -220,6 +220,25 @@ def test_a_long_file_is_decoded_once_for_all_its_rows(tmp_path, monkeypatch):
     assert len(decodings) == 2  # the first stops as soon as the file proves long
 
 
+def test_a_short_file_is_decoded_once_and_again_only_if_its_entry_is_damaged(tmp_path, monkeypatch):
+    decodings, decode = [], recordings.decode
+    monkeypatch.setattr(recordings, "decode", lambda file: decodings.append(file) or decode(file))
+    soundfile.write(path := tmp_path / "a.flac", SWEEP, 16000)
+
+    def loaded():
+        recordings._short_recording.cache_clear()
+        with using(cache=cache):
+            return audio.load([Clip(path)], 16000).tolist()
+
+    cache, expected = Cache(tmp_path / "cache"), soundfile.read(path, dtype="int16")[0].tolist()
+    assert loaded() == loaded() == expected and len(decodings) == 1
+    [entry] = cache.entries()
+    assert entry.size > 2 * len(SWEEP)
+    entry.folder.write_bytes(entry.folder.read_bytes()[:-2])
+    assert loaded() == loaded() == expected and len(decodings) == 2
+    assert len(cache.prune(0)) == 1 and not cache.entries()
+
+
 def test_a_large_file_past_the_limit_is_refused_undecoded(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "MAX_SECONDS", 5)
     monkeypatch.setattr(survey, "BATCH_BYTES", 1)

@@ -124,9 +124,9 @@ class Validation:
                 for name, task in tasks.items()
             }
 
-        system = UtteranceSystem(
-            measures, [column.name for column in table.columns], *each_of(title, decide, list(usable))
-        )
+        # The enrolled model has twice the measures, so it starts first.
+        decisions = each_of(title, decide, list(usable)[::-1])[::-1]
+        system = UtteranceSystem(measures, [column.name for column in table.columns], *decisions)
         return system, system.decide(system.plain, table.take(np.arange(len(corpus))))
 
     def _test_fold(self, protocol: str, explain: bool, fold: Fold) -> Arrays:

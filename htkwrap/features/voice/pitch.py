@@ -8,8 +8,10 @@ from scipy.ndimage import maximum_filter1d
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.data.audio import Samples
-from htkwrap.features.voice.framing import power_of, taper, windows
+from htkwrap.features.voice.framing import pieces, taper
 from htkwrap.kernels.compiled import kernel
+from htkwrap.kernels.fourier import transform_of
+from htkwrap.kernels.periodograms import periodograms
 from htkwrap.timing import Grid, to_samples
 
 LOWEST, HIGHEST = 65.0, 650.0  # Hz: from a bored man to a frightened woman
@@ -51,11 +53,11 @@ def _candidates(samples: Samples, grid: Grid) -> tuple[Floats, Floats, Floats]:
     count = grid.count(len(samples))
     hz, heights = np.zeros((2, count, CANDIDATES), np.float32)
     peaks = np.zeros(count, np.float32)
-    for block, rows in windows(samples, grid, width, size):
-        peaks[block] = np.abs(rows[:, width // PERIODS : width + -width // PERIODS]).max(axis=1)
-        _pick_peaks(
-            _autocorrelations(rows, grid.rate) / decay, grid.rate * LAGS / size, hz[block], heights[block]
-        )
+    window, bins, forth, back = taper(width), _bins(grid.rate, size), transform_of(size), transform_of(LAGS)
+    for block, piece in pieces(samples, grid, width):
+        correlations, peaks[block] = periodograms(piece, grid.hop, window, forth, bins, len(decay), back)
+        correlations /= decay
+        _pick_peaks(correlations, grid.rate * LAGS / size, hz[block], heights[block])
     return hz, heights, peaks
 
 
@@ -63,15 +65,13 @@ def _candidates(samples: Samples, grid: Grid) -> tuple[Floats, Floats, Floats]:
 def _analysis(rate: int) -> tuple[int, int, Floats]:
     """The width of the window, the size of the FFT, and the window's own autocorrelation."""
     width = to_samples(PERIODS / LOWEST, rate)
-    size = fft.next_fast_len(width + width // PERIODS, real=True)
-    return width, size, _autocorrelations(np.pad(taper(width), (0, size - width))[None], rate)[0]
+    size = 2 * fft.next_fast_len((width + width // PERIODS + 1) // 2, real=True)
+    power = np.abs(fft.rfft(taper(width), size)[: _bins(rate, size)]) ** 2
+    return width, size, fft.hfft(power, LAGS)[: int(rate * LAGS / size / LOWEST) + 2]
 
 
-def _autocorrelations(rows: Floats, rate: int) -> Floats:
-    size = rows.shape[1]
-    power = power_of(rows, BANDWIDTH * size // rate, LAGS // 2 + 1)
-    # Power is real and even, so a cosine transform inverts it.
-    return np.asarray(fft.dct(power, 1, overwrite_x=True)[:, : int(rate * LAGS / size / LOWEST) + 2])
+def _bins(rate: int, size: int) -> int:
+    return BANDWIDTH * size // rate
 
 
 @kernel

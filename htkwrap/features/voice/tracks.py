@@ -17,9 +17,7 @@ from htkwrap.timing import Grid
 def voice_tracks(speech: Speech, grid: Grid) -> Frames:
     """Each utterance's `voice_track`, kept in the cache."""
     tracks = partial(per_utterance, speech, partial(voice_track, grid=grid), "Tracking the pitch")
-    return cached_frames(
-        "pitch", speech, grid, tracks, source_digest("features/voice", "kernels/compiled.py")
-    )
+    return cached_frames("pitch", speech, grid, tracks, source_digest("features/voice", "kernels"))
 
 
 def per_voice(speech: Speech, function: Callable[[Contours], Floats], title: str) -> Iterator[Floats]:

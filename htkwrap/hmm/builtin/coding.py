@@ -7,6 +7,7 @@ import numpy as np
 from htkwrap.arrays import Floats
 from htkwrap.coding import Coding
 from htkwrap.data.audio import Samples
+from htkwrap.kernels.fourier import transform_of
 from htkwrap.kernels.spectra import Analysis, analyse, subtract_mean, with_deltas
 from htkwrap.kernels.vector_type import LANES
 from htkwrap.timing import HTK_UNITS
@@ -39,10 +40,6 @@ class Coder:
 def _analysis(coding: Coding, rate: int) -> Analysis:
     grid = coding.grid(rate)
     size = max(4, 1 << (grid.window - 1).bit_length())
-    order = np.zeros(1, np.int64)
-    while len(order) < size // 2:
-        order = np.concatenate([2 * order, 2 * order + 1])
-    angles = -2 * np.pi * np.arange(size // 2) / size
     filters = np.ascontiguousarray(mel_filters(coding.at_rate(rate), rate, size).T)
     firsts = (filters > 0).argmax(axis=1)
     cosines = _cosines(coding).T if coding.base == "MFCC" else np.empty((0, coding.channels), np.float32)
@@ -52,8 +49,7 @@ def _analysis(coding: Coding, rate: int) -> Analysis:
         float(coding.preemphasis),
         coding.zero_mean,
         coding.power,
-        order,
-        np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32),
+        transform_of(size),
         filters,
         np.column_stack([firsts, firsts + np.count_nonzero(filters, axis=1)]),
         np.ascontiguousarray(cosines),
