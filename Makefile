@@ -2,6 +2,8 @@
 recipe ?= demo
 data ?= $(or $(HTKWRAP_DATA),data)
 PYTHON ?= python3
+# Under another name, so that a dry run does not start it.
+AGAIN := $(MAKE)
 BIN := .venv/bin
 ARCHIVE := docker/HTK-3.4.1.tar.gz
 IMAGE := htkwrap-with-htk
@@ -17,7 +19,7 @@ CPU_TORCH = [ "$$(uname)" != Linux ] || nvidia-smi >/dev/null 2>&1 \
 ifeq ($(filter-out 0,$(docker)),)
 run: .venv/with-core
 	@extras=$$($(BIN)/htkwrap extras "$(recipe)" $(args)) && for extra in $$extras; do \
-	  $(MAKE) --silent .venv/with-$$extra || exit; done
+	  $(AGAIN) --silent .venv/with-$$extra || exit; done
 	@$(BIN)/htkwrap run "$(recipe)" --data "$(data)" $(args)
 else
 run: docker
