@@ -65,4 +65,4 @@ $(ARCHIVE):
 	@echo "Installing into .venv" >&2
 	@$(if $(filter encoder test dev,$*),$(CPU_TORCH))
 	@$(BIN)/pip install --quiet --constraint requirements.lock --editable ".$(if $(filter core,$*),,[$*])"
-	@touch $@
+	@touch $@ .venv/with-core $(if $(filter test dev,$*),$(addprefix .venv/with-,test encoder opensmile))

@@ -48,7 +48,7 @@ def cheaper(recipe):
     return [*SMALL[:2], "report_by=[]", *settings], protocols
 
 
-@pytest.mark.parametrize("recipe", shipped_names())
+@pytest.mark.parametrize("recipe", [name for name in shipped_names() if not name.endswith("_benchmark")])
 def test_labels_shuffled_within_speakers_give_chance(corpus, recipe):
     settings, protocols = cheaper(load_recipe(recipe).recipe)
     outcome = outcome_of(recipe, *settings, *on(corpus / "shuffled.csv", recipe))

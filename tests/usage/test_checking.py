@@ -127,7 +127,7 @@ def test_faults_of_phone_accuracy(study):
     (study.folder / "words").write_text("HELLO HH AH0 L XX1\n")
     faults = study.faults(settings | {"corpus.dictionary": "words"})
     for cause in (
-        ":2: phone_accuracy needs its phones",
+        ":2: its phones or its text are needed",
         ":3: the word 'hullo'",
         "the phone 'xx1' is in no class",
     ):
