@@ -8,7 +8,7 @@ from numbers import Real
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,8 @@ from htkwrap.runtime.threads import single_threaded
 from htkwrap.runtime.workers import CARRIED
 
 Location = str | PathLike[str]
-Source = Location | NDArray[Any] | pd.DataFrame | Dataset
-Audio = Source | Iterable[Source]
+Source: TypeAlias = Location | NDArray[Any] | pd.DataFrame | Dataset
+Audio: TypeAlias = Source | Iterable[Source]
 
 
 def check(

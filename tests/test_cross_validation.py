@@ -140,3 +140,11 @@ def test_measures_in_scikit_learns_machinery(data):
 def test_bad_arguments_are_named(data, values, arguments, cause):
     with pytest.raises(HtkwrapError, match=cause):
         cross_validate(**{"estimator": GaussianNB(), "data": data, "values": values} | arguments)
+
+
+def test_values_may_be_frames(data):
+    frames = [
+        htkwrap.Fbank(kind="FBANK", channels=4)(data.waveform(item), 16000.0) for item in range(len(data))
+    ]
+    result = cross_validate(htkwrap.HMMSet(1, 1, passes=1), data, values=frames, folds=2)
+    assert result.scores.loc["uar", "value"] > 40

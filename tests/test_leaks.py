@@ -11,6 +11,7 @@ from running import study_of
 
 from htkwrap.data.effects import add_noise, coloured_noise, telephone
 from htkwrap.data.loading import load
+from htkwrap.data.spellings import usual_spellings
 from htkwrap.errors import InputError
 from htkwrap.evaluation.folds import inner_folds, make_folds, shares_speakers
 from htkwrap.evaluation.protocols import Protocol
@@ -191,3 +192,8 @@ def test_the_reference_goes_without_what_is_tested(tmp_path, rows):
 def test_takes_of_one_sentence_are_not_copies(shared):
     data = load("emodb", shared / "corpora/emodb")
     assert len(set(data.related)) == len(data) == 535
+
+
+def test_what_editors_and_spreadsheets_make_of_a_name():
+    names = ["O'Neil", "O\u2019Neil", "a-1", "a\u20131", "8", "8,0"]
+    assert len(set(usual_spellings(names).values())) == 3

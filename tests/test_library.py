@@ -186,3 +186,21 @@ def test_the_examples(script, corpora, expected, shared, monkeypatch, capsys):
     runpy.run_path(str(EXAMPLES / f"{script}.py"))
     printed = capsys.readouterr().out
     assert all(text in printed for text in expected), printed
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda data, _: Mfcc(high_hz=6000)(data.waveform(0), 8000), "reaches 6000 Hz"),
+        (lambda data, _: htkwrap.detect_speech(np.full(9000, np.nan), 16000), "finite"),
+        (lambda data, _: htkwrap.aligned_phones(data[:1], [["AA1", "xx"]]), "phones xx are in no class"),
+        (lambda data, _: htkwrap.decoded_phones(data, data), "needs phone times"),
+        (lambda data, model: model.set_params(features="mfcc").fit(data), "is an extractor"),
+        (lambda data, model: model.set_params(classes=htkwrap.PhoneClasses(silence="X")).fit(data), "name X"),
+        (lambda data, _: htkwrap.UserTable(data.to_frame().set_index("id")).transform(data), "only numbers"),
+        (lambda data, _: htkwrap.pool([data, data]), "by name"),
+    ],
+)
+def test_bad_arguments_are_named(data, neutral, call, cause):
+    with pytest.raises(HtkwrapError, match=cause):
+        call(data, clone(neutral))

@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 import soxr
+from numpy.typing import ArrayLike
 
 from htkwrap.arrays import Arrays, Floats, Ints, Mask
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip, Samples, Speech
 from htkwrap.data.sounds import CHUNK, Sounds, find_sounds, nearby_maximum
+from htkwrap.data.waveforms import as_samples
 from htkwrap.frames import shards
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import source_digest
@@ -44,10 +46,16 @@ WAITING_SECONDS = 600  # more audio takes long enough to show progress
 _thread = threading.local()
 
 
-def detect_speech(samples: Samples, rate: int) -> Floats:
-    """(stretches, 2): the start and end of each stretch of speech, in seconds, whatever its level."""
-    blocks = (samples[first : first + audio.BLOCK] for first in range(0, len(samples), audio.BLOCK))
-    return _stretches(_judged(blocks, rate), len(samples) / rate)
+def detect_speech(samples: ArrayLike, rate: int) -> Floats:
+    """(stretches, 2): the start and end of each stretch of speech, in seconds, whatever its level.
+
+    `samples` are mono, at `rate` Hz: floats from -1 to 1, or 16-bit integers.
+    """
+    if not np.size(samples):
+        return np.zeros((0, 2))
+    checked = as_samples(samples, rate)
+    blocks = (checked[first : first + audio.BLOCK] for first in range(0, len(checked), audio.BLOCK))
+    return _stretches(_judged(blocks, int(rate)), len(checked) / rate)
 
 
 def speech_spans(speech: Speech) -> list[Floats]:

@@ -1,7 +1,8 @@
 """Any scikit-learn estimator on a dataset, with our splits and intervals."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from warnings import warn
 
@@ -72,7 +73,7 @@ class CrossValidation:
         """A paired test by speaker, of the other's headline score less this one's."""
         if not isinstance(other, CrossValidation) or type(other.statistics) is not type(self.statistics):
             raise InputError("Only two results of cross_validate, of one kind of task, can be paired.")
-        if self._tested() != other._tested():
+        if self._tested() != other._tested() or self.statistics.speakers != other.statistics.speakers:
             raise InputError("The two did not test the same items and labels, so they cannot be paired.")
         pair = [self.statistics, other.statistics]
         if isinstance(self.statistics, Classification):  # either may predict a class that is never true
@@ -82,7 +83,7 @@ class CrossValidation:
         return paired_test(pair[0], pair[1], self.seed)
 
     def _tested(self) -> set[tuple[object, ...]]:
-        return set(self.predictions.filter(["id", "speaker", "truth"]).itertuples(index=False, name=None))
+        return set(self.predictions.filter(["id", "truth"]).itertuples(index=False, name=None))
 
 
 def cross_validate(
@@ -99,8 +100,8 @@ def cross_validate(
     """Fits a fresh copy of `estimator` on each fold's training part, and scores its predictions on the rest.
 
     The estimator is given the items of `data`, as a pipeline that starts with a measure wants them; or else
-    their rows of `values`, (items, measures). `y` is a column's name or has a value for each item; for a
-    regressor these are numbers. Pandas objects whose index holds the items' ids are matched by those.
+    their rows of `values`, such as (items, measures). `y` is a column's name or has a value for each item;
+    for a regressor these are numbers. Pandas objects whose index holds the items' ids are matched by those.
     `split` and `keys` are as in a recipe's protocol, and `augment` as in a recipe.
 
     A search such as GridSearchCV tunes on the dev part if there is one, and else, unless it has a splitter
@@ -114,6 +115,7 @@ def cross_validate(
         if augment:
             estimator = clone(estimator).set_params(augment=augment)
         statistics, rows = estimator.cross_validate(data, estimator.folds(splits.protocol, data, seed))
+        rows.insert(1, "id", data.column("id")[rows["utterance"]])
         return CrossValidation(_scores(statistics, seed), rows, statistics, data, seed)
     numeric = is_regressor(estimator)
     truth = _truth(data, y, numeric)
@@ -126,7 +128,11 @@ def cross_validate(
         if len(set(truth[fold.train])) < 2:
             raise InputError(f"Fold {fold.name} has only '{truth[fold.train[0]]}' to train on.")
         model, test = fitted(estimator, items, fold.with_copies(originals)), given(fold.test)
-        table = {"fold": fold.name, "id": data.column("id")[fold.test], "speaker": data.people[fold.test]}
+        table: dict[str, object] = {
+            "fold": fold.name,
+            "id": data.column("id")[fold.test],
+            "speaker": data.people[fold.test],
+        }
         table |= {"truth": truth[fold.test], "predicted": np.ravel(model.predict(test))}
         if hasattr(model, "predict_proba"):
             table |= {f"p_{label}": 0.0 for label in np.unique(truth)}  # a fold may lack a class
@@ -173,16 +179,21 @@ def _given(
     """What the estimator sees of some items, copies included; and each item's original."""
     if values is not None:
         table = _in_order(values, data)
-        if augment or np.shape(table)[:1] != (len(data),):
+        if augment or not isinstance(table, Sized) or len(table) != len(data):
             raise InputError(f"values need a row for each of the {len(data)} items, and rule out augment.")
-        rows = table.iloc if isinstance(table, pd.DataFrame) else np.asarray(table)
-        return rows.__getitem__, np.arange(len(data))
+        return partial(_rows_of, table), np.arange(len(data))
     if not augment:
         return data.take, np.arange(len(data))
     if not isinstance(augment, Mapping):
         raise InputError('augment: expected the keys of a recipe, as {"noise": {"snr": [5, 25]}}.')
     items, originals = augmented(data, checked(Augment, **augment), seed)
     return items.take, originals
+
+
+def _rows_of(table: Any, rows: Ints) -> Any:
+    if isinstance(table, list | tuple):  # perhaps of frames, which differ in length
+        return [table[row] for row in rows]
+    return table.iloc[rows] if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
 
 
 def _in_order(table: Any, data: Dataset) -> Any:

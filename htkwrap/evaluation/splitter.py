@@ -1,7 +1,6 @@
 """Our splits as a scikit-learn splitter."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ class Splits:
     def __init__(self, split: str = "speaker", seed: int = 0, **keys: Any) -> None:
         for key in keys.keys() & IN_THE_ESTIMATOR.keys():
             raise InputError(f"{key} is no part of a split: {IN_THE_ESTIMATOR[key]}.")
-        if not isinstance(seed, Integral) or seed < 0:
+        if not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"seed is {seed!r}: expected a whole number from 0.")
         self.protocol, self.seed = checked(Protocol, split=split, **keys), int(seed)
 

@@ -41,10 +41,10 @@ class Extractor(Section):
 
     def __call__(self, samples: ArrayLike, rate: int = 16000) -> Floats:
         """Float32 (frames, width) of mono `samples` at `rate` Hz: floats from -1 to 1, or 16-bit integers."""
-        checked, grid = as_samples(samples, rate), self.grid(rate)
+        checked, grid = as_samples(samples, rate), self.grid(int(rate))
         if len(checked) < grid.window:
             raise InputError(f"{len(checked)} samples give no frame: a window has {grid.window}.")
-        return np.asarray(self.frames(checked, rate), np.float32)
+        return np.asarray(self.frames(checked, int(rate)), np.float32)
 
     def extract(self, speech: Speech, title: str = "Coding") -> Frames:
         """The frames of many utterances, computed on all cores and kept in the cache."""

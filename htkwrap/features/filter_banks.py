@@ -15,6 +15,7 @@ from htkwrap.frames import Frames
 from htkwrap.hmm.engines import engine_folder
 from htkwrap.runtime.context import current
 from htkwrap.stored import stored
+from htkwrap.timing import HTK_UNITS
 
 KEYS = "kind channels cepstra lifter window hop preemphasis low_hz high_hz power zero_mean normalise_energy"
 
@@ -32,9 +33,18 @@ class FilterBank(Coding, Extractor):
     def htk_kind(self) -> str:
         return self.kind
 
+    def _check_band(self, rate: int) -> None:
+        if (edge := max(self.high_hz or 0, self.low_hz or 0)) > (
+            HTK_UNITS / (HTK_UNITS // rate)
+        ) / 2:  # as HTK rounds the rate
+            raise InputError(
+                f"The filter bank reaches {edge:g} Hz, and audio at {rate} Hz only half that rate."
+            )
+
     def frames(self, samples: Samples, rate: int) -> Floats:
         from htkwrap.hmm.builtin.coding import Coder
 
+        self._check_band(rate)
         return self._with_energy(Coder(self, rate)(samples), "the samples")
 
     def extract(self, speech: Speech, title: str = "Coding") -> Frames:
@@ -44,6 +54,7 @@ class FilterBank(Coding, Extractor):
                     advance(1)
                     yield self._with_energy(frames, name)
 
+        self._check_band(speech.rate)
         folder = engine_folder(
             "code",
             [speech.key, self.fingerprint],

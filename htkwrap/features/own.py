@@ -42,7 +42,11 @@ class FunctionFeatures(Extractor):
         return Grid(rate, self.window, self.hop)
 
     def frames(self, samples: audio.Samples, rate: int) -> Floats:
-        frames = np.asarray(self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate), np.float32)
+        found = self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate)
+        try:
+            frames = np.asarray(found, np.float32)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The function must give an array of (frames, {self.size}): {error}") from error
         count = self.grid(rate).count(len(samples))
         extra = len(np.atleast_1d(frames)) - count
         if frames.shape[1:] != (self.size,) or not 0 <= extra <= self.window / self.hop + 1:

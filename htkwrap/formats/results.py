@@ -1,6 +1,8 @@
 """The CSV files that we write. A spreadsheet must show users' text, not run it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
@@ -12,9 +14,11 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\ufff
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
-def any_file_names() -> pd.option_context:
+@contextmanager
+def any_file_names() -> Iterator[None]:
     """Within this block tables keep text as Python's, since Arrow's cannot hold a name that is not UTF-8."""
-    return pd.option_context("mode.string_storage", "python")
+    with pd.option_context("mode.string_storage", "python"):
+        yield
 
 
 def write_csv(target: Path | TextIO, table: pd.DataFrame) -> None:

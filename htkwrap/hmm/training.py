@@ -44,8 +44,9 @@ def train(
     for name, count in zip(names, np.bincount(examples.label, minlength=len(names)), strict=True):
         if count < MIN_EXAMPLES:
             raise InputError(
-                f"'{name}' has {count} examples of {topology.states} frames or more in some fold, and needs "
-                f"{MIN_EXAMPLES}. If silence removal took the others, lower silence.threshold."
+                f"'{name}' has {count} examples of {topology.states} frames or more to train on, and needs "
+                f"{MIN_EXAMPLES}. Give it more speech; or, if a recipe removes silence, lower "
+                "silence.threshold."
             )
     pieces, labels = trainable(frames, transcripts, topology.states)
     sizes = topology.sizes

@@ -44,12 +44,7 @@ class NeutralHmms:
         name: str = "",
     ) -> Self:
         """On all but the reference's test part."""
-        if unlabelled := [each.origin for each in reference.utterances if not each.phones]:
-            raise InputError(f"{unlabelled[0]}: a reference needs phone times. See decoded_phones.")
-        if unknown := {span.label for each in reference.utterances for span in each.phones} - set(
-            classes.numbers
-        ):
-            raise InputError(f"The reference's phones {' '.join(sorted(unknown))} are in no class.")
+        classes.check_times(reference)
         training = np.flatnonzero(~reference.held_out)
         phones = labelled_segments(classes, reference.take(training), features.grid(reference.rate))
         frames = features.extract(reference.speech, f"Coding the reference's {name}").take(training)

@@ -7,10 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.labels import phone_name
+from htkwrap.errors import InputError
 from htkwrap.features.filter_banks import Mfcc
 from htkwrap.hmm.decoding import align, decode
 from htkwrap.hmm.topology import Topology
 from htkwrap.hmm.training import train
+from htkwrap.measures.base import check_dataset
 from htkwrap.measures.reference import PhoneClasses, labelled_segments
 from htkwrap.models import MIN_EXAMPLES, Network, Segments
 from htkwrap.timing import Span
@@ -21,10 +24,14 @@ TOPOLOGY = Topology(mixtures=4)
 PENALTY = -10.0  # without one, a free loop finds far more segments than there are phones
 SETTLED = 0.02  # the share of frames that may still change their class
 MOST_ROUNDS = 8
+PAPERS_CLASSES = PhoneClasses()
 
 
-def decoded_phones(speech: Dataset, start_from: Dataset, classes: PhoneClasses) -> Dataset:
+def decoded_phones(speech: Dataset, start_from: Dataset, classes: PhoneClasses = PAPERS_CLASSES) -> Dataset:
     """`speech` with phone times: decoded with models of `start_from`, then with its own until they settle."""
+    check_dataset(speech)
+    check_dataset(start_from)
+    classes.check_times(start_from)
     names, frames = list(classes.classes), FEATURES.extract(speech.speech, "Coding the reference")
     known = labelled_segments(classes, start_from, FEATURES.grid(start_from.rate))
     seed = FEATURES.extract(start_from.speech, "Coding the speech to start from")
@@ -40,8 +47,15 @@ def decoded_phones(speech: Dataset, start_from: Dataset, classes: PhoneClasses) 
     return _with_phones(speech, found, classes)
 
 
-def aligned_phones(speech: Dataset, spoken: Sequence[Sequence[str]], classes: PhoneClasses) -> Dataset:
+def aligned_phones(
+    speech: Dataset, spoken: Sequence[Sequence[str]], classes: PhoneClasses = PAPERS_CLASSES
+) -> Dataset:
     """`speech` with times for each utterance's `spoken` phones, by forced alignment from a flat start."""
+    check_dataset(speech)
+    if len(spoken) != len(speech):
+        raise InputError(f"spoken has {len(spoken)} lists of phones, for {len(speech)} utterances.")
+    spoken = [list(map(phone_name, phones)) for phones in spoken]
+    classes.check(phone for phones in spoken for phone in phones)
     names, numbers = list(classes.classes), classes.numbers
     frames, silence = FEATURES.extract(speech.speech, "Coding the reference"), names.index(classes.silence)
     rows = []

@@ -1,5 +1,6 @@
 """The neutral speech that neutral models are trained on, and its broad phonetic classes."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import Field, field_validator, model_validator
@@ -7,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.labels import phone_name
 from htkwrap.data.sources import Format, Source
+from htkwrap.errors import InputError
 from htkwrap.models import Segments
 from htkwrap.settings import AnyCase, OneOrMore, Section, lower_case
 from htkwrap.timing import Grid
@@ -54,6 +56,19 @@ class PhoneClasses(Section):
         if self.groups or (set(self.classes), self.silence) == (set(BUSSO_BROAD), "S"):
             return self.groups or {"vowel": ["F", "B", "D"], "sonorant": ["L", "N"], "obstruent": ["T", "C"]}
         return {name: [name] for name in self.classes if name != self.silence}
+
+    def check(self, phones: Iterable[str]) -> None:
+        """That models of these classes can be trained on such phones."""
+        named = {self.silence, *(name for members in self.groups.values() for name in members)}
+        if absent := sorted(named - self.classes.keys()):
+            raise InputError(f"silence and groups name {', '.join(absent)}, and there is no such class.")
+        if unknown := set(phones) - self.numbers.keys():
+            raise InputError(f"The phones {' '.join(sorted(unknown))} are in no class.")
+
+    def check_times(self, reference: Dataset) -> None:
+        if unlabelled := [each.origin for each in reference.utterances if not each.phones]:
+            raise InputError(f"{unlabelled[0]}: a reference needs phone times. See decoded_phones.")
+        self.check(span.label for each in reference.utterances for span in each.phones)
 
     @field_validator("classes", mode="before", json_schema_input_type=str | dict[str, list[str] | str])
     @classmethod

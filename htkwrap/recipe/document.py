@@ -181,7 +181,7 @@ def _replaced(values: Any, key: Key, value: Any, around: Key) -> Any:
 
 
 def _in_full(key: Key, value: Any) -> Any:
-    """A section that is written in short, as `classifier: svm`, so that it survives a change of another key."""
+    """A section written in short, as `classifier: svm`, so that it survives a change of another key."""
     if key[-1:] in (("classifier",), ("regressor",)) and isinstance(value, str):
         return {"name": value}
     if key[:-1] == ("systems",) and isinstance(value, str | list):

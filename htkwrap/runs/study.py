@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from htkwrap.data.augmentation import noise_files
 from htkwrap.data.synthesis import SYNTHETIC
 from htkwrap.errors import Findings, InputError
 from htkwrap.experiments.names import EXPERIMENTS, Plan
@@ -44,21 +45,14 @@ class Study:
 
     @property
     def key(self) -> object:
+        """All that the results depend on. Whatever a recipe names by its path is here by its content."""
+        recipe, corpus = self.plan.recipe, self.plan.corpus
         weights = [each.fingerprint for each in self.encoders.values()]
+        noises = [each.content for each in noise_files(recipe.augment, corpus.rate)] if recipe.augment else []
+        linked = [clip.path for each in corpus.utterances for clip in each.clips]  # from the report
         variants = [(values, variant.key) for values, variant in self.variants]
-        paths = [
-            clip.path for each in self.plan.corpus.utterances for clip in each.clips
-        ]  # the report links to them
-        return [
-            self.name,
-            self.plan.key,
-            paths,
-            weights,
-            self.engine.key,
-            self.templates,
-            self.findings,
-            variants,
-        ]
+        inputs = [self.plan.key, weights, noises, linked]
+        return [self.name, inputs, self.engine.key, self.templates, self.findings, variants]
 
 
 def data_folder(given: Path | None) -> Path:

@@ -1,10 +1,14 @@
 """Keys that meet: pooled corpora, targets, enrolment and inherited sections. The speech is synthetic."""
 
+import numpy as np
 import pytest
+import soundfile
 from own_study import Study
+from running import study_of
 
 from htkwrap import HtkwrapError
 from htkwrap.recipe.loading import load_recipe
+from htkwrap.runtime.digests import digest
 
 
 def part(name, speakers, **keys):
@@ -68,3 +72,12 @@ def test_another_split_drops_the_inherited_column():
 def test_a_key_of_pooled_corpora_needs_a_place(key):
     with pytest.raises(HtkwrapError, match=r"list of 2.* as corpus\.0\.path"):
         load_recipe("paper", {key: "x"})
+
+
+def test_changed_noises_are_another_run(study, tmp_path):
+    (tmp_path / "noises").mkdir()
+    keys = []
+    for seed in (0, 1, 0):
+        soundfile.write(tmp_path / "noises/fan.wav", np.random.default_rng(seed).normal(0, 0.1, 8000), 16000)
+        keys.append(digest(study_of(study.recipe, "augment.noises.folder=noises").key))
+    assert keys[0] == keys[2] != keys[1]

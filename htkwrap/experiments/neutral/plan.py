@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from htkwrap.experiments.neutral.given import Given, read_given
 from htkwrap.experiments.neutral.reference import ReferenceData, read_reference
 from htkwrap.experiments.neutral.settings import NeutralRecipe
 from htkwrap.experiments.neutral.tasks import Task, class_task, in_some_task, target_task
-from htkwrap.measures.names import check_installed
+from htkwrap.measures.names import OPENSMILE, check_installed
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,8 @@ class NeutralPlan:
 
     @property
     def key(self) -> object:
-        return [self.recipe, self.reference.key, self.corpus.key, self.given.key]
+        smile = version("opensmile") if OPENSMILE & self.recipe.used_measures else None
+        return [self.recipe, self.reference.key, self.corpus.key, self.given.key, smile]
 
 
 def plan(recipe: NeutralRecipe, findings: Findings) -> NeutralPlan:
