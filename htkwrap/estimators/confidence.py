@@ -14,6 +14,7 @@ from htkwrap.stored import stored
 # Novelty is 0 at the typical distance and 1 at the limit of the familiar. Trust falls between these points.
 DOUBTFUL, HOPELESS = 0.5, 10.0
 LEAST_TRUST = 0.01  # so that the order of the classes still shows
+MOST_LEFT_OUT = 0.2  # of the data: how far the learning curve is extrapolated
 LOG_FACTORS = (-20.0, 20.0)  # the range searched
 
 
@@ -43,7 +44,11 @@ class Confidence:
         chance = 1 / scores.shape[1]
         # One more example, a guess, keeps a small sample without errors from claiming certainty.
         accuracy = float(np.sum(scores.argmax(axis=1) == truth[tested]) + chance) / (len(scores) + 1)
-        unscaled = cls(familiarity, skill=max(0.0, accuracy - chance) / (1 - chance), factor=1.0)
+        skill = max(0.0, accuracy - chance) / (1 - chance)
+        unscaled = cls(familiarity, skill, factor=1.0)
+        # The final model also learns from what each fold left out. That gains most halfway to perfection.
+        left_out = 1 - float(np.mean([len(train) for train, _ in folds])) / len(values)
+        accuracy += min(left_out, MOST_LEFT_OUT) * skill * (1 - accuracy)
 
         def mean_probability(log_factor: float) -> float:
             return float(unscaled._mixed(distances, scores * np.exp(log_factor)).max(axis=1).mean())
