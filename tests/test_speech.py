@@ -83,11 +83,14 @@ def test_streaming_finds_what_the_whole_array_gives(tmp_path, monkeypatch):
         2000 * np.concatenate([np.pad(sentence(seed), 9000) for seed in range(3)]), RATE, RATE
     )
     soundfile.write(path := tmp_path / "a.wav", wave, RATE)
+    monkeypatch.setattr("htkwrap.data.speech.PASSAGE", 64)
     expected, clips = detect_speech(wave, RATE), [Clip(path), Clip(path, 0.0, 0.5)]
     monkeypatch.setattr(audio, "BLOCK", 7001)
     data = Dataset.of_clips(clips, [examine(clip, RATE) for clip in clips], RATE)
     whole, pause = speech_spans(data.speech)
     assert len(expected) == 3 and np.array_equal(whole, expected) and not len(pause)
+    first, pause = speech_spans(data.speech, first_only=True)
+    assert len(first) < 3 and first[0, 0] == expected[0, 0] and not len(pause)
 
 
 def test_another_synthesisers_speech_is_speech():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, pinvh
+from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.blas import ssyrk
 
 from htkwrap.arrays import Floats, Ints
@@ -18,6 +18,7 @@ from htkwrap.measures.table import moments
 
 SINGLE_PRECISION_FROM = 0.1  # shrinkage, which bounds the condition number
 LEAST_VARIANCE = 1e-2  # of a fold's measure beside the pool's; subtraction would lose a smaller one
+NO_VARIANCE = 1e-8  # along an axis of standardised measures
 MOST_SUMS = 1 << 27  # numbers
 
 
@@ -43,10 +44,10 @@ def _from_values(values: Floats, truth: Ints, seed: int, shrinkage: float | str 
     means = members.T @ values / counts[:, None].astype(values.dtype)
     residuals = np.subtract(values, means[truth], out=values)
     if shrinkage is None:
-        covariance = residuals.T @ residuals / len(truth)
-        spread = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
-        precision = pinvh(covariance / np.outer(spread, spread), 1e-8, 0, check_finite=False)
-        return _nearest_mean(means, precision @ (means / spread).T / spread[:, None])
+        spread = np.sqrt(np.mean(residuals**2, axis=0))
+        spread[spread == 0] = 1
+        residuals /= spread * np.sqrt(len(truth))
+        return _nearest_mean(means, _least_norm(residuals, (means / spread).T) / spread[:, None])
     residuals /= np.sqrt(len(counts) * counts, dtype=values.dtype)[truth, None]
     ridge = shrinkage / (1 - shrinkage) * np.vecdot(residuals, residuals).sum(dtype=float) / values.shape[1]
     if len(values) < values.shape[1]:  # Woodbury's identity gives the smaller system
@@ -110,6 +111,16 @@ def _worth_summing(examples: Examples) -> bool:
     pool, width = examples.pool, len(examples.columns)
     most = 2 * len(examples) > max(int(np.sum(pool.truth >= 0)), width)
     return most and pool.classes * width**2 <= MOST_SUMS and pool.complete
+
+
+def _least_norm(rows: Floats, right: Floats) -> Floats:
+    """The pseudo-inverse of `rows.T @ rows` times `right`, through the smaller of the two products."""
+    wide = len(rows) < rows.shape[1]
+    variances, axes = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    variances, axes = variances[variances > NO_VARIANCE], axes[:, variances > NO_VARIANCE]
+    if wide:
+        axes = rows.T @ axes / np.sqrt(variances)
+    return np.asarray(axes @ (axes.T @ right / variances[:, None]))
 
 
 def _solved(matrix: Floats, ridge: Floats | float, right: Floats) -> Floats:

@@ -44,7 +44,8 @@ def predict(
         current().progress.say("This model was trained on synthetic speech.")
 
     with TemporaryDirectory() as scratch, using(cache=scratch, engine="builtin"):
-        recordings = heard(listed(paths), model, chosen)
+        whole = isinstance(chosen, UtteranceSystem) and not scan  # it then matters only whether anyone speaks
+        recordings = heard(listed(paths), model, chosen, first_only=whole)
         enrolment = _enrolment(enrol, model, chosen, recordings) if enrol else None
         spoken = [each for each in recordings if each.has_speech]
         if one_speaker:

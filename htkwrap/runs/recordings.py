@@ -85,8 +85,10 @@ def listed(sources: Sequence[Source]) -> list[Recording]:
     return recordings
 
 
-def heard(recordings: Sequence[Recording], model: SavedModel, system: Any) -> list[Recording]:
-    """With their speech or their problem.
+def heard(
+    recordings: Sequence[Recording], model: SavedModel, system: Any, first_only: bool = False
+) -> list[Recording]:
+    """With their speech, or `first_only` its beginning; or with their problem.
 
     Channels that hold different speech become recordings of their own.
     """
@@ -104,7 +106,7 @@ def heard(recordings: Sequence[Recording], model: SavedModel, system: Any) -> li
     ]
     if sound := [each for each in found if not each.problem and not each.info.problem]:
         data = Dataset.of_clips([each.clip for each in sound], [each.info for each in sound], model.rate)
-        for each, spans in zip(sound, speech_spans(data.speech), strict=True):
+        for each, spans in zip(sound, speech_spans(data.speech, first_only), strict=True):
             narrow = _narrowness(each.info, model) if len(spans) else ""  # a hum has little bandwidth too
             found[each.place] = replace(each, problem=narrow) if narrow else replace(each, speech=spans)
     return found

@@ -147,6 +147,18 @@ def test_a_folds_discriminant_is_scikit_learns(shrinkage, width, oddity):
     assert ("sums" in pool.pool.shared) == (shrinkage > 0.1 and width < 260)
 
 
+@pytest.mark.parametrize("width", [20, 100])
+def test_without_shrinkage_the_discriminant_takes_the_pseudo_inverse(width):
+    random, truth = np.random.default_rng(width), np.arange(60) % 3
+    values = random.normal(size=(70, width)) + 0.2 * random.normal(size=(3, width))[np.arange(70) % 3]
+    values, new = values[:60], values[60:]
+    ours = discriminant.lda(examples(values, truth), 0).scores(new)
+    theirs = LinearDiscriminantAnalysis(priors=np.full(3, 1 / 3)).fit(values, truth).decision_function(new)
+    ours, theirs = (each - each.mean(axis=1, keepdims=True) for each in (ours, theirs))
+    np.testing.assert_allclose(ours, theirs * np.vdot(ours, theirs) / np.vdot(theirs, theirs), atol=1e-6)
+    assert np.abs(ours).sum() == pytest.approx(np.abs(theirs).sum(), rel=0.06)  # n, or n - classes
+
+
 def test_the_corpus_priors_give_the_higher_accuracy_and_equal_ones_the_higher_recall():
     random = np.random.default_rng(0)
     truth = (random.random(4000) < 0.1).astype(int)
