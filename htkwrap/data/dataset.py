@@ -16,7 +16,7 @@ from htkwrap.data.related import Sharing, find_sharing
 from htkwrap.data.spellings import usual_spellings
 from htkwrap.data.survey import AudioInfo
 from htkwrap.errors import InputError, suggestion
-from htkwrap.formats.table import MISSING
+from htkwrap.formats.table import MISSING, parse_number
 from htkwrap.runtime.digests import digest
 
 if TYPE_CHECKING:
@@ -113,14 +113,14 @@ class Dataset:
         """(items,): a column of numbers, NaN where it is blank or says NA."""
         numbers = np.full(len(self), np.nan)
         for item, value in enumerate(self.column(name)):
+            if value is None or (text := str(value)).lower() in MISSING:
+                continue
             try:
-                numbers[item] = np.nan if value is None or str(value).lower() in MISSING else float(value)
-            except (TypeError, ValueError):
-                numbers[item] = np.inf
-            if np.isinf(numbers[item]):
+                numbers[item] = parse_number(text)
+            except ValueError:
                 raise InputError(
                     f"{self.utterances[item].origin}: {name} is '{value}', which is not a number"
-                )
+                ) from None
         return numbers
 
     def waveform(self, item: int) -> Floats:
@@ -131,9 +131,14 @@ class Dataset:
         """A row for each item: its columns, its file, and its start there and its length in seconds."""
         import pandas as pd
 
+        from htkwrap.formats.results import any_file_names
+
         files = [str(utterance.clips[0].path) for utterance in self.utterances]
         place = {"path": files, "start": self.offsets, "seconds": self.samples / self.rate}
-        return pd.DataFrame({name: self.column(name) for name in self.column_names} | place).infer_objects()
+        with any_file_names():
+            return pd.DataFrame(
+                {name: self.column(name) for name in self.column_names} | place
+            ).infer_objects()
 
     @cached_property
     def people(self) -> Texts:

@@ -35,7 +35,7 @@ class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def table(self, data: Dataset) -> Table:
         """One row for each utterance, with NaN for what could not be measured."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method table(data).")
 
     @property
     def fingerprint(self) -> object:
@@ -59,7 +59,7 @@ class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Dataset, y: object = None) -> Self:
         """Notes only the sample rate, and an utterance from which to learn the columns' names."""
         check_dataset(X)
-        vars(self).pop("columns_", None)
+        self.__dict__.pop("columns_", None)
         self.example_ = Dataset(X.utterances[:1], X.infos[:1], X.rate)
         return self
 

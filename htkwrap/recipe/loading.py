@@ -76,7 +76,8 @@ def load_recipe(
     if not isinstance(recipe, str | os.PathLike | Mapping):
         raise InputError(f"A recipe is a name, a file or a mapping; not {recipe!r}.")
     if isinstance(recipe, Mapping):
-        name, own = "recipe", Document(_as_values(recipe), {(): Place("recipe")})
+        name, values = "recipe", _as_values(recipe)
+        own = Document(values, dict.fromkeys(_keys_in(values), Place(name)))
         document = _extended(own, Path(), findings, MAX_EXTENDS)
     else:
         path = _find(os.fspath(recipe), Path())
@@ -135,6 +136,13 @@ def _as_values(value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     return str(value) if isinstance(value, os.PathLike | int | float | np.generic) else value
+
+
+def _keys_in(value: object, key: Key = ()) -> Iterator[Key]:
+    yield key
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _keys_in(inner, (*key, str(name)))
 
 
 def _is_plain(value: object) -> bool:

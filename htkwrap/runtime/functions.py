@@ -13,7 +13,7 @@ from xxhash import xxh3_128
 
 from htkwrap.shipped import PACKAGE
 
-INSTALLED = (PACKAGE, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+INSTALLED = [PACKAGE, *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib"))]
 
 
 def function_digest(function: object, version: object) -> str | None:

@@ -127,3 +127,8 @@ def test_new_and_then_run_without_an_edit(shape):
     results = htkwrap.run(starter.path, engine="builtin", jobs=1)
     assert set(results["protocol"]) == {"speaker_out" if shape == "table" else "random"}
     assert (len(starter.utterances), results.query("metric == 'uar'")["value"].min() > 70) == (20, True)
+
+
+def test_a_table_beside_a_known_corpus_is_not_passed_over_in_silence():
+    folder = lay(Path("e"), "wav/03a01Fa.wav", texts={"mine.csv": "path,emotion\nwav/03a01Fa.wav,anger\n"})
+    assert "mine.csv" in propose(folder).doubts[0]

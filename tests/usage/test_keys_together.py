@@ -30,7 +30,7 @@ def test_pooled_corpora_each_have_their_word_for_neutral(study):
 
 def test_a_target_may_say_na(study):
     for number, row in enumerate(study.rows):
-        row["arousal"] = ["NA", "n/a", "", "#N/A"][number] if number < 4 else number
+        row["arousal"] = ["NA", "n/a", "", "#N/A"][number] if number < 4 else f"\uff11{number}"
     assert len(study.check({"targets": "arousal"}).attrs["excluded"]) == 4
 
 
@@ -81,3 +81,8 @@ def test_changed_noises_are_another_run(study, tmp_path):
         soundfile.write(tmp_path / "noises/fan.wav", np.random.default_rng(seed).normal(0, 0.1, 8000), 16000)
         keys.append(digest(study_of(study.recipe, "augment.noises.folder=noises").key))
     assert keys[0] == keys[2] != keys[1]
+
+
+def test_a_mappings_keys_are_its_own_and_not_its_parents():
+    with pytest.raises(HtkwrapError, match=r"^recipe: model\.states"):
+        load_recipe({"extends": "demo", "model": {"states": 0}})

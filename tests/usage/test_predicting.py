@@ -146,7 +146,8 @@ def test_audio_in_any_of_pythons_shapes(demo, data, tmp_path):
 def test_a_file_name_that_is_not_utf_8(demo, data, tmp_path, format):
     file = shutil.copy(files(data)[0], tmp_path / os.fsdecode(b"caf\xe9.wav"))
     assert not cli("predict", demo, file, "--jobs", 1, "--format", format, "--out", tmp_path / "out").error
-    assert set(predict(demo, file)["file"]) == {str(file)}
+    loaded = htkwrap.load("pattern", tmp_path, pattern="{speaker:3}*", labelled=False)
+    assert set(predict(demo, file)["file"]) == {str(file)} == set(files(loaded))
 
 
 def test_many_bad_rows_are_one_message_that_tells_them_apart(demo_sequence, data, tmp_path):

@@ -29,9 +29,14 @@ def propose(path: Path) -> Proposal:
     recordings = [file for file in files if file.is_audio]
     # Files that someone has sorted by emotion have the labels of their folders.
     is_sorted = emotion_share([file.folder for file in recordings if "/" in file.relative]) >= 0.4
+    tables = _tables(files)
     if not is_sorted and (known := _known_format(path, len(recordings))):
-        return Proposal(known, path)
-    if tables := _tables(files):
+        doubts = [
+            f"The labels are {known}'s own, and not those of {each.path}. To use that, name it with --corpus."
+            for each in tables[:1]
+        ]
+        return Proposal(known, path, doubts=doubts)
+    if tables:
         return _first_of(tables)
     if not recordings:
         raise InputError(f"{path}: no audio files, and no table that names any.")
