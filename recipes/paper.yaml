@@ -17,5 +17,6 @@ tasks:
   five: [anger, fear, happiness, neutral, sadness]
 protocols:
   speaker_out: {split: speaker, folds: 6}
-  corpora: {split: matrix, folds: 6}
+  # As in Busso's paper, each corpus's own neutral speech sets its gain. Only busso has a gain.
+  corpora: {split: matrix, folds: 6, level_from: corpus}
 report_by: [gender]
