@@ -23,7 +23,7 @@ from htkwrap.estimators.settings import CLASSIFIERS, Classifier
 from htkwrap.runtime.threads import single_threaded
 
 FILES_A_SPEAKER = 20
-FIVE_FOLDS = "protocols={speaker_out: {split: speaker, folds: 5}, speaker_out_normalised: null}"
+FIVE_FOLDS = "protocols.speaker_out.folds=5", "protocols.speaker_out_normalised=null"
 FEWER_TREES = {"gradient_boosting": 1, "random_forest": 10, "extra_trees": 10}
 
 
@@ -37,7 +37,7 @@ def timed(title, action):
 
 
 def best(bench, files, *settings):
-    return bench.synthetic_run("best_emodb", files, files // FILES_A_SPEAKER, FIVE_FOLDS, *settings)
+    return bench.synthetic_run("best_emodb", files, files // FILES_A_SPEAKER, *FIVE_FOLDS, *settings)
 
 
 def corpus(bench, files):
