@@ -46,7 +46,7 @@ def _aligned(document: Element) -> Times:
     slots = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in document.iter("TIME_SLOT")}
     values = {slot: float(int(value)) for slot, value in slots.items() if value}
     order = {slot: place for place, slot in enumerate(slots)}
-    times = {}
+    times = dict[str, tuple[float, float]]()
     for tier in document.iter("TIER"):
         edges = {
             each.attrib["ANNOTATION_ID"]: (each.attrib["TIME_SLOT_REF1"], each.attrib["TIME_SLOT_REF2"])

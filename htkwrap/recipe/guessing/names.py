@@ -51,7 +51,7 @@ def guess_pattern(
     slots += [_Slot(0, word, [each[word] for each in words]) for word in range(len(separators) + 1)]
     slots = [slot for slot in slots if len(set(slot.values)) > 1]
 
-    fields, doubts = {}, []
+    fields, doubts = dict[str, _Slot](), list[str]()
     if emotions is not None:
         labels = [emotions[index] for index in typical]
     elif emotion := _emotion_slot(slots, doubts):
