@@ -21,6 +21,7 @@ from htkwrap.timing import Span
 MARGINS = (-0.1, 0.05)  # seconds before and after detected speech, for the weak sounds at its edges
 SHORTEST_GAP = 0.55  # seconds between two margins; anything shorter is a breath within a turn
 SHORTEST_END_GAP = 0.55  # seconds from a margin to the end of the audio; a trimmed file keeps that much
+UTTERANCE_SECONDS, UTTERANCE_GAP = 20.0, 2.0  # the longest file that is one utterance, and its longest gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,12 @@ def speech_times(speech: Speech) -> list[Floats]:
         bridged(spans + np.array(MARGINS), samples / speech.rate, SHORTEST_GAP, SHORTEST_END_GAP)
         for spans, samples in zip(speech_spans(speech), speech.samples.tolist(), strict=True)
     ]
+
+
+def whole_if_utterance(times: Floats, seconds: float) -> Floats:
+    """All of a recording that is as short and as unbroken as one utterance; of any other, its `times`."""
+    closed = bridged(times, seconds, UTTERANCE_GAP, UTTERANCE_GAP)
+    return closed if seconds <= UTTERANCE_SECONDS and closed.tolist() == [[0, seconds]] else times
 
 
 def labelled_times(dataset: Dataset) -> list[Floats]:

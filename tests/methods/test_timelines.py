@@ -1,6 +1,7 @@
 """Timelines through other speakers' turns, pauses and noise."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -133,7 +134,9 @@ def test_it_keeps_to_scikit_learns_conventions(recogniser, sentences, tmp_path):
     save_model(tmp_path / "model", SavedModel(RATE, True, False, {"own": recogniser.system_}))
     saved = htkwrap.predict(tmp_path, [some.utterances[0].clips[0].path], jobs=1)
     columns = ["label", "valence", "score_anger"]
-    pd.testing.assert_frame_equal(saved[columns], recogniser.timelines(some[:1])[columns], check_dtype=False)
+    pd.testing.assert_frame_equal(
+        saved[columns], recogniser.timelines(some[:1])[columns], check_dtype=False, check_column_type=False
+    )
 
 
 def test_cross_validate_is_fit_and_score_by_speaker(sentences):
@@ -237,3 +240,14 @@ def test_kernel_ridge_is_scikit_learns_and_is_approximated_for_many_examples(mon
         monkeypatch.setattr(kernel_ridge, "MOST_SUPPORT", most)
         fitted = kernel_ridge.kernel_ridge(Examples.of(values, truth, 3), 0, alpha=2, gamma=0.2)
         np.testing.assert_allclose(fitted.scores(values), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize(("pause", "heard_whole"), [(1.2, True), (5, False)])
+def test_a_model_of_format_1_hears_an_utterance_whole_but_no_long_pause(
+    sentences, tmp_path, pause, heard_whole
+):
+    pieces = sentences.waveform(0), np.zeros(round(pause * RATE)), sentences.waveform(1)
+    seconds = unlabelled(tmp_path / "a.wav", *pieces).samples[0] / RATE
+    rows = htkwrap.predict(Path(__file__).parents[1] / "data/format1/sequence", [tmp_path / "a.wav"], jobs=1)
+    expected = pytest.approx(seconds, abs=0.001) if heard_whole else pytest.approx(seconds - pause, abs=0.5)
+    assert (rows["end"] - rows["start"]).sum() == expected

@@ -40,5 +40,6 @@ def learn(data: TrainingSet, dev: Ints = NO_ITEMS) -> tuple[SequenceSystem, Trai
         network=data.networks[choice],
         rescorer=rescorer,
         space=space,
+        whole_utterances=False,
     )
     return system, training

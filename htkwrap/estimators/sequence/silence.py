@@ -40,9 +40,15 @@ class Observations:
 
     @classmethod
     def of(
-        cls, recordings: Recordings, method: str, threshold: float, states: int, projection: Projection | None
+        cls,
+        recordings: Recordings,
+        method: str,
+        threshold: float,
+        states: int,
+        projection: Projection | None,
+        dropout: float = LONGEST_DROPOUT,
     ) -> Self:
-        frames, rows = recordings.measured(_without_silence, method, threshold, states)
+        frames, rows = recordings.measured(_without_silence, method, threshold, states, dropout)
         return cls(projection(frames) if projection else frames, rows, recordings.frames.spans)
 
     def take(self, items: Ints) -> Self:
@@ -72,7 +78,7 @@ class Observations:
 
 
 def _without_silence(
-    recordings: Recordings, method: str, threshold: float, states: int
+    recordings: Recordings, method: str, threshold: float, states: int, dropout: float
 ) -> tuple[Frames, Ints]:
     """The frames that are left, and their rows. An item that would have fewer than `states` stays whole."""
     masks = []
@@ -81,7 +87,7 @@ def _without_silence(
         if method == "none":
             # No model has heard an editor's pause, or the leap from it, so it would outweigh all the speech.
             zeros = level <= DIGITAL_SILENCE
-            has_pauses = has_gaps or np.count_nonzero(zeros) * voice.period > LONGEST_DROPOUT
+            has_pauses = has_gaps or np.count_nonzero(zeros) * voice.period > dropout
             kept = ~maximum_filter1d(zeros & has_pauses, 2 * REACH + 1)
         else:
             kept = level >= threshold if method == "fixed" else voice.speech

@@ -9,12 +9,12 @@ from scipy.special import softmax
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.data.audio import Speech
-from htkwrap.data.turns import Turns, speech_times
+from htkwrap.data.turns import Turns, speech_times, whole_if_utterance
 from htkwrap.estimators.sequence.passages import LONGEST, each_batch, shortened
 from htkwrap.estimators.sequence.rates import Phrase, word_track
 from htkwrap.estimators.sequence.recordings import Recordings, audible, grid_of
 from htkwrap.estimators.sequence.rescoring import Rescorer
-from htkwrap.estimators.sequence.silence import Observations
+from htkwrap.estimators.sequence.silence import LONGEST_DROPOUT, Observations
 from htkwrap.estimators.sequence.stretches import snapped
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.projection import Projection
@@ -42,7 +42,9 @@ class Space:
         return np.asarray(softmax(self.acoustic_scale * per_frame[:, placed], axis=1) @ self.points[placed])
 
 
-@stored("sequence_system", "features silence threshold models network rescorer space projection")
+@stored(
+    "sequence_system", "features silence threshold models network rescorer space projection whole_utterances"
+)
 @dataclass(frozen=True)
 class SequenceSystem:
     """Its timelines are tables with a row for each stretch of one emotion, and none for time without speech.
@@ -59,6 +61,7 @@ class SequenceSystem:
     rescorer: Rescorer | None
     space: Space
     projection: Projection | None = None
+    whole_utterances: bool = True  # as models of format 1 hear them: with their pauses and silent ends
 
     def __post_init__(self) -> None:
         # Kernels do not check bounds, and a saved system may have been edited.
@@ -91,7 +94,10 @@ class SequenceSystem:
 
     def apply(self, speech: Speech) -> pd.DataFrame:
         """The timelines of new audio of any length, in bounded memory."""
-        return self.follow(Turns.cut(speech, [shortened(times, LONGEST) for times in speech_times(speech)]))
+        found = speech_times(speech)
+        if self.whole_utterances:
+            found = list(map(whole_if_utterance, found, (speech.samples / speech.rate).tolist()))
+        return self.follow(Turns.cut(speech, [shortened(times, LONGEST) for times in found]))
 
     def follow(self, turns: Turns) -> pd.DataFrame:
         """The timelines of the items whose speech lies in these turns."""
@@ -140,7 +146,10 @@ class SequenceSystem:
         return self._rows(stretches, recordings.seconds(stretches), arousal, per_frame)
 
     def _heard(self, recordings: Recordings) -> Observations:
-        return Observations.of(recordings, self.silence, self.threshold, self.states, self.projection)
+        dropout = np.inf if self.whole_utterances else LONGEST_DROPOUT
+        return Observations.of(
+            recordings, self.silence, self.threshold, self.states, self.projection, dropout
+        )
 
     def _rows(self, stretches: Segments, times: Floats, arousal: Floats, per_frame: Floats) -> pd.DataFrame:
         columns = {
