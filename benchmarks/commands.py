@@ -97,13 +97,13 @@ def timit(bench, times=1):
 
 
 def hours(bench):
-    """Predictions for two hours of 48 kHz stereo."""
+    """Predictions for two hours of 48 kHz stereo: one voice track as WAV, and two as FLAC."""
     runs = {recipe: bench.run(recipe) for recipe in ("demo", "demo_sequence")}
     runs["best_emodb"] = bench.synthetic_run("best_emodb", 200)
     for recipe, command in runs.items():
         bench.command(*command, "--out", recipe)
-    for suffix in ("wav", "flac"):
-        path = bench.made(f"two_hours.{suffix}", synthetic.long_recording, 120)
+    for name, call in (("two_hours.wav", False), ("call.flac", True)):
+        path = bench.made(name, synthetic.long_recording, 120, call)
         for recipe in runs:
             for options in [[]] if "sequence" in recipe else [[], ["--scan"]]:
                 title = " ".join(["predict", recipe, path.name, *options])

@@ -50,10 +50,11 @@ def emotional(folder, files, speakers=10):
     write_table(folder / "labels.csv", ["path", "emotion", "speaker", "rating"], rows)
 
 
-def long_recording(path, minutes):
-    """One voice track in 48 kHz stereo, in the format of the path's suffix."""
+def long_recording(path, minutes, call=False):
+    """48 kHz stereo, in the format of the path's suffix. A `call` has different speech in each channel."""
     speech = np.concatenate([each.samples for each in sentences(40, 3, 3, list(EMOTIONS))])
-    minute = np.outer(soxr.resample(np.resize(speech, 60 * RATE), RATE, 48000).clip(-1, 1), [1, 0.8])
+    left = soxr.resample(np.resize(speech, 60 * RATE), RATE, 48000).clip(-1, 1)
+    minute = np.column_stack([left, 0.8 * np.roll(left, call * len(left) // 2)])
     with soundfile.SoundFile(path, "w", 48000, 2) as file:
         for _ in range(minutes):
             file.write(minute)

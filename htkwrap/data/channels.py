@@ -66,7 +66,7 @@ def _same_speech(first: Floats, second: Floats) -> bool:
 def _has_own_turn(levels: Floats, other: Floats) -> bool:
     """Whether a channel is ever loud, and twice as near its peak as the other is around that time."""
     loud = levels > max(0.25, 3 * float(np.quantile(levels, 0.1)))
-    return np.count_nonzero(loud & (levels > 2 * nearby_maximum(other, LONGEST_DELAY))) >= 3
+    return int(np.count_nonzero(loud & (levels > 2 * nearby_maximum(other, LONGEST_DELAY)))) >= 3
 
 
 def _likeness(first: Floats, second: Floats) -> float:
@@ -79,4 +79,4 @@ def _likeness(first: Floats, second: Floats) -> float:
     delays = range(min(LONGEST_DELAY, count // 4) + 1)
     pairs = [(first, second), (second, first)]
     best = max(np.vdot(late[delay:], early[: count - delay]) for delay in delays for early, late in pairs)
-    return float(best) / first.shape[1]
+    return float(best / first.shape[1])

@@ -130,10 +130,10 @@ def _decoded_if_short(file: BinaryIO, rate: int) -> bytes:
         own_length += len(wave)
         if own_length > SHORT_SECONDS * own_rate:
             return b""
-    wave = np.concatenate(waves)
+    whole: Floats = np.concatenate(waves)
     if own_rate != rate:
-        wave = soxr.resample(wave.astype(np.float32, copy=False), own_rate, rate)
-    return _HEAD.pack(wave.shape[1], own_rate, own_length) + quantised(wave).tobytes()
+        whole = soxr.resample(whole.astype(np.float32, copy=False), own_rate, rate)
+    return _HEAD.pack(whole.shape[1], own_rate, own_length) + quantised(whole).tobytes()
 
 
 def _long_recording(path: Path, rate: int, version: str) -> Recording:

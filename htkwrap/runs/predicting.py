@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.survey import MAX_SECONDS
 from htkwrap.errors import InputError, suggestion
 from htkwrap.experiments.neutral.system import UtteranceSystem
 from htkwrap.formats.results import any_file_names
@@ -112,7 +113,10 @@ def _applied(
     """A sequence recogniser scans by nature. Times count from the start of the file."""
     if isinstance(system, UtteranceSystem):
         spoken = stretches(spoken, rate) if scan else spoken
-        rows = system.apply(_dataset(spoken, rate), enrolment)
+        # An utterance is measured whole, so only as many cores work as keep that much audio in memory.
+        fitting = max(1, int(MAX_SECONDS / max(each.info.seconds for each in spoken)))
+        with using(jobs=min(current().workers.jobs, fitting)):
+            rows = system.apply(_dataset(spoken, rate), enrolment)
         if scan:
             neutral = rows["task"].map({task: each.neutral for task, each in system.plain.items()})
             seconds = np.array([each.info.samples / rate for each in spoken])[rows["utterance"]]

@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
@@ -145,7 +146,9 @@ def _on_threads(task: Task, count: int) -> Iterator[Submit]:
 def _on_cluster(scheduler: str, task: Task) -> Iterator[Submit]:
     client = _client(scheduler)
     # A task of its own, so that its data travels once, and again only if a worker is lost.
-    sent = client.submit(pickle.loads, _pickled(task), pure=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        sent = client.submit(pickle.loads, _pickled(task), pure=False)
     yield partial(client.get_executor(pure=False).submit, operator.call, sent)
 
 

@@ -147,11 +147,11 @@ class Validation:
                 scores = softmax(
                     score_factor(partial(fit, chosen, seed=seed), training, quick=True) * scores, axis=1
                 )
-            found = {
+            found: Arrays = {
                 "fold": np.full(len(tested), fold.name),
                 "tested": tested,
                 "scores": scores,
-                "blank": np.isnan(test.values).all(axis=1),
+                "blank": np.asarray(np.isnan(test.values).all(axis=1)),
                 "choices": np.array([json.dumps(choices(self._learner(task), chosen, predictor, training))]),
             }
             if explain and task.labels:
