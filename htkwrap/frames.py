@@ -85,3 +85,8 @@ def shards(sizes: Ints, count: int) -> list[slice]:
     ends = np.cumsum(sizes)
     cuts = np.searchsorted(ends - sizes / 2, np.arange(1, count) * ends[-1] / count)
     return [slice(first, stop) for first, stop in pairwise(sorted({0, *cuts.tolist(), len(sizes)}))]
+
+
+def unmap() -> None:
+    """Gives back the pages of the stores that were read. They are mapped again when they are needed."""
+    _mapped.cache_clear()

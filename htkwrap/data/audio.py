@@ -64,9 +64,35 @@ class Part(NamedTuple):
             yield self.recording.mono(first, min(first + BLOCK, self.samples.stop), self.channel)
 
 
+@dataclass(frozen=True)
+class Unloaded:
+    """A long clip's samples, which are read as they are sliced."""
+
+    part: Part
+
+    def __len__(self) -> int:
+        return len(self.part.samples)
+
+    def __getitem__(self, span: slice) -> Samples:
+        recording, samples, channel = self.part
+        return recording.mono(samples[span].start, samples[span].stop, channel)
+
+
+Signal = Samples | Unloaded
+
+
+def signal(clips: Sequence[Clip], rate: int) -> Signal:
+    """The samples of `load`, for a reader who takes a slice at a time."""
+    parts = [_part(clip, rate) for clip in clips]
+    return Unloaded(parts[0]) if len(parts) == 1 and len(parts[0].samples) > BLOCK else _joined(parts)
+
+
 def load(clips: Sequence[Clip], rate: int) -> Samples:
     """The clips one after the other."""
-    parts = [_part(clip, rate) for clip in clips]
+    return _joined([_part(clip, rate) for clip in clips])
+
+
+def _joined(parts: Sequence[Part]) -> Samples:
     joined, filled = np.empty(sum(len(part.samples) for part in parts), np.int16), 0
     for part in parts:
         for block in part.blocks():

@@ -8,13 +8,17 @@ import pytest
 import soundfile
 import soxr
 
+from htkwrap.coding import Coding
 from htkwrap.data import audio, recordings, survey
 from htkwrap.data.audio import Clip
 from htkwrap.data.files import list_files
 from htkwrap.errors import InputError
+from htkwrap.features.voice.contours import Contours
+from htkwrap.hmm.builtin import coding
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import current, using
 from htkwrap.runtime.workers import Workers
+from htkwrap.timing import Grid
 
 ODD_FILES = Path(__file__).parents[1] / "data/audio"
 TIME = np.arange(64000) / 16000
@@ -237,6 +241,18 @@ def test_a_short_file_is_decoded_once_and_again_only_if_its_entry_is_damaged(tmp
     entry.folder.write_bytes(entry.folder.read_bytes()[:-2])
     assert loaded() == loaded() == expected and len(decodings) == 2
     assert len(cache.prune(0)) == 1 and not cache.entries()
+
+
+def test_a_long_clip_that_is_read_in_slices_gives_the_same_features(tmp_path, monkeypatch):
+    soundfile.write(path := tmp_path / "a.wav", SWEEP, 16000)
+    clips, grid, coder = [Clip(path, 0.1)], Grid(16000), coding.Coder(Coding(kind="MFCC_E_D_Z"), 16000)
+    whole = audio.load(clips, 16000)
+    frames, contours = coder(whole), Contours.trace(whole, grid).values
+    monkeypatch.setattr(audio, "BLOCK", 1000)
+    monkeypatch.setattr(coding, "BLOCK", 50)
+    assert isinstance(sliced := audio.signal(clips, 16000), audio.Unloaded)
+    assert np.array_equal(coder(sliced), frames)
+    assert np.array_equal(Contours.trace(sliced, grid).values, contours)
 
 
 def test_a_large_file_past_the_limit_is_refused_undecoded(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from htkwrap.data.dataset import Dataset
 from htkwrap.errors import InputError
 from htkwrap.estimators.decision import Decision
 from htkwrap.features.extractor import Extractor
+from htkwrap.frames import unmap
 from htkwrap.measures.base import Measure
 from htkwrap.measures.neutral import NeutralModel
 from htkwrap.measures.per_speaker import LEAST_TO_NORMALISE
@@ -72,7 +73,11 @@ class UtteranceSystem:
         return pd.concat(parts, ignore_index=True)
 
     def measure(self, data: Dataset) -> Table:
-        table = Table.join([measure.table(data) for measure in self.measures])
+        tables = []
+        for measure in self.measures:
+            tables.append(measure.table(data))
+            unmap()
+        table = Table.join(tables)
         if self.columns not in (None, [column.name for column in table.columns]):
             raise InputError("This installation does not give the measures that the model was trained on.")
         return table

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from htkwrap.arrays import Floats, Mask
-from htkwrap.data.audio import Samples
+from htkwrap.data.audio import Signal
 from htkwrap.features.voice.energy import speech_mask
 from htkwrap.features.voice.prosody import REFERENCE_HZ, semitones, voice_track
 from htkwrap.features.voice.quality import HARMONIC_NAMES, harmonic_contours, unsteadiness
@@ -31,9 +31,9 @@ class Contours:
     period: float  # seconds from frame to frame
 
     @classmethod
-    def trace(cls, samples: Samples, grid: Grid, track: Floats | None = None) -> Self:
+    def trace(cls, samples: Signal, grid: Grid, track: Floats | None = None) -> Self:
         """The samples' `voice_track` need not be computed again if it is at hand."""
-        f0, periodicity, levels = (voice_track(samples, grid) if track is None else track).T
+        f0, periodicity, levels = (voice_track(samples[:], grid) if track is None else track).T
         pitch = semitones(f0)
         values = np.empty((len(f0), len(NAMES)), np.float32)
         first_harmonic, first_spectral = COLUMNS[HARMONIC_NAMES[0]], COLUMNS[SPECTRUM_NAMES[0]]

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from htkwrap.arrays import Floats
-from htkwrap.data.audio import Samples
+from htkwrap.data.audio import Samples, Signal
 from htkwrap.kernels.fourier import transform_of
 from htkwrap.kernels.periodograms import periodograms
 from htkwrap.timing import Grid, to_samples
@@ -16,7 +16,7 @@ TOP_HZ = 8000  # a higher sampling rate adds nothing to the spectra
 ROUNDING_NOISE = 1 / 12  # the power that rounding to whole samples adds
 
 
-def pieces(samples: Samples, grid: Grid, width: int) -> Iterator[tuple[slice, Samples]]:
+def pieces(samples: Signal, grid: Grid, width: int) -> Iterator[tuple[slice, Samples]]:
     """Blocks of frames: which ones, and the samples that their windows of `width` cover."""
     count = grid.count(len(samples))
     for first in range(0, count, BLOCK):
@@ -25,7 +25,7 @@ def pieces(samples: Samples, grid: Grid, width: int) -> Iterator[tuple[slice, Sa
         yield slice(first, last), _piece(samples, start, start + (last - first - 1) * grid.hop + width)
 
 
-def power_spectra(samples: Samples, grid: Grid, seconds: float) -> Iterator[tuple[slice, Floats]]:
+def power_spectra(samples: Signal, grid: Grid, seconds: float) -> Iterator[tuple[slice, Floats]]:
     """Blocks of frames: which ones, and their power at `frequencies`, which is never zero."""
     window, transform = taper(to_samples(seconds, grid.rate)), transform_of(_fft_size(grid.rate, seconds))
     bins, floor = len(frequencies(grid.rate, seconds)), ROUNDING_NOISE * float(window @ window)
@@ -35,11 +35,11 @@ def power_spectra(samples: Samples, grid: Grid, seconds: float) -> Iterator[tupl
         yield block, power
 
 
-def _piece(samples: Samples, start: int, stop: int) -> Samples:
+def _piece(samples: Signal, start: int, stop: int) -> Samples:
     """A copy in which the first and last sample are repeated where it reaches past the signal."""
     piece, inside = np.empty(stop - start, np.int16), samples[max(start, 0) : stop]
     before = max(-start, 0)
-    piece[:before], piece[before + len(inside) :] = samples[0], samples[-1]
+    piece[:before], piece[before + len(inside) :] = inside[0], inside[-1]
     piece[before : before + len(inside)] = inside
     return piece
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.data.audio import Samples
+from htkwrap.data.audio import Signal
 from htkwrap.features.voice.framing import band, frequencies, power_spectra
 from htkwrap.features.voice.pitch import BANDWIDTH, HIGHEST, LOWEST, PERIODS
 from htkwrap.timing import Grid
@@ -23,7 +23,7 @@ HARMONIC_NAMES = (
 _HARMONICS = np.array([[1], [2], [4]], np.float32)
 
 
-def harmonic_contours(samples: Samples, grid: Grid, f0: Floats) -> Floats:
+def harmonic_contours(samples: Signal, grid: Grid, f0: Floats) -> Floats:
     """(frames, HARMONIC_NAMES), given an F0 in Hz for every frame, voiced or not.
 
     H1, H2 and H4 are the log powers of those harmonics, A1 and A3 of the strongest in a formant's range.

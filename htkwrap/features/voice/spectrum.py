@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.data.audio import Samples
+from htkwrap.data.audio import Signal
 from htkwrap.features.voice.framing import TOP_HZ, band, frequencies, power_spectra
 from htkwrap.kernels.compiled import f32, kernel
 from htkwrap.timing import Grid
@@ -35,7 +35,7 @@ SPECTRUM_NAMES = (*BAND_NAMES, *CEPSTRUM_NAMES, *SHAPE_NAMES)
 _COSINES = fft.dct(np.eye(BANDS, dtype=np.float32), norm="ortho")[:, 1 : 1 + CEPSTRA].copy()
 
 
-def spectrum_contours(samples: Samples, grid: Grid, contours: Floats) -> Floats:
+def spectrum_contours(samples: Signal, grid: Grid, contours: Floats) -> Floats:
     """Fills (frames, SPECTRUM_NAMES), nearly all logarithms. A band is its share of the frame's power.
 
     Returns each frame's power within `VOWEL_BAND`, in dB, which comes from the same spectra.

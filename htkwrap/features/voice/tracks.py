@@ -26,7 +26,8 @@ def per_voice(speech: Speech, function: Callable[[Contours], Floats], title: str
     def run(shard: slice) -> list[Floats]:
         utterances = zip(speech.clips[shard], tracks.take(shard), strict=True)
         return [
-            function(Contours.trace(audio.load(clips, grid.rate), grid, track)) for clips, track in utterances
+            function(Contours.trace(audio.signal(clips, grid.rate), grid, track))
+            for clips, track in utterances
         ]
 
     grid = Grid(speech.rate)

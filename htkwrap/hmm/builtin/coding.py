@@ -6,12 +6,13 @@ import numpy as np
 
 from htkwrap.arrays import Floats
 from htkwrap.coding import Coding
-from htkwrap.data.audio import Samples
+from htkwrap.data.audio import Samples, Signal
 from htkwrap.kernels.fourier import transform_of
 from htkwrap.kernels.spectra import Analysis, analyse, subtract_mean, with_deltas
 from htkwrap.kernels.vector_type import LANES
 from htkwrap.timing import HTK_UNITS
 
+BLOCK = 8192  # frames, whose samples are in memory at a time
 LOG_OF_NO_ENERGY = -1e10
 ENERGY_RANGE = 5 * np.log(10)  # 50 dB
 
@@ -22,18 +23,28 @@ class Coder:
         self.orders, self.subtracts_mean = coding.orders, coding.has("Z")
         self.has_energy, self.normalise_energy = coding.has("E"), coding.normalise_energy
 
-    def __call__(self, samples: Samples) -> Floats:
-        count = self.grid.count(len(samples))
-        if len(self.analysis.window) < LANES:
-            samples = np.pad(samples, (0, LANES))
-        if not (samples.flags.c_contiguous and samples.flags.writeable):  # one type, compiled once
-            samples = samples.copy()
-        statics, energies = analyse(samples, count, self.analysis)
+    def __call__(self, samples: Signal) -> Floats:
+        hop, window = self.grid.hop, self.grid.window
+        blocks = [
+            self._analysed(samples[first : first + (BLOCK - 1) * hop + window])
+            for first in range(0, max(1, len(samples) - window + 1), BLOCK * hop)
+        ]
+        statics, energies = (
+            blocks.pop() if len(blocks) == 1 else map(np.concatenate, zip(*blocks, strict=True))
+        )
         if self.subtracts_mean:
             subtract_mean(statics)
         if self.has_energy:
             statics = np.column_stack([statics, _log_energy(energies, self.normalise_energy)])
         return with_deltas(statics, self.orders) if self.orders else statics
+
+    def _analysed(self, samples: Samples) -> tuple[Floats, Floats]:
+        count = self.grid.count(len(samples))
+        if len(self.analysis.window) < LANES:
+            samples = np.pad(samples, (0, LANES))
+        if not (samples.flags.c_contiguous and samples.flags.writeable):  # one type, compiled once
+            samples = samples.copy()
+        return analyse(samples, count, self.analysis)
 
 
 @lru_cache(maxsize=32)

@@ -38,7 +38,7 @@ class BuiltinEngine:
     def code(self, speech: audio.Speech, coding: Coding) -> Iterator[Floats]:
         def code_shard(utterances: Sequence[tuple[audio.Clip, ...]]) -> list[Floats]:
             coder = Coder(coding, rate)
-            return [coder(audio.load(clips, rate)) for clips in utterances]
+            return [coder(audio.signal(clips, rate)) for clips in utterances]
 
         rate = speech.rate
         count = 1 + int(speech.samples.sum()) // (SHARD_FRAMES * coding.grid(rate).hop)
