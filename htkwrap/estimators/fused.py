@@ -33,6 +33,7 @@ def fused(examples: Examples, seed: int, alpha: float | None = None) -> Predicto
     targets = np.eye(examples.classes, dtype=np.float32)[examples.truth]
     targets -= targets.mean(axis=0)
 
+    weights: Floats
     if count <= width:
         dual, inverse_diagonal = _solve(scaled @ scaled.T, penalty, targets)
         weights = scaled.T @ dual
