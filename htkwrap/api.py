@@ -110,7 +110,8 @@ def predict(
         table = predicting.predict(
             _path(run), sources, system=system, scan=scan, one_speaker=one_speaker, enrol=enrolment
         )
-        return table.assign(file=[names.get(file, file) for file in table["file"]])
+        table = table.assign(file=[names.get(file, file) for file in table["file"]])
+    return table.set_axis(list(table), axis=1)  # headings of the caller's own kind of string
 
 
 def compare(first: Location, second: Location) -> pd.DataFrame:
