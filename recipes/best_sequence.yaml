@@ -8,7 +8,7 @@ rescoring:
   measures: [spectral, voice_quality, prosodic]
   classifier: {name: kernel_ridge, combine: weighted}
   boundaries: learned
-  change_bias: 0.7
+  change_bias: 0.5
   per_second: 1
   weight: 600
 # It also learns from other voices, and from recordings with pauses and noise.

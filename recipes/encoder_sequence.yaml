@@ -10,4 +10,5 @@ rescoring:
   measures: [frames]
   classifier: {name: logistic, settings: {C: 0.1}, combine: joint}
   weight: 50
+  change_bias: 0.7
 augment: null
