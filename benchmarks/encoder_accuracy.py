@@ -20,8 +20,8 @@ from sklearn.metrics import balanced_accuracy_score
 
 import htkwrap
 from htkwrap.data import audio, effects
-from htkwrap.data.augment import Augment
-from htkwrap.data.augmentation import augmented
+from htkwrap.data.derived.augment import Augment
+from htkwrap.data.derived.augmentation import augmented
 from htkwrap.estimators.examples import Examples
 from htkwrap.estimators.fused import fused
 from htkwrap.hmm.decoding import decode

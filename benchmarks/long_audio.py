@@ -17,9 +17,9 @@ import soundfile
 
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip
+from htkwrap.data.audio.speech import speech_spans
+from htkwrap.data.audio.survey import survey
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.speech import speech_spans
-from htkwrap.data.survey import survey
 from htkwrap.features.prosody import Prosody
 from htkwrap.features.voice.tracks import per_voice
 from htkwrap.measures.statistics import statistics

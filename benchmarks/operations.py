@@ -19,10 +19,10 @@ import synthetic
 from measuring import best_time, own_peak
 
 from htkwrap.data.audio import Clip
+from htkwrap.data.audio.survey import examine
 from htkwrap.data.checks import usable
 from htkwrap.data.records import Utterance
-from htkwrap.data.survey import examine
-from htkwrap.data.voice import RATE, save
+from htkwrap.data.synthetic.voice import RATE, save
 from htkwrap.errors import Findings
 from htkwrap.features.filter_banks import Mfcc
 from htkwrap.hmm import decoding, training

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from htkwrap.data.audio import Clip, convert, load
+from htkwrap.data.audio.sounds import nearby_maximum
+from htkwrap.data.audio.speech import detect_speech
 from htkwrap.data.effects import coloured_noise
-from htkwrap.data.sounds import nearby_maximum
-from htkwrap.data.speech import detect_speech
 
 RATE, HOP = 16000, 160
 COLLAR = 25  # hops

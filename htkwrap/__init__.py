@@ -10,8 +10,8 @@ _PUBLIC = {
     "api": "check compare predict run",
     "data.dataset": "Dataset",
     "data.loading": "load pool",
-    "data.sequences": "join_rows splice",
-    "data.speech": "detect_speech",
+    "data.derived.sequences": "join_rows splice",
+    "data.audio.speech": "detect_speech",
     "estimators.ensembles": "ProductOfExperts TwoStage",
     "estimators.sequence.recogniser": "SequenceRecogniser",
     "evaluation.cross_validation": "CrossValidation cross_validate",
@@ -40,12 +40,12 @@ if TYPE_CHECKING:
     from htkwrap.api import compare as compare
     from htkwrap.api import predict as predict
     from htkwrap.api import run as run
+    from htkwrap.data.audio.speech import detect_speech as detect_speech
     from htkwrap.data.dataset import Dataset as Dataset
+    from htkwrap.data.derived.sequences import join_rows as join_rows
+    from htkwrap.data.derived.sequences import splice as splice
     from htkwrap.data.loading import load as load
     from htkwrap.data.loading import pool as pool
-    from htkwrap.data.sequences import join_rows as join_rows
-    from htkwrap.data.sequences import splice as splice
-    from htkwrap.data.speech import detect_speech as detect_speech
     from htkwrap.estimators.ensembles import ProductOfExperts as ProductOfExperts
     from htkwrap.estimators.ensembles import TwoStage as TwoStage
     from htkwrap.estimators.sequence.recogniser import SequenceRecogniser as SequenceRecogniser

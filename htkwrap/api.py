@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from htkwrap.data.audio.waveforms import as_clip
 from htkwrap.data.checks import counts
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.readers.manifest import PATH_HEADINGS
-from htkwrap.data.waveforms import as_clip
 from htkwrap.errors import InputError
 from htkwrap.recipe.loading import load_recipe
 from htkwrap.runs import running, study

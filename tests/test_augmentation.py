@@ -7,8 +7,8 @@ import pytest
 import soundfile
 from scipy.signal import welch
 
-from htkwrap.data.augment import Augment
-from htkwrap.data.augmentation import augmented
+from htkwrap.data.derived.augment import Augment
+from htkwrap.data.derived.augmentation import augmented
 from htkwrap.data.effects import add_noise, change_speed, coloured_noise, reverberate, telephone
 from htkwrap.data.loading import load
 from htkwrap.errors import InputError

@@ -19,7 +19,7 @@ import yaml
 import htkwrap
 from htkwrap import htk
 from htkwrap.cli.commands import app
-from htkwrap.data.synthesis import demo_emotions
+from htkwrap.data.synthetic.corpora import demo_emotions
 from htkwrap.recipe.loading import load_recipe
 
 ROOT = Path(__file__).parents[1]

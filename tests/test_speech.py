@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 import soundfile
 
-from htkwrap.data import audio, speech
-from htkwrap.data.audio import Clip
+from htkwrap.data import audio
+from htkwrap.data.audio import Clip, speech
+from htkwrap.data.audio.speech import detect_speech, speech_spans
+from htkwrap.data.audio.survey import examine
 from htkwrap.data.checks import usable
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.effects import coloured_noise
 from htkwrap.data.records import Utterance
-from htkwrap.data.speech import detect_speech, speech_spans
-from htkwrap.data.survey import examine
-from htkwrap.data.voice import EMOTIONS, new_voice, new_words, speak
+from htkwrap.data.synthetic.voice import EMOTIONS, new_voice, new_words, speak
 from htkwrap.errors import Findings
 from htkwrap.timing import Grid
 
@@ -83,7 +83,7 @@ def test_streaming_finds_what_the_whole_array_gives(tmp_path, monkeypatch):
         2000 * np.concatenate([np.pad(sentence(seed), 9000) for seed in range(3)]), RATE, RATE
     )
     soundfile.write(path := tmp_path / "a.wav", wave, RATE)
-    monkeypatch.setattr("htkwrap.data.speech.PASSAGE", 64)
+    monkeypatch.setattr("htkwrap.data.audio.speech.PASSAGE", 64)
     expected, clips = detect_speech(wave, RATE), [Clip(path), Clip(path, 0.0, 0.5)]
     monkeypatch.setattr(audio, "BLOCK", 7001)
     data = Dataset.of_clips(clips, [examine(clip, RATE) for clip in clips], RATE)

@@ -12,12 +12,12 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from htkwrap.data.audio import Clip
+from htkwrap.data.audio.survey import AudioInfo
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.loading import load, pool
 from htkwrap.data.pooling import Member, pooled
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import Corpus
-from htkwrap.data.survey import AudioInfo
 from htkwrap.errors import Findings, InputError
 from htkwrap.evaluation.folds import inner_folds, make_folds, shares_speakers
 from htkwrap.evaluation.protocols import Protocol

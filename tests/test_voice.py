@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from htkwrap.data.audio import Clip, load
+from htkwrap.data.audio.survey import examine
+from htkwrap.data.audio.waveforms import as_clip
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.survey import examine
-from htkwrap.data.waveforms import as_clip
 from htkwrap.features.prosody import Prosody
 from htkwrap.features.voice.contours import Contours
 from htkwrap.features.voice.energy import DIGITAL_SILENCE, frame_levels, speech_mask

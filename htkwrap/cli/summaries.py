@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from htkwrap.cli.console import Console
 from htkwrap.data.catalogue import CATALOGUE, is_present
 from htkwrap.data.checks import counts
-from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.data.synthetic.corpora import SYNTHETIC
 from htkwrap.evaluation.metrics import METRICS, headline
 from htkwrap.experiments.names import Plan
 from htkwrap.recipe.loading import load_recipe, shipped_names

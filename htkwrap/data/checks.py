@@ -4,9 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from htkwrap.data.audio.survey import END_TOLERANCE, LEAST_RATE, AudioInfo
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.records import Utterance
-from htkwrap.data.survey import END_TOLERANCE, LEAST_RATE, AudioInfo
 from htkwrap.errors import Findings
 from htkwrap.timing import Grid
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from htkwrap.arrays import Arrays, Floats, Ints
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip
-from htkwrap.data.landmarks import HOP, RATE
-from htkwrap.data.survey import AudioInfo
+from htkwrap.data.audio.landmarks import HOP, RATE
+from htkwrap.data.audio.survey import AudioInfo
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import source_digest
 
@@ -67,7 +67,7 @@ def find_copies(clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int, si
 
     key, code = (
         [[info.content for info in infos], sides],
-        source_digest("data/copies.py", "data/landmarks.py"),
+        source_digest("data/copies.py", "data/audio/landmarks.py"),
     )
     matches = current().cache.arrays("copies", key, compute, code)["matches"]
     return [Match(int(first), int(second), shift) for first, second, shift in matches.tolist()]

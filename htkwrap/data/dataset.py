@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from htkwrap.arrays import Floats, Ints, Mask, Texts
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip, Speech
+from htkwrap.data.audio.survey import AudioInfo
 from htkwrap.data.records import Utterance
 from htkwrap.data.related import Sharing, find_sharing
 from htkwrap.data.spellings import usual_spellings
-from htkwrap.data.survey import AudioInfo
 from htkwrap.errors import InputError, suggestion
 from htkwrap.formats.table import MISSING, parse_number
 from htkwrap.runtime.digests import digest

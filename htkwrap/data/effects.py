@@ -4,7 +4,7 @@ import numpy as np
 import soxr
 
 from htkwrap.arrays import Floats
-from htkwrap.data.augment import Colour
+from htkwrap.data.derived.augment import Colour
 
 SLOPES = {"white": 0, "pink": 1, "brown": 2}  # the power falls as the frequency to this power
 LOWEST_HZ = 50  # below it coloured noise rises no further, or rumble that nobody hears would be all of it

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from htkwrap.data.audio.survey import AudioInfo, survey
+from htkwrap.data.audio.waveforms import RATES
 from htkwrap.data.checks import common_rate, usable
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.pooling import Member, pooled
@@ -14,9 +16,7 @@ from htkwrap.data.reading import read_corpus
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import Corpus, Source
 from htkwrap.data.spellings import usual_spellings
-from htkwrap.data.survey import AudioInfo, survey
-from htkwrap.data.synthesis import SYNTHETIC
-from htkwrap.data.waveforms import RATES
+from htkwrap.data.synthetic.corpora import SYNTHETIC
 from htkwrap.errors import Findings, InputError
 from htkwrap.runtime.context import current
 from htkwrap.settings import checked

@@ -11,9 +11,9 @@ import numpy as np
 
 from htkwrap.arrays import Ints, Mask
 from htkwrap.data.audio import Clip
+from htkwrap.data.audio.survey import AudioInfo
 from htkwrap.data.copies import Match, find_copies
 from htkwrap.data.records import Utterance
-from htkwrap.data.survey import AudioInfo
 
 OVERLAP_TOLERANCE = 0.02  # seconds: the rounding of label times
 SHIFT_TOLERANCE = 0.05  # seconds: the shift between copies is known to within a frame or two

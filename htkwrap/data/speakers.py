@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from htkwrap.data.columns import headings_in, is_served, with_columns
 from htkwrap.data.labels import gender_name, speaker_name
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import COLUMNS, Source
 from htkwrap.data.spellings import plain
+from htkwrap.data.tables.columns import headings_in, is_served, with_columns
 from htkwrap.errors import Findings
 from htkwrap.formats.table import plain_number, read_sheet
 from htkwrap.formats.text import tidy

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_regressor
 
 from htkwrap.arrays import Ints
-from htkwrap.data.augment import Augment
-from htkwrap.data.augmentation import augmented
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.derived.augment import Augment
+from htkwrap.data.derived.augmentation import augmented
 from htkwrap.errors import InputError
 from htkwrap.evaluation.classification import Classification
 from htkwrap.evaluation.fitting import Items, fitted, without_tested_audio

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from htkwrap.data.augmentation import noise_files
 from htkwrap.data.checks import usable
 from htkwrap.data.dataset import Dataset, also_in
+from htkwrap.data.derived.augmentation import noise_files
 from htkwrap.data.files import noting
 from htkwrap.data.loading import read_source, surveyed
 from htkwrap.data.pooling import Member, pooled

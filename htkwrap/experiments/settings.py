@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Discriminator, Field, Tag
 
 from htkwrap.coding import Coding
-from htkwrap.data.augment import Augment
+from htkwrap.data.derived.augment import Augment
 from htkwrap.data.sources import Corpus, Emotion, Source
 from htkwrap.data.spellings import plain
 from htkwrap.evaluation.protocols import Protocol

@@ -7,8 +7,8 @@ import numpy as np
 from htkwrap.arrays import Floats
 from htkwrap.data import audio
 from htkwrap.data.audio import Samples
+from htkwrap.data.audio.speech import speech_spans
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.speech import speech_spans
 from htkwrap.errors import InputError
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.encoders.chunks import loud_power

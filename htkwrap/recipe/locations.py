@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from htkwrap.data.catalogue import CATALOGUE, is_present, obtain
 from htkwrap.data.files import noting
 from htkwrap.data.sources import Source
-from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.data.synthetic.corpora import SYNTHETIC
 from htkwrap.errors import Findings, InputError
 from htkwrap.recipe.document import Document
 from htkwrap.recipe.loading import Loaded

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from htkwrap.data.catalogue import CATALOGUE
 from htkwrap.data.checks import counts
-from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.data.synthetic.corpora import SYNTHETIC
 from htkwrap.experiments.analysis import UNKNOWN
 from htkwrap.report.blocks import Block, Context, Section, Table, counted
 

@@ -14,11 +14,11 @@ from scipy.io import wavfile
 from htkwrap.arrays import Floats
 from htkwrap.coding import Coding
 from htkwrap.data import audio
+from htkwrap.data.audio.survey import examine
 from htkwrap.data.checks import usable
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.reading import read_corpus
-from htkwrap.data.survey import examine
-from htkwrap.data.synthesis import demo_reference
+from htkwrap.data.synthetic.corpora import demo_reference
 from htkwrap.errors import EngineError, Findings
 from htkwrap.frames import Frames
 from htkwrap.hmm.builtin.coding import Coder

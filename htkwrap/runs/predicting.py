@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from htkwrap.data.audio.survey import MAX_SECONDS
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.survey import MAX_SECONDS
 from htkwrap.errors import InputError, suggestion
 from htkwrap.experiments.neutral.system import UtteranceSystem
 from htkwrap.formats.results import any_file_names

@@ -10,11 +10,11 @@ import numpy as np
 
 from htkwrap.arrays import Floats
 from htkwrap.data.audio import Clip
+from htkwrap.data.audio.speech import speech_spans
+from htkwrap.data.audio.survey import LEAST_RATE, SILENT, AudioInfo, survey
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.files import list_files
 from htkwrap.data.readers.manifest import is_table, read_clips
-from htkwrap.data.speech import speech_spans
-from htkwrap.data.survey import LEAST_RATE, SILENT, AudioInfo, survey
 from htkwrap.errors import InputError
 from htkwrap.runs.model import SavedModel
 from htkwrap.runtime.context import current

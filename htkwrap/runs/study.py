@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from htkwrap.data.augmentation import noise_files
-from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.data.derived.augmentation import noise_files
+from htkwrap.data.synthetic.corpora import SYNTHETIC
 from htkwrap.errors import Findings, InputError
 from htkwrap.experiments.names import EXPERIMENTS, Plan
 from htkwrap.features.encoder import Encoder

@@ -4,7 +4,7 @@ import pytest
 import soundfile
 from corpus_checks import read
 
-from htkwrap.data.synthesis import SYNTHETIC
+from htkwrap.data.synthetic.corpora import SYNTHETIC
 from htkwrap.measures.reference import BUSSO_BROAD, Reference
 
 

@@ -15,7 +15,7 @@ from recording import FOLDER, TEST
 from transcript import SHAPES, shape
 
 import htkwrap
-from htkwrap.data.synthesis import demo_sequences
+from htkwrap.data.synthetic.corpora import demo_sequences
 from htkwrap.errors import EngineError
 from htkwrap.frames import Frames
 from htkwrap.hmm.decoding import LONGEST, decode

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from running import outcome_of, scores_of
 
-from htkwrap.data.synthesis import demo_emotions, demo_sequences
+from htkwrap.data.synthetic.corpora import demo_emotions, demo_sequences
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.encoders.checkpoint import EXTRA
 from htkwrap.recipe.loading import load_recipe, shipped_names

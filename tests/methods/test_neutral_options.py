@@ -9,7 +9,7 @@ from running import outcome_of, scores_of, study_of
 import htkwrap
 from htkwrap.coding import Coding
 from htkwrap.data import audio
-from htkwrap.data.synthesis import demo_emotions
+from htkwrap.data.synthetic.corpora import demo_emotions
 from htkwrap.estimators.settings import CLASSIFIERS
 from htkwrap.features.kinds import KINDS
 from htkwrap.frames import Frames

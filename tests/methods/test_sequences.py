@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from running import outcome_of, study_of
 
 import htkwrap
-from htkwrap.data.turns import Turns
+from htkwrap.data.derived.turns import Turns
 from htkwrap.estimators.sequence.history import bigram
 from htkwrap.estimators.sequence.recordings import Recordings
 from htkwrap.estimators.sequence.scoring import seconds_of, sequence_of

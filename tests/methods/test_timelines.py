@@ -13,12 +13,12 @@ from sklearn.kernel_ridge import KernelRidge
 
 import htkwrap
 from htkwrap.data.audio import Clip
+from htkwrap.data.derived.sequences import join_rows, splice
+from htkwrap.data.derived.splicing import speech_bounds, with_pauses
+from htkwrap.data.derived.splicing_settings import Conditions, Splicing
+from htkwrap.data.derived.turns import surveyed
 from htkwrap.data.loading import load
-from htkwrap.data.sequences import join_rows, splice
-from htkwrap.data.splicing import speech_bounds, with_pauses
-from htkwrap.data.splicing_settings import Conditions, Splicing
 from htkwrap.data.timelines import times_of
-from htkwrap.data.turns import surveyed
 from htkwrap.estimators import kernel_ridge
 from htkwrap.estimators.examples import Examples
 from htkwrap.estimators.sequence import passages, system

@@ -9,8 +9,8 @@ import soundfile
 import soxr
 
 from htkwrap.coding import Coding
-from htkwrap.data import audio, recordings, survey
-from htkwrap.data.audio import Clip
+from htkwrap.data import audio
+from htkwrap.data.audio import Clip, recordings, survey
 from htkwrap.data.files import list_files
 from htkwrap.errors import InputError
 from htkwrap.features.voice.contours import Contours

@@ -14,11 +14,11 @@ import soundfile
 
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip
-from htkwrap.data.audio_paths import locate_audio
-from htkwrap.data.columns import is_absent
-from htkwrap.data.conversions import Conversion, parse_conversion
+from htkwrap.data.readers.kaldi_commands import Conversion, parse_conversion
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import COLUMNS, Source
+from htkwrap.data.tables.columns import is_absent
+from htkwrap.data.tables.paths import locate_audio
 from htkwrap.errors import Findings, InputError
 from htkwrap.formats.lines import read_fields
 from htkwrap.formats.table import parse_number, plain_number

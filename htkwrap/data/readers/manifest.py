@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from htkwrap.data.audio import Clip
-from htkwrap.data.audio_paths import Found, likely_folders, locate_audio
-from htkwrap.data.columns import NO_COLUMN, cell_of, headings_in, is_absent, with_columns
 from htkwrap.data.readers.pattern import NamePattern
 from htkwrap.data.records import Utterance
-from htkwrap.data.row_times import IGNORE, TimeColumn, clip_times, time_columns
 from htkwrap.data.sources import COLUMNS, Source
 from htkwrap.data.speakers import with_speakers
+from htkwrap.data.tables.columns import NO_COLUMN, cell_of, headings_in, is_absent, with_columns
+from htkwrap.data.tables.paths import Found, likely_folders, locate_audio
+from htkwrap.data.tables.times import IGNORE, TimeColumn, clip_times, time_columns
 from htkwrap.errors import Findings, InputError
 from htkwrap.formats.table import MISSING, SUFFIXES, Row, Sheet, parse_number, plain_number, read_sheet
 from htkwrap.formats.text import tidy

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from htkwrap.data.audio import SUFFIXES, Clip
-from htkwrap.data.columns import is_served, with_columns
 from htkwrap.data.files import list_files
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import Source
+from htkwrap.data.tables.columns import is_served, with_columns
 from htkwrap.errors import Findings, InputError
 
 LAYOUT = "audio files whose paths end as `pattern` says"

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from htkwrap.arrays import Ints
-from htkwrap.data.augmentation import augmented
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.derived.augmentation import augmented
+from htkwrap.data.derived.sequences import concatenated
+from htkwrap.data.derived.splicing import with_pauses
+from htkwrap.data.derived.turns import labelled_only
 from htkwrap.data.related import connected
-from htkwrap.data.sequences import concatenated
-from htkwrap.data.splicing import with_pauses
-from htkwrap.data.turns import labelled_only
 from htkwrap.estimators.sequence.settings import RecogniserSettings
 
 LONGEST_PAUSE = 1.5  # seconds. Pauses are cut out before training, so longer ones would only take time.

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.data.turns import Turns
+from htkwrap.data.derived.turns import Turns
 from htkwrap.runtime.context import current
 
 LONGEST = 300.0  # seconds of speech in a turn, and about as many in a passage and in a batch

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.turns import Turns
+from htkwrap.data.derived.turns import Turns
 from htkwrap.errors import InputError
 from htkwrap.estimators.sequence.learning import learn
 from htkwrap.estimators.sequence.scoring import spans_by_item

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from htkwrap.data.augment import Augment
+from htkwrap.data.derived.augment import Augment
+from htkwrap.data.derived.splicing_settings import Splicing
 from htkwrap.data.sources import Emotion
-from htkwrap.data.splicing_settings import Splicing
 from htkwrap.estimators.settings import Classifier
 from htkwrap.features.kinds import Features
 from htkwrap.hmm.topology import Topology

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.data.audio import Speech
-from htkwrap.data.turns import Turns, speech_times, whole_if_utterance
+from htkwrap.data.derived.turns import Turns, speech_times, whole_if_utterance
 from htkwrap.estimators.sequence.passages import LONGEST, each_batch, shortened
 from htkwrap.estimators.sequence.rates import Phrase, word_track
 from htkwrap.estimators.sequence.recordings import Recordings, audible, grid_of

@@ -9,8 +9,8 @@ import numpy as np
 
 from htkwrap.arrays import Ints, Texts
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.derived.turns import Turns
 from htkwrap.data.timelines import timelines
-from htkwrap.data.turns import Turns
 from htkwrap.estimators.sequence.copies import Copies, with_copies
 from htkwrap.estimators.sequence.history import networks
 from htkwrap.estimators.sequence.rates import Phrase, phrases_of

@@ -11,11 +11,11 @@ import pandas as pd
 
 from htkwrap.arrays import Floats, Ints, Texts
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.sequences import concatenated
-from htkwrap.data.splicing import with_pauses
-from htkwrap.data.splicing_settings import Conditions, Splicing
+from htkwrap.data.derived.sequences import concatenated
+from htkwrap.data.derived.splicing import with_pauses
+from htkwrap.data.derived.splicing_settings import Conditions, Splicing
+from htkwrap.data.derived.turns import Turns
 from htkwrap.data.timelines import emotions_of, has_pauses, timelines
-from htkwrap.data.turns import Turns
 from htkwrap.estimators.sequence.learning import learn
 from htkwrap.estimators.sequence.scoring import seconds_of, sequence_of, spans_by_item
 from htkwrap.estimators.sequence.system import SequenceSystem

@@ -1,6 +1,6 @@
 """The first paper, from top to bottom."""
 
-from htkwrap.data.augmentation import augmented
+from htkwrap.data.derived.augmentation import augmented
 from htkwrap.experiments.neutral.measures import measures_of, neutral_models
 from htkwrap.experiments.neutral.plan import NeutralPlan
 from htkwrap.experiments.neutral.system import UtteranceSystem

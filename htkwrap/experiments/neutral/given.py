@@ -48,7 +48,7 @@ def read_given(
     if "table" in recipe.used_measures:
         import pandas as pd
 
-        from htkwrap.data.measure_table import read_measures
+        from htkwrap.data.tables.measures import read_measures
 
         with noting(findings):
             read = [

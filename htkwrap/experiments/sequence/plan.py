@@ -7,9 +7,9 @@ import numpy as np
 
 from htkwrap.arrays import Ints, Texts
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.derived.sequences import as_recordings, spliced
 from htkwrap.data.labels import joined
 from htkwrap.data.records import Utterance
-from htkwrap.data.sequences import as_recordings, spliced
 from htkwrap.data.sources import Corpus
 from htkwrap.data.timelines import PAUSES, emotions_of, timelines
 from htkwrap.errors import Findings

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.derived.turns import Turns, labelled_times, speech_times
 from htkwrap.data.timelines import emotions_of, has_pauses, timelines
-from htkwrap.data.turns import Turns, labelled_times, speech_times
 from htkwrap.estimators.sequence.rates import USUAL_SYLLABLES_PER_WORD, phrases_of, syllable_rate
 from htkwrap.estimators.sequence.recordings import Recordings
 from htkwrap.estimators.sequence.system import SequenceSystem

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import permutations
 from pathlib import Path
 
-from htkwrap.data.audio_paths import audio_around, stem_of
+from htkwrap.data.tables.paths import audio_around, stem_of
 from htkwrap.recipe.guessing.proposal import Proposal
 
 

@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from htkwrap.data.audio_paths import likely_folders, locate_audio
-from htkwrap.data.columns import NO_COLUMN, cell_of
 from htkwrap.data.labels import gender_name
 from htkwrap.data.readers.manifest import channel_index
+from htkwrap.data.tables.columns import NO_COLUMN, cell_of
+from htkwrap.data.tables.paths import likely_folders, locate_audio
 from htkwrap.errors import Findings, InputError
 from htkwrap.formats.table import SeveralSheetsError, Sheet, heading_name, read_sheet
 from htkwrap.formats.text import UTF8, EncodingError

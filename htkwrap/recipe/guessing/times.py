@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from htkwrap.data import audio
-from htkwrap.data.columns import NO_COLUMN
-from htkwrap.data.row_times import time_headings, units_per_second
+from htkwrap.data.tables.columns import NO_COLUMN
+from htkwrap.data.tables.times import time_headings, units_per_second
 from htkwrap.errors import InputError
 from htkwrap.formats.clock import parse_seconds
 from htkwrap.formats.table import Sheet, heading_name

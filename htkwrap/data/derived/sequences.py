@@ -10,12 +10,12 @@ import numpy as np
 
 from htkwrap.data.audio import Clip
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.derived.turns import surveyed
 from htkwrap.data.labels import longest
-from htkwrap.data.lookup import Lookup
 from htkwrap.data.records import Utterance
 from htkwrap.data.sources import Corpus, emotion_name
+from htkwrap.data.tables.lookup import Lookup
 from htkwrap.data.timelines import ROUNDING, emotions_of, has_pauses
-from htkwrap.data.turns import surveyed
 from htkwrap.errors import Findings
 from htkwrap.formats.table import sound_rows
 from htkwrap.timing import Span

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from htkwrap.arrays import Floats
-from htkwrap.data.columns import cell_of, headings_in, is_served
-from htkwrap.data.lookup import Lookup
 from htkwrap.data.records import Utterance
-from htkwrap.data.row_times import time_headings
 from htkwrap.data.sources import COLUMNS, Corpus
+from htkwrap.data.tables.columns import cell_of, headings_in, is_served
+from htkwrap.data.tables.lookup import Lookup
+from htkwrap.data.tables.times import time_headings
 from htkwrap.errors import Findings, InputError
 from htkwrap.formats.clock import parse_seconds
 from htkwrap.formats.table import MISSING, Row, Sheet, heading_name, read_sheet

@@ -14,13 +14,13 @@ from htkwrap.arrays import Floats, Ints
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.derived.sequences import by_speaker, common_fields
+from htkwrap.data.derived.splicing_settings import Conditions, Splicing
+from htkwrap.data.derived.turns import clips_within, surveyed
 from htkwrap.data.effects import coloured_noise
 from htkwrap.data.labels import longest
 from htkwrap.data.records import Utterance
-from htkwrap.data.sequences import by_speaker, common_fields
-from htkwrap.data.splicing_settings import Conditions, Splicing
 from htkwrap.data.timelines import PAUSES, ROUNDING, timelines
-from htkwrap.data.turns import clips_within, surveyed
 from htkwrap.runtime.context import current, each_of
 from htkwrap.runtime.digests import digest, source_digest
 from htkwrap.timing import Span
@@ -75,7 +75,7 @@ def with_pauses(
 
         (folder / TIMES).write_text(json.dumps(each_of("Splicing", write, range(len(scripts)))))
 
-    fingerprint = source_digest("data/splicing.py", "data/effects.py")
+    fingerprint = source_digest("data/derived/splicing.py", "data/effects.py")
     folder = current().cache.step("splice", [dataset.speech.key, scripts, conditions], render, fingerprint)
     recordings = [
         _recording(script, dataset, Clip(folder / f"{number}.wav"), times)

@@ -10,9 +10,9 @@ import numpy as np
 from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip, Speech
+from htkwrap.data.audio.speech import speech_spans
+from htkwrap.data.audio.survey import AudioInfo, survey
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.speech import speech_spans
-from htkwrap.data.survey import AudioInfo, survey
 from htkwrap.data.timelines import ROUNDING, bridged, has_pauses, timelines, times_of
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import digest

@@ -11,11 +11,11 @@ import soxr
 from numpy.typing import NDArray
 
 from htkwrap.arrays import Floats, Ints
-from htkwrap.data.decoding import FULL_SCALE as FULL_SCALE
-from htkwrap.data.decoding import decode
-from htkwrap.data.headers import TRUNCATED, UnusableAudio
-from htkwrap.data.recordings import Recording, checked_blocks, quantised, recording, seconds_in
-from htkwrap.data.versions import file_version, opened
+from htkwrap.data.audio.decoding import FULL_SCALE as FULL_SCALE
+from htkwrap.data.audio.decoding import decode
+from htkwrap.data.audio.headers import TRUNCATED, UnusableAudio
+from htkwrap.data.audio.recordings import Recording, checked_blocks, quantised, recording, seconds_in
+from htkwrap.data.audio.versions import file_version, opened
 from htkwrap.errors import InputError
 from htkwrap.timing import to_samples
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from htkwrap.data.headers import CHUNK_NAME, chunks
+from htkwrap.data.audio.headers import CHUNK_NAME, chunks
 
 MOST_CHUNKS = 32
 EXTENSIBLE = 0xFFFE  # a WAV file's codec is then named further on

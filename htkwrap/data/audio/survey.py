@@ -13,14 +13,14 @@ from xxhash import xxh3_128
 from htkwrap.arrays import Arrays, Floats
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip
-from htkwrap.data.channels import distinct_channels
-from htkwrap.data.decoding import outlasts
-from htkwrap.data.headers import UnusableAudio
-from htkwrap.data.landmarks import HOP, LANDMARK, RATE, landmarks
-from htkwrap.data.recordings import LEAST_RATE as LEAST_RATE
-from htkwrap.data.recordings import WAITING_BYTES, reader_fingerprint
-from htkwrap.data.speech import detector_fingerprint
-from htkwrap.data.versions import file_version, opened
+from htkwrap.data.audio.channels import distinct_channels
+from htkwrap.data.audio.decoding import outlasts
+from htkwrap.data.audio.headers import UnusableAudio
+from htkwrap.data.audio.landmarks import HOP, LANDMARK, RATE, landmarks
+from htkwrap.data.audio.recordings import LEAST_RATE as LEAST_RATE
+from htkwrap.data.audio.recordings import WAITING_BYTES, reader_fingerprint
+from htkwrap.data.audio.speech import detector_fingerprint
+from htkwrap.data.audio.versions import file_version, opened
 from htkwrap.errors import InputError
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import current, using
@@ -69,7 +69,7 @@ def survey(clips: Sequence[Clip], rate: int, cache: Cache, workers: Workers) -> 
         with using(cache=cache):
             return _packed(_examine_all(present, rate, workers))
 
-    sources = source_digest("data/survey.py", "data/channels.py", "data/landmarks.py")
+    sources = source_digest("data/audio/survey.py", "data/audio/channels.py", "data/audio/landmarks.py")
     fingerprint = [sources, reader_fingerprint(), detector_fingerprint()]
     key = [rate, [clip[1:] for clip in present]]
     infos = _unpacked(cache.arrays("survey", key, compute, fingerprint)) if present else iter(())

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from htkwrap.arrays import Floats
-from htkwrap.data.recordings import Recording
-from htkwrap.data.sounds import nearby_maximum
-from htkwrap.data.speech import holds_speech
+from htkwrap.data.audio.recordings import Recording
+from htkwrap.data.audio.sounds import nearby_maximum
+from htkwrap.data.audio.speech import holds_speech
 
 FRAME_SECONDS = 0.032
 BINS = slice(4, 48)  # 125 to 1500 Hz, where a voice's harmonics stand out

@@ -11,11 +11,11 @@ import soundfile
 from htkwrap.arrays import Floats, Ints
 from htkwrap.data import audio
 from htkwrap.data.audio import Clip
-from htkwrap.data.augment import Alteration, Augment
+from htkwrap.data.audio.survey import survey
 from htkwrap.data.dataset import Dataset
+from htkwrap.data.derived.augment import Alteration, Augment
 from htkwrap.data.effects import add_noise, change_speed, coloured_noise, reverberate, telephone
 from htkwrap.data.records import Utterance
-from htkwrap.data.survey import survey
 from htkwrap.errors import InputError
 from htkwrap.runtime.context import current, each_of
 from htkwrap.runtime.digests import digest, source_digest
@@ -59,7 +59,7 @@ def augmented(data: Dataset, augment: Augment, seed: int = 0) -> tuple[Dataset, 
 
     settings = augment.model_dump(mode="json", exclude={"noises": {"folder"}})
     key = [data.rate, names, settings, [noise.content for noise in noises]]
-    fingerprint = source_digest("data/augmentation.py", "data/effects.py")
+    fingerprint = source_digest("data/derived/augmentation.py", "data/effects.py")
     folder = current().cache.step("augment", key, render, fingerprint)
 
     clips = [Clip(folder / name) for name in names]

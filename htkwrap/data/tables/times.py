@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from htkwrap.data.columns import is_absent
+from htkwrap.data.tables.columns import is_absent
 from htkwrap.errors import InputError
 from htkwrap.formats.clock import parse_seconds
 from htkwrap.formats.table import MISSING, Row, Sheet

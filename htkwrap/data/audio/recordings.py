@@ -17,10 +17,10 @@ import soxr
 from numpy.typing import NDArray
 
 from htkwrap.arrays import Floats
-from htkwrap.data.decoding import FULL_SCALE, Block, Wave, decode
-from htkwrap.data.headers import UnusableAudio
-from htkwrap.data.plain import plain_samples
-from htkwrap.data.versions import file_version, opened
+from htkwrap.data.audio.decoding import FULL_SCALE, Block, Wave, decode
+from htkwrap.data.audio.headers import UnusableAudio
+from htkwrap.data.audio.plain import plain_samples
+from htkwrap.data.audio.versions import file_version, opened
 from htkwrap.runtime.cache import load_arrays, save_arrays
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import source_digest
@@ -101,7 +101,7 @@ def quantised(wave: Wave | Floats) -> NDArray[np.int16]:
 @cache
 def reader_fingerprint() -> object:
     """Stands for the code that turns a file's bytes into samples."""
-    sources = (f"data/{name}.py" for name in ("audio", "decoding", "headers", "plain", "recordings"))
+    sources = (f"data/audio/{name}.py" for name in ("__init__", "decoding", "headers", "plain", "recordings"))
     return [source_digest(*sources), library_version("av"), library_version("soxr")]
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from htkwrap.data.augment import Colour, Decibels, Ordered, Range, Switch
+from htkwrap.data.derived.augment import Colour, Decibels, Ordered, Range, Switch
 from htkwrap.settings import AnyCase, Name, OneOrMore, Section
 
 Pause = Annotated[float, Field(ge=0.01, le=60)]

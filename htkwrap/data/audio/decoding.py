@@ -9,7 +9,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from htkwrap.data.headers import TRUNCATED, Patch, UnusableAudio, check_sizes
+from htkwrap.data.audio.headers import TRUNCATED, Patch, UnusableAudio, check_sizes
 
 if TYPE_CHECKING:
     from av import AudioFrame

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from htkwrap.data.voice import EMOTIONS, PAUSE, RATE, Speech, new_voice, new_words, save, speak
+from htkwrap.data.synthetic.voice import EMOTIONS, PAUSE, RATE, Speech, new_voice, new_words, save, speak
 
 SPEAKERS = {"f1": "female", "f2": "female", "f3": "female", "m1": "male", "m2": "male", "m3": "male"}
 
