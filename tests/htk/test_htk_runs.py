@@ -4,6 +4,7 @@ Each runs on real HTK where that is installed, and on a stand-in, which is not H
 """
 
 from collections import Counter
+from importlib.util import find_spec
 
 import driving
 import numpy as np
@@ -16,7 +17,9 @@ from transcript import SHAPES, shape
 
 import htkwrap
 from htkwrap.data.synthetic.corpora import demo_sequences
+from htkwrap.data.synthetic.voice import LEXICON
 from htkwrap.errors import EngineError
+from htkwrap.features.encoders.checkpoint import EXTRA
 from htkwrap.frames import Frames
 from htkwrap.hmm.decoding import LONGEST, decode
 from htkwrap.htk.engine import HtkEngine
@@ -138,3 +141,30 @@ def test_an_hour_is_decoded_in_pieces(installed, tmp_path):
     if installed == "stand-in":
         with pytest.raises(EngineError, match="Segmentation fault"):
             htk.decode(*given)
+
+
+FOUR = SMALL | {
+    "features.mfcc": None,
+    "tasks.binary": None,
+    "protocols": {"halves": {"split": "speaker", "folds": 2}},
+}
+
+
+def test_projected_encoder_frames(installed, tmp_path):
+    if not all(map(find_spec, EXTRA)):
+        pytest.skip("needs the extra `encoder`")
+    encoder = {"kind": "ENCODER", "model": "openai/whisper-tiny", "dimensions": 8}
+    settings = {
+        "features": {"encoder": encoder},
+        "audio.level": "none",
+        "measures": ["residuals"],
+        "model.states": 1,
+    }
+    out = run_both(installed, "demo", FOUR | settings | {"classifier.settings.shrinkage": 0.5}, tmp_path)
+    assert any("<USER>" in path.read_text() for path in out.glob("htk/steps/**/proto"))
+
+
+def test_a_reference_aligned_from_its_transcripts(installed, tmp_path):
+    (tmp_path / "words.dict").write_text("".join(f"{word} {phones}\n" for word, phones in LEXICON.items()))
+    out = run_both(installed, "demo", FOUR | {"reference.dictionary": tmp_path / "words.dict"}, tmp_path)
+    assert any(command[0] == "HVite" and "-a" in command for command in driving.commands(out))

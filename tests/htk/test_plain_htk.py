@@ -137,3 +137,21 @@ def test_two_commands_use_a_saved_model(run_script, tmp_path):
     names = pd.read_csv(tmp_path / "best.mfb.csv")["name"].to_numpy()
     theirs = per_frame(htk.read_mlf(tmp_path / "rec.mlf")["call"])
     assert np.mean(np.repeat(names[ours.label], ours.lengths) == theirs) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings", "name"),
+    [
+        ("demo", {"features.mfcc": None, "tasks.binary": None}, "mfb"),
+        ("demo_sequence", {"systems": {"combined": "all"}, "rescoring": None}, "combined"),
+    ],
+)
+def test_a_run_leaves_its_replay(run_script, tmp_path, recipe, settings, name):
+    small = {
+        "model.mixtures": 1,
+        "model.passes": 1,
+        "protocols": {"halves": {"split": "speaker", "folds": 2}},
+    }
+    htkwrap.run(recipe, out=tmp_path, engine="builtin", jobs=1, settings=settings | small | {"replay": True})
+    run_script(tmp_path / "htk" / name / "replay.sh")
+    assert_replayed(tmp_path / "htk" / name, htk.read_macros(tmp_path / f"model/{name}.mmf"))
