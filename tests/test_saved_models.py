@@ -1,7 +1,10 @@
 """What users stored with a release opens in every later one."""
 
 import json
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +12,7 @@ import pytest
 import recording
 
 import htkwrap
+from htkwrap.shipped import PACKAGE
 
 STORED = Path(__file__).parent / "data" / "format1"
 AUDIO = [recording.FOLDER / "wav" / name for name in ("u13.wav", "u14.wav")]
@@ -45,3 +49,18 @@ def test_a_model_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(2**31)
     with pytest.raises(htkwrap.HtkwrapError, match="at most 1024 MB"):
         htkwrap.predict(tmp_path, AUDIO)
+
+
+@pytest.mark.parametrize("name", ["neutral", "sequence"])
+def test_format_2(name):
+    run = STORED.with_name("format2") / name
+    predicted = htkwrap.predict(run, AUDIO, jobs=1).drop(columns="file")
+    pd.testing.assert_frame_equal(predicted, pd.read_csv(run / "expected.csv"), atol=2e-3, check_dtype=False)
+
+
+def test_a_fresh_process_knows_every_tag():
+    sources = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py") if path.name != "stored.py")
+    program = "import sys; from pathlib import Path; from htkwrap.runs import model; "
+    program += "model.load_model(Path(sys.argv[1])); print(*model.FORMS)"
+    known = subprocess.check_output([sys.executable, "-c", program, STORED / "neutral"], text=True).split()
+    assert set(known) == set(re.findall(r'stored\(\s*"(\w+)"', sources))

@@ -69,10 +69,6 @@ class Common(Section):
         return list(self._keyed("corpus").values())
 
     @property
-    def test_corpora(self) -> list[Corpus]:
-        return list(self._keyed("test_corpus").values())
-
-    @property
     def keyed_corpora(self) -> dict[str, Corpus]:
         """The corpora, then the test corpora, under keys such as `corpus` or, in a list, `corpus.0`."""
         return self._keyed("corpus") | self._keyed("test_corpus")

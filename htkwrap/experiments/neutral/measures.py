@@ -30,7 +30,7 @@ def neutral_models(plan: NeutralPlan) -> dict[str, NeutralModel]:
             tau=recipe.adaptation.tau if recipe.adaptation else None,
             neutral=recipe.neutral,
             own_neutral=settings.own_neutral,
-            spoken=plan.given.spoken,
+            spoken=plan.side_inputs.spoken,
             missing="nan",
             **recipe.model.model_dump(),
         )
@@ -39,7 +39,9 @@ def neutral_models(plan: NeutralPlan) -> dict[str, NeutralModel]:
 
 def measures_of(plan: NeutralPlan, system: System, neutral: Mapping[str, NeutralModel]) -> list[Measure]:
     streams = {name: plan.recipe.features[name] for name in system.features}
-    inputs = Inputs(streams, {name: neutral[name] for name in streams if name in neutral}, plan.given.table)
+    inputs = Inputs(
+        streams, {name: neutral[name] for name in streams if name in neutral}, plan.side_inputs.table
+    )
     measures: list[Measure] = []
     for place, known in MEASURES.items():
         if names := [name for name in dict.fromkeys(system.named_measures) if name in known]:

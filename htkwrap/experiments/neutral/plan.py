@@ -15,9 +15,9 @@ from htkwrap.evaluation.folds import Fold
 from htkwrap.experiments.feasibility import check_classes, check_size, few_enough, plan_folds
 from htkwrap.experiments.inputs import join_corpora, read_datasets
 from htkwrap.experiments.neutral.enrolment import choose_enrolment, without_enrolment
-from htkwrap.experiments.neutral.given import Given, read_given
 from htkwrap.experiments.neutral.reference import ReferenceData, read_reference
 from htkwrap.experiments.neutral.settings import NeutralRecipe
+from htkwrap.experiments.neutral.side_inputs import SideInputs, read_side_inputs
 from htkwrap.experiments.neutral.tasks import Task, class_task, in_some_task, target_task
 from htkwrap.measures.names import OPENSMILE, check_installed
 
@@ -30,12 +30,12 @@ class NeutralPlan:
     tasks: dict[str, Task]
     folds: dict[str, list[Fold]]  # by protocol
     enrolments: dict[str, Ints]  # the items that make the speakers known, for each protocol that enrols
-    given: Given
+    side_inputs: SideInputs
 
     @property
     def key(self) -> object:
         smile = version("opensmile") if OPENSMILE & self.recipe.used_measures else None
-        return [self.recipe, self.reference.key, self.corpus.key, self.given.key, smile]
+        return [self.recipe, self.reference.key, self.corpus.key, self.side_inputs.key, smile]
 
 
 def plan(recipe: NeutralRecipe, findings: Findings) -> NeutralPlan:
@@ -69,7 +69,13 @@ def plan(recipe: NeutralRecipe, findings: Findings) -> NeutralPlan:
             "classifier", f"an SVM takes at most {MOST_FOR_SVM:,} items. Use logistic, ridge or lda."
         )
     return NeutralPlan(
-        recipe, reference, corpus, tasks, folds, enrolments, read_given(recipe, datasets, corpus, findings)
+        recipe,
+        reference,
+        corpus,
+        tasks,
+        folds,
+        enrolments,
+        read_side_inputs(recipe, datasets, corpus, findings),
     )
 
 

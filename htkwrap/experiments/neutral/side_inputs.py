@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Given:
+class SideInputs:
     spoken: dict[str, list[int]] | None  # the phone classes that each id should have
     table: "pd.DataFrame | None"  # by id
 
@@ -24,9 +24,9 @@ class Given:
         return [self.spoken, None if self.table is None else [list(self.table), self.table.to_numpy()]]
 
 
-def read_given(
+def read_side_inputs(
     recipe: NeutralRecipe, datasets: Mapping[str, Dataset], corpus: Dataset, findings: Findings
-) -> Given:
+) -> SideInputs:
     """`corpus` is the recipe's `datasets`, joined."""
     members = [(source, datasets[key]) for key, source in recipe.keyed_corpora.items()]
     spoken = table = None
@@ -59,4 +59,4 @@ def read_given(
             if any(list(each) != list(tables[0]) for each in tables):
                 raise InputError("table: each corpus's table needs the same columns")
             table = pd.concat(tables).set_axis(corpus.column("id"))
-    return Given(spoken, table)
+    return SideInputs(spoken, table)
