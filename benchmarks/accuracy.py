@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/accuracy.py DATA [paper] [best] [cross] [reference] [targets] [sequence]
 
-DATA holds `emodb`, `ravdess` and `timit_sample`. Sequences follow its `emodb-sequences.csv`, if it has one.
+DATA holds `emodb`, `ravdess` and `timit_sample`.
 """
 
 import sys
@@ -58,11 +58,6 @@ SEQUENCE_OPTIONS = {
     "adaptive silence removal": ["silence.method=adaptive"],
     "no history": ["decoding.bigram_weight=0"],
     "speaking rate": ["rescoring={measures: [speaking_rate], classifier: {name: naive_bayes}}"],
-}
-BEST_SEQUENCE_OPTIONS = {
-    "as shipped": [],
-    "no second pass": ["rescoring=null"],
-    "the decoder's boundaries": ["rescoring.boundaries=decoder"],
 }
 
 
@@ -131,12 +126,10 @@ def targets():
 
 def sequence():
     common = ["protocols={speaker_out: {split: speaker}}", "systems={combined: all}"]
-    if (DATA / "emodb-sequences.csv").exists():
-        common.append("corpus.sequences=emodb-sequences.csv")
-    row("Recipe", "Change", "accuracy / correct / time accuracy")
-    for recipe, options in (("huebner_emodb", SEQUENCE_OPTIONS), ("best_sequence", BEST_SEQUENCE_OPTIONS)):
-        for name, settings in options.items():
-            row(recipe, name, scores(recipe, [*common, *settings], ("accuracy", "correct", "time_accuracy")))
+    common.append("corpus.sequences=emodb_sequences.csv")
+    row("Change to huebner_emodb", "accuracy / time accuracy")
+    for name, settings in SEQUENCE_OPTIONS.items():
+        row(name, scores("huebner_emodb", [*common, *settings], ("accuracy", "time_accuracy")))
 
 
 if __name__ == "__main__":
