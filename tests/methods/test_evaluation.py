@@ -186,3 +186,11 @@ def test_confounding_against_scipy():
     assert speaker_share(np.repeat(np.arange(6), 10), ratings.ravel()) == pytest.approx(
         (f - 1) / (f + 54 / 5)
     )
+
+
+def test_ccc_is_audmetrics():
+    """The value is what audmetric 1.4.2's concordance_cc gives."""
+    items = np.arange(40)
+    truth = items % 7 * 0.5
+    scores = Regression.of((items % 5).astype(str), truth, 0.6 * truth + np.sin(items) + 1).scores(0)
+    assert scores["ccc"].value == pytest.approx(0.57721224, abs=1e-8)
