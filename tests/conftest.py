@@ -30,6 +30,12 @@ def demo_sequence(own_cache, tmp_path_factory):
     return _run("demo_sequence", tmp_path_factory)
 
 
+@pytest.fixture
+def one_core():
+    with htkwrap.using(jobs=1):
+        yield
+
+
 def _run(recipe, tmp_path_factory):
     out = tmp_path_factory.mktemp(recipe)
     htkwrap.run(recipe, out=out, engine="builtin", jobs=1)

@@ -18,12 +18,7 @@ import htkwrap
 from htkwrap import FunctionMeasure, HtkwrapError, NeutralModel, PerSpeaker, Splits, cross_validate
 
 PARTS = {"m2": "dev", "m3": "test"}
-
-
-@pytest.fixture(autouse=True)
-def one_core():
-    with htkwrap.using(jobs=1):
-        yield
+pytestmark = pytest.mark.usefixtures("one_core")
 
 
 @pytest.fixture(scope="module")

@@ -26,12 +26,7 @@ QUICK = {
     "protocols": {"paper": None},
     "tasks": {"binary": None},
 }
-
-
-@pytest.fixture(autouse=True)
-def one_core():
-    with htkwrap.using(jobs=1):
-        yield
+pytestmark = pytest.mark.usefixtures("one_core")
 
 
 @pytest.fixture(scope="module")

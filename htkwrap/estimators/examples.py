@@ -74,6 +74,12 @@ class Examples:
     def classes(self) -> int:
         return self.pool.classes
 
+    @property
+    def trainable(self) -> bool:
+        """Whether there are enough of each class."""
+        sizes = np.bincount(self.truth, minlength=self.classes) if self.classes else [len(self)]
+        return bool(min(sizes) >= LEAST_EXAMPLES)
+
     def take(self, which: Ints | Mask) -> Self:
         return replace(self, rows=self.rows[which])
 
@@ -97,10 +103,8 @@ class Examples:
             yield replace(self, dev=None), type(self)(self.pool, self.dev)
             return
         for fold in inner_folds(self.people, self.pool.related[self.rows], count):
-            truth = self.truth[fold.train]
-            sizes = np.bincount(truth, minlength=self.classes) if self.classes else [len(truth)]
-            if min(sizes) >= LEAST_EXAMPLES:
-                yield self.take(fold.train), self.take(fold.test)
+            if (train := self.take(fold.train)).trainable:
+                yield train, self.take(fold.test)
 
 
 def balancing(truth: Ints) -> Floats:

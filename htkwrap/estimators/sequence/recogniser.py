@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,7 +20,7 @@ from htkwrap.evaluation.folds import Fold, make_folds
 from htkwrap.evaluation.protocols import Protocol
 from htkwrap.evaluation.sequences import Sequences
 from htkwrap.features.extractor import Extractor
-from htkwrap.settings import Section
+from htkwrap.settings import Section, checked
 from htkwrap.timing import Span
 
 Keys = Mapping[str, Any] | Section | None
@@ -108,12 +107,7 @@ class SequenceRecogniser(BaseEstimator):  # type: ignore[misc]
         keys = self.get_params(deep=False)
         if isinstance(self.features, Extractor):
             keys["features"] = {type(self.features).__name__.lower(): self.features}
-        try:
-            settings = RecogniserSettings(**keys)
-        except ValidationError as error:
-            lines = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            raise InputError("\n".join(lines)) from error
-        return TrainingSet.of(settings, _labelled(X))
+        return TrainingSet.of(checked(RecogniserSettings, **keys), _labelled(X))
 
 
 def _checked(X: Dataset) -> Dataset:

@@ -17,7 +17,7 @@ from htkwrap.estimators.calibration import score_factor
 from htkwrap.estimators.decision import Decision
 from htkwrap.estimators.examples import Examples
 from htkwrap.estimators.fitting import choices, fit, searched
-from htkwrap.estimators.settings import LEAST_EXAMPLES, Learner
+from htkwrap.estimators.settings import Learner
 from htkwrap.evaluation.folds import Fold
 from htkwrap.experiments.neutral.enrolment import USUAL_COUNT, choose_enrolment
 from htkwrap.experiments.neutral.plan import NeutralPlan
@@ -116,7 +116,7 @@ class Validation:
                 name: replace(pools[name], rows=task.among(rows, self.originals))
                 for name, task in tasks.items()
             }
-            if mode != "plain" and not all(map(_trainable, examples.values())):
+            if mode != "plain" and not all(each.trainable for each in examples.values()):
                 return {}
             seed = self.plan.recipe.seed
             return {
@@ -207,8 +207,3 @@ class Validation:
         return min(
             (each.enrol for each in self.plan.recipe.protocols.values() if each.enrol), default=USUAL_COUNT
         )
-
-
-def _trainable(examples: Examples) -> bool:
-    sizes = np.bincount(examples.truth, minlength=examples.classes) if examples.classes else [len(examples)]
-    return bool(min(sizes) >= LEAST_EXAMPLES)
