@@ -6,11 +6,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from htkwrap.arrays import Floats
+from htkwrap.audio.sounds import nearby_maximum
 
 RATE = 4000  # Hz; the loud harmonics of a voice lie below half of this
 WINDOW, HOP = 256, 64  # samples
 BINS = slice(10, 120)  # 156 to 1875 Hz
 LANDMARK = np.dtype([("frame", "<i4"), ("bin", "u1")])
+NEARBY = 4  # frames and bins to either side, of which a peak is the highest
 RIVALS = 12  # on either side in time, with which a peak is compared
 MOST_STRONGER = 10  # of those rivals
 _BLOCK = 4096  # frames
@@ -40,17 +42,8 @@ def _peaks(windows: Floats, first: int) -> tuple[NDArray[np.intp], NDArray[np.in
     from scipy.fft import rfft
 
     spectra = np.abs(rfft(windows * _TAPER)[:, BINS])
-    highest = _running_maximum(_running_maximum(spectra).T).T
+    highest = nearby_maximum(nearby_maximum(spectra, NEARBY).T, NEARBY).T
     # A hum or a tone is as strong at other times, and its maxima say nothing about the recording.
     floor = np.maximum(2 * spectra.mean(axis=0), spectra.max() / 100)
     frames, bins = np.nonzero((spectra == highest) & (spectra > floor))
     return frames + first, bins, spectra[frames, bins]
-
-
-def _running_maximum(values: Floats) -> Floats:
-    """Over four rows on either side."""
-    padded = np.zeros((len(values) + 8, values.shape[1]), values.dtype)
-    padded[4:-4] = values
-    for step in (1, 2, 4, 1):
-        padded = np.maximum(padded[step:], padded[:-step])
-    return padded

@@ -31,35 +31,65 @@ def speech_probabilities(chunks: Floats) -> Floats:
 
 def _encoded(chunks: Floats) -> Floats:
     """(chunks, 128). Each is heard after the end of the one before, and before its own end mirrored."""
-    weights = _weights()
-    before = np.vstack([np.zeros((1, CONTEXT), np.float32), chunks[:-1, -CONTEXT:]])
+    from scipy.fft import rfft
+
+    weights, before = _weights(), np.zeros((len(chunks), CONTEXT), np.float32)
+    before[1:] = chunks[:-1, -CONTEXT:]
     padded = np.hstack([before, chunks, chunks[:, -2 : -2 - CONTEXT : -1]])
-    frames = sliding_window_view(padded, WINDOW, axis=1)[:, ::HOP].reshape(-1, WINDOW)
-    real, imaginary = np.hsplit(frames @ weights["stft.forward_basis_buffer"][:, 0].T, 2)
-    hidden = np.sqrt(real**2 + imaginary**2).reshape(len(chunks), -1, real.shape[1])
+    frames = sliding_window_view(padded, WINDOW, axis=1)[:, ::HOP].transpose(1, 0, 2)
+    hidden = np.abs(rfft(frames * weights["stft.forward_basis_buffer"][0, 0]))  # its first row is the window
     for layer, stride in enumerate(STRIDES):
-        kernel, bias = (weights[f"encoder.{layer}.reparam_conv.{part}"] for part in ("weight", "bias"))
-        neighbours = sliding_window_view(np.pad(hidden, [(0, 0), (1, 1), (0, 0)]), 3, axis=1)[:, ::stride]
-        hidden = np.maximum(np.tensordot(neighbours, kernel, ((2, 3), (1, 2))) + bias, 0)
-    return np.asarray(hidden[:, 0])
+        hidden = _convolved(hidden, f"encoder.{layer}.reparam_conv", stride)
+    return np.asarray(hidden[0])
+
+
+def _convolved(hidden: Floats, name: str, stride: int) -> Floats:
+    """(frames, chunks, width). With so few frames, it pays to leave out the taps that fall on padding."""
+    taps, centres = _taps(name), range(0, len(hidden), stride)
+    sums = hidden[::stride] @ taps[1] + _weights()[f"{name}.bias"]
+    for own, centre in zip(sums, centres, strict=True):
+        for tap, frame in ((0, centre - 1), (2, centre + 1)):
+            if 0 <= frame < len(hidden):
+                own += hidden[frame] @ taps[tap]
+    return np.asarray(np.maximum(sums, 0, out=sums))
+
+
+@cache
+def _taps(name: str) -> Floats:
+    """(3, inputs, outputs)."""
+    return np.ascontiguousarray(_weights()[f"{name}.weight"].T)
 
 
 def _lstm(inputs: Floats) -> Floats:
-    weights, width = _weights(), inputs.shape[1]
-    # The logistic function is half a tanh of half the sum, so one tanh serves all four gates.
-    halves = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), width)
-    offsets, recurrent = 1 - halves, weights["decoder.rnn.weight_hh"].T * halves
-    bias = weights["decoder.rnn.bias_ih"] + weights["decoder.rnn.bias_hh"]
-    sums = (inputs @ weights["decoder.rnn.weight_ih"].T + bias) * halves
-    states, gates = np.empty_like(inputs), np.empty_like(halves)
-    (state, cell), (write, keep, candidate, read) = np.zeros((2, width), np.float32), gates.reshape(4, -1)
-    for given, output in zip(sums, states, strict=True):
-        np.tanh(given + state @ recurrent, out=gates)
-        gates *= halves
-        gates += offsets
-        cell = keep * cell + write * candidate
-        state = np.multiply(read, np.tanh(cell), out=output)
-    return states
+    """In as few calls as can be, since each costs more than its arithmetic.
+
+    The logistic function is half of one plus a tanh, so one tanh serves all four gates. They and the state
+    are left at twice their size.
+    """
+    entering, recurrent, bias = _gate_weights()
+    values, states = np.zeros((5, inputs.shape[1]), np.float32), np.empty_like(inputs)
+    gates, logistic, (read, cell) = values[:4].ravel(), values[:3].ravel(), values[::4]
+    write_and_keep, candidate_and_cell = values[1:3], values[3:]
+    products, halves, state = np.empty_like(values[:2]), np.full(2, 0.5, np.float32), cell.copy()
+    one = np.ones_like(logistic)
+    for given, output in zip(inputs @ entering + bias, states, strict=True):
+        state.dot(recurrent, gates)
+        np.tanh(np.add(gates, given, gates), gates)
+        logistic += one
+        halves.dot(np.multiply(write_and_keep, candidate_and_cell, products), cell)
+        state = np.multiply(read, np.tanh(cell), output)
+    return states / 2
+
+
+@cache
+def _gate_weights() -> tuple[Floats, Floats, Floats]:
+    """From the input, from twice the state, and the bias; for the gates read, write, keep and candidate."""
+
+    def arranged(name: str) -> Floats:
+        write, keep, candidate, read = np.split(_weights()[f"decoder.rnn.{name}"], 4)
+        return np.ascontiguousarray(np.concatenate([read / 2, write / 2, keep / 2, candidate]).T)
+
+    return arranged("weight_ih"), arranged("weight_hh") / 2, arranged("bias_ih") + arranged("bias_hh")
 
 
 @cache

@@ -19,6 +19,8 @@ STEADY = 0.97  # how alike spectra two chunks apart are in shape and level, from
 PURE = 0.9  # the share of a spectrum's magnitude around its highest peak
 
 _WINDOW = np.hanning(2 * CHUNK).astype(np.float32)  # a spectrum spans two chunks
+_BINS = np.arange(BINS.start, BINS.stop)
+_NEAR = (np.abs(_BINS - _BINS[:, None]) <= 4).astype(np.float32)  # for each bin, those around it
 
 
 class Sounds(NamedTuple):
@@ -30,19 +32,19 @@ class Sounds(NamedTuple):
 
 def find_sounds(wave: Floats) -> Sounds:
     """Of whole chunks at 16 kHz, on the 16-bit scale."""
-    frames = sliding_window_view(np.pad(wave, CHUNK // 2), 2 * CHUNK)[::CHUNK]
-    power = np.abs(np.fft.rfft(frames * _WINDOW)[:, BINS]) ** 2
-    background = _background(power)
-    total = power.sum(axis=1)
-    audible = ((power / background).mean(axis=1) > AUDIBLE) & (total > RANGE * nearby_maximum(total, 31))
+    from scipy.fft import rfft
 
-    return Sounds(audible, audible & _is_tonal(np.where(power > PARTIAL * background, power, 0)))
+    margin = np.zeros(CHUNK // 2, wave.dtype)
+    frames = sliding_window_view(np.concatenate([margin, wave, margin]), 2 * CHUNK)[::CHUNK]
+    power = np.abs(rfft(frames * _WINDOW)[:, BINS]) ** 2
+    excess, total = power / _background(power), power.sum(axis=1)
+    audible = (excess.mean(axis=1) > AUDIBLE) & (total > RANGE * nearby_maximum(total, 31))
+    return Sounds(audible, audible & _is_tonal(power * (excess > PARTIAL)))
 
 
 def _is_tonal(power: Floats) -> Mask:
-    partials = np.sqrt(np.where(power > power.max(axis=1, keepdims=True) / 1000, power, 0))
-    near_peak = np.abs(np.arange(power.shape[1]) - partials.argmax(axis=1)[:, None]) <= 4
-    tonal = np.vecdot(partials, near_peak) > PURE * partials.sum(axis=1)
+    partials = np.sqrt(power) * (power > power.max(axis=1, keepdims=True) / 1000)
+    tonal = np.vecdot(partials, _NEAR[partials.argmax(axis=1)]) > PURE * partials.sum(axis=1)
     energy = np.vecdot(partials, partials)
     steady = 2 * np.vecdot(partials[2:], partials[:-2]) > STEADY * (energy[2:] + energy[:-2])
     tonal[2:] |= steady
@@ -52,8 +54,10 @@ def _is_tonal(power: Floats) -> Mask:
 
 def nearby_maximum(values: Floats, reach: int) -> Floats:
     """Over `reach` rows to either side."""
-    padded = np.pad(values, [(reach, reach)] + [(0, 0)] * (values.ndim - 1), "reflect")
-    return np.asarray(sliding_window_view(padded, 2 * reach + 1, axis=0).max(axis=-1))
+    padded, covered = values[np.arange(-reach, len(values) + reach).clip(0, len(values) - 1)], 1
+    while step := min(covered, 2 * reach + 1 - covered):
+        padded, covered = np.maximum(padded[step:], padded[:-step]), covered + step
+    return padded
 
 
 def _background(power: Floats) -> Floats:
@@ -61,7 +65,7 @@ def _background(power: Floats) -> Floats:
     rounding = _WINDOW @ _WINDOW / 12
     if len(power) < SHORTEST:
         return np.full_like(power, rounding)
-    whole = np.pad(power, [(0, -len(power) % POOL), (0, 0)], "reflect")
+    whole = np.concatenate([power, power[-2 : -2 - -len(power) % POOL : -1]])
     pooled = whole.reshape(-1, POOL, power.shape[1]).mean(axis=1)
     lasting = nearby_maximum(-nearby_maximum(-pooled, LASTING), LASTING + 1)
     return np.asarray(lasting.clip(min=rounding).repeat(POOL, axis=0)[: len(power)])

@@ -5,11 +5,10 @@ struck out, and any other sound that it passed over is played to it again, slowe
 cries and music, so a stretch counts only if it is convinced for a third of a second.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from importlib.metadata import version
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 import soxr
@@ -18,10 +17,10 @@ from numpy.typing import ArrayLike
 from htkwrap import audio
 from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.audio import Clip, Samples, Speech
+from htkwrap.audio.mapping import per_shard
 from htkwrap.audio.silero import CHUNK, PACKAGE, RATE, speech_probabilities
 from htkwrap.audio.sounds import Sounds, find_sounds, nearby_maximum
 from htkwrap.audio.waveforms import as_samples
-from htkwrap.frames import shards
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import source_digest
 from htkwrap.runtime.progress import Advance, Progress
@@ -47,13 +46,9 @@ CONVINCING_SLOWER = 14  # sure chunks in a row, at the first of those speeds
 LEAD = 40  # chunks that the detector needs, to learn the background
 PHRASE_PAUSE = 12  # chunks: speech that is nearer than this to convincing speech counts with it
 SHOUTED = 0.4  # of full scale: the level at which a shout convinces
-SHARD_SECONDS = 60
 PASSAGES_A_CORE = 6  # at a time
 MOST_THREADS = 4  # on one recording, which bounds the memory
 WAITING_SECONDS = 600  # more audio takes long enough to show progress
-
-
-Result = TypeVar("Result")
 
 
 def detect_speech(samples: ArrayLike, rate: int) -> Floats:
@@ -72,7 +67,11 @@ def speech_spans(speech: Speech, first_only: bool = False) -> list[Floats]:
     """`speech_in` each utterance."""
     # An utterance of one passage is heard whole anyway, and so has one entry in the cache.
     first_only &= bool(speech.samples.max(initial=0) * RATE > PASSAGE * CHUNK * speech.rate)
-    return each_utterance(partial(speech_in, first_only=first_only), speech, "Finding the speech")
+
+    def of_shard(shard: slice) -> list[Floats]:
+        return [speech_in(clips, speech.rate, first_only) for clips in speech.clips[shard]]
+
+    return list(per_shard(speech, of_shard, "Finding the speech", WAITING_SECONDS))
 
 
 def speech_in(clips: Sequence[Clip], rate: int, first_only: bool = False) -> Floats:
@@ -90,24 +89,6 @@ def speech_in(clips: Sequence[Clip], rate: int, first_only: bool = False) -> Flo
 
     key = [audio.key_of(clips, rate), first_only]
     return np.frombuffer(current().cache.data("speech", key, compute, detector_fingerprint())).reshape(-1, 2)
-
-
-def each_utterance(
-    function: Callable[[Sequence[Clip], int], Result], speech: Speech, title: str
-) -> list[Result]:
-    """The function of each one's clips and the rate, on all cores."""
-
-    def of_shard(shard: slice) -> list[Result]:
-        return [function(clips, speech.rate) for clips in speech.clips[shard]]
-
-    seconds, results = int(speech.samples.sum()) // speech.rate, list[Result]()
-    parts = shards(speech.samples, 1 + seconds // SHARD_SECONDS) if len(speech.clips) else []
-    progress = current().progress if seconds > WAITING_SECONDS and len(parts) > 1 else Progress()
-    with progress.task(title, len(speech.clips)) as advance:
-        for own in current().workers.map(of_shard, parts, holds_gil=True):
-            results += own
-            advance(len(own))
-    return results
 
 
 def holds_speech(blocks: Iterable[Samples], rate: int) -> bool:
@@ -141,16 +122,20 @@ def _judged(blocks: Iterable[Samples], rate: int, first_only: bool = False) -> I
 
 def _passages(blocks: Iterable[Samples], rate: int) -> Iterator[tuple[Floats, slice]]:
     """Each with its context, and which chunks are its own; however the samples are divided into blocks."""
-    resampler = soxr.ResampleStream(rate, RATE, 1)
     wave, before = np.zeros(0, np.float32), 0
-    for block in blocks:
-        wave = np.concatenate([wave, resampler.resample_chunk(block.astype(np.float32))])
+    for block in blocks if rate == RATE else _resampled(blocks, rate):
+        wave = np.concatenate([wave, block], dtype=np.float32)
         while len(wave) >= (size := (before + PASSAGE + CONTEXT) * CHUNK):
             yield wave[:size], slice(before, -CONTEXT)
             wave, before = wave[size - 2 * CONTEXT * CHUNK :], CONTEXT
-    wave = np.concatenate([wave, resampler.resample_chunk(wave[:0], last=True)])
     if len(wave) >= CHUNK:
         yield np.pad(wave, (0, -len(wave) % CHUNK), "reflect"), slice(before, None)
+
+
+def _resampled(blocks: Iterable[Samples], rate: int) -> Iterator[Floats]:
+    resampler = soxr.ResampleStream(rate, RATE, 1)
+    yield from (resampler.resample_chunk(block.astype(np.float32)) for block in blocks)
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 def _speech_chunks(wave: Floats) -> Mask:
@@ -212,9 +197,11 @@ def _slowed(wave: Floats, speed: float) -> Floats:
 def _probabilities(wave: Floats, loudest: float = LOUDEST) -> Floats:
     """Of speech, in each whole chunk."""
     chunks = wave[: len(wave) // CHUNK * CHUNK].reshape(-1, CHUNK)
-    gains = loudest / nearby_maximum(chunks.std(axis=1), NEARBY).clip(min=1)
-    levelled = ((chunks - np.median(chunks.mean(axis=1))) * gains[:, None]).astype(np.float32, copy=False)
-    return speech_probabilities(levelled)
+    means = chunks.mean(axis=1)
+    centred = chunks - (offset := np.median(means))
+    variances = np.vecdot(centred, centred) / CHUNK - (means - offset) ** 2
+    centred *= loudest / np.sqrt(nearby_maximum(variances, NEARBY).clip(min=1))[:, None]
+    return speech_probabilities(centred)
 
 
 def _stretches(passages: Iterable[Mask], seconds: float) -> Floats:
@@ -224,14 +211,16 @@ def _stretches(passages: Iterable[Mask], seconds: float) -> Floats:
 
 def _runs(mask: Mask) -> Ints:
     """(runs, 2): where each starts and stops."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+    closed = np.concatenate([[False], mask, [False]])
+    return np.flatnonzero(closed[1:] != closed[:-1]).reshape(-1, 2)
 
 
 def _longest(mask: Mask) -> int:
-    return int(np.diff(_runs(mask)).max(initial=0))
+    starts, stops = _runs(mask).T
+    return int((stops - starts).max(initial=0))
 
 
 def _bridged(runs: Ints, pause: int = SHORTEST_PAUSE) -> Ints:
-    starts, stops = runs.T
-    short = np.flatnonzero(starts[1:] - stops[:-1] < pause)
-    return np.column_stack([np.delete(starts, short + 1), np.delete(stops, short)])
+    kept = np.ones(runs.shape, bool)
+    kept[1:, 0] = kept[:-1, 1] = runs[1:, 0] - runs[:-1, 1] >= pause
+    return runs[kept].reshape(-1, 2)

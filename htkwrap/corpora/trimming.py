@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from htkwrap import audio
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Floats, Ints
 from htkwrap.audio import Clip, Samples
-from htkwrap.audio.speech import detector_fingerprint, each_utterance, speech_in
+from htkwrap.audio.mapping import per_shard
+from htkwrap.audio.speech import WAITING_SECONDS, detector_fingerprint, speech_in
 from htkwrap.audio.survey import AudioInfo
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.utterance import Utterance
@@ -65,7 +66,12 @@ def speech_bounds(samples: audio.Signal, spans: Floats, rate: int) -> tuple[int,
 def _cuts(data: Dataset) -> list[Cut]:
     keys, known = data.contents, data.memo.setdefault("cuts", {})
     if new := [item for item, key in enumerate(keys) if key not in known]:
-        cuts = each_utterance(_cut, data.take(new).speech, "Finding the speech")
+        speech = data.take(new).speech
+
+        def of_shard(shard: slice) -> list[Cut]:
+            return [_cut(clips, data.rate) for clips in speech.clips[shard]]
+
+        cuts = per_shard(speech, of_shard, "Finding the speech", WAITING_SECONDS)
         known.update(zip((keys[item] for item in new), cuts, strict=True))
     return [known[key] for key in keys]
 
@@ -100,7 +106,9 @@ def _part(
 
 def _onset(samples: Samples, detected: int, rate: int) -> int:
     window, rumble = to_samples(WINDOW, rate), to_samples(RUMBLE, rate)
-    power = _sums((samples - _sums(samples, rumble) / rumble) ** 2, window) / window
+    # In whole numbers, which no length of padding rounds otherwise.
+    whole = samples.astype(np.int64)
+    power = _sums((rumble * whole - _sums(whole, rumble)) ** 2, window) / (window * rumble**2)
     peak = power[detected:].max()
     for floor in FLOORS:
         least = peak * 10 ** (-floor / 10)
@@ -114,8 +122,7 @@ def _onset(samples: Samples, detected: int, rate: int) -> int:
     return first + int(np.argmax(np.square(samples[first : first + 3 * window], dtype=float) >= HIGH * least))
 
 
-def _sums(values: Floats | Samples, count: int) -> Floats:
-    """Of each value and those before it, `count` in all."""
-    sums = np.cumsum(values, dtype=float)
-    sums[count:] = sums[count:] - sums[:-count]
-    return sums
+def _sums(values: Ints, count: int) -> Ints:
+    """Of each value and those before it, `count` in all. An overflow on the way cancels."""
+    sums = np.cumsum(values)
+    return np.concatenate([sums[:count], sums[count:] - sums[:-count]])

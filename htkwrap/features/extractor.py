@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from htkwrap.arrays import Floats
 from htkwrap.audio import Samples, Speech
+from htkwrap.audio.mapping import per_utterance
 from htkwrap.audio.waveforms import as_samples
 from htkwrap.errors import InputError
-from htkwrap.features.streams import cached_frames, per_utterance
+from htkwrap.features.streams import cached_frames
 from htkwrap.frames import Frames
 from htkwrap.settings import Section
 from htkwrap.timing import Grid

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from htkwrap.arrays import Floats
 from htkwrap.audio import Samples, Speech
+from htkwrap.audio.mapping import per_shard
 from htkwrap.coding import Framing
 from htkwrap.features.extractor import Extractor
-from htkwrap.features.streams import per_shard
 from htkwrap.runtime.digests import source_digest
 from htkwrap.stored import stored
 

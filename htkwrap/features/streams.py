@@ -1,19 +1,17 @@
 """The frames of many utterances in the cache, and what is done to them there."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from htkwrap import audio
 from htkwrap.arrays import Floats, Ints, Mask, Texts
-from htkwrap.audio import Samples, Speech
-from htkwrap.frames import Frames, shards, spans_of
+from htkwrap.audio import Speech
+from htkwrap.frames import Frames, spans_of
 from htkwrap.runtime.context import current
 from htkwrap.timing import Grid
 
 STORE = "frames.f32"
-SHARD_SECONDS = 60
 
 
 def cached_frames(
@@ -24,22 +22,6 @@ def cached_frames(
         name, [speech.key, grid], lambda folder: write_frames(folder, utterances()), fingerprint
     )
     return read_frames(folder, grid.counts(speech.samples), "USER", np.array(speech.names))
-
-
-def per_utterance(speech: Speech, function: Callable[[Samples], Floats], title: str) -> Iterator[Floats]:
-    def run(shard: slice) -> list[Floats]:
-        return [function(audio.load(clips, speech.rate)) for clips in speech.clips[shard]]
-
-    return per_shard(speech, run, title)
-
-
-def per_shard(speech: Speech, function: Callable[[slice], list[Floats]], title: str) -> Iterator[Floats]:
-    """Each utterance's result, from a function that is given runs of them on all cores."""
-    parts = shards(speech.samples, 1 + int(speech.samples.sum()) // (SHARD_SECONDS * speech.rate))
-    with current().progress.task(title, len(speech.clips)) as advance:
-        for results in current().workers.map(function, parts, holds_gil=True):
-            advance(len(results))
-            yield from results
 
 
 def side_by_side(streams: Sequence[Frames]) -> Frames:

@@ -9,11 +9,12 @@ import numpy as np
 
 from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.audio import Samples
+from htkwrap.audio.mapping import per_utterance
 from htkwrap.corpora.timelines import times_of
 from htkwrap.corpora.turns import Turns
 from htkwrap.errors import InputError
 from htkwrap.features.extractor import Extractor
-from htkwrap.features.streams import cached_frames, per_utterance, side_by_side
+from htkwrap.features.streams import cached_frames, side_by_side
 from htkwrap.features.voice.contours import Contours
 from htkwrap.frames import Frames, spans_of
 from htkwrap.hmms import Segments

@@ -13,7 +13,8 @@ from scipy.fft import rfft
 from htkwrap import audio
 from htkwrap.arrays import Floats
 from htkwrap.audio import Clip
-from htkwrap.audio.speech import each_utterance
+from htkwrap.audio.mapping import per_shard
+from htkwrap.audio.speech import WAITING_SECONDS
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.trimming import trimmed
 from htkwrap.runtime.context import current
@@ -33,8 +34,13 @@ RANGE = 25  # dB below the loudest frame: what counts as speech
 def recording_conditions(data: Dataset) -> Floats:
     """(utterances, measures). Neither the gain, the length nor silence at the ends has a say."""
 
+    def of_shard(shard: slice) -> list[Floats]:
+        return [_conditions(clips, speech.rate) for clips in speech.clips[shard]]
+
     def compute() -> dict[str, Floats]:
-        return {"values": np.array(each_utterance(_conditions, speech, "Measuring the recording"))}
+        return {
+            "values": np.array([*per_shard(speech, of_shard, "Measuring the recording", WAITING_SECONDS)])
+        }
 
     speech, code = trimmed(data).speech, source_digest("utterance/conditions.py")
     return current().cache.arrays("conditions", speech.key, compute, code)["values"]
@@ -58,8 +64,9 @@ def _floors(wave: Floats, rate: int) -> Floats:
 def _slopes(wave: Floats, rate: int) -> Floats:
     """The steepest falls in 20 ms, in the lower and upper bands, and the steepest rises. Echo slows falls."""
     levels = _decibels(_bands(wave, rate, np.hanning(to_samples(0.008, rate)), SLOPE_EDGES))
-    smooth = sliding_window_view(levels, 5, axis=0).mean(axis=2)
-    falls, rises = np.abs(np.quantile(smooth[10:] - smooth[:-10], [0.02, 0.98], axis=0)) + 1
+    changes = levels[10:] - levels[:-10]
+    smooth = sum(changes[first : len(changes) - 4 + first] for first in range(5)) / 5
+    falls, rises = np.abs(np.quantile(smooth, [0.02, 0.98], axis=0)) + 1
     return np.log([*map(np.mean, np.array_split(falls, 2)), rises.mean()])
 
 
@@ -67,8 +74,9 @@ def _bands(wave: Floats, rate: int, window: Floats, edges: Sequence[int]) -> Flo
     """(frames, bands) of power. Audio under 14 kHz has only the bands up to 4 kHz."""
     size, highest = len(window), 7000 if rate >= 14000 else 4000
     power = np.abs(rfft(sliding_window_view(wave, size)[:: size // 4] * window.astype(np.float32))) ** 2
-    bins = [round(edge * size / rate) for edge in edges if edge <= highest]
-    return np.add.reduceat(power, bins, axis=1)[:, :-1]
+    bins = np.array([round(edge * size / rate) for edge in edges if edge <= highest])
+    each = np.arange(power.shape[1])[:, None]
+    return np.asarray(power @ ((bins[:-1] <= each) & (each < bins[1:])).astype(np.float32))
 
 
 def _decibels(power: Floats) -> Floats:
@@ -78,4 +86,5 @@ def _decibels(power: Floats) -> Floats:
 def _skew(wave: Floats) -> float:
     """A voice's waveform is lopsided, and equipment keeps, inverts or smears that."""
     centred = wave - wave.mean()
-    return float(np.mean(centred * centred * centred) / (centred.std() + 1e-3) ** 3)
+    squares = centred * centred
+    return float(squares @ centred / len(wave) / (np.sqrt(squares.mean()) + 1e-3) ** 3)

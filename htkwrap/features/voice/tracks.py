@@ -6,7 +6,8 @@ from functools import partial
 from htkwrap import audio
 from htkwrap.arrays import Floats
 from htkwrap.audio import Speech
-from htkwrap.features.streams import cached_frames, per_shard, per_utterance
+from htkwrap.audio.mapping import per_shard, per_utterance
+from htkwrap.features.streams import cached_frames
 from htkwrap.features.voice.contours import Contours
 from htkwrap.features.voice.prosody import voice_track
 from htkwrap.frames import Frames

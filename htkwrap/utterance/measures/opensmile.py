@@ -9,9 +9,9 @@ import numpy as np
 
 from htkwrap.arrays import Arrays, Floats
 from htkwrap.audio import FULL_SCALE, Samples
+from htkwrap.audio.mapping import per_utterance
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.errors import InputError
-from htkwrap.features.streams import per_utterance
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import source_digest
 from htkwrap.stored import stored
