@@ -7,7 +7,6 @@ and the TIMIT sample in DIR; the other parts synthesise their speech.
 """
 
 import argparse
-import re
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,16 +17,8 @@ from measuring import Bench, show
 from htkwrap.htk.programs import Programs
 
 TIMIT_FILES = 4620
-SPEAKERS, FEW_FOLDS = 500, 6
+SPEAKERS = 500
 REPEATS = 2
-WITH_FEW_FOLDS = f"""
-from htkwrap.cli.commands import main
-from htkwrap.recipes import feasibility
-
-make_folds = feasibility.make_folds
-feasibility.make_folds = lambda *arguments: list(make_folds(*arguments))[:{FEW_FOLDS}]
-main()
-"""
 
 
 def compared(bench, title, *arguments, repeats=REPEATS, **options):
@@ -73,16 +64,8 @@ def ten_copies(folder, sample):
 
 
 def speakers(bench):
-    """The release would take too long, so its time is extrapolated from a few of its folds."""
     command = bench.synthetic_run("best_emodb", 20 * SPEAKERS, SPEAKERS)
-    ours = bench.command(*command)
-    show(f"best_emodb, {20 * SPEAKERS:,} files of {SPEAKERS} speakers", ours)
-    if bench.release:
-        few = bench.command(*command, code=bench.release, program=("-c", WITH_FEW_FOLDS))
-        folds = sum(map(float, re.findall(r"^Testing .*: ([\d.]+) s$", few.output, re.MULTILINE)))
-        whole = few.seconds + folds * (SPEAKERS / FEW_FOLDS - 1)
-        print(f"  the release: {few.seconds - folds:.1f} s, and {folds:.1f} s for {2 * FEW_FOLDS} folds")
-        print(f"  extrapolated to all folds, {whole:.0f} s: {whole / ours.seconds:.1f} x the release")
+    compared(bench, f"best_emodb, {20 * SPEAKERS:,} files of {SPEAKERS} speakers", *command, repeats=1)
 
 
 def timit(bench, times=1):

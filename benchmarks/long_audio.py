@@ -21,7 +21,7 @@ from htkwrap.audio.speech import speech_spans
 from htkwrap.audio.survey import survey
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.features.prosody import Prosody
-from htkwrap.features.voice.tracks import per_voice
+from htkwrap.features.voice.contours import per_voice
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import current, using
 from htkwrap.runtime.workers import Workers

@@ -30,7 +30,7 @@ class Bench:
         self.jobs = ["--jobs", jobs] if jobs else []
         self.folder.mkdir(parents=True, exist_ok=True)
 
-    def command(self, *arguments, code=None, cold=True, compiled=True, program=("-m", "htkwrap")):
+    def command(self, *arguments, code=None, cold=True, compiled=True):
         """`code` is a checkout to import from, in place of the installed one."""
         home = self.folder / ("release" if code else "ours")
         home.mkdir(exist_ok=True)
@@ -42,7 +42,7 @@ class Bench:
             environment["PYTHONPATH"] = str(code)
         if not compiled:
             environment["NUMBA_CACHE_DIR"] = str(home / "kernels")
-        return watched([sys.executable, *program, *arguments], cwd=home, env=environment)
+        return watched([sys.executable, "-m", "htkwrap", *arguments], cwd=home, env=environment)
 
     def warm_up(self):
         """Compiles the kernels, as happens once in an installation's life."""

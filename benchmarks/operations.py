@@ -20,8 +20,8 @@ from measuring import best_time, own_peak
 
 from htkwrap.audio import Clip
 from htkwrap.audio.survey import examine
-from htkwrap.corpora.checks import usable
-from htkwrap.corpora.synthetic.voice import RATE, save
+from htkwrap.corpora.selection import usable
+from htkwrap.corpora.synthetic import RATE, save
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
 from htkwrap.features.filter_banks import Mfcc

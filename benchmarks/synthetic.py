@@ -4,8 +4,17 @@ import numpy as np
 import soundfile
 import soxr
 
-from htkwrap.corpora.synthetic.corpora import timit_labels, write_table
-from htkwrap.corpora.synthetic.voice import EMOTIONS, LEXICON, PAUSE, RATE, new_voice, save, speak
+from htkwrap.corpora.synthetic import (
+    EMOTIONS,
+    LEXICON,
+    PAUSE,
+    RATE,
+    new_voice,
+    save,
+    speak,
+    timit_labels,
+    write_table,
+)
 
 WORDS_A_SECOND = 3.3
 DISTINCT = 400  # sentences; further files repeat them with fresh noise

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from htkwrap.corpora.checks import counts
-from htkwrap.formats.paths import Location, as_path
+from htkwrap.corpora.selection import counts
+from htkwrap.formats.files import Location, as_path
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.runs import running, study
 from htkwrap.runtime.context import current, using

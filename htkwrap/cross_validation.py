@@ -16,13 +16,13 @@ from htkwrap.evaluation.planning import planned_folds, protocol_of
 from htkwrap.evaluation.protocols import Protocol
 from htkwrap.evaluation.results import CrossValidation, Trial
 from htkwrap.evaluation.tasks import Task
-from htkwrap.runtime.context import each_of
+from htkwrap.runtime.context import each_of, using
 from htkwrap.settings import checked
 from htkwrap.utterance.measures.own import probing_once
 from htkwrap.utterance.training import UtteranceTraining
 
 
-class Training(Interface):
+class Testable(Interface):
     """An estimator with its data, and with whatever no fold changes computed once."""
 
     @property
@@ -35,6 +35,7 @@ class Training(Interface):
         """What learns from a fold's training part alone, and answers for its test part."""
 
 
+@using()  # so that all of its steps share one pool of workers
 @probing_once()
 def cross_validate(
     estimator: Any,
@@ -60,7 +61,7 @@ def cross_validate(
     """
     check_estimator(estimator)
     check_dataset(data)
-    seed = getattr(estimator, "seed", 0) if seed is None else seed
+    seed = seed_of(estimator, seed)
     protocol, findings = protocol_of(seed, keys or getattr(estimator, "protocol", None) or {}), Findings()
     task = task_of(estimator, data, y)
     strata = task.answers if task and task.labels else np.zeros(len(data))
@@ -69,13 +70,13 @@ def cross_validate(
     for key, reference in estimator.get_params().items():
         if isinstance(reference, Dataset):
             estimator.set_params(**{key: without_tested_audio(key, reference, [data], findings)})
-    findings.stop_or_warn(stacklevel=3)
+    findings.stop_or_warn(stacklevel=4)
     training = training_of(estimator, data, task, seed, augment, values, protocol.apart)
     return tested(training, task, protocol, folds)
 
 
 def tested(
-    training: Training,
+    training: Testable,
     task: Task | None,
     protocol: Protocol,
     folds: Sequence[Fold],
@@ -102,6 +103,10 @@ def task_of(estimator: Any, data: Dataset, y: str | ArrayLike) -> Task | None:
     if not (isinstance(y, str) and y == "emotion"):
         raise InputError("y: a sequence recogniser learns from the items' own timelines.")
     return None
+
+
+def seed_of(estimator: Any, seed: int | None) -> int:
+    return getattr(estimator, "seed", 0) if seed is None else seed
 
 
 def augment_of(estimator: Any, augment: Mapping[str, Any] | None) -> Augment | None:

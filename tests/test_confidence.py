@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import htkwrap
-from htkwrap.utterance.confidence import Confidence
+from htkwrap.utterance.decision import Confidence
 from htkwrap.utterance.familiarity import Familiarity
 
 

@@ -19,7 +19,7 @@ import yaml
 import htkwrap
 from htkwrap import htk
 from htkwrap.cli.commands import app
-from htkwrap.corpora.synthetic.corpora import demo_emotions
+from htkwrap.corpora.synthetic import demo_emotions
 from htkwrap.recipes.loading import load_recipe
 
 ROOT = Path(__file__).parents[1]

@@ -10,8 +10,8 @@ import soxr
 from running import study_of
 
 from htkwrap.audio.effects import add_noise, coloured_noise, telephone
+from htkwrap.corpora.labels import usual_spellings
 from htkwrap.corpora.loading import load
-from htkwrap.corpora.spellings import usual_spellings
 from htkwrap.errors import InputError
 from htkwrap.evaluation.folds import inner_folds, make_folds, shares_speakers
 from htkwrap.evaluation.protocols import Protocol

@@ -12,8 +12,7 @@ import htkwrap
 from htkwrap.features.streams import STORE, read_frames, write_frames
 from htkwrap.runtime import workers
 from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.context import current, using
-from htkwrap.runtime.scratch import scratch_cache
+from htkwrap.runtime.context import current, scratch_cache, using
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="asks Linux which files are mapped")
 

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import htkwrap
 from htkwrap import FunctionFeatures, FunctionMeasure, NeutralModel
-from htkwrap.features.probes import COUNT
+from htkwrap.features.own import COUNT
 
 pytestmark = pytest.mark.usefixtures("one_core")
 # Each has a function `g` of the samples, which the VALUE changes.

@@ -12,9 +12,9 @@ from htkwrap.audio.effects import coloured_noise
 from htkwrap.audio.silero import speech_probabilities
 from htkwrap.audio.speech import detect_speech, speech_spans
 from htkwrap.audio.survey import examine
-from htkwrap.corpora.checks import usable
 from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.synthetic.voice import EMOTIONS, new_voice, new_words, speak
+from htkwrap.corpora.selection import usable
+from htkwrap.corpora.synthetic import EMOTIONS, new_voice, new_words, speak
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
 from htkwrap.timing import Grid

@@ -6,9 +6,14 @@ from scipy.stats import skew
 
 from htkwrap.features.voice.contours import Contours
 from htkwrap.timing import Grid
-from htkwrap.utterance.measures.functionals import FUNCTIONALS, correlations, functionals
 from htkwrap.utterance.measures.names import VoiceMeasure
-from htkwrap.utterance.measures.statistics import statistic_names, statistics
+from htkwrap.utterance.measures.statistics import (
+    FUNCTIONALS,
+    correlations,
+    functionals,
+    statistic_names,
+    statistics,
+)
 
 RATE = 16000
 MEASURES = get_args(VoiceMeasure)

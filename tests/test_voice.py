@@ -6,12 +6,10 @@ import pytest
 from htkwrap.audio import Clip, load
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.features.prosody import Prosody
-from htkwrap.features.voice.contours import Contours
+from htkwrap.features.voice.contours import Contours, per_voice, prosody_frames, voice_track
 from htkwrap.features.voice.energy import DIGITAL_SILENCE, frame_levels, speech_mask
 from htkwrap.features.voice.framing import centres
 from htkwrap.features.voice.pitch import track_pitch
-from htkwrap.features.voice.prosody import prosody_frames, voice_track
-from htkwrap.features.voice.tracks import per_voice
 from htkwrap.timing import Grid
 
 GRID = Grid(16000)

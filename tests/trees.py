@@ -3,8 +3,16 @@
 import numpy as np
 import soxr
 
-from htkwrap.corpora.synthetic.corpora import timit_labels, write_table
-from htkwrap.corpora.synthetic.voice import PAUSE, RATE, new_voice, new_words, save, speak
+from htkwrap.corpora.synthetic import (
+    PAUSE,
+    RATE,
+    new_voice,
+    new_words,
+    save,
+    speak,
+    timit_labels,
+    write_table,
+)
 
 USER_STATES = {
     "Neutral": "neutral",

@@ -1,5 +1,6 @@
 """Any container's audio, from its first sample to its last, through FFmpeg."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
@@ -10,8 +11,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from htkwrap.audio.clock import Clock, Placed, counted
-from htkwrap.audio.damage import Decoded, lost_seconds
+from htkwrap.audio.clock import Clock, Decoded, Placed, counted, lost_seconds
 from htkwrap.audio.headers import TRUNCATED, UnusableAudio, check_sizes, read_at
 
 if TYPE_CHECKING:
@@ -39,8 +39,9 @@ OPTIONS = {
     "probesize": "50000000",
 }
 SHORTFALL_SECONDS = 0.01
-AVI_SLACK_SECONDS = 0.5  # writers round the length of a track
+SLACK_SECONDS = 0.5  # writers round the length of a track
 AVI_UNCOUNTED = 1 << 30  # the length in a file that was written to a pipe
+CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 class Block(NamedTuple):
@@ -154,13 +155,25 @@ def _blocks(file: BinaryIO, container: "InputContainer", stream: "Stream") -> It
         stated = float(stream.duration * stream.time_base)
         if stated - seconds > SHORTFALL_SECONDS:
             raise UnusableAudio(f"{TRUNCATED}, {seconds:.2f} of {stated:.2f} s")
-    if stream.time_base and container.format.name == "avi":
-        stated = float(stream.frames * stream.time_base)
-        if stated - seconds > AVI_SLACK_SECONDS and seconds and stream.frames < AVI_UNCOUNTED:
-            raise UnusableAudio(
-                f"damaged: it holds {seconds:.1f} of the {stated:.1f} s that its header states, so its "
-                "times are unknown. Save it again as WAV or FLAC to use what is left"
-            )
+    if seconds and (stated := _stated_seconds(container, stream)) - seconds > SLACK_SECONDS:
+        raise UnusableAudio(
+            f"damaged: it holds {seconds:.1f} of the {stated:.1f} s that its header states. "
+            "Save it again as WAV or FLAC to use what is left"
+        )
+
+
+def _stated_seconds(container: "InputContainer", stream: "Stream") -> float:
+    """Of a track in AVI or Matroska, where FFmpeg passes over damage without a word; otherwise 0."""
+    kind = container.format.name
+    if kind == "avi" and stream.frames < AVI_UNCOUNTED:
+        return float(stream.frames * (stream.time_base or 0))
+    if not kind.startswith("matroska"):
+        return 0.0
+    # Both say where the track ends. The tag is left over from another file if it lies beyond the whole.
+    whole, tag = (container.duration or 0) / 1e6, CLOCK.fullmatch(stream.metadata.get("DURATION", ""))
+    own = 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]) if tag else 0.0
+    end = whole if len(container.streams) == 1 else own * (own <= whole + SLACK_SECONDS)
+    return end - (container.start_time or 0) / 1e6
 
 
 def _placed(file: BinaryIO, container: "InputContainer", stream: "Stream") -> Iterator[Placed]:

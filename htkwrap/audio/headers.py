@@ -1,11 +1,17 @@
-"""What the sizes in an audio file's header say, compared with the bytes that are really there.
+"""What an audio file's header says: where its plain samples lie, and whether all of its bytes are there.
 
 FFmpeg believes a size that is too small and passes over one that is too large, both without a word.
 """
 
+import io
 import re
+import struct
 from collections.abc import Iterator
+from itertools import islice
 from typing import BinaryIO, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from htkwrap.errors import InputError
 
@@ -21,6 +27,9 @@ _MP3_COUNTS = re.compile(
     rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f](.{4})(.{4})|VBRI.{6}(.{4})(.{4})", re.DOTALL
 )
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+
+MOST_CHUNKS = 32
+EXTENSIBLE = 0xFFFE  # a WAV file's codec is then named further on
 
 
 class UnusableAudio(InputError):
@@ -153,3 +162,58 @@ def _mp4_is_short(file: BinaryIO, size: int) -> bool:
 def read_at(file: BinaryIO, position: int, count: int) -> bytes:
     file.seek(position)
     return file.read(count)
+
+
+def plain_samples(data: bytes) -> tuple[NDArray[np.int16], int] | None:
+    """(samples, channels) and the rate of a 16-bit WAV or SPHERE file whose header accounts for every byte.
+
+    For a short file this is many times quicker than FFmpeg.
+    """
+    layout = _wave_layout(data) if data[:4] == b"RIFF" else _sphere_layout(data)
+    if not layout or not layout.channels or layout.size % (2 * layout.channels):
+        return None
+    return np.frombuffer(data, "<i2", layout.size // 2, layout.start).reshape(
+        -1, layout.channels
+    ), layout.rate
+
+
+class _Layout(NamedTuple):
+    start: int  # of the samples, in bytes, as is their size
+    size: int
+    channels: int
+    rate: int
+
+
+def _wave_layout(data: bytes) -> _Layout | None:
+    found = list(islice(chunks(io.BytesIO(data), "little"), MOST_CHUNKS))
+    places = {name: (start, size) for name, start, size in found}
+    if data[8:12] != b"WAVE" or not places.keys() >= {b"fmt ", b"data"} or b"RIFF" in places:
+        return None
+    (start, size), (_, last_start, last_size) = places[b"fmt "], found[-1]
+    if size < 16 or last_start + last_size != len(data) or not all(map(CHUNK_NAME.match, places)):
+        return None
+    codec, channels, rate, step, bits = struct.unpack_from("<HHI4xHH", data, start)
+    is_pcm = codec == 1 or (codec == EXTENSIBLE and data[start + 24 : start + 26] == b"\1\0")
+    return (
+        _Layout(*places[b"data"], channels, rate) if is_pcm and (bits, step) == (16, 2 * channels) else None
+    )
+
+
+def _sphere_layout(data: bytes) -> _Layout | None:
+    if not data.startswith(b"NIST_1A\n   1024\n"):
+        return None
+    fields = dict(re.findall(rb"(\w+) -\w+ (\S+)\n", data[:1024]))
+    coding = [
+        fields.get(b"sample_coding", b"pcm"),
+        fields.get(b"sample_n_bytes"),
+        fields.get(b"sample_byte_format"),
+    ]
+    numbers = [fields.get(name, b"") for name in (b"sample_count", b"channel_count", b"sample_rate")]
+    if coding != [b"pcm", b"2", b"01"] or not all(map(bytes.isdigit, numbers)):
+        return None
+    count, channels, rate = map(int, numbers)
+    return (
+        _Layout(1024, 2 * count * channels, channels, rate)
+        if 1024 + 2 * count * channels == len(data)
+        else None
+    )

@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 
 from htkwrap.arrays import Floats
 from htkwrap.audio.decoding import FULL_SCALE, Block, Wave, decode
-from htkwrap.audio.headers import UnusableAudio
-from htkwrap.audio.plain import plain_samples
+from htkwrap.audio.headers import UnusableAudio, plain_samples
 from htkwrap.audio.versions import file_version, opened
 from htkwrap.runtime.cache import load_arrays, save_arrays
 from htkwrap.runtime.context import current
@@ -101,10 +100,7 @@ def quantised(wave: Wave | Floats) -> NDArray[np.int16]:
 @cache
 def reader_fingerprint() -> object:
     """Stands for the code that turns a file's bytes into samples."""
-    sources = (
-        f"audio/{name}.py"
-        for name in ("__init__", "clock", "damage", "decoding", "headers", "plain", "recordings")
-    )
+    sources = (f"audio/{name}.py" for name in ("__init__", "clock", "decoding", "headers", "recordings"))
     return [source_digest(*sources), library_version("av"), library_version("soxr")]
 
 

@@ -57,7 +57,7 @@ def nearby_maximum(values: Floats, reach: int) -> Floats:
     padded, covered = values[np.arange(-reach, len(values) + reach).clip(0, len(values) - 1)], 1
     while step := min(covered, 2 * reach + 1 - covered):
         padded, covered = np.maximum(padded[step:], padded[:-step]), covered + step
-    return padded
+    return np.asarray(padded)
 
 
 def _background(power: Floats) -> Floats:

@@ -14,9 +14,8 @@ from htkwrap.errors import Findings, InputError, suggestion
 from htkwrap.formats import mlf
 from htkwrap.formats.audacity import read_audacity
 from htkwrap.formats.elan import read_elan
-from htkwrap.formats.lines import read_fields
 from htkwrap.formats.rttm import read_rttm
-from htkwrap.formats.text import tidy
+from htkwrap.formats.text import read_fields, tidy
 from htkwrap.formats.textgrid import read_textgrid
 from htkwrap.formats.tiers import Interval, choose_tier
 from htkwrap.formats.xlabel import is_xlabel, read_xlabel

@@ -12,8 +12,8 @@ from htkwrap import audio
 from htkwrap.arrays import Floats, Ints, Mask, Texts
 from htkwrap.audio import Clip, Speech
 from htkwrap.audio.survey import AudioInfo
+from htkwrap.corpora.labels import usual_spellings
 from htkwrap.corpora.related import Sharing, find_sharing
-from htkwrap.corpora.spellings import usual_spellings
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError, suggestion
 from htkwrap.formats.table import MISSING, parse_number

@@ -41,7 +41,7 @@ class Match(NamedTuple):
     shift: float  # seconds by which the same sound comes later in the second
 
 
-class _Candidate(NamedTuple):
+class _Match(NamedTuple):
     first: int
     second: int
     shift: float
@@ -56,7 +56,7 @@ def find_copies(clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int, si
     if len(set(sides.tolist())) < 2:
         return []
 
-    def confirmed(batch: Sequence[_Candidate]) -> list[_Candidate]:
+    def confirmed(batch: Sequence[_Match]) -> list[_Match]:
         return [each for each in batch if _is_copy(each, clips, infos, rate)]
 
     def compute() -> Arrays:
@@ -73,7 +73,7 @@ def find_copies(clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int, si
     return [Match(int(first), int(second), shift) for first, second, shift in matches.tolist()]
 
 
-def _is_copy(candidate: _Candidate, clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int) -> bool:
+def _is_copy(candidate: _Match, clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int) -> bool:
     """By all that the two would have in common, and not only the part that agrees, which may be a jingle."""
     first, second, shift, at = candidate
     (one_start, one_end), (other_start, other_end) = _sounding(infos[first]), _sounding(infos[second])
@@ -96,7 +96,7 @@ def _sounding(info: AudioInfo) -> tuple[float, float]:
     return max(0, first - MARGIN), min(info.seconds, last + MARGIN)
 
 
-def _candidates(peaks: Sequence[NDArray[np.void]], sides: Ints) -> list[_Candidate]:
+def _candidates(peaks: Sequence[NDArray[np.void]], sides: Ints) -> list[_Match]:
     """Each clip's likeliest partners on other sides."""
     owners = np.repeat(np.arange(len(peaks)), [len(each) for each in peaks])
     joined = np.concatenate(peaks)
@@ -127,7 +127,7 @@ def _candidates(peaks: Sequence[NDArray[np.void]], sides: Ints) -> list[_Candida
             offers[[first, second]] += 1
             shift, at = int(shifts[place]), int(frames[early[place]])
             if _agreement(peaks[first], peaks[second], shift) >= LEAST_AGREEMENT:
-                chosen.append(_Candidate(first, second, shift * FRAME_SECONDS, at * FRAME_SECONDS))
+                chosen.append(_Match(first, second, shift * FRAME_SECONDS, at * FRAME_SECONDS))
     return chosen
 
 

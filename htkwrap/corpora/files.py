@@ -4,15 +4,17 @@ import codecs
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple
+from pathlib import Path, PurePath
+from typing import NamedTuple, TypeVar
 
 from htkwrap.audio import SUFFIXES, VIDEO_SUFFIXES, is_audio
 from htkwrap.errors import Findings, InputError
 
 ALSO_TEXT = (".ts", ".mts", ".mod", ".sf")  # suffixes that audio shares with TypeScript and other text
+
+Kind = TypeVar("Kind", bound=PurePath)
 
 
 class File(NamedTuple):
@@ -103,3 +105,23 @@ def noting(findings: Findings) -> Iterator[None]:
 
 def _refuse(error: OSError) -> None:
     raise InputError(f"{error.filename}: {error.strerror}")
+
+
+def common_folder(folders: Sequence[Kind]) -> Kind | None:
+    """The deepest one that is, or holds, each of these."""
+    distinct, around = set(folders), [folders[0], *folders[0].parents]
+    return next((each for each in around if all(other.is_relative_to(each) for other in distinct)), None)
+
+
+def relative_path(path: PurePath, start: PurePath) -> str:
+    """With forward slashes, or the whole path if it is on another drive. Both must be resolved."""
+    if (common := common_folder([start, path])) is None:
+        return path.as_posix()
+    return "/".join([".."] * len(start.relative_to(common).parts) + [*path.relative_to(common).parts]) or "."
+
+
+def short_names(files: Sequence[PurePath]) -> list[str]:
+    """Each file's path from their common folder. If there is none, each drive counts as a folder."""
+    if (common := common_folder([file.parent for file in files])) is not None:
+        return [file.relative_to(common).as_posix() for file in files]
+    return ["/".join([*re.findall(r"[^\\/:?]+", file.drive), *file.parts[1:]]) for file in files]

@@ -13,8 +13,7 @@ from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.labels import longest
 from htkwrap.corpora.sources import Corpus, emotion_name
 from htkwrap.corpora.tables.lookup import Lookup
-from htkwrap.corpora.timelines import ROUNDING, emotions_of, has_pauses
-from htkwrap.corpora.turns import surveyed
+from htkwrap.corpora.turns import ROUNDING, emotions_of, has_pauses, surveyed
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
 from htkwrap.formats.table import sound_rows

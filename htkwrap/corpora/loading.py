@@ -16,21 +16,18 @@ from htkwrap.audio import Clip
 from htkwrap.audio.survey import AudioInfo, survey
 from htkwrap.audio.waveforms import RATES, as_file
 from htkwrap.corpora.annotations import LabelFiles
-from htkwrap.corpora.checks import check_rates, common_rate, usable
 from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.emotion_spellings import check_spellings
 from htkwrap.corpora.files import noting
-from htkwrap.corpora.labels import phone_name
-from htkwrap.corpora.pooling import Member, pooled
+from htkwrap.corpora.labels import phone_name, usual_spellings
+from htkwrap.corpora.pooling import Member, check_spellings, pooled
 from htkwrap.corpora.readers import READERS
-from htkwrap.corpora.selection import with_chosen_emotions, without_excluded
+from htkwrap.corpora.selection import check_rates, common_rate, usable, with_chosen_emotions, without_excluded
 from htkwrap.corpora.sources import Corpus, Source, emotion_name
 from htkwrap.corpora.speakers import with_speakers
-from htkwrap.corpora.spellings import usual_spellings
-from htkwrap.corpora.synthetic.corpora import SYNTHETIC
+from htkwrap.corpora.synthetic import SYNTHETIC
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError
-from htkwrap.formats.paths import as_path
+from htkwrap.formats.files import as_path
 from htkwrap.runtime.context import current
 from htkwrap.settings import checked
 from htkwrap.timing import Grid, Span

@@ -1,19 +1,68 @@
-"""Several corpora as one dataset, and who is who in them."""
+"""Several corpora as one dataset: who is who in them, and which of their labels are one emotion."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from htkwrap.corpora.dataset import Dataset
+from htkwrap.corpora.labels import plain
 from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.spellings import plain
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
 
+# Forms of one word only. Whether joy is happiness is for the user to say.
+_FORMS = (
+    "anger angry ang",
+    "anxiety anxious",
+    "boredom bored",
+    "calm calmness",
+    "contempt contemptuous",
+    "disgust disgusted dis",
+    "excitement excited exc",
+    "fear fearful fea",
+    "frustration frustrated fru",
+    "happiness happy hap",
+    "joy joyful",
+    "neutral neutrality neu",
+    "sadness sad",
+    "surprise surprised sur",
+)
+_SPELLINGS = {form: forms.split() for forms in _FORMS for form in forms.split()}
+
 TEST_PREFIX = "test:"
 OWN_FORMATS = ("csv", "pattern", "kaldi")  # the others are each one known corpus, with its own people
+
+
+def spellings(emotion: str) -> list[str]:
+    return _SPELLINGS.get(emotion, [emotion])
+
+
+def check_spellings(
+    pool: Dataset, findings: Findings, class_of: Callable[[str], object] = str, named: Collection[str] = ()
+) -> None:
+    """Stops at once, since other checks would blame the classes' sizes.
+
+    Spellings that `class_of` puts together do no harm. The one to keep is `named`, or else the first.
+    """
+    corpora: dict[str, dict[str, str]] = defaultdict(dict)  # for each label: an example's origin, by corpus
+    for item in pool.utterances:
+        for label in item.emotions:
+            corpora[label].setdefault(item.fields.get("corpus", ""), item.origin)
+    by_preference = sorted(corpora, key=lambda label: label not in named)
+    faults = len(findings.faults)
+    for label, origins in corpora.items():
+        usual = next(each for each in by_preference if each in spellings(label))
+        for corpus, origin in origins.items():
+            if class_of(label) != class_of(usual) and (others := corpora[usual].keys() - {corpus}):
+                findings.fault(
+                    origin,
+                    f"'{label}' in {corpus} and '{usual}' in {min(others)} are one emotion, but would not "
+                    f"be one class. Give {corpus} a `merge` with {{{usual}: {label}}}.",
+                )
+    if len(findings.faults) > faults:
+        findings.stop_on_faults()
 
 
 class Member(NamedTuple):

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from htkwrap.corpora.labels import gender_name, speaker_name
+from htkwrap.corpora.labels import gender_name, plain, speaker_name
 from htkwrap.corpora.sources import COLUMNS, Source
-from htkwrap.corpora.spellings import plain
 from htkwrap.corpora.tables.columns import headings_in, is_served, with_columns
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings

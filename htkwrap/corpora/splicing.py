@@ -19,8 +19,7 @@ from htkwrap.corpora.augmentation import Decibels, Ordered, Range, Switch
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.joining import by_speaker, common_fields
 from htkwrap.corpora.labels import longest
-from htkwrap.corpora.timelines import PAUSES, ROUNDING, timelines
-from htkwrap.corpora.turns import clips_within, surveyed
+from htkwrap.corpora.turns import PAUSES, ROUNDING, clips_within, surveyed, timelines
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.runtime.context import current, each_of
 from htkwrap.runtime.digests import digest, source_digest
@@ -75,7 +74,7 @@ CLEARANCE = 6.0  # dB above its own background, at least
 SHORTEST_SOUND = 3  # blocks; a shorter one is a click
 
 
-class Part(NamedTuple):
+class Stretch(NamedTuple):
     """One labelled stretch of an item."""
 
     item: int
@@ -86,7 +85,7 @@ class Script(NamedTuple):
     """What one recording holds."""
 
     name: str
-    parts: list[Part]
+    parts: list[Stretch]
     pauses: list[float]  # seconds before each part, and after the last
     seed: int
 
@@ -106,7 +105,7 @@ def with_pauses(
     spans, scripts = timelines(dataset), []
     for name, items in by_speaker(dataset, apart).items():
         parts = [
-            Part(item, span) for item in items for span in spans[item] if span.end - span.start > ROUNDING
+            Stretch(item, span) for item in items for span in spans[item] if span.end - span.start > ROUNDING
         ]
         scripts += _scripts(name, parts, splicing, np.random.default_rng([*seed, int(digest(name), 16)]))
 
@@ -146,14 +145,14 @@ def speech_bounds(samples: Floats, rate: int) -> slice:
 
 
 def _scripts(
-    name: str, parts: Sequence[Part], splicing: Splicing, random: np.random.Generator
+    name: str, parts: Sequence[Stretch], splicing: Splicing, random: np.random.Generator
 ) -> list[Script]:
     pools, scripts = defaultdict(list), []
     for index in random.permutation(len(parts)):
         pools[parts[index].span.label].append(parts[index])
     count = -(-len(parts) // splicing.utterances)
     for number in range(count):
-        chosen: list[Part] = []
+        chosen: list[Stretch] = []
         for _ in parts[number::count]:
             left = [label for label, pool in pools.items() if pool]
             stays = random.random() < splicing.same_emotion

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import groupby, islice
 from typing import Self
 
 import numpy as np
@@ -13,15 +13,54 @@ from htkwrap.audio import Clip, Speech
 from htkwrap.audio.speech import speech_spans
 from htkwrap.audio.survey import AudioInfo, survey
 from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.timelines import ROUNDING, bridged, has_pauses, timelines, times_of
+from htkwrap.corpora.utterance import Utterance
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import digest
 from htkwrap.timing import Span
+
+ROUNDING = 0.02  # seconds by which label times may miss each other, and still mean the same moment
+# The field of an item whose time without a label is known to hold no speech. Otherwise it may hold anything.
+PAUSES = {"unlabelled": "pause"}
 
 MARGINS = (-0.1, 0.05)  # seconds before and after detected speech, for the weak sounds at its edges
 SHORTEST_GAP = 0.55  # seconds between two margins; anything shorter is a breath within a turn
 SHORTEST_END_GAP = 0.55  # seconds from a margin to the end of the audio; a trimmed file keeps that much
 UTTERANCE_SECONDS, UTTERANCE_GAP = 20.0, 2.0  # the longest file that is one utterance, and its longest gap
+
+
+def emotions_of(item: Utterance) -> list[str]:
+    """In order. Equal neighbours are one, with or without a pause between them."""
+    return [label for label, _ in groupby(item.emotions)]
+
+
+def has_pauses(item: Utterance) -> bool:
+    return PAUSES.items() <= item.fields.items()
+
+
+def timelines(dataset: Dataset) -> list[list[Span]]:
+    """Each item's emotions, within its audio. Time between two spans has no label."""
+    durations = (dataset.samples / dataset.rate).tolist()
+    return [
+        [Span(min(start, seconds), min(end, seconds), label) for start, end, label in item.timeline]
+        or [Span(0.0, seconds, item.emotion)]
+        for item, seconds in zip(dataset.utterances, durations, strict=True)
+    ]
+
+
+def times_of(timeline: Sequence[Span]) -> Floats:
+    """(spans, 2): the start and end of each."""
+    return np.array([span[:2] for span in timeline], float).reshape(-1, 2)
+
+
+def bridged(times: Floats, seconds: float, gap: float, end_gap: float) -> Floats:
+    """(spans, 2) times with no `gap` or less between them, nor `end_gap` to an end of `seconds` of audio."""
+    if not len(times):
+        return times
+    closed = np.flatnonzero(times[1:, 0] - times[:-1, 1] <= gap)
+    starts, ends = np.delete(times[:, 0], closed + 1), np.delete(times[:, 1], closed)
+    return np.column_stack(
+        [np.where(starts <= end_gap, 0, starts), np.where(ends >= seconds - end_gap, seconds, ends)]
+    )
 
 
 @dataclass(frozen=True, eq=False)

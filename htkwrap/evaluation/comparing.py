@@ -10,9 +10,7 @@ import pandas as pd
 
 from htkwrap.arrays import Floats
 from htkwrap.errors import InputError
-from htkwrap.evaluation.classification import Classification
-from htkwrap.evaluation.regression import Regression
-from htkwrap.evaluation.sequences import Sequences
+from htkwrap.evaluation.scoring import Classification, Regression, Sequences
 from htkwrap.evaluation.statistics import LEAST_SPEAKERS, Statistics, interval, resampling
 
 EXACT_UP_TO = 14  # speakers; with more, 2 ** 14 swaps are drawn at random

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from htkwrap.arrays import Ints, Texts
 from htkwrap.corpora.dataset import Dataset, check_dataset
 from htkwrap.errors import Findings, InputError
-from htkwrap.evaluation.folds import Fold, make_folds
+from htkwrap.evaluation.folds import Fold, are_ravdess_actors, make_folds, part_of
 from htkwrap.evaluation.protocols import Protocol
-from htkwrap.evaluation.splits import are_ravdess_actors, part_of
 
 USUAL_COUNT = 2  # of neutral items that enrol a speaker
 

@@ -11,8 +11,8 @@ import pandas as pd
 from htkwrap.arrays import Floats, Ints, Texts
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.errors import InputError
-from htkwrap.evaluation.classification import Classification
 from htkwrap.evaluation.comparing import Difference, difference, statistics_of
+from htkwrap.evaluation.scoring import Classification
 from htkwrap.evaluation.statistics import Statistics
 
 UNKNOWN = "(unknown)"

@@ -21,7 +21,7 @@ class Task(NamedTuple):
         """From a column's name, or from a value for each item."""
         import pandas as pd
 
-        from htkwrap.corpora.indexes import in_order
+        from htkwrap.corpora.tables.lookup import in_order
 
         if isinstance(y, str):
             truth = data.numbers(y) if numeric else data.column(y)

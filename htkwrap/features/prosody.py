@@ -28,18 +28,18 @@ class Prosody(Framing, Extractor):
         return [self, source_digest("features/prosody.py", "features/voice", "kernels")]
 
     def frames(self, samples: Samples, rate: int) -> Floats:
-        from htkwrap.features.voice.prosody import voice_track
+        from htkwrap.features.voice.contours import voice_track
 
         return self._of_track(voice_track(samples, self.grid(rate)))
 
     def each(self, speech: Speech, title: str) -> Iterator[Floats]:
-        from htkwrap.features.voice.tracks import voice_tracks
+        from htkwrap.features.voice.contours import voice_tracks
 
         tracks = voice_tracks(speech, self.grid(speech.rate))
         return per_shard(speech, lambda shard: list(map(self._of_track, tracks.take(shard))), title)
 
     def _of_track(self, track: Floats) -> Floats:
-        from htkwrap.features.voice.prosody import prosody_frames
+        from htkwrap.features.voice.contours import prosody_frames
         from htkwrap.kernels.spectra import with_deltas
 
         return with_deltas(prosody_frames(track), self.orders)

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from htkwrap.errors import InputError
 from htkwrap.formats.clock import parse_seconds
-from htkwrap.formats.lines import read_lines
-from htkwrap.formats.text import UTF8
-from htkwrap.formats.tiers import Interval
+from htkwrap.formats.text import UTF8, printable, read_lines
+from htkwrap.formats.tiers import Interval, Tiers
 
 # A spreadsheet or an editor may have put something else in the place of the tabs.
 _SEPARATORS = (r" *\t *", r" *; *", r" +", r" *, *")
@@ -29,6 +28,19 @@ def read_audacity(path: Path, encoding: str = UTF8) -> list[Interval]:
             )
         intervals.append(interval)
     return sorted(intervals)
+
+
+def audacity_text(tiers: Tiers) -> str:
+    """A label file is one track, so with several tiers each label has its tier's name in front."""
+    labels = [
+        (start, end, f"{name}: {label}" if len(tiers) > 1 else label)
+        for name, spans in tiers.items()
+        for start, end, label in spans
+    ]
+    return "".join(
+        f"{start:.6f}\t{end:.6f}\t{' '.join(printable(label).split())}\n"
+        for start, end, label in sorted(labels)
+    )
 
 
 def _interval(cells: list[str], line: int) -> Interval | None:

@@ -8,9 +8,9 @@ import numpy as np
 
 from htkwrap.arrays import Floats
 from htkwrap.errors import InputError, suggestion
+from htkwrap.formats.files import Location, read_bytes, write_bytes
 from htkwrap.formats.htk_strings import quoted
 from htkwrap.formats.macro_definitions import Definition, Definitions
-from htkwrap.formats.whole_files import AnyPath, read_bytes, write_bytes
 from htkwrap.hmms import Models
 
 MAX_BYTES = 256 * 2**20
@@ -18,7 +18,7 @@ MAX_MODELS = 1000  # a network has an arc for each pair
 MAX_NUMBERS = 8_000_000  # means in a set of models
 
 
-def write_macros(path: AnyPath, models: Models) -> None:
+def write_macros(path: Location, models: Models) -> None:
     """As text. Nine digits bring a single-precision number back exactly."""
     write_bytes(path, ("\n".join(_lines(models)) + "\n").encode())
 
@@ -54,7 +54,7 @@ def transition_matrix(exit_probabilities: Floats) -> Floats:
     return np.asarray(np.diag([0, *(1 - exit_probabilities), 0]) + np.diag([1, *exit_probabilities], 1))
 
 
-def read_macros(path: AnyPath, *more: AnyPath, only: Collection[str] | None = None) -> Models:
+def read_macros(path: Location, *more: Location, only: Collection[str] | None = None) -> Models:
     """The models of one or more files, text or binary, such as `macros` and `hmmdefs`; or `only` some.
 
     Each model gets its own copy of what it shares. A state with fewer Gaussians than others gets dead ones.

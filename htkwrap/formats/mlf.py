@@ -6,10 +6,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from htkwrap.errors import InputError
+from htkwrap.formats.files import Location, write_bytes
 from htkwrap.formats.htk_strings import STRING, quoted, unescaped
 from htkwrap.formats.parameters import TEN_MILLISECONDS
 from htkwrap.formats.text import read_text
-from htkwrap.formats.whole_files import AnyPath, write_bytes
 
 HEADER = "#!MLF!#"
 _LINE = re.compile(
@@ -29,12 +29,12 @@ class Label(NamedTuple):
     score: float | None = None
 
 
-def read_labels(path: AnyPath) -> list[Label]:
+def read_labels(path: Location) -> list[Label]:
     """The labels of one `.lab` file."""
     return [_label(line) for _, line in _lines(path)]
 
 
-def read_mlf(path: AnyPath) -> dict[str, list[Label]]:
+def read_mlf(path: Location) -> dict[str, list[Label]]:
     """Labels by file pattern, less its `*/` and its extension."""
     lines = iter(_lines(path))
     if next(lines, (0, ""))[1] != HEADER:
@@ -57,7 +57,7 @@ def read_mlf(path: AnyPath) -> dict[str, list[Label]]:
     return entries
 
 
-def write_mlf(path: AnyPath, entries: Mapping[str, Iterable[Label | str]], extension: str = "lab") -> None:
+def write_mlf(path: Location, entries: Mapping[str, Iterable[Label | str]], extension: str = "lab") -> None:
     """Labels by the base names of their files, without extension. HResults looks for the extension `rec`."""
     lines = [HEADER]
     for file, labels in entries.items():
@@ -96,7 +96,7 @@ def _line(label: Label) -> str:
     return " ".join(words if score is None else [*words, f"{score:f}"])
 
 
-def _lines(path: AnyPath) -> Iterable[tuple[int, str]]:
+def _lines(path: Location) -> Iterable[tuple[int, str]]:
     stripped = (line.strip(" \t\r\f\v") for line in read_text(Path(path)).split("\n"))
     return ((number, line) for number, line in enumerate(stripped, 1) if line)
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from htkwrap.arrays import Floats
 from htkwrap.errors import InputError
-from htkwrap.formats.whole_files import AnyPath, read_bytes, write_bytes
+from htkwrap.formats.files import Location, read_bytes, write_bytes
 
 BASES = {"LPC": 1, "LPREFC": 2, "LPCEPSTRA": 3, "MFCC": 6, "FBANK": 7, "MELSPEC": 8, "USER": 9, "PLP": 11}
 QUALIFIERS = {"0": 0o20000, "E": 0o100, "N": 0o200, "D": 0o400, "A": 0o1000, "T": 0o100000, "Z": 0o4000}
@@ -40,7 +40,7 @@ def kind_name(code: int) -> str:
 
 
 def write_parameters(
-    path: AnyPath, frames: ArrayLike, kind: str = "USER", period: int = TEN_MILLISECONDS
+    path: Location, frames: ArrayLike, kind: str = "USER", period: int = TEN_MILLISECONDS
 ) -> None:
     """`frames` is (frames, dimensions), and `period` is in units of 100 ns."""
     rows = np.asarray(frames)
@@ -55,7 +55,7 @@ def write_parameters(
     write_bytes(path, header + rows.astype(">f4").tobytes())
 
 
-def read_parameters(path: AnyPath) -> Parameters:
+def read_parameters(path: Location) -> Parameters:
     """Plain, compressed or with a checksum."""
     data = read_bytes(path)
     count, period, width, code = _HEADER.unpack_from(data.ljust(_HEADER.size))

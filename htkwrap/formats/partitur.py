@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from htkwrap.errors import Findings, InputError
-from htkwrap.formats.lines import read_lines
-from htkwrap.formats.text import UTF8
+from htkwrap.formats.text import UTF8, read_lines
 
 _TIMES = r"(?P<begin>\d{1,15})\s+(?P<duration>\d{1,15})"
 _LINKS = r"(?P<links>-?\d{1,9}(?:[,;]-?\d{1,9})*)"

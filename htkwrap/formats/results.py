@@ -8,9 +8,9 @@ from typing import TextIO
 
 import pandas as pd
 
+from htkwrap.formats.text import printable
+
 _FORMULA = re.compile(r"'*\s*[=+@\t\r-]")
-# Control characters steer terminals, and surrogates are the bytes of a file name that is not UTF-8.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
@@ -49,11 +49,6 @@ def read_csv(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
     """Every cell as the text that was written, so that `03` and `NA` stay labels."""
     table = pd.read_csv(path, usecols=columns, dtype=str, keep_default_na=False)
     return table.map(lambda text: text[1:] if text.startswith("'") and _FORMULA.match(text) else text)
-
-
-def printable(text: str) -> str:
-    """With escapes for what a terminal would obey, or UTF-8 and XML cannot hold."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _guarded(cell: object) -> object:

@@ -5,9 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from htkwrap.errors import InputError
-from htkwrap.formats.lines import read_fields
 from htkwrap.formats.table import parse_number
-from htkwrap.formats.text import UTF8
+from htkwrap.formats.text import UTF8, read_fields
 from htkwrap.formats.tiers import Interval
 
 _OTHER_TYPES = "A/P CB EDIT FILLER IP LEXEME NO_RT_METADATA NON-LEX NON-SPEECH NOSCORE SEGMENT SPKR-INFO SU"

@@ -8,12 +8,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from htkwrap.errors import Findings, InputError, suggestion
-from htkwrap.formats import delimited, parquet, typed_tables
-from htkwrap.formats.delimited import Record
-from htkwrap.formats.lines import read_lines
-from htkwrap.formats.text import UTF8, tidy
+from htkwrap.formats import parquet
+from htkwrap.formats.rows import (
+    DELIMITERS,
+    JSON,
+    WORKBOOKS,
+    Number,
+    Record,
+    delimited,
+    read_json,
+    read_parquet,
+    read_workbook,
+    well_formed,
+)
+from htkwrap.formats.text import UTF8, read_lines, tidy
 
-SUFFIXES = (".csv", ".tsv", *typed_tables.WORKBOOKS, *typed_tables.JSON, *parquet.SUFFIXES)
+SUFFIXES = (".csv", ".tsv", *WORKBOOKS, *JSON, *parquet.SUFFIXES)
 HEADER_WITHIN = 100  # lines and columns
 MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "--undefined--"}  # for a number
 _FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789+-.,"}
@@ -122,12 +132,12 @@ def read_sheet(
         return _from_shards(shards, findings)
     embedded: list[str] = []
     wanted, suffix, delimiter = set(map(heading_name, expected)), path.suffix.lower(), None
-    if suffix in typed_tables.WORKBOOKS:
+    if suffix in WORKBOOKS:
         records = _from_workbook(path, wanted, name)
-    elif suffix in typed_tables.JSON:
-        records = typed_tables.read_json(path, encoding)
+    elif suffix in JSON:
+        records = read_json(path, encoding)
     elif suffix in parquet.SUFFIXES:
-        records, embedded = typed_tables.read_parquet(path)
+        records, embedded = read_parquet(path)
     else:
         records, delimiter = _from_text(path, wanted, encoding)
     if not records or not any(records[0][1]):
@@ -140,7 +150,7 @@ def read_sheet(
     # Tables that were joined end to end repeat their header.
     body = [(line, cells) for line, cells in body if cells != header]
     if delimiter:
-        body = list(delimited.well_formed(path, header, body, delimiter, findings))
+        body = list(well_formed(path, header, body, delimiter, findings))
     decimal_comma = any(_has_decimal_comma(cell) for _, cells in body for cell in cells if "," in cell)
     if decimal_comma and not delimiter:
         body = [(line, list(map(_beside_decimal_commas, cells))) for line, cells in body]
@@ -180,15 +190,15 @@ def _from_text(path: Path, wanted: set[str], encoding: str) -> tuple[list[Record
         (_header_rank((index, cells), wanted), index, delimiter)
         for index, line in enumerate(lines[:HEADER_WITHIN])
         if not line.lower().lstrip('"').startswith("sep=")
-        for delimiter in [each for each in delimited.DELIMITERS if each in line] or [","]
-        for _, cells in delimited.records(path, [line], 0, delimiter)
+        for delimiter in [each for each in DELIMITERS if each in line] or [","]
+        for _, cells in delimited(path, [line], 0, delimiter)
     ]
     _, top, delimiter = max(candidates, key=lambda candidate: candidate[0], default=((), len(lines), ","))
-    return list(delimited.records(path, lines, top, delimiter)), delimiter
+    return list(delimited(path, lines, top, delimiter)), delimiter
 
 
 def _from_workbook(path: Path, wanted: set[str], name: str | None) -> list[Record]:
-    sheets = typed_tables.read_workbook(path)
+    sheets = read_workbook(path)
     if name is not None and name not in sheets:
         raise InputError(f"{path}: no sheet '{name}'. {suggestion(name, sheets)}")
     headers = {
@@ -223,6 +233,4 @@ def _has_decimal_comma(cell: str) -> bool:
 
 def _beside_decimal_commas(cell: str) -> str:
     """The number 1.234 must not pass for thousands."""
-    return (
-        cell.replace(".", ",") if isinstance(cell, typed_tables.Number) and _GROUPED.fullmatch(cell) else cell
-    )
+    return cell.replace(".", ",") if isinstance(cell, Number) and _GROUPED.fullmatch(cell) else cell

@@ -7,9 +7,14 @@ from json import detect_encoding
 from pathlib import Path
 
 from htkwrap.errors import InputError
+from htkwrap.formats.files import read_bytes
 
 UTF8 = "utf-8-sig"  # the default, which also takes UTF-16, as Excel's "Unicode Text" and Praat write it
+# Control characters steer terminals, and surrogates are the bytes of a file name that is not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _UNSEEN = re.compile(r"[\0\xad\u200b\u200e\u200f\u2060\ufeff]")  # pasting and fixed-width exports leave them
+
+REMEDY = "Save it as UTF-8 (in a spreadsheet, as CSV UTF-8), or set corpus.encoding, such as to cp1252."
 
 
 class EncodingError(InputError):
@@ -21,11 +26,9 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", text)).split())
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+def printable(text: str) -> str:
+    """With escapes for what a terminal would obey, or UTF-8 and XML cannot hold."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def read_text(
@@ -40,3 +43,14 @@ def read_text(
         raise EncodingError(f"{path}: not {codec.removesuffix('-sig').upper()} text. {remedy}") from error
     except LookupError as error:
         raise InputError(f"corpus.encoding: '{encoding}' is not a text encoding. Try cp1252.") from error
+
+
+def read_lines(path: Path, encoding: str = UTF8) -> list[str]:
+    """Every line, without its ending."""
+    return read_text(path, encoding, REMEDY).split("\n")
+
+
+def read_fields(path: Path, encoding: str = UTF8, limit: int = -1) -> list[tuple[int, list[str]]]:
+    """Each line that is not empty, with its number, split at its first `limit` runs of blanks."""
+    lines = enumerate(read_lines(path, encoding), 1)
+    return [(number, fields) for number, line in lines if (fields := line.strip().split(None, limit))]

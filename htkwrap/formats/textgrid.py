@@ -8,7 +8,8 @@ from io import BytesIO
 from pathlib import Path
 
 from htkwrap.errors import InputError
-from htkwrap.formats.text import UTF8, EncodingError, read_bytes, read_text
+from htkwrap.formats.files import read_bytes
+from htkwrap.formats.text import UTF8, EncodingError, read_text
 from htkwrap.formats.tiers import Interval, Tier
 from htkwrap.timing import Span
 

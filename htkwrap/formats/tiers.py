@@ -1,11 +1,13 @@
 """What the formats of timed labels have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from htkwrap.errors import InputError, suggestion
 from htkwrap.timing import Span
+
+Tiers = Mapping[str, Sequence[Span]]  # to be written: within a tier, spans are in order and do not overlap
 
 
 class Interval(NamedTuple):

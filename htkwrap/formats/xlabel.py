@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from htkwrap.errors import InputError
-from htkwrap.formats.lines import read_fields
 from htkwrap.formats.table import parse_number
-from htkwrap.formats.text import UTF8
+from htkwrap.formats.text import UTF8, read_fields
 from htkwrap.formats.tiers import Interval
 
 

@@ -8,9 +8,8 @@ import numpy as np
 from htkwrap.arrays import Arrays, Floats
 from htkwrap.errors import InputError
 from htkwrap.frames import Frames
-from htkwrap.hmm.engines import builtin_engine, engine_step
+from htkwrap.hmm.engines import Engine, builtin_engine, engine_step
 from htkwrap.hmm.pieces import in_pieces
-from htkwrap.hmm.protocol import Engine
 from htkwrap.hmms import Models, Network, Segments
 
 LONGEST = 30_000  # frames; HVite crashes on an hour in one file

@@ -18,9 +18,9 @@ from sklearn.exceptions import NotFittedError
 
 from htkwrap.arrays import Floats
 from htkwrap.errors import EngineError, InputError
+from htkwrap.formats.files import Location
 from htkwrap.formats.macros import read_macros, write_macros
 from htkwrap.formats.parameters import kind_code, kind_name
-from htkwrap.formats.whole_files import AnyPath
 from htkwrap.frames import Frames
 from htkwrap.hmm import decoding, training
 from htkwrap.hmm.checked import Utterances, as_labelling, as_network, as_utterances
@@ -79,14 +79,14 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def load(
-        cls, path: AnyPath, *more: AnyPath, only: Collection[str] | None = None, engine: str | None = None
+        cls, path: Location, *more: Location, only: Collection[str] | None = None, engine: str | None = None
     ) -> Self:
         """From HTK's macro files, text or binary, such as `macros` and `hmmdefs`; perhaps `only` some."""
         models = read_macros(path, *more, only=only)
         hmms = cls(models.states, models.components, kind=models.kind, engine=engine)
         return hmms._holding(models, list(models.names))
 
-    def save(self, path: AnyPath) -> None:
+    def save(self, path: Location) -> None:
         """As a text macro file, which HTK's tools load with -H."""
         self._models()
         write_macros(path, self.models_)

@@ -11,9 +11,8 @@ from htkwrap.arrays import Arrays, Floats
 from htkwrap.errors import InputError
 from htkwrap.frames import Frames
 from htkwrap.hmm.decoding import align, check_trellis
-from htkwrap.hmm.engines import engine_step
+from htkwrap.hmm.engines import Engine, engine_step
 from htkwrap.hmm.pieces import divided
-from htkwrap.hmm.protocol import Engine
 from htkwrap.hmm.topology import Topology
 from htkwrap.hmms import MIN_EXAMPLES, Models, Segments
 from htkwrap.runtime.context import current

@@ -9,8 +9,7 @@ from htkwrap.kernels.chain import chain_of
 from htkwrap.kernels.compiled import inlined, kernel
 from htkwrap.kernels.elementary import padded
 from htkwrap.kernels.gaussians import Packed, new_scorer, score, whole_blocks
-from htkwrap.kernels.vector_type import LANES
-from htkwrap.kernels.vectors import element, load, read_only, store
+from htkwrap.kernels.vectors import LANES, element, load, read_only, store
 
 BATCH = 256  # frames; examples are short, so several are scored together
 

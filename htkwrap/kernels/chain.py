@@ -13,8 +13,19 @@ from htkwrap.hmms import LOG_ZERO
 from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import buffer, exp, log1p, padded
 from htkwrap.kernels.gaussians import BLOCK, Packed, Scorer, new_scorer, score, whole_blocks
-from htkwrap.kernels.vector_type import LANES, maximum
-from htkwrap.kernels.vectors import absolute, bits, element, load, shifted, single, store, transpose, where
+from htkwrap.kernels.vectors import (
+    LANES,
+    absolute,
+    bits,
+    element,
+    load,
+    maximum,
+    shifted,
+    single,
+    store,
+    transpose,
+    where,
+)
 
 NEGLIGIBLE = 1e-5  # a posterior that adds nothing to the statistics
 VANISHED = 1e-9  # an occupancy that is not followed further

@@ -7,8 +7,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from htkwrap.arrays import Floats
 from htkwrap.kernels.compiled import inlined, internal, kernel
-from htkwrap.kernels.vector_type import LANES, Vector, maximum
-from htkwrap.kernels.vectors import exponent, ldexp, rint
+from htkwrap.kernels.vectors import LANES, Vector, exponent, ldexp, maximum, rint
 
 LN2 = float(np.log(2))
 CACHE_LINE = 16  # single-precision numbers

@@ -10,8 +10,7 @@ import numpy as np
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.kernels.compiled import inlined, internal
-from htkwrap.kernels.vector_type import LANES, Vector
-from htkwrap.kernels.vectors import element, load, sqrt, store
+from htkwrap.kernels.vectors import LANES, Vector, element, load, sqrt, store
 
 COMPLEX = 2 * LANES  # a vector of real parts, then one of imaginary parts
 

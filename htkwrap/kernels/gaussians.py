@@ -12,8 +12,7 @@ from htkwrap.arrays import Floats, Ints
 from htkwrap.hmms import Models, log_or_zero
 from htkwrap.kernels.compiled import inlined, internal, kernel
 from htkwrap.kernels.elementary import buffer, exp, log, padded
-from htkwrap.kernels.vector_type import LANES, maximum
-from htkwrap.kernels.vectors import element, load, load_pair, single, store, transpose
+from htkwrap.kernels.vectors import LANES, element, load, load_pair, maximum, single, store, transpose
 
 BLOCK = 2 * LANES  # frames
 TILE = 6  # Gaussians; their sums for a block fill twelve registers, which even AVX2 has to spare

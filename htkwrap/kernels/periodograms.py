@@ -7,8 +7,7 @@ from htkwrap.audio import Samples
 from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import buffer, padded
 from htkwrap.kernels.fourier import Transform, doubled_bins, fft, magnitudes
-from htkwrap.kernels.vector_type import LANES, maximum
-from htkwrap.kernels.vectors import absolute, element, load, single, store, transpose
+from htkwrap.kernels.vectors import LANES, absolute, element, load, maximum, single, store, transpose
 
 
 @kernel

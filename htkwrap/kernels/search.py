@@ -15,8 +15,7 @@ from htkwrap.hmms import LOG_ZERO, Network
 from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import buffer
 from htkwrap.kernels.gaussians import Packed, new_scorer, score
-from htkwrap.kernels.vector_type import LANES, maximum
-from htkwrap.kernels.vectors import load, single, store, transpose, where
+from htkwrap.kernels.vectors import LANES, load, maximum, single, store, transpose, where
 
 GROUP_LANES = 64  # networks are searched in groups of about this size, which bounds the memory
 

@@ -12,8 +12,7 @@ from htkwrap.audio import Samples
 from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import buffer, log, padded
 from htkwrap.kernels.fourier import Transform, fft, magnitudes
-from htkwrap.kernels.vector_type import LANES, maximum
-from htkwrap.kernels.vectors import element, load, single, store, transpose
+from htkwrap.kernels.vectors import LANES, element, load, maximum, single, store, transpose
 
 
 class Analysis(NamedTuple):

@@ -22,7 +22,7 @@ from htkwrap.corpora.files import list_files
 from htkwrap.corpora.loading import as_table
 from htkwrap.corpora.readers.manifest import is_table, read_clips
 from htkwrap.errors import InputError
-from htkwrap.formats.paths import Location, as_path
+from htkwrap.formats.files import Location, as_path
 from htkwrap.runtime.context import current
 from htkwrap.timing import Grid
 

@@ -12,14 +12,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from htkwrap.corpora.dataset import Dataset, check_dataset
-from htkwrap.cross_validation import augment_of, check_estimator, task_of, training_of
+from htkwrap.cross_validation import augment_of, check_estimator, seed_of, task_of, training_of
 from htkwrap.errors import InputError, suggestion
-from htkwrap.formats.paths import as_path
+from htkwrap.formats.files import as_path
 from htkwrap.model import storage
 from htkwrap.model.inputs import Audio, listed
 from htkwrap.model.predictions import Options, predictions
-from htkwrap.runtime.context import current, using
-from htkwrap.runtime.scratch import scratch_cache
+from htkwrap.runtime.context import current, scratch_cache, using
 from htkwrap.runtime.threads import single_threaded
 from htkwrap.sequence.system import SequenceSystem
 from htkwrap.stored import stored
@@ -65,11 +64,8 @@ class Model:
         """On all of `data`. The arguments are as for `cross_validate`. The task is named after `y`."""
         check_estimator(self.estimator)
         check_dataset(data)
-        task, seed = (
-            task_of(self.estimator, data, y),
-            getattr(self.estimator, "seed", 0) if seed is None else seed,
-        )
-        with single_threaded():
+        task, seed = task_of(self.estimator, data, y), seed_of(self.estimator, seed)
+        with using(), single_threaded():
             training = training_of(self.estimator, data, task, seed, augment)
             if task is None:
                 system = training.system(~data.held_out)[0]

@@ -21,8 +21,7 @@ from htkwrap.features import kinds
 from htkwrap.features.encoder import Encoder
 from htkwrap.formats.macros import read_macros, write_macros
 from htkwrap.hmms import Models, Network
-from htkwrap.htk.companions import write_companions
-from htkwrap.htk.files import safe_names
+from htkwrap.htk.files import safe_names, write_companions
 from htkwrap.model.migration import from_format_1
 from htkwrap.runtime.digests import digest, file_digest
 from htkwrap.settings import Section

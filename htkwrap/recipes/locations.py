@@ -12,7 +12,7 @@ from htkwrap.corpora.catalogue import CATALOGUE, is_present, obtain
 from htkwrap.corpora.files import noting
 from htkwrap.corpora.loading import sequences_of
 from htkwrap.corpora.sources import Corpus, Source
-from htkwrap.corpora.synthetic.corpora import SYNTHETIC
+from htkwrap.corpora.synthetic import SYNTHETIC
 from htkwrap.errors import Findings, InputError
 from htkwrap.recipes.document import Document
 from htkwrap.recipes.kinds import Recipe

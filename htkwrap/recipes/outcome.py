@@ -1,16 +1,23 @@
-"""What an experiment hands to the report."""
+"""What an experiment hands to the report, and the tables of a paper that follow from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from htkwrap.corpora.dataset import Dataset
+from htkwrap.evaluation.comparing import Difference, difference, holm
+from htkwrap.evaluation.metrics import DECIMALS
 from htkwrap.evaluation.results import CrossValidation
 from htkwrap.features.extractor import Extractor
 from htkwrap.hmms import Models, Network, Segments
+from htkwrap.recipes.settings import Common
+
+ANALYSES = ("results", "speakers", "classes", "groups", "matrix", "paired")
+ARROW = " -> "  # in the name of a fold, between its training and its test corpus
 
 
 class Cell(NamedTuple):
@@ -64,3 +71,70 @@ def in_file_time(rows: pd.DataFrame, corpus: Dataset) -> pd.DataFrame:
         edge: (rows[edge] + corpus.offsets[numbers]).round(4) for edge in ("start", "end") if edge in rows
     }
     return rows.assign(utterance=corpus.column("id")[numbers], **times).rename(columns={"utterance": "id"})
+
+
+def analyse(outcome: Outcome, recipe: Common) -> None:
+    """Adds those of `ANALYSES` that apply."""
+
+    def add(table: str, rows: pd.DataFrame, **constants: object) -> None:
+        outcome.add(table, rows.round(DECIMALS), **constants)
+
+    for cell, result in outcome.results.items():
+        where = cell._asdict()
+        add("results", result.scores.reset_index(), **where)
+        add("speakers", result.by_speaker.reset_index(), **where)
+        if result.metric == "uar":
+            add("classes", result.by_class.reset_index(), **where)
+        for column in _groupings(result, recipe.report_by):
+            add("groups", _by_group(result, column), **where, by=column)
+        if recipe.protocols[cell.protocol].split == "matrix":
+            matrix = _by_group(result, "fold")
+            corpora = (
+                matrix.pop("group").str.split(ARROW, n=1, expand=True).set_axis(["train", "test"], axis=1)
+            )
+            add("matrix", corpora.join(matrix), **where)
+    for task, protocol in dict.fromkeys(cell[1:] for cell in outcome.results):
+        rivals = {cell: result for cell, result in outcome.results.items() if cell[1:] == (task, protocol)}
+        if len(table := _paired(rivals)):
+            add("paired", table, task=task, protocol=protocol)
+
+
+def _groupings(result: CrossValidation, asked: Sequence[str]) -> Iterator[str]:
+    """The columns that were asked for; gender and corpus too, where they tell items apart."""
+    for column in dict.fromkeys(["gender", "corpus", *asked]):
+        if column in asked or (
+            column in result.data.column_names and len(set(result.column(column)) - {""}) > 1
+        ):
+            yield column
+
+
+def _by_group(result: CrossValidation, column: str) -> pd.DataFrame:
+    rows = [
+        [group, len(own.people), len(own.speakers), metric, *score]
+        for group, own in result.groups(column).items()
+        for metric, score in own.scores(result.seed).items()
+    ]
+    return pd.DataFrame(rows, columns=["group", "items", "speakers", "metric", "value", "low", "high"])
+
+
+def _paired(rivals: Mapping[Cell, CrossValidation]) -> pd.DataFrame:
+    """Each pair of systems. Holm's correction is over the pairs of one task and protocol."""
+    table = pd.DataFrame(
+        {"first_system": first.system, "second_system": second.system} | found._asdict()
+        for first, second in combinations(rivals, 2)
+        if (found := _on_common_speakers(rivals[first], rivals[second]))
+    )
+    if len(table):
+        table.insert(table.columns.get_loc("p") + 1, "p_holm", holm(table["p"].to_numpy()))
+    return table
+
+
+def _on_common_speakers(first: CrossValidation, second: CrossValidation) -> Difference | None:
+    """If both tested the same audio of theirs. Spliced recordings can have equal names."""
+    common = set(first.statistics.speakers) & set(second.statistics.speakers)
+    rows, heard = [], []
+    for result in (first, second):
+        shared = [speaker in common for speaker in result.statistics.people]
+        rows.append(result.predictions[shared])
+        heard.append(sorted(result.data.contents[item] for item in result.items[shared].tolist()))
+    return difference(first.metric, rows[0], rows[1], first.seed) if common and heard[0] == heard[1] else None

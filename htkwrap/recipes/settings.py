@@ -7,8 +7,8 @@ from pydantic import Discriminator, Field, Tag
 
 from htkwrap.coding import Coding
 from htkwrap.corpora.augmentation import Augment
+from htkwrap.corpora.labels import plain
 from htkwrap.corpora.sources import Corpus, Emotion, Source
-from htkwrap.corpora.spellings import plain
 from htkwrap.evaluation.protocols import Protocol
 from htkwrap.features.kinds import Features
 from htkwrap.hmm.topology import Topology

@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from htkwrap.corpora.files import relative_path
 from htkwrap.corpora.loading import read_source
-from htkwrap.corpora.relative import relative_path
 from htkwrap.corpora.sources import Corpus
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError

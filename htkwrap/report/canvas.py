@@ -14,7 +14,7 @@ from matplotlib.patheffects import Normal
 from matplotlib.text import Text
 
 from htkwrap.report import fonts
-from htkwrap.report.lettering import OWN_FAMILIES, Lettering
+from htkwrap.report.fonts import OWN_FAMILIES, Lettering
 from htkwrap.report.palette import GREY
 
 PAGE, LINE, PAD = 6.6, 0.19, 0.08  # inches: a page's width, a line of text, the room around one

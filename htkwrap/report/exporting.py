@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from htkwrap.corpora.relative import short_names
+from htkwrap.corpora.files import short_names
 from htkwrap.errors import InputError, suggestion
-from htkwrap.formats.results import any_file_names, printable, write_csv
-from htkwrap.formats.saving import check_replaceable, save_new, save_replaceable
+from htkwrap.formats.audacity import audacity_text
+from htkwrap.formats.elan import elan_text
+from htkwrap.formats.files import check_replaceable, save_new, save_replaceable
+from htkwrap.formats.results import any_file_names, write_csv
+from htkwrap.formats.text import printable
 from htkwrap.formats.textgrid import textgrid_text
-from htkwrap.formats.writers import Tiers, audacity_text, elan_text
-from htkwrap.report.timeline import relative_url, timeline_page
-from htkwrap.report.tracks import Timeline, Track, timelines_of
+from htkwrap.formats.tiers import Tiers
+from htkwrap.report.timeline import Timeline, Track, relative_url, timeline_page, timelines_of
 
 
 class Writer(NamedTuple):

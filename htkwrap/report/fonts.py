@@ -1,11 +1,14 @@
 """Fonts for figures: one that is quick to embed, and for other scripts whichever this computer has."""
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from fontTools import subset
 from matplotlib import font_manager, get_data_path
+from matplotlib.font_manager import FontProperties
 from matplotlib.ft2font import FT2Font
+from matplotlib.textpath import text_to_path
 
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import file_digest
@@ -13,6 +16,9 @@ from htkwrap.runtime.digests import file_digest
 FULL, SMALL = "DejaVu Sans", "htkwrap Sans"
 SMALL_CHARACTERS = frozenset([*map(chr, range(0x20, 0x7F)), *"\N{MINUS SIGN}\N{HORIZONTAL ELLIPSIS}"])
 _FULL_FILE = Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+
+OWN_FAMILIES = [SMALL, FULL, "sans-serif"]
+LONGEST_LABEL = 36  # characters
 
 
 def small_font() -> Path:
@@ -73,3 +79,33 @@ def _installed() -> list[tuple[Path, frozenset[int]]]:
             rank = (font.style_name not in ("Regular", "Book"), "Sans" not in font.family_name)
             fonts.append((rank, Path(path), frozenset(font.get_charmap())))
     return [(path, characters) for _, path, characters in sorted(fonts, key=lambda each: each[0])]
+
+
+class Lettering:
+    """Keeps track of the fonts that one figure's labels need."""
+
+    def __init__(self) -> None:
+        self.families: list[str] = []  # beyond our own
+        self.undrawable: list[str] = []
+
+    def label(self, text: object) -> str:
+        """The text as it can be drawn. A character without a font becomes its code point."""
+        words = "".join(character if character.isprintable() else " " for character in str(text))
+        families = {each: family_for(each) for each in words if each not in SMALL_CHARACTERS}
+        for family in families.values():
+            if family and family not in (*OWN_FAMILIES, *self.families):
+                self.families.append(family)
+        if codes := {ord(each): f"[U+{ord(each):04X}]" for each, family in families.items() if not family}:
+            self.undrawable.append(words)
+            words = words.translate(codes)
+        if len(words) <= LONGEST_LABEL:
+            return words
+        half = LONGEST_LABEL // 2
+        return f"{words[:half]}\N{HORIZONTAL ELLIPSIS}{words[1 - half :]}"
+
+    def width(self, labels: Iterable[str]) -> float:
+        """Of the widest line, in inches."""
+        font = FontProperties(family=[*OWN_FAMILIES, *self.families])
+        lines = {line for label in labels for line in label.splitlines()}
+        points = [text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines]
+        return max(points, default=0) / 72

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from htkwrap.formats.results import printable
+from htkwrap.formats.text import printable
 from htkwrap.runtime.digests import versions
 from htkwrap.shipped import TEMPLATES
 

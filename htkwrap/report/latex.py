@@ -4,7 +4,7 @@ import re
 import unicodedata
 from itertools import groupby
 
-from htkwrap.formats.results import printable
+from htkwrap.formats.text import printable
 from htkwrap.report.blocks import Table
 
 ROWS_ON_A_PAGE = 40

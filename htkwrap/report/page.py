@@ -8,14 +8,11 @@ from htkwrap.corpora.pooling import corpus_names
 from htkwrap.recipes.loading import as_yaml
 from htkwrap.report import (
     classes,
-    corpus,
-    errors,
     fonts,
     neutral,
     overview,
     results,
     sequence,
-    speakers,
     training,
 )
 from htkwrap.report.blocks import Caution, Context, Plot, Table, listed
@@ -34,15 +31,15 @@ SECTIONS = (
     training.sweep,
     classes.classes,
     classes.targets,
-    speakers.groups,
-    speakers.speakers,
-    errors.errors,
+    results.groups,
+    results.speakers,
+    classes.errors,
     neutral.likelihoods,
     neutral.importance,
     sequence.space,
     training.tuning,
     training.curves,
-    corpus.data,
+    training.data,
     sequence.transitions,
 )
 

@@ -1,5 +1,6 @@
-"""The scores, and whether systems differ."""
+"""The scores: how they were tested, whether systems differ, and for whom a system works."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,69 @@ import pandas as pd
 from htkwrap.evaluation.metrics import METRICS, p_text
 from htkwrap.evaluation.statistics import LEAST_SPEAKERS, RESAMPLES
 from htkwrap.recipes.outcome import Cell
-from htkwrap.report.blocks import CELL, Block, Context, Section, Table, score_text
-from htkwrap.report.protocols import protocols_in_words
+from htkwrap.report.blocks import CELL, Block, Context, Plot, Section, Table, counted, listed, score_text
+from htkwrap.report.canvas import Canvas
+from htkwrap.report.palette import system_looks
+
+WORTH = {
+    False: "No tested speaker is heard in training, so the score holds for new speakers in such recordings.",
+    True: "The same speakers are heard in training and test, so the score does not hold for new speakers.",
+    None: "Some speakers are unknown and may be on both sides, so the score may not hold for new ones.",
+}
+
+MOST_NAMED = 40  # speakers along a figure's axis
+MOST_DRAWN = 500  # of more speakers, evenly spaced ones are drawn
+MOST_COLUMNS = 4  # with more groups than this, each is a row
+
+
+def protocols_in_words(context: Context) -> list[str]:
+    """A paragraph for each, and one on augmentation."""
+    paragraphs = [
+        f"Protocol {context.protocol(name)}: "
+        + " ".join([_split(context, name), WORTH[shared], *_help_given(context, name)])
+        for name, shared in context.shared_speakers.items()
+    ]
+    if augment := context.plan.recipe.augment:
+        kinds = listed([name for name, value in augment if value and name != "copies"])
+        copies = counted(augment.copies, "altered copy", "altered copies")
+        paragraphs.append(f"Training was augmented with {copies} of each item ({kinds}). No copy is tested.")
+    return paragraphs
+
+
+def _split(context: Context, name: str) -> str:
+    protocol = context.plan.recipe.protocols[name]
+    match protocol.split:
+        case "random":
+            splits = counted(protocol.repeats, "seeded split")
+            return f"{splits}, each testing {100 * protocol.test:g} % of the items."
+        case "fixed":
+            dev = ", with its dev part for tuning" * any(len(fold.dev) for fold in context.plan.folds[name])
+            return f"the training and test parts that the column {protocol.column} names{dev}."
+        case "corpus":
+            return "trained on the corpus, and tested on the test corpus."
+        case "matrix":
+            return "trained on one corpus at a time. The score pools the cells of the table Across corpora."
+    if protocol.folds:
+        return f"the items are tested in folds by {protocol.column}, each by a system trained on the others."
+    return f"each {protocol.column} in turn is tested by a system trained on the others."
+
+
+def _help_given(context: Context, name: str) -> list[str]:
+    """What a system knows of the tested speech, beyond the item itself."""
+    protocol, sentences = context.plan.recipe.protocols[name], []
+    if protocol.normalise:
+        sentences.append(
+            "Measures are standardised over all of each speaker's items, without their labels, "
+            "so it takes many varied recordings of a new speaker to reach this score."
+        )
+    if protocol.enrol:
+        sentences.append(
+            f"Each speaker is enrolled with {counted(protocol.enrol, 'neutral item')} of their own, "
+            "which are not tested; a new speaker needs the same."
+        )
+    if context.plan.recipe.audio.level != "none" and protocol.level_from == "corpus":
+        sentences.append("The gain comes from all of the corpus's neutral speech, test files included.")
+    return sentences
 
 
 class Layout(NamedTuple):
@@ -152,3 +214,66 @@ def across_corpora(context: Context) -> Section:
             table = matrix.reset_index(names="trained on", allow_duplicates=True)
             blocks.append(Table.of("_".join(["matrix", *cell]), caption, table))
     return Section("Across corpora", blocks)
+
+
+def groups(context: Context) -> Section:
+    texts: dict[str, dict[Cell, dict[str, str]]] = {}
+    for row in context.rows("groups").itertuples():
+        cell = Cell(row.system, row.task, row.protocol)
+        if row.metric == context.metric(cell):
+            scores = texts.setdefault(row.by, {}).setdefault(cell, {})
+            scores[row.group] = score_text(row.metric, row.value, row.low, row.high)
+    return Section("Groups", [_by_group(context, column, cells) for column, cells in texts.items()])
+
+
+def _by_group(context: Context, column: str, cells: dict[Cell, dict[str, str]]) -> Table:
+    def labels(cell: Cell) -> list[str]:
+        return [cell.system, cell.task, context.protocol(cell.protocol), METRICS[context.metric(cell)].title]
+
+    names, header = sorted({name for own in cells.values() for name in own}), [*Cell._fields, "metric"]
+    caption = f"Scores by {column}, with 95 % intervals given enough speakers. groups.csv has every metric."
+    if len(names) <= MOST_COLUMNS:
+        rows = [[*labels(cell), *(own.get(name, "") for name in names)] for cell, own in cells.items()]
+        return Table(f"by_{column}", caption, [*header, *names], rows, len(header))
+    rows = [[*labels(cell), name, text] for cell, own in cells.items() for name, text in own.items()]
+    return Table(f"by_{column}", caption, [*header, column, "score"], rows, len(header) + 1, len(rows) > 20)
+
+
+def speakers(context: Context) -> Section:
+    plots: list[Block] = []
+    tables: list[Block] = []
+    for leader in context.leading:
+        name = context.metric(leader)
+        metric, rows = METRICS[name], context.rows("speakers", task=leader.task)
+        if not len(rows) or rows["speaker"].nunique() < 2:
+            continue
+        wide = rows.pivot(index="speaker", columns=["protocol", "system"], values=name)
+        if (leader.protocol, leader.system) not in wide:
+            continue
+        wide = wide.sort_values((leader.protocol, leader.system), kind="stable")
+        order = f"from worst to best for {leader.system} under {context.protocol(leader.protocol)}"
+        caption = f"Each speaker's {metric.title} in the task {leader.task}, {order}."
+        draw = partial(_draw_speakers, wide[leader.protocol].dropna(how="all"), metric.axis)
+        if wide[leader.protocol].notna().any(axis=None):
+            plots.append(Plot(f"speakers_{leader.task}", caption, draw))
+        wide.columns = [f"{system}, {context.protocol(protocol)}" for protocol, system in wide.columns]
+        tables.append(
+            Table.of(f"speakers_{leader.task}", caption, wide.reset_index(), 1, metric.digits, True)
+        )
+    return Section("Speakers", [*plots, *tables])
+
+
+def _draw_speakers(scores: pd.DataFrame, axis: str, canvas: Canvas) -> None:
+    is_few = len(scores) <= MOST_NAMED
+    looks = system_looks(scores.columns, linestyle="", markersize=5 if is_few else 2)
+    if len(looks) > 1:
+        canvas.legend(looks)
+    if is_few:
+        axes = canvas.categories(list(scores.index), "speaker", axis, 1.7)
+    else:
+        (axes,) = canvas.panels([""], "speakers, from worst to best", axis, 1.7)
+        axes.grid(axis="y")
+    ranks = np.unique(np.linspace(0, len(scores) - 1, MOST_DRAWN).round()).astype(int)
+    for place, (system, look) in enumerate(looks.items()):
+        shift = 0.4 * (place - (len(looks) - 1) / 2) / len(looks)
+        axes.plot(ranks + shift + (not is_few), scores[system].iloc[ranks], **look)

@@ -14,9 +14,8 @@ from htkwrap.formats.results import write_csv, write_measures
 from htkwrap.htk.files import Files
 from htkwrap.model.model import Model
 from htkwrap.model.storage import FORMAT, is_storable
-from htkwrap.recipes import analysis
 from htkwrap.recipes.loading import as_yaml
-from htkwrap.recipes.outcome import Outcome, Setup
+from htkwrap.recipes.outcome import ANALYSES, Outcome, Setup, analyse
 from htkwrap.recipes.sequence import experiment as sequences
 from htkwrap.recipes.sequence.plan import SequencePlan
 from htkwrap.recipes.utterance import experiment as utterances
@@ -46,7 +45,7 @@ def write_run(study: Study, folder: Path) -> None:
         outcome.add("sweep", conduct(variant, journal, final=False)[0].table("results"), **values)
     outcome.add("excluded", pd.DataFrame(study.findings.excluded, columns=["id", "reason"]))
 
-    for name in (*analysis.TABLES, *TABLES):
+    for name in (*ANALYSES, *TABLES):
         if name in outcome.parts:
             (write_measures if name == "scores" else write_csv)(folder / f"{name}.csv", outcome.table(name))
     if storable := {name: system for name, system in systems.items() if is_storable(system)}:
@@ -84,7 +83,7 @@ def conduct(
             if isinstance(plan, SequencePlan)
             else utterances.run(plan, outcome, final)
         )
-    analysis.analyse(outcome, plan.recipe)
+    analyse(outcome, plan.recipe)
     return outcome, systems
 
 

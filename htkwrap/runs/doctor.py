@@ -15,16 +15,15 @@ from htkwrap import audio
 from htkwrap.arrays import Floats
 from htkwrap.audio.survey import examine
 from htkwrap.coding import Coding
-from htkwrap.corpora.checks import usable
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.loading import read_corpus
-from htkwrap.corpora.synthetic.corpora import demo_reference
+from htkwrap.corpora.selection import usable
+from htkwrap.corpora.synthetic import demo_reference
 from htkwrap.errors import EngineError, Findings
 from htkwrap.frames import Frames
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmm.engines import choose_engine
-from htkwrap.hmm.protocol import Engine
+from htkwrap.hmm.engines import Engine, choose_engine
 from htkwrap.hmms import Models, Network, Segments
 from htkwrap.htk.programs import HOW_TO_GET, Programs, missing_tools
 from htkwrap.htk.templates import Templates

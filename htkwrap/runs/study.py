@@ -7,12 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from htkwrap.corpora.augmentation import noise_files
-from htkwrap.corpora.synthetic.corpora import SYNTHETIC
+from htkwrap.corpora.synthetic import SYNTHETIC
 from htkwrap.errors import Findings, InputError
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.filter_banks import FilterBank, Mfcc
-from htkwrap.hmm.engines import current_engine
-from htkwrap.hmm.protocol import Engine
+from htkwrap.hmm.engines import Engine, current_engine
 from htkwrap.htk.files import changed_files
 from htkwrap.htk.templates import Templates
 from htkwrap.recipes.kinds import Plan, Recipe, plan_of

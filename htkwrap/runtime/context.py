@@ -1,13 +1,15 @@
-"""The cache, the cores and the engine that work in progress uses. None of them changes a result."""
+"""The cache, the cores, the engine and the display of progress that work under way uses."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from htkwrap.errors import InputError, suggestion
+from htkwrap.frames import unmap
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import CARRIED, Workers, available_cores
@@ -81,3 +83,14 @@ def each_of(title: str, function: Callable[[Item], Result], items: Sequence[Item
             results.append(result)
             advance(1)
     return results
+
+
+@contextmanager
+def scratch_cache() -> Iterator[None]:
+    """Within the block the cache is an empty folder, which goes with it."""
+    # A traceback may keep frames mapped, and Windows's refusal to remove them must not hide its error.
+    with TemporaryDirectory(prefix="htkwrap-", ignore_cleanup_errors=True) as folder, using(cache=folder):
+        try:
+            yield
+        finally:
+            unmap()

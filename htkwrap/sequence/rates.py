@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Floats
-from htkwrap.corpora.timelines import times_of
+from htkwrap.corpora.turns import times_of
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.features.voice.contours import Contours
 from htkwrap.formats.dictionary import words_of

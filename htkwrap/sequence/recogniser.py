@@ -13,10 +13,9 @@ from htkwrap.corpora.turns import Turns
 from htkwrap.errors import InputError
 from htkwrap.evaluation.results import CrossValidation
 from htkwrap.features.extractor import Extractor
-from htkwrap.sequence.scoring import spans_by_item
 from htkwrap.sequence.settings import RecogniserSettings
 from htkwrap.sequence.training import TrainingSet
-from htkwrap.sequence.trials import Found, SequenceTraining, trial_of
+from htkwrap.sequence.trials import Found, SequenceTraining, spans_by_item, trial_of
 from htkwrap.settings import Section, checked
 from htkwrap.timing import Span
 

@@ -10,8 +10,7 @@ import numpy as np
 from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.audio import Samples
 from htkwrap.audio.mapping import per_utterance
-from htkwrap.corpora.timelines import times_of
-from htkwrap.corpora.turns import Turns
+from htkwrap.corpora.turns import Turns, times_of
 from htkwrap.errors import InputError
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.streams import cached_frames, side_by_side
@@ -22,6 +21,8 @@ from htkwrap.runtime.digests import source_digest
 from htkwrap.timing import Grid, Span
 
 Result = TypeVar("Result")
+
+LOUDER_SHARE = 0.25  # of the frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,3 +176,20 @@ def audible(turns: Turns, grid: Grid, states: int) -> Turns:
 def _voice_frames(grid: Grid, samples: Samples) -> Floats:
     contours = Contours.trace(samples, grid)
     return np.column_stack([contours.values, contours.speech, contours.voiced, contours.nucleus])
+
+
+def loudness(recordings: Recordings, stretches: Segments) -> Floats:
+    """(stretches, 2): the level of the louder frames, and their brightness, which tells the voice's effort.
+
+    A stretch is judged with its whole turn, since a short one may hold no vowel.
+    """
+    rows = []
+    for item, start in zip(stretches.utterance.tolist(), stretches.start.tolist(), strict=True):
+        turn = next(each for each in recordings.turns_of(item) if start < each.stop)
+        rows.append(recordings.measured(_of_turn, item, turn.start, turn.stop))
+    return np.array(rows).reshape(-1, 2)
+
+
+def _of_turn(recordings: Recordings, item: int, start: int, stop: int) -> Floats:
+    contours = recordings.contours[item][start:stop].named(["level", "alpha_ratio"])
+    return np.asarray(contours[:, contours[0] >= np.quantile(contours[0], 1 - LOUDER_SHARE)].mean(axis=1))

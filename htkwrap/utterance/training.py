@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.corpora.augmentation import Augment, augmented
 from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.indexes import in_order
+from htkwrap.corpora.tables.lookup import in_order
 from htkwrap.errors import InputError
 from htkwrap.evaluation.folds import Fold
 from htkwrap.evaluation.planning import USUAL_COUNT, choose_enrolment

@@ -9,8 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from htkwrap.corpora.catalogue import CATALOGUE, obtain
-from htkwrap.corpora.download import Download
+from htkwrap.corpora.catalogue import CATALOGUE, Download, obtain
 from htkwrap.errors import InputError
 from htkwrap.runtime.progress import Progress
 

@@ -4,7 +4,7 @@ import pytest
 import soundfile
 from corpus_checks import read
 
-from htkwrap.corpora.synthetic.corpora import SYNTHETIC
+from htkwrap.corpora.synthetic import SYNTHETIC
 from htkwrap.utterance.measures.reference import BUSSO_BROAD, Reference
 
 

@@ -7,7 +7,7 @@ from running import outcome_of, scores_of, study_of
 
 from htkwrap.corpora.loading import read_source
 from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.tables.giveaways import giveaways, is_counter
+from htkwrap.corpora.tables.measures import giveaways, is_counter
 from htkwrap.errors import Findings, InputError
 
 NAMES = np.array(["anger", "fear", "joy", "neutral"])

@@ -16,8 +16,7 @@ from recording import FOLDER, TEST
 from transcript import SHAPES, shape
 
 import htkwrap
-from htkwrap.corpora.synthetic.corpora import demo_sequences
-from htkwrap.corpora.synthetic.voice import LEXICON
+from htkwrap.corpora.synthetic import LEXICON, demo_sequences
 from htkwrap.errors import EngineError
 from htkwrap.features.encoders.checkpoint import EXTRA
 from htkwrap.frames import Frames

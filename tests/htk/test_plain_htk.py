@@ -23,8 +23,7 @@ from htkwrap.hmm.replay import TrainingData, write_replay
 from htkwrap.hmm.topology import Topology
 from htkwrap.hmms import Segments
 from htkwrap.htk import programs
-from htkwrap.htk.companions import write_companions
-from htkwrap.htk.files import safe_names
+from htkwrap.htk.files import safe_names, write_companions
 
 LABELS = ("1", "3:", "Ärger", "=joy")
 NETWORK = recording.network("bigram.slf", 8, -20)

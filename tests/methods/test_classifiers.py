@@ -14,8 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from htkwrap import Classifier, ProductOfExperts, Regressor, TwoStage
 from htkwrap.utterance.classifiers import discriminant
-from htkwrap.utterance.classifiers.calibration import evidence_weights
-from htkwrap.utterance.classifiers.fitting import fit, searched
+from htkwrap.utterance.classifiers.fitting import evidence_weights, fit, searched
 from htkwrap.utterance.classifiers.settings import CLASSIFIERS, ClassifierSettings, RegressorSettings
 from htkwrap.utterance.examples import Examples
 from htkwrap.utterance.table import Column, Table

@@ -6,11 +6,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from htkwrap.evaluation.classification import Classification
 from htkwrap.evaluation.comparing import holm, paired_test
-from htkwrap.evaluation.confounding import cramers_v, speaker_share
-from htkwrap.evaluation.regression import Regression
-from htkwrap.evaluation.sequences import Sequences
+from htkwrap.evaluation.scoring import Classification, Regression, Sequences
+from htkwrap.evaluation.statistics import cramers_v, speaker_share
 from htkwrap.formats.mlf import read_mlf
 
 

@@ -21,8 +21,7 @@ from htkwrap.kernels.elementary import exp, log
 from htkwrap.kernels.fourier import transform_of
 from htkwrap.kernels.lattice import best_path
 from htkwrap.kernels.periodograms import periodograms
-from htkwrap.kernels.vector_type import LANES
-from htkwrap.kernels.vectors import load, store
+from htkwrap.kernels.vectors import LANES, load, store
 from htkwrap.runtime.workers import Workers
 
 engine = BuiltinEngine(Workers())

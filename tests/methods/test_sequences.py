@@ -19,12 +19,12 @@ from htkwrap.hmm.pieces import divided
 from htkwrap.hmm.topology import Topology
 from htkwrap.hmms import Network, Segments
 from htkwrap.runtime.workers import Workers
-from htkwrap.sequence.history import bigram
 from htkwrap.sequence.recordings import Recordings
-from htkwrap.sequence.scoring import seconds_of, sequence_of
 from htkwrap.sequence.settings import Silence
 from htkwrap.sequence.silence import Observations, silence_threshold
 from htkwrap.sequence.system import Space
+from htkwrap.sequence.training import bigram
+from htkwrap.sequence.trials import seconds_of, sequence_of
 from htkwrap.timing import Span
 
 

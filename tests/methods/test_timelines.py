@@ -16,10 +16,9 @@ from htkwrap.audio import Clip
 from htkwrap.corpora.joining import join_rows, splice
 from htkwrap.corpora.loading import load
 from htkwrap.corpora.splicing import Conditions, Splicing, speech_bounds, with_pauses
-from htkwrap.corpora.timelines import times_of
-from htkwrap.corpora.turns import surveyed
+from htkwrap.corpora.turns import surveyed, times_of
 from htkwrap.model.model import Model
-from htkwrap.sequence import passages, system
+from htkwrap.sequence import system
 from htkwrap.sequence.recogniser import SequenceRecogniser
 from htkwrap.utterance.classifiers import standard as kernel_ridge
 from htkwrap.utterance.examples import Examples
@@ -107,7 +106,7 @@ def test_a_long_recording_is_followed_in_passages(recogniser, sentences, tmp_pat
     pieces = [piece for item in range(0, 20, 2) for piece in (sentences.waveform(item), np.zeros(RATE))]
     speech = unlabelled(tmp_path / "a.wav", *pieces).speech
     whole, heard, of = recogniser.system_.apply(speech), [], system.Recordings.of
-    monkeypatch.setattr(passages, "LONGEST", 3)
+    monkeypatch.setattr(system, "LONGEST", 3)
     monkeypatch.setattr(
         system.Recordings, "of", lambda turns, *rest: heard.append(len(turns)) or of(turns, *rest)
     )
@@ -117,7 +116,7 @@ def test_a_long_recording_is_followed_in_passages(recogniser, sentences, tmp_pat
     for rows in (whole, in_passages):
         rows["seconds"] = rows["end"] - rows["start"]
     assert in_passages["seconds"].sum() == pytest.approx(whole["seconds"].sum())
-    assert passages.shortened(np.array([[1, 2], [3, 10]]), 3.5).tolist() == [[1, 2], [3, 6.5], [6.5, 10]]
+    assert system.shortened(np.array([[1, 2], [3, 10]]), 3.5).tolist() == [[1, 2], [3, 6.5], [6.5, 10]]
 
 
 def test_it_keeps_to_scikit_learns_conventions(recogniser, sentences, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from running import outcome_of, scores_of, study_of
 
 import htkwrap
-from htkwrap.corpora.synthetic.voice import LEXICON
+from htkwrap.corpora.synthetic import LEXICON
 from htkwrap.formats.macros import write_macros
 from htkwrap.runs.contents import conduct
 

@@ -13,9 +13,8 @@ from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
 from htkwrap.evaluation.folds import Fold
 from htkwrap.evaluation.results import CrossValidation, Trial
-from htkwrap.recipes.analysis import analyse
 from htkwrap.recipes.loading import load_recipe
-from htkwrap.recipes.outcome import Cell, Outcome
+from htkwrap.recipes.outcome import Cell, Outcome, analyse
 from htkwrap.report.blocks import Context
 
 

@@ -265,8 +265,23 @@ def test_damage_at_the_start_of_an_mp3_keeps_its_time():
 def test_a_hole_in_an_avi_file_without_an_index_is_refused():
     data = made("avi", Track("libmp3lame")).replace(b"idx1", b"JUNK")
     assert Heard(data).seconds == about(6)
-    with pytest.raises(UnusableAudio, match="times are unknown"):
+    with pytest.raises(UnusableAudio, match="that its header states"):
         Heard(overwritten(data, len(data) // 3, len(data) // 6))
+
+
+@pytest.mark.parametrize("picture", [None, "mpeg4"])
+@pytest.mark.parametrize("start", [0.0, 2.0])
+def test_matroska_that_is_damaged_anywhere_keeps_its_length_or_is_refused(picture, start):
+    data, refused = made("matroska", Track("libopus", start), picture=picture, picture_seconds=9), 0
+    whole = Heard(data).seconds
+    for tenth in range(2, 9):
+        try:
+            assert Heard(overwritten(data, len(data) * tenth // 10, len(data) // 8)).seconds == about(
+                whole, 0.5
+            )
+        except UnusableAudio:
+            refused += 1
+    assert refused
 
 
 def test_a_hole_in_bare_aac_is_refused():

@@ -9,7 +9,7 @@ from htkwrap.corpora.files import list_files, named_audio
 from htkwrap.corpora.sources import Corpus, Source
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError
-from htkwrap.formats.lines import read_fields
+from htkwrap.formats.text import read_fields
 
 LAYOUT = "files such as ab/Wavfiles/4emo_ab_angry_01_001.wav, and the folder HumanEval"
 EMOTIONS = {"happy": "happiness", "angry": "anger", "sad": "sadness", "neutral": "neutral"}  # in voting order

@@ -11,8 +11,8 @@ from htkwrap.corpora.files import list_files, named_audio, noting
 from htkwrap.corpora.sources import Source
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError
-from htkwrap.formats.lines import read_fields
 from htkwrap.formats.table import parse_number, read_table
+from htkwrap.formats.text import read_fields
 from htkwrap.timing import Span
 
 LAYOUT = "files such as wav/03a01Fa.wav"

@@ -11,7 +11,7 @@ from htkwrap.corpora.labels import gender_name
 from htkwrap.corpora.sources import Source
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
-from htkwrap.formats.lines import read_lines
+from htkwrap.formats.text import read_lines
 
 LAYOUT = "Session1/sentences/wav/<dialog>/<dialog>_F000.wav and Session1/dialog/EmoEvaluation/<dialog>.txt"
 _NAMES = "anger happiness excitement sadness neutral frustration fear surprise disgust other"

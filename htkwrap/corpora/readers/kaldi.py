@@ -20,9 +20,8 @@ from htkwrap.corpora.tables.columns import is_absent
 from htkwrap.corpora.tables.paths import locate_audio
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError
-from htkwrap.formats.lines import read_fields
 from htkwrap.formats.table import parse_number, plain_number
-from htkwrap.formats.text import tidy
+from htkwrap.formats.text import read_fields, tidy
 
 LAYOUT = "a folder with wav.scp, utt2spk and utt2emo, and perhaps segments, text and spk2gender"
 OVERSHOOT = 0.5  # seconds by which Kaldi lets a segment end after its recording

@@ -8,15 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from htkwrap.audio import Clip
+from htkwrap.corpora.files import relative_path
 from htkwrap.corpora.readers.pattern import NamePattern
-from htkwrap.corpora.relative import relative_path
 from htkwrap.corpora.sources import COLUMNS, Corpus, Source
 from htkwrap.corpora.speakers import with_speakers
 from htkwrap.corpora.tables.columns import NO_COLUMN, cell_of, headings_in, is_absent, with_columns
 from htkwrap.corpora.tables.embedded import embedded_audio, embedded_column
-from htkwrap.corpora.tables.paths import Found, likely_folders, locate_audio
-from htkwrap.corpora.tables.regions import is_list, regions_column, regions_in
-from htkwrap.corpora.tables.times import IGNORE, TimeColumn, Times, clip_times, time_columns
+from htkwrap.corpora.tables.paths import NamedAudio, likely_folders, locate_audio
+from htkwrap.corpora.tables.times import (
+    IGNORE,
+    TimeColumn,
+    Times,
+    clip_times,
+    is_list,
+    regions_column,
+    regions_in,
+    time_columns,
+)
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError
 from htkwrap.formats.parquet import shards_in
@@ -142,9 +150,11 @@ def _needs_emotions(sheet: Sheet, source: Source, pattern: NamePattern | None) -
     return isinstance(source, Corpus) and not source.timeline and "emotion" not in given
 
 
-def _files(sheet: Sheet, column: str, table: Path, source: Source, findings: Findings) -> list[Found | None]:
+def _files(
+    sheet: Sheet, column: str, table: Path, source: Source, findings: Findings
+) -> list[NamedAudio | None]:
     """Each row's audio. A row that embeds none may still name a file."""
-    inside: list[Found | None] = [None] * len(sheet.rows)
+    inside: list[NamedAudio | None] = [None] * len(sheet.rows)
     cells = [cell_of(column, row.cells) for row in sheet.rows]
     if column in sheet.embedded:
         inside = embedded_audio(sheet, column)
@@ -160,7 +170,7 @@ def _files(sheet: Sheet, column: str, table: Path, source: Source, findings: Fin
     return [file or files.get(cell) for cell, file in zip(cells, inside, strict=True)]
 
 
-def _on_disk(cells: set[str], table: Path, source: Source, findings: Findings) -> dict[str, Found]:
+def _on_disk(cells: set[str], table: Path, source: Source, findings: Findings) -> dict[str, NamedAudio]:
     home = table if table.is_dir() else table.parent
     folder = home / os.path.expanduser((source.audio_folder or "").replace("\\", "/"))  # noqa: PTH111
     if not os.path.isdir(folder):  # noqa: PTH112 (Path's own methods raise on an unknown user or a long name)
@@ -210,7 +220,7 @@ def _ignored(row: Row, columns: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _utterance(row: Row, file: Found, times: Times, ignored: dict[str, str]) -> Utterance:
+def _utterance(row: Row, file: NamedAudio, times: Times, ignored: dict[str, str]) -> Utterance:
     cells = defaultdict(str, row.cells)
     fields = {name: text for name, text in row.cells.items() if name not in COLUMNS} | ignored
     return Utterance(

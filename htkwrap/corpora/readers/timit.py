@@ -11,7 +11,7 @@ from htkwrap.corpora.labels import gender_name, phone_name
 from htkwrap.corpora.sources import Source
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError
-from htkwrap.formats.lines import read_lines
+from htkwrap.formats.text import read_lines
 from htkwrap.timing import Span
 
 LAYOUT = "files such as train/dr1/fcjf0/sa1.wav or dr1-fvmh0/sa1.wav, each with its .phn"

@@ -9,7 +9,7 @@ from pathlib import Path
 from xxhash import xxh3_128_hexdigest
 
 from htkwrap.audio import SUFFIXES
-from htkwrap.corpora.tables.paths import Found
+from htkwrap.corpora.tables.paths import NamedAudio
 from htkwrap.formats.parquet import embedded_files
 from htkwrap.formats.table import Sheet, heading_name
 from htkwrap.formats.text import tidy
@@ -27,7 +27,7 @@ def embedded_column(sheet: Sheet, path_column: str | None) -> str | None:
     return next((each for each in sheet.embedded if heading_name(each) == meant), None)
 
 
-def embedded_audio(sheet: Sheet, column: str) -> list[Found | None]:
+def embedded_audio(sheet: Sheet, column: str) -> list[NamedAudio | None]:
     """Each row's file, if it holds one. Its id is its name, unless it has none or other audio has it too."""
     tables = {table: _unpacked(table, column) for table in dict.fromkeys(row.file for row in sheet.rows)}
     files = [tables[row.file][row.line - 1] for row in sheet.rows]
@@ -42,12 +42,12 @@ def embedded_audio(sheet: Sheet, column: str) -> list[Found | None]:
     ]
 
 
-def _unpacked(table: Path, column: str) -> list[Found | None]:
+def _unpacked(table: Path, column: str) -> list[NamedAudio | None]:
     code = source_digest("corpora/tables/embedded.py", "formats/parquet.py")
     key = [file_digest(table), column]
     folder = current().cache.step("embedded_audio", key, partial(_unpack, table, column), code)
     entries = json.loads((folder / INDEX).read_text("utf-8"))
-    return [Found(name, folder / file, name) if file else None for name, file in entries]
+    return [NamedAudio(name, folder / file, name) if file else None for name, file in entries]
 
 
 def _unpack(table: Path, column: str, folder: Path) -> None:

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from htkwrap.audio import SUFFIXES
-from htkwrap.corpora.files import list_files
-from htkwrap.corpora.relative import common_folder
+from htkwrap.corpora.files import common_folder, list_files
 from htkwrap.errors import Findings
 from htkwrap.formats.label_studio import as_uploaded, uploaded_name
 
@@ -21,13 +20,15 @@ SEARCHED_FILES = 200_000  # in a search for audio that is not where a table says
 _ABSOLUTE = re.compile(r"[A-Za-z]:/|/")
 
 
-class Found(NamedTuple):
+class NamedAudio(NamedTuple):
     id: str
     path: Path
     name: str = ""  # what the table calls an embedded file
 
 
-def locate_audio(cells: Collection[str], folder: Path, named: bool, findings: Findings) -> dict[str, Found]:
+def locate_audio(
+    cells: Collection[str], folder: Path, named: bool, findings: Findings
+) -> dict[str, NamedAudio]:
     """The file for each cell; it need not exist. `named` says that the recipe names `folder` as the audio's.
 
     A name that leads nowhere is never matched on its own, since a namesake may be another recording:
@@ -35,7 +36,7 @@ def locate_audio(cells: Collection[str], folder: Path, named: bool, findings: Fi
     """
     names = {cell: _name(cell, folder) for cell in cells}
     finder = _Finder(folder)
-    found = {name: Found(name, path) for name in set(names.values()) if (path := finder.find(name))}
+    found = {name: NamedAudio(name, path) for name in set(names.values()) if (path := finder.find(name))}
     lost = sorted(set(names.values()) - found.keys())
     relative = [name for name in lost if not _ABSOLUTE.match(name)]
     if named and relative and not found:
@@ -47,7 +48,7 @@ def locate_audio(cells: Collection[str], folder: Path, named: bool, findings: Fi
     if named and foreign and not found:
         found = finder.below(foreign, by_last_part=True)
     found |= finder.uploaded([name for name in lost if name not in found], named, findings)
-    return {cell: found.get(name, Found(name, folder / name)) for cell, name in names.items()}
+    return {cell: found.get(name, NamedAudio(name, folder / name)) for cell, name in names.items()}
 
 
 def likely_folders(cells: Collection[str], start: Path) -> list[Path]:
@@ -105,7 +106,7 @@ class _Finder:
         files = [path / each for each in self._listing(path).get(_folded(last), [])]
         return _only_recording([file for file in files if file.is_file()], last)
 
-    def below(self, names: list[str], by_last_part: bool = False) -> dict[str, Found]:
+    def below(self, names: list[str], by_last_part: bool = False) -> dict[str, NamedAudio]:
         """The names that end the path of just one recording anywhere below the folder."""
         files = defaultdict(list)
         for file in list_files(self._folder):
@@ -118,12 +119,12 @@ class _Finder:
         if len(set(endings.values())) < len(endings):
             return {}
         return {
-            name: Found(ending, path)
+            name: NamedAudio(ending, path)
             for name, ending in endings.items()
             if (path := _only_recording(files[_folded(ending)], ending.rpartition("/")[2]))
         }
 
-    def uploaded(self, names: list[str], below: bool, findings: Findings) -> dict[str, Found]:
+    def uploaded(self, names: list[str], below: bool, findings: Findings) -> dict[str, NamedAudio]:
         """Label Studio's uploads, where one upload and one recording in the folder have the same name."""
         originals = {name: original for name in names if (original := uploaded_name(name))}
         if not originals:
@@ -133,7 +134,7 @@ class _Finder:
             if below or "/" not in file.relative:
                 files[_folded(as_uploaded(posixpath.basename(file.relative)))].append(file)
         found = {
-            name: Found(fitting[0].relative, fitting[0].path)
+            name: NamedAudio(fitting[0].relative, fitting[0].path)
             for name, original in originals.items()
             if len(fitting := files[_folded(original)]) == 1 == uses[_folded(original)]
         }
@@ -145,7 +146,9 @@ class _Finder:
             )
         return found
 
-    def moved(self, names: list[str], others: dict[str, Found], findings: Findings) -> dict[str, Found]:
+    def moved(
+        self, names: list[str], others: dict[str, NamedAudio], findings: Findings
+    ) -> dict[str, NamedAudio]:
         """Paths from another machine: the folder stands for a beginning that they all share."""
         levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
         shared = [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, levels)]
@@ -153,7 +156,9 @@ class _Finder:
         for cut in range(1, len(shared) + 1):
             prefix = "/".join(shared[:cut]) + "/"
             tails = {name: name.removeprefix(prefix) for name in names}
-            found = {name: Found(tail, path) for name, tail in tails.items() if (path := self.find(tail))}
+            found = {
+                name: NamedAudio(tail, path) for name, tail in tails.items() if (path := self.find(tail))
+            }
             # Where no folder's name agrees, the files' names are the only evidence, so all must agree.
             bare = any("/" not in each.id for each in found.values())
             same_folder = _folded(shared[cut - 1]) == _folded(self._folder.resolve().name)
@@ -167,18 +172,18 @@ class _Finder:
         return self._moved_by_group(names, len(shared), others, findings)
 
     def _moved_by_group(
-        self, names: list[str], depth: int, others: dict[str, Found], findings: Findings
-    ) -> dict[str, Found]:
+        self, names: list[str], depth: int, others: dict[str, NamedAudio], findings: Findings
+    ) -> dict[str, NamedAudio]:
         """Tables that were joined from several machines have several beginnings."""
         groups = defaultdict(list)
         for name in names:
             groups["/".join(name.split("/")[:-1][: depth + 1])].append(name)
         if len(groups) == 1 or depth > 2:
             return {}
-        found: dict[str, Found] = {}
+        found: dict[str, NamedAudio] = {}
         for group in groups.values():
             # The other groups count as other rows, even before they are found.
-            found |= self.moved(group, others | {"": Found("", self._folder)}, findings)
+            found |= self.moved(group, others | {"": NamedAudio("", self._folder)}, findings)
         return found if len({each.path for each in found.values()}) == len(found) else {}
 
 

@@ -14,13 +14,53 @@ from typing import Any
 from pydantic import ValidationError
 
 from htkwrap.errors import InputError
-from htkwrap.features.encoders import hub
 from htkwrap.features.encoders.design import DESIGNS, Design
+from htkwrap.runtime.context import current
+
+LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
 EXTRA = ("torch", "transformers", "safetensors", "huggingface_hub")
 CONFIG, PROCESSOR, PREPROCESSOR = "config.json", "processor_config.json", "preprocessor_config.json"
 WEIGHTS, SHARDS, LORA = "model.safetensors", "model.safetensors.index.json", "adapter_config.json"
 WORD = r"\w[\w.-]*"  # an owner, a model, a revision or a file on the hub
+
+
+def fetch(model: str, name: str, revision: str | None) -> Path | None:
+    """None if the model has no such file.
+
+    What was fetched once is used without asking the hub, so results do not change under a user.
+    """
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(model, name, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        if cached is not None and re.fullmatch("[0-9a-f]{40}", revision or ""):
+            return None  # it is known to be absent, and a commit never gains a file
+        current().progress.say(f"Fetching {name} of {model}")
+        return Path(hf_hub_download(model, name, revision=revision))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except errors.GatedRepoError as error:
+        raise InputError(
+            f"{model} is gated. Ask for access on its page on the Hugging Face hub, then {LOG_IN}."
+        ) from error
+    except errors.RepositoryNotFoundError as error:
+        raise InputError(
+            f"{model}: not a folder, and the Hugging Face hub shows no such model. Check the name. "
+            f"If it is private, {LOG_IN}."
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise InputError(f"{model}: the Hugging Face hub has no revision '{revision}' of it.") from error
+    except Exception as error:  # those of the client's transports have no base in common
+        if isinstance(error.__cause__, errors.HfHubHTTPError) and error.__cause__.response.status_code == 404:
+            return None  # a mirror answers without the hub's own error code
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise InputError(
+            f"{model}: the download of {name} from the Hugging Face hub failed ({cause}). "
+            "Check the connection and try again, or download the model elsewhere and name its folder."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -83,7 +123,7 @@ class Checkpoint:
         found = _preprocessing_in(self.folder)
         if found is None and self.revision and not self.name.startswith("openai/whisper-"):
             for name in (PROCESSOR, PREPROCESSOR):
-                hub.fetch(self.name, name, self.revision)
+                fetch(self.name, name, self.revision)
             found = _preprocessing_in(self.folder)
         if found is None and self.family != "whisper":
             raise InputError(
@@ -94,7 +134,7 @@ class Checkpoint:
 
     def _file(self, name: str) -> Path | None:
         if self.revision:
-            return hub.fetch(self.name, name, self.revision)
+            return fetch(self.name, name, self.revision)
         return self.folder / name if (self.folder / name).is_file() else None
 
     def _required(self, name: str) -> Path:
@@ -150,7 +190,7 @@ def moved_folder(recorded: str, sha256: str | None, near: Path) -> Path | None:
 
 @cache
 def _on_hub(model: str, revision: str | None) -> Checkpoint:
-    if not (config := hub.fetch(model, CONFIG, revision)):
+    if not (config := fetch(model, CONFIG, revision)):
         raise InputError(f"{model}: not a folder, and the Hugging Face hub has no {CONFIG} for that name.")
     return Checkpoint(model, config.parent, config.parent.name)  # the hub's cache names folders by commit
 

@@ -1,7 +1,7 @@
-"""How loud each frame is, and which frames are speech."""
+"""How loud each frame is, which frames are speech, and where syllables peak."""
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from htkwrap.arrays import Floats, Mask
 from htkwrap.audio import Samples
@@ -17,6 +17,10 @@ SHORTEST_SOUND = 5  # frames: a shorter sound is a click
 SHARE = 0.12  # of the way from the background up to the peak, where speech begins
 CLEARANCE = 2.0  # dB above the background, at least
 SPEECH_RANGE = 35.0  # dB below the peak, at most
+
+SMOOTHING_SECONDS = 0.012
+DIP = 1.0  # dB: the least fall between two syllables
+VOWEL_RANGE = 30.0  # dB from the loudest vowel nearby down to the weakest
 
 
 def frame_levels(samples: Samples, grid: Grid) -> Floats:
@@ -63,3 +67,27 @@ def _bridged(loud: Mask) -> Mask:
 
 def _without_runs_under(length: int, mask: Mask) -> Mask:
     return np.asarray(maximum_filter1d(minimum_filter1d(mask, length), length))
+
+
+def nuclei(levels: Floats, voiced: Mask, grid: Grid) -> Mask:
+    """True in the frames at which syllables peak, given their levels in the vowels' band."""
+    smooth = gaussian_filter1d(levels, SMOOTHING_SECONDS / grid.period)
+    eligible = maximum_filter1d(voiced, 3) & (smooth > maximum_filter1d(smooth, NEARBY) - VOWEL_RANGE)
+    return np.asarray(_peaks(smooth, DIP) & eligible)
+
+
+@kernel
+def _peaks(values: Floats, dip: float) -> Mask:
+    """The maxima that a fall of at least `dip` parts from their neighbours, and from the start."""
+    found = np.zeros(len(values), np.bool_)
+    extreme, rising = 0, False
+    for index in range(len(values)):
+        onward = values[index] - values[extreme] if rising else values[extreme] - values[index]
+        if onward > 0:
+            extreme = index
+        elif onward <= -dip:
+            found[extreme] = rising
+            extreme, rising = index, not rising
+    if rising:
+        found[extreme] = True
+    return found

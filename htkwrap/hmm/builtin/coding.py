@@ -9,7 +9,7 @@ from htkwrap.audio import Samples, Signal
 from htkwrap.coding import Coding
 from htkwrap.kernels.fourier import transform_of
 from htkwrap.kernels.spectra import Analysis, analyse, subtract_mean, with_deltas
-from htkwrap.kernels.vector_type import LANES
+from htkwrap.kernels.vectors import LANES
 from htkwrap.timing import HTK_UNITS
 
 BLOCK = 8192  # frames, whose samples are in memory at a time

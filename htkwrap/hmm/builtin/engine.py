@@ -14,8 +14,7 @@ from htkwrap.errors import EngineError
 from htkwrap.frames import Frames, shards
 from htkwrap.hmm.builtin import estimation
 from htkwrap.hmm.builtin.coding import Coder
-from htkwrap.hmm.builtin.estimation import Accumulators
-from htkwrap.hmm.builtin.initialisation import viterbi_training
+from htkwrap.hmm.builtin.estimation import Accumulators, viterbi_training
 from htkwrap.hmms import LOG_ZERO, Models, Network, Segments
 from htkwrap.kernels import alignment, chain, search
 from htkwrap.kernels.gaussians import centre_of, pack, state_likelihoods

@@ -1,23 +1,31 @@
-"""A table's columns, and where its audio is."""
+"""A table's columns: which names the audio, which hold times, and which labels."""
 
 import os
 import re
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from itertools import permutations
 from pathlib import Path
+from typing import NamedTuple
 
+from htkwrap import audio
+from htkwrap.corpora.files import relative_path, short_names
 from htkwrap.corpora.labels import gender_name
 from htkwrap.corpora.readers.manifest import channel_index
-from htkwrap.corpora.relative import relative_path, short_names
 from htkwrap.corpora.tables.columns import NO_COLUMN, cell_of
 from htkwrap.corpora.tables.embedded import embedded_audio
-from htkwrap.corpora.tables.paths import likely_folders, locate_audio
-from htkwrap.corpora.tables.regions import is_list, regions_column
+from htkwrap.corpora.tables.paths import audio_around, file_names, likely_folders, locate_audio, stem_of
+from htkwrap.corpora.tables.times import is_list, regions_column, time_headings, units_per_second
 from htkwrap.errors import Findings, InputError
+from htkwrap.formats.clock import parse_seconds
 from htkwrap.formats.table import SeveralSheetsError, Sheet, heading_name, read_sheet
 from htkwrap.formats.text import UTF8, EncodingError
 from htkwrap.recipes.guessing.names import guess_pattern
-from htkwrap.recipes.guessing.paths import guess_path_column
 from htkwrap.recipes.guessing.proposal import SPEAKER_WORDS, Proposal, emotion_share
-from htkwrap.recipes.guessing.times import guess_times
+
+SAMPLED_ROWS = 12
+SLACK = 0.25  # seconds
 
 # Headings, without their blanks and underscores, from the surest to the least sure.
 _HEADINGS = {
@@ -37,6 +45,127 @@ _HEADINGS = {
     "dominance": ["dominance", "emodom"],
 }
 _LIKELY = ["path", "file", "filename", "file name", "emotion", "label", "speaker", "gender"]
+
+
+def guess_path_column(cells: dict[str, list[str]], favourite: str | None, proposal: Proposal) -> str | None:
+    """The column, or the template, that gives the names of most audio files nearby."""
+    names = {heading: list(map(file_names, column)) for heading, column in cells.items()}
+    for files in audio_around(proposal.folder):
+        stems = {stem_of(file.name) for file in files}
+        meant = {
+            heading: [max(map(stem_of, each), key=stems.__contains__) for each in column]
+            for heading, column in names.items()
+        } | {template: list(map(stem_of, each)) for template, each in _templates(cells, files).items()}
+        hits = {column: sum(stem in stems for stem in each) for column, each in meant.items()}
+        fitting = [column for column in meant if hits[column] > len(meant[column]) / 2]
+        if favourite in fitting:
+            return _told_apart(favourite, cells, files)
+        if fitting:
+            best = max(fitting, key=lambda column: (hits[column], len(set(meant[column]))))
+            if rivals := [
+                each for each in fitting if hits[each] == hits[best] and meant[each] != meant[best]
+            ]:
+                proposal.doubts.append(f"{rivals[0]} names audio files too. Check `columns.path`.")
+            return _told_apart(best, cells, files)
+    return None
+
+
+def _told_apart(column: str, cells: dict[str, list[str]], files: list[Path]) -> str:
+    """Where several folders hold the same names, another column may name the folder."""
+    names = cells.get(column, [])
+    if len(set(names)) == len(names):
+        return column
+    present = {(file.parent.name, stem_of(file.name)) for file in files}
+    if len(present) > len({stem for _, stem in present}):
+        for heading, folders in cells.items():
+            if (
+                sum((each, stem_of(name)) in present for each, name in zip(folders, names, strict=True))
+                > len(names) / 2
+            ):
+                return f"{{{heading}}}/{{{column}}}"
+    return column
+
+
+def _templates(cells: dict[str, list[str]], files: list[Path]) -> dict[str, list[str]]:
+    """Names such as dia3_utt7.mp4, with columns of whole numbers in the place of their numbers."""
+    numeric = [heading for heading, column in cells.items() if all(map(str.isdecimal, column))][:8]
+    templates = {}
+    for (texts, suffix), _ in Counter((tuple(re.split(r"\d+", f.stem)), f.suffix) for f in files).most_common(
+        2
+    ):
+        if not 2 <= len(texts) <= 4 or texts == ("", ""):
+            continue
+        for headings in sorted(permutations(numeric, len(texts) - 1), key=partial(_unlikeness, texts)):
+            rows = zip(*(cells[heading] for heading in headings), strict=True)
+            names = [_woven(texts, [*numbers, suffix]) for numbers in rows]
+            if len(set(names)) == len(names):
+                templates[_woven(texts, [*(f"{{{heading}}}" for heading in headings), suffix])] = names
+    return templates
+
+
+def _woven(texts: tuple[str, ...], parts: list[str]) -> str:
+    return "".join(text + part for text, part in zip(texts, parts, strict=True))
+
+
+def _unlikeness(texts: tuple[str, ...], headings: tuple[str, ...]) -> int:
+    """`_utt` is likelier to be followed by Utterance_ID than by the row's number."""
+    pairs = zip(texts, headings, strict=False)
+    return sum(not heading.lower().startswith(text.strip("_-. ").lower()) for text, heading in pairs)
+
+
+class _Row(NamedTuple):
+    start: float  # in the table's unit, as is the end
+    end: float
+    seconds: float  # of the whole file
+
+
+def guess_times(proposal: Proposal, sheet: Sheet, files: list[Path | None]) -> dict[str, str]:
+    """The entries for `columns`, after a look at the lengths of a few files."""
+    clear, doubtful = time_headings(sheet.headings)
+    columns = {role: found[0] for role in ("start", "end") if (found := clear[role] or doubtful[role])}
+    if len(columns) < 2:
+        return {}
+    parts, both = _sample(sheet, columns, files), " and ".join(columns.values())
+    if not parts:
+        return columns if clear["start"] else dict.fromkeys(columns, NO_COLUMN)
+    stated = units_per_second(columns["end"])
+
+    def mostly(answers: list[bool]) -> bool:
+        return sum(answers) > len(answers) / 2
+
+    if stated and mostly([part.end / stated <= part.seconds + SLACK for part in parts]):
+        return columns
+    for unit in {stated or 1, 1000}:
+        if mostly(
+            [
+                abs((part.end - part.start) / unit - part.seconds) <= SLACK < part.start / unit
+                for part in parts
+            ]
+        ):
+            proposal.doubts.append(f"The files are already cut to {both}, so these are not used.")
+            return dict.fromkeys(columns, NO_COLUMN)
+    clocks = any(":" in row.cells[heading_name(columns["end"])] for row in sheet.rows)
+    if clocks:
+        proposal.doubts.append(f"{both} lie beyond the files' ends, so whole files are used.")
+        return dict.fromkeys(columns, NO_COLUMN)
+    if stated and all(part.end / 1000 <= part.seconds + SLACK and part.end.is_integer() for part in parts):
+        proposal.keys["units_per_second"] = 1000
+        proposal.doubts.append(f"{both} are taken for milliseconds. Correct `units_per_second` if not.")
+    else:
+        proposal.doubts.append(f"The unit of {both} is not known. Set `units_per_second`.")
+    return columns
+
+
+def _sample(sheet: Sheet, columns: dict[str, str], files: list[Path | None]) -> list[_Row]:
+    rows = [(row, file) for row, file in zip(sheet.rows, files, strict=False) if file]
+    parts, lengths = [], dict[Path, float]()
+    for row, file in rows[:: 1 + len(rows) // SAMPLED_ROWS]:
+        with suppress(ValueError, InputError):
+            cells = (row.cells[heading_name(heading)] for heading in columns.values())
+            start, end = (parse_seconds(cell, decimal_comma="," in cell) for cell in cells)
+            lengths[file] = lengths.get(file) or audio.duration(file)
+            parts.append(_Row(start, end, lengths[file]))
+    return parts
 
 
 def from_table(path: Path) -> Proposal:

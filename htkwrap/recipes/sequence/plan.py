@@ -10,13 +10,19 @@ from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.joining import as_recordings, spliced
 from htkwrap.corpora.labels import joined
 from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.timelines import PAUSES, emotions_of, timelines
+from htkwrap.corpora.turns import PAUSES, emotions_of, timelines
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
 from htkwrap.evaluation.folds import Fold
 from htkwrap.hmms import MIN_EXAMPLES
-from htkwrap.recipes.feasibility import check_classes, check_size, few_enough, plan_folds
-from htkwrap.recipes.inputs import join_corpora, read_datasets
+from htkwrap.recipes.inputs import (
+    check_classes,
+    check_size,
+    few_enough,
+    join_corpora,
+    plan_folds,
+    read_datasets,
+)
 from htkwrap.recipes.sequence.settings import SequenceRecipe
 from htkwrap.timing import Grid, Span, to_samples
 

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.timelines import emotions_of, has_pauses, timelines
-from htkwrap.corpora.turns import Turns, labelled_times, speech_times
+from htkwrap.corpora.turns import Turns, emotions_of, has_pauses, labelled_times, speech_times, timelines
 from htkwrap.evaluation.results import CrossValidation
 from htkwrap.hmm.engines import current_engine
 from htkwrap.hmm.replay import write_replay

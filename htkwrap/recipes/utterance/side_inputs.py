@@ -9,7 +9,7 @@ import numpy as np
 from htkwrap.arrays import Ints
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.files import noting
-from htkwrap.corpora.tables.giveaways import giveaways
+from htkwrap.corpora.tables.measures import giveaways
 from htkwrap.errors import Findings, InputError
 from htkwrap.recipes.utterance.reference import all_mapped, spoken_phones
 from htkwrap.recipes.utterance.settings import UtteranceRecipe

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.arrays import Arrays
-from htkwrap.evaluation.classification import Classification
 from htkwrap.evaluation.results import CrossValidation
+from htkwrap.evaluation.scoring import Classification
 from htkwrap.hmm.decoding import decode
 from htkwrap.hmms import Network, Segments
 from htkwrap.recipes.outcome import Cell, Outcome, Setup, in_file_time

@@ -24,12 +24,11 @@ from htkwrap.runtime.digests import digest
 from htkwrap.settings import checked
 from htkwrap.stored import stored
 from htkwrap.utterance.measures.base import Measure, SpeechMeasure
-from htkwrap.utterance.measures.directional import direction_table
+from htkwrap.utterance.measures.departures import accuracy_table, direction_table, score_table
 from htkwrap.utterance.measures.names import NEUTRAL
 from htkwrap.utterance.measures.neutral_hmms import NeutralHmms
 from htkwrap.utterance.measures.phones import decoded_phones
 from htkwrap.utterance.measures.reference import PhoneClasses
-from htkwrap.utterance.measures.scores import accuracy_table, score_table
 from htkwrap.utterance.table import Table, moments
 
 

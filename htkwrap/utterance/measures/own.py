@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from htkwrap import audio
 from htkwrap.arrays import Arrays, Floats
 from htkwrap.corpora.dataset import Dataset, check_dataset
-from htkwrap.corpora.indexes import rows_by_id
+from htkwrap.corpora.tables.lookup import rows_by_id
 from htkwrap.errors import InputError
-from htkwrap.features.probes import Probes
+from htkwrap.features.own import Probes
 from htkwrap.runtime.context import current
 from htkwrap.utterance.measures.base import Measure
 from htkwrap.utterance.table import Column, Table

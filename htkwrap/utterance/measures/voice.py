@@ -7,8 +7,7 @@ import numpy as np
 from htkwrap.arrays import Arrays, Floats
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.errors import InputError
-from htkwrap.features.voice.contours import Contours
-from htkwrap.features.voice.tracks import per_voice
+from htkwrap.features.voice.contours import Contours, per_voice
 from htkwrap.runtime.context import current
 from htkwrap.runtime.digests import source_digest
 from htkwrap.stored import stored
@@ -17,13 +16,7 @@ from htkwrap.utterance.measures.names import VOICE
 from htkwrap.utterance.measures.statistics import statistic_names, statistics
 from htkwrap.utterance.table import Column, Table
 
-SOURCES = (
-    "utterance/measures/voice.py",
-    "utterance/measures/statistics.py",
-    "utterance/measures/functionals.py",
-    "features/voice",
-    "kernels",
-)
+SOURCES = ("utterance/measures/voice.py", "utterance/measures/statistics.py", "features/voice", "kernels")
 
 
 @stored("voice_statistics", "kinds trim", version=2, added={"trim": False})

@@ -1,5 +1,6 @@
-"""Tables whose cells have types: workbooks, JSON and Parquet. Each becomes rows of text."""
+"""Rows of text, from tables as people save them: delimited text, workbooks, JSON and Parquet."""
 
+import csv
 import json
 import math
 import re
@@ -9,16 +10,55 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from htkwrap.errors import InputError
+from htkwrap.errors import Findings, InputError
 from htkwrap.formats import label_studio, parquet
-from htkwrap.formats.delimited import Record
-from htkwrap.formats.lines import REMEDY
-from htkwrap.formats.text import read_bytes, read_text
+from htkwrap.formats.files import read_bytes
+from htkwrap.formats.text import REMEDY, read_text
+
+DELIMITERS = ",;\t|"
+Record = tuple[int, list[str]]  # the line where a row starts, and its cells
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON = (".jsonl", ".ndjson", ".json")
 MAX_CELLS = 20_000_000  # in a sheet, or in JSON, where empty cells take no room on disk
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff,]*")
+
+
+def delimited(path: Path, lines: list[str], top: int, delimiter: str) -> Iterator[Record]:
+    """The rows from index `top` on that are not empty."""
+    reader = csv.reader((line + "\n" for line in lines[top:]), delimiter=delimiter, skipinitialspace=True)
+    line = top + 1
+    try:
+        for record in reader:
+            if any(cells := [cell.strip() for cell in record]):
+                yield line, cells
+            line = top + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}:{line}: {error}. Is a quotation mark left open?") from error
+
+
+def well_formed(
+    path: Path, header: list[str], body: list[Record], delimiter: str, findings: Findings
+) -> Iterator[Record]:
+    """The rows that have one cell for each heading. Each other becomes a fault."""
+    named = max(place for place, heading in enumerate(header) if heading) + 1
+    # An empty cell too many may come of a stray delimiter further left, unless every row has one.
+    widest = max(len(header), min((len(cells) for _, cells in body), default=0))
+    for line, cells in body:
+        if any(_swallows_a_row(cell, delimiter, named) for cell in cells if "\n" in cell):
+            findings.fault(f"{path}:{line}", "a quotation mark opens here and takes in the next row.")
+        elif not named <= len(cells) <= widest or any(cells[named:]):
+            findings.fault(
+                f"{path}:{line}",
+                f"{len(cells)} cells under {named} headings. Give each row one cell a column, "
+                f"and put double quotes around any cell that holds {delimiter!r}.",
+            )
+        else:
+            yield line, cells
+
+
+def _swallows_a_row(cell: str, delimiter: str, width: int) -> bool:
+    return any(line.count(delimiter) >= width - 1 for line in cell.split("\n")[1:])
 
 
 class Number(str):

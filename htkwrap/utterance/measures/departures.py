@@ -1,6 +1,6 @@
-"""In which direction speech departs from the neutral models, where a likelihood says only how far."""
+"""How speech departs from the neutral models: how far, as in the first paper, and in which direction."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, cast
 
@@ -9,6 +9,7 @@ import numpy as np
 from htkwrap.arrays import Arrays, Floats, Ints
 from htkwrap.frames import Frames, shards
 from htkwrap.hmms import Models, Segments
+from htkwrap.kernels.edits import edit_counts, net_hits
 from htkwrap.kernels.gaussians import Packed, pack
 from htkwrap.runtime.context import current
 from htkwrap.utterance.table import Column, Table
@@ -21,6 +22,47 @@ PRIOR_FRAMES = 8
 PRIOR_LENGTH = 5  # frames, of one segment
 LEAST_LOG_POSTERIOR = -40  # keeps products clear of denormals
 BLOCK, SHARD_FRAMES = 1024, 40_000  # frames
+
+
+def score_table(found: Segments, utterances: int, names: Sequence[str], silence: str) -> Table:
+    speech = [name != silence for name in names]
+    columns = [
+        Column(f"scores.{name}.{moment}", "scores", name)
+        for name in names
+        if name != silence
+        for moment in ("mean", "deviation")
+    ]
+    return Table(columns, score_moments(found, utterances, len(names))[:, speech].reshape(utterances, -1))
+
+
+def accuracy_table(
+    spoken: Sequence[Sequence[int]], found: Segments, names: Sequence[str], silence: str
+) -> Table:
+    said = Segments.from_rows(
+        [(index, 0, 0, label) for index, labels in enumerate(spoken) for label in labels]
+    )
+    accuracy = phone_accuracy(said, found, len(spoken), names, silence)
+    return Table([Column("phone_accuracy", "phone_accuracy")], accuracy[:, None])
+
+
+def score_moments(segments: Segments, utterances: int, classes: int) -> Floats:
+    """(utterances, classes, 2): the mean and deviation of the segments' scores per frame; NaN for none."""
+    cell = segments.utterance * classes + segments.label
+    scores = segments.score / segments.lengths
+    counts = np.bincount(cell, minlength=utterances * classes).astype(float)
+    counts[counts == 0] = np.nan
+    mean = np.bincount(cell, scores, len(counts)) / counts
+    deviation = np.sqrt(np.bincount(cell, (scores - mean[cell]) ** 2, len(counts)) / counts)
+    return np.column_stack([mean, deviation]).reshape(utterances, classes, 2)
+
+
+def phone_accuracy(
+    spoken: Segments, found: Segments, utterances: int, names: Sequence[str], silence: str
+) -> Floats:
+    """HResults' accuracy of each utterance's broad classes, up to 1. Silence is left out on both sides."""
+    spoken, found = (side[side.label != names.index(silence)] for side in (spoken, found))
+    counts = edit_counts(spoken, found, np.arange(utterances), len(names))
+    return np.asarray(net_hits(counts) / np.maximum(counts[:, :-1].sum(axis=(1, 2)), 1))
 
 
 def direction_table(measure: str, models: Models, groups: Groups, frames: Frames, found: Segments) -> Table:

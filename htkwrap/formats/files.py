@@ -1,4 +1,4 @@
-"""Files in the user's folders. Each appears whole or not at all, and none replaces the user's work."""
+"""The user's files. Each is written whole or not at all, and no export replaces the user's work."""
 
 import os
 import secrets
@@ -12,6 +12,29 @@ from xxhash import xxh3_128
 from htkwrap.errors import HtkwrapError, InputError
 from htkwrap.runtime.digests import file_digest
 
+Location = str | os.PathLike[str]
+
+
+def as_path(location: Location) -> Path:
+    if not isinstance(location, str | os.PathLike):
+        raise InputError(f"{location!r} is not a path.")
+    return Path(os.path.expanduser(location))  # noqa: PTH111 (Path's raises on an unknown user)
+
+
+def read_bytes(path: Location) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def write_bytes(path: Location, data: bytes) -> None:
+    """A full disk leaves the earlier file as it was."""
+    try:
+        _save({Path(os.path.realpath(path)): data})
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written. {error.strerror}.") from error
+
 
 def save_replaceable(path: Path, content: bytes) -> None:
     """A file that a later call may replace, as long as nobody has changed it.
@@ -19,7 +42,7 @@ def save_replaceable(path: Path, content: bytes) -> None:
     Only a digest can tell an edited cell from one of ours, so a hidden file beside it keeps one.
     """
     if _is_stream(path):
-        with _failing_clearly(path):
+        with _failing_clearly(path.parent):
             path.write_bytes(content)
         return
     path, ours = path.resolve(), xxh3_128(content).hexdigest()
@@ -27,7 +50,7 @@ def save_replaceable(path: Path, content: bytes) -> None:
     if earlier != ours:
         check_replaceable(path)
     # The receipt goes first and vouches for both, so that a stop between the two blocks no retry.
-    _save({_receipt(path): f"{earlier}\n{ours}\n".encode(), path: content})
+    _export({_receipt(path): f"{earlier}\n{ours}\n".encode(), path: content})
 
 
 def check_replaceable(path: Path) -> None:
@@ -49,7 +72,16 @@ def save_new(files: Mapping[Path, bytes]) -> None:
     """All or none, and only where nothing is."""
     if taken := [path for path in files if not _is_free(path)]:
         raise InputError(f"{taken[0]} exists, so it is left alone. Choose another place with --out.")
-    _save({path.resolve(): content for path, content in files.items()})
+    _export({path.resolve(): content for path, content in files.items()})
+
+
+def _export(files: Mapping[Path, bytes]) -> None:
+    """Their folders are made if need be."""
+    folders = {path.parent for path in files}
+    with _failing_clearly(min(folders, default="")):
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
+        _save(files)
 
 
 def _save(files: Mapping[Path, bytes]) -> None:
@@ -57,32 +89,28 @@ def _save(files: Mapping[Path, bytes]) -> None:
     drafts: dict[Path, Path] = {}
     try:
         for path, content in files.items():
-            with _failing_clearly(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                draft = path.with_name(f".{secrets.token_hex(8)}.partial")
-                with draft.open("xb") as file:
-                    drafts[path] = draft
-                    file.write(content)
-                    if path.exists():
-                        shutil.copymode(path, draft)
-                        file.flush()
-                        os.fsync(file.fileno())
+            draft = path.parent / f".{secrets.token_hex(8)}.partial"
+            with draft.open("xb") as file:
+                drafts[path] = draft
+                file.write(content)
+                if path.exists():
+                    shutil.copymode(path, draft)
+                    file.flush()
+                    os.fsync(file.fileno())
         for path, draft in drafts.items():
-            with _failing_clearly(path):
-                draft.replace(path)
+            draft.replace(path)
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
 
 
 @contextmanager
-def _failing_clearly(path: Path) -> Iterator[None]:
+def _failing_clearly(folder: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise HtkwrapError(
-            f"Cannot write into {path.parent}: {error.strerror}. "
-            "Make room, or choose another place with --out."
+            f"Cannot write into {folder}: {error.strerror}. Make room, or choose another place with --out."
         ) from error
 
 
