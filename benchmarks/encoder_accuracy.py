@@ -33,13 +33,9 @@ SCRATCH = TemporaryDirectory()
 RATE = 16000
 FIVE = ["anger", "fear", "happiness", "neutral", "sadness"]
 PAIRS = [("emodb", "ravdess"), ("ravdess", "emodb")]
-# In place of a recipe's protocols, where only its saved model is wanted.
-QUICK = {"protocols": None, "protocols.quick": {"split": "speaker", "folds": 2}}
 ALTERATIONS = {
     "clean": lambda wave, _: wave,
     "white noise at 10 dB": lambda wave, rng: effects.add_noise(wave, rng.normal(size=len(wave)), 10),
-    "a room of 0.6 s": lambda wave, rng: effects.reverberate(wave, RATE, 0.6, rng),
-    "the telephone band": lambda wave, _: effects.telephone(wave, RATE),
 }
 
 
@@ -81,12 +77,6 @@ def altered(name, alteration):
         wave = ALTERATIONS[alteration](audio.load(clips, RATE).astype(np.float32), rng)
         soundfile.write(path, wave / max(32768, 1.01 * np.abs(wave).max()), RATE)
     return np.array(paths)
-
-
-def predicted(out, paths, task, system=None):
-    rows = htkwrap.predict(out, list(paths), system=system)
-    # A file in which no speech was found has no task, and counts as wrong.
-    return rows[rows.task.isna() | (rows.task == task)].set_index("file").loc[list(map(str, paths))]
 
 
 def across():
@@ -149,23 +139,6 @@ def noise():
             )
 
 
-def general():
-    """The recipe `general`, trained on one corpus alone, on the other one as it is and altered."""
-    for train, test in PAIRS:
-        out, _ = run("general", QUICK | {"corpus": {"format": train, "path": train}, "report_by": None})
-        truth = corpus(test).column("emotion")
-        kept = np.isin(truth, FIVE)
-        for alteration in ALTERATIONS:
-            rows = predicted(out, altered(test, alteration)[kept], "five")
-            uar = 100 * balanced_accuracy_score(truth[kept], rows.predicted)
-            print(f"{train} to {test}, {alteration}: UAR {uar:.1f}, {believed(rows, truth[kept])}")
-
-
-def believed(rows, truth):
-    accuracy, familiar = np.mean(rows.predicted == truth), rows.familiar.eq(True).mean()
-    return f"accuracy {accuracy:.2f}, probability {rows.probability.mean():.2f}, familiar {familiar:.2f}"
-
-
 def neutral():
     """What neutral HMMs of the encoder's frames add."""
     directional = ["scores", "residuals", "occupancy", "durations"]
@@ -209,7 +182,7 @@ def removal():
         print(f"UAR for the {asked}: {before} from frames, {after} from residuals")
 
 
-PARTS = [across, shuffled, enrolment, noise, general, neutral, removal, large]
+PARTS = [across, shuffled, enrolment, noise, neutral, removal, large]
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)

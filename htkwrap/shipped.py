@@ -6,3 +6,4 @@ PACKAGE = Path(__file__).parent
 _ROOT = PACKAGE / "assets" if (PACKAGE / "assets").is_dir() else PACKAGE.parent
 RECIPES = _ROOT / "recipes"
 TEMPLATES = _ROOT / "templates"
+MODELS = PACKAGE.parent / "models"  # only in a checkout, since they have another licence

@@ -14,6 +14,7 @@ rescoring:
   change_bias: 0.5
   per_second: 1
   weight: 600
+arousal: places
 # It also learns from other voices, and from recordings with pauses and noise.
 augment: {speed: {factor: [0.88, 1.12]}}
 splicing:

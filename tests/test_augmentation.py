@@ -11,13 +11,23 @@ from sklearn.dummy import DummyClassifier
 import htkwrap
 from htkwrap.corpora.augmentation import Augment, augmented
 from htkwrap.corpora.loading import load
-from htkwrap.data.effects import add_noise, change_speed, coloured_noise, reverberate, telephone
+from htkwrap.data.effects import (
+    add_noise,
+    change_speed,
+    codec,
+    coloured_noise,
+    microphone,
+    reverberate,
+    telephone,
+)
 from htkwrap.errors import InputError
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.timing import Span
 
 RATE = 16000
-EVERYTHING = Augment(copies=2, noise=True, reverberation=True, telephone=True, speed=True)
+EVERYTHING = Augment(
+    copies=2, noise=True, reverberation=True, telephone=True, speed=True, microphone=True, codec=True
+)
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +64,19 @@ def test_the_telephone_band():
     gain = 10 * np.log10(after / before)
     assert np.abs(gain[(hertz > 330) & (hertz < 3370)]).max() < 0.5
     assert gain[(hertz < 150) | (hertz > 3800)].max() < -40
+
+
+def test_a_microphone_colours_within_its_gain():
+    heard = microphone(noise(), RATE, 6, np.random.default_rng(0))
+    gain = 10 * np.log10(welch(heard, RATE, nperseg=1024)[1] / welch(noise(), RATE, nperseg=1024)[1])[2:-2]
+    assert np.abs(gain).max() < 6.3 and np.ptp(gain) > 4
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 22050, 44100])
+def test_a_codec_keeps_the_times_and_loses_more_at_fewer_bits(data, rate):
+    clean = change_speed(data.waveform(0), RATE / rate)
+    low, high = (np.sum((codec(clean, rate, kbits) - clean) ** 2) / np.sum(clean**2) for kbits in (8, 64))
+    assert high < 0.1 and low > 2 * high
 
 
 def test_speed_raises_the_pitch_and_shortens():

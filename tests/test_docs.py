@@ -21,6 +21,7 @@ from htkwrap import htk
 from htkwrap.cli.commands import app
 from htkwrap.corpora.synthetic import demo_emotions
 from htkwrap.recipes.loading import load_recipe
+from htkwrap.runs.study import extras
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -149,6 +150,6 @@ def test_the_commands_for_real_corpora_pass_their_checks(shared):
     assert runs
     for arguments in runs:
         settings = CLI.commands["run"].make_context("run", list(arguments)).params["settings"]
-        if not load_recipe(arguments[0], settings or []).extras:
+        if not extras(load_recipe(arguments[0], settings or [])):
             check = ["check", *arguments, "--data", str(shared / "corpora")]
             assert not CLI.main(check, standalone_mode=False), arguments

@@ -22,6 +22,7 @@ from htkwrap.features.encoder import Encoder
 from htkwrap.features.encoders import checkpoint, process
 from htkwrap.features.encoders.chunks import GRID, Chunk, chunks
 from htkwrap.recipes.loading import load_recipe
+from htkwrap.runs.study import extras
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import using
 from htkwrap.runtime.digests import digest
@@ -274,7 +275,7 @@ def test_without_the_extra_it_says_how_to_get_it(monkeypatch):
     with pytest.raises(InputError, match=r"\[encoder\]"):
         _ = Encoder().width
     for name in ("encoder_emodb", "encoder_sequence"):  # `make` reads the recipe to learn what to install
-        assert load_recipe(name).extras == ["encoder"]
+        assert extras(load_recipe(name)) == ["encoder"]
 
 
 @given(st.integers(400, 2_000_000), st.floats(1, 30))

@@ -1,8 +1,11 @@
-"""Noise, rooms, the telephone band and speed. Each function takes and gives mono floats, on any scale."""
+"""Noise, rooms, microphones, lines and speed. Each function takes and gives mono floats, on any scale."""
 
+from collections.abc import Callable
+from io import BytesIO
 from typing import Literal
 
 import numpy as np
+import soundfile
 import soxr
 
 from htkwrap.arrays import Floats
@@ -11,6 +14,9 @@ Colour = Literal["white", "pink", "brown"]
 SLOPES = {"white": 0, "pink": 1, "brown": 2}  # the power falls as the frequency to this power
 LOWEST_HZ = 50  # below it coloured noise rises no further, or rumble that nobody hears would be all of it
 TELEPHONE_BAND = (200, 300, 3400, 3700)  # Hz: where the response starts, is full, starts to fall, and ends
+OCTAVES = 62.5 * 2 ** np.arange(8)  # Hz
+OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
+OPUS_KBITS = (6, 256)  # a second, at libsndfile's compression levels 1 and 0
 
 
 def coloured_noise(count: int, rate: int, colour: Colour, random: np.random.Generator) -> Floats:
@@ -46,14 +52,38 @@ def reverberate(samples: Floats, rate: int, rt60: float, random: np.random.Gener
 
 def telephone(samples: Floats, rate: int) -> Floats:
     """Only the band from 300 to 3400 Hz, at the same rate and with no delay."""
-    size = _fast_size(len(samples) + rate // 10)
-    response = np.interp(np.fft.rfftfreq(size, 1 / rate), TELEPHONE_BAND, [0, 1, 1, 0])
-    return np.asarray(np.fft.irfft(np.fft.rfft(samples, size) * response, size)[: len(samples)], np.float32)
+    return _filtered(samples, rate, lambda hertz: np.interp(hertz, TELEPHONE_BAND, [0, 1, 1, 0]))
+
+
+def microphone(samples: Floats, rate: int, gain: float, random: np.random.Generator) -> Floats:
+    """With each octave raised or lowered by up to `gain` dB, and with no delay."""
+    decibels = random.uniform(-gain, gain, len(OCTAVES))
+    return _filtered(
+        samples, rate, lambda hertz: 10 ** (np.interp(np.log1p(hertz), np.log1p(OCTAVES), decibels) / 20)
+    )
+
+
+def codec(samples: Floats, rate: int, kbits: float) -> Floats:
+    """Through Opus at so many kbit a second, as in a video call."""
+    inner = next((each for each in OPUS_RATES if each >= rate), OPUS_RATES[-1])
+    scale, file = 2 * float(np.abs(samples).max()) or 1.0, BytesIO()
+    level = float(np.interp(kbits, OPUS_KBITS, [1, 0]))
+    wave = soxr.resample(np.asarray(samples / scale, np.float32), rate, inner)
+    soundfile.write(file, wave, inner, "OPUS", format="OGG", compression_level=level)
+    file.seek(0)
+    heard = soxr.resample(soundfile.read(file, dtype="float32")[0], inner, rate)
+    return np.asarray(np.pad(heard, (0, 1))[: len(samples)] * scale, np.float32)
 
 
 def change_speed(samples: Floats, factor: float) -> Floats:
     """Played `factor` times as fast, so that pitch changes too."""
     return np.asarray(soxr.resample(np.asarray(samples, np.float32), factor, 1))
+
+
+def _filtered(samples: Floats, rate: int, response: Callable[[Floats], Floats]) -> Floats:
+    size = _fast_size(len(samples) + rate // 10)
+    spectrum = np.fft.rfft(samples, size) * response(np.fft.rfftfreq(size, 1 / rate))
+    return np.asarray(np.fft.irfft(spectrum, size)[: len(samples)], np.float32)
 
 
 def _rms(samples: Floats) -> float:

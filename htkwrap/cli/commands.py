@@ -198,8 +198,9 @@ def schema() -> None:
 def extras(recipe: RecipeName, settings: Settings = None) -> None:
     """Print the extras that a recipe needs, for the Makefile."""
     from htkwrap.recipes.loading import load_recipe
+    from htkwrap.runs import study
 
-    print(*load_recipe(recipe, settings or []).extras)
+    print(*study.extras(load_recipe(recipe, settings or [])))
 
 
 @app.command()

@@ -12,7 +12,16 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from htkwrap import audio
 from htkwrap.arrays import Floats, Ints
 from htkwrap.audio import Clip
-from htkwrap.audio.effects import Colour, add_noise, change_speed, coloured_noise, reverberate, telephone
+from htkwrap.audio.effects import (
+    Colour,
+    add_noise,
+    change_speed,
+    codec,
+    coloured_noise,
+    microphone,
+    reverberate,
+    telephone,
+)
 from htkwrap.audio.survey import survey
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.files import list_files
@@ -44,6 +53,7 @@ Switch = BeforeValidator(_switch)
 Decibels = Annotated[float, Field(ge=-20, le=80)]
 Seconds = Annotated[float, Field(ge=0.05, le=5)]
 Factor = Annotated[float, Field(ge=0.5, le=2)]
+Kbits = Annotated[float, Field(ge=6, le=256)]
 
 
 class Alteration(Section):
@@ -73,6 +83,19 @@ class Reverberation(Alteration):
     )
 
 
+class Microphone(Alteration):
+    gain: float = Field(
+        10, gt=0, le=30, description="The most by which an octave is raised or lowered, in dB."
+    )
+
+
+class Codec(Alteration):
+    share: float = Field(0.5, gt=0, le=1, description="The chance that a copy is altered in this way.")
+    kbits: Annotated[tuple[Kbits, Kbits], Range, Ordered] = Field(
+        (10, 32), description="The lowest and highest bit rate, in kbit a second."
+    )
+
+
 class Telephone(Alteration):
     share: float = Field(0.5, gt=0, le=1, description="The chance that a copy is altered in this way.")
 
@@ -93,14 +116,19 @@ class Augment(Section):
     noises: Noises | None = Field(
         None, description="Your own noises. Beside `noise`, a copy gets one kind or the other."
     )
+    microphone: Annotated[Microphone | None, Switch] = Field(
+        None, description="An uneven frequency response."
+    )
     telephone: Annotated[Telephone | None, Switch] = Field(
         None, description="The band from 300 to 3400 Hz. The model then also accepts audio at 8 kHz."
     )
 
+    codec: Annotated[Codec | None, Switch] = Field(None, description="Opus, as in a video call.")
+
     @model_validator(mode="after")
     def _alters_something(self) -> Self:
-        if not (self.speed or self.reverberation or self.noise or self.noises or self.telephone):
-            raise ValueError("name at least one of noise, noises, reverberation, telephone and speed")
+        if not any(isinstance(each, Alteration) for _, each in self):
+            raise ValueError(f"name at least one of {', '.join(list(type(self).model_fields)[1:])}")
         return self
 
 
@@ -185,10 +213,18 @@ def _altered(
     noises: Sequence[NoiseFile],
     random: np.random.Generator,
 ) -> audio.Samples:
-    """In the order of the world: the speaker, the room, its noise, the line."""
+    """In the order of the world: the speaker, the room, its noise, the microphone, the line."""
     additive = [each for each in (augment.noise, augment.noises) if each]
     offered: list[Alteration] = [
-        each for each in (augment.speed, augment.reverberation, augment.telephone) if each
+        each
+        for each in (
+            augment.speed,
+            augment.reverberation,
+            augment.microphone,
+            augment.telephone,
+            augment.codec,
+        )
+        if each
     ]
     offered += [additive[random.integers(len(additive))]] if additive else []
     # A copy that nothing altered would only repeat its original.
@@ -212,8 +248,12 @@ def _altered(
         start = random.uniform(0, max(0, file.seconds - seconds))
         noise = audio.load([file.clip._replace(start=start, end=min(start + seconds, file.seconds))], rate)
         wave = add_noise(wave, noise.astype(np.float32), random.uniform(*augment.noises.snr))
+    if augment.microphone and augment.microphone in chosen:
+        wave = microphone(wave, rate, augment.microphone.gain, random)
     if augment.telephone and augment.telephone in chosen:
         wave = telephone(wave, rate)
+    if augment.codec and augment.codec in chosen:
+        wave = codec(wave, rate, random.uniform(*augment.codec.kbits))
     # Turned down where it would clip.
     return np.rint(wave / max(1, np.abs(wave).max() / (audio.FULL_SCALE - 1))).astype(np.int16)
 

@@ -172,6 +172,11 @@ class Dataset:
         return np.array([each.speaker or f"unknown ({each.id})" for each in self.utterances], object)
 
     @cached_property
+    def corpora(self) -> Texts:
+        """(items,): which of several pooled corpora each is from; or else blank."""
+        return np.array([each.fields.get("corpus", "") for each in self.utterances], object)
+
+    @cached_property
     def sharing(self) -> Sharing:
         if self.parent:
             return self.parent[0].sharing.take(self.parent[1])
@@ -205,6 +210,14 @@ class Dataset:
     def contents(self) -> list[str]:
         """For each item, a key that stands for its samples."""
         return ["+".join(info.content for info in infos) for infos in self.infos]
+
+    @cached_property
+    def marks(self) -> Ints:
+        """(items, 2): a digest of each one's samples, and one of its file's name and its length."""
+        milliseconds = np.rint(1000 * self.samples / self.rate).tolist()
+        names = zip((each.clips[0].path.stem for each in self.utterances), milliseconds, strict=True)
+        pairs = zip(self.contents, names, strict=True)
+        return np.array([[int(digest(each)[:15], 16) for each in pair] for pair in pairs], np.int64)
 
     @cached_property
     def speech(self) -> Speech:

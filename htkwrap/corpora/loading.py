@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from htkwrap.audio import Clip
-from htkwrap.audio.survey import AudioInfo, survey
+from htkwrap.audio.survey import LEAST_RATE, AudioInfo, survey
 from htkwrap.audio.waveforms import RATES, as_file
 from htkwrap.corpora.annotations import LabelFiles
 from htkwrap.corpora.dataset import Dataset
@@ -21,9 +21,17 @@ from htkwrap.corpora.files import noting
 from htkwrap.corpora.labels import phone_name, usual_spellings
 from htkwrap.corpora.pooling import Member, check_spellings, pooled
 from htkwrap.corpora.readers import READERS
-from htkwrap.corpora.selection import check_rates, common_rate, usable, with_chosen_emotions, without_excluded
+from htkwrap.corpora.selection import (
+    check_rates,
+    common_rate,
+    sampled,
+    usable,
+    with_chosen_emotions,
+    without_excluded,
+)
 from htkwrap.corpora.sources import Corpus, Source, emotion_name
 from htkwrap.corpora.speakers import with_speakers
+from htkwrap.corpora.stretches import ordinary_stretches
 from htkwrap.corpora.synthetic import SYNTHETIC
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError
@@ -63,7 +71,9 @@ def read_corpus(source: Source, path: Path, findings: Findings, labelled: bool =
             utterances = _with_phones(utterances, source, folder, findings)
     if utterances and isinstance(source, Corpus):
         with noting(findings):
-            if labelled and not source.timeline:
+            if source.ordinary:
+                utterances = _as_neutral(utterances, source, findings)
+            elif labelled and not source.timeline:
                 utterances = _with_emotions(utterances, source, findings)
             utterances = _with_timelines(utterances, source, folder, findings)
             utterances = utterances and with_chosen_emotions(utterances, source, findings)
@@ -90,6 +100,13 @@ def _with_emotions(utterances: list[Utterance], corpus: Corpus, findings: Findin
     for utterance in blank:
         findings.fault(utterance.origin, f"'{utterance.id}' has no emotion.")
     return [utterance for utterance in utterances if any(map(str.strip, utterance.emotions))]
+
+
+def _as_neutral(utterances: list[Utterance], corpus: Corpus, findings: Findings) -> list[Utterance]:
+    for each in utterances:
+        if corpus.timeline or {emotion_name(label) for label in each.emotions} - {"", corpus.neutral}:
+            raise InputError(f"{each.origin} has emotions, and `ordinary` would call all its speech neutral.")
+    return [replace(each, emotion=corpus.neutral) for each in ordinary_stretches(utterances, findings)]
 
 
 def _remedy(label: str, example: Utterance, source: Source) -> str:
@@ -168,7 +185,10 @@ def load(
     source, findings = _validated(kind, {"format": format, "path": path, **keys}), Findings()
     if source.path not in SYNTHETIC and not Path(source.path).exists():
         raise InputError(f"{source.path}: no such file or folder")
-    return _dataset(read_source(source, findings, labelled), int(rate), findings)
+    utterances = sampled(
+        read_source(source, findings, labelled), getattr(source, "sample", None), 0, findings
+    )
+    return _dataset(utterances, int(rate), findings)
 
 
 def from_arrays(waves: Iterable[ArrayLike], rate: int, columns: Mapping[str, Any]) -> Dataset:
@@ -280,9 +300,12 @@ def _one_spelling(utterances: list[Utterance], source: Source, findings: Finding
 
 
 def surveyed(
-    items: Mapping[str, Sequence[Utterance]], rate: int, findings: Findings
+    items: Mapping[str, Sequence[Utterance]], rate: int, findings: Findings, calls: bool = False
 ) -> tuple[dict[str, list[AudioInfo]], int]:
-    """What each corpus's audio holds at the highest rate, up to `rate`, that all fill; and that rate."""
+    """What each corpus's audio holds at the highest rate, up to `rate`, that all fill; and that rate.
+
+    With `calls` the rate stays if all of the audio is telephone speech, since no item then stands out.
+    """
 
     def at(rate: int) -> dict[str, list[AudioInfo]]:
         cache, workers = current().cache, current().workers
@@ -290,6 +313,10 @@ def surveyed(
         return {key: survey(each, rate, cache, workers) if each else [] for key, each in clips.items()}
 
     infos = at(rate)
+    if calls and all(
+        each.problem or each.telephone or each.rate <= LEAST_RATE for own in infos.values() for each in own
+    ):
+        return infos, rate
     lowest = min(common_rate(items[key], infos[key], rate, findings) for key in items)
     for key in items:
         check_rates(items[key], infos[key], lowest, findings)

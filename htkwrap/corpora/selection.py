@@ -14,6 +14,7 @@ from htkwrap.corpora.labels import joined, longest
 from htkwrap.corpora.sources import Corpus, emotion_name
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, suggestion
+from htkwrap.runtime.digests import digest
 from htkwrap.timing import Grid
 
 
@@ -50,6 +51,29 @@ def with_chosen_emotions(utterances: list[Utterance], corpus: Corpus, findings: 
         findings.fault("corpus.min_agreement", "the corpus does not say how far its raters agree.")
         return utterances
     return _sift(utterances, lambda utterance: _objection(utterance, corpus), findings)
+
+
+def sampled(utterances: list[Utterance], size: int | None, seed: int, findings: Findings) -> list[Utterance]:
+    """The emotions take turns, and within each the speakers do. A smaller sample lies within a larger one."""
+    if size is None or len(utterances) <= size:
+        return utterances
+    shuffled = sorted(utterances, key=lambda each: digest(f"{each.id}{seed or ''}"))
+    speakers = {name: place for place, name in enumerate(dict.fromkeys(each.speaker for each in shuffled))}
+    emotions = sorted({each.emotion for each in utterances})
+    cells: list[dict[int, list[str]]] = [defaultdict(list) for _ in emotions]
+    for each in shuffled:
+        # Each emotion begins with other speakers, or a small sample would hear only the first.
+        number = emotions.index(each.emotion)
+        cells[number][
+            (speakers[each.speaker] + number * len(speakers) // len(emotions)) % len(speakers)
+        ].append(each.id)
+    chosen = set(_in_turns([_in_turns([own[place] for place in sorted(own)]) for own in cells])[:size])
+    return _sift(utterances, lambda each: None if each.id in chosen else "not in the sample", findings)
+
+
+def _in_turns(queues: Sequence[list[str]]) -> list[str]:
+    ranked = [(rank, each) for queue in queues for rank, each in enumerate(queue)]
+    return [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _names(utterance: Utterance) -> list[str]:

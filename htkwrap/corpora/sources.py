@@ -133,6 +133,13 @@ class Corpus(Source):
     merge: Classes = Field({}, description="New emotion names, each with the labels it replaces.")
     emotions: Emotions = Field([], description="The emotions to keep, after `merge`; all if empty.")
     neutral: Emotion = Field("neutral", description="The emotion that counts as neutral speech.")
+    ordinary: bool = Field(
+        False,
+        description="Everyday talk without labels. It is cut at its pauses, and all of it counts as neutral.",
+    )
+    sample: int | None = Field(
+        None, ge=1, description="At most so many items, spread evenly over emotions and speakers."
+    )
     min_agreement: float | None = Field(
         None, ge=0, le=1, description="Keep what this share of raters agree on."
     )

@@ -1,5 +1,13 @@
-"""Noise, rooms, the telephone band and speed, as functions of arrays."""
+"""Noise, rooms, microphones, lines and speed, as functions of arrays."""
 
-from htkwrap.audio.effects import add_noise, change_speed, coloured_noise, reverberate, telephone
+from htkwrap.audio.effects import (
+    add_noise,
+    change_speed,
+    codec,
+    coloured_noise,
+    microphone,
+    reverberate,
+    telephone,
+)
 
-__all__ = ["add_noise", "change_speed", "coloured_noise", "reverberate", "telephone"]
+__all__ = ["add_noise", "change_speed", "codec", "coloured_noise", "microphone", "reverberate", "telephone"]

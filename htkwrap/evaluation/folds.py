@@ -256,7 +256,7 @@ def part_of(value: str) -> str:
 def _test_corpora(data: Dataset) -> Iterator[Division]:
     if not data.held_out.any():
         raise InputError("a split by corpus needs a test corpus")
-    corpora = data.column("corpus") if "corpus" in data.column_names else np.full(len(data), "")
+    corpora = data.corpora
     names = list(dict.fromkeys(corpora[data.held_out]))
     for name in names:
         yield Division(

@@ -84,6 +84,11 @@ class Protocol(Section):
         return folds + ([] if self.split == "random" else self.changed("test", "repeats"))
 
     @property
+    def way(self) -> str:
+        """In which a speaker is known."""
+        return "normalised" if self.normalise else "enrolled" if self.enrol else "plain"
+
+    @property
     def apart(self) -> list[str]:
         """The column that it splits by, if speech that differs in it must not be joined into one item."""
         return [self.column] if self.column and self.column not in ("speaker", "corpus") else []

@@ -1,13 +1,15 @@
 """What is to be predicted of each item: a class or a number."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
+from warnings import warn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from htkwrap.arrays import Mask
 from htkwrap.corpora.dataset import Dataset
+from htkwrap.corpora.places import DIMENSIONS, placed
 from htkwrap.errors import InputError
 
 
@@ -15,6 +17,9 @@ class Task(NamedTuple):
     labels: list[Any]  # the neutral class, if there is one, comes first; none for a regression
     truth: NDArray[Any]  # for each item; -1, or in a regression NaN, if the task does not take it
     neutral: str | None = None
+    name: str = ""
+    class_of: Mapping[str, str] = {}  # each emotion's label, where they differ; `rest` stands for any other
+    from_places: bool = False  # the numbers are no ratings, but each emotion's place
 
     @classmethod
     def of(cls, data: Dataset, y: str | ArrayLike, numeric: bool) -> Self:
@@ -23,8 +28,12 @@ class Task(NamedTuple):
 
         from htkwrap.corpora.tables.lookup import in_order
 
-        if isinstance(y, str):
-            truth = data.numbers(y) if numeric else data.column(y)
+        name = y.strip().lower() if isinstance(y, str) else ""
+        if from_places := numeric and name in DIMENSIONS and name not in data.column_names:
+            warn(f"There is no column {name}, so each item gets its emotion's place.", stacklevel=4)
+            truth = placed(data.column("emotion"), name, {})
+        elif name:
+            truth = data.numbers(name) if numeric else data.column(name)
         else:
             truth = np.asarray(in_order(y, data, "y"))
         if truth.shape != (len(data),):
@@ -43,9 +52,11 @@ class Task(NamedTuple):
                 "y holds fractions, and the estimator is a classifier. Use a regressor, such as Ridge."
             )
         if numeric:
-            return cls([], numbers)
+            return cls([], numbers, name=name, from_places=from_places)
         labels = sorted(pd.Series(truth).sort_values().unique().tolist(), key=lambda each: each != "neutral")
-        return cls(labels, pd.Index(labels).get_indexer(truth), "neutral" if "neutral" in labels else None)
+        return cls(
+            labels, pd.Index(labels).get_indexer(truth), "neutral" if "neutral" in labels else None, name
+        )
 
     @property
     def taken(self) -> Mask:

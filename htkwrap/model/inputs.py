@@ -1,8 +1,8 @@
 """The audio that `predict` is given: which files and channels there are, and where they hold speech."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, pairwise
+from itertools import count
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -21,13 +21,11 @@ from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.files import list_files
 from htkwrap.corpora.loading import as_table
 from htkwrap.corpora.readers.manifest import is_table, read_clips
+from htkwrap.corpora.stretches import LONGEST, stretch_times
 from htkwrap.errors import InputError
 from htkwrap.formats.files import Location, as_path
 from htkwrap.runtime.context import current
 from htkwrap.timing import Grid
-
-# A scan cuts a recording into stretches like the utterances that models are trained on. In seconds:
-PAUSE, MARGIN, LONGEST_STRETCH, SHORTEST_STRETCH = 0.4, 0.15, 5.0, 0.3
 
 Source: TypeAlias = Location | NDArray[Any] | pd.DataFrame | Dataset
 Audio: TypeAlias = Source | Iterable[Source]
@@ -152,28 +150,17 @@ def heard(
     return found
 
 
-def stretches(
-    recordings: Sequence[Input], rate: int, whole_up_to: float = LONGEST_STRETCH / 2
-) -> list[Input]:
+def stretches(recordings: Sequence[Input], rate: int, whole_up_to: float = LONGEST / 2) -> list[Input]:
     """The speech between longer pauses, in pieces. A short recording stays whole."""
     pieces = []
     for each in recordings:
         if each.info.seconds < whole_up_to:
             pieces.append(each)
             continue
-        for start, end in _utterances(each.speech, each.info.seconds):
+        for start, end in stretch_times(each.speech, each.info.seconds):
             clip = each.clip._replace(start=each.clip.start + start, end=each.clip.start + end)
             pieces.append(replace(each, clip=clip))
     return _surveyed(pieces, rate)
-
-
-def _utterances(speech: Floats, seconds: float) -> Iterator[tuple[float, float]]:
-    for run in np.split(speech, np.flatnonzero(speech[1:, 0] - speech[:-1, 1] > PAUSE) + 1):
-        start = max(0.0, min(run[0, 0] - MARGIN, seconds - SHORTEST_STRETCH))
-        end = min(max(run[-1, 1] + MARGIN, start + SHORTEST_STRETCH), seconds)
-        yield from pairwise(
-            np.linspace(start, end, 1 + int(np.ceil((end - start) / LONGEST_STRETCH))).round(3).tolist()
-        )
 
 
 def _surveyed(recordings: Sequence[Input], rate: int) -> list[Input]:

@@ -81,14 +81,20 @@ def _write(folder: Path, model: Any) -> None:
 
 
 def load(run: Path, kind: type[Kind]) -> tuple[Kind, int]:
-    """The model and its format, from a run folder or from a model's own."""
+    """The model and its format."""
+    folder = folder_of(run)
+    with damage_in(folder):
+        return _load(folder, kind)
+
+
+def folder_of(run: Path) -> Path:
+    """The model's, from a run folder or from its own."""
     folder = run if (run / INDEX).is_file() else run / "model"
     if not (folder / INDEX).is_file():
         raise InputError(
             f"{run} holds no model. Name a run folder whose measures can be taken from audio alone."
         )
-    with damage_in(folder):
-        return _load(folder, kind)
+    return folder
 
 
 @contextmanager
@@ -102,11 +108,14 @@ def damage_in(folder: object) -> Iterator[None]:
 @dataclass
 class _Writer:
     arrays: Arrays = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)  # of the arrays, by their digests
     hmms: dict[str, tuple[Models, Any]] = field(default_factory=dict)  # by file, with what holds them
 
     def plain(self, value: Any, names: tuple[str, ...], holder: object = None) -> Any:
         if isinstance(value, np.ndarray):
-            self.arrays[name := f"arr_{len(self.arrays)}"] = value
+            # The tasks of one system often have equal arrays.
+            name = self.names.setdefault(digest(value), f"arr_{len(self.arrays)}")
+            self.arrays[name] = value
             return {"type": "array", "name": name}
         if isinstance(value, Models):
             file = ".".join(dict.fromkeys(filter(None, names)))

@@ -12,6 +12,7 @@ from htkwrap.recipes.sequence.settings import SequenceRecipe
 from htkwrap.recipes.utterance.building import pipelines
 from htkwrap.recipes.utterance.plan import plan
 from htkwrap.recipes.utterance.reference import read_reference
+from htkwrap.recipes.utterance.saved import read_saved
 from htkwrap.recipes.utterance.side_inputs import SideInputs
 from htkwrap.runtime.context import current
 
@@ -38,10 +39,11 @@ def estimator_of(loaded: Loaded, system: str | None, numeric: bool | None, data:
         return recogniser(recipe)
     if needs_corpus:
         planned = plan(recipe, findings)
-        reference, side = planned.reference, planned.side_inputs
+        reference, side, saved = planned.reference, planned.side_inputs, planned.saved
     else:
+        recipe, saved = read_saved(recipe, findings)
         datasets = read_datasets(recipe, lambda utterances, _: utterances, findings, keys)[1] if keys else {}
         findings.stop_on_faults()
         reference, side = read_reference(recipe, datasets, findings), SideInputs(None, None)
     findings.stop_or_warn(stacklevel=3)
-    return pipelines(recipe, reference, side, not recipe.tasks if numeric is None else numeric)[system]
+    return pipelines(recipe, reference, side, saved, not recipe.tasks if numeric is None else numeric)[system]

@@ -32,21 +32,23 @@ def read_datasets(
     choose: Callable[[list[Utterance], Corpus], list[Utterance]],
     findings: Findings,
     only: Collection[str] | None = None,
+    calls: bool = False,
 ) -> tuple[Kind, dict[str, Dataset]]:
     """The recipe at the rate that its audio allows, and a dataset for each of its sources, or `only` some.
 
-    `choose` makes the experiment's items of an emotional corpus's utterances.
+    `choose` makes the experiment's items of an emotional corpus's utterances. `calls` is as for `surveyed`.
     """
     items = {}
     for key, source in recipe.sources.items():
         if only is not None and key not in only:
             continue
-        utterances = read_source(source, findings, recipe.labelled)
-        items[key] = choose(utterances, source) if isinstance(source, Corpus) else utterances
+        items[key] = read_source(source, findings, recipe.labelled)
+        if isinstance(source, Corpus):
+            items[key] = choose(items[key], source)
 
-    infos, rate = surveyed(items, recipe.audio.sample_rate, findings)
+    infos, rate = surveyed(items, recipe.audio.sample_rate, findings, calls)
     if rate < recipe.audio.sample_rate:
-        recipe = recipe.model_copy(update={"audio": recipe.audio.model_copy(update={"sample_rate": rate})})
+        recipe = recipe.at_rate(rate)
         for conflict, message in recipe.conflicts():
             findings.fault(".".join(conflict), message)
     grids = [Grid(rate), *(extractor.grid(rate) for extractor in recipe.features.values())]

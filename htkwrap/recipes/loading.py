@@ -15,7 +15,6 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from htkwrap.errors import Findings, InputError, suggestion
-from htkwrap.features.encoder import Encoder
 from htkwrap.formats.text import read_text
 from htkwrap.recipes.document import DECIDING, MAX_BYTES, Document, Place, parse
 from htkwrap.recipes.kinds import SEQUENCES, Recipe, schema_of
@@ -23,7 +22,6 @@ from htkwrap.recipes.sequence.settings import SequenceRecipe
 from htkwrap.recipes.settings import Common
 from htkwrap.settings import Key, Section, lower_case
 from htkwrap.shipped import RECIPES
-from htkwrap.utterance.measures.names import OPENSMILE
 
 MAX_EXTENDS = 10
 MAX_SWEEP = 256
@@ -39,13 +37,6 @@ class Loaded:
     def from_python(self) -> bool:
         """Whether it holds objects of the caller's, which no key of the cache can stand for."""
         return not _is_plain(self.document.values)
-
-    @property
-    def extras(self) -> list[str]:
-        """The package's extras that it needs."""
-        encoder = any(isinstance(each, Encoder) for each in self.recipe.features.values())
-        smile = set(OPENSMILE).intersection(getattr(self.recipe, "used_measures", ()))
-        return ["encoder"] * encoder + ["opensmile"] * bool(smile)
 
     def variants(self) -> Iterator[tuple[dict[str, str], "Loaded"]]:
         """Each point of the sweep: its values in words, and its recipe."""

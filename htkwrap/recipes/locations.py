@@ -19,7 +19,7 @@ from htkwrap.recipes.kinds import Recipe
 from htkwrap.recipes.loading import Loaded
 from htkwrap.runtime.progress import Progress
 from htkwrap.settings import Key
-from htkwrap.shipped import RECIPES
+from htkwrap.shipped import MODELS, RECIPES
 
 # A source's keys that name a file, which may also lie in the source's own folder.
 SIDE_FILES = ("speakers", "sequences", "dictionary", "table")
@@ -72,6 +72,8 @@ class _Locator:
                 return value.model_copy(update=changes) if changes else value
             if isinstance(value, str) and (key in OTHER_PATHS or key[:-1] in PATH_LISTS):
                 return str(self._find(key, value))
+            if isinstance(value, str) and key[:1] + key[2:] == ("systems", "saved"):
+                return str(self._find(key, value))
             # An encoder that is no folder is a name on the model hub.
             if key[:1] + key[2:] == ("features", "model") and any(
                 map(os.path.isdir, self._places(key, value))
@@ -108,6 +110,13 @@ class _Locator:
         found = list({each.resolve(): each for each in tried if os.path.exists(each)}.values())  # noqa: PTH110
         if not found and key[-1] == "sequences" and name in os.listdir(RECIPES):  # noqa: PTH208
             return RECIPES / name
+        if (
+            not found
+            and key[-1] == "saved"
+            and Path(name).parent.name == MODELS.name
+            and (MODELS / Path(name).name).is_dir()
+        ):
+            return MODELS / Path(name).name
         if not found:
             raise InputError(f"{where}: there is no {' and no '.join(map(str, tried))}")
         if len(found) > 1:

@@ -1,7 +1,7 @@
 """The settings that both experiments have."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag
 
@@ -96,6 +96,9 @@ class Common(Section):
     def main_protocol(self) -> str:
         """The one that the report looks into: the first by speaker, if there is one."""
         return min(self.protocols, key=lambda name: self.protocols[name].split != "speaker")
+
+    def at_rate(self, rate: int) -> Self:
+        return self.model_copy(update={"audio": self.audio.model_copy(update={"sample_rate": rate})})
 
     def conflicts(self) -> Iterator[tuple[Key, str]]:
         """Keys that are each valid, but do not go together."""

@@ -66,7 +66,7 @@ def _of_target(context: Context, cell: Cell) -> str:
 
 def overview(context: Context) -> Section:
     blocks: list[Block] = []
-    topics = (_headline, _rivals, _protocols, _classes, _speakers, _groups)
+    topics = (_headline, _raters, _rivals, _protocols, _classes, _speakers, _groups)
     for cell in context.leading:
         sentences = [sentence for topic in topics for sentence in topic(context, cell)]
         blocks.append(Points(_task(context, cell), sentences))
@@ -114,6 +114,13 @@ def _headline(context: Context, cell: Cell) -> list[str]:
         words.format(_amount(name, scores[name].value)) for name, words in ALSO.items() if name in scores
     ]
     return [" ".join(sentences)]
+
+
+def _raters(context: Context, cell: Cell) -> list[str]:
+    rows = context.rows("raters", task=cell.task, metric="ccc")
+    if not len(rows):
+        return []
+    return [f"One rater agrees with the others at CCC {_amount('ccc', rows['value'].mean())}, on average."]
 
 
 def _rivals(context: Context, cell: Cell) -> list[str]:

@@ -1,6 +1,7 @@
 """The scores: how they were tested, whether systems differ, and for whom a system works."""
 
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,11 @@ WORTH = {
     None: "Some speakers are unknown and may be on both sides, so the score may not hold for new ones.",
 }
 
+RATERS = (
+    "Each rater is scored against the mean of the others. A system is scored against the mean of all, which "
+    "is steadier, and so a little easier to match."
+)
+
 MOST_NAMED = 40  # speakers along a figure's axis
 MOST_DRAWN = 500  # of more speakers, evenly spaced ones are drawn
 MOST_COLUMNS = 4  # with more groups than this, each is a row
@@ -31,6 +37,14 @@ def protocols_in_words(context: Context) -> list[str]:
         + " ".join([_split(context, name), WORTH[shared], *_help_given(context, name)])
         for name, shared in context.shared_speakers.items()
     ]
+    for name, keys in getattr(context.plan.recipe, "full_systems", {}).items():
+        if keys.saved:
+            use = (
+                "adapted to each fold's training part"
+                if keys.adapt
+                else "scored as it is, among the task's classes"
+            )
+            paragraphs.append(f"The system {name} is the saved model {Path(keys.saved).name}, {use}.")
     if augment := context.plan.recipe.augment:
         kinds = listed([name for name, value in augment if value and name != "copies"])
         copies = counted(augment.copies, "altered copy", "altered copies")
@@ -131,6 +145,8 @@ def results(context: Context) -> Section:
     for layout in LAYOUTS:
         if cells := [cell for cell, scores in context.scores.items() if scores.keys() >= set(layout.metrics)]:
             blocks += [_scores(context, layout, cells), layout.words]
+            if "ccc" in layout.metrics and len(context.rows("raters")):
+                blocks.append(RATERS)
     blocks += [_intervals_in_words(context), *protocols_in_words(context)]
     if published := context.plan.recipe.published:
         blocks.append(f"Published figures: {published.source}.")
@@ -148,8 +164,18 @@ def _scores(context: Context, layout: Layout, cells: list[Cell]) -> Table:
         if known := [name for name in layout.metrics if name in figures]:
             row["published"] = ", ".join(f"{METRICS[name].title} {figures[name]:g}" for name in known)
         rows.append(row)
+    rows += _raters(context) if "ccc" in layout.metrics else []
     caption = f"{layout.caption}, pooled over folds{', on synthetic speech' * context.synthetic}."
     return Table.of(layout.name, caption, pd.DataFrame(rows), len(CELL) + 1)
+
+
+def _raters(context: Context) -> list[dict[str, str]]:
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for each in context.rows("raters").itertuples():
+        about = {"system": f"rater {each.rater}", "task": each.task, "protocol": "", "speakers": ""}
+        row = rows.setdefault((each.task, each.rater), about)
+        row[METRICS[each.metric].title] = score_text(each.metric, each.value, each.low, each.high)
+    return list(rows.values())
 
 
 def _intervals_in_words(context: Context) -> str:

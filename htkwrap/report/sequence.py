@@ -13,6 +13,13 @@ from htkwrap.report.blocks import Block, Context, Plot, Section, Table
 from htkwrap.report.canvas import PAGE, Canvas
 from htkwrap.report.palette import GREY, INK, looks
 
+AROUSAL = {
+    "speaking_rate": "Arousal here is only the speaking rate, as in the paper. It hardly tells an "
+    "excited voice from a calm one. Valence averages the emotions' fixed points by how well each model fits.",
+    "places": "Arousal and valence average the emotions' fixed places by how well each model fits. "
+    "Neither is learned from ratings.",
+}
+
 
 def transitions(context: Context) -> Section:
     items, pairs = context.rows("items"), context.rows("transitions")
@@ -39,7 +46,9 @@ def transitions(context: Context) -> Section:
 def space(context: Context) -> Section:
     recipe, (rates, example, path) = context.plan.recipe, map(context.rows, ("rates", "example", "path"))
     blocks: list[Block] = []
-    if len(rates) and isinstance(recipe, SequenceRecipe):
+    if isinstance(recipe, SequenceRecipe) and (len(rates) or len(path)):
+        blocks.append(AROUSAL[recipe.arousal])
+    if len(rates) and isinstance(recipe, SequenceRecipe) and recipe.arousal == "speaking_rate":
         source = (
             "the transcripts" if rates["source"].iloc[0] == "transcripts" else "syllables found in the audio"
         )
@@ -113,9 +122,9 @@ def _draw_example(spans: pd.DataFrame, path: pd.DataFrame, canvas: Canvas) -> No
     points = path[["valence", "arousal"]].dropna().to_numpy()
     for word, point in zip(("start", "end"), [*points[:1], *points[-1:]], strict=False):
         space.annotate(word, point, (0, -13), textcoords="offset points", size=8, ha="center")
-    _as_space(space, top)
+    _as_space(space, top, -1.05 * bool(path["arousal"].min() < 0))
 
 
-def _as_space(axes: Axes, top: float) -> None:
-    axes.set(xlim=(-1.2, 1.2), ylim=(0, 1.05 * top), xticks=[-1, 0, 1])
+def _as_space(axes: Axes, top: float, bottom: float = 0) -> None:
+    axes.set(xlim=(-1.2, 1.2), ylim=(bottom, 1.05 * top), xticks=[-1, 0, 1])
     axes.grid()

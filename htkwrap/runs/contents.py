@@ -32,6 +32,7 @@ TABLES = (
     "fitted",
     "importance",
     "choices",
+    "raters",
     "sweep",
     "excluded",
 )
@@ -48,17 +49,20 @@ def write_run(study: Study, folder: Path) -> None:
     for name in (*ANALYSES, *TABLES):
         if name in outcome.parts:
             (write_measures if name == "scores" else write_csv)(folder / f"{name}.csv", outcome.table(name))
+    saved = getattr(plan, "saved", {})
     if storable := {name: system for name, system in systems.items() if is_storable(system)}:
-        telephone = bool(recipe.augment and recipe.augment.telephone)
+        telephone = bool(recipe.augment and recipe.augment.telephone) or all(
+            name in saved and saved[name].telephone for name in storable
+        )
         model = Model(
             systems=storable,
             rate=plan.corpus.rate,
-            synthetic=study.synthetic,
+            synthetic=study.synthetic or any(saved[name].synthetic for name in saved.keys() & storable),
             own_coding=study.own_coding,
             telephone=telephone,
         )
         model.save(folder / "model")
-    if unsaved := {cell.system for cell in outcome.results} - storable.keys():
+    if unsaved := {cell.system for cell in outcome.results} - storable.keys() - saved.keys():
         outcome.notes.append(
             f"No model is saved for {', '.join(sorted(unsaved))}: a model takes only audio, and holds "
             "no code."

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 from htkwrap.corpora.augmentation import noise_files
 from htkwrap.corpora.synthetic import SYNTHETIC
@@ -17,8 +19,11 @@ from htkwrap.htk.templates import Templates
 from htkwrap.recipes.kinds import Plan, Recipe, plan_of
 from htkwrap.recipes.loading import Loaded
 from htkwrap.recipes.locations import located, recipe_files
+from htkwrap.recipes.utterance.saved import read_saved
+from htkwrap.recipes.utterance.settings import UtteranceRecipe
 from htkwrap.runtime.context import Runtime, current, using
 from htkwrap.runtime.progress import Progress
+from htkwrap.utterance.measures.names import OPENSMILE
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +61,20 @@ class Study:
 
 def data_folder(given: Path | None) -> Path:
     return Path(given or os.environ.get("HTKWRAP_DATA") or "data").expanduser()
+
+
+def extras(loaded: Loaded) -> list[str]:
+    """Those of the package's that a recipe needs."""
+    recipe, streams = loaded.recipe, list(loaded.recipe.features.values())
+    measures = set(getattr(recipe, "used_measures", ()))
+    if isinstance(recipe, UtteranceRecipe) and any(each.saved for each in recipe.systems.values()):
+        with suppress(InputError):  # the run will say what is amiss
+            found = cast(UtteranceRecipe, located(loaded, data_folder(None), Progress(), only=()))
+            for model in read_saved(found, Findings())[1].values():
+                streams += model.system.features.values()
+                measures |= {name.partition(".")[0] for name in model.system.columns or ()}
+    encoder = any(isinstance(each, Encoder) for each in streams)
+    return ["encoder"] * encoder + ["opensmile"] * bool(measures & set(OPENSMILE))
 
 
 def examine(loaded: Loaded, data: Path | None, show: Callable[[Plan], None] = lambda _: None) -> Study:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Floats, Ints, Mask
+from htkwrap.corpora.places import placed
 from htkwrap.evaluation.folds import inner_folds
 from htkwrap.hmm.decoding import likelihoods, try_networks
 from htkwrap.hmm.training import Training
@@ -200,6 +201,7 @@ def learn(data: TrainingSet, dev: Ints = NO_ITEMS) -> tuple[SequenceSystem, Trai
         acoustic_scale(folds),
         syllables_per_word([phrase for item in data.originals for phrase in data.phrases[item]]),
         settings.full_arousal,
+        placed(data.labels, "arousal", settings.places) if settings.arousal == "places" else None,
     )
     system = SequenceSystem(
         features=settings.features,

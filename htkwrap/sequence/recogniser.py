@@ -48,6 +48,8 @@ class SequenceRecogniser(BaseEstimator):  # type: ignore[misc]
         splicing: Keys = None,
         augment: Keys = None,
         valence: Keys = None,
+        arousal: str | None = None,
+        places: Keys = None,
         full_arousal: float | None = None,
         seed: int = 0,
     ) -> None:
@@ -60,6 +62,8 @@ class SequenceRecogniser(BaseEstimator):  # type: ignore[misc]
         self.splicing = splicing
         self.augment = augment
         self.valence = valence
+        self.arousal = arousal
+        self.places = places
         self.full_arousal = full_arousal
         self.seed = seed
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from htkwrap.corpora.augmentation import Augment
+from htkwrap.corpora.places import Places
 from htkwrap.corpora.sources import Emotion
 from htkwrap.corpora.splicing import Splicing
 from htkwrap.features.kinds import Features
@@ -85,7 +86,15 @@ class Method(Section):
         {"anger": -1, "helplessness": -0.5, "sadness": -0.5, "neutral": 0, "joy": 1, "happiness": 1},
         description="Each emotion's fixed point; one that has none adds nothing to the valence.",
     )
-    full_arousal: float = Field(5.0, gt=0, description="The words a second at which arousal is 1.")
+    arousal: Annotated[Literal["speaking_rate", "places"], AnyCase] = Field(
+        "speaking_rate",
+        description="`speaking_rate` is the paper's, from 0 upwards. `places` averages the emotions' places, "
+        "from -1 to 1, as is done for valence.",
+    )
+    places: Places = Field({})
+    full_arousal: float = Field(
+        5.0, gt=0, description="For `speaking_rate`: the words a second at which arousal is 1."
+    )
 
 
 class RecogniserSettings(Method):

@@ -55,21 +55,28 @@ def each_batch(turns: Turns) -> Iterator[tuple[Ints, Turns]]:
             advance(int(whole_seconds[own].sum()))
 
 
-@stored("emotion_space", "points acoustic_scale syllables_per_word full_arousal")
+@stored(
+    "emotion_space",
+    "points acoustic_scale syllables_per_word full_arousal arousals",
+    version=2,
+    added={"arousals": None},
+)
 @dataclass(frozen=True)
 class Space:
-    """From likelihoods to valence, and from speaking rate to arousal."""
+    """From likelihoods to valence; and to arousal from those too, or from the speaking rate."""
 
     points: Floats  # each emotion's valence; NaN if it has none
     acoustic_scale: float  # turns log likelihoods per frame into log probabilities
     syllables_per_word: float
     full_arousal: float  # words a second
+    arousals: Floats | None = None  # each emotion's, as `points`; none if it is the speaking rate
 
-    def valence(self, per_frame: Floats) -> Floats:
-        placed = ~np.isnan(self.points)
+    def expected(self, points: Floats, per_frame: Floats) -> Floats:
+        """The emotions' points, averaged by how well each HMM fits."""
+        placed = ~np.isnan(points)
         if not placed.any():
             return np.full(len(per_frame), np.nan)
-        return np.asarray(softmax(self.acoustic_scale * per_frame[:, placed], axis=1) @ self.points[placed])
+        return np.asarray(softmax(self.acoustic_scale * per_frame[:, placed], axis=1) @ points[placed])
 
 
 @stored(
@@ -169,17 +176,26 @@ class SequenceSystem:
             likelihoods(self.models, heard.frames, observed) / np.maximum(observed.lengths, 1)[:, None]
         )
         per_frame[observed.lengths < self.states] = np.nan
+        arousal = (
+            self._speaking_rates(recordings, stretches, phrases) / self.space.full_arousal
+            if self.space.arousals is None
+            else self.space.expected(self.space.arousals, per_frame)
+        )
+        rows = self._rows(stretches, recordings.seconds(stretches), arousal, per_frame)
+        if self.levels:
+            rows["familiar"] = self.levels.judged(loudness(recordings, stretches))[1]
+        return rows
+
+    def _speaking_rates(
+        self, recordings: Recordings, stretches: Segments, phrases: Sequence[Sequence[Phrase]]
+    ) -> Floats:
         said = []
         for item in np.unique(stretches.utterance):
             voice, own = recordings.contours[item], stretches.of(item)
             track = word_track(voice, phrases[item] if phrases else (), self.space.syllables_per_word)
             said.append(track[own.stop] - track[own.start])
         words, seconds = np.concatenate(said).T
-        arousal = words / np.maximum(seconds, recordings.grid.period) / self.space.full_arousal
-        rows = self._rows(stretches, recordings.seconds(stretches), arousal, per_frame)
-        if self.levels:
-            rows["familiar"] = self.levels.judged(loudness(recordings, stretches))[1]
-        return rows
+        return np.asarray(words / np.maximum(seconds, recordings.grid.period))
 
     def _heard(self, recordings: Recordings) -> Observations:
         dropout = np.inf if self.whole_utterances else LONGEST_DROPOUT
@@ -194,7 +210,7 @@ class SequenceSystem:
             "end": times[:, 1],
             "label": np.array(self.models.names, object)[stretches.label],
             **({"familiar": np.zeros(len(stretches), bool)} if self.levels else {}),
-            "valence": self.space.valence(per_frame).round(4),
+            "valence": self.space.expected(self.space.points, per_frame).round(4),
             "arousal": arousal.round(4),
         }
         scores = zip(self.models.names, per_frame.round(4).T, strict=True)

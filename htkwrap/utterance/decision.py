@@ -119,7 +119,7 @@ class Decision:
         predictor, labels = learn(estimator, examples), list(examples.pool.labels)
         if not final and not labels:
             return cls(predictor, labels)
-        if final:
+        if final or examples.by_corpus:  # one corpus alone may have a single class
             inner = list(examples.folds(10 if len(set(examples.people)) < FEW else 5))
         else:
             inner = list(islice(examples.folds(max(3, len(examples) // HELD_OUT)), 1))

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from htkwrap.arrays import Floats, Ints
+from htkwrap.arrays import Floats, Ints, Texts
 from htkwrap.corpora.augmentation import Augment, augmented
 from htkwrap.corpora.dataset import Dataset, check_dataset
 from htkwrap.errors import BadArgument
@@ -34,7 +34,12 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, speakers: ArrayLike | None = None, related: Ints | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        speakers: ArrayLike | None = None,
+        related: Ints | None = None,
+        corpora: Texts | None = None,
     ) -> Self:
         """`X` is (utterances, measures), with NaN for what could not be measured.
 
@@ -50,7 +55,8 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         table = Table(Table.of(X).columns, values) if isinstance(X, pd.DataFrame) else Table.of(values)
         people = None if speakers is None else np.asarray(speakers)
         self.predictor_ = learn(
-            self, Examples.of(table, truth if labels else truth.astype(float), labels, people, related)
+            self,
+            Examples.of(table, truth if labels else truth.astype(float), labels, people, related, corpora),
         )
         return self
 
@@ -198,12 +204,13 @@ class RecipePipeline(Pipeline):  # type: ignore[misc]
         *,
         augment: Augment | Mapping[str, Any] | None = None,
         protocol: Mapping[str, Any] | None = None,
+        hold_out: str = "speaker",
         seed: int = 0,
         memory: Any = None,
         verbose: bool = False,
     ) -> None:
         super().__init__(steps, memory=memory, verbose=verbose)
-        self.augment, self.protocol, self.seed = augment, protocol, seed
+        self.augment, self.protocol, self.hold_out, self.seed = augment, protocol, hold_out, seed
 
     def fit(self, X: Dataset, y: Any = None) -> Self:
         """Unlike scikit-learn's own, this tells the last step what its columns mean, and who speaks."""
@@ -214,7 +221,7 @@ class RecipePipeline(Pipeline):  # type: ignore[misc]
             X, checked(Augment, **dict(self.augment)) if self.augment else None, self.seed
         )
         table = Table.join([measure.fit(X, y).measured(data) for measure in measures])
-        self[1].fit(table.frame(), np.asarray(y)[originals], data.people, data.related)
+        self[1].fit(table.frame(), np.asarray(y)[originals], data.people, data.related, data.corpora)
         self[1].__dict__.pop("feature_names_in_", None)  # a union will hand it bare numbers
         return self
 

@@ -24,6 +24,8 @@ class Pool:
     labels: Sequence[Any]  # none for a regression
     people: Ints
     related: Ints
+    corpora: Ints
+    holds_out_corpora: bool = False  # in inner folds, and not speakers
     shared: dict[str, Any] = field(default_factory=dict)  # what a classifier keeps for the next fold
 
     @property
@@ -49,11 +51,27 @@ class Examples:
         labels: Sequence[Any],
         people: Texts | None = None,
         related: Ints | None = None,
+        corpora: Texts | None = None,
+        holds_out_corpora: bool = False,
     ) -> Self:
         """From (examples, measures). Without `people` or `related`, each example stands alone."""
         table, rows = values if isinstance(values, Table) else Table.of(values), np.arange(len(truth))
-        numbered = np.zeros_like(rows) if people is None else np.unique(people, return_inverse=True)[1]
-        return cls(Pool(table, truth, labels, numbered, rows if related is None else related), rows)
+        speakers, sources = (
+            np.zeros_like(rows) if each is None else np.unique(each, return_inverse=True)[1]
+            for each in (people, corpora)
+        )
+        return cls(
+            Pool(
+                table,
+                truth,
+                labels,
+                speakers,
+                rows if related is None else related,
+                sources,
+                holds_out_corpora,
+            ),
+            rows,
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -74,6 +92,14 @@ class Examples:
     @property
     def people(self) -> Ints:
         return self.pool.people[self.rows]
+
+    @property
+    def corpora(self) -> Ints:
+        return self.pool.corpora[self.rows]
+
+    @property
+    def by_corpus(self) -> bool:
+        return self.pool.holds_out_corpora and len(set(self.corpora.tolist())) > 1
 
     @property
     def table(self) -> Table:
@@ -108,9 +134,8 @@ class Examples:
         """With other numbers, of which `table` has a row for each of `with_dev`."""
         pool, rows = self.pool, self.with_dev.rows
         own, dev = np.split(np.arange(len(rows)), [len(self)])
-        return type(self)(
-            Pool(table, pool.truth[rows], pool.labels, pool.people[rows], pool.related[rows]), own, dev
-        )
+        columns = {name: getattr(pool, name)[rows] for name in ("truth", "people", "related", "corpora")}
+        return type(self)(replace(pool, table=table, shared={}, **columns), own, dev)
 
     def regrouped(self, classes: Ints) -> Self:
         """With each class renumbered. Those that become -1 are left out."""
@@ -125,7 +150,8 @@ class Examples:
         if self.dev is not None and len(self.dev):
             yield replace(self, dev=None), type(self)(self.pool, self.dev)
             return
-        for fold in inner_folds(self.people, self.pool.related[self.rows], count):
+        units, count = (self.corpora, len(self)) if self.by_corpus else (self.people, count)
+        for fold in inner_folds(units, self.pool.related[self.rows], count):
             if (train := self.take(fold.train)).trainable:
                 yield train, self.take(fold.test)
 

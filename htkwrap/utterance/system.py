@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Floats, Ints
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.errors import InputError, some_of
 from htkwrap.features.extractor import Extractor
@@ -21,7 +21,9 @@ from htkwrap.utterance.speakers import LEAST_TO_NORMALISE, enrolled, normalised
 from htkwrap.utterance.table import Table
 
 
-@stored("utterance_system", "measures columns plain normalised enrolled")
+@stored(
+    "utterance_system", "measures columns plain normalised enrolled heard", version=2, added={"heard": None}
+)
 @dataclass(frozen=True)
 class UtteranceSystem:
     """With a decision for each task, for each way in which a speaker may be known."""
@@ -31,6 +33,7 @@ class UtteranceSystem:
     plain: dict[str, Decision]
     normalised: dict[str, Decision] = field(default_factory=dict)
     enrolled: dict[str, Decision] = field(default_factory=dict)
+    heard: Ints | None = None  # the marks of its training items, so that none of them will ever test it
 
     @property
     def features(self) -> dict[int, Extractor]:

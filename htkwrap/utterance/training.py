@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
@@ -23,6 +24,7 @@ from htkwrap.evaluation.tasks import Task
 from htkwrap.runtime.context import current, each_of
 from htkwrap.runtime.digests import digest
 from htkwrap.utterance.classifiers.fitting import expert_weights
+from htkwrap.utterance.classifiers.predictors import Bounded
 from htkwrap.utterance.conditions import recording_conditions
 from htkwrap.utterance.decision import Decision
 from htkwrap.utterance.examples import Examples
@@ -30,7 +32,8 @@ from htkwrap.utterance.importance import without_each
 from htkwrap.utterance.learning import steps_of, tuned
 from htkwrap.utterance.measures.base import Measure, SpeechMeasure, measures_in
 from htkwrap.utterance.measures.neutral import NeutralModel
-from htkwrap.utterance.speakers import PerSpeaker, check_speakers, enrolled, normalised
+from htkwrap.utterance.saved import Saved, check_unheard
+from htkwrap.utterance.speakers import LEAST_TO_NORMALISE, PerSpeaker, check_speakers, enrolled, normalised
 from htkwrap.utterance.system import UtteranceSystem
 from htkwrap.utterance.table import Table
 
@@ -50,6 +53,7 @@ class UtteranceTraining:
     classifier: Any  # what follows the measures
     regressor: Any
     per_speaker: bool
+    by_corpus: bool  # inner folds hold out corpora
     pools: dict[str, Examples] = field(default_factory=dict)  # the latest, which the next fold may share
 
     @classmethod
@@ -76,7 +80,19 @@ class UtteranceTraining:
             check_speakers(corpus)
         measures = [clone(each).fit(corpus.take(final), y[final]) for each in measures]
         tables = [each.measured(data) for each in measures] or [Table.of(data if values is None else values)]
-        return cls(corpus, data, originals, y, seed, final, measures, tables, head, head, per_speaker)
+        by_corpus = getattr(estimator, "hold_out", "") == "corpus"
+        return cls(
+            corpus, data, originals, y, seed, final, measures, tables, head, head, per_speaker, by_corpus
+        )
+
+    @property
+    def saved(self) -> UtteranceSystem | None:
+        """The system that it starts from, if any."""
+        return self.classifier.system if isinstance(self.classifier, Saved) else None
+
+    @property
+    def fitted_measures(self) -> Sequence[Measure]:
+        return self.saved.measures if self.saved else self.measures
 
     @cached_property
     def table(self) -> Table:
@@ -103,10 +119,21 @@ class UtteranceTraining:
         enrolment = np.flatnonzero(known)[choose_enrolment(corpus.take(known), neutral, enrol, self.seed)]
         others = known & np.isin(corpus.people, corpus.people[enrolment])
         others[enrolment] = False
-        ways = {"enrolled": others, "normalised": known, "plain": final}  # the slowest first
+        # Standardising makes noise of a speaker who said little.
+        talkative = (
+            known
+            & (
+                pd.Series(corpus.people).groupby(corpus.people).transform("size") >= LEAST_TO_NORMALISE
+            ).to_numpy()
+        )
+        ways = {
+            "enrolled": others,
+            "normalised": talkative if 2 * talkative.sum() > known.sum() else known,
+            "plain": final,
+        }  # the slowest first
 
         def decide(way: str) -> dict[str, Decision]:
-            if not ways[way].any():
+            if not ways[way].any() or (self.saved and not getattr(self.saved, way)):
                 return {}
             fold = Fold(
                 way,
@@ -121,11 +148,18 @@ class UtteranceTraining:
             }
             if way != "plain" and not all(each.trainable for each in examples.values()):
                 return {}
-            return {name: self._decision(task, examples[name], final=True)[0] for name, task in tasks.items()}
+            own = {name: self._decision(task, examples[name], way, True)[0] for name, task in tasks.items()}
+            # A saved system's targets stay, since its measures do.
+            inherited = getattr(self.saved, way, {}).items()
+            return own | {name: each for name, each in inherited if not each.labels and name not in own}
 
         decisions = dict(zip(ways, each_of(title, decide, list(ways)), strict=True))
         columns = [column.name for column in self.table.columns]
-        return UtteranceSystem([each.portable() for each in self.measures], columns, **decisions)
+        earlier = getattr(self.saved, "heard", None)
+        heard = np.union1d(corpus.marks[final], NO_ITEMS if earlier is None else earlier)
+        return UtteranceSystem(
+            [each.portable() for each in self.fitted_measures], columns, **decisions, heard=heard
+        )
 
     def from_audio(self, keeps: Callable[[Measure], bool] = lambda _: True) -> Self | None:
         """With those of its measures that new audio has, and that it `keeps`. None if there are none."""
@@ -153,6 +187,8 @@ class UtteranceTraining:
 
         if not len(items):
             return Trial(fold.name, items, {})
+        if self.saved:
+            check_unheard(self.saved, self.corpus.take(items))
         found = json.loads(current().cache.data("fold", [key, fold], compute) if key else compute())
         return Trial(
             fold.name,
@@ -168,12 +204,12 @@ class UtteranceTraining:
         examples = self._examples(
             self._refitted(protocol, fold), task, protocol.normalise or self.per_speaker, fold
         )
-        if task.labels:
+        if task.labels and not self.saved:
             if (present := np.bincount(examples.truth, minlength=examples.classes) > 0).sum() < 2:
                 raise InputError(f"Fold {fold.name} has only '{examples.answers[0]}' to train on.")
             if not present.all():
                 examples = examples.regrouped(np.where(present, present.cumsum() - 1, -1))
-        decision, choices = self._decision(task, examples, final=False)
+        decision, choices = self._decision(task, examples, protocol.way, final=False)
         table, recorded = examples.table, self.recorded
         columns = decision(table.rows(items), None if recorded is None else recorded[items])
         probabilities = {
@@ -190,10 +226,19 @@ class UtteranceTraining:
             found["without"] = without_each(decision.predictor.scores, table, examples.rows, items, self.seed)
         return found
 
-    def _decision(self, task: Task, examples: Examples, final: bool) -> tuple[Decision, dict[str, object]]:
+    def _decision(
+        self, task: Task, examples: Examples, way: str, final: bool
+    ) -> tuple[Decision, dict[str, object]]:
         estimator, choices = tuned(self.classifier if task.labels else self.regressor, examples)
-        kept = max((each.TRANSFER for each in self.measures), default=Measure.TRANSFER)
-        return Decision.fit(estimator, examples, task.neutral, self.recorded, kept, final), choices
+        if isinstance(estimator, Saved):
+            estimator = estimator.facing(task, way)
+            if not estimator.adapt:
+                return estimator.ready(examples.pool.labels), choices
+        kept = max((each.TRANSFER for each in self.fitted_measures), default=Measure.TRANSFER)
+        decision = Decision.fit(estimator, examples, task.neutral, self.recorded, kept, final)
+        if task.from_places:
+            decision = replace(decision, predictor=Bounded(decision.predictor, 1.0))
+        return decision, choices
 
     def _refitted(self, protocol: Protocol, fold: Fold) -> Table:
         """With each measure that learns fitted on the fold alone."""
@@ -217,7 +262,13 @@ class UtteranceTraining:
             related = self.corpus.related[self.originals]
             self.pools.clear()
             whole = self.pools[key] = Examples.of(
-                table, task.truth[self.originals], task.labels, people, related
+                table,
+                task.truth[self.originals],
+                task.labels,
+                people,
+                related,
+                self.data.corpora,
+                self.by_corpus,
             )
         taken = task.taken[self.originals]
         return Examples(
@@ -249,6 +300,7 @@ class UtteranceTraining:
                 self.data.key,
                 self.corpus.related,
                 self.per_speaker,
+                self.by_corpus,
                 self.seed,
                 engine,
                 more,

@@ -9,6 +9,8 @@ from htkwrap.arrays import Ints, Texts
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.joining import as_recordings, spliced
 from htkwrap.corpora.labels import joined
+from htkwrap.corpora.places import placed
+from htkwrap.corpora.selection import sampled
 from htkwrap.corpora.sources import Corpus
 from htkwrap.corpora.turns import PAUSES, emotions_of, timelines
 from htkwrap.corpora.utterance import Utterance
@@ -71,6 +73,10 @@ def plan(recipe: SequenceRecipe, findings: Findings) -> SequencePlan:
         findings.notice(
             "valence", f"no fixed point for {', '.join(unplaced)}; the others decide the valence."
         )
+    if recipe.arousal == "places" and (nowhere := np.isnan(placed(labels, "arousal", recipe.places))).any():
+        findings.notice(
+            "places", f"none for {', '.join(np.array(labels)[nowhere])}; the others decide the arousal."
+        )
 
     genders, groups = corpus.column("gender"), {}
     for system, gender in recipe.systems.items():
@@ -96,6 +102,7 @@ def _items_of(gender: str, genders: Texts) -> Ints:
 
 def _read(recipe: SequenceRecipe, findings: Findings) -> tuple[SequenceRecipe, Dataset]:
     def items_of(utterances: list[Utterance], corpus: Corpus) -> list[Utterance]:
+        utterances = sampled(utterances, corpus.sample, recipe.seed, findings)
         if recipe.unlabelled == "pause":
             utterances = [replace(each, fields={**each.fields, **PAUSES}) for each in utterances]
         return utterances if corpus.sequences else as_recordings(utterances, corpus, findings, recipe.apart)

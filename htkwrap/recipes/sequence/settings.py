@@ -42,5 +42,7 @@ class SequenceRecipe(Method, Common):
                 yield ("protocols", name), f"{key} is for whole utterances"
         if self.rescoring and self.rescoring.classifier.stages > 1:
             yield ("rescoring", "classifier", "stages"), "two stages are for whole utterances"
+        for dimension in self.places.keys() - {"arousal"}:
+            yield ("places", dimension), "only arousal is placed here. For valence, use the key `valence`"
         if TASK in self.splicing.tests:
             yield ("splicing", "tests", TASK), "this is the name of the corpus's own task; choose another"

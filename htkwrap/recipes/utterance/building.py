@@ -1,15 +1,17 @@
 """From a recipe's names to the estimator of each system."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from sklearn.pipeline import FeatureUnion
 
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.features.encoder import Encoder
 from htkwrap.recipes.utterance.reference import ReferenceData
+from htkwrap.recipes.utterance.saved import SavedModel
 from htkwrap.recipes.utterance.settings import System, UtteranceRecipe
 from htkwrap.recipes.utterance.side_inputs import SideInputs
-from htkwrap.utterance.estimators import Classifier, RecipePipeline, Regressor
+from htkwrap.utterance.estimators import Classifier, Learner, RecipePipeline, Regressor
 from htkwrap.utterance.measures.base import Measure
 from htkwrap.utterance.measures.names import NEUTRAL, OPENSMILE, VOICE
 from htkwrap.utterance.measures.neutral import NeutralModel
@@ -18,36 +20,54 @@ from htkwrap.utterance.measures.own import UserTable
 from htkwrap.utterance.measures.phones import aligned_phones, decoded_phones
 from htkwrap.utterance.measures.pooled import PooledFrames
 from htkwrap.utterance.measures.voice import VoiceStatistics
+from htkwrap.utterance.saved import SavedClassifier, SavedMeasures, SavedRegressor
 
 
 def pipelines(
-    recipe: UtteranceRecipe, reference: ReferenceData, side: SideInputs, numeric: bool = False
+    recipe: UtteranceRecipe,
+    reference: ReferenceData,
+    side: SideInputs,
+    saved: Mapping[str, SavedModel],
+    numeric: bool = False,
 ) -> dict[str, RecipePipeline]:
     """By system. Each has the steps `measures`, and `classifier` or else `regressor`."""
     speech, protocol = _with_phone_times(recipe, reference), recipe.protocols[recipe.main_protocol]
+
+    def steps(name: str, system: System) -> list[tuple[str, Any]]:
+        measures = (
+            {"saved": SavedMeasures(model.system, model.rate)}
+            if (model := saved.get(name))
+            else _measures(recipe, system, reference, speech, side)
+        )
+        head = (regressor if numeric else _classifier)(recipe, system, model)
+        return [
+            ("measures", FeatureUnion(list(measures.items()))),
+            ("regressor" if numeric else "classifier", head),
+        ]
+
     return {
         name: RecipePipeline(
-            [
-                ("measures", FeatureUnion(list(_measures(recipe, system, reference, speech, side).items()))),
-                ("regressor", regressor(recipe, system))
-                if numeric
-                else ("classifier", _classifier(recipe, system)),
-            ],
-            augment=recipe.augment,
+            steps(name, system),
+            augment=None if system.saved and not system.adapt else recipe.augment,
             protocol=protocol.model_dump(exclude_defaults=True),
+            hold_out=recipe.hold_out,
             seed=recipe.seed,
         )
         for name, system in recipe.full_systems.items()
     }
 
 
-def regressor(recipe: UtteranceRecipe, system: System) -> Regressor:
+def regressor(recipe: UtteranceRecipe, system: System, model: SavedModel | None) -> Learner:
+    if model:
+        return SavedRegressor(model.system, system.adapt)
     keys = system.regressor or recipe.regressor
     name = keys.name if keys.estimator is None else keys.estimator
     return Regressor(name, keys.settings.model_dump(exclude_none=True), grid=keys.grid, seed=recipe.seed)
 
 
-def _classifier(recipe: UtteranceRecipe, system: System) -> Classifier:
+def _classifier(recipe: UtteranceRecipe, system: System, model: SavedModel | None) -> Learner:
+    if model:
+        return SavedClassifier(model.system, system.adapt)
     keys = system.classifier or recipe.classifier
     return Classifier(
         keys.name if keys.estimator is None else keys.estimator,

@@ -10,9 +10,10 @@ import numpy as np
 from htkwrap.arrays import Mask
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.pooling import check_spellings, spellings
+from htkwrap.corpora.selection import sampled
 from htkwrap.corpora.sources import Corpus
 from htkwrap.corpora.utterance import Utterance
-from htkwrap.errors import Findings, InputError, suggestion
+from htkwrap.errors import Findings, suggestion
 from htkwrap.evaluation.folds import Fold, final_items
 from htkwrap.evaluation.tasks import Task
 from htkwrap.recipes.inputs import (
@@ -24,13 +25,21 @@ from htkwrap.recipes.inputs import (
     read_datasets,
 )
 from htkwrap.recipes.utterance.reference import ReferenceData, read_reference
+from htkwrap.recipes.utterance.saved import SavedModel, check_saved, read_saved
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
 from htkwrap.recipes.utterance.side_inputs import SideInputs, read_side_inputs
+from htkwrap.recipes.utterance.targets import target_task
 from htkwrap.utterance.classifiers.settings import LEAST_EXAMPLES, MOST_FOR_SVM
 from htkwrap.utterance.measures.names import OPENSMILE, check_installed
 
 
-def in_some_task(
+def chosen(
+    recipe: UtteranceRecipe, findings: Findings, utterances: list[Utterance], corpus: Corpus
+) -> list[Utterance]:
+    return sampled(_in_some_task(recipe, findings, utterances, corpus), corpus.sample, recipe.seed, findings)
+
+
+def _in_some_task(
     recipe: UtteranceRecipe, findings: Findings, utterances: list[Utterance], corpus: Corpus
 ) -> list[Utterance]:
     named = {emotion for task in recipe.tasks.values() for members in task.values() for emotion in members}
@@ -60,7 +69,7 @@ def class_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Fi
     present = set(emotions[~corpus.held_out])
     classes = recipe.tasks[name] or {emotion: [emotion] for emotion in sorted(present)}
     class_of = {emotion: label for label, members in classes.items() for emotion in members}
-    named = set(class_of)
+    named, as_written = set(class_of), dict(class_of)
     if "rest" in class_of and "rest" not in present:
         class_of = dict.fromkeys(emotions, class_of.pop("rest")) | class_of
     if len(recipe.keyed_corpora) > 1:
@@ -81,7 +90,11 @@ def class_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Fi
             where, f"a task needs two classes, and the corpus has only {', '.join(labels) or 'none'}"
         )
     elif (
-        any((each.classifier or recipe.classifier).stages == 2 for each in recipe.full_systems.values())
+        any(
+            (each.classifier or recipe.classifier).stages == 2
+            for each in recipe.full_systems.values()
+            if not each.saved
+        )
         and len(labels) > 2
         and neutral is None
     ):
@@ -91,20 +104,7 @@ def class_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Fi
     )
     if corpus.held_out.any() and (truth[corpus.held_out] < 0).all():
         findings.fault(where, "the test corpus has none of its emotions")
-    return Task(labels, truth, neutral)
-
-
-def target_task(name: str, corpus: Dataset, findings: Findings) -> Task:
-    try:
-        task = Task([], corpus.numbers(name))
-    except InputError as error:
-        findings.fault("targets", str(error))
-        findings.stop_on_faults()
-    for item in np.flatnonzero(~task.taken).tolist():
-        findings.exclude(corpus.utterances[item].id, f"from the target {name}: it has no value")
-    if len(set(task.truth[task.taken & ~corpus.held_out])) < 2:
-        findings.fault("targets", f"{name} needs at least two different values")
-    return task
+    return Task(labels, truth, neutral, name, as_written)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +115,7 @@ class UtterancePlan:
     tasks: dict[str, Task]
     folds: dict[str, list[Fold]]  # by protocol
     side_inputs: SideInputs
+    saved: dict[str, SavedModel]  # by system
 
     @property
     def final(self) -> Mask:
@@ -123,12 +124,15 @@ class UtterancePlan:
     @property
     def key(self) -> object:
         smile = version("opensmile") if set(OPENSMILE) & self.recipe.used_measures else None
-        return [self.recipe, self.reference.key, self.corpus.key, self.side_inputs.key, smile]
+        saved = [each.key for each in self.saved.values()]
+        return [self.recipe, self.reference.key, self.corpus.key, self.side_inputs.key, smile, saved]
 
 
 def plan(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
     check_installed(recipe.used_measures)
-    recipe, datasets = read_datasets(recipe, partial(in_some_task, recipe, findings), findings)
+    recipe, saved = read_saved(recipe, findings)
+    hears_calls = bool(saved) and all(each.telephone for each in saved.values())
+    recipe, datasets = read_datasets(recipe, partial(chosen, recipe, findings), findings, calls=hears_calls)
     if not all(map(len, datasets.values())):
         findings.stop_on_faults()
     corpus = join_corpora(recipe, datasets, findings)
@@ -139,11 +143,15 @@ def plan(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
 
     folds = plan_folds(recipe, corpus, emotions, findings)
     tasks = {name: class_task(name, recipe, corpus, findings) for name in recipe.tasks}
-    tasks |= {name: target_task(name, corpus, findings) for name in recipe.targets}
+    tasks |= {name: target_task(name, recipe, corpus, findings) for name in recipe.targets}
     for name, task in tasks.items():
-        _check_task(name, task, folds, findings)
+        _check_task(
+            name, task, folds, findings, 0 if len(saved) == len(recipe.full_systems) else LEAST_EXAMPLES
+        )
     _check_neutral(recipe, corpus, folds, findings)
     _notice_overruled(recipe, findings)
+    for name, model in saved.items():
+        check_saved(name, model, recipe, corpus, tasks, folds, findings)
     if (
         recipe.uses_svm
         and len(corpus) * (1 + (recipe.augment.copies if recipe.augment else 0)) > MOST_FOR_SVM
@@ -158,23 +166,30 @@ def plan(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
         tasks,
         folds,
         read_side_inputs(recipe, datasets, corpus, findings),
+        saved,
     )
 
 
-def _check_task(name: str, task: Task, folds: Mapping[str, list[Fold]], findings: Findings) -> None:
+def _check_task(
+    name: str, task: Task, folds: Mapping[str, list[Fold]], findings: Findings, least: int
+) -> None:
+    """`least` is for each class in each fold. A saved model needs none."""
     where = f"tasks.{name}" if task.labels else "targets"
     check_classes(
         where,
         task.labels,
         task.truth[:, None] == np.arange(len(task.labels)),
-        LEAST_EXAMPLES,
+        least,
         folds,
         findings,
     )
     for protocol, each in folds.items():
         if not any(task.taken[fold.test].any() for fold in each):
             findings.fault(where, f"{protocol} tests none of its items")
-        if not task.labels and min(task.taken[fold.train].sum() for fold in each) < LEAST_EXAMPLES:
+        if (
+            not (task.labels and least)
+            and min(task.taken[fold.train].sum() for fold in each) < LEAST_EXAMPLES
+        ):
             findings.fault(where, f"a fold of {protocol} has too few values of {name} to train on")
 
 

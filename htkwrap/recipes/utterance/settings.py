@@ -1,15 +1,16 @@
 """The keys of a recipe for whole utterances."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
+from htkwrap.corpora.places import Places
 from htkwrap.corpora.sources import Classes, Source, emotion_name
 from htkwrap.errors import suggestion
 from htkwrap.features.encoder import Encoder
 from htkwrap.recipes.settings import Common
-from htkwrap.settings import AnyCase, Key, Name, OneOrMore, Section
+from htkwrap.settings import AnyCase, Key, Name, OneOrMore, Section, lower_case
 from htkwrap.utterance.classifiers.settings import ClassifierSettings, LearnerSettings, RegressorSettings
 from htkwrap.utterance.measures.names import NEUTRAL, MeasureName
 from htkwrap.utterance.measures.reference import Reference
@@ -34,6 +35,26 @@ Task = Annotated[
 ]
 
 
+def _targets(value: object) -> object:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list):
+        return value
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("expected names, or each name with its raters' columns, as {arousal: [ann, bob]}")
+    if len(set(map(lower_case, names))) < len(names):
+        raise ValueError("a target is listed twice")
+    return {name: [] for name in names}
+
+
+Heading = Annotated[str, AnyCase]
+# Each target's raters; none if it has a column of its own, or places.
+Targets = Annotated[
+    dict[Heading, Annotated[list[Heading], OneOrMore]],
+    BeforeValidator(_targets, json_schema_input_type=str | list[str] | dict[str, list[str] | str]),
+    PlainSerializer(lambda targets: targets if any(targets.values()) else list(targets)),
+]
+
+
 class Adaptation(Section):
     tau: float = Field(10.0, ge=0.01, le=1e6, description="How many frames the reference's mean counts for.")
 
@@ -48,6 +69,22 @@ class System(Section):
     measures: Measures = Field([], description="Its own measures.")
     classifier: ClassifierSettings | None = Field(None, description="Its own classifier.")
     regressor: RegressorSettings | None = Field(None, description="Its own regressor.")
+    saved: str | None = Field(
+        None, min_length=1, description="A model's or a run's folder, in place of the keys above."
+    )
+    system: str | None = Field(None, description="For `saved`: which of its systems; by default the first.")
+    adapt: bool = Field(
+        False,
+        description="For `saved`: move it towards the training part's labels. If not, it is scored as it is.",
+    )
+
+    @model_validator(mode="after")
+    def _saved_or_trained(self) -> Self:
+        if self.saved and (own := self.changed("features", "measures", "classifier", "regressor")):
+            raise ValueError(f"a saved model brings its own {' and '.join(own)}")
+        if not self.saved and (needy := self.changed("system", "adapt")):
+            raise ValueError(f"{needy[0]} needs `saved`, the folder of a model")
+        return self
 
     @property
     def named_measures(self) -> list[str]:
@@ -85,8 +122,17 @@ class UtteranceRecipe(Common):
         description="By name: `all`, a list of emotions, or classes with their emotions, "
         "one of which may be `rest`.",
     )
-    targets: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = Field(
-        [], description="Columns of numbers to predict, such as `arousal`. Each is a task of that name."
+    targets: Targets = Field(
+        {},
+        description="Numbers to predict, each a task of its name: a list of columns, or each name with its "
+        "raters' columns, whose mean is taken. Without a column, `arousal` and `valence` are the "
+        "emotions' places.",
+    )
+    places: Places = Field({})
+    hold_out: Annotated[Literal["speaker", "corpus"], AnyCase] = Field(
+        "speaker",
+        description="What is held out within training, to tune and to calibrate. With `corpus`, "
+        "where there are several, probabilities and `familiar` are meant for recordings from elsewhere.",
     )
 
     @property
@@ -102,6 +148,8 @@ class UtteranceRecipe(Common):
                     "measures": own.measures or self.measures,
                 }
             )
+            if not own.saved
+            else own
             for name, own in systems.items()
         }
 
@@ -135,10 +183,15 @@ class UtteranceRecipe(Common):
         return bool(fitted and self.modelled_streams) or any(each.enrol for each in self.protocols.values())
 
     def learners_of(self, system: str) -> list[LearnerSettings]:
-        own = self.full_systems[system]
+        if (own := self.full_systems[system]).saved:
+            return []
         return [own.classifier or self.classifier] * bool(self.tasks) + [
             own.regressor or self.regressor
         ] * bool(self.targets)
+
+    @property
+    def target_columns(self) -> list[str]:
+        return [column for name, raters in self.targets.items() for column in (name, *raters)]
 
     @property
     def uses_svm(self) -> bool:
@@ -150,8 +203,10 @@ class UtteranceRecipe(Common):
         yield from super().conflicts()
         if not self.tasks and not self.targets:
             yield ("tasks",), "a recipe needs `tasks`, such as {all: all}, or `targets`"
-        for target in {name for name in self.targets if [*self.tasks, *self.targets].count(name) > 1}:
+        for target in self.targets.keys() & self.tasks.keys():
             yield ("targets",), f"there are two tasks called '{target}'"
+        for dimension in self.places.keys() - self.targets.keys() if self.targets else ():
+            yield ("places", dimension), f"this is no target. {suggestion(dimension, self.targets)}"
         for name, system in self.full_systems.items():
             for stream in set(system.features) - set(self.features):
                 yield (

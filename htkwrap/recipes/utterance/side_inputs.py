@@ -56,7 +56,7 @@ def read_side_inputs(
 
         with noting(findings):
             read = [
-                read_measures(source, dataset.utterances, findings, recipe.targets)
+                read_measures(source, dataset.utterances, findings, recipe.target_columns)
                 for source, dataset in members
             ]
             tables = [pd.DataFrame(values, columns=names) for names, values in read]
@@ -64,7 +64,7 @@ def read_side_inputs(
                 raise InputError("table: each corpus's table needs the same columns")
             table = pd.concat(tables).set_axis(corpus.column("id"))
             parts = np.split(np.arange(len(corpus)), np.cumsum(list(map(len, tables)))[:-1])
-            table = _without_giveaways(table, corpus, parts, recipe.targets, findings)
+            table = _without_giveaways(table, corpus, parts, recipe.target_columns, findings)
     return SideInputs(spoken, table)
 
 

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.arrays import Arrays
+from htkwrap.evaluation.metrics import DECIMALS
 from htkwrap.evaluation.results import CrossValidation
-from htkwrap.evaluation.scoring import Classification
+from htkwrap.evaluation.scoring import Classification, Regression
 from htkwrap.hmm.decoding import decode
 from htkwrap.hmms import Network, Segments
 from htkwrap.recipes.outcome import Cell, Outcome, Setup, in_file_time
 from htkwrap.recipes.utterance.plan import UtterancePlan
+from htkwrap.recipes.utterance.targets import mean_of, ratings
 from htkwrap.utterance.classifiers.fitting import mean_recall
 from htkwrap.utterance.importance import families
 from htkwrap.utterance.measures.neutral import NeutralModel
@@ -68,6 +70,30 @@ def add_result(outcome: Outcome, cell: Cell, result: CrossValidation, training: 
         ]
         drops = 100 * (mean_recall(classes.truth, classes.predicted) - np.array(recalls))
         outcome.add("importance", importance.assign(drop=drops), **cell._asdict())
+
+
+def add_targets(outcome: Outcome, plan: UtterancePlan) -> None:
+    """Where each target's numbers come from, and how well each of its raters agrees with the others' mean."""
+    if placed := [name for name, task in plan.tasks.items() if task.from_places]:
+        outcome.notes.append(
+            f"The corpus has no ratings of {' or '.join(placed)}. Each item's value is its emotion's fixed "
+            "place, from -1 to 1, so these scores say nothing about agreement with listeners."
+        )
+    for name, raters in plan.recipe.targets.items():
+        if len(raters) < 2:
+            continue
+        tested = np.unique(
+            np.concatenate([each.items for cell, each in outcome.results.items() if cell.task == name])
+        )
+        given, people = ratings(name, plan.recipe, plan.corpus)[tested], plan.corpus.people[tested]
+        for place, rater in enumerate(raters):
+            own, others = given[:, place], mean_of(np.delete(given, place, axis=1))
+            if (both := ~np.isnan(own + others)).sum() > 1:
+                scores = Regression.of(people[both], others[both], own[both]).scores(plan.recipe.seed)
+                rows = pd.DataFrame(scores.values()).assign(metric=list(scores))[
+                    ["metric", "value", "low", "high"]
+                ]
+                outcome.add("raters", rows.round(DECIMALS), task=name, rater=rater, items=int(both.sum()))
 
 
 def _add_setup(outcome: Outcome, stream: str, plan: UtterancePlan, model: NeutralModel) -> None:

@@ -12,6 +12,7 @@ from sklearn import config_context
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.utterance.classifiers import regressors, standard
+from htkwrap.utterance.classifiers.cross_corpus import cross_corpus
 from htkwrap.utterance.classifiers.discriminant import lda
 from htkwrap.utterance.classifiers.fused import fused
 from htkwrap.utterance.classifiers.predictors import Predictor, Product, Rescaled, TwoStages
@@ -26,6 +27,7 @@ CLASSIFIERS: dict[str, Callable[..., Predictor | None]] = {
     "lda": lda,
     "ridge": standard.ridge,
     "fused": fused,
+    "cross_corpus": cross_corpus,
     "logistic": standard.logistic,
     "linear_svm": standard.linear_svm,
     "svm": standard.svm,
@@ -36,7 +38,12 @@ CLASSIFIERS: dict[str, Callable[..., Predictor | None]] = {
     "extra_trees": standard.extra_trees,
     "gradient_boosting": standard.gradient_boosting,
 }
-REGRESSORS = {"ridge": regressors.ridge, "svm": regressors.svm, "random_forest": regressors.random_forest}
+REGRESSORS = {
+    "ridge": regressors.ridge,
+    "svm": regressors.svm,
+    "random_forest": regressors.random_forest,
+    "cross_corpus": cross_corpus,
+}
 
 
 def evidence_weights(evidence: Floats, truth: Ints) -> Floats:

@@ -10,10 +10,11 @@ from typing import Any, Protocol, Self
 import numpy as np
 from scipy.special import log_softmax
 
-from htkwrap.arrays import Floats, Ints
+from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.stored import stored
 
 BLOCK = 1000  # utterances; some predictors compare each with every training example
+UNHEARD_OF = 100.0  # in log probability
 
 
 class Predictor(Protocol):
@@ -165,3 +166,41 @@ class Reordered:
 
     def scores(self, values: Floats) -> Floats:
         return self.inner.scores(values)[:, self.order]
+
+
+@stored("bounded", "inner limit")
+@dataclass(frozen=True)
+class Bounded:
+    inner: Predictor
+    limit: float
+
+    def scores(self, values: Floats) -> Floats:
+        return self.inner.scores(values).clip(-self.limit, self.limit)
+
+
+@stored("regrouped", "inner members")
+@dataclass(frozen=True)
+class Regrouped:
+    """Each class scores as the best of its members. One without any lies well below all the inner ones."""
+
+    inner: Predictor
+    members: Mask  # (inner classes, classes)
+
+    def scores(self, values: Floats) -> Floats:
+        inner = self.inner.scores(values)[..., None]
+        return np.asarray(
+            np.where(self.members, inner, inner.min(axis=1, keepdims=True) - UNHEARD_OF).max(axis=1)
+        )
+
+
+@stored("corrected", "inner mixing correction")
+@dataclass(frozen=True)
+class Corrected:
+    """Another model's scores, and what was learnt from their errors."""
+
+    inner: Predictor
+    mixing: Floats  # (scores, scores)
+    correction: Predictor
+
+    def scores(self, values: Floats) -> Floats:
+        return self.inner.scores(values) @ self.mixing + self.correction.scores(values)

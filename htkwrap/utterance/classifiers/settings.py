@@ -20,6 +20,7 @@ CLASSIFIERS = {
     "lda": "shrinkage",
     "ridge": "alpha",
     "fused": "alpha",
+    "cross_corpus": "shrinkage",
     "logistic": "C",
     "linear_svm": "C",
     "svm": "C gamma",
@@ -30,7 +31,7 @@ CLASSIFIERS = {
     "extra_trees": TREES,
     "gradient_boosting": f"{TREES} learning_rate",
 }
-REGRESSORS = {"ridge": "alpha", "svm": "C gamma", "random_forest": TREES}
+REGRESSORS = {"ridge": "alpha", "svm": "C gamma", "random_forest": TREES, "cross_corpus": "shrinkage"}
 
 
 class Settings(Section):
@@ -48,7 +49,7 @@ class Settings(Section):
         None, gt=0, description="For `svm` and `kernel_ridge`; by default one over the number of measures."
     )
     shrinkage: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] | None = Field(
-        None, description="For `lda`."
+        None, description="For `lda`; and, as a number, for `cross_corpus` (by default 0.5)."
     )
     var_smoothing: float | None = Field(None, gt=0, description="For `naive_bayes`.")
     n_neighbors: int | None = Field(None, ge=1, description="For `knn`.")
@@ -95,9 +96,11 @@ class LearnerSettings(Section):
         if prod(map(len, self.grid.values())) > MAX_GRID:
             raise ValueError(f"a grid may have at most {MAX_GRID} points")
         try:
-            self.points()
+            points = self.points()
         except ValidationError as error:
             raise ValueError(f"grid.{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from error
+        if self.name != "lda" and any(each.settings.shrinkage == "auto" for each in points):
+            raise ValueError("only lda chooses its own shrinkage. Give a number, or a grid of them")
         return self
 
     def points(self) -> list[Self]:

@@ -1,0 +1,62 @@
+"""Running speech, cut into stretches like the utterances that models are trained on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from htkwrap.arrays import Floats
+from htkwrap.audio.speech import speech_spans
+from htkwrap.audio.survey import survey
+from htkwrap.corpora.dataset import Dataset
+from htkwrap.corpora.utterance import Utterance
+from htkwrap.errors import Findings
+from htkwrap.runtime.context import current
+
+PAUSE, MARGIN, LONGEST, SHORTEST = 0.4, 0.15, 5.0, 0.3  # seconds
+SHORTEST_ORDINARY = 1.0  # seconds; what is shorter is mostly a hesitation or a listener's "mm"
+RATE = 16000  # Hz, the speech detector's
+
+
+def stretch_times(speech: Floats, seconds: float) -> Iterator[tuple[float, float]]:
+    """The (spans, 2) of `speech` between longer pauses, in even pieces, within so many `seconds` of audio."""
+    for run in np.split(speech, np.flatnonzero(speech[1:, 0] - speech[:-1, 1] > PAUSE) + 1):
+        if len(run):
+            start = max(0.0, min(run[0, 0] - MARGIN, seconds - SHORTEST))
+            end = min(max(run[-1, 1] + MARGIN, start + SHORTEST), seconds)
+            yield from pairwise(
+                np.linspace(start, end, 1 + int(np.ceil((end - start) / LONGEST))).round(3).tolist()
+            )
+
+
+def ordinary_stretches(recordings: Sequence[Utterance], findings: Findings) -> list[Utterance]:
+    """An item for each stretch. A recording that is unfit stays whole, so that it is reported as any is."""
+    infos = survey([each.clips[0] for each in recordings], RATE, current().cache, current().workers)
+    is_fit = np.array([not (info.problem or info.channels) for info in infos])
+    fit = Dataset(recordings, [(info,) for info in infos], RATE).take(is_fit)
+    items = [each for each, sound in zip(recordings, is_fit, strict=True) if not sound]
+    for whole, (info,), speech in zip(
+        fit.utterances, fit.infos, speech_spans(fit.speech) if len(fit) else [], strict=True
+    ):
+        (clip,) = whole.clips
+        times = [
+            (clip.start + start, clip.start + end)
+            for start, end in stretch_times(speech, info.seconds)
+            if end - start >= SHORTEST_ORDINARY
+        ]
+        if not times:
+            findings.exclude(whole.id, f"it has no {SHORTEST_ORDINARY:g} s of speech in one stretch")
+        name = whole.id.partition("@")[0]
+        items += [
+            replace(
+                whole,
+                id=f"{name}@{start:.3f}",
+                clips=(clip._replace(start=start, end=end),),
+                text="",
+                phones=(),
+                speech=(),
+            )
+            for start, end in times
+        ]
+    return items

@@ -1,0 +1,118 @@
+"""A saved system in a new experiment: as it is, or moved towards new labels without its own corpora."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from htkwrap.arrays import Floats, Mask
+from htkwrap.corpora.dataset import Dataset
+from htkwrap.corpora.pooling import spellings
+from htkwrap.errors import InputError
+from htkwrap.evaluation.tasks import Task
+from htkwrap.utterance.classifiers.adapting import adapted
+from htkwrap.utterance.classifiers.predictors import Predictor, Regrouped
+from htkwrap.utterance.decision import Decision
+from htkwrap.utterance.estimators import ClassLearner, Learner
+from htkwrap.utterance.examples import Examples
+from htkwrap.utterance.measures.base import SpeechMeasure
+from htkwrap.utterance.system import UtteranceSystem
+from htkwrap.utterance.table import Table
+
+ALIKE = 0.05  # of the items: so many with a known name and length are no coincidence
+
+
+class SavedMeasures(SpeechMeasure):
+    """As they were fitted for the `system`, at `rate` Hz."""
+
+    def __init__(self, system: UtteranceSystem, rate: int) -> None:
+        self.system, self.rate = system, rate
+
+    def table(self, data: Dataset) -> Table:
+        if data.rate != self.rate:
+            raise InputError(
+                f"The saved model takes audio at {self.rate} Hz, and the data is at {data.rate} Hz."
+            )
+        return self.system.measure(data)
+
+
+class Saved(Learner):
+    def __init__(
+        self, system: UtteranceSystem, adapt: bool = False, task: Task | None = None, way: str = "plain"
+    ) -> None:
+        self.system, self.adapt, self.task, self.way = system, adapt, task, way
+
+    def facing(self, task: Task, way: str) -> Self:
+        return type(self)(self.system, self.adapt, task, way)
+
+    def ready(self, labels: Sequence[Any]) -> Decision:
+        """The saved decision, among these classes only."""
+        task = (self.task or Task([], np.zeros(0)))._replace(labels=list(labels))
+        saved = ready_for(self.system, task, self.way)
+        if not labels:
+            return saved
+        predictor = Regrouped(saved.predictor, members_of(saved.labels, labels, task.class_of))
+        return replace(saved, predictor=predictor, labels=list(labels), neutral=task.neutral)
+
+    def learn(self, examples: Examples) -> Predictor:
+        ready = self.ready(examples.pool.labels).predictor
+        known = ready.members.any(axis=0) if isinstance(ready, Regrouped) else np.ones(1, bool)
+        return adapted(ready, np.asarray(known), examples) if self.adapt else ready
+
+
+class SavedClassifier(ClassLearner, Saved):
+    pass
+
+
+class SavedRegressor(RegressorMixin, Saved):  # type: ignore[misc]
+    def predict(self, X: ArrayLike) -> Floats:
+        return self._scores(X)[:, 0]
+
+
+def ready_for(system: UtteranceSystem, task: Task, way: str) -> Decision:
+    """The target of the task's name; or of the system's sets of classes, the one that covers most of its."""
+    decisions: Mapping[str, Decision] = getattr(system, way)
+    if not decisions:
+        raise InputError(f"the saved model has no decisions for {way} speakers.")
+    if not task.labels:
+        targets = {name: each for name, each in decisions.items() if not each.labels}
+        if task.name not in targets:
+            raise InputError(
+                f"the saved model has no target '{task.name}', but {', '.join(targets) or 'only classes'}."
+            )
+        return targets[task.name]
+
+    def coverage(name: str) -> tuple[int, bool]:
+        members = members_of(decisions[name].labels, task.labels, task.class_of)
+        return int(members.any(axis=0).sum()), name == task.name
+
+    if not (names := [name for name, each in decisions.items() if each.labels]):
+        raise InputError(f"the saved model has no classes, only the targets {', '.join(decisions)}.")
+    return decisions[max(names, key=coverage)]
+
+
+def members_of(saved: Sequence[Any], labels: Sequence[Any], class_of: Mapping[str, str]) -> Mask:
+    """(saved classes, labels): which belongs to which, in any of its spellings."""
+    known = {str(label): label for label in labels} | dict(class_of)
+    found = [
+        next((known[each] for each in (str(name), *spellings(str(name)), "rest") if each in known), None)
+        for name in saved
+    ]
+    return np.array([[own == label for label in labels] for own in found], bool).reshape(
+        len(saved), len(labels)
+    )
+
+
+def check_unheard(system: UtteranceSystem, tested: Dataset) -> None:
+    """By their samples; and by their names and lengths, which stay when a corpus is converted."""
+    if system.heard is None or not len(tested):
+        return
+    same, alike = np.isin(tested.marks, system.heard).T
+    if same.any() or len(set(tested.samples[alike])) > max(2, ALIKE * len(tested)):
+        raise InputError(
+            f"the saved model was trained on {(same | alike).sum()} of the items that would test it, such as "
+            f"{tested.utterances[int((same | alike).argmax())].origin}. Test it on other speech."
+        )
