@@ -1,6 +1,8 @@
 # make recipe=NAME [data=DIR] [args="--jobs 2"] [docker=1]
+# make predict audio=FILE [turns=FILE] [model=FOLDER] [args="--summary people.csv"]
 recipe ?= demo
 data ?= $(or $(HTKWRAP_DATA),data)
+model ?= models/general
 PYTHON ?= python3
 # Under another name, so that a dry run does not start it.
 AGAIN := $(MAKE)
@@ -14,7 +16,7 @@ CPU_TORCH = [ "$$(uname)" != Linux ] || nvidia-smi >/dev/null 2>&1 \
   || $(BIN)/pip install --quiet --constraint requirements.lock "$(TORCH)" 2>/dev/null \
   || $(BIN)/pip install --quiet --no-deps --index-url https://download.pytorch.org/whl/cpu "$(TORCH)"
 
-.PHONY: run test lint bench docker lock
+.PHONY: run predict test lint bench docker lock
 
 ifeq ($(filter-out 0,$(docker)),)
 run: .venv/with-core
@@ -29,6 +31,16 @@ run: docker
 	  --volume "$$(cd "$(data)" && pwd):/data:ro" --volume "$(CURDIR)/.docker-cache:/cache" \
 	  $(IMAGE) run "$(recipe)" --engine htk $(args)
 endif
+
+# The shell takes the names from its environment, so that quotes and blanks in them stay text.
+predict: export AUDIO := $(value audio)
+predict: export TURNS := $(value turns)
+predict: .venv/with-encoder
+	@test -n "$$AUDIO" || { echo "Name a recording, as in: make predict audio=interview.m4a"; exit 1; }
+	@page="runs/pages/$$(basename -- "$$AUDIO").html"; \
+	  $(BIN)/htkwrap predict --scan $${TURNS:+--turns "$$TURNS"} --format html --out "$$page" $(args) \
+	    -- "$(model)" "$$AUDIO"; \
+	  status=$$?; test ! -f "$$page" || echo "Page: $$page"; exit $$status
 
 test: .venv/with-test
 	$(BIN)/pytest -q -n auto --dist worksteal $(args)

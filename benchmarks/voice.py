@@ -1,23 +1,29 @@
-"""Pitch against Praat, pauses against TIMIT's phone labels, speaking rate against EmoDB's syllables.
+"""Pitch and the summary against Praat, pauses against TIMIT's labels, and speaking rate against EmoDB's.
 
     python benchmarks/voice.py DATA
 
-DATA holds `emodb`, `ravdess` and `timit_sample`. Pitch is compared only where praat-parselmouth is installed.
+DATA holds `emodb`, `ravdess`, `librispeech` and `timit_sample`.
+ Praat is compared where praat-parselmouth is installed.
 """
 
 import sys
 import time
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 
+import htkwrap
 from htkwrap.audio import FULL_SCALE, Clip, convert, load
 from htkwrap.corpora.files import list_files
 from htkwrap.features.voice.contours import Contours
 from htkwrap.features.voice.energy import frame_levels, speech_mask
 from htkwrap.features.voice.framing import centres
 from htkwrap.features.voice.pitch import HIGHEST, LOWEST, track_pitch
+from htkwrap.model.acoustics import REACH
 from htkwrap.timing import Grid
 
 GRID = Grid(16000)
@@ -54,6 +60,62 @@ def compare_pitch(folder):
         f"median difference {np.median(abs(1200 * np.log2(ratio))):.1f} cents; "
         f"{between - began:.1f} s against Praat's {ended - between:.1f} s"
     )
+
+
+def praat_measures(samples):
+    """With our range of pitch, and otherwise Praat's standard settings."""
+    import parselmouth
+    from parselmouth.praat import call
+
+    sound = parselmouth.Sound(samples / FULL_SCALE, GRID.rate)
+    pitch = sound.to_pitch_ac(GRID.period, pitch_floor=LOWEST, pitch_ceiling=HIGHEST)
+    f0, pulses = (
+        pitch.selected_array["frequency"],
+        call(sound, "To PointProcess (periodic, cc)", LOWEST, HIGHEST),
+    )
+    semitones = 12 * np.log2(f0[f0 > 0] / np.median(f0[f0 > 0]))
+    semitones = semitones[np.abs(semitones) < REACH]
+    intensity, limits = sound.to_intensity(), (0, 0, 0.0001, 0.02, 1.3)
+    grid = call(intensity, "To TextGrid (silences)", -35, 0.25, 0.05, "silent", "sounding")
+    intervals = [
+        (call(grid, "Get start time of interval", 1, n), call(grid, "Get end time of interval", 1, n))
+        for n in range(1, call(grid, "Get number of intervals", 1) + 1)
+        if call(grid, "Get label of interval", 1, n) == "sounding"
+    ]
+    levels = np.concatenate(
+        [intensity.values[0][(intensity.xs() >= start) & (intensity.xs() <= end)] for start, end in intervals]
+    )
+    return {
+        "f0_median_hz": np.median(f0[f0 > 0]),
+        "f0_range_semitones": np.ptp(np.quantile(semitones, [0.05, 0.95])),
+        "f0_sd_semitones": semitones.std(ddof=1),
+        "level_dbfs": 10 * np.log10(np.mean(10 ** (levels / 10)) * 2e-5**2),
+        "level_sd_db": np.interp(pitch.xs()[f0 > 0], intensity.xs(), intensity.values[0]).std(),
+        "pauses_per_minute": 60 * (len(intervals) - 1) / (intervals[-1][1] - intervals[0][0]),
+        "pause_mean_s": np.mean([later[0] - earlier[1] for earlier, later in pairwise(intervals)] or np.nan),
+        "voiced_percent": 100
+        * np.count_nonzero(f0)
+        * GRID.period
+        / sum(end - start for start, end in intervals),
+        "jitter_percent": 100 * call(pulses, "Get jitter (local)", *limits),
+        "shimmer_percent": 100 * call([sound, pulses], "Get shimmer (local)", *limits, 1.6),
+        "hnr_db": call(sound.to_harmonicity_cc(minimum_pitch=LOWEST), "Get mean", 0, 0),
+    }
+
+
+def compare_summary(title, paths):
+    """One row for each file."""
+    with TemporaryDirectory() as run:
+        htkwrap.run("demo", out=run, engine="builtin")
+        ours = htkwrap.Model.load(run).summarise(paths)[1]
+    praat = pd.DataFrame(praat_measures(load([Clip(path)], GRID.rate)) for path in paths)
+    ours = ours[list(praat)]
+    table = {
+        "r": ours.corrwith(praat),
+        "Praat's mean": praat.mean(),
+        "ours less Praat's": (ours - praat).mean(),
+    }
+    print(f"summary, {len(paths)} files of {title}:", pd.DataFrame(table).round(3), sep="\n")
 
 
 def labelled_speech(path, length):
@@ -126,3 +188,8 @@ if __name__ == "__main__":
     if find_spec("parselmouth"):
         compare_pitch(data / "emodb")
         compare_pitch(data / "ravdess")
+        compare_summary("EmoDB", sorted((data / "emodb").rglob("*.wav"))[::2])
+        compare_summary(
+            "LibriSpeech",
+            sorted(file.path for file in list_files(data / "librispeech") if file.is_audio)[::2],
+        )

@@ -1,19 +1,46 @@
-# RAVDESS is under CC BY-NC-SA 4.0, so use this model only non-commercially, and credit both corpora.
+# This trains models/general, whose card has the licence and the credits. Only EmoDB and RAVDESS are downloaded.
 extends: encoder_emodb
 title: A model for other people's recordings
 corpus:
-  - {name: emodb, format: emodb, path: emodb}
-  - {name: ravdess, format: ravdess, path: ravdess}
+  - {name: emodb, format: emodb, path: emodb, emotions: [anger, fear, happiness, neutral, sadness]}
+  - {name: ravdess, format: ravdess, path: ravdess, emotions: [anger, fear, happiness, neutral, sadness]}
+  # From https://github.com/amu-cai/nEMO
+  - name: nemo
+    format: pattern
+    path: nemo
+    pattern: "{speaker}_{emotion}_*"
+    emotions: [anger, fear, happiness, neutral, sadness]
+    sample: 900
+    same_speakers: false
+  # From https://github.com/2black0/sound-emotion-recognition-javanese
+  - name: javanese
+    format: pattern
+    path: javanese
+    pattern: "{speaker}-{sentence}-{emotion}_*"
+    merge: {neutral: "01", sadness: "02", happiness: "03", surprise: "04", fear: "05", anger: "06"}
+    emotions: [anger, fear, happiness, neutral, sadness]
+    sample: 750
+    same_speakers: false
+  # From https://multicast.aspra.uni-bamberg.de. The names do not say who speaks, so each text counts as a speaker.
+  - {name: multicast, format: pattern, path: multicast, pattern: "mc_{speaker}", ordinary: true, sample: 1000, same_speakers: false}
+  # From https://www.openslr.org/12
+  - {name: librispeech, format: pattern, path: librispeech, pattern: "{speaker}-*", ordinary: true, sample: 500, same_speakers: false}
+features:
+  encoder: {layers: [5, 6]}
 augment:
-  copies: 2
-  reverberation: {share: 0.4}
-  noise: {snr: [5, 30], share: 0.7}
-  telephone: {share: 0.4}
+  reverberation: {share: 0.5}
+  noise: {snr: [5, 35], share: 0.7}
+  microphone: {share: 0.8}
+  telephone: {share: 0.25}
+  codec: {share: 0.5}
+classifier: {name: cross_corpus}
+regressor: {name: cross_corpus}
+hold_out: corpus
 tasks:
   all: null
   five: [anger, fear, happiness, neutral, sadness]
+targets: [arousal, valence]
 protocols:
-  speaker_out: {folds: 6}
-  speaker_out_normalised: {folds: 6}
+  speaker_out: null
+  speaker_out_normalised: null
   corpus_out: {split: group, by: corpus}
-report_by: [corpus]

@@ -9,8 +9,11 @@ import shutil
 from pathlib import Path
 
 import key_tables
+import numpy as np
+import pandas as pd
 import pytest
 import recording
+import soundfile
 import stand_in
 import trees
 import typer
@@ -25,8 +28,14 @@ from htkwrap.runs.study import extras
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "models/general/README.md",
+    *sorted(DOCS.glob("*.md")),
+]
 ON_REAL_CORPORA = [DOCS / "results.md", DOCS / "speed.md"]
+INTERVIEWS = DOCS / "interviews.md"
 MAKEFILE = (ROOT / "Makefile").read_text("utf-8")
 CLI = typer.main.get_command(app)
 
@@ -99,12 +108,37 @@ def test_commands_are_well_formed(page):
 def test_the_commands_run(tutorial_folder):
     """The other pages go on from the tutorial's run."""
     tutorial = DOCS / "tutorial.md"
-    for page in [tutorial, *(page for page in PAGES if page not in (tutorial, *ON_REAL_CORPORA))]:
+    for page in [tutorial, *(page for page in PAGES if page not in (tutorial, INTERVIEWS, *ON_REAL_CORPORA))]:
         for _, *arguments in commands(page, "htkwrap"):
-            if "runs/general" not in arguments:
-                assert not CLI.main(arguments, standalone_mode=False), arguments
+            assert not CLI.main(arguments, standalone_mode=False), arguments
     assert yaml.safe_load(Path("study.yaml").read_text()) == yaml.safe_load(blocks(tutorial, "yaml")[0])
     assert all(map(Path.exists, map(Path, ["runs/study/report.html", "predictions.csv", "timeline.html"])))
+
+
+def test_from_an_interview_to_a_table(shared, tmp_path, monkeypatch):
+    """With the shipped model, on two of EmoTale's speakers. The listener here corrects nothing."""
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    for folder in ("interviews", "turns"):
+        Path(folder).mkdir()
+    Path("models").symlink_to(ROOT / "models")
+    files = [
+        file
+        for name in ("001", "004")
+        for file in sorted((shared / "corpora/emotale").rglob(f"EN_{name}_[AN]_[12].*"))
+    ]
+    waves, lines, start = [soundfile.read(file)[0] for file in files], [], 0
+    for file, wave in zip(files, waves, strict=True):
+        lines.append(
+            f"SPEAKER talk 1 {start / 16000} {len(wave) / 16000} <NA> <NA> P{file.name[3:6]} <NA> <NA>\n"
+        )
+        start += len(wave)
+    soundfile.write("interviews/talk.wav", np.concatenate(waves), 16000)
+    Path("turns/talk.rttm").write_text("".join(lines))
+    for _, *arguments in commands(INTERVIEWS, "htkwrap"):
+        assert not CLI.main(arguments, standalone_mode=False), arguments
+    assert pd.read_csv("people.csv")["speaker"].tolist() == ["P001", "P004"]
+    assert set(pd.read_csv("runs/mine/results.csv")["system"]) == {"ready", "adapted"}
 
 
 def test_the_librarys_snippets_run(tutorial_folder):

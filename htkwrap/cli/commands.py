@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -45,6 +45,9 @@ class Format(StrEnum):
 
 RecipeName = Annotated[str, Argument(metavar="RECIPE", help="A shipped name, or a YAML file.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+ModelFolder = Annotated[
+    Path, Argument(metavar="MODEL", help="A run folder, or a model's, such as models/general.")
+]
 Data = Annotated[
     Path | None, Option(metavar="DIR", help="Where the corpora are.  [default: HTKWRAP_DATA, else data]")
 ]
@@ -106,7 +109,7 @@ def check(
 
 @app.command()
 def predict(
-    run: RunFolder,
+    run: ModelFolder,
     audio: Annotated[
         list[Path], Argument(metavar="AUDIO...", help="Files, folders to search, or a table with `path`.")
     ],
@@ -114,6 +117,13 @@ def predict(
         str | None, Option(metavar="NAME", help="One of the run's systems.  [default: its first]")
     ] = None,
     scan: Annotated[bool, Option("--scan", help="Classify each stretch of speech, not each file.")] = False,
+    turns: Annotated[
+        Path | None,
+        Option(
+            metavar="PATH",
+            help="Who speaks when: RTTM, ELAN, TextGrid, WebVTT, SRT or WhisperX; or a folder.",
+        ),
+    ] = None,
     normalise: Annotated[
         bool, Option("--normalise", help="Standardise within each speaker, who needs varied emotions.")
     ] = False,
@@ -122,15 +132,26 @@ def predict(
     ] = False,
     enrol: Annotated[
         list[Path] | None,
-        Option(metavar="AUDIO", help="A neutral recording of the speaker; may be repeated."),
+        Option(
+            metavar="AUDIO",
+            help="Neutral speech of the speaker, or a table of path and speaker; may be repeated.",
+        ),
     ] = None,
     format: Annotated[Format, Option(case_sensitive=False, help="Of the predictions.")] = Format.csv,
     out: Annotated[
         Path | None, Option(metavar="PATH", help="The CSV file, or the folder for the other formats.")
     ] = None,
+    summary: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write a CSV file with a row for each file and speaker."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Split the summary's rows by this column too; may be repeated."),
+    ] = None,
     jobs: Jobs = None,
 ) -> None:
-    """Apply a run's model to new audio."""
+    """Apply a model to new audio."""
     from htkwrap.formats.results import write_csv
     from htkwrap.model.model import Model
     from htkwrap.report import exporting
@@ -139,10 +160,24 @@ def predict(
         exporting.check_target(format, out)
     elif format != Format.csv:
         raise InputError(f"--format {format} writes files: give their folder with --out.")
+    if summary:
+        exporting.check_summary(summary, out)
+    elif by:
+        raise InputError("--by splits the rows of a summary: name its file with --summary.")
+    options: dict[str, Any] = {
+        "system": system,
+        "scan": scan,
+        "turns": turns,
+        "normalise": normalise,
+        "one_speaker": one_speaker,
+    }
     with _working(Console(sys.stderr), jobs):
-        table = Model.load(run).predict(
-            audio, system=system, scan=scan, normalise=normalise, one_speaker=one_speaker, enrol=enrol or None
-        )
+        model = Model.load(run)
+        if summary:
+            table, people = model.summarise(audio, by=by or (), enrol=enrol or None, **options)
+            exporting.export(people, "csv", summary)
+        else:
+            table = model.predict(audio, enrol=enrol or None, **options)
     if not out:
         write_csv(sys.stdout, table)
     else:

@@ -21,10 +21,20 @@ MOST_SPEAKERS = 30  # with more, only the totals are shown
 def new(
     name: Annotated[str, Argument(help="The recipe is written to NAME.yaml.")],
     parent: Annotated[
-        str, Option("--from", metavar="RECIPE", help="The recipe to start from.")
-    ] = "best_emodb",
+        str | None,
+        Option(
+            "--from",
+            metavar="RECIPE",
+            help="The recipe to start from, or a model to adapt.  [default: best_emodb; "
+            "for corrected predictions, "
+            "models/general]",
+        ),
+    ] = None,
     corpus: Annotated[
-        Path | None, Option(metavar="PATH", help="Your table of labels, or your folder of audio.")
+        Path | None,
+        Option(
+            metavar="PATH", help="Your table of labels, or your folder of audio or of corrected timelines."
+        ),
     ] = None,
 ) -> None:
     """Write a short recipe of your own, with a guess at how your corpus is laid out."""

@@ -107,7 +107,7 @@ class LabelFiles:
             self._claim(f"{path}, recording {audio.stem}", audio)
             return _turns_of(clip, self._turns, path)
         entries = self._entries[audio.stem]
-        likeness = {name: _shared_folders(name, audio) for name in entries}
+        likeness = {name: shared_folders(name, audio) for name in entries}
         best = max(likeness.values(), default=0)
         names = [name for name in entries if likeness[name] == best]
         if len(names) != 1:
@@ -165,7 +165,7 @@ def _counts_as_htk_does(lines: list[tuple[int, list[str]]]) -> bool:
     return end.isdecimal() and float(end) >= SHORTEST_RECORDING * HTK_UNITS
 
 
-def _shared_folders(name: str, audio: Path) -> int:
+def shared_folders(name: str, audio: Path) -> int:
     pairs = zip(reversed(name.split("/")[:-1]), reversed(audio.parent.parts), strict=False)
     return [*(ours == theirs for ours, theirs in pairs), False].index(False)
 

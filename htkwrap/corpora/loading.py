@@ -112,6 +112,10 @@ def _as_neutral(utterances: list[Utterance], corpus: Corpus, findings: Findings)
 def _remedy(label: str, example: Utterance, source: Source) -> str:
     if source.format == "pattern":
         return f"If the files' names hold it, put {{{label}}} into the pattern."
+    if source.format == "timelines":
+        return (
+            "Name the tiers as `emotion (Anna)`, or take the speakers from the audio's names with `pattern`."
+        )
     if source.format == "kaldi":
         return f"Expected {READERS['kaldi'].LAYOUT}; `columns: {{{label}: NAME}}` names another file."
     others = f" The other columns are: {', '.join(example.fields)[:300]}." if example.fields else ""

@@ -32,7 +32,12 @@ _FORMS = (
 _SPELLINGS = {form: forms.split() for forms in _FORMS for form in forms.split()}
 
 TEST_PREFIX = "test:"
-OWN_FORMATS = ("csv", "pattern", "kaldi")  # the others are each one known corpus, with its own people
+OWN_FORMATS = (
+    "csv",
+    "pattern",
+    "kaldi",
+    "timelines",
+)  # the others are each one known corpus, with its own people
 
 
 def spellings(emotion: str) -> list[str]:

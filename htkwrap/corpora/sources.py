@@ -35,7 +35,9 @@ def _distinct(given: dict[str, object], validate: Callable[[object], dict[str, o
 Emotion = Annotated[str, AfterValidator(_label)]
 Emotions = Annotated[list[Emotion], OneOrMore]
 Classes = Annotated[dict[Emotion, Emotions], WrapValidator(_distinct)]
-Format = Literal["csv", "pattern", "kaldi", "timit", "ema", "emodb", "ravdess", "iemocap", "smartkom"]
+Format = Literal[
+    "csv", "pattern", "kaldi", "timelines", "timit", "ema", "emodb", "ravdess", "iemocap", "smartkom"
+]
 COLUMNS = ("path", "emotion", "speaker", "gender", "text", "start", "end", "channel", "agreement")
 
 
@@ -85,7 +87,7 @@ class Source(Section):
         description="Its folder or table: beside the recipe, in the data folder or in the current folder.",
     )
     audio_folder: str | None = Field(
-        None, description="For `csv` and `kaldi`: where the audio lies, from the table's or Kaldi's folder."
+        None, description="For `csv`, `kaldi` and `timelines`: where the audio lies, from the labels' folder."
     )
     pattern: Annotated[str | None, BeforeValidator(_chosen)] = Field(
         None,
@@ -95,7 +97,7 @@ class Source(Section):
         {},
         description="Your heading for each of our columns, or for a field of any other name; or a template "
         "over headings, as `dia{Dialogue}_utt{Utterance}.wav`; or `none`, to use no column. "
-        "For `kaldi`: file names.",
+        "For `kaldi`: file names. For `timelines`: the tiers' task, under `emotion`.",
     )
     sheet: str | None = Field(None, description="The workbook's sheet, where several have the columns.")
     units_per_second: float | None = Field(

@@ -35,6 +35,20 @@ def read_elan(path: Path, audio_name: str = "") -> list[Tier]:
         raise InputError(f"{path}: not readable as an ELAN file: {error}.") from error
 
 
+def linked_media(path: Path) -> list[Path]:
+    """Where the document says that its recordings are. They need not be there."""
+    try:
+        descriptors = list(fromstring(read_bytes(path).lstrip()).iter("MEDIA_DESCRIPTOR"))
+    except (ParseError, ValueError):  # reading its tiers will say so
+        return []
+    from urllib.request import url2pathname  # which takes long to import
+
+    urls = (each.get(key, "") for each in descriptors for key in ("RELATIVE_MEDIA_URL", "MEDIA_URL"))
+    return [
+        path.parent / url2pathname(url.removeprefix("file://").removeprefix("file:")) for url in urls if url
+    ]
+
+
 def elan_text(tiers: Tiers, audio: Path, relative_url: str) -> str:
     """EAF 3.0, which counts whole milliseconds. ELAN tries `relative_url` when the audio has moved."""
     document = Element(
@@ -96,7 +110,12 @@ def _tier(tier: Element, times: Times, origin: int) -> Tier:
         start, end = times[annotation.attrib["ANNOTATION_ID"]]
         label = annotation.findtext("ANNOTATION_VALUE", "").strip()
         intervals.append(Interval((origin + start) / 1000, (origin + end) / 1000, label))
-    return Tier(tier.attrib["TIER_ID"], sorted(intervals))
+    return Tier(
+        tier.attrib["TIER_ID"],
+        sorted(intervals),
+        tier.get("PARTICIPANT", "").strip(),
+        tier.get("PARENT_REF", ""),
+    )
 
 
 def _aligned(document: Element) -> Times:

@@ -7,15 +7,20 @@ from pathlib import Path
 from htkwrap.errors import InputError
 from htkwrap.formats.table import parse_number
 from htkwrap.formats.text import UTF8, read_fields
-from htkwrap.formats.tiers import Interval
+from htkwrap.formats.tiers import Interval, Turn
 
 _OTHER_TYPES = "A/P CB EDIT FILLER IP LEXEME NO_RT_METADATA NON-LEX NON-SPEECH NOSCORE SEGMENT SPKR-INFO SU"
 _SHAPE = "SPEAKER recording channel start duration <NA> <NA> label <NA> <NA>"
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
-def read_rttm(path: Path, encoding: str = UTF8) -> dict[str, dict[str, list[Interval]]]:
-    """By recording and then by channel, in the order of time."""
+def read_rttm(
+    path: Path, encoding: str = UTF8, faulty: list[tuple[str, Turn]] | None = None
+) -> dict[str, dict[str, list[Interval]]]:
+    """By recording and then by channel, in the order of time.
+
+    A line that cannot be read is an InputError, or is added to `faulty` with its recording.
+    """
     recordings: dict[str, dict[str, list[Interval]]] = defaultdict(lambda: defaultdict(list))
     for line, (kind, *fields) in read_fields(path, encoding):
         if kind.startswith((";", "#")) or kind.upper() in _OTHER_TYPES.split():
@@ -29,7 +34,10 @@ def read_rttm(path: Path, encoding: str = UTF8) -> dict[str, dict[str, list[Inte
                 raise ValueError(f"expected a label of one word, as in {_SHAPE}")
             start, duration = (parse_number(time, decimal_comma="," in time) for time in (onset, length))
         except ValueError as error:
-            raise InputError(f"{path}:{line}: {error}.") from error
+            if faulty is None:
+                raise InputError(f"{path}:{line}: {error}.") from error
+            faulty.append(("".join(fields[:1]), Turn(line=line, problem=str(error))))
+            continue
         recordings[recording][channel].append(Interval(start, round(start + duration, 9), label, line))
     return {
         recording: {channel: sorted(intervals) for channel, intervals in channels.items()}

@@ -26,6 +26,21 @@ class Interval(NamedTuple):
 class Tier(NamedTuple):
     name: str
     intervals: list[Interval] | None  # None for a tier of points
+    participant: str = ""  # in ELAN, as is the next
+    parent: str = ""  # the tier on which it depends
+
+
+class Turn(NamedTuple):
+    """A time in which one person speaks, in seconds."""
+
+    start: float = 0.0
+    end: float = 0.0
+    speaker: str = ""
+    text: str = ""
+    line: int = 0  # 0 where the format has no lines
+    problem: str = ""
+    channel: int | None = None  # from 0
+    fields: Mapping[str, str] = {}  # a table's other cells
 
 
 def choose_tier(tiers: Sequence[Tier], name: str | None, path: Path) -> list[Interval]:

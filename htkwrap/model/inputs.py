@@ -1,12 +1,12 @@
 """The audio that `predict` is given: which files and channels there are, and where they hold speech."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,16 @@ from htkwrap.audio import Clip
 from htkwrap.audio.speech import speech_spans
 from htkwrap.audio.survey import LEAST_RATE, SILENT, AudioInfo, survey
 from htkwrap.audio.waveforms import as_file
+from htkwrap.corpora import speaker_turns
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.files import list_files
-from htkwrap.corpora.loading import as_table
-from htkwrap.corpora.readers.manifest import is_table, read_clips
+from htkwrap.corpora.labels import usual_spellings
+from htkwrap.corpora.loading import FRAME, as_table
 from htkwrap.corpora.stretches import LONGEST, stretch_times
+from htkwrap.corpora.tables.rows import is_table, rows_to_predict
 from htkwrap.errors import InputError
 from htkwrap.formats.files import Location, as_path
+from htkwrap.formats.tiers import Turn
 from htkwrap.runtime.context import current
 from htkwrap.timing import Grid
 
@@ -42,6 +45,14 @@ class Input:
     problem: str = ""
     is_one_side: bool = False  # of a file whose channels were found to hold different speech
     speech: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # seconds from the clip's start
+    text: str = ""
+    fields: Mapping[str, str] = field(default_factory=dict)  # the other cells of its table's row
+
+    @classmethod
+    def of(cls, path: Path, turn: Turn, origin: object) -> Self:
+        problem = turn.problem and f"{origin}{f':{turn.line}' * bool(turn.line)}: {turn.problem}"
+        clip = Clip(path, turn.start, turn.end or None, turn.channel)
+        return cls(clip, turn.speaker, problem=problem, text=turn.text, fields=turn.fields)
 
     @property
     def file(self) -> str:
@@ -85,7 +96,9 @@ def listed(audio: Audio, rate: int | None) -> list[Input]:
                 raise InputError("Samples need their rate, as in predict(run, samples, rate=16000).")
             inputs.append(Input(Clip(as_file(source, rate, f"array {next(arrays)}"))))
         elif is_table(path := as_path(source)):
-            inputs += [Input(each.clips[0], each.speaker) for each in read_clips(path)]
+            inputs += [Input.of(*each, path.name) for each in rows_to_predict(path)]
+        elif path.suffix.lower() in speaker_turns.SUFFIXES:
+            raise InputError(f"{path} is no audio. If it says who speaks when, give it with --turns.")
         else:
             found = [file.path for file in list_files(path) if file.is_audio] if path.is_dir() else [path]
             if not found:
@@ -94,7 +107,8 @@ def listed(audio: Audio, rate: int | None) -> list[Input]:
             seen.update(found)
     if not inputs:
         raise InputError("Name at least one audio file or folder, or a table with rows.")
-    return inputs
+    usual = usual_spellings(each.speaker for each in inputs)
+    return [replace(each, speaker=usual[each.speaker]) for each in inputs]
 
 
 def _several(audio: Any) -> list[Any]:
@@ -109,15 +123,14 @@ def _several(audio: Any) -> list[Any]:
 def _rows_of(table: pd.DataFrame) -> list[Input]:
     """With paths as the caller wrote them, from the working folder."""
     with as_table(table) as file:
-        rows = read_clips(file, Path.cwd())
+        rows = rows_to_predict(file, Path.cwd())
     written = {
         as_path(cell).absolute(): Path(cell)
         for cell in table.to_numpy().ravel()
         if isinstance(cell, str | Path)
     }
     return [
-        Input((clip := row.clips[0])._replace(path=written.get(clip.path, clip.path)), row.speaker)
-        for row in rows
+        Input.of(written.get(path, Path(FRAME) if path == file else path), turn, FRAME) for path, turn in rows
     ]
 
 
@@ -128,21 +141,20 @@ def heard(
 
     Channels that hold different speech become recordings of their own.
     """
-    whole = _surveyed(recordings, rate)
+    whole = surveyed(recordings, rate)
     sides = [
         replace(each, clip=each.clip._replace(channel=channel), place=place, is_one_side=True)
         for place, each in enumerate(whole)
         for channel in each.info.channels
     ]
     single = [replace(each, place=place) for place, each in enumerate(whole) if not each.info.channels]
-    ordered = sorted(single + _surveyed(sides, rate), key=lambda each: each.place)
+    ordered = sorted(single + surveyed(sides, rate), key=lambda each: each.place)
     found = [
-        replace(each, place=place, problem=_problem(each.info, rate, system))
+        replace(each, place=place, problem=each.problem or _problem(each.info, rate, system))
         for place, each in enumerate(ordered)
     ]
     if sound := [each for each in found if not each.problem and not each.info.problem]:
-        data = Dataset.of_clips([each.clip for each in sound], [each.info for each in sound], rate)
-        for each, spans in zip(sound, speech_spans(data.speech, first_only), strict=True):
+        for each, spans in zip(sound, speech_spans(dataset_of(sound, rate).speech, first_only), strict=True):
             narrow = (
                 _narrowness(each.info, rate) if len(spans) and not telephone else ""
             )  # a hum has little bandwidth too
@@ -160,13 +172,19 @@ def stretches(recordings: Sequence[Input], rate: int, whole_up_to: float = LONGE
         for start, end in stretch_times(each.speech, each.info.seconds):
             clip = each.clip._replace(start=each.clip.start + start, end=each.clip.start + end)
             pieces.append(replace(each, clip=clip))
-    return _surveyed(pieces, rate)
+    return surveyed(pieces, rate)
 
 
-def _surveyed(recordings: Sequence[Input], rate: int) -> list[Input]:
-    clips = [each.clip for each in recordings]
-    infos = survey(clips, rate, current().cache, current().workers) if clips else []
-    return [replace(each, info=info) for each, info in zip(recordings, infos, strict=True)]
+def surveyed(recordings: Sequence[Input], rate: int) -> list[Input]:
+    clips = [each.clip for each in recordings if not each.problem]
+    infos = iter(survey(clips, rate, current().cache, current().workers) if clips else [])
+    return [each if each.problem else replace(each, info=next(infos)) for each in recordings]
+
+
+def dataset_of(recordings: Sequence[Input], rate: int, speakers: Sequence[str] = ()) -> Dataset:
+    return Dataset.of_clips(
+        [each.clip for each in recordings], [each.info for each in recordings], rate, speakers
+    )
 
 
 def _problem(info: AudioInfo, rate: int, system: Any) -> str:
@@ -181,5 +199,5 @@ def _narrowness(info: AudioInfo, rate: int) -> str:
         return ""
     return (
         f"less bandwidth than the model: it holds nothing above {own // 2} Hz. "
-        f"Use the recipe general, or train a model with audio.sample_rate: {own}"
+        f"Use models/general, or train a model with audio.sample_rate: {own}"
     )

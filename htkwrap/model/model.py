@@ -1,6 +1,6 @@
 """The one class that fits, saves, loads and applies a model, for either kind of estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
@@ -14,10 +14,13 @@ from numpy.typing import ArrayLike
 from htkwrap.corpora.dataset import Dataset, check_dataset
 from htkwrap.cross_validation import augment_of, check_estimator, seed_of, task_of, training_of
 from htkwrap.errors import InputError, suggestion
-from htkwrap.formats.files import as_path
+from htkwrap.formats.files import Location, as_path
+from htkwrap.formats.results import any_file_names
 from htkwrap.model import storage
 from htkwrap.model.inputs import Audio, listed
-from htkwrap.model.predictions import Options, predictions
+from htkwrap.model.predictions import Options, found_in
+from htkwrap.model.summary import summary_of
+from htkwrap.model.table import table_of
 from htkwrap.runtime.context import current, scratch_cache, using
 from htkwrap.runtime.threads import single_threaded
 from htkwrap.sequence.system import SequenceSystem
@@ -92,6 +95,7 @@ class Model:
         rate: int | None = None,
         system: str | None = None,
         scan: bool = False,
+        turns: Location | None = None,
         normalise: bool = False,
         one_speaker: bool = False,
         enrol: Audio | None = None,
@@ -101,8 +105,32 @@ class Model:
 
         `audio` is one of these or several. A file that cannot be used has a row that says why, under
         `problem`. An array's `file` is `array 1` and so on. A DataFrame's paths start from the working
-        folder.
+        folder. `turns` is a file that says who speaks when, or a folder with one for each recording.
         """
+        return self._apply(audio, None, rate, system, scan, turns, normalise, one_speaker, enrol, jobs)[0]
+
+    def summarise(
+        self, audio: Audio, *, by: str | Sequence[str] = (), **options: Any
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The predictions, and their summary for each file and speaker. `options` are those of `predict`.
+
+        `by` names columns of the table or the turns, by which the summary's rows are split further.
+        """
+        return self._apply(audio, [by] if isinstance(by, str) else list(by), **options)
+
+    def _apply(
+        self,
+        audio: Audio,
+        by: Sequence[str] | None,
+        rate: int | None = None,
+        system: str | None = None,
+        scan: bool = False,
+        turns: Location | None = None,
+        normalise: bool = False,
+        one_speaker: bool = False,
+        enrol: Audio | None = None,
+        jobs: int | None = None,
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
         name = system or next(iter(self._fitted))
         if name not in self.systems:
             raise InputError(f"The model has no system '{name}'. {suggestion(name, self.systems)}")
@@ -113,11 +141,21 @@ class Model:
         if self.synthetic:
             current().progress.say("This model was trained on synthetic speech.")
         damage = nullcontext() if self.sealed else storage.damage_in(name)
-        with using(jobs=jobs), single_threaded(), scratch_cache(), damage:
-            enrolment = [] if enrol is None else listed(enrol, rate)
-            options = Options(scan, normalise, one_speaker, enrolment, self.rate, self.telephone)
-            table = predictions(self.systems[name], name, listed(audio, rate), options)
-        return table.set_axis(list(table), axis=1)  # headings of the caller's own kind of string
+        with using(jobs=jobs, engine="builtin"), single_threaded(), scratch_cache(), any_file_names(), damage:
+            enrolment, path = (
+                [] if enrol is None else listed(enrol, rate),
+                None if turns is None else as_path(turns),
+            )
+            options = Options(scan, path, normalise, one_speaker, enrolment, by, self.rate, self.telephone)
+            found = found_in(listed(audio, rate), self.systems[name], options)
+            table = table_of(found, self.systems[name], name, bool(path))
+            summary = (
+                summary_of(found, self.systems[name], options) if options.summary else table.iloc[:0, :0]
+            )
+        if isinstance(used := self.systems[name], SequenceSystem):
+            table.attrs["arousal"] = "speaking_rate" if used.space.arousals is None else "places"
+        # With headings of the caller's own kind of string.
+        return table.set_axis(list(table), axis=1), summary.set_axis(list(summary), axis=1)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """As plain arrays, into a folder that is new or holds an earlier model."""

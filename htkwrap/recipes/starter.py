@@ -12,21 +12,30 @@ from pydantic import ValidationError
 from htkwrap.corpora.files import relative_path
 from htkwrap.corpora.loading import read_source
 from htkwrap.corpora.sources import Corpus
+from htkwrap.corpora.speaker_tiers import DIARISED
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError
 from htkwrap.recipes.editor import json_schema
-from htkwrap.recipes.guessing.corpus import propose
+from htkwrap.recipes.guessing.corpus import is_export, propose
 from htkwrap.recipes.guessing.proposal import Candidate, Proposal
 from htkwrap.recipes.kinds import Recipe
 from htkwrap.recipes.loading import load_recipe, shipped_names
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
+from htkwrap.shipped import MODELS
 
 SCHEMA_FILE = "htkwrap.schema.json"
 RANDOM_REPEATS = 10
-_HEAD = f"""\
-# yaml-language-server: $schema={SCHEMA_FILE}
-# Keys given here replace those of the recipe extended; null removes one.
-"""
+USUAL, READY = "best_emodb", "models/general"
+MOST_FOLDS = 10
+_SCHEMA = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
+_EXTENDING = "# Keys given here replace those of the recipe extended; null removes one.\n"
+_ADAPTING = (
+    "# The run compares the model as it is with one that is adapted to your labels, and saves the latter.\n"
+)
+_AT_RANDOM = (
+    "Without two known speakers, items are split at random. The same voices are then trained on and "
+    "tested, so the score is higher than a new speaker would get."
+)
 _NO_CORPUS = """\
 # Your recordings: a table with the columns path, emotion and speaker, its paths starting from its folder.
 #corpus:
@@ -68,27 +77,43 @@ class Starter:
 
 def start_recipe(
     name: str,
-    parent: str,
+    parent: str | None,
     corpus: Path | None,
     choose: Callable[[list[Candidate]], Candidate | None] = lambda _: None,
 ) -> Starter:
-    """`choose` asks the user who speaks. Without an answer, the recipe lists the candidates."""
+    """`choose` asks the user who speaks. Without an answer, the recipe lists the candidates.
+
+    `parent` is a recipe, or a model to adapt. For corrected predictions it is by default the ready model.
+    """
     path = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
     if path.exists():
         raise InputError(f"{path} exists, so it is left alone. Choose another name.")
-    recipe, starter = load_recipe(parent).recipe, Starter(path)
+    is_corrected = bool(corpus and corpus.exists() and is_export(corpus))
+    parent = parent or (READY if is_corrected and (MODELS / Path(READY).name).is_dir() else USUAL)
+    own = (
+        _adapting(parent, path)
+        if parent == READY or (parent not in shipped_names() and Path(parent).is_dir())
+        else None
+    )
+    recipe, starter = load_recipe(USUAL if own else parent).recipe, Starter(path)
     extends = parent if parent in shipped_names() else _relative(Path(parent), path)
-    parts = [_HEAD + _lines({"extends": extends})]
+    parts = [
+        _SCHEMA + _ADAPTING + _lines(own) if own else _SCHEMA + _EXTENDING + _lines({"extends": extends})
+    ]
     if corpus:
-        proposal = propose(corpus)
+        proposal = propose(corpus, not isinstance(recipe, UtteranceRecipe))
         if proposal.candidates and (chosen := choose(proposal.candidates)):
             proposal.keys["pattern"], proposal.candidates = chosen.pattern, []
         starter.is_undecided = bool(proposal.candidates)
         _try_out(proposal, starter)
         keys = {"format": proposal.format, "path": _relative(proposal.path, path)} | proposal.keys
         starter.corpus = _corpus_lines(keys, proposal.candidates).rstrip()
-        inherited = recipe.corpus.model_fields_set - keys.keys() if isinstance(recipe.corpus, Corpus) else ()
-        changes = _lines(_other_changes(recipe, starter))
+        inherited = (
+            recipe.corpus.model_fields_set - keys.keys()
+            if isinstance(recipe.corpus, Corpus) and not own
+            else ()
+        )
+        changes = _lines({"protocols": _protocols(starter)} if own else _other_changes(recipe, starter))
         notes = "".join(f"# To check: {' '.join(doubt.split())}\n" for doubt in proposal.doubts)
         parts += [
             notes
@@ -97,12 +122,42 @@ def start_recipe(
             changes,
         ]
     else:
-        parts.append(_NO_CORPUS + _CORPUS_HINTS)
-    parts.append(_NEUTRAL_HINTS if isinstance(recipe, UtteranceRecipe) else _SEQUENCE_HINTS)
+        parts += [_NO_CORPUS + _CORPUS_HINTS, _lines({"protocols": _protocols(starter)} if own else {})]
+    parts.append("" if own else _NEUTRAL_HINTS if isinstance(recipe, UtteranceRecipe) else _SEQUENCE_HINTS)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(filter(None, parts)), "utf-8")
     (path.parent / SCHEMA_FILE).write_text(json_schema(), "utf-8")
     return starter
+
+
+def _adapting(model: str, recipe: Path) -> dict[str, Any]:
+    saved = model if model == READY else _relative(Path(model), recipe)
+    systems = {"adapted": {"saved": saved, "adapt": True}, "ready": {"saved": saved}}
+    return {"systems": systems, "tasks": {"emotion": "all"}}
+
+
+def _protocols(starter: Starter) -> dict[str, Any]:
+    """The strictest split that the corpus allows."""
+    speakers = {each.speaker for each in starter.utterances} - {""}
+    recordings = {each.fields.get("recording") for each in starter.utterances}
+    if len(recordings) > 1 and any(map(DIARISED.fullmatch, speakers)):
+        starter.doubts.append(
+            f"A diariser's {min(filter(DIARISED.fullmatch, speakers))} may be another person in each "
+            "recording, and one person may have several names. Give people their own names, or the score "
+            "may be too high for new speakers."
+        )
+    if len(speakers) > 1 or not starter.utterances:
+        return {
+            "speaker_out": {"split": "speaker"}
+            | ({"folds": MOST_FOLDS} if len(speakers) > MOST_FOLDS else {})
+        }
+    if len(recordings) > 1:
+        starter.doubts.append(
+            "Without two known speakers, each recording is tested in turn. A voice may be on both sides."
+        )
+        return {"recording_out": {"split": "group", "by": "recording", "folds": MOST_FOLDS}}
+    starter.doubts.append(_AT_RANDOM)
+    return {"random": {"split": "random", "repeats": RANDOM_REPEATS}}
 
 
 def _try_out(proposal: Proposal, starter: Starter) -> None:
@@ -136,13 +191,9 @@ def _other_changes(recipe: Recipe, starter: Starter) -> dict[str, Any]:
     ]
     protocols: dict[str, Any] = dict.fromkeys(unfit)
     if len(unfit) == len(recipe.protocols):
-        by_speaker = {"speaker_out": {"split": "speaker", "folds": None}}
-        protocols |= by_speaker if several else {"random": {"split": "random", "repeats": RANDOM_REPEATS}}
-    if not several:
-        starter.doubts.append(
-            "Without two known speakers, items are split at random. The same voices are then trained on and "
-            "tested, so the score is higher than a new speaker would get."
-        )
+        protocols |= {name: {"folds": None} | keys for name, keys in _protocols(starter).items()}
+    elif not several:
+        starter.doubts.append(_AT_RANDOM)
     return changes | ({"protocols": protocols} if protocols else {})
 
 

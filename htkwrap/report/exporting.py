@@ -3,9 +3,8 @@
 import io
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,43 +16,11 @@ from htkwrap.formats.files import check_replaceable, save_new, save_replaceable
 from htkwrap.formats.results import any_file_names, write_csv
 from htkwrap.formats.text import printable
 from htkwrap.formats.textgrid import textgrid_text
-from htkwrap.formats.tiers import Tiers
-from htkwrap.report.timeline import Timeline, Track, relative_url, timeline_page, timelines_of
+from htkwrap.report.timeline import Timeline, classes_in, timelines_of
+from htkwrap.report.timeline_page import page_files, relative_url
 
-
-class Writer(NamedTuple):
-    suffix: str
-    text: Callable[[Timeline, str, Path], str]  # from a recording, the system's name and the file's folder
-
-
-def _tiers(tracks: Sequence[Track]) -> Tiers:
-    return {track.name: track.spans for track in tracks}
-
-
-def _textgrid(recording: Timeline, system: str, folder: Path) -> str:
-    return printable(textgrid_text(_tiers(recording.tracks), recording.seconds))
-
-
-def _elan(recording: Timeline, system: str, folder: Path) -> str:
-    return elan_text(_tiers(recording.tracks), recording.path.resolve(), relative_url(recording.path, folder))
-
-
-def _audacity(recording: Timeline, system: str, folder: Path) -> str:
-    """Without the valence and arousal that repeat each stretch, so that the labels can be trained on."""
-    return audacity_text(_tiers([track for track in recording.tracks if not track.derived]))
-
-
-def _html(recording: Timeline, system: str, folder: Path) -> str:
-    return timeline_page([recording], system, folder)
-
-
-WRITERS = {
-    "textgrid": Writer(".TextGrid", _textgrid),
-    "elan": Writer(".eaf", _elan),
-    "audacity": Writer(".txt", _audacity),
-    "html": Writer(".html", _html),
-}
-FORMATS = ("csv", *WRITERS)
+SUFFIXES = {"textgrid": ".TextGrid", "elan": ".eaf", "audacity": ".txt", "html": ".html"}
+FORMATS = ("csv", *SUFFIXES)
 
 
 def check_target(format: str, out: Path) -> None:
@@ -64,6 +31,15 @@ def check_target(format: str, out: Path) -> None:
         check_replaceable(out)
     elif out.exists() and not out.is_dir() and not _names_a_file(format, out):
         raise InputError(f"{out} exists and is not a folder, so it is left alone. Name a folder with --out.")
+
+
+def check_summary(summary: Path, out: Path | None) -> None:
+    if out and summary.resolve() == out.resolve():
+        raise InputError(f"{summary} is named for both --summary and --out. Give each its own.")
+    try:
+        check_replaceable(summary)
+    except InputError as error:
+        raise InputError(str(error).replace("--out", "--summary")) from error
 
 
 @any_file_names()
@@ -80,22 +56,44 @@ def export(table: pd.DataFrame, format: str, out: Path) -> None:
         return
     if not (recordings := timelines_of(table)):
         return
-    writer, system = WRITERS[format], str(table["system"].iloc[0])
-    if _names_a_file(format, out) and format == "html":
-        save_replaceable(out, timeline_page(recordings, system, out.parent).encode())
+    is_one_file = _names_a_file(format, out) and (format == "html" or len(recordings) == 1)
+    targets = [out] if is_one_file else _targets([each.path for each in recordings], out, SUFFIXES[format])
+    if format != "html":
+        save_new(
+            {
+                target: _labels(each, format, target.parent).encode()
+                for each, target in zip(recordings, targets, strict=True)
+            }
+        )
         return
-    alone = _names_a_file(format, out) and len(recordings) == 1
-    targets = [out] if alone else _targets([each.path for each in recordings], out, writer.suffix)
-    save_new(
-        {
-            target: writer.text(recording, system, target.parent).encode()
-            for recording, target in zip(recordings, targets, strict=True)
-        }
+    system, classes, files = str(table["system"].iloc[0]), classes_in(table), {}
+    for shown, target in zip(
+        [recordings] if is_one_file else [[each] for each in recordings], targets, strict=True
+    ):
+        files[target], sides = page_files(
+            shown, system, classes, target, table.attrs.get("arousal") == "speaking_rate"
+        )
+        files |= sides
+    page = files.pop(out) if is_one_file else None
+    save_new(files)
+    if page:
+        save_replaceable(out, page)
+
+
+def _labels(recording: Timeline, format: str, folder: Path) -> str:
+    # Audacity has one track, which could not be trained on if every stretch stood in it several times.
+    tiers = {
+        track.name: track.spans for track in recording.tracks if not (track.derived and format == "audacity")
+    }
+    if format == "elan":
+        return elan_text(tiers, recording.path.resolve(), relative_url(recording.path, folder))
+    return (
+        audacity_text(tiers) if format == "audacity" else printable(textgrid_text(tiers, recording.seconds))
     )
 
 
 def _names_a_file(format: str, out: Path) -> bool:
-    return out.suffix.lower() == WRITERS[format].suffix.lower() and not out.is_dir()
+    return out.suffix.lower() == SUFFIXES[format].lower() and not out.is_dir()
 
 
 def _targets(files: Sequence[Path], folder: Path, suffix: str) -> list[Path]:

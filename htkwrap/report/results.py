@@ -45,6 +45,13 @@ def protocols_in_words(context: Context) -> list[str]:
                 else "scored as it is, among the task's classes"
             )
             paragraphs.append(f"The system {name} is the saved model {Path(keys.saved).name}, {use}.")
+    if any(each.format == "timelines" for each in context.plan.recipe.corpora) and getattr(
+        context.plan, "saved", None
+    ):
+        paragraphs.append(
+            "Where labels are corrected predictions, those that were left as they stood agree with the model "
+            "that made them. That favours it, most of all if some were never checked."
+        )
     if augment := context.plan.recipe.augment:
         kinds = listed([name for name, value in augment if value and name != "copies"])
         copies = counted(augment.copies, "altered copy", "altered copies")

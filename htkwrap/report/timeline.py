@@ -1,26 +1,27 @@
-"""A page on which to see and hear what `predict` found. The audio is linked, never embedded."""
+"""What `predict` found, as tracks of stretches for each voice in each recording."""
 
-import os
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 import pandas as pd
 
 from htkwrap.audio import duration
-from htkwrap.corpora.files import common_folder, relative_path
-from htkwrap.report.html import fill
-from htkwrap.report.palette import looks
 from htkwrap.timing import Span
 
 DIMENSIONS = ("valence", "arousal")
+TEXT = "text"
 TOUCHING = 1e-3  # seconds by which rounded neighbours may overlap
 Row = dict[str, Any]  # without its empty cells
 
-NO_SPEECH = {"no_speech": "#8a8a8a"}
-USUAL_RANGES = {"valence": [-1.0, 1.0], "arousal": [0.0, 1.0]}
+
+class Voice(NamedTuple):
+    speaker: str = ""
+    channel: int | None = None  # from 1
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, [self.speaker, f"channel {self.channel}" * bool(self.channel)]))
 
 
 class Stretch(NamedTuple):
@@ -28,6 +29,8 @@ class Stretch(NamedTuple):
     end: float
     value: str | float  # a label, or a number
     probability: float | None = None
+    familiar: bool = True
+    overlap: bool = False
 
     @property
     def text(self) -> str:
@@ -38,13 +41,16 @@ class Track(NamedTuple):
     """One task or dimension of one voice. Its stretches are in order and do not overlap."""
 
     task: str
-    voice: str  # the speaker and the channel, where they are known
+    voice: Voice
     stretches: list[Stretch]
-    derived: bool  # it places another track's stretches in the valence-arousal space
+    derived: bool  # it says more of another track's stretches: their words, valence or arousal
+    lane: int = 1
 
     @property
     def name(self) -> str:
-        return f"{self.task} ({self.voice})" if self.voice else self.task
+        return (
+            self.task + f" #{self.lane}" * (self.lane > 1) + f" ({self.voice.name})" * bool(self.voice.name)
+        )
 
     @property
     def numeric(self) -> bool:
@@ -72,24 +78,37 @@ def timelines_of(table: pd.DataFrame) -> list[Timeline]:
     return [Timeline(Path(file), lengths[file], _tracks(rows, lengths[file])) for file, rows in files.items()]
 
 
+def classes_in(table: pd.DataFrame) -> list[str]:
+    """All that the model knows, whether or not it found them."""
+    return sorted({name.partition("_")[2] for name in table if name.startswith(("p_", "score_"))})
+
+
 def _tracks(rows: Sequence[Row], seconds: float) -> list[Track]:
-    found: dict[tuple[str, str, bool], list[Stretch]] = {}
+    found: dict[Voice, dict[tuple[str, bool], list[Stretch]]] = {}
     for row in rows:
-        channel = f"channel {int(row['channel'])}" if "channel" in row else ""
-        voice = ", ".join(filter(None, [str(row.get("speaker", "")), channel]))
+        own = found.setdefault(Voice(str(row.get("speaker", "")), int(row.get("channel", 0)) or None), {})
         start, end = float(row.get("start", 0)), min(float(row.get("end", seconds)), seconds)
-        own = next((row[name] for name in ("value", "predicted", "label") if name in row), "")
-        found.setdefault((row.get("task", "emotion"), voice, False), []).append(
-            Stretch(start, end, own, row.get("probability"))
+        value = next((row[name] for name in ("value", "predicted", "label") if name in row), "")
+        marks = bool(row.get("familiar", True)), bool(row.get("overlap"))
+        own.setdefault((row.get("task", "emotion"), False), []).append(
+            Stretch(start, end, value, row.get("probability"), *marks)
         )
         for name in DIMENSIONS:
             if name in row:
-                found.setdefault((name, voice, True), []).append(Stretch(start, end, float(row[name])))
+                own.setdefault((name, True), []).append(Stretch(start, end, float(row[name]), None, *marks))
+        if TEXT in row and row.get("task") == rows[0].get("task"):
+            own.setdefault((TEXT, True), []).append(Stretch(start, end, row[TEXT]))
     return [
-        Track(f"{task} #{number}" if number > 1 else task, voice, lane, derived)
-        for (task, voice, derived), stretches in found.items()
-        for number, lane in enumerate(_lanes(stretches), 1)
+        Track(task, voice, lane, derived, number)
+        for voice, own in found.items()
+        for (task, derived), stretches in sorted(own.items(), key=lambda each: each[0] == (TEXT, True))
+        for number, lane in enumerate(_lanes(_of_one_kind(stretches)), 1)
     ]
+
+
+def _of_one_kind(stretches: Sequence[Stretch]) -> Sequence[Stretch]:
+    """Numbers go without `no_speech`."""
+    return [each for each in stretches if not isinstance(each.value, str)] or stretches
 
 
 def _lanes(stretches: Sequence[Stretch]) -> list[list[Stretch]]:
@@ -101,69 +120,3 @@ def _lanes(stretches: Sequence[Stretch]) -> list[list[Stretch]]:
         else:
             lanes.append([stretch])
     return lanes
-
-
-class Scale(NamedTuple):
-    low: float
-    high: float
-
-    def height(self, value: float) -> float:
-        """In percent of a track, clear of its edges."""
-        return 10 + 80 * (value - self.low) / (self.high - self.low) if self.high > self.low else 50
-
-
-def timeline_page(recordings: Sequence[Timeline], system: str, folder: Path) -> str:
-    """`folder` is where the page will lie."""
-    tracks = [track for recording in recordings for track in recording.tracks]
-    labels = {each.value for track in tracks for each in track.stretches if isinstance(each.value, str)}
-    colours = {label: look["color"] for label, look in looks(sorted(labels - set(NO_SPEECH))).items()}
-    return fill(
-        "timeline",
-        title=recordings[0].path.name if len(recordings) == 1 else f"{len(recordings)} recordings",
-        system=system,
-        recordings=recordings,
-        colours=colours | NO_SPEECH,
-        scales=_scales(tracks),
-        addresses=lambda path: [path.resolve().as_uri(), relative_url(path, folder)],
-        shares=_shares,
-        clock=clock,
-    )
-
-
-def relative_url(audio: Path, folder: Path) -> str:
-    """It holds when the audio and the folder are moved together."""
-    audio, folder = audio.resolve(), folder.resolve()
-    if not common_folder([audio, folder]):
-        return audio.as_uri()
-    url = quote(os.fsencode(relative_path(audio, folder)))
-    return url if url.startswith("../") else f"./{url}"
-
-
-def clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(10 * seconds), 600)
-    return f"{minutes}:{tenths / 10:04.1f}"
-
-
-def _scales(tracks: Sequence[Track]) -> dict[str, Scale]:
-    """One for each numeric task, the same for all voices."""
-    values: dict[str, list[float]] = {}
-    for track in tracks:
-        values.setdefault(track.task, []).extend(
-            each.value for each in track.stretches if not isinstance(each.value, str)
-        )
-    scales = {}
-    for task, own in values.items():
-        usual = USUAL_RANGES.get(task, [])
-        if own:
-            # A rating of that name may be on a scale of its own, such as 1 to 5.
-            shown = own + usual if usual and min(own) <= usual[-1] else own
-            scales[task] = Scale(min(shown), max(shown))
-    return scales
-
-
-def _shares(track: Track) -> list[tuple[str, float]]:
-    """Of the track's labelled time, in percent, the largest first."""
-    seconds: Counter[str] = Counter()
-    for stretch in track.stretches:
-        seconds[stretch.text] += round(1000 * (stretch.end - stretch.start))
-    return [(label, 100 * own / max(seconds.total(), 1)) for label, own in seconds.most_common()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from htkwrap.arrays import Floats, Ints
+from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.errors import InputError, some_of
 from htkwrap.features.extractor import Extractor
@@ -47,15 +47,28 @@ class UtteranceSystem:
         )
 
     def apply(self, data: Dataset, enrolment: Dataset | None = None, normalise: bool = False) -> pd.DataFrame:
-        """A row for each utterance and task. To `normalise` needs a named speaker who said enough."""
+        """A row for each utterance and task.
+
+        To `normalise` needs a named speaker who said enough. The `enrolment` serves speakers of its names.
+        """
         table, speakers = self.measure(data), data.column("speaker")
         recorded = (
             recording_conditions(data) if any(each.conditions for each in self.plain.values()) else None
         )
         if enrolment:
-            table = enrolled(table, np.zeros(len(data)), self.measure(enrolment), np.zeros(len(enrolment)))
-        if not normalise or enrolment:
-            return decide(self.enrolled if enrolment else self.plain, table, recorded)
+            known = np.isin(speakers, enrolment.column("speaker"))
+            others = decide(
+                self.enrolled,
+                enrolled(table, speakers, self.measure(enrolment), enrolment.column("speaker")),
+                recorded,
+            )
+            return (
+                others
+                if known.all()
+                else _either("enrolled", known, others, decide(self.plain, table, recorded))
+            )
+        if not normalise:
+            return decide(self.plain, table, recorded)
 
         counts = pd.Series(data.contents).groupby(speakers).transform("nunique").to_numpy()
         enough = (speakers != "") & (counts >= LEAST_TO_NORMALISE)
@@ -63,10 +76,8 @@ class UtteranceSystem:
             current().progress.say(
                 f"No normalisation for {some_of(few)}: fewer than {LEAST_TO_NORMALISE} utterances."
             )
-        plain = decide(self.plain, table, recorded).assign(normalised=False)
-        others = decide(self.normalised, normalised(table, data), recorded).assign(normalised=True)
-        chosen = enough[plain["utterance"]]
-        return pd.concat([plain[~chosen], others[chosen]], ignore_index=True)
+        others = decide(self.normalised, normalised(table, data), recorded)
+        return _either("normalised", enough, others, decide(self.plain, table, recorded))
 
     def measure(self, data: Dataset) -> Table:
         tables = []
@@ -86,3 +97,12 @@ def decide(decisions: Mapping[str, Decision], table: Table, recorded: Floats | N
         for task, each in decisions.items()
     ]
     return pd.concat(rows, ignore_index=True).round(6)
+
+
+def _either(column: str, chosen: Mask, rows: pd.DataFrame, plain: pd.DataFrame) -> pd.DataFrame:
+    """The `rows` of the `chosen` utterances and the others' `plain` ones. The `column` says which."""
+    parts = [
+        plain[~chosen[plain["utterance"]]].assign(**{column: False}),
+        rows[chosen[rows["utterance"]]].assign(**{column: True}),
+    ]
+    return pd.concat(parts, ignore_index=True)

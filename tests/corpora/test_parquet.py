@@ -8,7 +8,7 @@ import pytest
 from corpus_checks import examine, faults, lay, read
 
 import htkwrap
-from htkwrap.corpora.readers.manifest import read_clips
+from htkwrap.corpora.tables.rows import rows_to_predict
 from htkwrap.formats.parquet import embedded_files
 from htkwrap.recipes.guessing.corpus import propose
 
@@ -83,7 +83,7 @@ def test_files_with_one_name_or_none_stay_apart(tmp_path):
     expected = {"t:1": b"1", "t:2": b"2", "t:3": b"3", "b.wav": b"4", "beside.wav": b"5"}
     for columns in ({}, {"path": "audio"}, {"path": "Audio.path"}):
         assert contents(read("csv", path, columns=columns)) == expected
-    assert contents(read_clips(path)) == expected
+    assert [row.path.read_bytes() for row in rows_to_predict(path)] == list(expected.values())
     assert "t.parquet:2: the path cell is empty" in faults("csv", shard(path, [files[0], None]))
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from corpus_checks import examine, faults, lay, read, table
 
-from htkwrap.corpora.readers.manifest import read_clips
 from htkwrap.corpora.sources import Corpus
 from htkwrap.corpora.tables.measures import read_measures
+from htkwrap.corpora.tables.rows import rows_to_predict
 from htkwrap.errors import Findings, InputError
 from htkwrap.formats.clock import parse_seconds
 
@@ -143,8 +143,8 @@ def test_audformat_leaves_the_end_open(tmp_path):
 
 def test_channels(tmp_path):
     path = table(tmp_path, "path,channel,speaker", "call.wav,2,ben", "call.wav,left,ann", "b.wav,1,Unknown")
-    rows = [(u.id, u.clips[0].channel, u.speaker) for u in read_clips(path)]
-    assert rows == [("call.wav[2]", 1, "ben"), ("call.wav[1]", 0, "ann"), ("b.wav", 0, "")]
+    rows = [(file.name, turn.channel, turn.speaker) for file, turn in rows_to_predict(path)]
+    assert rows == [("call.wav", 1, "ben"), ("call.wav", 0, "ann"), ("b.wav", 0, "")]
     path = table(tmp_path, "path,emotion,channel", "a.wav,joy,0", "b.wav,joy,song")
     assert faults("csv", path).count("count from 1") == 2
     assert read("csv", path, columns={"channel": "none"})[1].fields == {"channel": "song"}

@@ -59,9 +59,12 @@ def context_of(corpus, predictions, *settings, folds=None):
     return Context("study", plan, outcome, Findings(), "built-in", False)
 
 
-def tone(path, seconds=4):
+def tone(path, seconds=4, channels=3):
+    """Each channel has its own pitch."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, 0.1 * np.sin(np.arange(16000 * seconds) / 10), 16000)
+    soundfile.write(
+        path, 0.1 * np.sin(np.outer(np.arange(16000 * seconds), 1 + np.arange(channels)) / 10), 16000
+    )
     return path
 
 

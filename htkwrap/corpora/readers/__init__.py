@@ -4,7 +4,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
-from htkwrap.corpora.readers import ema, emodb, iemocap, kaldi, manifest, pattern, ravdess, smartkom, timit
+from htkwrap.corpora.readers import (
+    ema,
+    emodb,
+    iemocap,
+    kaldi,
+    manifest,
+    pattern,
+    ravdess,
+    smartkom,
+    timelines,
+    timit,
+)
 from htkwrap.corpora.sources import Format, Source
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
@@ -26,5 +37,6 @@ READERS: dict[Format, Reader] = {
     "pattern": pattern,
     "ravdess": ravdess,
     "smartkom": smartkom,
+    "timelines": timelines,
     "timit": timit,
 }

@@ -11,8 +11,7 @@ from htkwrap.audio import Clip
 from htkwrap.corpora.files import relative_path
 from htkwrap.corpora.readers.pattern import NamePattern
 from htkwrap.corpora.sources import COLUMNS, Corpus, Source
-from htkwrap.corpora.speakers import with_speakers
-from htkwrap.corpora.tables.columns import NO_COLUMN, cell_of, headings_in, is_absent, with_columns
+from htkwrap.corpora.tables.columns import cell_of, headings_in, is_absent, with_columns
 from htkwrap.corpora.tables.embedded import embedded_audio, embedded_column
 from htkwrap.corpora.tables.paths import NamedAudio, likely_folders, locate_audio
 from htkwrap.corpora.tables.times import (
@@ -41,8 +40,6 @@ from htkwrap.formats.table import (
 from htkwrap.formats.text import tidy
 
 LAYOUT = "a table with the columns path, emotion and speaker, and one row for each utterance"
-PATH_HEADINGS = ("path", "file", "filename")  # of a table to predict
-TO_PREDICT = "Its first line names the column path, and perhaps speaker, start, end and channel."
 _DESCRIPTIONS = re.compile(r"\.schema|^dataset_infos?\.json$")  # JSON files that are no tables
 _CHANNELS = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1, "": None, "mono": None, "stereo": None}
 
@@ -63,7 +60,7 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
     findings.advise(table, "past the end", f"{units} {IGNORE}" if times else units)
 
     utterances = []
-    files = _files(sheet, columns["path"], table, source, findings)
+    files = files_of(sheet, columns["path"], table, source, findings)
     for row, file in zip(sheet.rows, files, strict=True):
         if not file:
             is_text = "\0" not in cell_of(columns["path"], row.cells)
@@ -84,33 +81,6 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
         except ValueError as error:
             findings.fault(row.origin, str(error))
     return _with_distinct_ids(utterances)
-
-
-def read_clips(table: Path, audio_folder: Path | None = None) -> list[Utterance]:
-    """The rows of a table of audio to predict, in their order. Only `path` is required."""
-    findings, sheet = Findings(), read_sheet(table, [*COLUMNS, *PATH_HEADINGS], Findings())
-    heading = embedded_column(sheet, None) or next(
-        (each for each in PATH_HEADINGS if each in sheet.names), "path"
-    )
-    sheet.require([heading], TO_PREDICT)
-    source = Source(
-        format="csv",
-        path=str(table),
-        audio_folder=audio_folder and str(audio_folder),
-        columns={"path": heading, "agreement": NO_COLUMN},
-    )
-    try:
-        utterances = with_speakers(list(read(source, table, findings)), source, Findings())
-        findings.stop_on_faults()
-    except InputError as error:
-        raise InputError(
-            f"{error}\nNo recipe speaks for this table, so mend the table itself. {TO_PREDICT}"
-        ) from error
-    return utterances
-
-
-def is_table(path: Path) -> bool:
-    return path.suffix.lower() in (*SUFFIXES, ".txt") and not path.is_dir()
 
 
 def _only_table(folder: Path, source: Source) -> Path:
@@ -150,7 +120,7 @@ def _needs_emotions(sheet: Sheet, source: Source, pattern: NamePattern | None) -
     return isinstance(source, Corpus) and not source.timeline and "emotion" not in given
 
 
-def _files(
+def files_of(
     sheet: Sheet, column: str, table: Path, source: Source, findings: Findings
 ) -> list[NamedAudio | None]:
     """Each row's audio. A row that embeds none may still name a file."""

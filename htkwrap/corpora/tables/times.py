@@ -107,6 +107,12 @@ def units_per_second(heading: str) -> float | None:
     return None if words & _COUNTS or len(units) > 1 else max(units, default=1.0)
 
 
+class NoLength(ValueError):
+    def __init__(self, start: float, end: float) -> None:
+        super().__init__(f"expected 0 <= start < end in seconds, found {start:g} and {end:g}.")
+        self.times = start, end
+
+
 def clip_times(row: Row, times: Mapping[str, TimeColumn]) -> Times:
     """The start and end in seconds; no end means that of the file. A ValueError is for the user."""
     start, end, duration = (times[role].seconds(row) if role in times else None for role in _ROLES)
@@ -117,7 +123,7 @@ def clip_times(row: Row, times: Mapping[str, TimeColumn]) -> Times:
     if (start is None) != (end is None) and not open_ended:
         raise ValueError("give both start and end, or neither for the whole file.")
     if start is not None and end is not None and not 0 <= start < end:
-        raise ValueError(f"expected 0 <= start < end in seconds, found {start:g} and {end:g}.")
+        raise NoLength(start, end)
     return start or 0.0, end
 
 

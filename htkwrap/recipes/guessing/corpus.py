@@ -2,16 +2,22 @@
 
 from collections import Counter
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 
-from htkwrap.corpora.files import File, list_files
-from htkwrap.corpora.readers import READERS
+from htkwrap.corpora.files import File, common_folder, list_files, relative_path
+from htkwrap.corpora.readers import READERS, timelines
 from htkwrap.corpora.sources import Corpus, Format
+from htkwrap.corpora.speaker_tiers import TierName
+from htkwrap.corpora.tables.headings import emotion_share
+from htkwrap.corpora.tables.paths import audio_around, stem_of
 from htkwrap.errors import Findings, InputError
 from htkwrap.formats import parquet
+from htkwrap.formats.elan import linked_media, read_elan
 from htkwrap.formats.table import SUFFIXES
+from htkwrap.formats.textgrid import read_textgrid
 from htkwrap.recipes.guessing.names import guess_pattern
-from htkwrap.recipes.guessing.proposal import Proposal, emotion_share
+from htkwrap.recipes.guessing.proposal import Proposal
 from htkwrap.recipes.guessing.tables import from_table
 
 KNOWN: tuple[Format, ...] = ("iemocap", "ema", "smartkom", "emodb", "ravdess")
@@ -19,9 +25,11 @@ TIMELINES = (".textgrid", ".eaf", ".rttm", ".lab")
 MOST_TABLES = 12
 
 
-def propose(path: Path) -> Proposal:
+def propose(path: Path, for_sequences: bool = False) -> Proposal:
     if not path.exists():
         return Proposal("csv", path, doubts=[f"There is no {path} yet, so nothing could be told of it."])
+    if not path.is_dir() and path.suffix.lower() in timelines.SUFFIXES:
+        return _of_timelines(path)
     if not path.is_dir():
         return Proposal("kaldi", path.parent) if path.name == "wav.scp" else _with_timeline(from_table(path))
     files = list_files(path)
@@ -30,6 +38,9 @@ def propose(path: Path) -> Proposal:
     recordings = [file for file in files if file.is_audio]
     # Files that someone has sorted by emotion have the labels of their folders.
     is_sorted = emotion_share([file.folder for file in recordings if "/" in file.relative]) >= 0.4
+    # An export of ours, which may lie beside the table of the same predictions.
+    if is_export(path):
+        return _of_timelines(path)
     tables = _tables(files)
     if not is_sorted and (known := _known_format(path, len(recordings))):
         doubts = [
@@ -39,11 +50,56 @@ def propose(path: Path) -> Proposal:
         return Proposal(known, path, doubts=doubts)
     if tables:
         return _first_of(tables)
+    if not recordings and timelines.label_files(path):
+        return _of_timelines(path)
     if not recordings:
         raise InputError(f"{path}: no audio files, and no table that names any.")
     proposal = Proposal("pattern", path, {"pattern": "*"})
     guess_pattern(proposal, [file.relative for file in recordings], find_emotion=True, find_speaker=True)
-    return _with_timeline(proposal)
+    timeline = _with_timeline(proposal).keys.get("timeline", {}).get("files", "")
+    if not for_sequences and timeline.lower().endswith(timelines.SUFFIXES):
+        proposal.format = "timelines"
+        del proposal.keys["timeline"]
+    return proposal
+
+
+def is_export(path: Path) -> bool:
+    """Whether it holds timelines whose tiers are named as `predict` names them."""
+    files = [each for each in timelines.label_files(path) if each.suffix.lower() in timelines.SUFFIXES]
+    with suppress(InputError):
+        for file in files[:MOST_TABLES]:
+            tiers = read_elan(file) if file.suffix.lower() == ".eaf" else read_textgrid(file)
+            names = [TierName.of(tier.name) for tier in tiers]
+            is_ours = any(
+                each.task in ("five", "all", "arousal") or each.speaker or each.channel is not None
+                for each in names
+            )
+            if is_ours and any(
+                emotion_share([each.label for each in tier.intervals or [] if each.label]) >= 0.4
+                for tier in tiers
+            ):
+                return True
+    return False
+
+
+def _of_timelines(path: Path) -> Proposal:
+    proposal = Proposal("timelines", path, has_emotions=True)
+    home, names = proposal.folder.resolve(), {file.stem for file in timelines.label_files(path)}
+    links = [
+        each.parent.resolve()
+        for file in timelines.label_files(path)
+        if file.suffix.lower() == ".eaf"
+        for each in linked_media(file)
+        if each.is_file()
+    ]
+    stems = set(map(stem_of, names))
+    for files in chain(audio_around(home), islice(audio_around(Path.cwd()), 1)):
+        hits = links or [file.parent for file in files if stem_of(file.name) in stems]
+        if hits and (folder := common_folder(hits)):
+            if not folder.is_relative_to(home):
+                proposal.keys["audio_folder"] = relative_path(folder, home)
+            break
+    return proposal
 
 
 def _known_format(path: Path, recordings: int) -> Format | None:

@@ -8,7 +8,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from htkwrap.corpora.readers.pattern import NamePattern
-from htkwrap.recipes.guessing.proposal import SPEAKER_WORDS, Candidate, Proposal, emotion_share
+from htkwrap.corpora.tables.headings import SPEAKER_WORDS, emotion_share
+from htkwrap.recipes.guessing.proposal import Candidate, Proposal
 
 MOST_CLASSES = 30
 _SEPARATOR = re.compile(r"([-_ .]+)")

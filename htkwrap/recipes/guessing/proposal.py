@@ -1,18 +1,10 @@
-"""A guess at a recipe's `corpus`, and the words that guesses go by."""
+"""A guess at a recipe's `corpus`."""
 
-import re
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_EMOTION = re.compile(
-    r"ang(er|ry|riness)?|hap(py|piness)?|joy(ful)?|sad(ness)?|neu(t|tral|tralness)?|fea(r|rful)?|afraid|scared"
-    r"|dis(gust(ed)?)?|sur(pri[sz]e[d]?)?|calm|bor(ed|edom)|exc(ited|itement)?|fru(strat(ed|ion))?|contempt"
-    r"|anxi(ous|ety)|amused|sleep(y|iness)|positive|negative|stress(ed)?|ärger|wut|angst|ekel|freude|trauer"
-)
 EXAMPLES = 6
-SPEAKER_WORDS = "speaker|spkr?|spker|actor|subject|subj|participant|talker|person|proband|sprecher|locuteur"
 
 
 class Candidate(NamedTuple):
@@ -42,8 +34,3 @@ class Proposal:
     @property
     def folder(self) -> Path:
         return self.path if self.path.is_dir() else self.path.parent
-
-
-def emotion_share(values: Collection[str]) -> float:
-    """Of values that name an emotion, such as `Angry` or `ANG`."""
-    return sum(bool(_EMOTION.fullmatch(value.strip().lower())) for value in values) / max(len(values), 1)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from htkwrap import audio
 from htkwrap.corpora.files import relative_path, short_names
-from htkwrap.corpora.labels import gender_name
 from htkwrap.corpora.readers.manifest import channel_index
 from htkwrap.corpora.tables.columns import NO_COLUMN, cell_of
 from htkwrap.corpora.tables.embedded import embedded_audio
+from htkwrap.corpora.tables.headings import by_heading, emotion_share
 from htkwrap.corpora.tables.paths import audio_around, file_names, likely_folders, locate_audio, stem_of
 from htkwrap.corpora.tables.times import is_list, regions_column, time_headings, units_per_second
 from htkwrap.errors import Findings, InputError
@@ -22,28 +22,11 @@ from htkwrap.formats.clock import parse_seconds
 from htkwrap.formats.table import SeveralSheetsError, Sheet, heading_name, read_sheet
 from htkwrap.formats.text import UTF8, EncodingError
 from htkwrap.recipes.guessing.names import guess_pattern
-from htkwrap.recipes.guessing.proposal import SPEAKER_WORDS, Proposal, emotion_share
+from htkwrap.recipes.guessing.proposal import Proposal
 
 SAMPLED_ROWS = 12
 SLACK = 0.25  # seconds
 
-# Headings, without their blanks and underscores, from the surest to the least sure.
-_HEADINGS = {
-    "path": ["path", "(audio|wav|sound)?(file)?(path|name|id)?", "datei(name)?|clip(name)?|recording"],
-    "emotion": [
-        "emotion",
-        "(gt|gold|true)?emo(tion)?(class|label|category|name)?s?",
-        "label|class|category|mood|gefühl",
-        ".*vote",
-    ],
-    "speaker": ["speaker", f"({SPEAKER_WORDS}|user|client)(id|name|no|number|code)?"],
-    "gender": ["gender", "(speaker)?(sex|gender)|geschlecht"],
-    "text": ["text", "(raw)?text|transcript(ion)?|utterance"],
-    "set": ["set", "split(set)?|partition|subset"],
-    "arousal": ["arousal", "emoact|activation"],
-    "valence": ["valence", "emoval"],
-    "dominance": ["dominance", "emodom"],
-}
 _LIKELY = ["path", "file", "filename", "file name", "emotion", "label", "speaker", "gender"]
 
 
@@ -174,7 +157,7 @@ def from_table(path: Path) -> Proposal:
     if not sheet.rows:
         raise InputError(f"{path}: the table has no rows.")
     cells = {heading: [row.cells[heading_name(heading)] for row in sheet.rows] for heading in sheet.headings}
-    columns = _by_heading(cells)
+    columns = by_heading(cells)
     names, files = _row_audio(proposal, sheet, cells, columns)
     if "path" not in columns:
         proposal.doubts.append(
@@ -214,26 +197,6 @@ def _sheet(proposal: Proposal) -> Sheet:
         proposal.keys["sheet"] = error.names[0]
         proposal.doubts.append(f"Of the sheets {', '.join(error.names)}, only the first is read.")
         return read_sheet(proposal.path, _LIKELY, Findings(), UTF8, error.names[0])
-
-
-def _by_heading(cells: dict[str, list[str]]) -> dict[str, str]:
-    squeezed = {
-        heading: re.sub(r"[\W_]", "", heading.lower().removeprefix("data."))
-        for heading in cells
-        if any(cells[heading])
-    }
-    columns = {}
-    for name, forms in _HEADINGS.items():
-        fitting = [
-            each for form in forms for each, plain in squeezed.items() if plain and re.fullmatch(form, plain)
-        ]
-        if name == "gender":
-            fitting = [each for each in fitting if {"female", "male"} & set(map(gender_name, cells[each]))]
-        if name == "emotion" and fitting and squeezed[fitting[0]] != name:
-            fitting.sort(key=lambda heading: emotion_share(cells[heading]) < 0.4)
-        if fitting:
-            columns[name] = fitting[0]
-    return columns
 
 
 def _row_audio(

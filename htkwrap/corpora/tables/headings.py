@@ -1,0 +1,56 @@
+"""What a table's headings probably mean."""
+
+import re
+from collections.abc import Collection
+
+from htkwrap.corpora.labels import gender_name
+
+SPEAKER_WORDS = "speaker|spkr?|spker|actor|subject|subj|participant|talker|person|proband|sprecher|locuteur"
+_EMOTION = re.compile(
+    r"ang(er|ry|riness)?|hap(py|piness)?|joy(ful)?|sad(ness)?|neu(t|tral|tralness)?|fea(r|rful)?|afraid|scared"
+    r"|dis(gust(ed)?)?|sur(pri[sz]e[d]?)?|calm|bor(ed|edom)|exc(ited|itement)?|fru(strat(ed|ion))?|contempt"
+    r"|anxi(ous|ety)|amused|sleep(y|iness)|positive|negative|stress(ed)?|ärger|wut|angst|ekel|freude|trauer"
+)
+# Headings, without their blanks and underscores, from the surest to the least sure.
+_HEADINGS = {
+    "path": ["path", "(audio|wav|sound)?(file)?(path|name|id)?", "datei(name)?|clip(name)?|recording"],
+    "emotion": [
+        "emotion",
+        "(gt|gold|true)?emo(tion)?(class|label|category|name)?s?",
+        "label|class|category|mood|gefühl",
+        ".*vote",
+    ],
+    "speaker": ["speaker", f"({SPEAKER_WORDS}|user|client)(id|name|no|number|code)?"],
+    "gender": ["gender", "(speaker)?(sex|gender)|geschlecht"],
+    "text": ["text", "(raw)?text|transcript(ion)?|utterance"],
+    "set": ["set", "split(set)?|partition|subset"],
+    "arousal": ["arousal", "emoact|activation"],
+    "valence": ["valence", "emoval"],
+    "dominance": ["dominance", "emodom"],
+}
+
+
+def by_heading(cells: dict[str, list[str]]) -> dict[str, str]:
+    """The heading for each of our columns, from the cells under each."""
+    squeezed = {
+        heading: re.sub(r"[\W_]", "", heading.lower().removeprefix("data."))
+        for heading in cells
+        if any(cells[heading])
+    }
+    columns = {}
+    for name, forms in _HEADINGS.items():
+        fitting = [
+            each for form in forms for each, plain in squeezed.items() if plain and re.fullmatch(form, plain)
+        ]
+        if name == "gender":
+            fitting = [each for each in fitting if {"female", "male"} & set(map(gender_name, cells[each]))]
+        if name == "emotion" and fitting and squeezed[fitting[0]] != name:
+            fitting.sort(key=lambda heading: emotion_share(cells[heading]) < 0.4)
+        if fitting:
+            columns[name] = fitting[0]
+    return columns
+
+
+def emotion_share(values: Collection[str]) -> float:
+    """Of values that name an emotion, such as `Angry` or `ANG`."""
+    return sum(bool(_EMOTION.fullmatch(value.strip().lower())) for value in values) / max(len(values), 1)
