@@ -19,7 +19,7 @@ _PUBLIC = {
     "model.model": "Model",
     "evaluation.planning": "Splits",
     "features.encoder": "Encoder",
-    "features.filter_banks": "Fbank Mfcc",
+    "features.filter_banks": "Fbank Mfcc Plp",
     "features.own": "FunctionFeatures",
     "features.prosody": "Prosody",
     "hmm.hmm_set": "HMMSet",
@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from htkwrap.features.encoder import Encoder as Encoder
     from htkwrap.features.filter_banks import Fbank as Fbank
     from htkwrap.features.filter_banks import Mfcc as Mfcc
+    from htkwrap.features.filter_banks import Plp as Plp
     from htkwrap.features.own import FunctionFeatures as FunctionFeatures
     from htkwrap.features.prosody import Prosody as Prosody
     from htkwrap.hmm.hmm_set import HMMSet as HMMSet

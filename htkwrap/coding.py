@@ -2,8 +2,10 @@
 
 from typing import ClassVar, Self
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
 
+from htkwrap.arrays import Floats
 from htkwrap.settings import Section
 from htkwrap.timing import HTK_UNITS, Grid
 
@@ -12,7 +14,8 @@ class Framing(Section):
     QUALIFIERS: ClassVar[dict[str, str]]  # that each base kind takes
 
     kind: str = Field(
-        description="`FBANK`, `MFCC` or `PROSODY`, with HTK's qualifiers `_0` or `_E`, `_D`, `_A` and `_Z`."
+        description="`MFCC`, `PLP`, `FBANK`, `MELSPEC` or `PROSODY`, with HTK's qualifiers: "
+        "`_0` or `_E`, `_N`, `_D`, `_A`, `_T` and `_Z`."
     )
     window: float = Field(0.025, ge=0.01, le=0.1, description="Frame length in seconds.")
     hop: float = Field(0.01, ge=0.002, le=0.1, description="Seconds between frames.")
@@ -29,6 +32,10 @@ class Framing(Section):
             )
         if {"0", "E"} <= set(given) or ("A" in given and "D" not in given):
             raise ValueError("_A needs _D, and _0 and _E exclude each other")
+        if ("T" in given and "A" not in given) or (
+            "N" in given and not ("D" in given and {"0", "E"} & set(given))
+        ):
+            raise ValueError("_T needs _A, and _N needs _D with _0 or _E")
         return "_".join([base, *(each for each in cls.QUALIFIERS[base] if each in given)])
 
     @model_validator(mode="after")
@@ -44,7 +51,7 @@ class Framing(Section):
     @property
     def orders(self) -> int:
         """How many blocks of deltas follow the static features."""
-        return self.has("D") + self.has("A")
+        return self.has("D") + self.has("A") + self.has("T")
 
     def has(self, qualifier: str) -> bool:
         return qualifier in self.kind.split("_")
@@ -54,7 +61,12 @@ class Framing(Section):
 
 
 class Coding(Framing):
-    QUALIFIERS: ClassVar[dict[str, str]] = {"MFCC": "0EDAZ", "FBANK": "EDAZ"}
+    QUALIFIERS: ClassVar[dict[str, str]] = {
+        "MFCC": "0ENDATZ",
+        "PLP": "0ENDATZ",
+        "FBANK": "ENDATZ",
+        "MELSPEC": "ENDATZ",
+    }
 
     channels: int = Field(26, ge=2, le=64, description="Mel filters.")
     cepstra: int = Field(12, ge=2, le=40, description="Cepstra, not counting C0.")
@@ -65,18 +77,28 @@ class Coding(Framing):
     power: bool = Field(False, description="Filter the power spectrum, not the magnitude.")
     zero_mean: bool = Field(False, description="Remove each frame's DC offset.")
     normalise_energy: bool = Field(True, description="Scale `_E` to each file's loudest frame.")
+    lpc_order: int = Field(12, ge=2, le=40, description="For `PLP`: the order of the linear prediction.")
+    compression: float = Field(
+        0.33, gt=0, le=1, description="For `PLP`: the power that turns intensity into loudness."
+    )
+    rate: int | None = Field(
+        None, ge=1000, description="The only sample rate that it suits, in Hz, if it is a model's."
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.base == "MFCC" and self.cepstra >= self.channels:
             raise ValueError(f"{self.cepstra} cepstra need more than {self.channels} channels")
+        if self.base == "PLP" and self.lpc_order > self.channels:
+            raise ValueError(f"an lpc_order of {self.lpc_order} needs as many channels")
         if self.high_hz is not None and self.high_hz <= (self.low_hz or 0):
             raise ValueError("high_hz must lie above low_hz")
         return self
 
     def unused(self) -> list[str]:
-        cepstral = self.changed("cepstra", "lifter") if self.base == "FBANK" else []
-        return cepstral + ([] if self.has("E") else self.changed("normalise_energy"))
+        cepstral = [] if self.is_cepstral else self.changed("cepstra", "lifter")
+        predictive = [] if self.base == "PLP" else self.changed("lpc_order", "compression")
+        return cepstral + predictive + ([] if self.has("E") else self.changed("normalise_energy"))
 
     def at_rate(self, rate: int) -> Self:
         """With band edges that HCopy accepts at this rate. Both engines code with these."""
@@ -88,7 +110,19 @@ class Coding(Framing):
         margin = 0.5 if HTK_UNITS % rate else 0.0
         return self.model_copy(update={"high_hz": rate / 2 - margin})
 
+    def as_stored(self) -> Self:
+        """As HCopy takes it: _N applies only on loading."""
+        return self.model_copy(update={"kind": self.kind.replace("_N", "")})
+
+    def as_loaded(self, stored: Floats) -> Floats:
+        """Under _N, without the static energy in the last dimension."""
+        return np.delete(stored, self.statics - 1, axis=-1) if self.has("N") else stored
+
+    @property
+    def is_cepstral(self) -> bool:
+        return self.base in ("MFCC", "PLP")
+
     @property
     def statics(self) -> int:
         """How many static features HCopy gives."""
-        return (self.cepstra if self.base == "MFCC" else self.channels) + self.has("0") + self.has("E")
+        return (self.cepstra if self.is_cepstral else self.channels) + self.has("0") + self.has("E")

@@ -1,7 +1,7 @@
 """The values that engines take and return."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,8 @@ DEAD_WEIGHT = 1e-5  # HTK drops a lighter component
 MIN_EXAMPLES = 3  # HTK trains no model on fewer
 SPLIT_STEP = 0.2  # standard deviations
 
+Word = Sequence[Sequence[int]]  # its pronunciations, each as the numbers of its models
+
 
 def log_or_zero(probabilities: Floats) -> Floats:
     return np.log(
@@ -20,11 +22,30 @@ def log_or_zero(probabilities: Floats) -> Floats:
     )
 
 
+def first_transitions(states: int, topology: str = "left_to_right") -> Floats:
+    """With HTK's entry and exit states. A customary start, which sways only the first alignment."""
+    matrix = np.eye(states + 2, k=1)
+    rows = matrix[1:-1]
+    if topology == "left_to_right" or states == 1:
+        rows *= np.c_[[0.4, 0.4, 0.3] if states == 3 else [0.4] * states]
+    elif topology == "skip":
+        rows[:] = 0.3 * rows + 0.2 * np.eye(states, states + 2, k=3)
+    else:
+        matrix[0, 1:-1], rows[:, 1:-1], rows[:, -1] = (
+            1 / states,
+            0.3 / (states - 1) * (1 - np.eye(states)),
+            0.1,
+        )
+    rows[:, 1:-1] += np.diag(1 - rows.sum(axis=1))
+    return matrix
+
+
 @dataclass(frozen=True, eq=False)
 class Models:
-    """Left-to-right HMMs without skips, all of one shape, with diagonal Gaussian mixtures.
+    """HMMs of any topology, with diagonal Gaussian mixtures.
 
-    The numbers are single precision, as in HTK, so that a macro file holds them exactly.
+    The numbers are single precision, as in HTK, so that a macro file holds them exactly. A model with fewer
+    states than others is filled up with states that have no weights and no transitions.
     """
 
     names: tuple[str, ...]
@@ -32,30 +53,78 @@ class Models:
     weights: Floats  # (models, states, components); 0 for a dead component
     means: Floats  # (models, states, components, dimensions)
     variances: Floats  # as means
-    exit_probabilities: Floats  # (models, states): of moving on to the next state, and not staying
+    transitions: Floats  # (models, states + 2, states + 2): the entry is first, and the exit last
     floor: Floats  # (dimensions,): the least variance
+    # Equal numbers mark what is shared: (models, states) and (models,). By default nothing is.
+    state_ties: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    transition_ties: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __post_init__(self) -> None:
         for name, values in self.arrays().items():
-            object.__setattr__(self, name, np.ascontiguousarray(values, np.float32))
+            if name.endswith("ties"):
+                shape = self.weights.shape[: 1 + (name == "state_ties")]
+                values = values if values.size else np.arange(np.prod(shape)).reshape(shape)
+            object.__setattr__(
+                self, name, np.ascontiguousarray(values, np.int64 if name.endswith("ties") else np.float32)
+            )
 
     @classmethod
-    def prototypes(cls, names: Sequence[str], kind: str, states: int, floor: Floats) -> Self:
+    def prototypes(
+        cls, names: Sequence[str], kind: str, states: int, floor: Floats, topology: str = "left_to_right"
+    ) -> Self:
         """Untrained models of one component."""
-        shape = (len(names), states, 1, len(floor))
-        # HTK users' customary start for three states; it sways only the first alignment.
-        exit_probabilities = np.broadcast_to([0.4, 0.4, 0.3] if states == 3 else 0.4, shape[:2])
+        shape, transitions = (len(names), states, 1, len(floor)), first_transitions(states, topology)
         return cls(
-            tuple(names), kind, np.ones(shape[:3]), np.zeros(shape), np.ones(shape), exit_probabilities, floor
+            tuple(names),
+            kind,
+            np.ones(shape[:3]),
+            np.zeros(shape),
+            np.ones(shape),
+            np.tile(transitions, (len(names), 1, 1)),
+            floor,
         )
 
     @property
     def states(self) -> int:
+        """The most that any model has."""
         return int(self.weights.shape[1])
 
     @property
     def components(self) -> int:
         return int(self.weights.shape[2])
+
+    @property
+    def sizes(self) -> Ints:
+        """Each model's own number of states."""
+        return np.asarray(self.weights.any(axis=2).sum(axis=1))
+
+    @property
+    def tees(self) -> Floats:
+        """For each model, the probability of being passed over without a frame."""
+        return self.transitions[:, 0, -1]
+
+    def shortest(self) -> Ints:
+        """The fewest frames that each model takes; more than its states if no path leads through it."""
+        possible = self.transitions > 0
+        reached, frames = possible[:, 0], np.zeros(len(self.names), np.int64)
+        for _ in range(self.states + 1):
+            frames += ~reached[:, -1]
+            reached = reached | (reached[:, :, None] & possible).any(axis=1)
+        return frames
+
+    def own_transitions(self, model: int) -> Floats:
+        """Without the states that fill it up."""
+        own = [*range(self.sizes[model] + 1), -1]
+        return np.asarray(self.transitions[model][np.ix_(own, own)])
+
+    def without_tees(self) -> Self:
+        """For a loop, where each model takes a frame. One that never did is entered at its first state."""
+        transitions = self.transitions.copy()
+        entries = transitions[:, 0]
+        entries[:, -1] = 0
+        entries[~entries.any(axis=1), 1] = 1
+        entries[self.tees > 0] /= entries[self.tees > 0].sum(axis=1, keepdims=True)
+        return replace(self, transitions=transitions)
 
     def arrays(self) -> Arrays:
         return {name: values for name, values in vars(self).items() if name not in ("names", "kind")}
@@ -67,11 +136,6 @@ class Models:
         }
         return replace(self, names=tuple(self.names[index] for index in which), **chosen)
 
-    def log_transitions(self) -> tuple[Floats, Floats]:
-        """Of staying and of leaving, for each state of each model in turn."""
-        exit_probabilities = self.exit_probabilities.astype(float).ravel()
-        return log_or_zero(1 - exit_probabilities), log_or_zero(exit_probabilities)
-
     def constants(self) -> Floats:
         """HTK's GCONST for each component: the log determinant of 2 pi times its covariance."""
         return np.asarray(np.log(2 * np.pi * self.variances.astype(float)).sum(axis=-1))
@@ -82,9 +146,10 @@ class Models:
         weights, means = np.pad(self.weights, added), np.pad(self.means, [*added, (0, 0)])
         variances = np.pad(self.variances, [*added, (0, 0)], constant_values=1)
         constants = self.constants()
-        live = constants[self.weights > 0]
+        once = np.unique(self.state_ties, return_index=True)[1]
+        live = np.vstack(list(constants))[once][np.vstack(list(self.weights))[once] > 0]
         narrow = np.pad(constants < live.mean() - 4 * live.std(), added)
-        for state in np.ndindex(weights.shape[:2]):
+        for state in map(tuple, np.argwhere(weights.any(axis=2))):
             weight, mean, variance = weights[state], means[state], variances[state]
             # A Gaussian that is already very narrow is the last resort.
             handicap = np.where(narrow[state], float(components), 0.0)
@@ -118,7 +183,7 @@ class Segments:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.label)

@@ -27,6 +27,8 @@ SETTINGS = {
     "USEPOWER": "power",
     "ZMEANSOURCE": "zero_mean",
     "ENORMALISE": "normalise_energy",
+    "LPCORDER": "lpc_order",
+    "COMPRESSFACT": "compression",
 }
 
 
@@ -86,10 +88,21 @@ def assert_same_models(ours, theirs):
     assert np.abs((ours.means - theirs.means) / np.sqrt(theirs.variances))[alive].max() < 1e-3
     assert np.abs(ours.variances / theirs.variances - 1)[alive].max() < 0.01
     np.testing.assert_allclose(ours.weights, theirs.weights, atol=2e-4)
-    np.testing.assert_allclose(ours.exit_probabilities, theirs.exit_probabilities, atol=2e-4)
+    np.testing.assert_allclose(ours.transitions, theirs.transitions, atol=2e-4)
 
 
 def assert_same_segments(ours, theirs):
     for column in ("utterance", "start", "stop", "label"):
         np.testing.assert_array_equal(getattr(ours, column), getattr(theirs, column))
     np.testing.assert_allclose(ours.score / ours.lengths, theirs.score / theirs.lengths, atol=1e-3)
+
+
+def left_to_right(exits):
+    """Transitions from (models, states) of the probabilities of stepping on."""
+    exits = np.asarray(exits)
+    moves, states = (
+        np.zeros((len(exits), exits.shape[1] + 2, exits.shape[1] + 2)),
+        np.arange(exits.shape[1]) + 1,
+    )
+    moves[:, 0, 1], moves[:, states, states], moves[:, states, states + 1] = 1, 1 - exits, exits
+    return moves

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from recording import left_to_right
 from scipy.stats import norm
 
 from htkwrap.frames import Frames
@@ -21,7 +22,13 @@ def models():
     weights[0, 0] = 1, 0  # a dead component
     means, variances = random.normal(20, 2, shape), random.uniform(0.5, 3, shape)
     return Models(
-        ("a", "i", "s", "sil"), "USER", weights, means, variances, np.full((4, 3), 0.4), np.zeros(2)
+        ("a", "i", "s", "sil"),
+        "USER",
+        weights,
+        means,
+        variances,
+        left_to_right(np.full((4, 3), 0.4)),
+        np.zeros(2),
     )
 
 

@@ -6,6 +6,7 @@ What needs real corpora or a pretrained encoder is only checked here.
 import re
 import shlex
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import key_tables
@@ -94,7 +95,7 @@ def test_commands_are_well_formed(page):
         if program == "make":
             for word in arguments:
                 name, is_variable, _ = word.partition("=")
-                assert (f"$({name})" if is_variable else f"\n{name}:") in MAKEFILE
+                assert re.search(rf"\$\((value )?{name}\)" if is_variable else f"\n{name}:", MAKEFILE)
             for name in re.findall(r"recipe=(\w+)", " ".join(arguments)):
                 load_recipe(name, [])
         elif program == "htkwrap":
@@ -117,7 +118,8 @@ def test_the_commands_run(tutorial_folder):
 
 def test_from_an_interview_to_a_table(shared, tmp_path, monkeypatch):
     """With the shipped model, on two of EmoTale's speakers. The listener here corrects nothing."""
-    pytest.importorskip("torch")
+    if not find_spec("torch"):
+        pytest.skip("needs the extra `encoder`")
     monkeypatch.chdir(tmp_path)
     for folder in ("interviews", "turns"):
         Path(folder).mkdir()

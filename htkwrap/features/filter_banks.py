@@ -1,12 +1,14 @@
-"""Log mel filter banks and cepstra: the features that HCopy computes, on either engine."""
+"""Mel filter banks and cepstra: the features that HCopy computes, on either engine."""
 
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from htkwrap.arrays import Floats
-from htkwrap.audio import Samples, Speech
+from htkwrap.audio import Samples, Speech, convert
+from htkwrap.audio.waveforms import as_samples
 from htkwrap.coding import Coding
 from htkwrap.errors import InputError
 from htkwrap.features.extractor import Extractor
@@ -17,13 +19,15 @@ from htkwrap.runtime.context import current
 from htkwrap.stored import stored
 from htkwrap.timing import HTK_UNITS
 
-KEYS = "kind channels cepstra lifter window hop preemphasis low_hz high_hz power zero_mean normalise_energy"
+KEYS = (
+    "kind channels cepstra lifter window hop preemphasis low_hz high_hz power zero_mean normalise_energy rate"
+)
 
 
 class FilterBank(Coding, Extractor):
     @property
     def width(self) -> int:
-        return self.statics * (1 + self.orders)
+        return self.statics * (1 + self.orders) - self.has("N")
 
     @property
     def fingerprint(self) -> object:
@@ -35,9 +39,18 @@ class FilterBank(Coding, Extractor):
 
     @property
     def hears_level(self) -> bool:
-        return bool(self._shift(1.0).any())
+        return self.base == "MELSPEC" or bool(self._shift(1.0).any())
+
+    def __call__(self, samples: ArrayLike, rate: int = 16000) -> Floats:
+        """Float32 (frames, width) of mono `samples` at `rate` Hz, first brought to its own, if any."""
+        own = self.rate or rate
+        return super().__call__(
+            samples if own == rate else convert(as_samples(samples, rate), int(rate), own), own
+        )
 
     def _check_band(self, rate: int) -> None:
+        if self.rate not in (None, rate):
+            raise InputError(f"This coding is for audio at {self.rate} Hz, and the audio is at {rate} Hz.")
         if (edge := max(self.high_hz or 0, self.low_hz or 0)) > (
             HTK_UNITS / (HTK_UNITS // rate)
         ) / 2:  # as HTK rounds the rate
@@ -70,19 +83,25 @@ class FilterBank(Coding, Extractor):
 
     def amplified(self, frames: Frames, decibels: float) -> Frames:
         """Nothing clips and nothing is coded again."""
+        if self.base == "MELSPEC" and decibels:
+            raise InputError(
+                "MELSPEC takes no gain, since it has no logarithm. Use FBANK, or audio.level: none."
+            )
         return frames.shifted(self._shift(decibels))
 
     def _shift(self, decibels: float) -> Floats:
         log_gain = decibels * np.log(10) / 20
         per_channel = log_gain * (2 if self.power else 1) * (not self.has("Z"))
-        shift = np.zeros(self.width)
+        shift = np.zeros(self.statics * (1 + self.orders))
         if self.base == "FBANK":
             shift[: self.channels] = per_channel
         if self.has("0"):
-            shift[self.statics - 1] = np.sqrt(2 * self.channels) * per_channel
+            shift[self.statics - 1] = (
+                self.compression if self.base == "PLP" else np.sqrt(2 * self.channels)
+            ) * per_channel
         if self.has("E") and not self.normalise_energy:
             shift[self.statics - 1] = 2 * log_gain
-        return shift
+        return self.as_loaded(shift)
 
     def _with_energy(self, frames: Floats, name: str) -> Floats:
         # HTK gives digital silence a raw log energy of -1e10, which no Gaussian survives.
@@ -91,17 +110,29 @@ class FilterBank(Coding, Extractor):
         return frames
 
 
-@stored("mfcc", KEYS)
+@stored("mfcc", KEYS, version=2, added={"rate": None})
 class Mfcc(FilterBank):
     """Mel cepstra. By default 12 and C0, with deltas and accelerations: 39 numbers every 10 ms."""
 
-    QUALIFIERS: ClassVar[dict[str, str]] = {"MFCC": "0EDAZ"}
+    QUALIFIERS: ClassVar[dict[str, str]] = {"MFCC": "0ENDATZ"}
     kind: str = "MFCC_0_D_A"
 
 
-@stored("fbank", KEYS)
+@stored("fbank", KEYS, version=2, added={"rate": None})
 class Fbank(FilterBank):
-    """Log mel filter-bank outputs. By default 26, with deltas and accelerations, every 10 ms."""
+    """Log mel filter-bank outputs. By default 26, with deltas and accelerations, every 10 ms.
 
-    QUALIFIERS: ClassVar[dict[str, str]] = {"FBANK": "EDAZ"}
+    With the kind MELSPEC they have no logarithm.
+    """
+
+    QUALIFIERS: ClassVar[dict[str, str]] = {"FBANK": "ENDATZ", "MELSPEC": "ENDATZ"}
     kind: str = "FBANK_D_A"
+
+
+@stored("plp", f"{KEYS} lpc_order compression")
+class Plp(FilterBank):
+    """Cepstra of perceptual linear prediction. By default 12 and C0, with deltas and accelerations."""
+
+    QUALIFIERS: ClassVar[dict[str, str]] = {"PLP": "0ENDATZ"}
+    kind: str = "PLP_0_D_A"
+    power: bool = True

@@ -1,4 +1,4 @@
-"""HTK's definition language, parsed into one definition for each model. Shared parts are resolved."""
+"""HTK's definition language, parsed into one definition for each model. A shared part is one object."""
 
 import re
 from collections.abc import Callable

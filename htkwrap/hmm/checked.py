@@ -9,6 +9,8 @@ import numpy as np
 
 from htkwrap.arrays import Floats
 from htkwrap.errors import InputError, suggestion
+from htkwrap.formats.dictionary import Dictionary, read_dictionary
+from htkwrap.formats.files import as_path
 from htkwrap.formats.mlf import Label
 from htkwrap.frames import Frames
 from htkwrap.hmms import Network, Segments, log_or_zero
@@ -65,6 +67,33 @@ def as_labelling(given: Any, utterances: Utterances) -> Labelling:
         raise InputError(f"There are {len(frames)} utterances, and labels for {len(entries)}.")
     read = list(map(_rows, entries, frames.names, frames.lengths.tolist()))
     return Labelling([rows for rows, _ in read], any(len(rows) > 1 and not timed for rows, timed in read))
+
+
+def as_words(given: Any, utterances: Utterances, dictionary: Dictionary) -> list[list[str]]:
+    """Each utterance's, from its text or a list."""
+    frames, single = utterances
+    entries = [given] if single else _listed(given, "The words")
+    if len(entries) != len(frames):
+        raise InputError(f"There are {len(frames)} utterances, and words for {len(entries)}.")
+    said = []
+    for name, entry in zip(frames.names, entries, strict=True):
+        words = dictionary.words_in(entry) if isinstance(entry, str) else _listed(entry, f"{name}: its words")
+        if not words:
+            raise InputError(f"{name} has no words.")
+        said.append([each.name if isinstance(each, Label) else str(each) for each in words])
+    return said
+
+
+def as_dictionary(given: Any) -> Dictionary:
+    """From a file, or from each word's pronunciation or several, as `{"the": ["DH AH0", "DH IY0"]}`."""
+    if not isinstance(given, Mapping):
+        return read_dictionary(as_path(given))
+    entries = [
+        (word, each) for word, own in given.items() for each in ([own] if isinstance(own, str) else own)
+    ]
+    return Dictionary(
+        (str(word), each.split() if isinstance(each, str) else each) for word, each in entries if each
+    )
 
 
 def as_network(models: int, penalty: Any, bigram: Any, weight: Any) -> Network:
@@ -147,7 +176,7 @@ def _rows(entry: Any, name: str, length: int) -> tuple[list[Row], bool]:
 def _row(item: Any, name: str) -> Row:
     if isinstance(item, Label):
         raise InputError(f"{name}: convert HTK's labels to frames with htkwrap.htk.labels_to_segments.")
-    if isinstance(item, str) or not isinstance(item, Sequence | np.ndarray) or len(item) not in (3, 4):
+    if isinstance(item, str) or not isinstance(item, Sequence | np.ndarray) or len(item) not in (3, 4, 5):
         raise InputError(f"{name}: a segment is (start, stop, label), not {item!r}.")
     start, stop, label = item[:3]
     if not all(isinstance(time, Real) and float(time).is_integer() for time in (start, stop)):

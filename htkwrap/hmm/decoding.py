@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from htkwrap.arrays import Arrays, Floats
+from htkwrap.arrays import Arrays, Floats, Ints
 from htkwrap.errors import InputError
 from htkwrap.frames import Frames
 from htkwrap.hmm.engines import Engine, builtin_engine, engine_step
 from htkwrap.hmm.pieces import in_pieces
-from htkwrap.hmms import Models, Network, Segments
+from htkwrap.hmms import Models, Network, Segments, Word
 
 LONGEST = 30_000  # frames; HVite crashes on an hour in one file
 # An alignment cannot be cut, and its memory is the frames times the states of the transcript.
@@ -28,11 +28,15 @@ def decode(models: Models, frames: Frames, network: Network) -> Segments:
 
 def align(models: Models, frames: Frames, transcripts: Segments) -> Segments:
     """The best path through each utterance's labels, whose times are ignored. No labels give no segments."""
-    check_transcripts(len(models.names), models.states, frames, transcripts)
-    check_trellis(frames, transcripts, models.states)
+    check_transcripts(models.shortest(), frames, transcripts)
+    check_trellis(frames, np.bincount(transcripts.utterance, minlength=len(frames)), models.states)
     labelled = np.unique(transcripts.utterance)
     if not len(transcripts):
         return transcripts
+    if models.tees[transcripts.label].any():
+        said = [_tees_joined(transcripts.of(index).label, models) for index in labelled]
+        found = align_words(models, frames.take(labelled), said)[0]
+        return replace(found, utterance=labelled[found.utterance])
 
     def compute(engine: Engine) -> Arrays:
         found = engine.align(models, frames.take(labelled), transcripts.take(labelled))
@@ -42,27 +46,53 @@ def align(models: Models, frames: Frames, transcripts: Segments) -> Segments:
     return Segments(**engine_step("align", key, compute))
 
 
-def check_transcripts(models: int, states: int, frames: Frames, transcripts: Segments) -> None:
-    """Each label needs a model, and each of that model's states a frame."""
-    unknown = (transcripts.label < 0) | (transcripts.label >= models)
+def align_words(models: Models, frames: Frames, said: Sequence[Sequence[Word]]) -> tuple[Segments, Ints]:
+    """The best path through any pronunciations of each utterance's words, and each segment's word's place."""
+    shortest = models.shortest().tolist()
+    for name, length, words in zip(frames.names, frames.lengths, said, strict=True):
+        needed = sum(min(sum(shortest[phone] for phone in phones) for phones in word) for word in words)
+        if length < needed:
+            raise InputError(
+                f"{name}: {length} frames are too few for its {len(words)} words, which need {needed}."
+            )
+    check_trellis(
+        frames, np.array([sum(len(each) for word in words for each in word) for words in said]), models.states
+    )
+
+    def compute(engine: Engine) -> Arrays:
+        found, places = engine.align_words(models, frames, said)
+        return found.arrays() | {"places": places}
+
+    arrays = engine_step("align", [models, frames.key, said], compute)
+    places = arrays.pop("places")
+    return Segments(**arrays), places
+
+
+def _tees_joined(labels: Ints, models: Models) -> list[Word]:
+    """Each tee with the label before it, since HVite takes no word that can be passed over."""
+    return [[part.tolist()] for part in np.split(labels, np.flatnonzero(models.tees[labels] == 0)[1:])]
+
+
+def check_transcripts(shortest: Ints, frames: Frames, transcripts: Segments) -> None:
+    """Each label needs a model, and as many frames as that model takes at its `shortest`."""
+    unknown = (transcripts.label < 0) | (transcripts.label >= len(shortest))
     if unknown.any():
         first = int(unknown.argmax())
         raise InputError(
             f"{frames.names[transcripts.utterance[first]]}: label {transcripts.label[first]} is none of the "
-            f"{models} models."
+            f"{len(shortest)} models."
         )
-    counts = np.bincount(transcripts.utterance, minlength=len(frames))
-    short = frames.lengths < counts * states
-    if short.any():
+    needed = np.bincount(transcripts.utterance, shortest[transcripts.label], len(frames))
+    if (short := frames.lengths < needed).any():
         first = int(short.argmax())
         raise InputError(
-            f"{frames.names[first]}: {frames.lengths[first]} frames are too few for {counts[first]} labels "
-            f"of {states} states each."
+            f"{frames.names[first]}: {frames.lengths[first]} frames are too few for "
+            f"{len(transcripts.of(first))} labels, which need {needed[first]:.0f}."
         )
 
 
-def check_trellis(frames: Frames, transcripts: Segments, states: int) -> None:
-    counts = np.bincount(transcripts.utterance, minlength=len(frames))
+def check_trellis(frames: Frames, counts: Ints, states: int) -> None:
+    """`counts` has each utterance's number of labels."""
     for name, length, count in zip(frames.names, frames.lengths, counts, strict=True):
         if count and (length > LONGEST_ALIGNED or length * count * states > LARGEST_TRELLIS):
             raise InputError(
@@ -85,7 +115,7 @@ def try_networks(models: Models, frames: Frames, networks: Sequence[Network]) ->
 
 def likelihoods(models: Models, frames: Frames, segments: Segments) -> Floats:
     """(segments, models): the best path through each model alone; 0 for a segment with too few frames."""
-    fits = np.flatnonzero(segments.lengths >= models.states)
+    fits = np.flatnonzero(segments.lengths >= max(1, models.shortest().min()))
     scores = np.zeros((len(segments), len(models.names)))
     if len(fits):
         pieces = in_pieces(segments.lengths[fits], LONGEST)

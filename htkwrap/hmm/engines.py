@@ -1,16 +1,16 @@
 """What an experiment may ask of an engine, which one runs, and cached steps that need it."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
-from htkwrap.arrays import Arrays, Floats
+from htkwrap.arrays import Arrays, Floats, Ints
 from htkwrap.audio import Speech
 from htkwrap.coding import Coding
 from htkwrap.errors import InputError
 from htkwrap.frames import Frames
-from htkwrap.hmms import Models, Network, Segments
+from htkwrap.hmms import Models, Network, Segments, Word
 from htkwrap.htk.programs import HOW_TO_GET, Programs, missing_tools
 from htkwrap.htk.templates import Templates
 from htkwrap.runtime.cache import Cache, load_arrays, save_arrays
@@ -58,7 +58,12 @@ class Engine(Protocol):
         """The best path through the network, for each utterance."""
 
     def align(self, models: Models, frames: Frames, transcripts: Segments) -> Segments:
-        """The best path through each utterance's transcript."""
+        """The best path through each utterance's transcript, in which there is no tee."""
+
+    def align_words(
+        self, models: Models, frames: Frames, said: Sequence[Sequence[Word]]
+    ) -> tuple[Segments, Ints]:
+        """The same through the best pronunciation of each word; and for each segment, its word's place."""
 
 
 def choose_engine(choice: str, templates: Templates, workers: Workers, cache: Cache) -> Engine:

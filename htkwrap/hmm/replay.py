@@ -21,7 +21,7 @@ from htkwrap.hmm.pieces import in_pieces
 from htkwrap.hmm.topology import Topology
 from htkwrap.hmm.training import trainable
 from htkwrap.hmms import Models, Network, Segments
-from htkwrap.htk.files import PERIOD, Files, safe_names, utterance_name
+from htkwrap.htk.files import PERIOD, Files, safe_names, staged_kind, utterance_name
 from htkwrap.htk.templates import Templates
 from htkwrap.runtime.context import current
 from htkwrap.timing import HTK_UNITS
@@ -62,7 +62,7 @@ def write_replay(
     for part in ("fea", "wav", "expected"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     inputs = _Inputs(files, extractor if isinstance(extractor, Coding) else None)
-    safe = replace(models, names=names)
+    safe = replace(models, names=names, kind=staged_kind(models.kind))
     write_macros(folder / "expected/models", safe)
     files.lines("models.list", names)
     files.dictionary(names)
@@ -109,7 +109,7 @@ def _training(files: Files, inputs: "_Inputs", models: Models, data: TrainingDat
     pieces, labels = trainable(data.frames, data.transcripts, states)
     numbers = np.array(inputs.listed("train.scp", pieces))
     files.labels(replace(labels, utterance=numbers[labels.utterance]), names, timed=False)
-    files.prototype(Models.prototypes(names, models.kind, states, models.floor))
+    files.prototype(Models.prototypes(names, models.kind, states, models.floor, data.topology.topology))
     files.lines("empty.hed", [])
 
     steps = [
@@ -163,7 +163,9 @@ class _Inputs:
         """Writes a list of the utterances' files, and returns their numbers."""
         for index, rows in enumerate(frames):
             if name := self._new_name(frames, index):
-                write_parameters(self.files.folder / f"fea/{name}.fea", rows, frames.kind, self.period)
+                write_parameters(
+                    self.files.folder / f"fea/{name}.fea", rows, staged_kind(frames.kind), self.period
+                )
         numbers = [self.numbers[_identity(frames, index)] for index in range(len(frames))]
         self.files.lines(script, (f"fea/{utterance_name(number)}.fea" for number in numbers))
         return numbers
@@ -184,7 +186,7 @@ def _identity(frames: Frames, index: int) -> tuple[object, ...]:
 
 def _is_plain_coding(frames: Frames, speech: audio.Speech, coding: Coding) -> bool:
     """Not after a gain, the removal of silence, or the joining of streams."""
-    if frames.kind != coding.kind or not np.array_equal(
+    if staged_kind(frames.kind) != coding.kind or not np.array_equal(
         frames.lengths, coding.grid(speech.rate).counts(speech.samples)
     ):
         return False

@@ -1,8 +1,10 @@
 """The shape of the HMMs, and how long they are trained."""
 
+from typing import Annotated, Literal
+
 from pydantic import Field
 
-from htkwrap.settings import Section
+from htkwrap.settings import AnyCase, Section
 
 
 class Topology(Section):
@@ -10,7 +12,11 @@ class Topology(Section):
         3,
         ge=1,
         le=10,
-        description="States in each HMM, from left to right. A segment needs a frame for each.",
+        description="States in each HMM. A segment to train on needs a frame for each.",
+    )
+    topology: Annotated[Literal["left_to_right", "skip", "ergodic"], AnyCase] = Field(
+        "left_to_right",
+        description="A state leads to the next; with `skip` also to the one after it; with `ergodic` to any.",
     )
     mixtures: int = Field(16, ge=1, le=256, description="Gaussians in each state, reached by doubling.")
     passes: int = Field(4, ge=1, le=50, description="Baum-Welch passes at each number of Gaussians.")

@@ -47,38 +47,55 @@ def train(
                 f"{MIN_EXAMPLES}. Give it more speech; or, if a recipe removes silence, lower "
                 "silence.threshold."
             )
-    pieces, labels = trainable(frames, transcripts, topology.states)
-    sizes = topology.sizes
-    data, curve = [pieces.key, labels], []
 
     def initialise(engine: Engine) -> Arrays:
-        prototypes = Models.prototypes(names, frames.kind, topology.states, variance_floor(frames, topology))
+        floor = variance_floor(frames, topology)
+        prototypes = Models.prototypes(names, frames.kind, topology.states, floor, topology.topology)
         return engine.initialise(prototypes, frames, examples).arrays()
 
-    def refine(models: Models, size: int, advance: Advance, engine: Engine) -> Arrays:
+    key = [names, frames.key, examples, topology.states, topology.topology, topology.variance_floor]
+    with current().progress.task(title, len(topology.sizes) * topology.passes) as advance:
+        models = Models(tuple(names), frames.kind, **engine_step("initialise", key, initialise))
+        return refined(models, frames, transcripts, topology.sizes, topology.passes, advance)
+
+
+def refined(
+    models: Models,
+    frames: Frames,
+    transcripts: Segments,
+    sizes: Sequence[int],
+    passes: int,
+    advance: Advance = lambda _: None,
+) -> Training:
+    """After so many `passes` at each of the `sizes`, in Gaussians."""
+    pieces, labels = trainable(frames, transcripts, models.states)
+    curve = []
+
+    def refine(models: Models, size: int, engine: Engine) -> Arrays:
         if size > models.components:
             models = engine.split(models, size)
-        scores = np.empty(topology.passes)
-        for n in range(topology.passes):
+        scores = np.empty(passes)
+        for n in range(passes):
             models, scores[n] = engine.reestimate(models, pieces, labels)
             advance(1)
         return models.arrays() | {"scores": scores}
 
-    with current().progress.task(title, len(sizes) * topology.passes) as advance:
-        key = [names, frames.key, examples, topology.states, topology.variance_floor]
-        models = Models(tuple(names), frames.kind, **engine_step("initialise", key, initialise))
-        for size in sizes:
-            key = [models, data, size, topology.passes]
-            arrays = engine_step("train", key, partial(refine, models, size, advance))
-            curve += [(size, score) for score in arrays.pop("scores").tolist()]
-            models = Models(models.names, models.kind, **arrays)
+    for size in sizes:
+        arrays = engine_step(
+            "train", [models, pieces.key, labels, size, passes], partial(refine, models, size)
+        )
+        curve += [(size, score) for score in arrays.pop("scores").tolist()]
+        models = Models(models.names, models.kind, **arrays)
     return Training(models, curve)
 
 
 def flat_start(names: Sequence[str], frames: Frames, transcripts: Segments, topology: Topology) -> Segments:
-    """Times for labels that have none, from models whose states all start as the whole data's Gaussian."""
+    """Times for labels that have none, from models whose states all start as the whole data's Gaussian.
+
+    They run from left to right, or nothing would ever tell their states apart.
+    """
     flat = Models.prototypes(names, frames.kind, topology.states, variance_floor(frames, topology))
-    check_trellis(frames, transcripts, topology.states)
+    check_trellis(frames, np.bincount(transcripts.utterance, minlength=len(frames)), topology.states)
     mean, variance = global_moments(frames)
     flat = replace(flat, means=flat.means + mean, variances=flat.variances * np.maximum(variance, flat.floor))
 

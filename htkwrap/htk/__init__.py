@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from htkwrap.features.config import read_config
     from htkwrap.formats.macros import read_macros, write_macros
     from htkwrap.formats.mlf import (
         Label,
@@ -19,6 +20,7 @@ __all__ = [
     "Label",
     "Parameters",
     "labels_to_segments",
+    "read_config",
     "read_labels",
     "read_macros",
     "read_mlf",
@@ -32,8 +34,10 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """On first use, so that looking for HTK's programs imports nothing else."""
-    for part in ("parameters", "mlf", "macros") if name in __all__ else ():
-        if hasattr(module := import_module(f"htkwrap.formats.{part}"), name):
+    for part in (
+        ("formats.parameters", "formats.mlf", "formats.macros", "features.config") if name in __all__ else ()
+    ):
+        if hasattr(module := import_module(f"htkwrap.{part}"), name):
             return getattr(module, name)
     raise AttributeError(f"module 'htkwrap.htk' has no attribute '{name}'")
 

@@ -12,7 +12,7 @@ from htkwrap import audio
 from htkwrap.arrays import Floats, Ints
 from htkwrap.coding import Coding
 from htkwrap.frames import Frames, shards
-from htkwrap.hmms import MIN_EXAMPLES, Models, Network, Segments
+from htkwrap.hmms import MIN_EXAMPLES, Models, Network, Segments, Word
 from htkwrap.htk.files import Files, utterance_name
 from htkwrap.htk.job import Job, reported
 from htkwrap.htk.programs import Programs
@@ -58,24 +58,30 @@ class HtkEngine:
             list(self.workers.map(code_shard, parts))
             for part, which in parts:
                 for index in which:
-                    yield job.get_frames(part, index, (grid.count(int(speech.samples[index])), size))
+                    yield coding.as_loaded(
+                        job.get_frames(part, index, (grid.count(int(speech.samples[index])), size))
+                    )
             (job.folder / "wav").unlink()
 
     def initialise(self, prototypes: Models, frames: Frames, examples: Segments) -> Models:
         def train(label: int) -> None:
             name = job.names[label]
             output = job.run(
-                f"HInit -T 1 -S train.scp -I timed.mlf -l {name} -o {name} -H macros -M init proto", name
+                f"HInit -T 1 -S train.scp -I timed.mlf -l {name} -o {name} -H macros -M init {protos[label]}",
+                name,
             )
             given = np.count_nonzero(examples.label == label)
             if (loaded := reported(output, "# Observation Sequences Loaded")) != given:
                 raise job.failure("HInit", name, f"it loaded {loaded:.0f} of {given} examples")
 
-        examples = examples[examples.lengths >= prototypes.states]
+        examples = examples[examples.lengths >= prototypes.sizes[examples.label]]
+        are_alike = (prototypes.transitions == prototypes.transitions[0]).all()
         with self._job("initialise", prototypes.names, frames.names.tolist()) as job:
             job.put_frames("train.scp", frames, np.unique(examples.utterance).tolist())
             job.files.labels(examples, job.names, timed=True)
-            job.files.prototype(prototypes)
+            protos = ["proto" if are_alike else f"p{label}/proto" for label in range(len(job.names))]
+            for label, file in enumerate(protos):
+                job.files.prototype(prototypes, label, file)
             list(self.workers.map(train, range(len(job.names))))
             job.files.lines("empty.hed", [])
             job.run("HHEd -H macros -d init -w new/models empty.hed models.list")
@@ -87,7 +93,7 @@ class HtkEngine:
 
     def split(self, models: Models, components: int) -> Models:
         # HHEd stops (+2697) where a state has several dead Gaussians, so it is never shown one.
-        if (models.weights == 0).any():
+        if (models.weights[models.weights.any(axis=2)] == 0).any():
             if "split.hed" not in self.templates.changed:
                 return models.split(components)
             models = models.split(models.components)
@@ -103,7 +109,8 @@ class HtkEngine:
             adapted, _ = self._herest(job, models, frames, transcripts, "-C map.cfg -u pm")
         # HERest's rule for rare models is on record only for maximum likelihood, so it is applied here too.
         enough = np.bincount(transcripts.label, minlength=len(models.names)) >= MIN_EXAMPLES
-        return replace(models, means=np.where(enough[:, None, None, None], adapted.means, models.means))
+        moved = np.isin(models.state_ties, models.state_ties[enough])
+        return replace(models, means=np.where(moved[..., None, None], adapted.means, models.means))
 
     def decode(self, models: Models, frames: Frames, network: Network) -> Segments:
         if not (0 < network.weight <= LARGEST_OPTION and abs(network.penalty) <= LARGEST_OPTION):
@@ -112,7 +119,7 @@ class HtkEngine:
         penalty = f"-p {float(network.penalty)}" if network.penalty or weight else ""
         with self._job("decode", models.names, frames.names.tolist()) as job:
             job.files.network(network, job.names)
-            found = self._hvite(job, models, frames, f"{weight} {penalty}", "-w network.slf")
+            found = self._hvite(job, models.without_tees(), frames, f"{weight} {penalty}", "-w network.slf")
         previous = np.where(found.start == 0, 0, np.roll(found.label, 1) + 1)
         return replace(found, score=found.score - network.costs()[previous, found.label])
 
@@ -120,6 +127,42 @@ class HtkEngine:
         with self._job("align", models.names, frames.names.tolist()) as job:
             job.files.labels(transcripts, job.names, timed=False)
             return self._hvite(job, models, frames, "-a -I untimed.mlf", "")
+
+    def align_words(
+        self, models: Models, frames: Frames, said: Sequence[Sequence[Word]]
+    ) -> tuple[Segments, Ints]:
+        def align(shard: Shard) -> tuple[Segments, Ints]:
+            part, which = shard
+            job.put_frames(f"test{part}.scp", frames, which)
+            job.run(
+                f"HVite -H old/models -S test{part}.scp -l * -a -m -I untimed.mlf "
+                f"-i rec{part}.mlf dict models.list",
+                *shard,
+            )
+            found, starts = job.get_segments(part, frames, which, per_frame=False), job.get_word_starts(part)
+            if len(starts) != len(found) or starts.sum() != sum(len(said[index]) for index in which):
+                raise job.failure("HVite", part, "it did not give each word", which)
+            counted = starts.cumsum()
+            return found, counted - counted[np.searchsorted(found.utterance, found.utterance)]
+
+        numbers = dict[tuple[tuple[int, ...], ...], int]()
+        rows = [
+            (index, 0, 0, numbers.setdefault(tuple(map(tuple, word)), len(numbers)))
+            for index, words in enumerate(said)
+            for word in words
+        ]
+        names = [f"w{number:07}" for number in range(len(numbers))]
+        with self._job("align", models.names, frames.names.tolist()) as job:
+            job.put_models(models)
+            job.files.labels(Segments.from_rows(rows), names, timed=False)
+            entries = (
+                [name, *(job.names[phone] for phone in phones)]
+                for name, word in zip(names, numbers, strict=True)
+                for phones in word
+            )
+            job.files.lines("dict", map(" ".join, entries))
+            found, places = zip(*self.workers.map(align, self._shards(frames.lengths)), strict=True)
+        return Segments.join(found), np.concatenate(places)
 
     def _herest(
         self, job: Job, models: Models, frames: Frames, transcripts: Segments, update: str

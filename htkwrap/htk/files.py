@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.coding import Coding
-from htkwrap.formats.macros import transition_matrix
 from htkwrap.formats.parameters import TEN_MILLISECONDS
 from htkwrap.formats.results import write_csv
 from htkwrap.hmms import Models, Network, Segments
@@ -31,6 +30,11 @@ def safe_names(labels: Sequence[str]) -> tuple[str, ...]:
     return tuple(f"m{index:03}" for index in range(len(labels)))
 
 
+def staged_kind(kind: str) -> str:
+    """HTK drops the energy of a kind with _N as it loads a file, and ours lack it already."""
+    return "USER" if "N" in kind.split("_") else kind
+
+
 def utterance_name(index: int) -> str:
     return f"u{index + 1:02}"
 
@@ -49,13 +53,19 @@ class Files:
         (self.folder / file).write_text(self.templates.render(template, **values), "utf-8", newline="\n")
 
     def coding(self, coding: Coding, file: str = "hcopy.cfg") -> None:
-        self.render(file, "hcopy.cfg", **coding.model_dump())
+        self.render(file, "hcopy.cfg", **coding.as_stored().model_dump())
+        if coding.base == "PLP":  # beside the template, so that users' copies of it serve too
+            with (self.folder / file).open("a", newline="\n") as config:
+                config.write(f"LPCORDER = {coding.lpc_order}\nCOMPRESSFACT = {coding.compression:f}\n")
 
-    def prototype(self, models: Models) -> None:
-        shape = {"kind": models.kind, "size": len(models.floor), "states": models.states}
-        self.render(
-            "proto", "proto", transitions=transition_matrix(models.exit_probabilities[0]).tolist(), **shape
-        )
+    def prototype(self, models: Models, model: int = 0, file: str = "proto") -> None:
+        shape = {
+            "kind": staged_kind(models.kind),
+            "size": len(models.floor),
+            "states": int(models.sizes[model]),
+        }
+        (self.folder / file).parent.mkdir(exist_ok=True)
+        self.render(file, "proto", transitions=models.own_transitions(model).tolist(), **shape)
         self.render("macros", "macros", floor=models.floor.tolist(), **shape)
 
     def labels(self, segments: Segments, names: Sequence[str], timed: bool, period: int = PERIOD) -> None:
@@ -94,13 +104,14 @@ class Files:
         examples: Segments,
         network: Network,
         tau: float | None,
+        topology: str = "left_to_right",
     ) -> None:
         """What a run of HTK by hand would start from."""
         names = safe_names(models.names)
         self.folder.mkdir(parents=True, exist_ok=True)
         if coding and coding.kind == models.kind:  # else the frames are not HCopy's own
             self.coding(coding)
-        self.prototype(Models.prototypes(names, models.kind, models.states, models.floor))
+        self.prototype(Models.prototypes(names, models.kind, models.states, models.floor, topology))
         self.labels(examples, names, timed=True, period=round(period * HTK_UNITS))
         self.labels(examples, names, timed=False)
         self.split(models.components, models.states)

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Floats, Mask
 from htkwrap.errors import EngineError, InputError
 from htkwrap.formats.macros import read_macros, write_macros
 from htkwrap.formats.mlf import read_mlf
 from htkwrap.formats.parameters import read_parameters, write_parameters
 from htkwrap.frames import Frames
 from htkwrap.hmms import Models, Segments
-from htkwrap.htk.files import PERIOD, Files, safe_names, utterance_name
+from htkwrap.htk.files import PERIOD, Files, safe_names, staged_kind, utterance_name
 from htkwrap.htk.programs import Programs
 
 BULKY = ("fea", "old", "init", "new")
@@ -80,12 +80,14 @@ class Job:
         return EngineError(f"{tool} failed: {cause}{meanings}\n  Its log: {self._log(tool, part)}")
 
     def put_models(self, models: Models) -> None:
-        write_macros(self.folder / "old/models", replace(models, names=self.names))
+        write_macros(
+            self.folder / "old/models", replace(models, names=self.names, kind=staged_kind(models.kind))
+        )
 
     def put_frames(self, script: str, frames: Frames, which: Sequence[int]) -> None:
         paths = [f"fea/{utterance_name(index)}.fea" for index in which]
         for path, rows in zip(paths, frames.take(np.array(which)), strict=True):
-            write_parameters(self.folder / path, rows, frames.kind, PERIOD)
+            write_parameters(self.folder / path, rows, staged_kind(frames.kind), PERIOD)
         self.files.lines(script, paths)
 
     def get_frames(self, part: int, index: int, shape: tuple[int, int]) -> Floats:
@@ -109,7 +111,9 @@ class Job:
         ordered = models.take([models.names.index(name) for name in self.names])
         return replace(ordered, names=like.names, kind=like.kind)
 
-    def get_segments(self, part: int, frames: Frames, which: Sequence[int]) -> Segments:
+    def get_segments(
+        self, part: int, frames: Frames, which: Sequence[int], per_frame: bool = True
+    ) -> Segments:
         """With HVite's whole scores, which still hold the network's part."""
         try:
             entries = read_mlf(self.folder / f"rec{part}.mlf")
@@ -125,8 +129,13 @@ class Job:
                 raise self.failure("HVite", part, f"it did not decode {utterance_name(index)}")
             for start, stop, label in zip([0, *ends], ends, labels, strict=False):
                 rows.append((index, start, stop, numbers[label.name]))
-                scores.append((label.score or 0.0) * (stop - start))
+                scores.append((label.score or 0.0) * (stop - start if per_frame else 1))
         return Segments.from_rows(rows, np.array(scores))
+
+    def get_word_starts(self, part: int) -> Mask:
+        """For each segment of an alignment with -m: whether a word's name follows its score."""
+        lines = map(str.split, (self.folder / f"rec{part}.mlf").read_text("ascii").splitlines())
+        return np.array([len(words) > 4 for words in lines if len(words) > 1], bool)
 
     def _log(self, tool: str, part: object) -> Path:
         return self.folder / f"{tool}-{part}.log".replace("-.", ".")

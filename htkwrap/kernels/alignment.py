@@ -1,51 +1,60 @@
-"""The best path through a given chain of states: forced alignment, and the statistics of Viterbi training."""
+"""The best path through a graph of models: forced alignment, and the statistics of Viterbi training."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.hmms import LOG_ZERO
-from htkwrap.kernels.chain import chain_of
-from htkwrap.kernels.compiled import inlined, kernel
+from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import padded
 from htkwrap.kernels.gaussians import Packed, new_scorer, score, whole_blocks
+from htkwrap.kernels.trellis import ENTERING, LEAVING, SOURCE, TARGET, Trellis, trellis_of
 from htkwrap.kernels.vectors import LANES, element, load, read_only, store
 
 BATCH = 256  # frames; examples are short, so several are scored together
 
 
 @kernel
-def align(rows: Floats, labels: Ints, packed: Packed) -> tuple[Ints, Floats]:
-    """The first frame and the score of each label on the best path."""
+def align(rows: Floats, labels: Ints, hops: Ints, costs: Floats, packed: Packed) -> tuple[Ints, Floats]:
+    """The arc into each frame and out of the last, and each frame's emission. None if no path fits."""
     scorer = new_scorer(packed, len(rows), 0, 0)
-    chain, used, starts = chain_of(labels, packed, scorer.stride)
-    score(rows, packed, used, scorer, False)
-    path, arrived = np.empty(len(rows), np.int64), np.empty(len(rows) * len(chain), np.bool_)
-    _best_path(scorer.likelihoods, starts, 0, len(rows), chain, packed, np.empty(len(chain)), arrived, path)
-    firsts, scores = np.zeros(len(labels), np.int64), np.zeros(len(labels))
-    for t in range(len(rows) - 1, -1, -1):
-        link = path[t]
-        stays = t + 1 < len(rows) and path[t + 1] == link
-        transition = packed.log_stay[chain[link]] if stays else packed.log_exit[chain[link]]
-        scores[link // packed.states] += scorer.likelihoods[starts[link] + t] + transition
-        firsts[link // packed.states] = t
-    return firsts, scores
+    trellis = trellis_of(labels, 0, hops, costs, packed, scorer.stride)
+    score(rows, packed, trellis.used, scorer, False)
+    links, path = len(trellis.firsts) - 1, np.empty(len(rows) + 1, np.int64)
+    chosen = np.empty((len(rows) + 1) * links, np.uint16)
+    fits = (
+        _best_path(scorer.likelihoods, 0, len(rows), trellis, np.empty(2 * links), chosen, path)
+        > LOG_ZERO / 2
+    )
+    arcs, emissions = np.empty(((len(rows) + 1) * fits, 5), np.int64), np.empty(len(rows) * fits)
+    for t in range(len(arcs)):
+        for column in range(5):
+            arcs[t, column] = trellis.arcs[path[t], column]
+    for t in range(len(emissions)):
+        emissions[t] = scorer.likelihoods[trellis.starts[arcs[t, TARGET]] + t]
+    return arcs, emissions
 
 
 @kernel
-def accumulate(rows: Floats, spans: Ints, packed: Packed) -> tuple[Floats, float]:
-    """For one model of single Gaussians: each state's sum of terms, padded, and the total log likelihood.
+def accumulate(
+    rows: Floats, spans: Ints, labels: Ints, hops: Ints, costs: Floats, packed: Packed
+) -> tuple[Floats, Floats, float]:
+    """For one model of single Gaussians, of which each of the `spans` of `rows` is an example.
 
-    Each of the `spans` of `rows` is an example of the model.
+    It gives each state's sum of terms, padded; the count of each flat transition; and the log likelihood.
     """
-    states, size, room = packed.states, rows.shape[1], BATCH
+    states, size, room = len(packed.coefficients), rows.shape[1], BATCH
     for i in range(len(spans)):
         room = max(room, whole_blocks(spans[i, 1] - spans[i, 0]))
     scorer, batch = new_scorer(packed, room, room, room * states), np.empty((room, size), np.float32)
-    chain, used, starts = chain_of(np.zeros(1, np.int64), packed, scorer.stride)
-    width, likelihoods, terms = padded(2 * size + 1), scorer.likelihoods, scorer.terms
-    path, arrived, scores = np.empty(room, np.int64), np.empty(room * states, np.bool_), np.empty(states)
-    sums, total, done = np.zeros((states, width)), 0.0, 0
+    trellis = trellis_of(labels, 0, hops, costs, packed, scorer.stride)
+    width, terms, arcs, links = padded(2 * size + 1), scorer.terms, trellis.arcs, len(trellis.firsts) - 1
+    path, chosen, scores = (
+        np.empty(room + 1, np.int64),
+        np.empty((room + 1) * links, np.uint16),
+        np.empty(2 * links),
+    )
+    sums, taken, total, done = np.zeros((states, width)), np.zeros(len(arcs)), 0.0, 0
     while done < len(spans):
         filled, stop = 0, done
         while stop < len(spans) and filled + spans[stop, 1] - spans[stop, 0] <= room:
@@ -53,46 +62,58 @@ def accumulate(rows: Floats, spans: Ints, packed: Packed) -> tuple[Floats, float
             for j in range(len(source)):
                 target[j] = source[j]
             filled, stop = filled + spans[stop, 1] - spans[stop, 0], stop + 1
-        score(read_only(batch[:filled]), packed, used, scorer, True)
+        score(read_only(batch[:filled]), packed, trellis.used, scorer, True)
         first = 0
         for i in range(done, stop):
             frames = spans[i, 1] - spans[i, 0]
-            total += _best_path(likelihoods, starts, first, frames, chain, packed, scores, arrived, path)
-            for t in range(frames):
-                state, frame = path[t] * width, (first + t) * width
-                for j in range(0, width, LANES):
-                    store(sums, state + j, load(sums, state + j) + load(terms, frame + j))
+            best = _best_path(scorer.likelihoods, first, frames, trellis, scores, chosen, path)
+            if best > LOG_ZERO / 2:
+                total += best
+                taken[path[frames]] += 1
+                for t in range(frames):
+                    taken[path[t]] += 1
+                    state, frame = (arcs[path[t], TARGET] - 1) * width, (first + t) * width
+                    for j in range(0, width, LANES):
+                        store(sums, state + j, load(sums, state + j) + load(terms, frame + j))
             first += frames
         done = stop
-    return sums, total
+    moves = np.zeros(packed.transitions.size)
+    for arc in range(len(arcs)):
+        moves[arcs[arc, LEAVING]] += taken[arc]
+        moves[arcs[arc, ENTERING]] += taken[arc]
+    return sums, moves, total
 
 
-@inlined
+@internal
 def _best_path(
     likelihoods: Floats,
-    starts: Ints,
     first: int,
     frames: int,
-    chain: Ints,
-    packed: Packed,
+    trellis: Trellis,
     scores: Floats,
-    arrived: NDArray[np.bool_],
+    chosen: NDArray[np.uint16],
     path: Ints,
 ) -> float:
-    """Writes each frame's link into `path`, and returns its log likelihood. The frames begin at `first`."""
-    links, log_stay, log_exit = len(chain), packed.log_stay, packed.log_exit
-    for link in range(links):
-        scores[link] = LOG_ZERO
-    for t in range(frames):
-        entered = LOG_ZERO if t else 0.0
-        for link in range(links):
-            old, state = scores[link], element(chain, link)
-            stayed = old + element(log_stay, state)
-            arrived[t * links + link] = entered > stayed
-            scores[link] = max(entered, stayed) + element(likelihoods, starts[link] + first + t)
-            entered = old + element(log_exit, state)
-    link = links - 1
-    for t in range(frames - 1, -1, -1):
-        path[t] = link
-        link -= link > 0 and (link >= t or arrived[t * links + link])
-    return float(scores[links - 1] + log_exit[chain[links - 1]])
+    """Writes the arcs taken into `path`, and returns its log likelihood. The frames begin at `first`."""
+    arcs, logs, firsts, _, starts = trellis
+    links = len(firsts) - 1
+    old, new = 0, links
+    for link in range(2 * links):
+        scores[link] = LOG_ZERO if link else 0.0
+    for t in range(frames + 1):
+        scores[new] = LOG_ZERO
+        for link in range(1, links - 1) if t < frames else range(links - 1, links):
+            best, which, begin = LOG_ZERO, 0, element(firsts, link)
+            for arc in range(begin, element(firsts, link + 1)):
+                arriving = element(scores, old + element(arcs, 5 * arc + SOURCE)) + element(logs, arc)
+                best, which = max(best, arriving), arc - begin if arriving > best else which
+            chosen[t * links + link] = which
+            scores[new + link] = best + (
+                element(likelihoods, element(starts, link) + first + t) if t < frames else 0.0
+            )
+        old, new = new, old
+    link, total = links - 1, scores[old + links - 1]
+    for t in range(frames if total > LOG_ZERO / 2 else -1, -1, -1):
+        path[t] = firsts[link] + chosen[t * links + link]
+        link = arcs[path[t], SOURCE]
+    return float(total)

@@ -1,8 +1,11 @@
-"""An utterance against the chain of states that its transcript spells: Baum-Welch.
+"""An utterance against the chain of models that its transcript spells: Baum-Welch.
 
-The forward pass runs in the log domain with no beam, so no path is lost. It records for each frame and state
-the probability of having just arrived there. Occupancies then flow backwards through those probabilities
+The forward pass runs in the log domain with no beam, so no path is lost. It records for each frame and link
+how probable each way of arriving there is. Occupancies then flow backwards through those probabilities
 alone, and only where they are not negligible.
+
+Arcs are kept as diagonals: those that come from equally many links back. Models from left to right have
+only the first two, for staying and for stepping on.
 """
 
 import numpy as np
@@ -10,12 +13,15 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.hmms import LOG_ZERO
-from htkwrap.kernels.compiled import internal, kernel
+from htkwrap.kernels.compiled import inlined, internal, kernel
 from htkwrap.kernels.elementary import buffer, exp, log1p, padded
 from htkwrap.kernels.gaussians import BLOCK, Packed, Scorer, new_scorer, score, whole_blocks
+from htkwrap.kernels.trellis import ENTERING, HOP, LEAVING, SOURCE, TARGET, trellis_of
 from htkwrap.kernels.vectors import (
     LANES,
+    Vector,
     absolute,
+    add,
     bits,
     element,
     load,
@@ -33,50 +39,103 @@ VANISHED = 1e-9  # an occupancy that is not followed further
 
 @kernel
 def accumulate(
-    rows: Floats, spans: Ints, labels: Ints, bounds: Ints, packed: Packed
-) -> tuple[Floats, Floats]:
-    """Each component's posterior-weighted sum of terms, padded, and each utterance's log likelihood.
+    rows: Floats,
+    spans: Ints,
+    labels: Ints,
+    bounds: Ints,
+    hops: Ints,
+    hop_bounds: Ints,
+    costs: Floats,
+    packed: Packed,
+) -> tuple[Floats, Floats, Floats, Floats, Floats, Ints]:
+    """Utterance `i` is `spans[i]` of `rows`, and has the nodes and hops of a `Graph` from its `bounds[i]` on.
 
-    Utterance `i` is `spans[i]` of `rows`, and says `labels[bounds[i]:bounds[i + 1]]`.
+    It gives each component's posterior-weighted sum of terms, padded; how often each of the flat transitions
+    and each of these utterances' hops is taken; each utterance's log likelihood; and for the last one, the
+    occupancies (states, padded frames) of the states that follow them.
     """
     states, components, width = packed.coefficients.shape
     sums, scores = np.zeros((states, components, padded(width))), np.empty(len(spans))
-    longest = cells = shares = 0
+    moves, hopped = np.zeros(packed.transitions.size), np.zeros(hop_bounds[-1] - hop_bounds[0])
+    longest = shares = 0
     for i in range(len(spans)):
         frames = whole_blocks(spans[i, 1] - spans[i, 0])
-        links = (bounds[i + 1] - bounds[i]) * packed.states
-        longest, cells = max(longest, frames), max(cells, frames * padded(links))
-        shares = max(shares, frames * min(links, states) * components)
+        links = (bounds[i + 1] - bounds[i]) * (packed.transitions.shape[1] - 2)
+        longest, shares = max(longest, frames), max(shares, frames * min(links, states) * components)
     scorer = new_scorer(packed, longest, longest, shares)
-    arrivals, occupancies = buffer(cells), buffer(states * scorer.stride)
+    arrivals, occupancies, used = buffer(longest), buffer(states * scorer.stride), bounds[:0]
 
     for i in range(len(spans)):
-        utterance = rows[spans[i, 0] : spans[i, 1]]
-        chain, used, starts = chain_of(labels[bounds[i] : bounds[i + 1]], packed, scorer.stride)
+        utterance, first, stop = rows[spans[i, 0] : spans[i, 1]], hop_bounds[i], hop_bounds[i + 1]
+        arcs, logs, firsts, used, starts = trellis_of(
+            labels[bounds[i] : bounds[i + 1]],
+            bounds[i],
+            hops[first:stop],
+            costs[first:stop],
+            packed,
+            scorer.stride,
+        )
+        links, size = len(firsts) - 1, len(starts)
+        steps, planes, diagonals = _diagonals(arcs, logs, size)
+        cells = (len(steps) - 1) * longest * size
+        if len(arrivals) < cells:
+            arrivals = buffer(2 * cells)
         score(utterance, packed, used, scorer, True)
-        scores[i] = _forward(scorer.likelihoods, starts, len(utterance), chain, packed, arrivals)
-        if scores[i] > LOG_ZERO / 2:
-            for place in range(len(used)):
-                for t in range(0, len(utterance), LANES):
-                    store(occupancies, place * scorer.stride + t, single(0.0))
-            _backward(arrivals, starts, len(utterance), len(chain), occupancies)
-            _add_statistics(scorer, occupancies, used, len(utterance), sums)
-    return sums, scores
+        masses = _forward(
+            scorer.likelihoods, starts, len(utterance), links, steps, diagonals, arrivals, longest * size
+        )
+        scores[i] = _at_the_end(masses, arcs[firsts[links - 1] :], logs[firsts[links - 1] :])
+        if scores[i] < LOG_ZERO / 2:
+            continue
+        for place in range(len(used)):
+            for t in range(0, len(utterance), LANES):
+                store(occupancies, place * scorer.stride + t, single(0.0))
+        counts = np.zeros(len(diagonals))
+        for arc in range(firsts[links - 1], len(arcs)):
+            counts[planes[arc] * size + links - 1] = masses[arcs[arc, SOURCE]]
+        _backward(arrivals, longest * size, starts, len(utterance), links, steps, masses, occupancies, counts)
+        _add_statistics(scorer, occupancies, used, len(utterance), sums)
+        for arc in range(len(arcs)):
+            count = counts[planes[arc] * size + arcs[arc, TARGET]]
+            moves[arcs[arc, LEAVING]] += count
+            moves[arcs[arc, ENTERING]] += count
+            if arcs[arc, HOP] >= 0:
+                hopped[first - hop_bounds[0] + arcs[arc, HOP]] += count
+    return sums, moves, hopped, scores, occupancies, used
 
 
 @internal
-def chain_of(labels: Ints, packed: Packed, stride: int) -> tuple[Ints, Ints, Ints]:
-    """Each link's state; the distinct ones; and where each link's row begins among theirs, padded."""
-    links, count = len(labels) * packed.states, 0
-    chain, used = np.empty(links, np.int64), np.empty(links, np.int64)
-    starts, places = np.zeros(padded(links), np.int64), np.zeros(len(packed.log_stay), np.int64)
-    for link in range(links):
-        chain[link] = state = labels[link // packed.states] * packed.states + link % packed.states
-        if not places[state]:  # counted from 1
-            used[count], places[state] = state, count + 1
-            count += 1
-        starts[link] = (places[state] - 1) * stride
-    return chain, used[:count], starts
+def _diagonals(arcs: Ints, logs: Floats, size: int) -> tuple[Ints, Ints, Floats]:
+    """How many links back each diagonal reaches; each arc's diagonal; and the logs, (diagonals, size)."""
+    steps, planes, count = np.zeros(len(arcs) + 3, np.int64), np.zeros(len(arcs), np.int64), 2
+    steps[1] = 1
+    for arc in range(len(arcs)):
+        steps[count] = arcs[arc, TARGET] - arcs[arc, SOURCE]
+        while steps[planes[arc]] != steps[count]:
+            planes[arc] += 1
+        count += planes[arc] == count
+    diagonals = np.empty(count * size)
+    for cell in range(count * size):
+        diagonals[cell] = LOG_ZERO
+    for arc in range(len(arcs)):
+        diagonals[planes[arc] * size + arcs[arc, TARGET]] = logs[arc]
+    return steps[:count], planes, diagonals
+
+
+@inlined
+def _reach(steps: Ints) -> tuple[int, int]:
+    """How far one frame can lead on, and back."""
+    on = back = 0
+    for step in steps:
+        on, back = max(on, step), max(back, -step)
+    return on, back
+
+
+@inlined
+def _joined(others: Vector, one: Vector) -> tuple[Vector, Vector]:
+    """The sum of two probabilities, all as logarithms; and the second's share of it."""
+    ratio = exp(single(maximum(0.0 - absolute(others - one), -60.0)))  # of the lesser to the greater
+    return maximum(others, one) + log1p(ratio), where(one > others, 1.0, ratio) / (1.0 + ratio)
 
 
 @internal
@@ -84,61 +143,107 @@ def _forward(
     likelihoods: Floats,
     starts: Ints,
     frames: int,
-    chain: Ints,
-    packed: Packed,
+    links: int,
+    steps: Ints,
+    diagonals: Floats,
     arrivals: Floats,
-) -> float:
-    """Fills `arrivals`, (frames, padded links), with a link in each lane. Returns the log likelihood."""
-    links, size = len(chain), len(starts)
-    stay, enter, scores = np.empty(size), np.empty(size), np.empty(LANES + size)
-    for link in range(LANES + size):
-        scores[link] = LOG_ZERO
-    for link in range(links, size):
-        stay[link] = enter[link] = LOG_ZERO
-    for link in range(links):
-        stay[link] = packed.log_stay[chain[link]]
-        enter[link] = packed.log_exit[chain[link - 1]] if link else 0.0
-    scores[LANES - 1] = 0.0  # the entry, which lies just before the first link
+    plane: int,
+) -> Floats:
+    """Returns each link's score after the last frame.
+
+    `arrivals` gets (frames, padded links) for each diagonal but the first, `plane` apart, with a link in each
+    lane: the probability of having come that way, if not by a later diagonal.
+    """
+    size, (on, back) = len(starts), _reach(steps)
+    margin = padded(max(on, back))
+    scores, old, new = np.empty(3 * margin + 2 * size), margin, 2 * margin + size
+    for cell in range(len(scores)):
+        scores[cell] = LOG_ZERO
+    scores[old] = 0.0
     for t in range(frames):
         # Only these links can be reached from the start and still reach the end.
-        low, high = max(0, links - frames + t) // LANES * LANES, min(links, t + 1)
+        low, high = max(0, links - 1 - (frames - t) * on) // LANES * LANES, min(links, (t + 1) * on + 1)
         if t % LANES == 0:  # a cell holds its emission until it gets its arrival
-            for link in range(low, min(links, t + LANES), LANES):
+            for link in range(low, min(links, (t + LANES) * on + 1), LANES):
                 transpose(likelihoods, starts, link, t, arrivals, t * size + link, size)
-        before = load(scores, low)
+        before = load(scores, old + low - LANES)
         for link in range(low, high, LANES):
-            here, cell = load(scores, LANES + link), t * size + link
-            stayed, entered = here + load(stay, link), shifted(before, here) + load(enter, link)
-            ratio = exp(
-                single(maximum(0.0 - absolute(stayed - entered), -60.0))
-            )  # of the lesser to the greater
-            store(scores, LANES + link, maximum(stayed, entered) + load(arrivals, cell) + log1p(ratio))
-            store(arrivals, cell, where(entered > stayed, 1.0, ratio) / (1.0 + ratio))
+            here, cell = load(scores, old + link), t * size + link
+            emission = load(arrivals, cell)
+            total, share = _joined(
+                here + load(diagonals, link), shifted(before, here) + load(diagonals, size + link)
+            )
+            store(arrivals, cell, share)
+            for k in range(2, len(steps)):
+                total, share = _joined(
+                    total, load(scores, old + link - steps[k]) + load(diagonals, k * size + link)
+                )
+                store(arrivals, (k - 1) * plane + cell, share)
+            store(scores, new + link, total + emission)
             before = here
-        if t == 0:
-            scores[LANES - 1] = LOG_ZERO
-    return float(scores[LANES + links - 1] + packed.log_exit[chain[-1]])
+        old, new = new, old
+    return scores[old : old + size]
 
 
 @internal
-def _backward(arrivals: Floats, starts: Ints, frames: int, links: int, occupancies: Floats) -> None:
-    """Adds to `occupancies`, laid out as the likelihoods, the probability of each state at each frame."""
-    masses = np.zeros(links)
-    low = high = links - 1
-    masses[high] = 1.0
+def _at_the_end(scores: Floats, arcs: Ints, logs: Floats) -> float:
+    """The log likelihood, given the `arcs` into the last link. The `scores` become the links' shares."""
+    totals, best, total = np.empty(len(arcs)), LOG_ZERO, 0.0
+    for arc in range(len(arcs)):
+        totals[arc] = scores[arcs[arc, SOURCE]] + logs[arc]
+        best = max(best, totals[arc])
+    for arc in range(len(arcs)):
+        totals[arc] = np.exp(totals[arc] - best)
+        total += totals[arc]
+    for link in range(len(scores)):
+        scores[link] = 0.0
+    for arc in range(len(arcs)):
+        scores[arcs[arc, SOURCE]] = totals[arc] / total
+    return float(best + np.log(max(total, 1.0)))
+
+
+@internal
+def _backward(
+    arrivals: Floats,
+    plane: int,
+    starts: Ints,
+    frames: int,
+    links: int,
+    steps: Ints,
+    last: Floats,
+    occupancies: Floats,
+    counts: Floats,
+) -> None:
+    """From each link's probability at the `last` frame.
+
+    Adds to `occupancies`, laid out as the likelihoods, the probability of each state at each frame, and to
+    `counts`, laid out as the diagonals, how often each arc is taken.
+    """
+    size, (on, back) = len(starts), _reach(steps)
+    masses, now, earlier = np.zeros(2 * (on + size + back)), on, 2 * on + size + back
+    low, high = max(1, links - 1 - on), links - 2
+    for link in range(low, high + 1):
+        masses[now + link] = last[link]
     for t in range(frames - 1, -1, -1):
-        for link in range(low, high + 1):
-            occupancies[starts[link] + t] += masses[link]
-            if link:
-                moved = masses[link] * arrivals[t * len(starts) + link]
-                masses[link - 1] += moved
-                masses[link] -= moved
-        low, high = max(low - 1, 0), min(high, t - 1)
-        while low < high and masses[low] < VANISHED:
-            masses[low] = 0.0
+        high = min(high, (t + 1) * on)
+        while low < high and masses[now + low] < VANISHED:
+            masses[now + low] = 0.0
             low += 1
-        while high > low and masses[high] < VANISHED:
+        while high > low and masses[now + high] < VANISHED:
+            masses[now + high] = 0.0
             high -= 1
+        for link in range(low, high + 1):
+            mass = element(masses, now + link)
+            add(masses, now + link, -mass)
+            add(occupancies, element(starts, link) + t, mass)
+            for k in range(len(steps) - 1, 0, -1):
+                moved = mass * element(arrivals, (k - 1) * plane + t * size + link)
+                add(masses, earlier + link - element(steps, k), moved)
+                add(counts, k * size + link, moved)
+                mass -= moved
+            add(masses, earlier + link, mass)
+            add(counts, link, mass)
+        low, high, now, earlier = max(low - on, 1), min(high + back, links - 2), earlier, now
 
 
 @internal

@@ -23,9 +23,9 @@ class Packed(NamedTuple):
 
     coefficients: Floats  # (models * states, components, terms)
     centre: Floats  # (dimensions,): subtracted from each stored row
-    log_stay: Floats  # (models * states,)
-    log_exit: Floats
-    states: int
+    # After the models comes one for the ends of an utterance: one state, entered and left at no cost.
+    transitions: Floats  # (models + 1, states + 2, states + 2), as logarithms
+    sizes: Ints  # (models + 1,)
 
 
 def pack(models: Models, shift: Floats, centre: Floats | None = None) -> Packed:
@@ -38,7 +38,10 @@ def pack(models: Models, shift: Floats, centre: Floats | None = None) -> Packed:
     constant = log_or_zero(models.weights) - 0.5 * (models.constants() + (means * linear).sum(axis=-1))
     coefficients = np.concatenate([linear, -0.5 * precisions, constant[..., None]], axis=-1, dtype=np.float32)
     flat = coefficients.reshape(-1, *coefficients.shape[2:])
-    return Packed(flat, (centre - shift).astype(np.float32), *models.log_transitions(), models.states)
+    ends = np.zeros_like(models.transitions[:1])
+    ends[0, 0, 1] = ends[0, 1, -1] = 1
+    transitions = log_or_zero(np.concatenate([models.transitions, ends]))
+    return Packed(flat, (centre - shift).astype(np.float32), transitions, np.append(models.sizes, 1))
 
 
 def centre_of(models: Models) -> Floats:
@@ -193,6 +196,6 @@ def _multiply(flat: Floats, gaussians: Ints, first: int, width: int, columns: Fl
 @kernel
 def state_likelihoods(rows: Floats, packed: Packed) -> Floats:
     """Every state's log likelihood of every row: (models * states, frames), with padding after the frames."""
-    states, scorer = len(packed.log_stay), new_scorer(packed, len(rows), 0, 0)
+    states, scorer = len(packed.coefficients), new_scorer(packed, len(rows), 0, 0)
     score(rows, packed, np.arange(states), scorer, False)
     return scorer.likelihoods.reshape((states, scorer.stride))

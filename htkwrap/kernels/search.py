@@ -12,10 +12,10 @@ import numpy as np
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.hmms import LOG_ZERO, Network
-from htkwrap.kernels.compiled import internal, kernel
+from htkwrap.kernels.compiled import inlined, internal, kernel
 from htkwrap.kernels.elementary import buffer
 from htkwrap.kernels.gaussians import Packed, new_scorer, score
-from htkwrap.kernels.vectors import LANES, load, maximum, single, store, transpose, where
+from htkwrap.kernels.vectors import LANES, Vector, element, load, maximum, single, store, transpose, where
 
 GROUP_LANES = 64  # networks are searched in groups of about this size, which bounds the memory
 
@@ -26,12 +26,16 @@ class Lanes(NamedTuple):
     costs: Floats  # (networks, 1 + models, models), as `Network.costs`
     networks: int  # in a group
     states: Ints  # (states, lanes): as numbered in `Packed`
-    log_stay: Floats  # (states, lanes)
-    log_exit: Floats
+    # The transitions that any model has, by target. The entry is state 0, and the exit the last.
+    sources: Ints
+    firsts: Ints  # (states + 3,): where those into each state begin
+    logs: Floats  # (transitions, lanes)
+    shortest: int  # frames, of any model
     arcs: Floats  # (groups, 1 + models, lanes): from the start, then from the model so many places further on
 
 
-def in_lanes(networks: Sequence[Network], packed: Packed) -> Lanes:
+def in_lanes(networks: Sequence[Network], packed: Packed, shortest: int) -> Lanes:
+    """No model may be a tee."""
     costs = np.array([network.costs() for network in networks])
     models = costs.shape[2]
     groups = ceil(len(networks) / max(1, GROUP_LANES // models))
@@ -41,9 +45,21 @@ def in_lanes(networks: Sequence[Network], packed: Packed) -> Lanes:
     model, member = np.divmod(lanes % (models * size), size)
     network = np.minimum(np.arange(0, len(networks), size)[:, None] + member, len(networks) - 1)
     source = np.vstack([np.zeros_like(model), 1 + (model + np.arange(models)[:, None]) % models])
-    states = model * packed.states + np.arange(packed.states)[:, None]
-    arcs = np.ascontiguousarray(costs[network[:, None], source, model])
-    return Lanes(costs, size, states, packed.log_stay[states], packed.log_exit[states], arcs)
+    side, arcs = packed.transitions.shape[1], np.ascontiguousarray(costs[network[:, None], source, model])
+    states = model * (side - 2) + np.arange(side - 2)[:, None]
+    sources, targets = np.nonzero((packed.transitions[:-1] > LOG_ZERO / 2).any(axis=0))
+    order = np.lexsort((sources != targets, targets))  # so that of equal paths one stays
+    logs = np.ascontiguousarray(packed.transitions[model[:, None], sources[order], targets[order]].T)
+    return Lanes(
+        costs,
+        size,
+        states,
+        sources[order],
+        np.searchsorted(targets[order], np.arange(side + 1)),
+        logs,
+        shortest,
+        arcs,
+    )
 
 
 @kernel
@@ -56,10 +72,10 @@ def decode(rows: Floats, spans: Ints, packed: Packed, lanes: Lanes) -> tuple[Int
     networks, _, models = lanes.costs.shape
     most = longest = count = 0
     for i in range(len(spans)):
-        most += networks * ((spans[i, 1] - spans[i, 0]) // packed.states)
+        most += networks * ((spans[i, 1] - spans[i, 0]) // lanes.shortest)
         longest = max(longest, spans[i, 1] - spans[i, 0])
     found, scores, ends = np.empty((most, 5), np.int64), np.empty(most), np.empty((len(spans), models))
-    scorer, every = new_scorer(packed, longest, 0, 0), np.arange(len(packed.log_stay))
+    scorer, every = new_scorer(packed, longest, 0, 0), np.arange(len(packed.coefficients))
     width, step = lanes.states.shape[1], lanes.networks
     exits, entered = np.empty((longest, width)), np.empty((longest, width), np.float32)
     for i in range(len(spans)):
@@ -95,12 +111,16 @@ def _search(
     likelihoods: Floats, stride: int, frames: int, lanes: Lanes, group: int, exits: Floats, entered: Floats
 ) -> None:
     """For each frame and lane: the best score of leaving its model then, and the frame of entering it."""
-    _, step, numbers, log_stay, log_exit, arcs = lanes
+    _, step, numbers, sources, firsts, logs, _, arcs = lanes
     (states, width), models = numbers.shape, arcs.shape[1] - 1
     size, first_arc = states * width, group * (1 + models) * width
-    scores, since, starts = np.empty(size), buffer(size), np.empty(size, np.int64)
+    # The entry and the states, at the last frame and at this one.
+    scores, since, old, new = np.empty(2 * (width + size)), buffer(2 * (width + size)), 0, width + size
+    for cell in range(len(scores)):
+        scores[cell], since[cell] = LOG_ZERO, 0
+    starts = np.empty(size, np.int64)
     for cell in range(size):
-        scores[cell], since[cell], starts[cell] = LOG_ZERO, 0, numbers[cell // width, cell % width] * stride
+        starts[cell] = numbers[cell // width, cell % width] * stride
     # The last frame's exits twice over, so that those of the models further on are one load away.
     emissions, ring = buffer(LANES * size), np.empty(2 * width)
     for t in range(frames):
@@ -108,21 +128,40 @@ def _search(
             for cell in range(0, size, LANES):
                 transpose(likelihoods, starts, cell, t, emissions, cell, size)
         for lane in range(0, width, LANES):
-            arriving, arriving_since = load(arcs, first_arc + lane), single(t)
+            arriving = load(arcs, first_arc + lane)
             if t:
                 arriving = load(ring, lane) + load(arcs, first_arc + width + lane)
                 for ahead in range(1, models):
                     arc = load(arcs, first_arc + (1 + ahead) * width + lane)
                     arriving = maximum(arriving, load(ring, ahead * step + lane) + arc)
-            for cell in range(lane, size, width):
-                old, old_since = load(scores, cell), load(since, cell)
-                stayed = old + load(log_stay, cell)
-                store(scores, cell, maximum(arriving, stayed) + load(emissions, t % LANES * size + cell))
-                store(since, cell, where(arriving > stayed, arriving_since, old_since))
-                arriving, arriving_since = old + load(log_exit, cell), old_since
-            last = size - width + lane
-            store(exits, t * width + lane, load(scores, last) + load(log_exit, last))
-            store(entered, t * width + lane, load(since, last))
+            store(scores, old + lane, arriving)
+            store(since, old + lane, single(t))
+            for state in range(1, states + 1):
+                cell = state * width + lane
+                best, began = _best_arrival(scores, since, old + lane, sources, firsts, logs, state, lane)
+                store(scores, new + cell, best + load(emissions, t % LANES * size + cell - width))
+                store(since, new + cell, began)
+            best, began = _best_arrival(scores, since, new + lane, sources, firsts, logs, states + 1, lane)
+            store(exits, t * width + lane, best)
+            store(entered, t * width + lane, began)
+        old, new = new, old
         for turn in range(2):
             for lane in range(0, width, LANES):
                 store(ring, turn * models * step + lane, load(exits, t * width + lane))
+
+
+@inlined
+def _best_arrival(
+    scores: Floats, since: Floats, at: int, sources: Ints, firsts: Ints, logs: Floats, state: int, lane: int
+) -> tuple[Vector, Vector]:
+    """Into a state, from those whose scores begin `at`; and when that path entered the model."""
+    width, first = logs.shape[1], element(firsts, state)
+    if first == element(firsts, state + 1):
+        return load(scores, at) * 0.0 + LOG_ZERO, single(0.0)
+    source = at + element(sources, first) * width
+    best, began = load(scores, source) + load(logs, first * width + lane), load(since, source)
+    for transition in range(first + 1, element(firsts, state + 1)):
+        source = at + element(sources, transition) * width
+        arriving = load(scores, source) + load(logs, transition * width + lane)
+        best, began = maximum(arriving, best), where(arriving > best, load(since, source), began)
+    return best, began

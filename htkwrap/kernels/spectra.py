@@ -27,12 +27,13 @@ class Analysis(NamedTuple):
     filters: Floats  # (channels, size / 2)
     bands: Ints  # (channels, 2): each filter's first bin, and the one after its last
     cosines: Floats  # (cepstra, channels); no rows for a filter bank
+    linear: bool  # the filters' outputs stay as they are, and get no logarithm
 
 
 @kernel
 def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, Floats]:
     """The static features of `count` frames, and their raw energies. `samples` fill at least one vector."""
-    hop, window, _, _, power, transform, filters, bands, cosines = analysis
+    hop, window, _, _, power, transform, filters, bands, cosines, linear = analysis
     (channels, bins), size = filters.shape, len(cosines) or len(filters)
     statics, energies = np.empty((count, size), np.float32), np.empty(padded(count), np.float32)
     frames, spectrum = buffer(max(padded(len(window)), bins + 1) * LANES), buffer(4 * bins * LANES)
@@ -50,7 +51,7 @@ def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, F
             total = single(0.0)
             for k in range(bands[channel, 0], bands[channel, 1]):
                 total += load(frames, k * LANES) * element(filters, channel * bins + k)
-            store(logs, channel * LANES, log(maximum(total, 1.0)))
+            store(logs, channel * LANES, total if linear else log(maximum(total, 1.0)))
         for n in range(len(cosines)):
             total = single(0.0)
             for channel in range(channels):
@@ -66,7 +67,7 @@ def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, F
 @internal
 def _window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floats, first: int) -> None:
     """Pre-emphasised and tapered, in the transform's order."""
-    _, window, emphasis, zero_mean, _, (places, _, _), _, _, _ = analysis
+    _, window, emphasis, zero_mean, _, (places, _, _), _, _, _, _ = analysis
     mean = energy = single(0.0)
     if zero_mean:
         for j in range(len(window)):

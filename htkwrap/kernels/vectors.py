@@ -142,6 +142,17 @@ def element(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def add(_: Any, array: Any, offset: Any, amount: Any) -> Any:
+    """To one number, which is found as by `element`."""
+
+    def emit(code: Code, values: Any, at: Any, value: Any) -> Any:
+        address = code.address(array, values, at)
+        code.builder.store(code.builder.fadd(code.builder.load(address), value), address)
+
+    return lowered(types.void(array, intp, array.dtype), emit)
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """In the array's precision."""
 

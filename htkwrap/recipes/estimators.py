@@ -10,6 +10,7 @@ from htkwrap.recipes.locations import located
 from htkwrap.recipes.sequence.experiment import recogniser
 from htkwrap.recipes.sequence.settings import SequenceRecipe
 from htkwrap.recipes.utterance.building import pipelines
+from htkwrap.recipes.utterance.own_models import read_own_models
 from htkwrap.recipes.utterance.plan import plan
 from htkwrap.recipes.utterance.reference import read_reference
 from htkwrap.recipes.utterance.saved import read_saved
@@ -39,11 +40,12 @@ def estimator_of(loaded: Loaded, system: str | None, numeric: bool | None, data:
         return recogniser(recipe)
     if needs_corpus:
         planned = plan(recipe, findings)
-        reference, side, saved = planned.reference, planned.side_inputs, planned.saved
+        recipe, reference, side, saved = planned.recipe, planned.reference, planned.side_inputs, planned.saved
     else:
         recipe, saved = read_saved(recipe, findings)
+        recipe, own = read_own_models(recipe, findings)
         datasets = read_datasets(recipe, lambda utterances, _: utterances, findings, keys)[1] if keys else {}
         findings.stop_on_faults()
-        reference, side = read_reference(recipe, datasets, findings), SideInputs(None, None)
+        reference, side = read_reference(recipe, datasets, own, findings), SideInputs(None, None)
     findings.stop_or_warn(stacklevel=3)
     return pipelines(recipe, reference, side, saved, not recipe.tasks if numeric is None else numeric)[system]

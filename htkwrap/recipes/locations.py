@@ -20,11 +20,12 @@ from htkwrap.recipes.loading import Loaded
 from htkwrap.runtime.progress import Progress
 from htkwrap.settings import Key
 from htkwrap.shipped import MODELS, RECIPES
+from htkwrap.utterance.measures.reference import BY_FEATURES
 
 # A source's keys that name a file, which may also lie in the source's own folder.
 SIDE_FILES = ("speakers", "sequences", "dictionary", "table")
 OTHER_PATHS = {("templates",), ("augment", "noises", "folder")}
-PATH_LISTS = {("reference", "models")}
+PATH_LISTS = {("reference", "models"), ("reference", "aligner"), ("reference", "config")}
 
 
 def located(loaded: Loaded, data: Path, progress: Progress, only: Collection[str] | None = None) -> Recipe:
@@ -70,6 +71,8 @@ class _Locator:
                 if isinstance(value, Source) and value in self.sources:
                     changes |= self._of_source(value, key)
                 return value.model_copy(update=changes) if changes else value
+            if (key[:2], value) == (("reference", "config"), BY_FEATURES):
+                return value
             if isinstance(value, str) and (key in OTHER_PATHS or key[:-1] in PATH_LISTS):
                 return str(self._find(key, value))
             if isinstance(value, str) and key[:1] + key[2:] == ("systems", "saved"):

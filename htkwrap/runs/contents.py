@@ -99,7 +99,13 @@ def _write_htk_files(folder: Path, setup: Setup, study: Study) -> None:
         coding = setup.coding.at_rate(rate) if isinstance(setup.coding, Coding) else None
         hop = setup.coding.grid(rate).hop_seconds
         Files(folder, study.templates).everything(
-            coding, hop, setup.models, setup.examples, setup.network, setup.tau
+            coding,
+            hop,
+            setup.models,
+            setup.examples,
+            setup.network,
+            setup.tau,
+            study.plan.recipe.model.topology,
         )
 
 

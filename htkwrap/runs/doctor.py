@@ -162,7 +162,10 @@ def _chain_score(models: Models, rows: Floats, labels: Segments, combine: np.ufu
     )
     emissions = np.logaddexp.reduce(np.log(models.weights) - (models.constants() + distances) / 2, axis=-1)
     chain = (labels.label[:, None] * models.states + np.arange(models.states)).ravel()
-    log_stay, log_exit = (each[chain] for each in models.log_transitions())
+    log_stay, log_exit = (
+        np.log(models.transitions[:, 1:].diagonal(on, 1, 2)[:, : models.states]).ravel()[chain]
+        for on in (1, 2)
+    )
     emissions = emissions.reshape(len(rows), -1)[:, chain]
     scores = np.append(emissions[0, 0], np.full(len(chain) - 1, -np.inf))
     for frame in emissions[1:]:
@@ -178,7 +181,7 @@ def _apart(ours: Models, theirs: Models) -> float:
         means[alive],
         (ours.variances / theirs.variances - 1)[alive],
         ours.weights - theirs.weights,
-        ours.exit_probabilities - theirs.exit_probabilities,
+        ours.transitions - theirs.transitions,
     )
     return max(float(np.abs(gap).max()) for gap in gaps)
 

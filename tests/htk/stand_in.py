@@ -23,7 +23,7 @@ from htkwrap.frames import Frames
 from htkwrap.hmm.builtin import estimation
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.engine import BuiltinEngine, _accumulate
-from htkwrap.hmms import LOG_ZERO, Models, Network, Segments
+from htkwrap.hmms import LOG_ZERO, Network, Segments
 from htkwrap.runtime.workers import Workers
 
 ENGINE = BuiltinEngine(Workers())
@@ -66,7 +66,7 @@ class Tool:
         self.folder, self.options, words = folder, {}, list(words)
         while words and words[0].startswith("-"):
             flag = words.pop(0)
-            self.options[flag[1]] = flag == "-a" or words.pop(0)
+            self.options[flag[1]] = flag in ("-a", "-m") or words.pop(0)
         self.arguments = words
 
     def hcopy(self):
@@ -112,18 +112,19 @@ class Tool:
     def hhed(self):
         script, names = self.lines(self.arguments[0]), self.lines(self.arguments[1])
         if "d" in self.options:
-            parts = [read_macros(self.path(f"{self.options['d']}/{name}")) for name in names]
-            arrays = {
-                key: np.concatenate([part.arrays()[key] for part in parts]) for key in parts[0].arrays()
-            }
-            joined = Models(tuple(names), parts[0].kind, **arrays | {"floor": parts[0].floor})
-            write_macros(self.path(self.options["w"]), joined)
+            texts = [self.path(f"{self.options['d']}/{name}").read_text() for name in names]
+            self.path(self.options["w"]).write_text(
+                texts[0] + "".join(text[text.index("~h") :] for text in texts[1:])
+            )
             return recorded("HHEd", "-d").output
         models = self.models(self.arguments[1])
         for line in script:
             split = re.fullmatch(rf"MU (\d+) {{\*\.state\[2-{models.states + 1}\]\.mix}}", line)
             require(split, f"unknown edit {line}")
-            require((models.weights == 0).sum(axis=2).max() < 3, "the heaviest Gaussian is dead (+2697)")
+            require(
+                (models.weights[models.weights.any(axis=2)] == 0).sum(axis=1).max() < 3,
+                "the heaviest Gaussian is dead (+2697)",
+            )
             models = ENGINE.split(models, int(split[1]))
         return self.save(models)
 
@@ -136,12 +137,12 @@ class Tool:
         else:
             frames = self.frames(models)
             sums, score = _accumulate(Workers(), models, frames, self.transcripts(models, frames))
-            parts = [(sums.sums, sums.examples, score, frames.lengths.sum(), sums.centre)]
+            parts = [(sums.sums, sums.examples, sums.moves, score, frames.lengths.sum(), sums.centre)]
             if part:
                 self.path(f"{self.options['M']}/HER{part}.acc").write_bytes(pickle.dumps(parts[0]))
                 return ""
-        sums, examples, score, count, _ = map(sum, zip(*parts, strict=True))
-        statistics = estimation.Accumulators(sums, parts[0][-1], examples)
+        sums, examples, moves, score, count, _ = map(sum, zip(*parts, strict=True))
+        statistics = estimation.Accumulators(sums, parts[0][-1], examples, moves)
         if "u" in self.options:
             self.save(estimation.adapt_means(models, statistics, float(settings["HMAP: MAPTAU"])))
         else:
@@ -150,11 +151,13 @@ class Tool:
 
     def hvite(self):
         models = self.models(self.arguments[1])
+        if "m" in self.options:
+            return self.words(models)
         require(self.lines(self.arguments[0]) == sorted(f"{n} {n}" for n in models.names), "bad dictionary")
         frames = self.frames(models)
         if frames.lengths.max() > HALF_AN_HOUR:
             raise Crash
-        frames = frames.take(np.flatnonzero(frames.lengths >= models.states))  # left out in silence
+        frames = frames.take(np.flatnonzero(frames.lengths >= models.shortest().min()))  # left out in silence
         if "a" in self.options:
             found = ENGINE.align(models, frames, self.transcripts(models, frames))
             scores = found.score
@@ -168,6 +171,32 @@ class Tool:
             own = found.of(index)
             rows = zip(own.start * self.period, own.stop * self.period, own.label, own.score, strict=True)
             lines += [f'"*/{name}.rec"', *(f"{a} {b} {models.names[m]} {s:f}" for a, b, m, s in rows), "."]
+        self.path(self.options["i"]).write_text("\n".join(lines) + "\n")
+        return None
+
+    def words(self, models):
+        frames, entries, lines = self.frames(models), {}, ["#!MLF!#"]
+        for word, *phones in map(str.split, self.lines(self.arguments[0])):
+            entries.setdefault(word, []).append([models.names.index(phone) for phone in phones])
+            require(not models.tees[entries[word][-1]].all(), "a word can be passed over (+8522)")
+        labels = self.labels(frames)
+        found, places = ENGINE.align_words(
+            models, frames, [[entries[each.name] for each in own] for own in labels]
+        )
+        for index, name in enumerate(frames.names):
+            own, at = found.of(index), places[found.utterance == index]
+            words = [
+                f" {labels[index][place].name}" * int(new)
+                for place, new in zip(at, np.diff(at, prepend=-1) > 0, strict=True)
+            ]
+            rows = zip(
+                own.start * self.period, own.stop * self.period, own.label, own.score, words, strict=True
+            )
+            lines += [
+                f'"*/{name}.rec"',
+                *(f"{a} {b} {models.names[m]} {s:f}{w}" for a, b, m, s, w in rows),
+                ".",
+            ]
         self.path(self.options["i"]).write_text("\n".join(lines) + "\n")
 
     def path(self, name):
@@ -208,10 +237,13 @@ class Tool:
         return [entries[name] for name in frames.names]
 
     def transcripts(self, models, frames):
-        rows = []
+        rows, shortest = [], models.shortest()
         for index, labels in enumerate(self.labels(frames)):
             require(all(label.name in models.names for label in labels), "a label has no model")
-            require(len(labels) * models.states <= frames.lengths[index], f"{frames.names[index]} is short")
+            require(
+                sum(shortest[models.names.index(each.name)] for each in labels) <= frames.lengths[index],
+                f"{frames.names[index]} is short",
+            )
             rows += [(index, 0, 0, models.names.index(label.name)) for label in labels]
         return Segments.from_rows(rows)
 

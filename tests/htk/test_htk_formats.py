@@ -83,7 +83,7 @@ def test_macros_round_trip(path, shape, kind, seed):
         weights / weights.sum(axis=2, keepdims=True),
         np.where(alive, random.normal(0, 100, shape), 0),
         np.where(alive, random.lognormal(0, 5, shape), 1),
-        random.uniform(1e-6, 1.2, shape[:2]).clip(max=1),
+        recording.left_to_right(random.uniform(1e-6, 1.2, shape[:2]).clip(max=1)),
         random.random(shape[3]),
     )
     write_macros(path, models)
@@ -128,14 +128,13 @@ def test_shared_parts_from_another_file(tmp_path):
     assert models.weights.tolist() == [[[0.25, 0.75]], [[1, 0]]]
     assert models.means[models.weights > 0].ravel().tolist() == [-1, 3, -1]
     assert models.variances[models.weights > 0].ravel().tolist() == [4, 4, 2]
-    np.testing.assert_allclose(models.exit_probabilities, 0.1)
+    np.testing.assert_allclose(models.transitions[:, 1, 2], 0.1)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
-        ("~h a", LONGER + "~h a", "'sil' has 2 emitting states where others have 1"),
-        ("3 0 1 0 ", "3 0 0.7 0.3 ", "'a' goes from state 1 to 3"),
+        ("0.9 0.1", "1 0", "lead from its entry to its exit"),
         ("0.9 0.1", "0.9 0.3", "not probabilities"),
         ("<Variance> 1 2", "<InvCovar> 1 2", 'in ~h "b", INVCOVAR is a covariance matrix'),
         ("~o", "~o <StreamInfo> 2 1 1", "2 streams"),

@@ -18,7 +18,7 @@ class Call(NamedTuple):
 
 def calls(file):
     found = []
-    for section in re.split(r"^## ", (FOLDER / file).read_text(), flags=re.M)[1:]:
+    for section in re.split(r"^## ", (FOLDER / file).read_text(), flags=re.M):
         for command, output, status in re.findall(r"^\$ (.*)\n((?:.*\n)*?)exit (\S+)", section, re.M):
             plain = re.sub(r"^(out|err)\| ?", "", output, flags=re.M)
             found.append(Call(section.partition("\n")[0], shlex.split(command), int(status), plain))
@@ -49,4 +49,4 @@ def recorded(*words):
 
 TRANSCRIPT = calls("transcript.txt")
 FAILURES = {call.title: call for call in calls("failures.txt")}
-SHAPES = {shape(call.command) for call in TRANSCRIPT}
+SHAPES = {shape(call.command) for call in TRANSCRIPT + calls("shapes/transcript.txt")}

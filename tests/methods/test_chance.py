@@ -41,6 +41,7 @@ def cheaper(recipe):
     protocols = {name: each for name, each in recipe.protocols.items() if each.column != "corpus"}
     settings = [f"protocols.{name}=null" for name in recipe.protocols.keys() - protocols.keys()]
     settings += [f"protocols.{name}.repeats=5" for name, each in protocols.items() if each.split == "random"]
+    settings += [] if protocols else ["protocols.speaker_out={split: speaker}", "targets=[]"]
     settings += ["augment.copies=1"] if recipe.augment else []
     for name, extractor in recipe.features.items():
         if isinstance(extractor, Encoder):

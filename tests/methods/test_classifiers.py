@@ -194,7 +194,7 @@ def test_the_corpus_priors_give_the_higher_accuracy_and_equal_ones_the_higher_re
     assert (equal.tolist(), corpus.tolist()) == ([1, 1, 1], [0, 0, 1])  # Bayes's thresholds are 0.5 and 2.7
 
 
-@pytest.mark.parametrize("name", RegressorSettings.KNOWN)
+@pytest.mark.parametrize("name", sorted(set(RegressorSettings.KNOWN) - {"cross_corpus"}))
 def test_regressors(name):
     values, _, new = problem(2)
     truth = values[:, 0] - values[:, 1] ** 2

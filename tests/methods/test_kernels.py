@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
+from recording import left_to_right
 from scipy.special import logsumexp
 from scipy.stats import norm
 
@@ -33,7 +34,13 @@ def random_models(random, states, components, spread=1.0):
     weights = random.dirichlet(np.ones(components) * 3, shape[:2])
     means, variances = spread * random.normal(size=shape), random.uniform(0.5, 2, shape)
     return Models(
-        ("a", "b"), "USER", weights, means, variances, random.uniform(0.1, 0.9, shape[:2]), np.zeros(2)
+        ("a", "b"),
+        "USER",
+        weights,
+        means,
+        variances,
+        left_to_right(random.uniform(0.1, 0.9, shape[:2])),
+        np.zeros(2),
     )
 
 
@@ -42,11 +49,10 @@ def paths(models, rows, labels):
     densities = norm.logpdf(rows[:, None, None, None], models.means, np.sqrt(models.variances)).sum(axis=-1)
     emissions = logsumexp(densities + np.log(models.weights), axis=-1)
     chain = [(label, state) for label in labels for state in range(models.states)]
+    exits = models.transitions[:, 1:].diagonal(2, 1, 2)
     for cuts in combinations(range(1, len(rows)), len(chain) - 1):
         yield sum(
-            emissions[a:b, *link].sum()
-            + (b - a - 1) * np.log1p(-models.exit_probabilities[link])
-            + np.log(models.exit_probabilities[link])
+            emissions[a:b, *link].sum() + (b - a - 1) * np.log1p(-exits[link]) + np.log(exits[link])
             for link, (a, b) in zip(chain, pairwise([0, *cuts, len(rows)]), strict=True)
         )
 
@@ -129,7 +135,7 @@ def test_the_lattice_search_finds_the_best_labelling(seed):
 
 def textbook_viterbi(emissions, models, costs):
     """The best path's score, with the network's part."""
-    stay, leave = (each.reshape(emissions.shape[1:]) for each in models.log_transitions())
+    stay, leave = (np.log(models.transitions[:, 1:-1].diagonal(on, 1, 2)) for on in (1, 2))
     scores, entries = np.full(stay.shape, LOG_ZERO), costs[0]
     for frame in emissions:
         scores = np.maximum(scores + stay, np.c_[entries, (scores + leave)[:, :-1]]) + frame
@@ -146,7 +152,9 @@ def test_any_shape_gives_the_textbooks_scores(seed, count, dimensions, length, n
     random, shape = np.random.default_rng(seed), (count, 2, components, dimensions)
     weights, exits = random.dirichlet(np.ones(components), shape[:2]), random.uniform(0.1, 0.9, shape[:2])
     means, variances = random.normal(size=shape), random.uniform(0.5, 2, shape)
-    models = Models(("",) * count, "USER", weights, means, variances, exits, np.zeros(dimensions))
+    models = Models(
+        ("",) * count, "USER", weights, means, variances, left_to_right(exits), np.zeros(dimensions)
+    )
     frames = Frames.of([random.normal(size=(length + extra, dimensions)) for extra in (40, 1)], "USER")
     tried = [Network(-3 * random.random((1 + count, count))) for _ in range(networks)]
     decoded = engine.decode_each(models, frames, tried)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -269,7 +270,8 @@ def test_the_shipped_model_is_small_and_has_its_licence():
 
 
 def test_the_shipped_model_on_speech_that_it_has_not_heard(shared):
-    pytest.importorskip("torch")
+    if not find_spec("torch"):
+        pytest.skip("needs the extra `encoder`")
     model, corpora = Model.load(GENERAL), shared / "corpora"
     read = model.predict(sorted((corpora / "timit_sample").glob("*/sa1.wav"))).query("task == 'five'")
     assert (read["predicted"] == "neutral").mean() >= 0.75

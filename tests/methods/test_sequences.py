@@ -81,7 +81,7 @@ def test_the_bigram_by_hand():
 
 def test_valence_lies_between_the_fixed_points():
     space = Space(np.array([-1, np.nan, 1]), 2.0, 1.5, 5.0)
-    assert space.valence(np.array([[0, 9, 0], [0, 0, -50], [0, 0, 0.5]])) == pytest.approx(
+    assert space.expected(space.points, np.array([[0, 9, 0], [0, 0, -50], [0, 0, 0.5]])) == pytest.approx(
         [0, -1, np.tanh(0.5)]
     )
 

@@ -172,7 +172,7 @@ def test_audio_in_any_of_pythons_shapes(demo, data, tmp_path):
         data.waveform(0).tolist(),
     ]:
         assert predict(demo, audio, rate=16000)["probability"].equals(expected["probability"])
-    for bad in (None, 3, pd.DataFrame({"name": ["a.wav"]})):
+    for bad in (None, 3, pd.DataFrame({"colour": ["a.wav"]})):
         with pytest.raises(htkwrap.HtkwrapError, match=r"no audio|column path"):
             predict(demo, bad)
 

@@ -1,10 +1,10 @@
-"""Filter banks and cepstra, as HCopy computes them."""
+"""Filter banks, cepstra and perceptual linear prediction, as HCopy computes them."""
 
 from functools import lru_cache
 
 import numpy as np
 
-from htkwrap.arrays import Floats
+from htkwrap.arrays import Floats, Ints
 from htkwrap.audio import Samples, Signal
 from htkwrap.coding import Coding
 from htkwrap.kernels.fourier import transform_of
@@ -19,7 +19,7 @@ ENERGY_RANGE = 5 * np.log(10)  # 50 dB
 
 class Coder:
     def __init__(self, coding: Coding, rate: int) -> None:
-        self.grid, self.analysis = coding.grid(rate), _analysis(coding, rate)
+        self.coding, self.grid, self.analysis = coding, coding.grid(rate), _analysis(coding, rate)
         self.orders, self.subtracts_mean = coding.orders, coding.has("Z")
         self.has_energy, self.normalise_energy = coding.has("E"), coding.normalise_energy
 
@@ -36,7 +36,7 @@ class Coder:
             subtract_mean(statics)
         if self.has_energy:
             statics = np.column_stack([statics, _log_energy(energies, self.normalise_energy)])
-        return with_deltas(statics, self.orders) if self.orders else statics
+        return self.coding.as_loaded(with_deltas(statics, self.orders) if self.orders else statics)
 
     def _analysed(self, samples: Samples) -> tuple[Floats, Floats]:
         count = self.grid.count(len(samples))
@@ -44,7 +44,10 @@ class Coder:
             samples = np.pad(samples, (0, LANES))
         if not (samples.flags.c_contiguous and samples.flags.writeable):  # one type, compiled once
             samples = samples.copy()
-        return analyse(samples, count, self.analysis)
+        statics, energies = analyse(samples, count, self.analysis)
+        return (
+            _plp(statics, self.coding, self.grid.rate) if self.coding.base == "PLP" else statics
+        ), energies
 
 
 @lru_cache(maxsize=32)
@@ -64,19 +67,58 @@ def _analysis(coding: Coding, rate: int) -> Analysis:
         filters,
         np.column_stack([firsts, firsts + np.count_nonzero(filters, axis=1)]),
         np.ascontiguousarray(cosines),
+        coding.base in ("PLP", "MELSPEC"),
     )
 
 
 def mel_filters(coding: Coding, rate: int, size: int) -> Floats:
     """(bins, channels) for an FFT of `size`, less the Nyquist bin."""
-    # HTK knows the sample period only in whole units, which shifts the filters at 44.1 kHz.
-    resolution = HTK_UNITS / (HTK_UNITS // rate) / size
-    bins = np.arange(size // 2)
-    low, high = coding.low_hz or 0.0, coding.high_hz or resolution * size / 2
+    resolution, bins = _rounded(rate) / size, np.arange(size // 2)
+    low, high = _band(coding, rate)
     used = (bins >= int(low / resolution + 1.5)) & (bins <= int(high / resolution - 0.5))
     edges, step = np.linspace(_mel(low), _mel(high), coding.channels + 2, retstep=True)
     triangles = 1 - np.abs(_mel(bins * resolution)[:, None] - edges[1:-1]) / step
     return np.asarray(triangles.clip(0) * used[:, None], np.float32)
+
+
+def _rounded(rate: int) -> float:
+    """HTK knows the sample period only in whole units, which shifts the filters at 44.1 kHz."""
+    return HTK_UNITS / (HTK_UNITS // rate)
+
+
+def _band(coding: Coding, rate: int) -> tuple[float, float]:
+    return coding.low_hz or 0.0, coding.high_hz or _rounded(rate) / 2
+
+
+def _plp(outputs: Floats, coding: Coding, rate: int) -> Floats:
+    """(frames, cepstra and C0), from the filters' linear outputs (Hermansky, 1990)."""
+    order, count = coding.lpc_order, coding.channels + 2
+    low, high = _band(coding.at_rate(rate), rate)
+    mels = np.linspace(_mel(low), _mel(high), count)[1:-1]
+    squares = (700 * np.expm1(mels / 1127)) ** 2
+    equal_loudness = (squares / (squares + 1.6e5)) ** 2 * (squares + 1.44e6) / (squares + 9.61e6)
+    loudness = np.pad(
+        (np.maximum(outputs, 1) * equal_loudness) ** coding.compression, [(0, 0), (1, 1)], "edge"
+    )
+    correlations = np.fft.irfft(loudness)[:, : order + 1].T.copy()
+
+    # Levinson and Durbin's recursion, with the frames side by side.
+    error, predictor = correlations[0].copy(), np.zeros((max(order, coding.cepstra) + 1, len(outputs)))
+    predictor[0] = 1
+    for n in range(1, order + 1):
+        reflection = -(predictor[:n] * correlations[n:0:-1]).sum(axis=0) / error
+        predictor[: n + 1] = predictor[: n + 1] + reflection * predictor[n::-1]
+        error *= 1 - reflection**2
+    scaled = np.zeros((coding.cepstra + 1, len(outputs)))  # each cepstrum times its number
+    for n in range(1, coding.cepstra + 1):
+        scaled[n] = -n * predictor[n] - (scaled[1:n] * predictor[n - 1 : 0 : -1]).sum(axis=0)
+    numbers = np.arange(1, coding.cepstra + 1)
+    cepstra = scaled[1:].T * _lifter(coding, numbers) / numbers
+    return np.column_stack([cepstra, *[np.log(error)] * coding.has("0")]).astype(np.float32, order="C")
+
+
+def _lifter(coding: Coding, numbers: Ints) -> Floats:
+    return np.asarray(1 + coding.lifter / 2 * np.sin(np.pi * numbers / max(coding.lifter, 1)))
 
 
 def _mel(hertz: float | Floats) -> Floats:
@@ -87,8 +129,7 @@ def _cosines(coding: Coding) -> Floats:
     """(channels, cepstra): the liftered DCT, with C0 last."""
     orders = np.array([*range(1, coding.cepstra + 1), *[0] * coding.has("0")])
     cosines = np.cos(np.pi / coding.channels * np.outer(np.arange(coding.channels) + 0.5, orders))
-    lifter = 1 + coding.lifter / 2 * np.sin(np.pi * orders / max(coding.lifter, 1))
-    return np.asarray(np.sqrt(2 / coding.channels) * cosines * lifter, np.float32)
+    return np.asarray(np.sqrt(2 / coding.channels) * cosines * _lifter(coding, orders), np.float32)
 
 
 def _log_energy(energies: Floats, normalise: bool) -> Floats:

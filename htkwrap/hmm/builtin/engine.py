@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,9 +15,11 @@ from htkwrap.frames import Frames, shards
 from htkwrap.hmm.builtin import estimation
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.estimation import Accumulators, viterbi_training
-from htkwrap.hmms import LOG_ZERO, Models, Network, Segments
+from htkwrap.hmm.builtin.graph import Graph
+from htkwrap.hmms import LOG_ZERO, Models, Network, Segments, Word
 from htkwrap.kernels import alignment, chain, search
-from htkwrap.kernels.gaussians import centre_of, pack, state_likelihoods
+from htkwrap.kernels.gaussians import Packed, centre_of, pack, state_likelihoods
+from htkwrap.kernels.trellis import ENTERING, HOP, LEAVING
 from htkwrap.runtime.workers import Workers
 
 SHARD_FRAMES = 6000
@@ -48,7 +50,7 @@ class BuiltinEngine:
 
     def initialise(self, prototypes: Models, frames: Frames, examples: Segments) -> Models:
         def train(label: int) -> Models:
-            own = examples[(examples.label == label) & (examples.lengths >= prototypes.states)]
+            own = examples[(examples.label == label) & (examples.lengths >= prototypes.sizes[label])]
             return viterbi_training(prototypes.take([label]), frames.cut(own))
 
         trained = list(self.workers.map(train, range(len(prototypes.names))))
@@ -56,7 +58,7 @@ class BuiltinEngine:
             prototypes,
             means=np.concatenate([model.means for model in trained]),
             variances=np.concatenate([model.variances for model in trained]),
-            exit_probabilities=np.concatenate([model.exit_probabilities for model in trained]),
+            transitions=np.concatenate([model.transitions for model in trained]),
         )
 
     def reestimate(self, models: Models, frames: Frames, transcripts: Segments) -> tuple[Models, float]:
@@ -74,8 +76,7 @@ class BuiltinEngine:
 
     def decode_each(self, models: Models, frames: Frames, networks: Sequence[Network]) -> list[Segments]:
         """Several networks for the price of one set of likelihoods."""
-        packed = pack(models, frames.shift)
-        lanes = search.in_lanes(networks, packed)
+        packed, lanes = _searchable(models, frames, networks)
 
         def decode_shard(shard: slice) -> tuple[Ints, Floats]:
             rows, scores, _ = search.decode(frames.rows(), frames.spans[shard], packed, lanes)
@@ -88,25 +89,54 @@ class BuiltinEngine:
         return [Segments.from_rows(rows[part, 1:], scores[part]) for part in parts]
 
     def align(self, models: Models, frames: Frames, transcripts: Segments) -> Segments:
+        said = [[[[label]] for label in transcripts.of(index).label.tolist()] for index in range(len(frames))]
+        return self.align_words(models, frames, said)[0]
+
+    def align_words(
+        self, models: Models, frames: Frames, said: Sequence[Sequence[Word]]
+    ) -> tuple[Segments, Ints]:
         packed = pack(models, frames.shift)
 
-        def align_utterance(index: int) -> Segments:
-            labels, rows = transcripts.of(index), frames.rows()[slice(*frames.spans[index])]
-            starts, scores = alignment.align(rows, labels.label, packed)
-            return replace(labels, start=starts, stop=np.append(starts[1:], len(rows)), score=scores)
+        def align_utterance(index: int) -> tuple[Segments, Ints]:
+            graph, places = Graph.of_words(models, said[index])
+            rows = frames.rows()[slice(*frames.spans[index])]
+            arcs, emissions = alignment.align(rows, graph.labels, graph.hops, graph.costs, packed)
+            nodes, starts, stops, scores = _visits(graph, packed, arcs, emissions)
+            return Segments(np.full(len(nodes), index), starts, stops, graph.labels[nodes], scores), places[
+                nodes
+            ]
 
-        return Segments.join(list(self.workers.map(align_utterance, range(len(frames)))))
+        found, places = zip(*self.workers.map(align_utterance, range(len(frames))), strict=True)
+        return Segments.join(found), np.concatenate(places)
 
     def likelihoods(self, models: Models, frames: Frames) -> Floats:
         """(utterances, models): the best path through each model alone."""
-        packed, count = pack(models, frames.shift), len(models.names)
+        count = len(models.names)
         no_arcs = Network(np.vstack([np.zeros(count), np.full((count, count), LOG_ZERO)]))
-        lanes = search.in_lanes([no_arcs], packed)
+        packed, lanes = _searchable(models, frames, [no_arcs])
 
         def score_shard(shard: slice) -> Floats:
             return search.decode(frames.rows(), frames.spans[shard], packed, lanes)[2]
 
         return np.concatenate(list(self.workers.map(score_shard, _shards(frames))))
+
+    def forward(self, models: Models, frames: Frames, transcripts: Segments) -> Floats:
+        """Each utterance's log likelihood, summed over all paths through its labels."""
+        passes = _Passes.of(models, frames, transcripts)
+        return np.concatenate([each[3] for each in self.workers.map(passes.over, _shards(frames))])
+
+    def posteriors(self, models: Models, frames: Frames, transcripts: Segments) -> list[Floats]:
+        """For each utterance, (frames, models, states); zeros if no path fits."""
+        passes = _Passes.of(models, frames, transcripts)
+
+        def of_utterance(index: int) -> Floats:
+            *_, [score], occupancies, used = passes.over(slice(index, index + 1))
+            found = np.zeros((frames.lengths[index], models.weights[..., 0].size))
+            if score > LOG_ZERO / 2:
+                found[:, used] = occupancies.reshape(found.shape[1], -1)[: len(used), : len(found)].T
+            return found.reshape(len(found), len(models.names), models.states)
+
+        return list(self.workers.map(of_utterance, range(len(frames))))
 
     def frame_likelihoods(self, models: Models, frames: Frames) -> list[Floats]:
         packed = pack(models, frames.shift)
@@ -124,23 +154,79 @@ def _shards(frames: Frames) -> list[slice]:
     return shards(frames.lengths, min(MOST_SHARDS, 2 + 2 * (int(frames.lengths.sum()) // (2 * SHARD_FRAMES))))
 
 
+def _searchable(models: Models, frames: Frames, networks: Sequence[Network]) -> tuple[Packed, search.Lanes]:
+    models = models.without_tees() if models.tees.any() else models
+    packed = pack(models, frames.shift)
+    return packed, search.in_lanes(networks, packed, int(models.shortest().min()))
+
+
+def _visits(graph: Graph, packed: Packed, arcs: Ints, emissions: Floats) -> tuple[Ints, Ints, Ints, Floats]:
+    """The nodes along a path, with their first frames, stops and scores. A tee may have no frame."""
+    transitions, entries = packed.transitions.ravel(), np.flatnonzero(arcs[:, HOP] >= 0)
+    scores = emissions + transitions[arcs[:-1, ENTERING]] + transitions[arcs[1:, LEAVING]]
+    hops, starts = arcs[entries, HOP], entries[:-1]
+    parts = [(graph.hops[hops[:-1], 1], starts, entries[1:], np.add.reduceat(scores, starts))]
+    for which, tees in graph.passed_over(hops):
+        parts.append((tees, entries[which], entries[which], packed.transitions[graph.labels[tees], 0, -1]))
+    nodes, starts, stops, scores = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(nodes)
+    return nodes[order], starts[order], stops[order], scores[order]
+
+
+class _Passes(NamedTuple):
+    """Forward and backward."""
+
+    frames: Frames
+    graph: Graph
+    hop_bounds: Ints
+    packed: Packed
+    centre: Floats
+
+    @classmethod
+    def of(cls, models: Models, frames: Frames, transcripts: Segments) -> "_Passes":
+        graph, centre = Graph.of_labels(models, transcripts, len(frames)), centre_of(models)
+        return cls(
+            frames,
+            graph,
+            np.searchsorted(graph.hops[:, 1], graph.bounds),
+            pack(models, frames.shift, centre),
+            centre,
+        )
+
+    def over(self, shard: slice) -> tuple[Floats, Floats, Floats, Floats, Floats, Ints]:
+        frames, graph, own = self.frames, self.graph, slice(shard.start, shard.stop + 1)
+        rows, spans, bounds, hop_bounds = (
+            frames.rows(),
+            frames.spans[shard],
+            graph.bounds[own],
+            self.hop_bounds[own],
+        )
+        return chain.accumulate(
+            rows, spans, graph.labels, bounds, graph.hops, hop_bounds, graph.costs, self.packed
+        )
+
+
 def _accumulate(
     workers: Workers, models: Models, frames: Frames, transcripts: Segments
 ) -> tuple[Accumulators, float]:
-    centre = centre_of(models)
-    bounds = transcripts.bounds(len(frames))
-    labels = transcripts.label
-    packed = pack(models, frames.shift, centre)
-
-    def accumulate_shard(shard: slice) -> tuple[Floats, Floats]:
-        own = bounds[shard.start : shard.stop + 1]
-        return chain.accumulate(frames.rows(), frames.spans[shard], labels, own, packed)
-
-    sums, score = np.zeros(packed.coefficients.shape), 0.0
-    for shard_sums, scores in workers.map(accumulate_shard, _shards(frames)):
-        sums += shard_sums[:, :, : packed.coefficients.shape[2]]
+    passes = _Passes.of(models, frames, transcripts)
+    packed, graph = passes.packed, passes.graph
+    sums, moves, hopped, score = (
+        np.zeros(packed.coefficients.shape),
+        np.zeros(packed.transitions.shape),
+        [],
+        0.0,
+    )
+    for own_sums, own_moves, own_hops, scores in workers.map(
+        lambda shard: passes.over(shard)[:4], _shards(frames)
+    ):
+        sums += own_sums[:, :, : packed.coefficients.shape[2]]
+        moves += own_moves.reshape(moves.shape)
+        hopped.append(own_hops)
         score += scores.sum()
     if not score > LOG_ZERO / 2:
         raise EngineError("An utterance has no path through the states of its labels.")
-    examples = np.bincount(labels, minlength=len(models.names))
-    return Accumulators(sums.reshape(*models.weights.shape, -1), centre, examples), score
+    for which, tees in graph.passed_over(np.arange(len(graph.hops))):
+        np.add.at(moves[:, 0, -1], graph.labels[tees], np.concatenate(hopped)[which])
+    examples = np.bincount(transcripts.label, minlength=len(models.names))
+    return Accumulators(sums.reshape(*models.weights.shape, -1), passes.centre, examples, moves[:-1]), score

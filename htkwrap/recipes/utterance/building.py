@@ -129,9 +129,9 @@ def _step(stream: str) -> str:
 
 
 def _with_phone_times(recipe: UtteranceRecipe, reference: ReferenceData) -> Dataset | None:
-    speech, start_from, spoken, _ = reference
+    speech, start_from, spoken, _, aligner = reference
     if speech and spoken:
-        return aligned_phones(speech, spoken, recipe.reference)
+        return aligned_phones(speech, spoken, recipe.reference, aligner)
     if speech and start_from:
         return decoded_phones(speech, start_from, recipe.reference)
     return speech

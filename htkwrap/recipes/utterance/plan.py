@@ -24,6 +24,7 @@ from htkwrap.recipes.inputs import (
     plan_folds,
     read_datasets,
 )
+from htkwrap.recipes.utterance.own_models import read_own_models
 from htkwrap.recipes.utterance.reference import ReferenceData, read_reference
 from htkwrap.recipes.utterance.saved import SavedModel, check_saved, read_saved
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
@@ -131,6 +132,7 @@ class UtterancePlan:
 def plan(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
     check_installed(recipe.used_measures)
     recipe, saved = read_saved(recipe, findings)
+    recipe, own = read_own_models(recipe, findings)
     hears_calls = bool(saved) and all(each.telephone for each in saved.values())
     recipe, datasets = read_datasets(recipe, partial(chosen, recipe, findings), findings, calls=hears_calls)
     if not all(map(len, datasets.values())):
@@ -139,7 +141,7 @@ def plan(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
     emotions = corpus.column("emotion")
     few_enough(sorted(set(emotions)), "corpus", findings)
     check_size(recipe, len(recipe.reference.classes), findings)
-    reference = read_reference(recipe, datasets, findings)
+    reference = read_reference(recipe, datasets, own, findings)
 
     folds = plan_folds(recipe, corpus, emotions, findings)
     tasks = {name: class_task(name, recipe, corpus, findings) for name in recipe.tasks}

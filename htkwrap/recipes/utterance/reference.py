@@ -10,10 +10,10 @@ import numpy as np
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.labels import phone_name
 from htkwrap.corpora.sources import Corpus
-from htkwrap.errors import Findings, InputError
-from htkwrap.formats.dictionary import read_dictionary, words_of
-from htkwrap.formats.macros import read_macros
+from htkwrap.errors import Findings
+from htkwrap.formats.dictionary import Dictionary, Pronunciations, read_dictionary
 from htkwrap.hmms import MIN_EXAMPLES
+from htkwrap.recipes.utterance.own_models import OwnModels
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
 from htkwrap.timing import Grid
 from htkwrap.utterance.measures.reference import Reference, labelled_segments
@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 class ReferenceData(NamedTuple):
     speech: Dataset | None
     start_from: Dataset | None  # labels the speech, if that has no phones
-    spoken: list[list[str]]  # each utterance's phones, if they come from a dictionary
+    spoken: list[list[Pronunciations]]  # each utterance's words, if its phones come from a dictionary
     hmms: dict[str, "NeutralHmms"]  # the user's own, by stream
+    aligner: "NeutralHmms | None" = None
 
     @property
     def key(self) -> object:
@@ -35,42 +36,57 @@ class ReferenceData(NamedTuple):
             self.start_from and self.start_from.key,
             self.spoken,
             self.hmms,
+            self.aligner,
         ]
 
 
 def read_reference(
-    recipe: UtteranceRecipe, datasets: Mapping[str, Dataset], findings: Findings
+    recipe: UtteranceRecipe, datasets: Mapping[str, Dataset], own: OwnModels, findings: Findings
 ) -> ReferenceData:
     settings, speech, start_from = (
         recipe.reference,
         datasets.get("reference"),
         datasets.get("reference.start_from"),
     )
-    if settings.models and recipe.modelled_streams:
-        return ReferenceData(speech, None, [], _own_hmms(recipe, speech, findings))
+    if own.hmms:
+        rms = float(speech.rms[~speech.held_out].mean()) if speech else None
+        return ReferenceData(
+            speech, None, [], {name: replace(each, rms=rms) for name, each in own.hmms.items()}
+        )
     if speech and settings.dictionary:
         untimed = replace(speech, utterances=[replace(each, phones=()) for each in speech.utterances])
-        spoken = spoken_phones(untimed, settings, findings)
-        all_mapped(settings, zip(speech.column("origin"), spoken, strict=True), findings)
-        _check_room(speech, [2 + len(phones) for phones in spoken], Grid(speech.rate), 3, findings)
-        return ReferenceData(speech, None, spoken, {})
+        spoken = spoken_words(untimed, settings, findings)
+        phones = [
+            [phone_name(phone) for word in words for each in word for phone in each] for words in spoken
+        ]
+        all_mapped(settings, zip(speech.column("origin"), phones, strict=True), findings)
+        longest = [2 + sum(len(word[0]) for word in words) for words in spoken]
+        _check_room(speech, longest, Grid(speech.rate), 3, findings)
+        return ReferenceData(speech, None, spoken, {}, own.aligner)
     if timed := start_from or speech:
         _check_phone_times(recipe, timed, findings)
     return ReferenceData(speech, start_from, [], {})
 
 
-def spoken_phones(dataset: Dataset, source: Corpus | Reference, findings: Findings) -> list[list[str]]:
-    """Each utterance's own phones, or else those of its text in the source's dictionary."""
-    dictionary = read_dictionary(Path(source.dictionary), source.encoding) if source.dictionary else {}
+def spoken_words(
+    dataset: Dataset, source: Corpus | Reference, findings: Findings
+) -> list[list[Pronunciations]]:
+    """Each utterance's own phones as one word, or else its text's words in the source's dictionary."""
+    dictionary = (
+        read_dictionary(Path(source.dictionary), source.encoding) if source.dictionary else Dictionary([])
+    )
     spoken, unknown = [], dict[str, str]()
     for utterance in dataset.utterances:
-        words = [] if utterance.phones else words_of(utterance.text)
-        words = [part for word in words for part in ([word] if word in dictionary else word.split("-"))]
+        words = [] if utterance.phones else dictionary.words_in(utterance.text)
         if not words and not utterance.phones:
             findings.fault(utterance.origin, "its phones or its text are needed")
-        unknown |= {word: utterance.origin for word in words if word not in dictionary}
-        phones = [phone_name(phone) for word in words for phone in dictionary.get(word, [])]
-        spoken.append(phones or [span.label for span in utterance.phones])
+        unknown |= {word: utterance.origin for word in words if not dictionary[word]}
+        # A pause may follow any word, so a dictionary's own are not needed.
+        bare = (
+            [own for each in dictionary[word] if (own := tuple(p for p in each if p != "sp"))]
+            for word in words
+        )
+        spoken.append(list(filter(None, bare)) or [[tuple(span.label for span in utterance.phones)]])
     for word, origin in unknown.items():
         findings.fault(origin, f"the word '{word}' is not in {source.dictionary or 'any corpus.dictionary'}")
     return spoken
@@ -85,30 +101,6 @@ def all_mapped(reference: Reference, spoken: Iterable[tuple[str, Sequence[str]]]
     for phone, origin in sorted(unmapped.items()):
         findings.fault(origin, f"the phone '{phone}' is in no class. Add it to one of reference.classes.")
     return not unmapped
-
-
-def _own_hmms(
-    recipe: UtteranceRecipe, speech: Dataset | None, findings: Findings
-) -> dict[str, "NeutralHmms"]:
-    """Each stream takes the first of the files whose kind and width it has."""
-    from htkwrap.utterance.measures.neutral_hmms import NeutralHmms
-
-    files, hmms = {name: read_macros(Path(name)) for name in recipe.reference.models}, {}
-    rms = float(speech.rms[~speech.held_out].mean()) if speech else None
-    for stream in recipe.modelled_streams:
-        features, causes = recipe.features[stream], []
-        for name, models in list(files.items()):
-            try:
-                hmms[stream] = replace(NeutralHmms.given(models, features, recipe.reference), rms=rms)
-            except InputError as error:
-                causes.append(f"{name}: {error}")
-            else:
-                del files[name]
-                break
-        else:
-            cause = "; ".join(causes) or f"add a file for it, or remove it with features.{stream}: null"
-            findings.fault("reference.models", f"none serves the stream {stream}: {cause}")
-    return hmms
 
 
 def _check_phone_times(recipe: UtteranceRecipe, reference: Dataset, findings: Findings) -> None:

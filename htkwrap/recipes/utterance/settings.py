@@ -227,6 +227,13 @@ class UtteranceRecipe(Common):
                 ("augment",),
                 f"copies have no {' or '.join(sorted(unheard))}, so a recipe can have only one of the two",
             )
+        if self.reference.aligner and (self.reference.models or not self.reference.dictionary):
+            yield (
+                ("reference", "aligner"),
+                "it labels speech to train on, so it needs `dictionary`, and no `models`",
+            )
+        if self.reference.config and not (self.reference.models or self.reference.aligner):
+            yield ("reference", "config"), "it is for `models` or an `aligner`"
         if self.reference.models and (self.reference.own_neutral or "phone_accuracy" in self.used_measures):
             yield (
                 ("reference", "models"),

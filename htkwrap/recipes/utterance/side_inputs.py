@@ -9,9 +9,10 @@ import numpy as np
 from htkwrap.arrays import Ints
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.files import noting
+from htkwrap.corpora.labels import phone_name
 from htkwrap.corpora.tables.measures import giveaways
 from htkwrap.errors import Findings, InputError
-from htkwrap.recipes.utterance.reference import all_mapped, spoken_phones
+from htkwrap.recipes.utterance.reference import all_mapped, spoken_words
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
 
 if TYPE_CHECKING:
@@ -42,7 +43,9 @@ def read_side_inputs(
                         "measures: phone_accuracy needs corpus.phones, or transcripts and corpus.dictionary"
                     )
             phones = [
-                each for source, dataset in members for each in spoken_phones(dataset, source, findings)
+                [phone_name(phone) for word in words for phone in word[0]]
+                for source, dataset in members
+                for words in spoken_words(dataset, source, findings)
             ]
             if all_mapped(recipe.reference, zip(corpus.column("origin"), phones, strict=True), findings):
                 numbers, ids = recipe.reference.numbers, corpus.column("id")

@@ -106,7 +106,7 @@ def _add_setup(outcome: Outcome, stream: str, plan: UtterancePlan, model: Neutra
     )
     if reference and reference.held_out.any():
         frames = model.hmms_.frames(reference.speech).take(np.flatnonzero(reference.held_out))
-        held_out = _scored(decode(model.hmms_.models, frames, network), model)
+        held_out = _scored(hmms.by_class(decode(model.hmms_.models, frames, network)), model)
         outcome.add("reference_segments", pd.DataFrame(held_out), stream=stream)
 
 
@@ -142,5 +142,5 @@ def _replay(plan: UtterancePlan, model: NeutralModel, folder: Path) -> None:
 
 
 def _scored(segments: Segments, model: NeutralModel) -> Arrays:
-    names = np.array(model.hmms_.models.names, object)
+    names = np.array(model.hmms_.classes, object)
     return {"label": names[segments.label], "score": (segments.score / segments.lengths).round(5)}

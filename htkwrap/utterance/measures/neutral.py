@@ -58,6 +58,7 @@ class NeutralModel(SpeechMeasure):
         measures: Sequence[str] = ("scores",),
         classes: PhoneClasses | None = None,
         states: int = 3,
+        topology: str = "left_to_right",
         mixtures: int = 16,
         passes: int = 4,
         variance_floor: float = 0.01,
@@ -71,12 +72,8 @@ class NeutralModel(SpeechMeasure):
         trim: bool = True,
     ) -> None:
         self.reference, self.features, self.measures, self.classes = reference, features, measures, classes
-        self.states, self.mixtures, self.passes, self.variance_floor = (
-            states,
-            mixtures,
-            passes,
-            variance_floor,
-        )
+        self.states, self.topology, self.mixtures = states, topology, mixtures
+        self.passes, self.variance_floor = passes, variance_floor
         self.level, self.tau, self.neutral, self.own_neutral = level, tau, neutral, own_neutral
         self.spoken, self.missing, self.prefix, self.trim = spoken, missing, prefix, trim
 
@@ -89,6 +86,7 @@ class NeutralModel(SpeechMeasure):
             hmms.models,
             hmms.silence,
             hmms.groups,
+            hmms.grouping,
             list(self.measures),
             self.prefix,
             self.spoken,
@@ -156,7 +154,7 @@ class NeutralModel(SpeechMeasure):
         check_is_fitted(self, "hmms_")
         parts = [(rows, self._decoded(frames)) for rows, frames in self._by_gain(data)]
         found = Segments.join([replace(own, utterance=rows[own.utterance]) for rows, own in parts])
-        return found[np.argsort(found.utterance, kind="stable")]
+        return self.hmms_.by_class(found[np.argsort(found.utterance, kind="stable")])
 
     def table(self, data: Dataset) -> Table:
         rows, tables = [], []
@@ -177,14 +175,22 @@ class NeutralModel(SpeechMeasure):
         return tags
 
     def _measure(self, name: str, frames: Frames, found: Segments, ids: list[str]) -> Table:
-        models, silence = self.hmms_.models, self.hmms_.silence
+        hmms = self.hmms_
         if name == "scores":
-            return score_table(found, len(frames), models.names, silence)
+            return score_table(hmms.by_class(found), len(frames), hmms.classes, hmms.silence)
         if name == "phone_accuracy":
             if unspoken := [each for each in ids if each not in (self.spoken or {})]:
                 raise InputError(f"spoken has no phones for {unspoken[0]}.")
-            return accuracy_table([(self.spoken or {})[each] for each in ids], found, models.names, silence)
-        return direction_table(name, models, self.hmms_.groups, frames, found)
+            spoken = [(self.spoken or {})[each] for each in ids]
+            return accuracy_table(spoken, hmms.by_class(found), hmms.classes, hmms.silence)
+        if name == "residuals":  # from each model's own Gaussians
+            return direction_table(
+                name, replace(hmms.models, names=tuple(hmms.model_classes)), hmms.groups, frames, found
+            )
+        one_each = hmms.models.take(list(map(hmms.model_classes.index, hmms.classes)))
+        return direction_table(
+            name, replace(one_each, names=tuple(hmms.classes)), hmms.groups, frames, hmms.by_class(found)
+        )
 
     def _hmms(self, training: Dataset) -> NeutralHmms:
         if isinstance(self.reference, NeutralHmms):

@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from htkwrap.corpora.dataset import Dataset, check_dataset
 from htkwrap.corpora.labels import phone_name
 from htkwrap.errors import InputError
+from htkwrap.features.extractor import Extractor
 from htkwrap.features.filter_banks import Mfcc
-from htkwrap.hmm.decoding import align, decode
+from htkwrap.hmm.decoding import align_words, decode
 from htkwrap.hmm.topology import Topology
 from htkwrap.hmm.training import train
+from htkwrap.hmm.words import PhoneSet
 from htkwrap.hmms import MIN_EXAMPLES, Network, Segments
 from htkwrap.timing import Span
+from htkwrap.utterance.measures.neutral_hmms import NeutralHmms
 from htkwrap.utterance.measures.reference import PhoneClasses, labelled_segments
 
 # Mean removal lets these models carry over to another microphone.
@@ -47,25 +51,48 @@ def decoded_phones(speech: Dataset, start_from: Dataset, classes: PhoneClasses =
 
 
 def aligned_phones(
-    speech: Dataset, spoken: Sequence[Sequence[str]], classes: PhoneClasses = PAPERS_CLASSES
+    speech: Dataset,
+    spoken: Sequence[Sequence[Any]],
+    classes: PhoneClasses = PAPERS_CLASSES,
+    aligner: NeutralHmms | None = None,
 ) -> Dataset:
-    """`speech` with times for each utterance's `spoken` phones, by forced alignment from a flat start."""
+    """`speech` with times for what is `spoken` in each utterance, by forced alignment.
+
+    That is a list of phones; or of words, each a list of its pronunciations, between which pauses may lie.
+    Without an `aligner`, models are trained from a flat start.
+    """
     check_dataset(speech)
     if len(spoken) != len(speech):
         raise InputError(f"spoken has {len(spoken)} lists of phones, for {len(speech)} utterances.")
-    spoken = [list(map(phone_name, phones)) for phones in spoken]
-    classes.check(phone for phones in spoken for phone in phones)
-    names, numbers = list(classes.classes), classes.numbers
-    frames, silence = FEATURES.extract(speech.speech, "Coding the reference"), names.index(classes.silence)
+    spoken = [[[tuple(own)]] if all(isinstance(each, str) for each in own) else own for own in spoken]
+    classes.check(phone_name(phone) for words in spoken for word in words for each in word for phone in each)
+    names, features = list(classes.classes), aligner.features if aligner else FEATURES
+    phones = (
+        PhoneSet.of(aligner.models)
+        if aligner
+        else PhoneSet(classes.numbers, names.index(classes.silence), None)
+    )
+    frames = features.extract(speech.speech, "Coding the reference")
+    ends = [[(phones.silence,)]] if phones.silence is not None else []
+    said = [
+        phones.with_pauses([*ends, *(phones.word(" ".join(word[0]), word) for word in words), *ends])
+        for words in spoken
+    ]
+    if aligner:
+        found = align_words(aligner.models, frames, said)[0]
+        found = replace(
+            found, label=np.array([names.index(name) for name in aligner.model_classes])[found.label]
+        )
+        return _with_phones(speech, found, classes, features)
     rows = []
-    for index, (phones, length) in enumerate(zip(spoken, frames.lengths, strict=True)):
-        labels = [silence, *(numbers[phone] for phone in phones), silence]
+    for index, (words, length) in enumerate(zip(said, frames.lengths, strict=True)):
+        labels = [label for word in words for label in word[0]]
         edges = pairwise(np.linspace(0, length, len(labels) + 1).astype(int))
         rows += [(index, start, stop, label) for (start, stop), label in zip(edges, labels, strict=True)]
     found = Segments.from_rows(rows)
     for _ in range(MOST_ROUNDS):
         models = train(names, frames, found, found, TOPOLOGY, "Aligning the reference").models
-        previous, found = found, align(models, frames, found)
+        previous, found = found, align_words(models, frames, said)[0]
         if _changed(previous, found) < SETTLED:
             break
     return _with_phones(speech, found, classes)
@@ -75,10 +102,12 @@ def _changed(before: Segments, after: Segments) -> float:
     return float(np.mean(np.repeat(before.label, before.lengths) != np.repeat(after.label, after.lengths)))
 
 
-def _with_phones(speech: Dataset, found: Segments, classes: PhoneClasses) -> Dataset:
+def _with_phones(
+    speech: Dataset, found: Segments, classes: PhoneClasses, features: Extractor = FEATURES
+) -> Dataset:
     """Each class goes by one of its phones."""
     phones = {number: phone for phone, number in classes.numbers.items()}
-    period, utterances = FEATURES.grid(speech.rate).period, []
+    period, utterances = features.grid(speech.rate).period, []
     for index, utterance in enumerate(speech.utterances):
         own = found.of(index)
         rows = zip(own.start.tolist(), own.stop.tolist(), own.label.tolist(), strict=True)

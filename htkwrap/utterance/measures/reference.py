@@ -23,6 +23,8 @@ BUSSO_BROAD = {
     "C": "ch j jh dh z zh v f th s sh hh hv",
     "S": "sil h# #h pau",
 }
+NOISES = ("br", "cg", "lg", "ls", "ns", "spn", "nsn", "sp")  # as aligners name them; they count as silence
+BY_FEATURES = "features"
 
 
 class PhoneClasses(Section):
@@ -85,7 +87,18 @@ class Reference(PhoneClasses, Source):
     format: Annotated[Format, AnyCase] = Field("timit", description="As for a corpus.")
     path: str = Field("timit_sample", min_length=1, description="As for a corpus.")
     models: Annotated[list[str], OneOrMore] = Field(
-        [], description="Your own HTK macro files, one for each stream, to use in place of training."
+        [],
+        description="Your own HTK models, to use in place of training: for each stream a macro file, "
+        "`macros` with `hmmdefs`, or their folder. Models of phones are grouped into the `classes`.",
+    )
+    aligner: Annotated[list[str], OneOrMore] = Field(
+        [],
+        description="Models of phones, given as `models` are, that align the `text` with the `dictionary`.",
+    )
+    config: Annotated[list[str], OneOrMore] = Field(
+        [],
+        description="The HCopy config of each set of `models`, or of the `aligner`. By default the one "
+        "beside it. The word `features` says that the recipe's own are the models' coding.",
     )
     dictionary: str | None = Field(
         None, description="A pronouncing dictionary. Phone times then come from aligning each item's `text`."

@@ -1,0 +1,128 @@
+"""From words to the models that may say them, with pauses wherever a speaker may make one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from htkwrap.arrays import Ints
+from htkwrap.corpora.labels import phone_name
+from htkwrap.errors import InputError, suggestion
+from htkwrap.formats.dictionary import Pronunciations
+from htkwrap.formats.files import Location, write_bytes
+from htkwrap.formats.text import printable
+from htkwrap.formats.textgrid import textgrid_text
+from htkwrap.hmms import Models, Word
+from htkwrap.timing import Span
+
+SILENCES = ("sil", "<sil>", "h#", "pau", "silence", "sp")
+
+
+@dataclass(frozen=True)
+class PhoneSet:
+    numbers: Mapping[str, int]  # each phone's model
+    silence: int | None
+    pause: int | None  # a tee, such as `sp`
+
+    @classmethod
+    def of(cls, models: Models, silence: str | None = None) -> Self:
+        """A phone that has no model of its own name takes one in another case, or with another stress."""
+        names = list(enumerate(models.names))[::-1]
+        numbers = {phone_name(name): n for n, name in names} | {name.lower(): n for n, name in names}
+        numbers |= {name: n for n, name in names}
+        if silence is not None and silence not in numbers:
+            raise InputError(f"silence: no model is called '{silence}'. {suggestion(silence, models.names)}")
+        quiet = [numbers[name] for name in (silence, *SILENCES) if name and name in numbers]
+        return cls(
+            numbers,
+            *(next((n for n in quiet if bool(models.tees[n]) == is_tee), None) for is_tee in (False, True)),
+        )
+
+    def word(self, spelling: str, pronunciations: Pronunciations) -> Word:
+        """Those for which there are models."""
+        if not pronunciations:
+            raise InputError(f"the word '{spelling}' is not in the dictionary.")
+        found = [tuple(map(self._number, phones)) for phones in pronunciations]
+        if not (sayable := [phones for phones in dict.fromkeys(found) if min(phones) >= 0]):
+            raise InputError(
+                f"no model has the phone '{pronunciations[0][found[0].index(-1)]}' of the word '{spelling}'."
+            )
+        return sayable
+
+    def with_pauses(self, words: Sequence[Word]) -> list[Word]:
+        """Each pause is one more pronunciation, unless the words or their dictionary have one there."""
+        spoken: list[Word] = []
+        for place, word in enumerate(words):
+            forms, is_last = [tuple(phones) for phones in word], place == len(words) - 1
+            if not self.is_quiet(word):
+                has_pause = any(phones[-1] in (self.silence, self.pause) for phones in forms)
+                may_pause = not has_pause and (is_last or not self.is_quiet(words[place + 1]))
+                if may_pause and self.pause is not None:
+                    forms = [(*phones, self.pause) for phones in forms]
+                if self.silence is not None and (is_last or (may_pause and self.pause is None)):
+                    forms += [(*phones, self.silence) for phones in forms if phones[-1] != self.silence]
+                if self.silence is not None and not place:
+                    forms += [(self.silence, *phones) for phones in forms]
+            spoken.append(list(dict.fromkeys(forms)))
+        return spoken
+
+    def is_tee(self, word: Word) -> bool:
+        return all(set(phones) == {self.pause} for phones in word)
+
+    def is_quiet(self, word: Word) -> bool:
+        return all(phone in (self.silence, self.pause) for phones in word for phone in phones)
+
+    def _number(self, phone: str) -> int:
+        return next(
+            (
+                self.numbers[each]
+                for each in (phone, phone.lower(), phone_name(phone))
+                if each in self.numbers
+            ),
+            -1,
+        )
+
+
+class Phone(NamedTuple):
+    """The frames from `start` up to `stop`. A pause that the speaker did not make has none."""
+
+    start: int
+    stop: int
+    label: Any
+    score: float
+    word: str  # blank for a pause that the dictionary does not have
+
+
+class Alignment(list[Phone]):
+    """An utterance's phones. `words` has each word's start, stop and spelling, without its pauses."""
+
+    def __init__(self, phones: Sequence[Phone], words: Sequence[tuple[int, int, str]]) -> None:
+        super().__init__(phones)
+        self.words = list(words)
+
+    @classmethod
+    def of(
+        cls,
+        rows: Sequence[tuple[int, int, Any, float]],
+        labels: Ints,
+        places: Ints,
+        spellings: Sequence[str],
+        words: Sequence[Word],
+        phones: PhoneSet,
+    ) -> Self:
+        """From each segment's row, its model, and the place of its word among the `spellings` and `words`."""
+        found, spans = [], dict[int, tuple[int, int, str]]()
+        for row, label, place in zip(rows, labels.tolist(), places.tolist(), strict=True):
+            found.append(Phone(*row, spellings[place] * any(label in each for each in words[place])))
+            if label not in (phones.silence, phones.pause):
+                spans[place] = spans.get(place, row)[0], row[1], spellings[place]
+        return cls(found, list(spans.values()))
+
+    def save_textgrid(self, path: Location, hop: float = 0.01) -> None:
+        """With the tiers `words` and `phones`. The frames are `hop` seconds apart."""
+        tiers = {
+            name: [
+                Span(round(start * hop, 6), round(stop * hop, 6), str(label)) for start, stop, label in rows
+            ]
+            for name, rows in (("words", self.words), ("phones", [each[:3] for each in self]))
+        }
+        write_bytes(path, printable(textgrid_text(tiers, round(self[-1].stop * hop, 6))).encode())
