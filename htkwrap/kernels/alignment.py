@@ -8,7 +8,7 @@ from htkwrap.hmms import LOG_ZERO
 from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import padded
 from htkwrap.kernels.gaussians import Packed, new_scorer, score, whole_blocks
-from htkwrap.kernels.trellis import ENTERING, LEAVING, SOURCE, TARGET, Trellis, trellis_of
+from htkwrap.kernels.trellis import ENTERING, HOP, LEAVING, SOURCE, TARGET, Trellis, trellis_of
 from htkwrap.kernels.vectors import LANES, element, load, read_only, store
 
 BATCH = 256  # frames; examples are short, so several are scored together
@@ -16,7 +16,7 @@ BATCH = 256  # frames; examples are short, so several are scored together
 
 @kernel
 def align(rows: Floats, labels: Ints, hops: Ints, costs: Floats, packed: Packed) -> tuple[Ints, Floats]:
-    """The arc into each frame and out of the last, and each frame's emission. None if no path fits."""
+    """Each hop that is taken, with its frame; and the score of the node entered. None if no path fits."""
     scorer = new_scorer(packed, len(rows), 0, 0)
     trellis = trellis_of(labels, 0, hops, costs, packed, scorer.stride)
     score(rows, packed, trellis.used, scorer, False)
@@ -26,13 +26,18 @@ def align(rows: Floats, labels: Ints, hops: Ints, costs: Floats, packed: Packed)
         _best_path(scorer.likelihoods, 0, len(rows), trellis, np.empty(2 * links), chosen, path)
         > LOG_ZERO / 2
     )
-    arcs, emissions = np.empty(((len(rows) + 1) * fits, 5), np.int64), np.empty(len(rows) * fits)
-    for t in range(len(arcs)):
-        for column in range(5):
-            arcs[t, column] = trellis.arcs[path[t], column]
-    for t in range(len(emissions)):
-        emissions[t] = scorer.likelihoods[trellis.starts[arcs[t, TARGET]] + t]
-    return arcs, emissions
+    taken, scores, count = np.empty((len(labels), 2), np.int64), np.zeros(len(labels)), 0
+    arcs, transitions = trellis.arcs, packed.transitions.ravel()
+    for t in range((len(rows) + 1) * fits):
+        if count:
+            scores[count - 1] += transitions[arcs[path[t], LEAVING]]
+        if arcs[path[t], HOP] >= 0:
+            taken[count, 0], taken[count, 1] = arcs[path[t], HOP], t
+            count += 1
+        if t < len(rows):
+            emission = scorer.likelihoods[trellis.starts[arcs[path[t], TARGET]] + t]
+            scores[count - 1] += transitions[arcs[path[t], ENTERING]] + emission
+    return taken[:count], scores[:count]
 
 
 @kernel

@@ -19,14 +19,12 @@ from htkwrap.kernels.gaussians import BLOCK, Packed, Scorer, new_scorer, score, 
 from htkwrap.kernels.trellis import ENTERING, HOP, LEAVING, SOURCE, TARGET, trellis_of
 from htkwrap.kernels.vectors import (
     LANES,
-    Vector,
     absolute,
     add,
     bits,
     element,
     load,
     maximum,
-    shifted,
     single,
     store,
     transpose,
@@ -131,13 +129,6 @@ def _reach(steps: Ints) -> tuple[int, int]:
     return on, back
 
 
-@inlined
-def _joined(others: Vector, one: Vector) -> tuple[Vector, Vector]:
-    """The sum of two probabilities, all as logarithms; and the second's share of it."""
-    ratio = exp(single(maximum(0.0 - absolute(others - one), -60.0)))  # of the lesser to the greater
-    return maximum(others, one) + log1p(ratio), where(one > others, 1.0, ratio) / (1.0 + ratio)
-
-
 @internal
 def _forward(
     likelihoods: Floats,
@@ -156,31 +147,38 @@ def _forward(
     """
     size, (on, back) = len(starts), _reach(steps)
     margin = padded(max(on, back))
-    scores, old, new = np.empty(3 * margin + 2 * size), margin, 2 * margin + size
+    scores, emissions = buffer(6 * margin + 4 * size).view(np.float64), buffer(LANES * size)
+    leads, ratios = buffer(size), buffer(size)
+    old, new = margin, 2 * margin + size
     for cell in range(len(scores)):
         scores[cell] = LOG_ZERO
     scores[old] = 0.0
     for t in range(frames):
         # Only these links can be reached from the start and still reach the end.
         low, high = max(0, links - 1 - (frames - t) * on) // LANES * LANES, min(links, (t + 1) * on + 1)
-        if t % LANES == 0:  # a cell holds its emission until it gets its arrival
+        if t % LANES == 0:
             for link in range(low, min(links, (t + LANES) * on + 1), LANES):
-                transpose(likelihoods, starts, link, t, arrivals, t * size + link, size)
-        before = load(scores, old + low - LANES)
-        for link in range(low, high, LANES):
-            here, cell = load(scores, old + link), t * size + link
-            emission = load(arrivals, cell)
-            total, share = _joined(
-                here + load(diagonals, link), shifted(before, here) + load(diagonals, size + link)
-            )
-            store(arrivals, cell, share)
-            for k in range(2, len(steps)):
-                total, share = _joined(
-                    total, load(scores, old + link - steps[k]) + load(diagonals, k * size + link)
+                transpose(likelihoods, starts, link, t, emissions, link, size)
+        for k in range(1, len(steps)):
+            # In short loops, since the processor overlaps those, and not one long chain of operations.
+            for link in range(low, high, LANES):
+                emission = load(emissions, t % LANES * size + link)
+                others = (
+                    load(scores, new + link)
+                    if k > 1
+                    else load(scores, old + link) + load(diagonals, link) + emission
                 )
-                store(arrivals, (k - 1) * plane + cell, share)
-            store(scores, new + link, total + emission)
-            before = here
+                one = (
+                    load(scores, old + link - element(steps, k)) + load(diagonals, k * size + link) + emission
+                )
+                store(scores, new + link, maximum(one, others))
+                store(leads, link, single(one - others))
+            for link in range(low, high, LANES):  # of the lesser probability to the greater
+                store(ratios, link, exp(maximum(0.0 - absolute(load(leads, link)), -60.0)))
+            for link in range(low, high, LANES):
+                ratio, cell = load(ratios, link), (k - 1) * plane + t * size + link
+                store(scores, new + link, load(scores, new + link) + log1p(ratio))
+                store(arrivals, cell, where(load(leads, link) > 0.0, 1.0, ratio) / (1.0 + ratio))
         old, new = new, old
     return scores[old : old + size]
 
@@ -232,17 +230,22 @@ def _backward(
         while high > low and masses[now + high] < VANISHED:
             masses[now + high] = 0.0
             high -= 1
+        stayed = 0.0  # in the link before
         for link in range(low, high + 1):
             mass = element(masses, now + link)
-            add(masses, now + link, -mass)
             add(occupancies, element(starts, link) + t, mass)
-            for k in range(len(steps) - 1, 0, -1):
-                moved = mass * element(arrivals, (k - 1) * plane + t * size + link)
-                add(masses, earlier + link - element(steps, k), moved)
-                add(counts, k * size + link, moved)
-                mass -= moved
-            add(masses, earlier + link, mass)
-            add(counts, link, mass)
+            masses[np.uint64(now + link)] = 0.0
+            for k in range(len(steps) - 1, 1, -1):
+                jumped = mass * element(arrivals, (k - 1) * plane + t * size + link)
+                add(masses, earlier + link - element(steps, k), jumped)
+                add(counts, k * size + link, jumped)
+                mass -= jumped
+            stepped = mass * element(arrivals, t * size + link)
+            add(masses, earlier + link - 1, stayed + stepped)
+            stayed = mass - stepped
+            add(counts, size + link, stepped)
+            add(counts, link, stayed)
+        add(masses, earlier + high, stayed)
         low, high, now, earlier = max(low - on, 1), min(high + back, links - 2), earlier, now
 
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.hmms import LOG_ZERO, Network
-from htkwrap.kernels.compiled import inlined, internal, kernel
+from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import buffer
 from htkwrap.kernels.gaussians import Packed, new_scorer, score
-from htkwrap.kernels.vectors import LANES, Vector, element, load, maximum, single, store, transpose, where
+from htkwrap.kernels.vectors import LANES, element, load, maximum, single, store, transpose, where
 
 GROUP_LANES = 64  # networks are searched in groups of about this size, which bounds the memory
 
@@ -26,10 +26,12 @@ class Lanes(NamedTuple):
     costs: Floats  # (networks, 1 + models, models), as `Network.costs`
     networks: int  # in a group
     states: Ints  # (states, lanes): as numbered in `Packed`
-    # The transitions that any model has, by target. The entry is state 0, and the exit the last.
-    sources: Ints
-    firsts: Ints  # (states + 3,): where those into each state begin
-    logs: Floats  # (transitions, lanes)
+    # The entry is state 0, and the exit the last. Each may be stayed in, stepped into, or jumped into.
+    stays: Floats  # (states + 2, lanes), as logarithms
+    steps: Floats
+    jumps: Floats  # (those that any model has, lanes), by target
+    sources: Ints  # of the jumps
+    firsts: Ints  # (states + 3,): where the jumps into each state begin
     shortest: int  # frames, of any model
     arcs: Floats  # (groups, 1 + models, lanes): from the start, then from the model so many places further on
 
@@ -47,19 +49,15 @@ def in_lanes(networks: Sequence[Network], packed: Packed, shortest: int) -> Lane
     source = np.vstack([np.zeros_like(model), 1 + (model + np.arange(models)[:, None]) % models])
     side, arcs = packed.transitions.shape[1], np.ascontiguousarray(costs[network[:, None], source, model])
     states = model * (side - 2) + np.arange(side - 2)[:, None]
-    sources, targets = np.nonzero((packed.transitions[:-1] > LOG_ZERO / 2).any(axis=0))
-    order = np.lexsort((sources != targets, targets))  # so that of equal paths one stays
-    logs = np.ascontiguousarray(packed.transitions[model[:, None], sources[order], targets[order]].T)
-    return Lanes(
-        costs,
-        size,
-        states,
-        sources[order],
-        np.searchsorted(targets[order], np.arange(side + 1)),
-        logs,
-        shortest,
-        arcs,
+    into = packed.transitions[model].transpose(2, 1, 0)  # (targets, sources, lanes)
+    every, is_jump = np.arange(side), (into > LOG_ZERO / 2).any(axis=2)
+    is_jump[every, every] = is_jump[every, every - 1] = False
+    targets, sources = np.nonzero(is_jump)
+    stays, steps, jumps = (
+        np.ascontiguousarray(each) for each in (into[every, every], into[every, every - 1], into[is_jump])
     )
+    firsts = np.searchsorted(targets, np.arange(side + 1))
+    return Lanes(costs, size, states, stays, steps, jumps, sources.copy(), firsts, shortest, arcs)
 
 
 @kernel
@@ -111,7 +109,7 @@ def _search(
     likelihoods: Floats, stride: int, frames: int, lanes: Lanes, group: int, exits: Floats, entered: Floats
 ) -> None:
     """For each frame and lane: the best score of leaving its model then, and the frame of entering it."""
-    _, step, numbers, sources, firsts, logs, _, arcs = lanes
+    _, step, numbers, stays, steps, jumps, sources, firsts, _, arcs = lanes
     (states, width), models = numbers.shape, arcs.shape[1] - 1
     size, first_arc = states * width, group * (1 + models) * width
     # The entry and the states, at the last frame and at this one.
@@ -134,34 +132,40 @@ def _search(
                 for ahead in range(1, models):
                     arc = load(arcs, first_arc + (1 + ahead) * width + lane)
                     arriving = maximum(arriving, load(ring, ahead * step + lane) + arc)
+            arriving_since = single(t)
             store(scores, old + lane, arriving)
-            store(since, old + lane, single(t))
-            for state in range(1, states + 1):
-                cell = state * width + lane
-                best, began = _best_arrival(scores, since, old + lane, sources, firsts, logs, state, lane)
-                store(scores, new + cell, best + load(emissions, t % LANES * size + cell - width))
-                store(since, new + cell, began)
-            best, began = _best_arrival(scores, since, new + lane, sources, firsts, logs, states + 1, lane)
-            store(exits, t * width + lane, best)
-            store(entered, t * width + lane, began)
+            store(since, old + lane, arriving_since)
+            for state in range(1, states + 2):
+                cell, is_exit = state * width + lane, state > states
+                before = new if is_exit else old  # leaving takes no frame
+                if is_exit:
+                    best, began = (
+                        load(scores, new + cell - width) + load(steps, cell),
+                        load(since, new + cell - width),
+                    )
+                else:
+                    here, here_since, stepped = (
+                        load(scores, old + cell),
+                        load(since, old + cell),
+                        arriving + load(steps, cell),
+                    )
+                    stayed = here + load(stays, cell)
+                    best, began = (
+                        maximum(stepped, stayed),
+                        where(stepped > stayed, arriving_since, here_since),
+                    )
+                    arriving, arriving_since = here, here_since
+                for jump in range(element(firsts, state), element(firsts, state + 1)):
+                    source = before + element(sources, jump) * width + lane
+                    jumped = load(scores, source) + load(jumps, jump * width + lane)
+                    best, began = maximum(jumped, best), where(jumped > best, load(since, source), began)
+                if is_exit:
+                    store(exits, t * width + lane, best)
+                    store(entered, t * width + lane, began)
+                else:
+                    store(scores, new + cell, best + load(emissions, t % LANES * size + cell - width))
+                    store(since, new + cell, began)
         old, new = new, old
         for turn in range(2):
             for lane in range(0, width, LANES):
                 store(ring, turn * models * step + lane, load(exits, t * width + lane))
-
-
-@inlined
-def _best_arrival(
-    scores: Floats, since: Floats, at: int, sources: Ints, firsts: Ints, logs: Floats, state: int, lane: int
-) -> tuple[Vector, Vector]:
-    """Into a state, from those whose scores begin `at`; and when that path entered the model."""
-    width, first = logs.shape[1], element(firsts, state)
-    if first == element(firsts, state + 1):
-        return load(scores, at) * 0.0 + LOG_ZERO, single(0.0)
-    source = at + element(sources, first) * width
-    best, began = load(scores, source) + load(logs, first * width + lane), load(since, source)
-    for transition in range(first + 1, element(firsts, state + 1)):
-        source = at + element(sources, transition) * width
-        arriving = load(scores, source) + load(logs, transition * width + lane)
-        best, began = maximum(arriving, best), where(arriving > best, load(since, source), began)
-    return best, began

@@ -61,7 +61,8 @@ def trellis_of(labels: Ints, offset: int, hops: Ints, costs: Floats, packed: Pac
                 within = hop < first
                 source = node if within else hops[hop, 0] - offset
                 for turn in range(nodes[source, 1]):
-                    i = (j + turn) % nodes[source, 1]
+                    i = j + turn if within else turn
+                    i -= nodes[source, 1] * (i >= nodes[source, 1])
                     leaving = nodes[source, 2] + (1 + i) * side + (1 + j if within else side - 1)
                     entering = models * side * side + 1 if within else nodes[node, 2] + 1 + j
                     logs[count] = flat[leaving] + flat[entering] + (0.0 if within else costs[hop])

@@ -214,13 +214,6 @@ def single(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def shifted(_: Any, before: Any, vector: Any) -> Any:
-    """`vector` moved up a lane, with the last lane of `before` in its first."""
-    order = list(range(LANES - 1, 2 * LANES - 1))
-    return lowered(vector(vector, vector), lambda code, left, right: code.shuffled(left, right, order))
-
-
-@intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """A comparison's lanes as the bits of a number."""
 

@@ -98,8 +98,12 @@ def test_aligning_words(engine):
     ]
     ours, places = engine.align_words(recorded("hmm3"), driving.frames(TEST), said)
     theirs = recording.segments("shapes/aligned.mlf", TEST, NAMES)
-    recording.assert_same_segments(ours[ours.lengths > 0], theirs[theirs.lengths > 0])
     np.testing.assert_array_equal(ours.label, theirs.label)
+    # Between two ergodic vowels, one boundary has two places with the same score.
+    assert (ours.start != theirs.start).sum() <= 1
+    np.testing.assert_allclose(
+        *(np.bincount(each.utterance, each.score) for each in (ours, theirs)), atol=0.02
+    )
     assert places[ours.utterance == 0][-1] == len(said[0]) - 1
 
 

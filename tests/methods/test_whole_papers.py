@@ -134,7 +134,7 @@ def test_the_folds_own_neutral_speech_as_the_reference():
 def test_ones_own_macro_file_takes_the_references_place(tmp_path):
     trained = outcome_of("demo", *QUICK, "audio.level=none")
     write_macros(tmp_path / "mine.mmf", trained.setups["mfb"].models)
-    own = ("audio.level=none", f"reference={{models: {tmp_path / 'mine.mmf'}}}")
+    own = ("audio.level=none", f"reference={{models: {tmp_path / 'mine.mmf'}, config: features}}")
     pd.testing.assert_frame_equal(
         outcome_of("demo", *QUICK, *own).table("predictions"), trained.table("predictions")
     )

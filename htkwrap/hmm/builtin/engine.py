@@ -15,11 +15,10 @@ from htkwrap.frames import Frames, shards
 from htkwrap.hmm.builtin import estimation
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.estimation import Accumulators, viterbi_training
-from htkwrap.hmm.builtin.graph import Graph
+from htkwrap.hmm.builtin.graph import END, Graph
 from htkwrap.hmms import LOG_ZERO, Models, Network, Segments, Word
 from htkwrap.kernels import alignment, chain, search
 from htkwrap.kernels.gaussians import Packed, centre_of, pack, state_likelihoods
-from htkwrap.kernels.trellis import ENTERING, HOP, LEAVING
 from htkwrap.runtime.workers import Workers
 
 SHARD_FRAMES = 6000
@@ -89,25 +88,40 @@ class BuiltinEngine:
         return [Segments.from_rows(rows[part, 1:], scores[part]) for part in parts]
 
     def align(self, models: Models, frames: Frames, transcripts: Segments) -> Segments:
-        said = [[[[label]] for label in transcripts.of(index).label.tolist()] for index in range(len(frames))]
-        return self.align_words(models, frames, said)[0]
+        return self._best_paths(models, frames, Graph.of_labels(models, transcripts, len(frames)))[0]
 
     def align_words(
         self, models: Models, frames: Frames, said: Sequence[Sequence[Word]]
     ) -> tuple[Segments, Ints]:
-        packed = pack(models, frames.shift)
+        graph, places = Graph.of_words(models, said)
+        found, nodes = self._best_paths(models, frames, graph)
+        return found, places[nodes]
 
-        def align_utterance(index: int) -> tuple[Segments, Ints]:
-            graph, places = Graph.of_words(models, said[index])
-            rows = frames.rows()[slice(*frames.spans[index])]
-            arcs, emissions = alignment.align(rows, graph.labels, graph.hops, graph.costs, packed)
-            nodes, starts, stops, scores = _visits(graph, packed, arcs, emissions)
-            return Segments(np.full(len(nodes), index), starts, stops, graph.labels[nodes], scores), places[
-                nodes
-            ]
+    def _best_paths(self, models: Models, frames: Frames, graph: Graph) -> tuple[Segments, Ints]:
+        packed, rows, bounds, hop_bounds = (
+            pack(models, frames.shift),
+            frames.rows(),
+            graph.bounds,
+            graph.hop_bounds,
+        )
 
-        found, places = zip(*self.workers.map(align_utterance, range(len(frames))), strict=True)
-        return Segments.join(found), np.concatenate(places)
+        def of_utterance(index: int) -> tuple[Ints, Floats]:
+            labels, own = (
+                graph.labels[bounds[index] : bounds[index + 1]],
+                slice(*hop_bounds[index : index + 2]),
+            )
+            hops = graph.hops[own] - bounds[index]
+            taken, scores = alignment.align(
+                rows[slice(*frames.spans[index])], labels, hops, graph.costs[own], packed
+            )
+            if not len(taken):
+                raise EngineError(f"{frames.names[index]} has no path through the states of its labels.")
+            return np.add(taken, (own.start, 0)), scores
+
+        taken, scores = map(
+            np.concatenate, zip(*self.workers.map(of_utterance, range(len(frames))), strict=True)
+        )
+        return _visits(graph, packed, taken[:, 0], taken[:, 1], scores)
 
     def likelihoods(self, models: Models, frames: Frames) -> Floats:
         """(utterances, models): the best path through each model alone."""
@@ -160,17 +174,18 @@ def _searchable(models: Models, frames: Frames, networks: Sequence[Network]) -> 
     return packed, search.in_lanes(networks, packed, int(models.shortest().min()))
 
 
-def _visits(graph: Graph, packed: Packed, arcs: Ints, emissions: Floats) -> tuple[Ints, Ints, Ints, Floats]:
-    """The nodes along a path, with their first frames, stops and scores. A tee may have no frame."""
-    transitions, entries = packed.transitions.ravel(), np.flatnonzero(arcs[:, HOP] >= 0)
-    scores = emissions + transitions[arcs[:-1, ENTERING]] + transitions[arcs[1:, LEAVING]]
-    hops, starts = arcs[entries, HOP], entries[:-1]
-    parts = [(graph.hops[hops[:-1], 1], starts, entries[1:], np.add.reduceat(scores, starts))]
+def _visits(graph: Graph, packed: Packed, hops: Ints, starts: Ints, scores: Floats) -> tuple[Segments, Ints]:
+    """The segments and nodes along the `hops`. A tee that is passed over has no frame."""
+    parts = [(graph.hops[hops, 1], starts, np.roll(starts, -1), scores)]
     for which, tees in graph.passed_over(hops):
-        parts.append((tees, entries[which], entries[which], packed.transitions[graph.labels[tees], 0, -1]))
+        parts.append((tees, starts[which], starts[which], packed.transitions[graph.labels[tees], 0, -1]))
     nodes, starts, stops, scores = map(np.concatenate, zip(*parts, strict=True))
+    found = Segments(
+        np.searchsorted(graph.bounds, nodes, "right") - 1, starts, stops, graph.labels[nodes], scores
+    )
     order = np.argsort(nodes)
-    return nodes[order], starts[order], stops[order], scores[order]
+    order = order[found.label[order] != END]
+    return found[order], nodes[order]
 
 
 class _Passes(NamedTuple):
@@ -188,7 +203,7 @@ class _Passes(NamedTuple):
         return cls(
             frames,
             graph,
-            np.searchsorted(graph.hops[:, 1], graph.bounds),
+            graph.hop_bounds,
             pack(models, frames.shift, centre),
             centre,
         )

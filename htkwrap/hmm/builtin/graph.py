@@ -32,19 +32,23 @@ class Graph:
         return cls._with_tees(models, labels, bounds, np.column_stack([sources, sources + 1]))
 
     @classmethod
-    def of_words(cls, models: Models, words: Sequence[Word]) -> tuple[Self, Ints]:
-        """Of one utterance; and for each node, its word's place."""
-        labels, places, edges, ends = [END], [-1], list[tuple[int, int]](), [0]
-        for place, word in enumerate([*words, [[END]]]):
-            earlier, ends = ends, []
-            for phones in word:
-                nodes = range(len(labels), len(labels) + len(phones))
-                edges += [*((end, nodes[0]) for end in earlier), *pairwise(nodes)]
-                labels += phones
-                places += [place] * len(phones)
-                ends.append(nodes[-1])
-        graph = cls._with_tees(models, np.array(labels), np.array([0, len(labels)]), np.array(sorted(edges)))
-        return graph, np.array(places)
+    def of_words(cls, models: Models, said: Sequence[Sequence[Word]]) -> tuple[Self, Ints]:
+        """And for each node, its word's place in its utterance."""
+        labels, places, bounds, edges = list[int](), list[int](), [0], list[tuple[int, int]]()
+        for words in said:
+            ends: list[int] = []
+            for place, word in enumerate([[[END]], *words, [[END]]], -1):
+                earlier, ends = ends, []
+                for phones in word:
+                    nodes = range(len(labels), len(labels) + len(phones))
+                    edges += [*((end, nodes[0]) for end in earlier), *pairwise(nodes)]
+                    labels += phones
+                    places += [place] * len(phones)
+                    ends.append(nodes[-1])
+            bounds.append(len(labels))
+        return cls._with_tees(models, np.array(labels), np.array(bounds), np.array(sorted(edges))), np.array(
+            places
+        )
 
     @classmethod
     def _with_tees(cls, models: Models, labels: Ints, bounds: Ints, edges: Ints) -> Self:
@@ -62,6 +66,11 @@ class Graph:
         order = np.argsort(hops[:, 1], kind="stable")
         renumbered = np.append(np.argsort(order), -1)
         return cls(labels, bounds, hops[order], costs[order], renumbered[before[order]])
+
+    @property
+    def hop_bounds(self) -> Ints:
+        """As `bounds`, of the hops."""
+        return np.searchsorted(self.hops[:, 1], self.bounds)
 
     def passed_over(self, hops: Ints) -> Iterator[tuple[Ints, Ints]]:
         """Which of the `hops` pass over a tee, and its node; then likewise for each tee before that."""
