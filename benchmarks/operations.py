@@ -89,7 +89,7 @@ def operation(name, engine, folder, speech, frames, phones, models):
         "Baum-Welch": lambda: current_engine().working_in(folder / "cache/htk").reestimate(models, *pieces),
         "decoding": lambda: decoding.decode(models, frames, Network.loop(len(models.names))),
     }[name]
-    return best_time(lambda: afresh(engine, folder, action), 6 if engine == "builtin" else 1), own_peak()
+    return best_time(lambda: afresh(engine, folder, action), 6), own_peak()
 
 
 def release_seconds(release, shape):
@@ -102,7 +102,7 @@ def release_seconds(release, shape):
 
 def main(shapes, release):
     htk = Programs.find()
-    print("Thousands of frames a second on one core (peak MB), on synthetic speech; best of five or more.")
+    print("Thousands of frames a second on one core (peak MB), on synthetic speech; best of six.")
     if not kaldi.PROGRAM:
         print("No Kaldi found: install conda-forge's, and name its bin folder in KALDI_BIN.")
     peers = [name for name, there in (("release", release), ("Kaldi", kaldi.PROGRAM), ("HTK", htk)) if there]

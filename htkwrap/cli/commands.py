@@ -152,6 +152,9 @@ def predict(
     jobs: Jobs = None,
 ) -> None:
     """Apply a model to new audio."""
+    from htkwrap.features.encoders.process import start_for
+
+    start_for(run)
     from htkwrap.formats.results import write_csv
     from htkwrap.model.model import Model
     from htkwrap.report import exporting

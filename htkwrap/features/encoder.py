@@ -54,8 +54,14 @@ class Encoder(Extractor):
     dimensions: int | None = Field(
         None, ge=1, le=200, description="For HMMs: how many dimensions the frames are projected to."
     )
-    precision: Annotated[Literal["auto", "float32"], AnyCase] = Field(
-        "auto", description="`auto` multiplies in bfloat16 where the processor does that faster."
+    precision: Annotated[Literal["int8", "auto", "float32"], AnyCase] = Field(
+        "int8",
+        description="Of the products. `int8` is for Whisper on a processor with AVX2, and otherwise as "
+        "`auto`, which takes bfloat16 where the machine does that faster.",
+    )
+    device: Annotated[str, AnyCase, Field(pattern=r"^(auto|cpu|mps|cuda(:\d\d?)?)$")] = Field(
+        "auto",
+        description="`cpu`, `cuda`, `cuda:1` or `mps`; `auto` takes a GPU if any. It is not saved.",
     )
     revision: str | None = Field(None, description="A commit, tag or branch on the hub; by default `main`.")
     sha256: Annotated[str, AnyCase, Field(min_length=64, max_length=64)] | None = Field(
@@ -167,4 +173,4 @@ class Encoder(Extractor):
     def _encoded(self, utterances: Iterable[Samples], rate: int) -> Iterator[tuple[Chunk, Arrays]]:
         grid, seconds = self.grid(rate), min(self.chunk, self.checkpoint.design.longest)
         pieces = (chunk for samples in utterances for chunk in chunks(samples, grid, seconds))
-        return encoded(pieces, self.checkpoint, self.used_layers, self.precision == "float32", self._network)
+        return encoded(pieces, self.checkpoint, self.used_layers, self.device, self.precision, self._network)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
@@ -109,4 +110,6 @@ def engine_folder(name: str, key: object, build: Callable[[Engine, Path], object
 
 
 def engine_step(name: str, key: object, compute: Callable[[Engine], Arrays]) -> Arrays:
+    if not (engine := current_engine()).reads_templates:  # so it needs no folder to work in
+        return current().cache.arrays(name, [engine.key, key], partial(compute, engine))
     return load_arrays(engine_folder(name, key, lambda engine, folder: save_arrays(folder, compute(engine))))

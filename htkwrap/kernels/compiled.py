@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import scipy.linalg  # noqa: F401  Numba would load its BLAS only mid-call, too late to limit its threads
+from filelock import FileLock
 
 from htkwrap.runtime.digests import digest, file_digest
 
@@ -27,19 +28,25 @@ def kernel(function: Function, **options: bool) -> Function:
     users_choice = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(Path(users_choice or _HERE / "__pycache__", _SOURCES))
     try:
-        return cast(
-            Function,
-            numba.njit(
-                cache=True,
-                nogil=True,
-                fastmath=SHORTCUTS,
-                error_model="numpy",
-                no_cfunc_wrapper=True,
-                **options,
-            )(function),
-        )
+        made = numba.njit(
+            cache=True, nogil=True, fastmath=SHORTCUTS, error_model="numpy", no_cfunc_wrapper=True, **options
+        )(function)
     finally:
         numba.config.CACHE_DIR = users_choice
+    save = made._cache.save_overload
+
+    def save_alone(*arguments: object) -> None:
+        """Two processes that saved two forms of a kernel at once could give both the same file."""
+        with FileLock(Path(made.stats.cache_path, "lock")):
+            save(*arguments)
+
+    made._cache.save_overload = save_alone
+    return cast(Function, made)
+
+
+def is_compiled(function: Any) -> bool:
+    name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+    return any(Path(function.stats.cache_path).glob(f"{name}-*.nbi"))
 
 
 def inlined(function: Function) -> Function:

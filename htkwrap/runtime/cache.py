@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import mkdtemp
 from types import SimpleNamespace
 from typing import NamedTuple, Self
 
@@ -133,6 +134,28 @@ class Cache:
 
     def _lock(self, name: str) -> FileLock:
         return FileLock(self.folder / "locks" / name)
+
+
+class Scratch(Cache):
+    """For one call, in a folder of its own. It needs no locks or seals, and keeps only what needs a file."""
+
+    def step(
+        self, name: str, key: object, build: Callable[[Path], object], fingerprint: object = None
+    ) -> Path:
+        if not (entry := self._entry(name, key, fingerprint)).exists():
+            with writing(self.folder, "make room for temporary files, or move them with TMPDIR"):
+                build(partial := Path(mkdtemp(dir=self.folder)))
+            with suppress(OSError):  # another worker was first
+                partial.rename(entry)
+        return entry
+
+    def arrays(
+        self, name: str, key: object, compute: Callable[[], Arrays], fingerprint: object = None
+    ) -> Arrays:
+        return compute()
+
+    def _entry(self, name: str, key: object, fingerprint: object) -> Path:
+        return self.folder / f"{name}-{digest([fingerprint, key])}"
 
 
 def save_arrays(folder: Path, arrays: Arrays) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from htkwrap.errors import InputError, suggestion
 from htkwrap.frames import unmap
-from htkwrap.runtime.cache import Cache
+from htkwrap.runtime.cache import Cache, Scratch
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import CARRIED, Workers, available_cores
 
@@ -89,7 +89,10 @@ def each_of(title: str, function: Callable[[Item], Result], items: Sequence[Item
 def scratch_cache() -> Iterator[None]:
     """Within the block the cache is an empty folder, which goes with it."""
     # A traceback may keep frames mapped, and Windows's refusal to remove them must not hide its error.
-    with TemporaryDirectory(prefix="htkwrap-", ignore_cleanup_errors=True) as folder, using(cache=folder):
+    with (
+        TemporaryDirectory(prefix="htkwrap-", ignore_cleanup_errors=True) as folder,
+        using(cache=Scratch(Path(folder))),
+    ):
         try:
             yield
         finally:

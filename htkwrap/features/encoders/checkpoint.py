@@ -13,8 +13,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from htkwrap.errors import InputError
+from htkwrap.errors import HtkwrapError, InputError
 from htkwrap.features.encoders.design import DESIGNS, Design
+from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import current
 
 LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
@@ -115,7 +116,7 @@ class Checkpoint:
     @property
     def sha256(self) -> str:
         """Of the weights, as the hub shows it. For shards, that of their digests, joined."""
-        digests = [_sha256(path, path.stat().st_size, path.stat().st_mtime_ns) for path in self.weights]
+        digests = [_sha256(path, *_status(path)) for path in self.weights]
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
     def _preprocessing(self) -> dict[str, Any]:
@@ -211,7 +212,20 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not readable as a model's configuration ({error}).") from error
 
 
+def _status(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+
+
 @cache
-def _sha256(path: Path, *_status: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _sha256(path: Path, *status: int) -> str:
+    """Kept in the cache until the file is touched, since it takes longer than a short prediction."""
+
+    def compute() -> bytes:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
+    try:
+        return Cache.default().data("weights", [str(path), status], compute, "sha256").hex()
+    except HtkwrapError:  # predicting needs no cache that can be written
+        return compute().hex()

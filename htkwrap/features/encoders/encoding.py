@@ -18,7 +18,12 @@ BATCH_SECONDS = 60  # packed together, for one thread
 
 
 def encoded(
-    chunks: Iterable[Chunk], checkpoint: Checkpoint, layers: Sequence[int], exact: bool, fingerprint: object
+    chunks: Iterable[Chunk],
+    checkpoint: Checkpoint,
+    layers: Sequence[int],
+    device: str,
+    precision: str,
+    fingerprint: object,
 ) -> Iterator[tuple[Chunk, Arrays]]:
     """Each chunk with what `networks.encode` gives for it."""
     cache, threads, version = current().cache, current().workers.width, digest(fingerprint)
@@ -29,7 +34,7 @@ def encoded(
         if missing:
             pieces = [chunk.prepared(checkpoint.design.grid) for chunk in missing.values()]
             batches = [pieces[part] for part in shards(np.array(list(map(len, pieces))), threads)]
-            computed = process.encode(checkpoint, layers, exact, batches, threads)
+            computed = process.encode(checkpoint, layers, device, precision, batches, threads)
             for key, new in zip(missing, computed, strict=True):
                 known[key] = cache.arrays(STEP, key, new.copy, version)
         yield from zip(group, map(known.__getitem__, keys), strict=True)

@@ -13,6 +13,7 @@ from htkwrap.arrays import Arrays, Floats
 from htkwrap.errors import InputError
 from htkwrap.features.encoders.checkpoint import Checkpoint
 from htkwrap.features.encoders.design import WhisperDesign
+from htkwrap.features.encoders.products import Arithmetic
 from htkwrap.features.encoders.whisper import Whisper
 
 if TYPE_CHECKING:
@@ -22,7 +23,12 @@ _loaded: dict[str, "Whisper | Wav2Vec"] = {}  # only the latest
 
 
 def encode(
-    checkpoint: Checkpoint, layers: Sequence[int], exact: bool, batches: list[list[Floats]], threads: int
+    checkpoint: Checkpoint,
+    layers: Sequence[int],
+    device: str,
+    precision: str,
+    batches: list[list[Floats]],
+    threads: int,
 ) -> list[Arrays]:
     """For each piece of audio at the encoder's rate, the normalised `layers` averaged in two ways.
 
@@ -31,11 +37,11 @@ def encode(
     # Each batch has one thread, so that sums do not depend on the number of cores.
     torch.set_num_threads(1)
     written = [(path, path.stat().st_mtime_ns) for path in checkpoint.weights]
-    identity = repr([checkpoint.config, checkpoint.design, written, max(layers), exact])
+    identity = repr([checkpoint.config, checkpoint.design, written, max(layers), device, precision])
     try:
         if identity not in _loaded:
             _loaded.clear()
-            _loaded[identity] = _load(checkpoint, max(layers), exact)
+            _loaded[identity] = _load(checkpoint, max(layers), Arithmetic.chosen(device, precision))
         network = _loaded[identity]
         with ThreadPoolExecutor(threads if network.device.type == "cpu" else 1) as pool:
             return [each for batch in pool.map(partial(_run, network, layers), batches) for each in batch]
@@ -46,20 +52,18 @@ def encode(
         ) from error
 
 
-def _load(checkpoint: Checkpoint, depth: int, exact: bool) -> "Whisper | Wav2Vec":
-    if torch.cuda.is_available():
-        device, narrow = torch.device("cuda"), torch.cuda.is_bf16_supported(including_emulation=False)
-    elif torch.backends.mps.is_available():
-        device, narrow = torch.device("mps"), False
-    else:
-        # Without instructions of its own, bfloat16 is slower than float32.
-        device, narrow = torch.device("cpu"), torch.cpu.get_capabilities().get("avx512_bf16", False)
-    dtype = torch.bfloat16 if narrow and not exact else torch.float32
+def _load(checkpoint: Checkpoint, depth: int, arithmetic: Arithmetic) -> "Whisper | Wav2Vec":
+    try:
+        torch.zeros(1, device=arithmetic.device)
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(
+            f"device: PyTorch cannot use {arithmetic.device} here. Choose cpu, or auto."
+        ) from error
     if isinstance(checkpoint.design, WhisperDesign):
-        return Whisper(checkpoint.weights, checkpoint.design, depth, device, dtype)
+        return Whisper(checkpoint.weights, checkpoint.design, depth, arithmetic)
     from htkwrap.features.encoders.wav2vec import Wav2Vec
 
-    return Wav2Vec(checkpoint, depth, device, dtype)
+    return Wav2Vec(checkpoint, depth, arithmetic.device, arithmetic.dtype)
 
 
 def _run(network: "Whisper | Wav2Vec", layers: Sequence[int], batch: list[Floats]) -> list[Arrays]:

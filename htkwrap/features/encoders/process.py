@@ -5,6 +5,7 @@ It waits for more work until its parent ends.
 """
 
 import atexit
+import gc
 import os
 import pickle
 import subprocess
@@ -12,6 +13,8 @@ import sys
 import threading
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from htkwrap.arrays import Arrays
@@ -27,21 +30,25 @@ class Child:
         self.process: subprocess.Popen[bytes] | None = None
         atexit.register(self.stop)
 
+    def started(self) -> subprocess.Popen[bytes]:
+        if self.process is None or self.process.poll() is not None:
+            # In a session of its own, so that only the parent answers Ctrl-C.
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", START, *sys.path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+        return self.process
+
     def ask(self, request: object) -> Any:
         with self.lock:
-            if self.process is None or self.process.poll() is not None:
-                # In a session of its own, so that only the parent answers Ctrl-C.
-                self.process = subprocess.Popen(
-                    [sys.executable, "-c", START, *sys.path],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    start_new_session=True,
-                )
-            assert self.process.stdin and self.process.stdout
+            process = self.started()
+            assert process.stdin and process.stdout
             try:
-                pickle.dump(request, self.process.stdin)
-                self.process.stdin.flush()
-                return pickle.load(self.process.stdout)
+                pickle.dump(request, process.stdin)
+                process.stdin.flush()
+                return pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError) as error:
                 self.stop()
                 raise EngineError(
@@ -64,6 +71,14 @@ def _child_of(_process_id: int) -> Child:
     return Child()
 
 
+def start_for(model: Path) -> None:
+    """If the saved model has an encoder, PyTorch is imported on another core while we import the rest."""
+    for file in (model / "model.json", model / "model/model.json"):
+        with suppress(OSError, ValueError):
+            if b'"encoder"' in file.read_bytes():
+                _child_of(os.getpid()).started()
+
+
 def encode(*arguments: object) -> list[Arrays]:
     """`networks.encode`, in the child."""
     answer = _child_of(os.getpid()).ask(arguments)
@@ -75,6 +90,11 @@ def encode(*arguments: object) -> list[Arrays]:
 def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not end up among the answers
+    gc.disable()  # looking over PyTorch's modules takes a fifth of their import
+    with suppress(Exception):  # the first answer will tell
+        import_module("htkwrap.features.encoders.networks")
+    gc.freeze()
+    gc.enable()
     with suppress(EOFError, OSError, pickle.UnpicklingError), answers:
         while True:
             pickle.dump(_answer(pickle.load(sys.stdin.buffer)), answers)

@@ -1,7 +1,10 @@
 """The built-in engine: shards of utterances through the kernels."""
 
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -18,6 +21,7 @@ from htkwrap.hmm.builtin.estimation import Accumulators, viterbi_training
 from htkwrap.hmm.builtin.graph import END, Graph
 from htkwrap.hmms import LOG_ZERO, Models, Network, Segments, Word
 from htkwrap.kernels import alignment, chain, search
+from htkwrap.kernels.compiled import is_compiled
 from htkwrap.kernels.gaussians import Packed, centre_of, pack, state_likelihoods
 from htkwrap.runtime.workers import Workers
 
@@ -36,6 +40,9 @@ class BuiltinEngine:
         return self
 
     def code(self, speech: audio.Speech, coding: Coding) -> Iterator[Floats]:
+        if self.workers.may_fork and self.workers.width > 1:  # the process is ours, with a core to spare
+            _warm_up()
+
         def code_shard(utterances: Sequence[tuple[audio.Clip, ...]]) -> list[Floats]:
             coder = Coder(coding, rate)
             return [coder(audio.signal(clips, rate)) for clips in utterances]
@@ -166,6 +173,14 @@ class BuiltinEngine:
 def _shards(frames: Frames) -> list[slice]:
     """They depend on the data alone, so the sums are the same for any number of workers."""
     return shards(frames.lengths, min(MOST_SHARDS, 2 + 2 * (int(frames.lengths.sum()) // (2 * SHARD_FRAMES))))
+
+
+@cache
+def _warm_up() -> subprocess.Popen[bytes] | None:
+    if is_compiled(chain.accumulate):
+        return None
+    command = [sys.executable, "-P", "-m", f"{__package__}.warming"]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
 def _searchable(models: Models, frames: Frames, networks: Sequence[Network]) -> tuple[Packed, search.Lanes]:
