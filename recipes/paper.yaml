@@ -19,3 +19,12 @@ protocols:
   # As in Busso's paper, each corpus's own neutral speech sets its gain. Only busso has a gain.
   corpora: {split: matrix, folds: 6, level_from: corpus}
 report_by: [gender]
+names:
+  best: Whisper
+  busso: Busso et al.
+  baseline: eGeMAPS
+  five: five emotions
+  speaker_out: new speakers
+  corpora: by corpus
+  emodb: EmoDB
+  ravdess: RAVDESS

@@ -28,6 +28,7 @@ def imports():
 
 def test_layers():
     def layer(module):
+        module = module.replace("htk.__init__", "__init__")  # which only gathers public names
         return LAYERS.index(module.partition(".")[0])
 
     assert [

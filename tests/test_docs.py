@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import key_tables
+import library_reference
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,7 +21,6 @@ import trees
 import typer
 import yaml
 
-import htkwrap
 from htkwrap import htk
 from htkwrap.cli.commands import app
 from htkwrap.corpora.synthetic import demo_emotions
@@ -70,6 +70,12 @@ def test_the_keys_are_the_schemas():
     assert key_tables.PAGE.read_text("utf-8") == key_tables.page(), "run python tests/key_tables.py"
 
 
+def test_the_reference_is_the_librarys():
+    assert library_reference.PAGE.read_text("utf-8") == library_reference.page(), (
+        "run python tests/library_reference.py"
+    )
+
+
 @each_page
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
@@ -84,7 +90,6 @@ def test_every_page_recipe_and_public_name_is_mentioned():
     for page, names in [
         (ROOT / "README.md", [f"docs/{page.name}" for page in DOCS.glob("*.md")]),
         (DOCS / "recipes.md", [f"`{recipe.stem}`" for recipe in ROOT.glob("recipes/*.yaml")]),
-        (DOCS / "library.md", htkwrap.__all__),
     ]:
         assert [name for name in names if name not in page.read_text("utf-8")] == []
 

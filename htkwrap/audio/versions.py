@@ -21,7 +21,7 @@ _digests: dict[tuple[int, ...], str] = {}  # of larger files, by their stamps
 class InMemory(type(Path())):  # type: ignore[misc]
     """Stands where a file's path would, and holds the bytes itself."""
 
-    data: bytes
+    data = b""  # as its parent has
 
     @classmethod
     def of(cls, name: str, data: bytes) -> "InMemory":

@@ -40,6 +40,10 @@ class Published(Section):
 
 class Common(Section):
     title: str = Field("", description="The report's heading.")
+    names: dict[str, str] = Field(
+        {},
+        description="What the report calls systems, tasks, protocols, corpora and groups, as `emodb: EmoDB`.",
+    )
     seed: int = Field(0, ge=0, lt=2**32, description="For every random choice.")
     corpus: Corpora = Field(description="The emotional speech: one corpus, or a list of them to pool.")
     test_corpus: Corpora | None = Field(

@@ -1,16 +1,18 @@
 """What a report is made of. All text is plain; the page and the LaTeX files escape it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from htkwrap.audio import Clip
 from htkwrap.errors import Findings
 from htkwrap.evaluation.folds import shares_speakers
 from htkwrap.evaluation.metrics import METRICS
+from htkwrap.evaluation.scoring import Sequences
 from htkwrap.evaluation.statistics import Score
 from htkwrap.recipes.kinds import Plan
 from htkwrap.recipes.outcome import Cell, Outcome
@@ -66,14 +68,56 @@ class Context:
         return rows
 
     def protocol(self, name: str) -> str:
-        return protocol_title(name, self.plan.recipe.protocols[name])
+        return protocol_title(self.shown(name), self.plan.recipe.protocols[name])
+
+    def shown(self, name: str) -> str:
+        return self.plan.recipe.names.get(name, name)
+
+    def quoted(self, system: str) -> str:
+        """For a sentence, in which a name such as `best` would be read as a word."""
+        return f"\u201c{self.shown(system)}\u201d"
+
+    def task(self, name: str) -> str:
+        return self.plan.recipe.names.get(name, {"all": "all emotions"}.get(name, name))
+
+    def labels(self, cell: Cell) -> dict[str, str]:
+        return {
+            "system": self.shown(cell.system),
+            "task": self.task(cell.task),
+            "protocol": self.protocol(cell.protocol),
+        }
+
+    def is_matrix(self, cell: Cell) -> bool:
+        """Its score mixes tests within corpora and across them, and so is not one to quote."""
+        return self.plan.recipe.protocols[cell.protocol].split == "matrix"
+
+    @cached_property
+    def quotable(self) -> list[Cell]:
+        return [cell for cell in self.scores if not self.is_matrix(cell)] or list(self.scores)
+
+    def chance(self, cell: Cell) -> float:
+        """For sequences, the accuracy of giving every recording the commonest emotion."""
+        if isinstance(statistics := self.outcome.results[cell].statistics, Sequences):
+            true = statistics.counts[:, :-1].sum(axis=2)
+            return float(100 * np.count_nonzero(true[:, true.sum(axis=0).argmax()]) / max(true.sum(), 1))
+        return self.scores[cell]["chance"].value if "chance" in self.scores[cell] else 0.0
+
+    def at_chance(self, cell: Cell) -> bool:
+        """Its interval reaches down to chance; or without one, its score."""
+        return not np.fmin(self.headline(cell).low, self.headline(cell).value) > self.chance(cell)
 
     def title(self, cell: Cell) -> str:
-        return f"system {cell.system}, task {cell.task}, protocol {self.protocol(cell.protocol)}"
+        return "{} (task: {task}; protocol: {protocol})".format(self.quoted(cell.system), **self.labels(cell))
 
     def published(self, cell: Cell) -> dict[str, float]:
         published = self.plan.recipe.published
         return published.scores.get("/".join(cell), {}) if published else {}
+
+
+class Best(str):
+    """A cell that is set in bold."""
+
+    is_best = True
 
 
 @dataclass(frozen=True)
@@ -97,10 +141,39 @@ class Table:
         folded: bool = False,
     ) -> "Table":
         rows = [
-            [number(cell, digits) if isinstance(cell, float) else str(cell) for cell in row]
+            [
+                number(cell, digits)
+                if isinstance(cell, float)
+                else cell
+                if isinstance(cell, Best)
+                else str(cell)
+                for cell in row
+            ]
             for row in table.astype(object).to_numpy()
         ]
         return cls(name, caption, list(map(str, table.columns)), rows, labels, folded)
+
+    def without_constant(self, *headings: str) -> "Table":
+        """Those of these columns that are the same in every row go into the caption."""
+        gone = [
+            n
+            for n, each in enumerate(self.header)
+            if each in headings and len({row[n] for row in self.rows} - {""}) == 1
+        ]
+        facts = "; ".join(f"{self.header[n]}: {self.rows[0][n]}" for n in gone)
+        header, *rows = (
+            [cell for n, cell in enumerate(row) if n not in gone] for row in [self.header, *self.rows]
+        )
+        caption = f"{self.caption} {facts[0].upper()}{facts[1:]}." if gone else self.caption
+        if any(isinstance(cell, Best) for row in rows for cell in row):
+            caption += " The best score is in bold."
+        return replace(
+            self,
+            caption=caption,
+            header=header,
+            rows=rows,
+            labels=self.labels - sum(n < self.labels for n in gone),
+        )
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,9 @@ def classes(context: Context) -> Section:
 
 
 def _is_drawn(context: Context, cell: Cell) -> bool:
-    return len(context.scores) <= MOST_FIGURES or not _is_aside(context, cell)
+    return not context.at_chance(cell) and (
+        len(context.scores) <= MOST_FIGURES or not _is_aside(context, cell)
+    )
 
 
 def _is_aside(context: Context, cell: Cell) -> bool:
@@ -192,7 +194,7 @@ def errors(context: Context) -> Section:
     tables: list[Block] = [table for cell in context.leading if (table := _worst(context, cell))]
     words = (
         "The buttons play the tested files from where they lay during the run. No audio is in this report, "
-        "so it can be passed on."
+        "so it can be passed on; the buttons then show a cross."
     )
     return Section("Errors to listen to", [words, *tables] if tables else [])
 

@@ -2,12 +2,26 @@
 
 import re
 import unicodedata
-from itertools import groupby
+from itertools import groupby, product
+from typing import NamedTuple
 
 from htkwrap.formats.text import printable
-from htkwrap.report.blocks import Table
+from htkwrap.report.blocks import Best, Table
 
 ROWS_ON_A_PAGE = 40
+COLUMN, PAGE, GAP = 229, 469, 7  # points, in a two-column article; and between a table's columns
+SIZES = {"small": 0.925, "footnotesize": 0.85}
+WIDTHS = {
+    "ijl.,:;'![]| ": 3.2,
+    "frst()-I": 3.9,
+    "0123456789acegoz": 5,
+    "mwMW%&@": 9.2,
+    "ABCDEFGHKLNOPQRSTUVXYZ<>+=\N{MINUS SIGN}": 7.8,
+}
+# Outside any float in two columns, a wide table makes its own.
+IS_ASTRAY = r"""\def\tableastray{0}\ifdim\columnwidth<\textwidth
+\ifcsname @captype\endcsname\else\def\tableastray{1}\fi\fi"""
+WIDE = r"\if\tableastray1\{}{{table*}}\fi"
 # Only after \begin{document} are these two commands the same, namely an error message.
 ALONE = r"\ifx\documentclass\usepackage\else\documentclass{article}\usepackage{booktabs}"
 OPENING = (
@@ -31,6 +45,8 @@ SYMBOLS = {
     "\N{MINUS SIGN}": "$-$",
     "\N{EN DASH}": r"\textendash{}",
     "\N{EM DASH}": r"\textemdash{}",
+    "\N{LEFT DOUBLE QUOTATION MARK}": r"\textquotedblleft{}",
+    "\N{RIGHT DOUBLE QUOTATION MARK}": r"\textquotedblright{}",
     "\N{RIGHT SINGLE QUOTATION MARK}": "'",
     "\N{HORIZONTAL ELLIPSIS}": r"\dots{}",
     **{
@@ -47,27 +63,64 @@ ACCENTS = dict(
 )
 
 
+class Fit(NamedTuple):
+    size: str  # LaTeX's
+    spans_both: bool  # columns of a page
+    parts: list[list[int]]  # the table's columns, in as many tabulars as it takes
+
+
+def fit(table: Table) -> Fit:
+    """By the widths of Computer Modern, which is wider than the Times of most conferences."""
+    widths = [max(map(_points, column)) + GAP for column in zip(table.header, *table.rows, strict=True)]
+    every = list(range(len(widths)))
+    for room, size in product((COLUMN, PAGE), SIZES):
+        if sum(widths) * SIZES[size] <= room:
+            return Fit(size, room > COLUMN, [every])
+    parts = [every[: table.labels + 1]]
+    for column in every[table.labels + 1 :]:
+        if sum(widths[each] for each in [*parts[-1], column]) * SIZES[size] > room:
+            parts.append(every[: table.labels])
+        parts[-1].append(column)
+    return Fit(size, True, parts)
+
+
+def _points(text: str) -> float:
+    widths = (
+        next((width for known, width in WIDTHS.items() if each in known), 5.6 if _known(each) else 45)
+        for each in text
+    )
+    return sum(widths) * (1.15 if isinstance(text, Best) else 1)
+
+
 def latex(table: Table) -> str:
-    """A table that is longer than a page is cut into several."""
-    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
-    header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in [table.header, *table.rows])
-    parts = [
-        "\n".join(
-            [
-                rf"\begin{{tabular}}{{{columns}}}",
-                r"\toprule",
-                header,
-                r"\midrule",
-                *rows[first : first + ROWS_ON_A_PAGE],
-                r"\bottomrule",
-                r"\end{tabular}",
-            ]
+    """A table that is longer or wider than a page is cut into several."""
+    size, spans_both, parts = fit(table)
+    tabulars = []
+    for columns, first in product(parts, range(0, max(len(table.rows), 1), ROWS_ON_A_PAGE)):
+        header, *rows = (
+            " & ".join(_cell(row[each]) for each in columns) + r" \\"
+            for row in [table.header, *table.rows[first : first + ROWS_ON_A_PAGE]]
         )
-        for first in range(0, max(len(rows), 1), ROWS_ON_A_PAGE)
-    ]
-    body = "\n\n".join(parts)
+        sides = "".join("l" if each < table.labels else "r" for each in columns)
+        opening = rf"\noindent{{\{size}\setlength{{\tabcolsep}}{{3pt}}\begin{{tabular}}{{@{{}}{sides}@{{}}}}"
+        lines = [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}"]
+        tabulars.append(
+            "\n".join([WIDE.format("begin"), *lines, WIDE.format("end")] if spans_both else lines)
+        )
+    body = "\n\n".join(tabulars)
+    advice = (
+        ["% It spans both columns of a page: put it into table*.", IS_ASTRAY]
+        if spans_both
+        else ["% It fits one column."]
+    )
     scripts = [OTHER_SCRIPTS] if r"\otherscript" in body else []
-    return "\n".join([f"% {_one_line(table.caption)}", OPENING, *scripts, body, CLOSING, ""])
+    return "\n".join(
+        [f"% {_one_line(table.caption)}", advice[0], OPENING, *advice[1:], *scripts, body, CLOSING, ""]
+    )
+
+
+def _cell(text: str) -> str:
+    return rf"\textbf{{{escaped(text)}}}" if isinstance(text, Best) else escaped(text)
 
 
 def escaped(text: str) -> str:

@@ -32,6 +32,16 @@ def _reference(context: Context) -> Reference | None:
     return getattr(context.plan.recipe, "reference", None)
 
 
+def _above_chance(context: Context, table: str) -> pd.DataFrame:
+    """The rows of the systems that beat guessing in some task, under the main protocol."""
+    useful = {
+        cell.system
+        for cell in context.scores
+        if cell.protocol == context.plan.recipe.main_protocol and not context.at_chance(cell)
+    }
+    return rows[rows["system"].isin(useful)] if len(rows := context.rows(table)) else rows
+
+
 def _class_names(reference: Reference | None) -> dict[str, str]:
     """The paper's letters get names, where they stand for the paper's phones. A user's own names stay."""
     return {
@@ -41,8 +51,8 @@ def _class_names(reference: Reference | None) -> dict[str, str]:
 
 
 def likelihoods(context: Context) -> Section:
-    reference, segments = _reference(context), context.rows("segments")
-    if not reference or "stream" not in segments:
+    reference, segments = _reference(context), _above_chance(context, "segments")
+    if not reference or "stream" not in segments or not len(segments):
         return Section("", [])
     classes = {
         letter: name for letter, name in _class_names(reference).items() if letter != reference.silence
@@ -106,20 +116,22 @@ def _draw_histograms(series: Series, classes: Mapping[str, str], canvas: Canvas)
 
 
 def importance(context: Context) -> Section:
-    table = context.rows("importance")
+    table = _above_chance(context, "importance")
     if not len(table):
         return Section("", [])
     names = table["name"].mask(
         table["kind"] == "class", table["name"].replace(_class_names(_reference(context)))
     )
-    bars = table.assign(name=names, cell=table["system"] + ", " + table["task"])
+    bars = table.assign(
+        name=names, cell=table["system"].map(context.shown) + ", " + table["task"].map(context.task)
+    )
     caption = (
         f"Points of UAR lost under {context.protocol(table['protocol'].iloc[0])} when the values of one "
         "measure, or of one phonetic class, are replaced by those of random training items. "
         "Measures that say the same can stand in for each other."
     )
     if bars["cell"].nunique() == 1:
-        caption = f"System {table['system'].iloc[0]}, task {table['task'].iloc[0]}. {caption}"
+        caption = f"{bars['cell'].iloc[0]}: p{caption[1:]}"
     return Section(
         "What carries the decision", [Plot("importance", caption, partial(_draw_importance, bars))]
     )

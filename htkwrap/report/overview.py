@@ -72,6 +72,8 @@ def overview(context: Context) -> Section:
         blocks.append(Points(_task(context, cell), sentences))
     metrics = dict.fromkeys(map(context.metric, context.leading))
     blocks += [MEANINGS[name] for name in metrics]
+    if any(map(context.at_chance, context.scores)):
+        blocks.append("Where a system is not clearly better than guessing, its own figures are left out.")
     if left_out := len({item for item, _ in context.findings.excluded}):
         blocks.append(
             f"Left out: {counted(left_out, 'item')}, which the section Data lists with the reasons."
@@ -94,26 +96,36 @@ def _task(context: Context, cell: Cell) -> str:
         set(context.outcome.results[cell].items.tolist()),
     )
     classes = f"{len(statistics.labels)} classes, " if isinstance(statistics, Classification) else ""
-    return f"Task {cell.task}: {classes}{counted(len(items), 'item')} tested"
+    task = context.task(cell.task)
+    return f"{task[:1].upper()}{task[1:]}: {classes}{counted(len(items), 'item')} tested"
 
 
 def _headline(context: Context, cell: Cell) -> list[str]:
     scores, metric = context.scores[cell], context.metric(cell)
     audience = AUDIENCES[context.shared_speakers[cell.protocol]]
     sentences = [
-        f"The system {cell.system} reached {_score(metric, scores[metric])} {audience}, "
-        f"under the protocol {context.protocol(cell.protocol)}."
+        f"{context.quoted(cell.system)} reached {_score(metric, scores[metric])} {audience} "
+        f"(protocol: {context.protocol(cell.protocol)})."
     ]
-    if "chance" in scores or metric == "ccc":
-        chance = scores["chance"].value if "chance" in scores else 0.0
-        # Without an interval, the score itself has to be above chance.
-        is_above = np.fmin(scores[metric].low, scores[metric].value) > chance
-        doubt = "" if is_above else ", and this is not clearly better"
-        sentences.append(f"Guessing gives {_amount(metric, chance)}{doubt}.")
+    if context.is_matrix(cell):
+        sentences = [_of_matrix(context, cell)]
+    guessing = "Always guessing the commonest emotion" if metric == "accuracy" else "Guessing"
+    doubt = ", and this is not clearly better" * context.at_chance(cell)
+    sentences.append(f"{guessing} gives {_amount(metric, context.chance(cell))}{doubt}.")
     sentences += [
         words.format(_amount(name, scores[name].value)) for name, words in ALSO.items() if name in scores
     ]
     return [" ".join(sentences)]
+
+
+def _of_matrix(context: Context, cell: Cell) -> str:
+    rows = context.rows("matrix", **cell._asdict(), metric=(metric := context.metric(cell)))
+    scores = [
+        f"{_amount(metric, each.value)} from {context.shown(each.train)} to {context.shown(each.test)}"
+        for each in rows[rows["train"] != rows["test"]].sort_values("value").itertuples()
+    ]
+    reached = listed(scores) if len(scores) <= 2 else f"between {scores[0]} and {scores[-1]}"
+    return f"Trained on one corpus and tested on another, {context.quoted(cell.system)} reached {reached}."
 
 
 def _raters(context: Context, cell: Cell) -> list[str]:
@@ -124,7 +136,9 @@ def _raters(context: Context, cell: Cell) -> list[str]:
 
 
 def _rivals(context: Context, cell: Cell) -> list[str]:
-    sentences, metric = [], context.metric(cell)
+    sentences, metric = list[str](), context.metric(cell)
+    if context.is_matrix(cell):
+        return sentences
     for pair in context.rows("paired", task=cell.task, protocol=cell.protocol).itertuples():
         scores = {pair.first_system: pair.first, pair.second_system: pair.second}
         if cell.system in scores:
@@ -133,10 +147,14 @@ def _rivals(context: Context, cell: Cell) -> list[str]:
             against = (
                 f" on its {counted(pair.speakers, 'speaker')}, against {_amount(metric, own)}" * is_partial
             )
-            verdict = "is unlikely to be chance" if pair.p_holm < SIGNIFICANT else "could be chance"
+            verdict = "is significant" if pair.p_holm < SIGNIFICANT else "is not significant"
+            useless = ", which is not clearly better than guessing" * context.at_chance(
+                cell._replace(system=other)
+            )
             sentences.append(
-                f"The system {other} reached {_amount(metric, theirs)}{against}; "
-                f"the difference {verdict} (p {p_text(pair.p_holm, '= ')})."
+                f"{context.quoted(other)} reached {_amount(metric, theirs)}{against}{useless}. "
+                f"The difference from {context.quoted(cell.system)} {verdict} "
+                f"(p {p_text(pair.p_holm, '= ')})."
             )
     return sentences
 
@@ -144,12 +162,16 @@ def _rivals(context: Context, cell: Cell) -> list[str]:
 def _protocols(context: Context, cell: Cell) -> list[str]:
     remarks = {True: ", which shares speakers between training and test", False: "", None: ""}
     others = [
-        f"{_amount(context.metric(other), context.headline(other).value)} in "
+        f"{_amount(context.metric(other), context.headline(other).value)} under "
         f"{context.protocol(other.protocol)}{remarks[context.shared_speakers[other.protocol]]}"
         for other in context.scores
-        if other[:2] == cell[:2] and other != cell
+        if other[:2] == cell[:2] and other != cell and not context.is_matrix(other)
     ]
-    return [f"Under other protocols, {cell.system} reached {'; '.join(others)}."] if others else []
+    matrices = [
+        each for each in context.scores if each[:2] == cell[:2] and each != cell and context.is_matrix(each)
+    ]
+    also = [f"{context.quoted(cell.system)} also reached {'; '.join(others)}."] if others else []
+    return also + [_of_matrix(context, each) for each in matrices]
 
 
 def _classes(context: Context, cell: Cell) -> list[str]:
@@ -184,6 +206,6 @@ def _groups(context: Context, cell: Cell) -> list[str]:
     rows = context.rows("groups", **cell._asdict(), metric=metric)
     for column, own in rows.groupby("by", sort=False) if len(rows) else []:
         if len(own) <= MOST_GROUPS:
-            scores = [f"{row.group} {_amount(metric, row.value)}" for row in own.itertuples()]
+            scores = [f"{context.shown(row.group)} {_amount(metric, row.value)}" for row in own.itertuples()]
             sentences.append(f"By {column}: {listed(scores)}.")
     return sentences

@@ -8,6 +8,7 @@ from htkwrap.corpora.pooling import corpus_names
 from htkwrap.recipes.loading import as_yaml
 from htkwrap.report import (
     classes,
+    comparison,
     fonts,
     neutral,
     overview,
@@ -18,7 +19,7 @@ from htkwrap.report import (
 from htkwrap.report.blocks import Caution, Context, Plot, Table, listed
 from htkwrap.report.canvas import Picture, render
 from htkwrap.report.html import fill
-from htkwrap.report.latex import latex
+from htkwrap.report.latex import fit, latex
 from htkwrap.report.naming import file_names
 from htkwrap.runtime.context import current
 
@@ -27,7 +28,7 @@ SECTIONS = (
     overview.overview,
     results.results,
     results.differences,
-    results.across_corpora,
+    comparison.across_corpora,
     training.sweep,
     classes.classes,
     classes.targets,
@@ -78,11 +79,13 @@ def write_report(folder: Path, context: Context) -> None:
     page = fill(
         "report",
         title=recipe.title or context.name,
-        corpora=corpus_names(list(recipe.keyed_corpora.values())),
+        corpora=map(context.shown, corpus_names(list(recipe.keyed_corpora.values()))),
         context=context,
         sections=sections,
         name_of=lambda block: names[id(block)],
         pictures=pictures,
+        latex=lambda table: latex(table).encode(),
+        fit=fit,
         base64=lambda content: b64encode(content).decode(),
         recipe=as_yaml(recipe),
     )

@@ -35,6 +35,8 @@ for (const player of document.querySelectorAll("[data-player]")) {
     audio.currentTime = Number(clicked.dataset.start);
     stretch = clicked;
     audio.play().catch((error) => error.name === "NotSupportedError" && complain());
+    // A source that failed before this script ran gives no further error.
+    setTimeout(() => audio.networkState === audio.NETWORK_NO_SOURCE && complain(), 1000);
   });
 }
 

@@ -10,8 +10,20 @@ import pandas as pd
 from htkwrap.evaluation.metrics import METRICS, p_text
 from htkwrap.evaluation.statistics import LEAST_SPEAKERS, RESAMPLES
 from htkwrap.recipes.outcome import Cell
-from htkwrap.report.blocks import CELL, Block, Context, Plot, Section, Table, counted, listed, score_text
+from htkwrap.report.blocks import (
+    CELL,
+    Best,
+    Block,
+    Context,
+    Plot,
+    Section,
+    Table,
+    counted,
+    listed,
+    score_text,
+)
 from htkwrap.report.canvas import Canvas
+from htkwrap.report.comparison import figures
 from htkwrap.report.palette import system_looks
 
 WORTH = {
@@ -44,7 +56,7 @@ def protocols_in_words(context: Context) -> list[str]:
                 if keys.adapt
                 else "scored as it is, among the task's classes"
             )
-            paragraphs.append(f"The system {name} is the saved model {Path(keys.saved).name}, {use}.")
+            paragraphs.append(f"{context.quoted(name)} is the saved model {Path(keys.saved).name}, {use}.")
     if any(each.format == "timelines" for each in context.plan.recipe.corpora) and getattr(
         context.plan, "saved", None
     ):
@@ -71,7 +83,7 @@ def _split(context: Context, name: str) -> str:
         case "corpus":
             return "trained on the corpus, and tested on the test corpus."
         case "matrix":
-            return "trained on one corpus at a time. The score pools the cells of the table Across corpora."
+            return "trained on one corpus at a time. Its scores are in the section Across corpora."
     if protocol.folds:
         return f"the items are tested in folds by {protocol.column}, each by a system trained on the others."
     return f"each {protocol.column} in turn is tested by a system trained on the others."
@@ -133,7 +145,8 @@ LAYOUTS = (
         ("accuracy", "time_accuracy"),
         ("correct",),
         "Correct is the share of the true emotions that were found; accuracy also takes off those that were "
-        "inserted. Time accuracy is the share of the labelled time that got the right emotion.",
+        "inserted. Time accuracy is the share of the labelled time that got the right emotion. "
+        "Guessing is the accuracy of giving every recording the commonest emotion.",
     ),
     Layout(
         "results_diarisation",
@@ -150,11 +163,11 @@ LAYOUTS = (
 def results(context: Context) -> Section:
     blocks: list[Block] = []
     for layout in LAYOUTS:
-        if cells := [cell for cell, scores in context.scores.items() if scores.keys() >= set(layout.metrics)]:
+        if cells := [cell for cell in context.quotable if context.scores[cell].keys() >= set(layout.metrics)]:
             blocks += [_scores(context, layout, cells), layout.words]
             if "ccc" in layout.metrics and len(context.rows("raters")):
                 blocks.append(RATERS)
-    blocks += [_intervals_in_words(context), *protocols_in_words(context)]
+    blocks += [*figures(context), _intervals_in_words(context), *protocols_in_words(context)]
     if published := context.plan.recipe.published:
         blocks.append(f"Published figures: {published.source}.")
     return Section("Results", [*blocks, *dict.fromkeys(context.outcome.notes)])
@@ -164,22 +177,44 @@ def _scores(context: Context, layout: Layout, cells: list[Cell]) -> Table:
     tasks, protocols, rows = [cell.task for cell in cells], [cell.protocol for cell in cells], []
     for cell in sorted(cells, key=lambda cell: (tasks.index(cell.task), protocols.index(cell.protocol))):
         scores, figures = context.scores[cell], context.published(cell)
-        row = cell._asdict() | {"protocol": context.protocol(cell.protocol)}
+        row = context.labels(cell)
         row["speakers"] = SPEAKERS[context.shared_speakers[cell.protocol]]
         row |= {METRICS[name].title: score_text(name, *scores[name]) for name in layout.with_intervals}
         row |= {METRICS[name].title: score_text(name, scores[name].value) for name in layout.others}
+        if (title := METRICS[context.metric(cell)].title) in row and _is_best(context, cell):
+            row[title] = Best(row[title])
+        if layout.name == "results_sequences":
+            row["guessing"] = score_text("accuracy", context.chance(cell))
         if known := [name for name in layout.metrics if name in figures]:
             row["published"] = ", ".join(f"{METRICS[name].title} {figures[name]:g}" for name in known)
         rows.append(row)
     rows += _raters(context) if "ccc" in layout.metrics else []
     caption = f"{layout.caption}, pooled over folds{', on synthetic speech' * context.synthetic}."
-    return Table.of(layout.name, caption, pd.DataFrame(rows), len(CELL) + 1)
+    return Table.of(layout.name, caption, pd.DataFrame(rows, dtype=object), len(CELL) + 1).without_constant(
+        "task", "protocol", "speakers", "chance", "guessing"
+    )
+
+
+def _is_best(context: Context, cell: Cell) -> bool:
+    """Among two or more systems that had the same test."""
+    tested = {
+        each: set(own.statistics.speakers)
+        for each, own in context.outcome.results.items()
+        if each[1:] == cell[1:]
+    }
+    rivals = [context.headline(each).value for each in tested if tested[each] == tested[cell]]
+    return len(rivals) > 1 and context.headline(cell).value == max(rivals)
 
 
 def _raters(context: Context) -> list[dict[str, str]]:
     rows: dict[tuple[str, str], dict[str, str]] = {}
     for each in context.rows("raters").itertuples():
-        about = {"system": f"rater {each.rater}", "task": each.task, "protocol": "", "speakers": ""}
+        about = {
+            "system": f"rater {each.rater}",
+            "task": context.task(each.task),
+            "protocol": "",
+            "speakers": "",
+        }
         row = rows.setdefault((each.task, each.rater), about)
         row[METRICS[each.metric].title] = score_text(each.metric, each.value, each.low, each.high)
     return list(rows.values())
@@ -202,7 +237,8 @@ def differences(context: Context) -> Section:
     table = context.rows("paired")
     rows = [
         [
-            *(pair.task, context.protocol(pair.protocol), pair.first_system, pair.second_system),
+            *(context.task(pair.task), context.protocol(pair.protocol)),
+            *map(context.shown, (pair.first_system, pair.second_system)),
             METRICS[pair.metric].title,
             score_text(pair.metric, pair.difference, pair.low, pair.high),
             *(p_text(pair.p), p_text(pair.p_holm), str(pair.speakers)),
@@ -230,46 +266,42 @@ def differences(context: Context) -> Section:
         * bool(table["speakers"].min() < 6)
     )
     caption = "Paired differences between systems, with 95 % intervals."
-    return Section("Do the systems differ?", [Table("paired", caption, header, rows, 5), words])
-
-
-def across_corpora(context: Context) -> Section:
-    blocks: list[Block] = []
-    for cell in context.scores:
-        metric = context.metric(cell)
-        if len(rows := context.rows("matrix", **cell._asdict(), metric=metric)):
-            texts = [score_text(metric, *score) for score in rows[["value", "low", "high"]].to_numpy()]
-            matrix = rows.assign(text=texts).pivot(index="train", columns="test", values="text")
-            caption = (
-                f"{METRICS[metric].title} of {context.title(cell)}. A row is the training corpus, "
-                "and a column the test corpus."
-            )
-            table = matrix.reset_index(names="trained on", allow_duplicates=True)
-            blocks.append(Table.of("_".join(["matrix", *cell]), caption, table))
-    return Section("Across corpora", blocks)
+    return Section(
+        "Do the systems differ?",
+        [
+            Table("paired", caption, header, rows, 5).without_constant(
+                "task", "protocol", "metric", "speakers"
+            ),
+            words,
+        ],
+    )
 
 
 def groups(context: Context) -> Section:
     texts: dict[str, dict[Cell, dict[str, str]]] = {}
     for row in context.rows("groups").itertuples():
         cell = Cell(row.system, row.task, row.protocol)
-        if row.metric == context.metric(cell):
+        if row.metric == context.metric(cell) and cell in context.quotable:
             scores = texts.setdefault(row.by, {}).setdefault(cell, {})
-            scores[row.group] = score_text(row.metric, row.value, row.low, row.high)
+            scores[context.shown(row.group)] = score_text(row.metric, row.value, row.low, row.high)
     return Section("Groups", [_by_group(context, column, cells) for column, cells in texts.items()])
 
 
 def _by_group(context: Context, column: str, cells: dict[Cell, dict[str, str]]) -> Table:
     def labels(cell: Cell) -> list[str]:
-        return [cell.system, cell.task, context.protocol(cell.protocol), METRICS[context.metric(cell)].title]
+        return [*context.labels(cell).values(), METRICS[context.metric(cell)].title]
 
     names, header = sorted({name for own in cells.values() for name in own}), [*Cell._fields, "metric"]
     caption = f"Scores by {column}, with 95 % intervals given enough speakers. groups.csv has every metric."
     if len(names) <= MOST_COLUMNS:
         rows = [[*labels(cell), *(own.get(name, "") for name in names)] for cell, own in cells.items()]
-        return Table(f"by_{column}", caption, [*header, *names], rows, len(header))
+        return Table(f"by_{column}", caption, [*header, *names], rows, len(header)).without_constant(
+            *header[1:]
+        )
     rows = [[*labels(cell), name, text] for cell, own in cells.items() for name, text in own.items()]
-    return Table(f"by_{column}", caption, [*header, column, "score"], rows, len(header) + 1, len(rows) > 20)
+    return Table(
+        f"by_{column}", caption, [*header, column, "score"], rows, len(header) + 1, len(rows) > 20
+    ).without_constant(*header[1:])
 
 
 def speakers(context: Context) -> Section:
@@ -284,12 +316,19 @@ def speakers(context: Context) -> Section:
         if (leader.protocol, leader.system) not in wide:
             continue
         wide = wide.sort_values((leader.protocol, leader.system), kind="stable")
-        order = f"from worst to best for {leader.system} under {context.protocol(leader.protocol)}"
-        caption = f"Each speaker's {metric.title} in the task {leader.task}, {order}."
-        draw = partial(_draw_speakers, wide[leader.protocol].dropna(how="all"), metric.axis)
-        if wide[leader.protocol].notna().any(axis=None):
-            plots.append(Plot(f"speakers_{leader.task}", caption, draw))
-        wide.columns = [f"{system}, {context.protocol(protocol)}" for protocol, system in wide.columns]
+        system, protocol = context.quoted(leader.system), context.protocol(leader.protocol)
+        order = f"from worst to best for {system} under {protocol}"
+        caption = f"Each speaker's {metric.title} (task: {context.task(leader.task)}), {order}."
+        useful = [
+            each for each in wide[leader.protocol] if not context.at_chance(leader._replace(system=each))
+        ]
+        if len(drawn := wide[leader.protocol][useful].dropna(how="all").rename(columns=context.shown)):
+            plots.append(
+                Plot(f"speakers_{leader.task}", caption, partial(_draw_speakers, drawn, metric.axis))
+            )
+        wide.columns = [
+            f"{context.shown(system)}, {context.protocol(protocol)}" for protocol, system in wide.columns
+        ]
         tables.append(
             Table.of(f"speakers_{leader.task}", caption, wide.reset_index(), 1, metric.digits, True)
         )

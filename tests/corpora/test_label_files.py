@@ -250,4 +250,4 @@ def test_unusable_timelines(tmp_path, suffix, text, expected):
 def test_a_dictionary_with_one_line_in_latin_1(tmp_path):
     (tmp_path / "d").write_bytes(b";;; comment\nDEITY  D IY1\nD\xc9J\xc0  D EY2\nDELL  D EH1 L\n")
     dictionary = read_dictionary(tmp_path / "d", "utf-8-sig")
-    assert (dictionary["deity"], dictionary["dell"]) == (["D", "IY1"], ["D", "EH1", "L"])
+    assert (dictionary["deity"], dictionary["dell"]) == ([("D", "IY1")], [("D", "EH1", "L")])

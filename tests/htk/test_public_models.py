@@ -1,8 +1,10 @@
 """Other people's model sets, against what HVite made of the TIMIT sample with them."""
 
+import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,7 +56,6 @@ def test_hvites_alignments_from_the_audio(request, shared, aligners, name):
         for key, own in zip(words, aligned, strict=True)
         for each in theirs[key]
     ]
-    print(name, sum(same), len(same))
     assert np.mean(same) >= 0.995
 
 
@@ -112,5 +113,19 @@ def test_words_label_a_reference(shared, aligners, with_aligner):
         classes(each, times := np.arange(0.01, each.phones[-1].end, 0.01)) == classes(truth[each.id], times)
         for each in _with_phone_times(plan.recipe, plan.reference).utterances
     ]
-    print(np.concatenate(same).mean())
     assert np.concatenate(same).mean() > (0.7 if with_aligner else 0.55)
+
+
+def test_the_example_aligns_a_sentence(shared, aligners, tmp_path):
+    audio = shutil.copyfile(shared / "corpora/timit_sample/dr1-fvmh0/sx116.wav", tmp_path / "a.wav")
+    models, words = aligners / "prosodylab", "Clasp the screw in your left hand."
+    command = [
+        sys.executable,
+        Path(__file__).parents[2] / "examples/align_words.py",
+        models,
+        models / "dict",
+        audio,
+        words,
+    ]
+    assert subprocess.check_output(command, text=True).split()[2::3] == words.lower()[:-1].split()
+    assert "screw" in audio.with_suffix(".TextGrid").read_text()

@@ -47,7 +47,7 @@ def cheaper(recipe):
         if isinstance(extractor, Encoder):
             if not all(map(find_spec, EXTRA)):
                 pytest.skip("needs the extra `encoder`")
-            settings.append(f"features.{name}.model=openai/whisper-tiny")
+            settings += [f"features.{name}.model=openai/whisper-tiny", f"features.{name}.layers=[]"]
     return [*SMALL[:2], "report_by=[]", *settings], protocols
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from base64 import b64decode
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,9 +21,9 @@ from htkwrap.cli.summaries import show_comparison, show_results
 from htkwrap.evaluation.folds import Fold
 from htkwrap.formats.results import write_csv
 from htkwrap.report import fonts, page
-from htkwrap.report.blocks import Plot, Points, Table
+from htkwrap.report.blocks import Best, Plot, Points, Table
 from htkwrap.report.canvas import SETTINGS, Canvas
-from htkwrap.report.latex import latex
+from htkwrap.report.latex import fit, latex
 
 EMOTIONS = ["anger", "joy", "neutral"]
 AWKWARD = ["[a]&b_c%d#$^~\\input{x}", '*<é|ß>"--', "怒り", "гнев", "a_label_that_goes_on_and_on_" * 3]
@@ -71,13 +72,11 @@ def test_the_findings_are_the_predictions(study):
         return 100 * balanced_accuracy_score(corpus["emotion"][items], found[items])
 
     classes, numbers = (" ".join(each.sentences) for each in blocks_of(context) if isinstance(each, Points))
-    assert f"strong reached UAR {uar(slice(None)):.1f} %" in classes
-    assert all(
-        words in classes for words in ("never heard", "Guessing gives 33.3 %.", "unlikely to be chance")
-    )
+    assert f"“strong” reached UAR {uar(slice(None)):.1f} %" in classes
+    assert all(words in classes for words in ("never heard", "Guessing gives 33.3 %.", "is significant"))
     assert f"from {min(uar(corpus['speaker'] == name) for name in 'abcdefgh'):.1f} %" in classes
     assert f"(unknown) {uar(corpus['room'] == ''):.1f} %, x {uar(corpus['room'] == 'x'):.1f} %" in classes
-    assert "close reached CCC 0.9" in numbers
+    assert "“close” reached CCC 0.9" in numbers
     assert "confounded" not in words_of(context)
 
     tables = {block.name: block.rows for block in blocks_of(context) if isinstance(block, Table)}
@@ -86,7 +85,7 @@ def test_the_findings_are_the_predictions(study):
     confidence = np.where(found != corpus["emotion"], predictions["strong"].max(axis=1), 0)
     assert [row[0] for row in tables["errors_all"]] == [f"item{n}" for n in np.argsort(-confidence)[:10]]
     plots = {block.name.split("_")[0] for block in blocks_of(context) if isinstance(block, Plot)}
-    assert plots == {"confusions", "scatter", "speakers"}
+    assert plots == {"confusions", "scatter", "speakers", "systems"}
 
 
 def test_the_recipes_first_system_leads_although_it_loses(study):
@@ -94,11 +93,14 @@ def test_the_recipes_first_system_leads_although_it_loses(study):
     blocks = blocks_of(
         context_of(corpus, {name: predictions[name] for name in ("weak", "strong", "far", "close")})
     )
-    assert [each.sentences[0].split()[2] for each in blocks if isinstance(each, Points)] == ["weak", "far"]
+    assert [each.sentences[0].split()[0] for each in blocks if isinstance(each, Points)] == [
+        "“weak”",
+        "“far”",
+    ]
     tables = {block.name: block for block in blocks if isinstance(block, Table)}
     for task, system in [("all", "weak"), ("arousal", "far")]:
-        assert f"system {system}," in tables[f"errors_{task}"].caption
-        assert f"worst to best for {system} " in tables[f"speakers_{task}"].caption
+        assert f"“{system}”" in tables[f"errors_{task}"].caption
+        assert f"worst to best for “{system}” " in tables[f"speakers_{task}"].caption
     assert [tables[f"classes_{name}_all_test"].folded for name in ("weak", "strong")] == [False, True]
 
 
@@ -108,7 +110,7 @@ def test_the_recipes_first_system_leads_although_it_loses(study):
         (list("ab") * 120, "seed=0", "does not hold for new speakers"),
         ([""] * 240, "seed=0", "may not hold for new ones"),
         (list("abc") * 80, "seed=0", "Speaker and emotion are confounded"),
-        (None, "protocols.test.normalise=true", "under the protocol test (normalised)"),
+        (None, "protocols.test.normalise=true", "protocol: test (normalised)"),
         (None, "protocols.test.enrol=3", "enrolled with 3 neutral items"),
         (None, "augment.noise.snr=[5, 20]", "augmented with 1 altered copy of each item (noise)"),
     ],
@@ -185,7 +187,7 @@ def test_equal_scores_are_shown_alike():
     corpus = corpus_of("ab" * 40, np.repeat(list("wxyz"), 20))
     context = context_of(corpus, {f"s{seed}": guesses(corpus, 0.3, seed) for seed in range(20)})
     (table,) = (block for block in blocks_of(context) if getattr(block, "name", "") == "results")
-    assert [row[4] for row in table.rows] == [row[5] for row in table.rows]
+    assert [row[1] for row in table.rows] == [row[2] for row in table.rows]
 
 
 def test_holms_p_comes_from_the_exact_p():
@@ -233,14 +235,13 @@ def test_a_label_that_no_font_has_is_spelt_out_and_reported(tmp_path, monkeypatc
 def test_every_table_and_figure_of_the_page_is_a_file(run, request):
     folder = request.getfixturevalue(run)
     report = (folder / "report.html").read_text("utf-8")
-    links = {html.unescape(link) for link in re.findall('class="file" href="([^"]+)"', report)}
-    assert links == {
-        path.relative_to(folder).as_posix()
-        for kind in ("tables", "figures")
-        for path in (folder / kind).iterdir()
+    links = dict(re.findall('class="file" download="([^"]+)" href="data:[^,]+,([^"]+)"', report))
+    files = [*folder.glob("tables/*"), *folder.glob("figures/*.pdf")]
+    assert {name: b64decode(html.unescape(each)) for name, each in links.items()} == {
+        path.name: path.read_bytes() for path in files
     }
     assert not re.search("<p>[^<]*([{}]|\\bnan\\b)", report)
-    assert len(links) == report.count("<table>") + 2 * report.count("<img")
+    assert len(links) == report.count("<table>") + report.count("<img")
     assert not [path for path in folder.glob("figures/*.pdf") if b"/Type3" in path.read_bytes()]
 
 
@@ -264,3 +265,55 @@ def test_tables_compile_in_a_paper_and_alone(awkward, tmp_path):
         log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
         assert not log.returncode, log.stdout[-1000:]
         assert last_words in log.stdout
+
+
+def test_names_constants_and_the_best_score(study):
+    corpus, predictions = study
+    systems = {"weak": predictions["weak"], "strong": predictions["strong"], "none": guesses(corpus, 0, 3)}
+    context = context_of(corpus, systems, "names={strong: Ours, all: three moods}")
+    blocks = {each.name: each for each in blocks_of(context) if isinstance(each, Table | Plot)}
+    assert blocks["results"].header == ["system", "UAR", "accuracy", "macro F1"]
+    assert "Task: three moods;" in blocks["results"].caption
+    assert [row[0] for row in blocks["results"].rows if isinstance(row[1], Best)] == ["Ours"]
+    assert "strong" not in words_of(context)
+    assert "confusions_strong_all_test" in blocks
+    assert "confusions_none_all_test" not in blocks
+    assert re.search("“none” reached [^,]*, which is not clearly better than guessing", words_of(context))
+
+
+def test_a_sequence_report_has_the_score_of_the_commonest_emotion(demo_sequence):
+    rows = pd.read_csv(demo_sequence / "predictions.csv")
+    truths = rows.query("protocol == 'speaker_out' and system == system.iloc[0]")["truth"].str.split()
+    commonest = truths.explode().mode()[0]
+    score = 100 * truths.map(lambda own: commonest in own).sum() / len(truths.explode())
+    assert f"commonest emotion gives {score:.1f} %" in (demo_sequence / "report.html").read_text("utf-8")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+@pytest.mark.parametrize("in_floats", [False, True])
+def test_no_table_sticks_out_of_a_two_column_paper(study, tmp_path, in_floats):
+    random = np.random.default_rng(0)
+    words = [
+        "happiness",
+        "Whisper",
+        "87.6 [84.1, 90.2]",
+        Best("99.9 [98.0, 100.0]"),
+        "< 0.001",
+        "03a01Fa",
+        "WWMM",
+    ]
+    tables = [block for block in blocks_of(context_of(*study)) if isinstance(block, Table)]
+    for width in [*range(2, 12), 30] * 2:
+        cells = [[words[each] for each in row] for row in random.integers(len(words), size=(2, width))]
+        tables.append(Table("", "", cells[0], cells[1:]))
+    inputs = ""
+    for number, table in enumerate(tables):
+        (tmp_path / f"{number}.tex").write_text(latex(table), "utf-8")
+        kind, own = "table" + "*" * fit(table).spans_both, rf"\input{{{number}}}"
+        inputs += (rf"\begin{{{kind}}}{own}\end{{{kind}}}" if in_floats else own) + "\n\n"
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass[twocolumn]{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
+    )
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert "Overfull" not in log

@@ -367,3 +367,11 @@ def test_real_files_of_turns(demo, shared):
         turns = TurnFiles(path, [audio]).of(audio)[1]
         assert {each.speaker for each in turns} == {listed[f"{path.parent.name}/{audio.name}"]}
         assert np.mean([" " in each.text for each in turns]) > 0.7
+
+
+def test_an_array_takes_turns(demo, tmp_path):
+    samples = htkwrap.load("csv", "demo_emotions").waveform(0)
+    (tmp_path / "turns.csv").write_text(f"start,end,speaker\n0,{len(samples) / 16000},anna\n")
+    rows = htkwrap.predict(demo, np.tile(samples, 2), rate=16000, turns=tmp_path / "turns.csv")
+    assert set(rows["speaker"]) == {"anna"}
+    assert rows["probability"].notna().all()
