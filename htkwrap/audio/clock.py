@@ -7,7 +7,6 @@ import math
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from fractions import Fraction
 from itertools import islice
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -171,12 +170,13 @@ class Clock:
     def _stamped(self, packets: Iterable[Decoded]) -> Iterator[_Stamped]:
         jitter = JITTER if self._kind.startswith(TIMED) else math.inf
         seconds, lead, tolerance = 0.0, 0.0, ROUNDING
+        ticks = float(1 / (self._stream.time_base or 1))
         for packet, frames in packets:
             if frames is None:
                 tolerance, self._starts_damaged = ROUNDING, self._starts_damaged or not seconds
             for frame in frames or ():
                 # Ogg counts samples, and FFmpeg keeps the first rate if a later link has another.
-                is_true = self._kind != "ogg" or self._stream.time_base == Fraction(1, frame.rate)
+                is_true = self._kind != "ogg" or ticks == frame.rate
                 lead = frame.time - seconds if frame.time is not None and is_true else lead
                 yield _Stamped(frame, lead, tolerance, packet.pos or 0)
                 seconds, tolerance = seconds + frame.samples / frame.rate, jitter

@@ -109,12 +109,12 @@ def _headline(context: Context, cell: Cell) -> list[str]:
     ]
     if context.is_matrix(cell):
         sentences = [_of_matrix(context, cell)]
-    guessing = "Always guessing the commonest emotion" if metric == "accuracy" else "Guessing"
-    doubt = ", and this is not clearly better" * context.at_chance(cell)
-    sentences.append(f"{guessing} gives {_amount(metric, context.chance(cell))}{doubt}.")
     sentences += [
         words.format(_amount(name, scores[name].value)) for name, words in ALSO.items() if name in scores
     ]
+    guessing = "Always guessing the commonest emotion scores" if metric == "accuracy" else "Guessing gives"
+    doubt = ", and this is not clearly better" * context.at_chance(cell)
+    sentences.append(f"{guessing} {_amount(metric, context.chance(cell))}{doubt}.")
     return [" ".join(sentences)]
 
 

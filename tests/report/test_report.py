@@ -286,7 +286,7 @@ def test_a_sequence_report_has_the_score_of_the_commonest_emotion(demo_sequence)
     truths = rows.query("protocol == 'speaker_out' and system == system.iloc[0]")["truth"].str.split()
     commonest = truths.explode().mode()[0]
     score = 100 * truths.map(lambda own: commonest in own).sum() / len(truths.explode())
-    assert f"commonest emotion gives {score:.1f} %" in (demo_sequence / "report.html").read_text("utf-8")
+    assert f"commonest emotion scores {score:.1f} %" in (demo_sequence / "report.html").read_text("utf-8")
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")

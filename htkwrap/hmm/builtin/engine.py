@@ -36,13 +36,14 @@ class BuiltinEngine:
     key = "builtin"
     reads_templates = False
 
+    def __post_init__(self) -> None:
+        if self.workers.may_fork and self.workers.local.width > 1:  # our own process, with a spare core
+            _warm_up()
+
     def working_in(self, folder: Path) -> Self:
         return self
 
     def code(self, speech: audio.Speech, coding: Coding) -> Iterator[Floats]:
-        if self.workers.may_fork and self.workers.width > 1:  # the process is ours, with a core to spare
-            _warm_up()
-
         def code_shard(utterances: Sequence[tuple[audio.Clip, ...]]) -> list[Floats]:
             coder = Coder(coding, rate)
             return [coder(audio.signal(clips, rate)) for clips in utterances]
