@@ -141,9 +141,7 @@ def _assembled(definitions: Definitions, only: Collection[str] | None) -> Models
     transitions = np.zeros((len(chosen), states + 2, states + 2))
     for matrix, each in zip(transitions, chosen.values(), strict=True):
         own = [*range(len(each.states) + 1), -1]
-        matrix[np.ix_(own[:-1], own)] = each.transitions[
-            :-1
-        ]  # nothing leaves the exit, whatever its row says
+        matrix[np.ix_(own[:-1], own)] = each.transitions[:-1]  # nothing leaves the exit
     transition_ties = np.array(
         [firsts.setdefault(id(each.transitions), m) for m, each in enumerate(chosen.values())]
     )

@@ -9,6 +9,7 @@ from htkwrap.hmms import LOG_ZERO
 from htkwrap.kernels.compiled import internal
 from htkwrap.kernels.elementary import padded
 from htkwrap.kernels.gaussians import Packed
+from htkwrap.kernels.vectors import element
 
 # The columns of an arc. Within a model it is one transition, and between two, an exit and an entry.
 SOURCE, TARGET, LEAVING, ENTERING, HOP = range(5)
@@ -29,9 +30,7 @@ def trellis_of(labels: Ints, offset: int, hops: Ints, costs: Floats, packed: Pac
     """Of one utterance's nodes, which the `hops` count from `offset`."""
     side, flat = packed.transitions.shape[1], packed.transitions.ravel()
     models, links = len(packed.sizes) - 1, 0
-    nodes = np.empty(
-        (len(labels), 3), np.int64
-    )  # each one's first link, its size, and where its matrix begins
+    nodes = np.empty((len(labels), 3), np.int64)  # each one's first link, size, and place in `flat`
     for node in range(len(labels)):
         model = models if labels[node] < 0 else labels[node]
         nodes[node, 0], nodes[node, 1], nodes[node, 2] = links, packed.sizes[model], model * side * side
@@ -65,10 +64,13 @@ def trellis_of(labels: Ints, offset: int, hops: Ints, costs: Floats, packed: Pac
                     i -= nodes[source, 1] * (i >= nodes[source, 1])
                     leaving = nodes[source, 2] + (1 + i) * side + (1 + j if within else side - 1)
                     entering = models * side * side + 1 if within else nodes[node, 2] + 1 + j
-                    logs[count] = flat[leaving] + flat[entering] + (0.0 if within else costs[hop])
+                    own = element(flat, leaving) + element(flat, entering)
+                    if own < LOG_ZERO / 2:
+                        continue
+                    logs[count] = own + (0.0 if within else costs[hop])
                     arcs[count, SOURCE], arcs[count, TARGET] = nodes[source, 0] + i, link
                     arcs[count, LEAVING], arcs[count, ENTERING] = leaving, entering
                     arcs[count, HOP] = -1 if within else hop
-                    count += logs[count] > LOG_ZERO / 2
+                    count += 1
     firsts[links] = count
     return Trellis(arcs[:count], logs[:count], firsts, used[:distinct], starts)

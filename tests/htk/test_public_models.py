@@ -6,6 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import driving
 import numpy as np
 import pytest
 import soundfile
@@ -77,6 +78,21 @@ def test_a_phone_set_is_a_reference_in_the_papers_classes(aligners, tmp_path):
     assert min(scores_of(outcome, "uar").values()) > 40
     data = htkwrap.load("csv", "demo_emotions")[:3]
     assert htkwrap.predict(tmp_path / "run", data)["probability"].notna().all()
+
+
+@pytest.mark.parametrize("which", driving.REAL_AND_STAND_IN)
+def test_a_phone_set_is_adapted_and_decoded_by_htk(which, aligners, monkeypatch, tmp_path):
+    settings = [
+        *QUICK,
+        f"reference={{models: {aligners / 'prosodylab'}}}",
+        "systems=null",
+        "adaptation={tau: 10}",
+        "replay=true",
+    ]
+    ours = htkwrap.run("demo", settings=settings, out=tmp_path / "ours", engine="builtin")
+    driving.use(which, monkeypatch, tmp_path)
+    theirs = htkwrap.run("demo", settings=settings, out=tmp_path / "theirs", engine="htk")
+    np.testing.assert_allclose(ours["value"], theirs["value"], atol=3)
 
 
 def test_models_without_their_coding_are_refused(aligners, tmp_path):

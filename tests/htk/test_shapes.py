@@ -15,6 +15,7 @@ from htkwrap.formats.dictionary import read_dictionary
 from htkwrap.formats.macros import read_macros, write_macros
 from htkwrap.formats.mlf import read_mlf
 from htkwrap.formats.textgrid import read_textgrid
+from htkwrap.frames import Frames
 from htkwrap.hmm.builtin.engine import BuiltinEngine
 from htkwrap.hmms import Models, Network
 from htkwrap.runtime.workers import Workers
@@ -124,6 +125,24 @@ def test_coding(engine, name):
     theirs = htk.read_parameters(SHAPES / f"coding/{name}.fea").frames
     [ours] = engine.code(speech, htk.read_config(SHAPES / f"coding/{name}.cfg"))
     np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=1e-4)
+
+
+def test_models_without_the_static_energy_decode(engine):
+    features, speech = (
+        htk.read_config(SHAPES / "coding/mfcc_0.cfg", "MFCC_0_D_N"),
+        driving.speech("wav/u01.wav"),
+    )
+    [rows] = engine.code(speech, features)
+    frames, names = Frames.of([rows], features.htk_kind), ("a", "b")
+    models = Models.prototypes(names, frames.kind, 2, np.ones(25))
+    models = replace(
+        models,
+        means=rows[[10, 50, 90, 130]].reshape(2, 2, 1, 25),
+        variances=models.variances * rows.var(axis=0),
+    )
+    recording.assert_same_segments(
+        *(each.decode(models, frames, Network.loop(2)) for each in (engine, BUILTIN))
+    )
 
 
 def test_suppressed_energy():

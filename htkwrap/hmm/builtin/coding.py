@@ -22,6 +22,7 @@ class Coder:
         self.coding, self.grid, self.analysis = coding, coding.grid(rate), _analysis(coding, rate)
         self.orders, self.subtracts_mean = coding.orders, coding.has("Z")
         self.has_energy, self.normalise_energy = coding.has("E"), coding.normalise_energy
+        self.is_plp, self.drops_energy = coding.base == "PLP", coding.has("N")
 
     def __call__(self, samples: Signal) -> Floats:
         hop, window = self.grid.hop, self.grid.window
@@ -36,7 +37,8 @@ class Coder:
             subtract_mean(statics)
         if self.has_energy:
             statics = np.column_stack([statics, _log_energy(energies, self.normalise_energy)])
-        return self.coding.as_loaded(with_deltas(statics, self.orders) if self.orders else statics)
+        frames = with_deltas(statics, self.orders) if self.orders else statics
+        return self.coding.as_loaded(frames) if self.drops_energy else frames
 
     def _analysed(self, samples: Samples) -> tuple[Floats, Floats]:
         count = self.grid.count(len(samples))
@@ -45,9 +47,7 @@ class Coder:
         if not (samples.flags.c_contiguous and samples.flags.writeable):  # one type, compiled once
             samples = samples.copy()
         statics, energies = analyse(samples, count, self.analysis)
-        return (
-            _plp(statics, self.coding, self.grid.rate) if self.coding.base == "PLP" else statics
-        ), energies
+        return _plp(statics, self.coding, self.grid.rate) if self.is_plp else statics, energies
 
 
 @lru_cache(maxsize=32)

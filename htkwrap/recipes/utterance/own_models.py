@@ -137,8 +137,9 @@ def _by_features(
                 break
             except InputError as error:
                 causes.append(f"{stream}: {error}")
-        if not hmms:
-            findings.fault(key, f"it serves no stream. {'; '.join(causes)}")
+        else:
+            tell = findings.notice if len(sets) > 1 else findings.fault
+            tell(key, f"{own.file} serves no stream. {'; '.join(causes)}")
     return hmms
 
 
