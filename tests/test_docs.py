@@ -181,7 +181,9 @@ def test_the_recipes_load(page, tmp_path):
 def test_the_walkthrough_quotes_the_shipped_recipe():
     quoted = yaml.safe_load("".join(blocks(DOCS / "walkthrough.md", "yaml")[:-1]))
     shipped = yaml.safe_load((ROOT / "recipes/paper.yaml").read_text("utf-8"))
-    assert quoted == {key: value for key, value in shipped.items() if key not in ("title", "experiment", "names")}
+    assert quoted == {
+        key: value for key, value in shipped.items() if key not in ("title", "experiment", "names")
+    }
 
 
 def test_the_commands_for_real_corpora_pass_their_checks(shared):

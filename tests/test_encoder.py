@@ -89,7 +89,8 @@ def test_frames_are_those_of_transformers(reference, name):
     if "whisper" in name:  # which pads, and so has frames whose windows reach beyond the audio
         expected = expected[: 1 + (rate - window) // hop]
     np.testing.assert_allclose(Encoder(precision="float32", **keys)(samples, rate), expected, 2e-3, 2e-3)
-    assert np.std(Encoder(**keys)(samples, rate) - expected) < 0.03
+    for precision, limit in (("auto", 0.03), ("int8", 0.1)):
+        assert np.std(Encoder(precision=precision, **keys)(samples, rate) - expected) < limit
 
 
 @needs_extra
@@ -121,7 +122,7 @@ def test_folders_from_save_pretrained(shared, case, width):
 
 @needs_extra
 def test_the_cache_key_follows_the_audios_settings_and_is_kept_for_the_usual_ones(copy):
-    assert digest(Encoder(model=TINY).fingerprint) == "9b831d12a754790f6dec14c362a93aba"
+    assert digest(Encoder(model=TINY, precision="auto").fingerprint) == "9b831d12a754790f6dec14c362a93aba"
     keys = []
     for settings in [
         {},
@@ -206,6 +207,14 @@ def test_neighbours_and_cores_change_nothing(tmp_path):
         for samples, frames in zip(utterances, together, strict=True):
             np.testing.assert_array_equal(Encoder(model=TINY)(samples), frames)
     assert "torch" not in sys.modules
+
+
+@needs_extra
+def test_a_device_that_is_not_there_is_named(tmp_path):
+    with using(cache=Cache(tmp_path)):
+        assert len(Encoder(model=TINY, device="CPU")(sound(1))) == 49
+        with pytest.raises(InputError, match="cannot use cuda:99"):
+            Encoder(model=TINY, device="cuda:99")(sound(2))
 
 
 @needs_extra

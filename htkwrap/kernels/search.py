@@ -50,7 +50,7 @@ def in_lanes(networks: Sequence[Network], packed: Packed, shortest: int) -> Lane
     side, arcs = packed.transitions.shape[1], np.ascontiguousarray(costs[network[:, None], source, model])
     states = model * (side - 2) + np.arange(side - 2)[:, None]
     into = packed.transitions[model].transpose(2, 1, 0)  # (targets, sources, lanes)
-    every, is_jump = np.arange(side), (into > LOG_ZERO / 2).any(axis=2)
+    every, is_jump = np.arange(side), into.max(axis=2) > LOG_ZERO / 2
     is_jump[every, every] = is_jump[every, every - 1] = False
     targets, sources = np.nonzero(is_jump)
     stays, steps, jumps = (

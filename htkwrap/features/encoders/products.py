@@ -27,7 +27,7 @@ class Arithmetic(NamedTuple):
             narrow = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             narrow = has.get("avx512_bf16", False)
-        in_bytes = precision == "int8" and has.get("avx2", False) and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+        in_bytes = precision == "int8" and has.get("avx2", False) and torch.backends.mkldnn.is_available()
         return cls(
             torch.device(device),
             torch.bfloat16 if narrow and precision != "float32" else torch.float32,
