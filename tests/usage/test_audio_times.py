@@ -272,16 +272,17 @@ def test_a_hole_in_an_avi_file_without_an_index_is_refused():
 @pytest.mark.parametrize("picture", [None, "mpeg4"])
 @pytest.mark.parametrize("start", [0.0, 2.0])
 def test_matroska_that_is_damaged_anywhere_keeps_its_length_or_is_refused(picture, start):
-    data, refused = made("matroska", Track("libopus", start), picture=picture, picture_seconds=9), 0
-    whole = Heard(data).seconds
+    data, felt = made("matroska", Track("libopus", start), picture=picture, picture_seconds=9), 0
+    whole = Heard(data)
     for tenth in range(2, 9):
         try:
-            assert Heard(overwritten(data, len(data) * tenth // 10, len(data) // 8)).seconds == about(
-                whole, 0.5
-            )
+            damaged = Heard(overwritten(data, len(data) * tenth // 10, len(data) // 8))
         except UnusableAudio:
-            refused += 1
-    assert refused
+            felt += 1
+        else:
+            assert damaged.seconds == about(whole.seconds, 0.5)
+            felt += not np.array_equal(damaged.wave, whole.wave)
+    assert felt == 7  # which of them are refused depends on the version of FFmpeg
 
 
 def test_a_hole_in_bare_aac_is_refused():
