@@ -92,7 +92,7 @@ class Whisper:
         normalised = self._normalise(hidden, f"{layer}.self_attn_layer_norm").split(BLOCK)
         projections = torch.cat(list(map(self.products[f"{layer}.qkv"], normalised)))
         heads = projections.view(1, len(hidden), 3, self.design.heads, -1).permute(2, 0, 3, 1, 4)
-        attended = torch.zeros_like(hidden)
+        attended = torch.zeros_like(hidden, dtype=projections.dtype)
         for first, stop in spans:
             mixed = functional.scaled_dot_product_attention(*heads[:, :, :, first:stop].float())
             attended[first:stop] = mixed[0].transpose(0, 1).flatten(1)
