@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from htkwrap.errors import InputError
-from htkwrap.features.filter_banks import Fbank, FilterBank, Mfcc, Plp
+from htkwrap.features.filter_banks import FILTER_BANKS, FilterBank
 from htkwrap.formats.files import Location, as_path
 from htkwrap.formats.text import read_text
 from htkwrap.settings import checked
 from htkwrap.timing import HTK_UNITS
 
-KINDS: dict[str, type[FilterBank]] = {"FBANK": Fbank, "MELSPEC": Fbank, "MFCC": Mfcc, "PLP": Plp}
 # Each setting's key, and HTK's default.
 SETTINGS: dict[str, tuple[str, float]] = {
     "NUMCHANS": ("channels", 20),
@@ -60,8 +59,8 @@ def read_config(path: Location, kind: str | None = None) -> FilterBank:
             f"{path}: it has no {missing[0]}, so it is not the config that HCopy coded the audio with."
         )
     base, *qualifiers = str(given["TARGETKIND"]).upper().split("_")
-    if base not in KINDS:
-        raise InputError(f"{path}: {base} is not supported, only {', '.join(KINDS)}.")
+    if base not in FILTER_BANKS:
+        raise InputError(f"{path}: {base} is not supported, only {', '.join(FILTER_BANKS)}.")
     own = "_".join([base, *(each for each in qualifiers if each not in ("C", "K"))])
     if kind and not (
         kind.partition("_")[0] == base
@@ -86,9 +85,11 @@ def read_config(path: Location, kind: str | None = None) -> FilterBank:
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{path}: a rate, size or frequency is not a number.") from error
     try:
-        coding = checked(KINDS[base], kind=kind, **keys)
+        coding = checked(FILTER_BANKS[base], kind=kind, **keys)
         return checked(
-            KINDS[base], kind=kind, **{key: each for key, each in keys.items() if key not in coding.unused()}
+            FILTER_BANKS[base],
+            kind=kind,
+            **{key: each for key, each in keys.items() if key not in coding.unused()},
         )
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

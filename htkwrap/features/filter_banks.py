@@ -136,3 +136,6 @@ class Plp(FilterBank):
     QUALIFIERS: ClassVar[dict[str, str]] = {"PLP": "0ENDATZ"}
     kind: str = "PLP_0_D_A"
     power: bool = True
+
+
+FILTER_BANKS: dict[str, type[FilterBank]] = {"FBANK": Fbank, "MELSPEC": Fbank, "MFCC": Mfcc, "PLP": Plp}

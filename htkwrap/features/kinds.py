@@ -7,17 +7,10 @@ from pydantic import PlainValidator, SerializeAsAny
 from htkwrap.coding import Coding
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.extractor import Extractor
-from htkwrap.features.filter_banks import Fbank, Mfcc, Plp
+from htkwrap.features.filter_banks import FILTER_BANKS, Mfcc
 from htkwrap.features.prosody import Prosody
 
-KINDS: dict[str, type[Extractor]] = {
-    "FBANK": Fbank,
-    "MELSPEC": Fbank,
-    "MFCC": Mfcc,
-    "PLP": Plp,
-    "PROSODY": Prosody,
-    "ENCODER": Encoder,
-}
+KINDS: dict[str, type[Extractor]] = {**FILTER_BANKS, "PROSODY": Prosody, "ENCODER": Encoder}
 
 
 def _extractor(value: object) -> Extractor:

@@ -28,15 +28,10 @@ def decode(models: Models, frames: Frames, network: Network) -> Segments:
 
 def align(models: Models, frames: Frames, transcripts: Segments) -> Segments:
     """The best path through each utterance's labels, whose times are ignored. No labels give no segments."""
-    check_transcripts(models.shortest(), frames, transcripts)
-    check_trellis(frames, np.bincount(transcripts.utterance, minlength=len(frames)), models.states)
+    check_alignable(models, frames, transcripts)
     labelled = np.unique(transcripts.utterance)
     if not len(transcripts):
         return transcripts
-    if models.tees[transcripts.label].any():
-        said = [_tees_joined(transcripts.of(index).label, models) for index in labelled]
-        found = align_words(models, frames.take(labelled), said)[0]
-        return replace(found, utterance=labelled[found.utterance])
 
     def compute(engine: Engine) -> Arrays:
         found = engine.align(models, frames.take(labelled), transcripts.take(labelled))
@@ -68,9 +63,9 @@ def align_words(models: Models, frames: Frames, said: Sequence[Sequence[Word]]) 
     return Segments(**arrays), places
 
 
-def _tees_joined(labels: Ints, models: Models) -> list[Word]:
-    """Each tee with the label before it, since HVite takes no word that can be passed over."""
-    return [[part.tolist()] for part in np.split(labels, np.flatnonzero(models.tees[labels] == 0)[1:])]
+def check_alignable(models: Models, frames: Frames, transcripts: Segments) -> None:
+    check_transcripts(models.shortest(), frames, transcripts)
+    check_trellis(frames, np.bincount(transcripts.utterance, minlength=len(frames)), models.states)
 
 
 def check_transcripts(shortest: Ints, frames: Frames, transcripts: Segments) -> None:

@@ -59,7 +59,7 @@ class Engine(Protocol):
         """The best path through the network, for each utterance."""
 
     def align(self, models: Models, frames: Frames, transcripts: Segments) -> Segments:
-        """The best path through each utterance's transcript, in which there is no tee."""
+        """The best path through each utterance's transcript."""
 
     def align_words(
         self, models: Models, frames: Frames, said: Sequence[Sequence[Word]]

@@ -229,8 +229,7 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _transcripts(self, utterances: Utterances, y: Any) -> Segments:
         models, frames = self._models(), utterances.frames
         transcripts = as_labelling(y, utterances).segments(models.names, frames)
-        decoding.check_transcripts(models.shortest(), frames, transcripts)
-        decoding.check_trellis(frames, np.bincount(transcripts.utterance), models.states)
+        decoding.check_alignable(models, frames, transcripts)
         return transcripts
 
     @contextmanager

@@ -124,6 +124,9 @@ class HtkEngine:
         return replace(found, score=found.score - network.costs()[previous, found.label])
 
     def align(self, models: Models, frames: Frames, transcripts: Segments) -> Segments:
+        if models.tees[transcripts.label].any():
+            said = [_tees_joined(transcripts.of(index).label, models) for index in range(len(frames))]
+            return self.align_words(models, frames, said)[0]
         with self._job("align", models.names, frames.names.tolist()) as job:
             job.files.labels(transcripts, job.names, timed=False)
             return self._hvite(job, models, frames, "-a -I untimed.mlf", "")
@@ -231,3 +234,8 @@ class HtkEngine:
         return list(
             enumerate((range(part.start, part.stop) for part in shards(sizes, self.workers.width)), 1)
         )
+
+
+def _tees_joined(labels: Ints, models: Models) -> list[Word]:
+    """Each tee with the label before it, since HVite takes no word that can be passed over."""
+    return [[part.tolist()] for part in np.split(labels, np.flatnonzero(models.tees[labels] == 0)[1:])]

@@ -56,9 +56,10 @@ def write_report(folder: Path, context: Context) -> None:
         for block, name in zip(kind, file_names(each.name for each in kind), strict=True)
     }
 
+    sources = {names[id(table)]: latex(table) for table in tables}
     (folder / "tables").mkdir()
-    for table in tables:
-        (folder / "tables" / f"{names[id(table)]}.tex").write_text(latex(table), "utf-8")
+    for name, source in sources.items():
+        (folder / "tables" / f"{name}.tex").write_text(source, "utf-8")
     pictures = dict(zip((names[id(plot)] for plot in plots), _drawn(plots, context.synthetic), strict=True))
     (folder / "figures").mkdir()
     for name, picture in pictures.items():
@@ -84,7 +85,7 @@ def write_report(folder: Path, context: Context) -> None:
         sections=sections,
         name_of=lambda block: names[id(block)],
         pictures=pictures,
-        latex=lambda table: latex(table).encode(),
+        sources=sources,
         fit=fit,
         base64=lambda content: b64encode(content).decode(),
         recipe=as_yaml(recipe),

@@ -91,6 +91,16 @@ def test_decoding(engine):
     recording.assert_same_segments(ours, replace(theirs, label=np.minimum(theirs.label, 3)))
 
 
+def test_aligning_labels_with_tees_among_them(engine):
+    phones, frames = recording.segments("shapes/phones.mlf", TRAIN, NAMES), driving.frames(TRAIN)
+    ours, theirs = (each.align(recorded("hmm0"), frames, phones) for each in (BUILTIN, engine))
+    np.testing.assert_array_equal(theirs.label, phones.label)
+    assert (theirs.lengths == 0).any()
+    np.testing.assert_allclose(
+        *(np.bincount(each.utterance, each.score) for each in (ours, theirs)), atol=0.02
+    )
+
+
 def test_aligning_words(engine):
     dictionary, words = read_dictionary(SHAPES / "words.dict"), read_mlf(FOLDER / "untimed.mlf")
     said = [

@@ -44,9 +44,7 @@ def read_own_models(recipe: UtteranceRecipe, findings: Findings) -> tuple[Uttera
                 findings.notice(
                     key, f"the models are for audio at {rate} Hz, so all audio is brought to that."
                 )
-            recipe = recipe.model_copy(
-                update={"audio": recipe.audio.model_copy(update={"sample_rate": rate})}
-            )
+            recipe = recipe.at_rate(rate)
         hmms = _by_configs(recipe, sets)
     findings.stop_on_faults()
     for each, own in zip(sets, hmms.values(), strict=False):
