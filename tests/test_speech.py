@@ -17,6 +17,7 @@ from htkwrap.corpora.selection import usable
 from htkwrap.corpora.synthetic import EMOTIONS, new_voice, new_words, speak
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
+from htkwrap.formats.rttm import read_rttm
 from htkwrap.timing import Grid
 
 RATE = 16000
@@ -118,7 +119,16 @@ def test_the_detector_gives_the_numbers_of_sileros_own_network():
 def test_few_everyday_sounds_are_speech(shared):
     paths = sorted((shared / "corpora/esc10").glob("*/*"))
     assert len(paths) == 160
-    assert sum(len(spans(audio.load([Clip(path)], RATE))) > 0 for path in paths) <= 0.04 * len(paths)
+    assert sum(len(spans(audio.load([Clip(path)], RATE))) > 0 for path in paths) <= 4
+
+
+def test_short_turns_of_a_quiet_meeting_are_speech(shared):
+    path = shared / "corpora/conversations/gap/group2.opus"
+    turns = [
+        turn for turn in read_rttm(path.with_suffix(".rttm"))["group2"]["1"] if turn.end - turn.start >= 1
+    ]
+    missed = [turn for turn in turns if not len(spans(audio.load([Clip(path, turn.start, turn.end)], RATE)))]
+    assert len(turns) > 40 and len(missed) <= 2
 
 
 FIRST, SECOND = sentence(1), sentence(2, "anger", "female")

@@ -11,6 +11,8 @@ from test_speech import RATE, noise, sentence
 import htkwrap
 from htkwrap import audio
 from htkwrap.corpora.trimming import speech_bounds, trimmed
+from htkwrap.timing import Grid
+from htkwrap.utterance.measures.pooled import without_pauses
 
 
 def bounds(wave):
@@ -31,6 +33,30 @@ def test_a_knock_in_the_silence_is_cut_off_too():
     wave = np.pad(3000 * sentence(0), 2 * RATE)
     knocked = wave + np.pad(9000 * noise(800), (RATE // 2, len(wave) - 800 - RATE // 2))
     assert bounds(knocked).tolist() == bounds(wave).tolist()
+
+
+@pytest.mark.parametrize("place", [0.0, 0.3, 0.6, 0.95])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_knock_within_the_speech_cuts_none_of_it(seed, place):
+    speech = 300 * np.r_[sentence(seed), sentence(seed + 3)]
+    wave, knock = np.pad(speech, RATE), RATE + int(place * len(speech))
+    wave[knock : knock + 800] += 9000 * noise(800)
+    assert bounds(wave) / RATE == pytest.approx(bounds(np.pad(speech, RATE)) / RATE, abs=0.3)
+    samples = audio.convert(wave, RATE, RATE)
+    encoded = without_pauses(samples, htkwrap.detect_speech(samples, RATE), Grid(RATE))
+    assert len(encoded) > 0.9 * len(speech)
+
+
+def test_a_real_sneeze_cuts_little_of_real_speech(shared):
+    sneezes = sorted((shared / "corpora/esc10/person_sneeze").iterdir())
+    kept = []
+    for path, sneeze in zip(sorted((shared / "corpora/emodb/wav").iterdir())[::30], sneezes, strict=False):
+        speech, sound = (audio.load([audio.Clip(file)], RATE).astype(float) for file in (path, sneeze))
+        peak = np.abs(sound).argmax()
+        wave = np.r_[speech / 10, sound[max(0, peak - 2000) : peak + 4000]]
+        first, stop = bounds(wave)
+        kept.append((min(stop, len(speech)) - first) / np.diff(bounds(speech))[0])
+    assert len(kept) == 16 and np.quantile(kept, 0.1) > 0.85
 
 
 def test_a_timed_row_keeps_its_place_in_its_file(tmp_path):

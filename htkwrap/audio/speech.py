@@ -2,7 +2,8 @@
 
 Silero's detector decides. Alone it takes the onset of a hum for a vowel, and it misses shouts, so tones are
 struck out, and any other sound that it passed over is played to it again, slower. It also wavers over coughs,
-cries and music, so a stretch counts only if it is convinced for a third of a second.
+cries and music, so a stretch counts only if it is convinced for a third of a second. Distant and noisy speech
+does not convince it at first, so whatever is left is played to it once more, louder.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,6 +47,8 @@ CONVINCING_SLOWER = 14  # sure chunks in a row, at the first of those speeds
 LEAD = 40  # chunks that the detector needs, to learn the background
 PHRASE_PAUSE = 12  # chunks: speech that is nearer than this to convincing speech counts with it
 SHOUTED = 0.4  # of full scale: the level at which a shout convinces
+CLOSE = 0.3  # of full scale: the level at which distant speech convinces
+REHEARSAL = 156  # chunks of a sound that the detector hears in advance, to settle on its background
 PASSAGES_A_CORE = 6  # at a time
 MOST_THREADS = 4  # on one recording, which bounds the memory
 WAITING_SECONDS = 600  # more audio takes long enough to show progress
@@ -156,13 +159,35 @@ def _speech_chunks(wave: Floats) -> Mask:
             first, last = start - len(before) * (not before.any()), stop + len(after) * (not after.any())
             heard = _speech_when_slower(wave[first * CHUNK : last * CHUNK])
             speech[start:stop] |= heard[start - first : stop - first]
-    for _ in range(GROWTH):
-        speech[:-1] |= speech[1:] & sounds.audible[:-1]
-        speech[1:] |= speech[:-1] & sounds.audible[1:]
-    speech = nearby_maximum(speech, MARGIN) > 0
+    speech = _widen(speech, sounds.audible)
     for start, stop in _bridged(_runs(speech), PHRASE_PAUSE):
         if _longest(probabilities[start:stop] > CONVINCED) < CONVINCING:
             speech[start:stop] &= _convinces_when_slower(wave, start, stop)
+    unexplained = sounds.audible & ~sounds.tonal
+    for start, stop in _runs(~speech):
+        if not speech.any() or np.count_nonzero(unexplained[start:stop]) >= CONVINCING:
+            distant = _find_distant_speech(wave[start * CHUNK : stop * CHUNK])
+            speech[start:stop] = _widen(distant, sounds.audible[start:stop])
+    return speech
+
+
+def _widen(speech: Mask, audible: Mask) -> Mask:
+    """Extend speech into the audible sound beside it, and then by a margin."""
+    speech = speech.copy()
+    for _ in range(GROWTH):
+        speech[:-1] |= speech[1:] & audible[:-1]
+        speech[1:] |= speech[:-1] & audible[1:]
+    return nearby_maximum(speech, MARGIN) > 0
+
+
+def _find_distant_speech(wave: Floats) -> Mask:
+    """Mark the chunks that convince the detector when they are louder, and it has heard their background."""
+    rehearsal = wave[: REHEARSAL * CHUNK]
+    played = np.concatenate([rehearsal, wave])
+    probabilities = _probabilities(played, CLOSE)[len(rehearsal) // CHUNK :]
+    speech = np.zeros(len(probabilities), bool)
+    for start, stop in _bridged(_runs(probabilities > LIKELY), PHRASE_PAUSE):
+        speech[start:stop] = _longest(probabilities[start:stop] > SURE) >= CONVINCING
     return speech
 
 
@@ -195,7 +220,7 @@ def _slowed(wave: Floats, speed: float) -> Floats:
 
 
 def _probabilities(wave: Floats, loudest: float = LOUDEST) -> Floats:
-    """Of speech, in each whole chunk."""
+    """Give each whole chunk's probability of speech, with the loudest chunk nearby brought to `loudest`."""
     chunks = wave[: len(wave) // CHUNK * CHUNK].reshape(-1, CHUNK)
     means = chunks.mean(axis=1)
     centred = chunks - (offset := np.median(means))

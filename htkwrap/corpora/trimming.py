@@ -30,6 +30,7 @@ RUMBLE = 0.004  # the mean over so long is removed
 WINDOW = 0.02  # over which power is taken
 CLOSURE = 0.2  # a shorter gap lies within the speech
 EARLIEST = 0.2  # before the detected edge; a sound that starts sooner is the background
+DEEPEST = 0.3  # within the detected edge, which lies in the silence around the speech; further in is speech
 SHORTEST = 0.25  # less is not cut out
 
 Cut = tuple[int, int, float]  # the first sample, the one after the last, and their RMS
@@ -58,8 +59,8 @@ def speech_bounds(samples: audio.Signal, spans: Floats, rate: int) -> tuple[int,
     count, before, after = len(samples), to_samples(BEFORE, rate), to_samples(AFTER, rate)
     start, stop = np.rint(spans.ravel()[[0, -1]] * rate).astype(int).tolist() if len(spans) else (0, count)
     first, last = max(0, start - before), min(count, stop + before)
-    first += _onset(samples[first : min(start + after, stop)], start - first, rate)
-    last -= _onset(samples[max(stop - after, start) : last][::-1], last - stop, rate)
+    first += _find_onset(samples[first : min(start + after, stop)], start - first, rate)
+    last -= _find_onset(samples[max(stop - after, start) : last][::-1], last - stop, rate)
     return (first, last) if last - first >= SHORTEST * rate else (0, count)
 
 
@@ -104,7 +105,20 @@ def _part(
     return replace(item, clips=tuple(clips), phones=(), timeline=(), speech=(), phrases=()), tuple(kept)
 
 
-def _onset(samples: Samples, detected: int, rate: int) -> int:
+def _find_onset(samples: Samples, detected: int, rate: int) -> int:
+    """Find the sample at which speech begins, near the `detected` one.
+
+    A knock or a shout can be so loud that the words before it seem silent. Then they are judged alone.
+    """
+    onset = _find_rise(samples, detected, rate)
+    while onset > detected + DEEPEST * rate:
+        samples = samples[: onset - to_samples(WINDOW, rate)]
+        onset = _find_rise(samples, detected, rate)
+    return onset
+
+
+def _find_rise(samples: Samples, detected: int, rate: int) -> int:
+    """Find where the power first comes near that of the loudest moment after the `detected` sample."""
     window, rumble = to_samples(WINDOW, rate), to_samples(RUMBLE, rate)
     # In whole numbers, which no length of padding rounds otherwise.
     whole = samples.astype(np.int64)

@@ -7,7 +7,7 @@ from htkwrap.arrays import Floats
 from htkwrap.audio import Samples
 from htkwrap.audio.speech import speech_spans
 from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.trimming import with_margins
+from htkwrap.corpora.trimming import DEEPEST, with_margins
 from htkwrap.errors import InputError
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.encoders.chunks import loud_power
@@ -87,7 +87,11 @@ def without_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
     frames = samples[: len(samples) // grid.hop * grid.hop].reshape(-1, grid.hop)
     blocks = np.array_split(frames, 1 + len(frames) // BLOCK)
     powers = np.concatenate([block.var(axis=1, dtype=np.float32) for block in blocks])
-    audible = np.flatnonzero(powers >= loud_power(powers) * 10 ** (-QUIET / 10))
+    is_audible = powers >= loud_power(powers) * 10 ** (-QUIET / 10)
+    if len(spans):  # beside a loud knock, speech itself would seem quiet
+        edge = round((MARGIN + DEEPEST) / grid.period)
+        is_audible[edge:-edge] = True
+    audible = np.flatnonzero(is_audible)
     return samples[max(0, audible[0] - EDGE) * grid.hop : (audible[-1] + 1 + EDGE) * grid.hop]
 
 
