@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 import numpy as np
 
 from htkwrap.arrays import Floats
-from htkwrap.audio.headers import UnusableAudio, mp3_counts, read_at
+from htkwrap.audio.headers import SAVE_AGAIN, UnusableAudio, mp3_counts, read_at
 
 if TYPE_CHECKING:
     from av import AudioFrame, Packet
@@ -109,7 +109,7 @@ def _shared_out(guessed: Floats, missing: float | None, length: float) -> Floats
     if not is_known:
         raise UnusableAudio(
             f"damaged: about {guessed.sum() * length:.1f} s are lost, and its bit rate varies, so the times "
-            "after that are unknown. Save it again as WAV or FLAC to use what is left"
+            f"after that are unknown. {SAVE_AGAIN}"
         )
     return np.diff(np.rint(np.cumsum(guessed)), prepend=0)
 

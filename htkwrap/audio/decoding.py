@@ -12,7 +12,7 @@ import soxr
 from numpy.typing import NDArray
 
 from htkwrap.audio.clock import Clock, Decoded, Placed, counted, lost_seconds
-from htkwrap.audio.headers import TRUNCATED, UnusableAudio, check_sizes, read_at
+from htkwrap.audio.headers import SAVE_AGAIN, TRUNCATED, UnusableAudio, check_sizes, read_at
 
 if TYPE_CHECKING:
     from av import AudioFrame, Packet
@@ -135,9 +135,12 @@ def _packets(container: "InputContainer", *streams: "Stream") -> Iterator["Packe
 
 def _blocks(file: BinaryIO, container: "InputContainer", stream: "Stream") -> Iterator[Block]:
     """One track, with silence wherever a player has nothing of it to play."""
-    seconds, pending, held, overlap = 0.0, list["AudioFrame"](), 0, 0.0
+    pending: list[AudioFrame] = []
+    held = 0  # samples in `pending`
+    seconds = overlap = longest_frame = 0.0
     for gap, frame in _placed(file, container, stream):
         length = frame.samples / frame.rate
+        longest_frame = max(longest_frame, length)
         if gap or overlap:
             gap, overlap = max(0.0, gap - overlap), max(0.0, overlap - gap)
         if overlap > length / 2:
@@ -148,17 +151,29 @@ def _blocks(file: BinaryIO, container: "InputContainer", stream: "Stream") -> It
             yield from _silence(round(gap * frame.rate), frame)
             pending, held = [], 0
         pending.append(frame)
-        seconds, held = seconds + gap + length, held + frame.samples
+        seconds += gap + length
+        held += frame.samples
     yield from _joined(pending)
+    _check_length(container, stream, seconds, longest_frame)
 
+
+def _check_length(
+    container: "InputContainer", stream: "Stream", seconds: float, longest_frame: float
+) -> None:
+    """Refuse a track that gave fewer `seconds` than its header states."""
     if stream.duration and stream.time_base and container.format.name in COUNTING:
         stated = float(stream.duration * stream.time_base)
-        if stated - seconds > SHORTFALL_SECONDS:
+        # In a CAF file, FFmpeg counts the last packet as a whole one.
+        allowed = longest_frame if container.format.name == "caf" else SHORTFALL_SECONDS
+        if stated - seconds > allowed:
             raise UnusableAudio(f"{TRUNCATED}, {seconds:.2f} of {stated:.2f} s")
-    if seconds and (stated := _stated_seconds(container, stream)) - seconds > SLACK_SECONDS:
+    _check_shortfall(seconds, _stated_seconds(container, stream))
+
+
+def _check_shortfall(seconds: float, stated: float) -> None:
+    if seconds and stated - seconds > SLACK_SECONDS:
         raise UnusableAudio(
-            f"damaged: it holds {seconds:.1f} of the {stated:.1f} s that its header states. "
-            "Save it again as WAV or FLAC to use what is left"
+            f"damaged: it holds {seconds:.1f} of the {stated:.1f} s that its header states. {SAVE_AGAIN}"
         )
 
 
@@ -186,7 +201,22 @@ def _placed(file: BinaryIO, container: "InputContainer", stream: "Stream") -> It
         return counted(_decoded(_packets(container, stream), kind), file, cache(partial(_losses, file)))
     clock = Clock(stream, file)
     pictures = container.streams.video if kind.startswith("mpeg") else ()
-    return clock.placed(_decoded(clock.watching(_packets(container, stream, *pictures)), kind))
+    packets = _decoded(clock.watching(_packets(container, stream, *pictures)), kind)
+    if kind.startswith("mov"):
+        packets = _require_all_packets(packets, stream)
+    return clock.placed(packets)
+
+
+def _require_all_packets(packets: Iterable[Decoded], stream: "Stream") -> Iterator[Decoded]:
+    """Pass on an MP4 track's packets, and refuse it if they end early, as they do at damage in its index."""
+    start = end = 0
+    for packet, frames in packets:
+        if packet.pts is not None:
+            start = min(start, packet.pts)
+            end = max(end, packet.pts + (packet.duration or 0))
+        yield packet, frames
+    tick = float(stream.time_base or 0)
+    _check_shortfall((end - start) * tick, (stream.duration or 0) * tick)
 
 
 def _losses(file: BinaryIO) -> dict[int, float]:
@@ -224,8 +254,15 @@ def _joined(frames: list["AudioFrame"]) -> Iterator[Block]:
         frames, lambda f: (f.format.name, f.layout.nb_channels, f.rate)
     ):
         alike = list(group)
-        rows = np.concatenate([frame.to_ndarray() for frame in alike], axis=1)
+        rows = np.concatenate([_samples_of(frame) for frame in alike], axis=1)
         yield Block(_scaled(rows.T if alike[0].format.is_planar else rows.reshape(-1, channels)), rate)
+
+
+def _samples_of(frame: "AudioFrame") -> NDArray[np.generic]:
+    """Return a row for each of the frame's planes."""
+    if frame.format.name == "s64":  # which PyAV does not convert
+        return np.frombuffer(frame.planes[0], np.int64, frame.samples * frame.layout.nb_channels)[None]
+    return frame.to_ndarray()
 
 
 def _scaled(wave: NDArray[np.generic]) -> Wave:

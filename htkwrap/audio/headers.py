@@ -1,11 +1,13 @@
 """What an audio file's header says: where its plain samples lie, and whether all of its bytes are there.
 
-FFmpeg believes a size that is too small and passes over one that is too large, both without a word.
+FFmpeg believes a size that is too small and passes over one that is too large, both without a word. Where
+each block of a file says where the next one lies, it takes a damaged block for the end, or skips its time.
 """
 
 import io
 import re
 import struct
+import zlib
 from collections.abc import Iterator
 from itertools import islice
 from typing import BinaryIO, Literal, NamedTuple
@@ -19,6 +21,8 @@ UNKNOWN_SIZE = 0x7F000000  # from here up, a size only says that the file was wr
 LARGEST_OGG_PAGE = 65307
 MOST_PADDING = 1 << 20  # bytes of zeros after the samples that are not taken for silence
 TRUNCATED = "truncated: it is shorter than its header says"
+SAVE_AGAIN = "Save it again as WAV or FLAC to use what is left"
+LONGEST_TRAILER = 512  # bytes after a file's last block that are too few to be lost audio
 MP3_SLACK = 256  # bytes: some encoders count a closing tag, which others then remove
 CHUNK_NAME = re.compile(rb"[\w ]{4}")
 _TAGS = (b"LIST", b"id3 ", b"ID3", b"TAG", b"APETAGEX")
@@ -26,6 +30,7 @@ _TAGS = (b"LIST", b"id3 ", b"ID3", b"TAG", b"APETAGEX")
 _MP3_COUNTS = re.compile(
     rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f](.{4})(.{4})|VBRI.{6}(.{4})(.{4})", re.DOTALL
 )
+_MIRRORED_BYTES = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 MOST_CHUNKS = 32
@@ -50,7 +55,7 @@ class Mp3Counts(NamedTuple):
 
 
 def check_sizes(file: BinaryIO) -> Patch:
-    """Refuses a file that was cut short, and corrects a size that would hide samples."""
+    """Refuse a file that was cut short or whose blocks are broken, and correct a size that hides samples."""
     size, head = file.seek(0, 2), read_at(file, 0, 64)
     if not head:
         raise UnusableAudio("an empty file")
@@ -62,12 +67,17 @@ def check_sizes(file: BinaryIO) -> Patch:
         case (b"RIFX", b"WAVE") | (b"FORM", b"AIFF" | b"AIFC"):
             return _check_samples_chunk(file, size, b"data" if head[0:1] == b"R" else b"SSND", "big")
         case b"RIFF", b"AVI ":
+            _check_avi_chunks(file, size)
             short = size < int.from_bytes(head[4:8], "little") < UNKNOWN_SIZE
         case b"RF64", b"WAVE":
             short = size + 8 < int.from_bytes(head[20:28], "little", signed=True)
         case b"riff", _:  # Wave64
             short = size + 8 < int.from_bytes(head[16:24], "little") < 1 << 62
+        case b"Crea", b" Voi":
+            _check_voc_blocks(file, size, start=int.from_bytes(head[20:22], "little"))
+            short = False
         case b"OggS", _:
+            _check_first_ogg_pages(file, size)
             short = _ogg_is_short(read_at(file, max(0, size - LARGEST_OGG_PAGE), LARGEST_OGG_PAGE))
         case b"\x1aE\xdf\xa3", _:
             short = size < _matroska_size(head)
@@ -75,7 +85,8 @@ def check_sizes(file: BinaryIO) -> Patch:
             properties = read_at(file, 0, 1 << 16).partition(_ASF_PROPERTIES)[2]
             short = size < int.from_bytes(properties[24:32], "little") < UNKNOWN_SIZE
         case _ if head[4:8] == b"ftyp":
-            short = _mp4_is_short(file, size)
+            _check_mp4_boxes(file, size)
+            short = False
         case _:
             short = size + MP3_SLACK < mp3_counts(file).end
     if short:
@@ -101,7 +112,7 @@ def _check_samples_chunk(file: BinaryIO, size: int, name: bytes, order: Literal[
 
 
 def chunks(file: BinaryIO, order: Literal["little", "big"]) -> Iterator[tuple[bytes, int, int]]:
-    """Each one's name, where its content starts, and its stated size."""
+    """Yield each chunk's name, where its content starts, and its stated size."""
     position = 12
     while len(header := read_at(file, position, 8)) == 8 and any(header):
         stated = int.from_bytes(header[4:], order)
@@ -146,17 +157,87 @@ def mp3_counts(file: BinaryIO) -> Mp3Counts:
     return Mp3Counts(start, start + int.from_bytes(tag[2] or tag[3]), int.from_bytes(tag[1] or tag[4]))
 
 
-def _mp4_is_short(file: BinaryIO, size: int) -> bool:
+def _check_mp4_boxes(file: BinaryIO, size: int) -> None:
+    """Refuse a file whose last box is incomplete, or whose fragments cannot be followed to its end."""
     position = 0
+    is_fragmented = False
     while len(header := read_at(file, position, 16)) >= 8:
+        name = header[4:8]
         stated = int.from_bytes(header[:4])
-        stated = int.from_bytes(header[8:]) if stated == 1 else stated
-        if stated < 8:  # the box runs to the end of the file
-            return False
+        if stated == 1:  # a size of 64 bits follows the name
+            stated = int.from_bytes(header[8:])
+        if stated == 0 and name == b"mdat":  # it runs to the end of the file
+            return
+        if position + stated > size and name in (b"mdat", b"moov", b"moof"):
+            raise UnusableAudio(TRUNCATED)
+        if not 8 <= stated <= size - position or not CHUNK_NAME.match(name):
+            break
+        if name == b"moov":
+            is_fragmented = _has_box(file, b"mvex", position + 8, position + stated)
         position += stated
-        if position > size:
-            return header[4:8] in (b"mdat", b"moov", b"moof")
+    # Any other file has one index of all its packets, so what follows its boxes does not matter.
+    if is_fragmented:
+        _check_nothing_follows(file, position, size)
+
+
+def _has_box(file: BinaryIO, name: bytes, position: int, end: int) -> bool:
+    while position < end and len(header := read_at(file, position, 8)) == 8:
+        if header[4:] == name:
+            return True
+        position += max(8, int.from_bytes(header[:4]))
     return False
+
+
+def _check_avi_chunks(file: BinaryIO, size: int) -> None:
+    """Refuse broken chunks in a file that was written to a pipe: it has no index or length to show a loss."""
+    position = 0
+    while CHUNK_NAME.match(header := read_at(file, position, 8)):
+        stated = int.from_bytes(header[4:], "little")
+        if header[:4] in (b"RIFF", b"LIST") and stated >= UNKNOWN_SIZE:
+            position += 12  # into it, past its type
+        elif header[:4] == b"RIFF":
+            return
+        else:
+            position += 8 + stated + stated % 2
+    _check_nothing_follows(file, position, size)
+
+
+def _check_voc_blocks(file: BinaryIO, size: int, start: int) -> None:
+    """Follow the blocks of a Creative Voice file, which have a type from 1 to 9 and then their size."""
+    position = start
+    while len(header := read_at(file, position, 4)) == 4 and 1 <= header[0] <= 9:
+        position += 4 + int.from_bytes(header[1:], "little")
+    _check_nothing_follows(file, position, size)
+
+
+def _check_nothing_follows(file: BinaryIO, end: int, size: int) -> None:
+    """Refuse a file that holds more than a tag after `end`, where its last intact block ends."""
+    if size - end > LONGEST_TRAILER and not read_at(file, end, 8).startswith(_TAGS):
+        raise UnusableAudio(
+            f"damaged: its structure breaks off after {end:,} of {size:,} bytes. {SAVE_AGAIN}"
+        )
+
+
+def _check_first_ogg_pages(file: BinaryIO, size: int) -> None:
+    """Refuse damage up to the first page with a time. An Ogg file may start at any, so a loss won't show."""
+    position = 0
+    while len(header := read_at(file, position, 27)) == 27:
+        segments = read_at(file, position + 27, header[26])
+        page = read_at(file, position, 27 + header[26] + sum(segments))
+        position += len(page)
+        if position == size:  # the last page, which is checked for truncation
+            return
+        if not page.startswith(b"OggS") or not _has_right_checksum(page):
+            raise UnusableAudio(f"damaged at its start, so its times are unknown. {SAVE_AGAIN}")
+        if int.from_bytes(header[6:14], "little", signed=True) > 0:
+            return
+
+
+def _has_right_checksum(page: bytes) -> bool:
+    """Check an Ogg page's CRC. It is zlib's with the bits in the other order, and without its inversions."""
+    blanked = page[:22] + bytes(4) + page[26:]
+    mirrored = zlib.crc32(blanked.translate(_MIRRORED_BYTES), 0xFFFFFFFF) ^ 0xFFFFFFFF
+    return mirrored.to_bytes(4, "big").translate(_MIRRORED_BYTES) == page[22:26]
 
 
 def read_at(file: BinaryIO, position: int, count: int) -> bytes:

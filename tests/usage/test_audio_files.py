@@ -53,10 +53,10 @@ def own_cache(tmp_path):
         yield
 
 
-def encoded(wave, format, codec, options=None, rate=16000, title=""):
+def encoded(wave, format, codec, options=None, rate=16000, title="", layout="mono"):
     file = io.BytesIO()
     with av.open(file, "w", format, options=options) as container:
-        stream = container.add_stream(codec, rate, layout="mono", bit_rate=48000)
+        stream = container.add_stream(codec, rate, layout=layout, bit_rate=48000)
         container.metadata["title"] = stream.metadata["title"] = title
         frame = av.AudioFrame.from_ndarray(wave[None].astype(np.float32), "flt", "mono")
         frame.rate, frame.pts = rate, 0
@@ -104,6 +104,21 @@ def test_tags_need_not_be_utf8(tmp_path, format, codec):
 def test_no_wiring_of_stereo_loses_the_speech(tmp_path, gains, level):
     soundfile.write(tmp_path / "a.wav", np.outer(soxr.resample(SWEEP, 16000, 44100), gains), 44100)
     assert is_like(Clip(tmp_path / "a.wav"), level * SWEEP)
+
+
+@pytest.mark.parametrize("codec", ["pcm_s64le", "pcm_f64le"])
+@pytest.mark.parametrize("layout", ["mono", "stereo"])
+def test_wav_files_of_64_bits_are_read(tmp_path, codec, layout):
+    (path := tmp_path / "a.wav").write_bytes(encoded(SWEEP, "wav", codec, layout=layout))
+    level = 1 if layout == "mono" else 0.5**0.5  # FFmpeg keeps the power
+    np.testing.assert_allclose(audio.load([Clip(path)], 16000), level * SWEEP * audio.FULL_SCALE, atol=1)
+
+
+@pytest.mark.parametrize(("format", "codec"), [("ipod", "aac"), ("wav", "pcm_s16le")])
+def test_eight_channels_are_read(tmp_path, format, codec):
+    (path := tmp_path / "a").write_bytes(encoded(SWEEP, format, codec, layout="7.1"))
+    assert recordings.recording(path, 16000).channels == 8
+    assert audio.duration(path) == pytest.approx(4, abs=0.1)
 
 
 def test_a_search_passes_over_no_audio(tmp_path):

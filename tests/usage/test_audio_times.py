@@ -40,9 +40,9 @@ def tone(seconds, rate):
     return 0.3 * np.sin(2 * np.pi * (200 + 40 * time) * time)
 
 
-def made(format, *tracks, picture=None, picture_start=0.0, picture_seconds=6.0, options=None):
+def made(format, *tracks, picture=None, picture_start=0.0, picture_seconds=6.0, options=None, is_piped=False):
     file, packets = io.BytesIO(), []
-    with av.open(file, "w", format, options=options) as container:
+    with av.open(Pipe(file) if is_piped else file, "w", format, options=options) as container:
         if picture:
             video = container.add_stream(picture, 25, width=32, height=32)
         streams = [container.add_stream(t.codec, t.rate, layout=t.layout, bit_rate=64000) for t in tracks]
@@ -283,6 +283,68 @@ def test_matroska_that_is_damaged_anywhere_keeps_its_length_or_is_refused(pictur
             assert damaged.seconds == about(whole.seconds, 0.5)
             felt += not np.array_equal(damaged.wave, whole.wave)
     assert felt == 7  # which of them are refused depends on the version of FFmpeg
+
+
+class Pipe:
+    """A file that cannot be sought in, so that a muxer cannot write an index or a length."""
+
+    def __init__(self, file):
+        self.write = file.write
+
+
+def in_fragments(flags, seconds=12):
+    options = {"movflags": flags, "frag_duration": "1000000"}
+    return made("mp4", Track("aac", seconds=seconds), options=options)
+
+
+FRAGILE = {
+    "fragments": lambda: in_fragments("empty_moov"),
+    "fragments after an index": lambda: in_fragments("frag_keyframe"),
+    "fragments without a trailer": lambda: in_fragments("empty_moov+skip_trailer+default_base_moof"),
+    "dash": lambda: in_fragments("dash"),
+    "ismv": lambda: made("ismv", Track("aac", seconds=12), options={"frag_duration": "1000000"}),
+    "piped avi": lambda: made("avi", Track("libmp3lame", seconds=12), is_piped=True),
+    "voc": lambda: made("voc", Track("pcm_s16le", seconds=12, rate=16000)),
+    "ogg": lambda: made("ogg", Track("libopus", seconds=12)),
+}
+
+
+def keeps_its_times_or_is_refused(damaged, whole):
+    try:
+        return Heard(damaged).seconds == about(whole.seconds)
+    except UnusableAudio as error:
+        return str(error).startswith(("damaged", "truncated", "not readable"))
+
+
+@pytest.mark.parametrize("kind", FRAGILE)
+@pytest.mark.parametrize("random", [None, np.random.default_rng(0)], ids=["zeros", "noise"])
+def test_damage_never_takes_the_rest_of_a_file_unnoticed(kind, random):
+    data = FRAGILE[kind]()
+    whole = Heard(data)
+    assert whole.seconds == about(12, 0.1)
+    for start in np.linspace(1000, 0.8 * len(data), 16).astype(int):
+        assert keeps_its_times_or_is_refused(overwritten(data, start, 4096, random), whole), start
+
+
+@pytest.mark.parametrize("size", [1 << 24, 1 << 30])
+def test_a_damaged_size_in_the_index_of_an_mp4_file_is_refused(size):
+    data = made("ipod", Track("aac"))
+    entry = data.rindex(b"stsz") + 16 + 4 * 100
+    with pytest.raises(UnusableAudio, match=r"of the 6\.0 s that its header states"):
+        Heard(data[:entry] + size.to_bytes(4) + data[entry + 4 :])
+
+
+@pytest.mark.parametrize("tail", [bytes(100), b"TAG" + bytes(125), b"APETAGEX" + bytes(5000)])
+def test_a_tag_or_a_little_padding_may_follow_the_fragments(tail):
+    assert Heard(in_fragments("empty_moov", seconds=3) + tail).seconds == about(3)
+
+
+def test_anything_may_follow_an_mp4_file_that_has_one_index():
+    assert Heard(made("ipod", Track("aac")) + np.random.default_rng(0).bytes(5000)).seconds == about(6)
+
+
+def test_a_caf_file_may_end_with_a_short_packet():
+    assert Heard(made("caf", Track("alac"))).seconds == 6
 
 
 def test_a_hole_in_bare_aac_is_refused():
