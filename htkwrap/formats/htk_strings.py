@@ -7,6 +7,7 @@ from htkwrap.errors import InputError
 LONGEST = 250  # bytes; HTK's strings overflow at 256
 # In either kind of quotes or bare, with backslashes as escapes.
 STRING = r"""(?: "(?P<double>(?:[^"\\]|\\.)*)" | '(?P<single>(?:[^'\\]|\\.)*)' | (?P<bare>\S+) )"""
+_ESCAPE = re.compile(rb"\\(?:(?P<octal>[0-3][0-7]{2})|(?P<character>.))")
 
 
 def quoted(name: str) -> str:
@@ -18,12 +19,11 @@ def quoted(name: str) -> str:
 
 
 def unescaped(text: str) -> str:
-    """HTK writes bytes beyond ASCII as three octal digits, and a backslash before a quote."""
+    """Decode HTK's escapes: a backslash before a byte's three octal digits, or before any one character."""
     if "\\" not in text:
         return text
-    raw = re.sub(
-        rb"\\([0-3][0-7]{2}|[\\\"' ])",
-        lambda match: bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1],
-        text.encode(),
-    )
-    return raw.decode(errors="replace")
+    return _ESCAPE.sub(_decode_escape, text.encode()).decode(errors="replace")
+
+
+def _decode_escape(escape: re.Match[bytes]) -> bytes:
+    return bytes([int(escape["octal"], 8)]) if escape["octal"] else escape["character"]

@@ -20,6 +20,8 @@ _LINE = re.compile(
     (?:\s+ (?P<score>[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?))? (?:\s.*)?""",
     re.VERBOSE | re.ASCII,
 )
+# In a file pattern: a doubled backslash, or a single one that starts none of the escapes that HTK writes.
+_WINDOWS_SEPARATOR = re.compile(r"""\\\\|\\(?![0-3][0-7]{2}|["' ])""")
 
 
 class Label(NamedTuple):
@@ -43,7 +45,7 @@ def read_mlf(path: Location) -> dict[str, list[Label]]:
     for number, pattern in lines:
         if len(pattern) < 3 or not pattern[0] == pattern[-1] == '"':
             raise InputError(f"{path}:{number}: expected a file name in double quotes, found {pattern[:60]}")
-        name = unescaped(pattern[1:-1]).replace("\\", "/").removeprefix("*/")
+        name = unescaped(_WINDOWS_SEPARATOR.sub("/", pattern[1:-1])).replace("\\", "/").removeprefix("*/")
         name = name.removesuffix(PurePosixPath(name).suffix)
         if name in entries:
             raise InputError(f"{path}:{number}: {pattern} is listed twice")
