@@ -8,6 +8,7 @@ import numpy as np
 from htkwrap.arrays import Ints
 
 HTK_UNITS = 10_000_000  # in a second
+MOST_SAMPLES = 2**53  # up to which a float counts exactly
 
 
 class Span(NamedTuple):
@@ -19,7 +20,8 @@ class Span(NamedTuple):
 
 
 def to_samples(seconds: float, rate: int) -> int:
-    return round(seconds * rate)
+    """Round a time to whole samples. One that is too large to count still lies outside of any audio."""
+    return round(min(max(seconds * rate, -MOST_SAMPLES), MOST_SAMPLES))
 
 
 @dataclass(frozen=True)

@@ -261,7 +261,8 @@ def _joined(frames: list["AudioFrame"]) -> Iterator[Block]:
 def _samples_of(frame: "AudioFrame") -> NDArray[np.generic]:
     """Return a row for each of the frame's planes."""
     if frame.format.name == "s64":  # which PyAV does not convert
-        return np.frombuffer(frame.planes[0], np.int64, frame.samples * frame.layout.nb_channels)[None]
+        count = frame.samples * frame.layout.nb_channels
+        return np.frombuffer(bytes(frame.planes[0]), np.int64, count)[None]
     return frame.to_ndarray()
 
 

@@ -224,5 +224,5 @@ def _problem(utterance: Utterance, info: AudioInfo, grids: Sequence[Grid], state
         return f"too short: {info.seconds:.3f} s gives {frames} frames, and a model has {states} states"
     end = max((span.end for span in (*utterance.phones, *utterance.timeline)), default=0)
     if end > info.seconds + END_TOLERANCE:
-        return f"its labels run to {end:.2f} s, past the end of its audio at {info.seconds:.2f} s"
+        return f"its labels run to {round(end, 2):g} s, past the end of its audio at {info.seconds:.2f} s"
     return ""

@@ -261,7 +261,7 @@ def test_faults_of_phone_accuracy(study):
         )
     faults = study.faults(settings | {"corpus.phones.files": "{stem}.lab"})
     assert "anger_1.lab" in faults
-    assert "its labels run to 9.00 s" in faults
+    assert "its labels run to 9 s" in faults
 
 
 def test_faults_of_a_table_of_sequences(study):
