@@ -97,13 +97,13 @@ def check(
     """Examine a recipe, its corpora and the engine; train nothing."""
     from htkwrap.cli.summaries import show_counts, show_exclusions
     from htkwrap.recipes.loading import load_recipe
-    from htkwrap.runs import folder, study
+    from htkwrap.runs import running, study
 
     console, loaded = Console(sys.stdout), load_recipe(recipe, settings or [])
     with _working(console, jobs, scheduler, engine):
         examined = study.examine(loaded, data, lambda plan: show_counts(console, plan))
     show_exclusions(console, examined)
-    folder.run_folder(out, loaded.name)
+    running.choose_folder(examined, out)
     console.say("No faults.")
 
 

@@ -17,6 +17,7 @@ from htkwrap.errors import Findings, InputError
 from htkwrap.recipes.document import Document
 from htkwrap.recipes.kinds import Recipe
 from htkwrap.recipes.loading import Loaded
+from htkwrap.recipes.utterance.settings import UtteranceRecipe
 from htkwrap.runtime.progress import Progress
 from htkwrap.settings import Key
 from htkwrap.shipped import MODELS, RECIPES
@@ -49,6 +50,21 @@ def source_files(recipe: Recipe) -> set[Path]:
         getattr(source, key, None) for source in recipe.sources.values() for key in ("path", *SIDE_FILES)
     )
     return {Path(name) for name in names if name}
+
+
+def model_paths(recipe: Recipe) -> dict[str, Path]:
+    """Return the files and folders of the trained models that a located recipe reads, by their keys."""
+    if not isinstance(recipe, UtteranceRecipe):
+        return {}
+    paths = {}
+    for name, system in recipe.systems.items():
+        if system.saved:
+            paths[f"systems.{name}.saved"] = Path(system.saved)
+    for section, key in sorted(PATH_LISTS):
+        for index, name in enumerate(getattr(recipe.reference, key, ())):
+            if name != BY_FEATURES:
+                paths[f"{section}.{key}.{index}"] = Path(name)
+    return paths
 
 
 @dataclass

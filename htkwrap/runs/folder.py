@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -15,17 +15,37 @@ from htkwrap.runtime.cache import SEAL
 from htkwrap.runtime.digests import file_digest
 
 MARK = ".htkwrap"  # has the digests of our files, and new results on their way in
+MODEL_FOLDERS = ("model", "htk")
 Digests = dict[str, list[str]]  # by name; a file that is being replaced has two
 
 
-def run_folder(given: Path | None, recipe: str) -> Path:
-    """One that is new, empty or ours."""
+def run_folder(given: Path | None, recipe: str, models: Iterable[tuple[str, Path]] = ()) -> Path:
+    """Return the folder for a run's results, which must be new, empty or an earlier run's.
+
+    `models` are the keys and paths of the trained models that the run reads. It may replace none of them.
+    """
     out = (given or Path("runs") / recipe).expanduser()
     if out.exists() and not (out / MARK).is_dir() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(
             f"{out} exists and is not a run folder, so it is left alone. Choose another with --out."
         )
+    for key, path in models:
+        if _is_model_of(out, path):
+            raise InputError(
+                f"{key} reads {path}, which this run would replace with its own results in {out}. "
+                "Choose another folder with --out, or copy the model elsewhere and name the copy."
+            )
     return out
+
+
+def _is_model_of(out: Path, path: Path) -> bool:
+    """Tell whether `path` names the run folder, or lies where a run writes its models."""
+    if not out.exists():
+        return False
+    written = [out / name for name in MODEL_FOLDERS if (out / name).exists()]
+    # By identity, since links and a file system that ignores case give one folder several names.
+    around = [path, *path.resolve().parents]
+    return path.samefile(out) or any(place.samefile(folder) for place in around for folder in written)
 
 
 def publish(results: Path, out: Path, inputs: Collection[Path] = ()) -> list[str]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from htkwrap.recipes.locations import source_files
+from htkwrap.recipes.locations import model_paths, source_files
 from htkwrap.runs.folder import MARK, publish, run_folder
 from htkwrap.runs.study import Study
 from htkwrap.runtime.context import using
@@ -19,6 +19,13 @@ STEPS = {
 }
 
 
+def choose_folder(study: Study, given: Path | None) -> Path:
+    """Return the study's run folder, and refuse one in which the run would destroy something."""
+    studies = [study, *(variant for _, variant in study.variants)]
+    models = [model for point in studies for model in model_paths(point.plan.recipe).items()]
+    return run_folder(given, study.name, models)
+
+
 def run(study: Study, out: Path | None) -> Path:
     def build(folder: Path) -> None:
         # A run that is in the cache needs neither scikit-learn nor matplotlib.
@@ -28,7 +35,7 @@ def run(study: Study, out: Path | None) -> Path:
         with using(**vars(study.runtime)), any_file_names():
             write_run(study, folder)
 
-    out = run_folder(out, study.name)
+    out = choose_folder(study, out)
     (out / MARK).mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be written
     cache, inputs = study.runtime.cache, study.recipe_files | source_files(study.plan.recipe)
     if study.from_python:

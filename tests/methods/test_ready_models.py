@@ -1,5 +1,6 @@
 """A saved model as a system, and what a model for other people's recordings is made with."""
 
+import json
 import shutil
 from collections import Counter
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 import htkwrap
 from htkwrap import Classifier, HtkwrapError, Model, Regressor
 from htkwrap.audio import Clip
+from htkwrap.cli.commands import app
 from htkwrap.corpora.selection import sampled
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
@@ -61,6 +63,26 @@ def men(table):
 
 def both(model):
     return {"ready": {"saved": str(model)}, "mine": {"saved": str(model), "adapt": True}}
+
+
+@pytest.mark.parametrize("named", ["run", "run/model", "link"])
+def test_a_run_does_not_replace_the_model_that_it_reads(ready, men, tmp_path, named):
+    out = shutil.copytree(ready, tmp_path / "run")
+    (tmp_path / "link").symlink_to(out / "model")
+    model = (out / "model/arrays.npz").read_bytes()
+    recipe = tmp_path / "mine.yaml"
+    recipe.write_text(json.dumps(recipe_of(men, tmp_path, systems=both(tmp_path / named))))
+    for command in ("check", "run"):
+        with pytest.raises(HtkwrapError, match=r"systems\.ready\.saved reads .* another folder with --out"):
+            app([command, str(recipe), "--out", str(out), "--engine", "builtin"], standalone_mode=False)
+    assert (out / "model/arrays.npz").read_bytes() == model
+
+
+def test_a_copy_of_a_model_may_lie_in_the_run_folder(ready, men, tmp_path):
+    out = shutil.copytree(ready, tmp_path / "run")
+    copy = shutil.copytree(out / "model", out / "first_model")
+    run(men, tmp_path, systems=both(copy))
+    assert (copy / "arrays.npz").read_bytes() == (ready / "model/arrays.npz").read_bytes()
 
 
 def test_as_it_is_it_gives_what_predict_gives(ready, men, tmp_path):
