@@ -88,7 +88,7 @@ class Cache:
                 return data
         data = compute()
         with writing(self.folder, _ADVICE):
-            entry.parent.mkdir(parents=True, exist_ok=True)
+            self._make_folder_for(entry)
             entry.write_bytes(xxh3_128_digest(data) + data)
         return data
 
@@ -124,6 +124,9 @@ class Cache:
     def _entry(self, name: str, key: object, fingerprint: object) -> Path:
         return self.folder / "steps" / f"{name}-{digest([fingerprint or code_digest(), key])}"
 
+    def _make_folder_for(self, entry: Path) -> None:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+
     def _use(self, name: str, entry: Path) -> bool:
         if not _intact(entry):
             return False
@@ -156,6 +159,9 @@ class Scratch(Cache):
 
     def _entry(self, name: str, key: object, fingerprint: object) -> Path:
         return self.folder / f"{name}-{digest([fingerprint, key])}"
+
+    def _make_folder_for(self, entry: Path) -> None:
+        """Make none, so that a worker that outlives a killed call cannot bring the folder back."""
 
 
 def save_arrays(folder: Path, arrays: Arrays) -> None:

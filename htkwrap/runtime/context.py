@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from htkwrap.errors import InputError, suggestion
+from htkwrap.errors import BadArgument, InputError, suggestion
 from htkwrap.frames import unmap
 from htkwrap.runtime.cache import Cache, Scratch
 from htkwrap.runtime.progress import Progress
+from htkwrap.runtime.temporary import private_folder
 from htkwrap.runtime.workers import CARRIED, Workers, available_cores
 
 Item = TypeVar("Item")
@@ -87,12 +87,8 @@ def each_of(title: str, function: Callable[[Item], Result], items: Sequence[Item
 
 @contextmanager
 def scratch_cache() -> Iterator[None]:
-    """Within the block the cache is an empty folder, which goes with it."""
-    # A traceback may keep frames mapped, and Windows's refusal to remove them must not hide its error.
-    with (
-        TemporaryDirectory(prefix="htkwrap-", ignore_cleanup_errors=True) as folder,
-        using(cache=Scratch(Path(folder))),
-    ):
+    """Make the cache an empty folder, which goes with the block however that ends."""
+    with private_folder() as folder, using(cache=Scratch(Path(folder))):
         try:
             yield
         finally:

@@ -12,10 +12,10 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from htkwrap.frames import unmap
+from htkwrap.runtime.temporary import private_folder
 
 Task = Callable[[int], Any]
 Submit = Callable[[int], Future[Any]]
@@ -61,7 +61,7 @@ class FreshProcesses:
             lifeline, self.parents_end = multiprocessing.Pipe(duplex=False)
             self.pool = Pool(self.count, initializer=_watch, initargs=(lifeline,))
         # In a file, so that each worker reads the task once, and not with every item.
-        with TemporaryDirectory(prefix="htkwrap-") as folder:
+        with private_folder() as folder:
             file = Path(folder, "task")
             file.write_bytes(pickled_task)
             try:
