@@ -16,7 +16,7 @@ from htkwrap.features.encoders.checkpoint import Checkpoint, locate, moved_folde
 from htkwrap.features.encoders.chunks import Chunk, chunks
 from htkwrap.features.encoders.encoding import encoded
 from htkwrap.features.extractor import Extractor
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import DEVICE_PATTERN, check_device, current
 from htkwrap.settings import AnyCase, OneOrMore
 from htkwrap.stored import stored
 from htkwrap.timing import Grid
@@ -59,9 +59,10 @@ class Encoder(Extractor):
         description="Of the products. `int8` is for Whisper on a processor with AVX2, and otherwise as "
         "`auto`, which takes bfloat16 where the machine does that faster.",
     )
-    device: Annotated[str, AnyCase, Field(pattern=r"^(auto|cpu|mps|cuda(:\d\d?)?)$")] = Field(
+    device: Annotated[str, Field(pattern=DEVICE_PATTERN), BeforeValidator(check_device)] = Field(
         "auto",
-        description="`cpu`, `cuda`, `cuda:1` or `mps`; `auto` takes a GPU if any. It is not saved.",
+        description="`cpu`, `cuda`, `cuda:1` or `mps`; `auto` takes a GPU if one can run the model. "
+        "It is not saved.",
     )
     revision: str | None = Field(None, description="A commit, tag or branch on the hub; by default `main`.")
     sha256: Annotated[str, AnyCase, Field(min_length=64, max_length=64)] | None = Field(
@@ -173,4 +174,5 @@ class Encoder(Extractor):
     def _encoded(self, utterances: Iterable[Samples], rate: int) -> Iterator[tuple[Chunk, Arrays]]:
         grid, seconds = self.grid(rate), min(self.chunk, self.checkpoint.design.longest)
         pieces = (chunk for samples in utterances for chunk in chunks(samples, grid, seconds))
-        return encoded(pieces, self.checkpoint, self.used_layers, self.device, self.precision, self._network)
+        device = current().device if self.device == "auto" else self.device
+        return encoded(pieces, self.checkpoint, self.used_layers, device, self.precision, self._network)

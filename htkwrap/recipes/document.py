@@ -5,6 +5,7 @@ Every scalar stays text until the schema says what it is, so `no`, `03` and `3:`
 
 import re
 from collections import ChainMap
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +18,11 @@ from htkwrap.settings import Key
 MAX_BYTES = 100_000
 MAX_DEPTH = 12
 OWN_FORMATS = ("csv", "pattern", "kaldi")
-DECIDING = ("name", "format", "split")  # keys on which others of their section depend
+DECIDING = ("name", "format", "split", "model")  # keys on which others of their section depend
+# The sections that hold what the keys under `names` and `places` stand for.
+STUDY = frozenset(
+    "experiment corpus test_corpus features systems tasks targets splicing protocols report_by".split()  # noqa: SIM905
+)
 MAX_VALUES = 10_000  # after aliases are expanded
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _PASTED_BLANKS = re.compile(r"(?:^|(?<=:))[ \xa0]+", re.MULTILINE)  # web pages give no-break spaces
@@ -36,17 +41,42 @@ class Place(NamedTuple):
 class Document:
     values: dict[str, Any] = field(default_factory=dict)
     places: dict[Key, Place] = field(default_factory=dict)
+    # The keys that were there before `extends`, `--set` or a sweep last changed a section of the STUDY.
+    earlier: frozenset[Key] = frozenset()
 
     def place(self, key: Key) -> Place:
         """Of the key, or of the nearest one around it that was written."""
         return next(self.places[key[:n]] for n in range(len(key), -1, -1) if key[:n] in self.places)
 
+    def was_written_for_another_study(self, key: Key) -> bool:
+        """Tell whether the corpus, systems, tasks or protocols were changed after the key was written."""
+        return _lower_case(key) in map(_lower_case, self.earlier)
+
     def overlaid(self, other: "Document") -> "Document":
-        return Document(_merged(self.values, other.values, ()), self.places | other.places)
+        """Return this document with the keys of one that extends it."""
+        earlier = self._earlier_than(other.values) - set(keys_in(other.values))
+        return Document(_merged(self.values, other.values, ()), self.places | other.places, earlier)
 
     def with_value(self, key: Key, value: Any, place: Place) -> "Document":
+        """Return this document with whatever stands at `key` replaced."""
         places = {old: where for old, where in self.places.items() if old[: len(key)] != key}
-        return Document(_replaced(self.values, key, value, ()), places | {key: place})
+        earlier = frozenset(old for old in self._earlier_than(key[:1]) if old[: len(key)] != key)
+        return Document(_replaced(self.values, key, value, ()), places | {key: place}, earlier)
+
+    def _earlier_than(self, changed_sections: Iterable[str]) -> frozenset[Key]:
+        return self.earlier if STUDY.isdisjoint(changed_sections) else frozenset(keys_in(self.values))
+
+
+def keys_in(value: object, key: Key = ()) -> Iterator[Key]:
+    """Yield the key of a value, and those of all values within it."""
+    yield key
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from keys_in(inner, (*key, str(name)))
+
+
+def _lower_case(key: Key) -> Key:
+    return tuple(part.strip().lower() for part in key)
 
 
 def parse(text: str, name: str, folder: Path | None, findings: Findings) -> tuple[Any, dict[Key, Place]]:
@@ -130,13 +160,15 @@ class _ShallowLoader(yaml.SafeLoader):
 
 
 def _still_fitting(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """What is inherited: not another classifier's settings, nor a known corpus's labels for one's own."""
+    """Drop the inherited keys that belong to something which `over` replaces, such as another classifier."""
     old, new = ({key: str(each.get(key)).strip().lower() for key in DECIDING} for each in (base, over))
     stale = set()
     if over.get("name") and new["name"] != old["name"]:
         stale |= {"settings", "grid"}
     if over.get("split") and new["split"] != old["split"]:
         stale.add("by")
+    if "model" in over and new["model"] != old["model"]:
+        stale.add("revision")
     if new["format"] in OWN_FORMATS and old["format"] not in OWN_FORMATS:
         stale |= {"merge", "emotions", "shared_sentences"}
     return {key: value for key, value in base.items() if key not in stale}

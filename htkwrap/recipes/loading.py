@@ -15,8 +15,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from htkwrap.errors import Findings, InputError, suggestion
+from htkwrap.features.kinds import kind_of
 from htkwrap.formats.text import read_text
-from htkwrap.recipes.document import DECIDING, MAX_BYTES, Document, Place, parse
+from htkwrap.recipes.document import DECIDING, MAX_BYTES, Document, Place, keys_in, parse
 from htkwrap.recipes.kinds import SEQUENCES, Recipe, schema_of
 from htkwrap.recipes.sequence.settings import SequenceRecipe
 from htkwrap.recipes.settings import Common
@@ -68,7 +69,7 @@ def load_recipe(
         raise InputError(f"A recipe is a name, a file or a mapping; not {recipe!r}.")
     if isinstance(recipe, Mapping):
         name, values = "recipe", _as_values(recipe)
-        own = Document(values, dict.fromkeys(_keys_in(values), Place(name)))
+        own = Document(values, dict.fromkeys(keys_in(values), Place(name)))
         document = _extended(own, Path(), findings, MAX_EXTENDS)
     else:
         path = _find(os.fspath(recipe), Path())
@@ -129,13 +130,6 @@ def _as_values(value: Any) -> Any:
     return str(value) if isinstance(value, os.PathLike | int | float | np.generic) else value
 
 
-def _keys_in(value: object, key: Key = ()) -> Iterator[Key]:
-    yield key
-    if isinstance(value, dict | list):
-        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _keys_in(inner, (*key, str(name)))
-
-
 def _is_plain(value: object) -> bool:
     if isinstance(value, dict | list):
         return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
@@ -192,7 +186,7 @@ def _validated(document: Document, findings: Findings) -> Recipe:
         problems = list(recipe.conflicts())
     except ValidationError as error:
         errors = [each for each in error.errors() if each["loc"] != ("experiment",)]
-        problems = [_explained(schema, each) for each in errors]
+        problems = [_explained(schema, detail, document) for detail in errors]
         # Unknown keys need not hide what is amiss between the known ones.
         known = document
         for (key, _), each in zip(problems, errors, strict=True):
@@ -206,7 +200,8 @@ def _validated(document: Document, findings: Findings) -> Recipe:
     return recipe
 
 
-def _explained(schema: type[Section], error: ErrorDetails) -> tuple[Key, str]:
+def _explained(schema: type[Section], error: ErrorDetails, document: Document) -> tuple[Key, str]:
+    """Return the key that one of pydantic's errors is about, and the error in words for the user."""
     key = tuple(str(part) for part in error["loc"] if not str(part).endswith(("]", "constrained-float")))
     match error["type"]:
         case kind if error["input"] is None and kind != "extra_forbidden":
@@ -214,7 +209,12 @@ def _explained(schema: type[Section], error: ErrorDetails) -> tuple[Key, str]:
         case "extra_forbidden":
             if len(key) == 1 and schema is not SequenceRecipe and key[0] in SequenceRecipe.model_fields:
                 return key, f"unknown key. It is for sequences, which need `experiment: {SEQUENCES}`"
-            known = _keys_at(schema, key[:-1]) + ([] if key[:-1] else ["extends"])
+            if len(key) == 1:
+                known = [*schema.model_fields, "extends"]
+            elif key[0] == "features":  # a stream's keys depend on its kind, which the schema does not show
+                known = _keys_at(kind_of(document.values["features"][key[1]]), key[2:-1])
+            else:
+                known = _keys_at(schema, key[:-1])
             return key, f"unknown key. {suggestion(key[-1], known)}"
         case "too_short" | "string_too_short" if not error["input"]:
             return key, "this may not be empty"

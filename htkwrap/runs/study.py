@@ -19,6 +19,7 @@ from htkwrap.htk.templates import Templates
 from htkwrap.recipes.kinds import Plan, Recipe, plan_of
 from htkwrap.recipes.loading import Loaded
 from htkwrap.recipes.locations import located, recipe_files
+from htkwrap.recipes.spelling import check_names_and_places
 from htkwrap.recipes.utterance.saved import read_saved
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
 from htkwrap.runtime.context import Runtime, current, using
@@ -93,7 +94,7 @@ def examine(loaded: Loaded, data: Path | None, show: Callable[[Plan], None] = la
                 "Run on HTK, or make the change with the recipe's own keys.",
             )
         try:
-            plan = plan_of(recipe, findings)
+            plan = check_names_and_places(plan_of(recipe, findings), loaded.document, findings)
             show(plan)
         finally:
             for notice in dict.fromkeys(findings.notices):
