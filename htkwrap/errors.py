@@ -40,6 +40,10 @@ class EngineError(HtkwrapError):
     """Training or decoding failed."""
 
 
+class DeviceError(EngineError):
+    """A GPU cannot run an encoder. The message is PyTorch's reason."""
+
+
 @dataclass
 class Findings:
     """Collects everything that is amiss, so that the user hears all of it at once."""

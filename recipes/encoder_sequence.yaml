@@ -2,7 +2,7 @@
 extends: best_sequence
 features:
   mfcc: null
-  encoder: {kind: ENCODER, model: openai/whisper-small}
+  encoder: {kind: ENCODER, model: openai/whisper-small, revision: 973afd24965f72e36ca33b3055d56a652f456b4d}
 projection: 8
 model: {states: 1, mixtures: 4, passes: 2}
 decoding: {penalty: auto}

@@ -7,7 +7,7 @@ reference: {format: timit, path: timit_sample}
 audio: {level: neutral_rms}
 features:
   mfb: {kind: FBANK_D_A, channels: 13}
-  encoder: {kind: ENCODER, model: openai/whisper-small}
+  encoder: {kind: ENCODER, model: openai/whisper-small, revision: 973afd24965f72e36ca33b3055d56a652f456b4d}
 systems:
   best: {features: encoder, measures: [pooled], classifier: {name: fused, combine: joint}}
   busso: {features: mfb, measures: [scores], classifier: {name: lda, combine: product}}

@@ -21,11 +21,12 @@ from htkwrap.errors import InputError
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.encoders import checkpoint, process
 from htkwrap.features.encoders.chunks import GRID, Chunk, chunks
-from htkwrap.recipes.loading import load_recipe
+from htkwrap.recipes.loading import load_recipe, shipped_names
 from htkwrap.runs.study import extras
 from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.context import using
+from htkwrap.runtime.context import scratch_cache, using
 from htkwrap.runtime.digests import digest
+from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import Workers
 from htkwrap.stored import FORMS
 from htkwrap.timing import Grid
@@ -215,6 +216,99 @@ def test_a_device_that_is_not_there_is_named(tmp_path):
         assert len(Encoder(model=TINY, device="CPU")(sound(1))) == 49
         with pytest.raises(InputError, match="cannot use cuda:99"):
             Encoder(model=TINY, device="cuda:99")(sound(2))
+
+
+class Lines(Progress):
+    def __init__(self):
+        self.notices = []
+
+    def say(self, line):
+        if line.startswith("Notice"):
+            self.notices.append(line)
+
+
+@pytest.fixture
+def child(monkeypatch):
+    """An encoder process of the test's own."""
+    child = process.Child()
+    monkeypatch.setattr(process, "_child_of", lambda _: child)
+    yield child
+    child.stop()
+
+
+def without_cache(encoder, **options):
+    with scratch_cache(), using(**options):
+        return encoder(sound(1))
+
+
+@needs_extra
+@pytest.mark.parametrize("gpu", ["cuda:99", "meta"], ids=["on loading", "while running"])
+def test_the_processor_stands_in_for_a_gpu_that_fails(child, gpu):
+    """PyTorch's device `meta` takes the weights, and then has no numbers to give."""
+    child.best_device = gpu
+    expected = without_cache(Encoder(model=TINY, device="cpu", precision="auto"))
+    lines = Lines()
+    for _ in range(2):
+        np.testing.assert_array_equal(without_cache(Encoder(model=TINY), progress=lines), expected)
+    [notice] = lines.notices
+    assert f"{gpu} cannot run {TINY}, so the processor takes over" in notice
+
+
+@needs_extra
+def test_the_runtimes_device_overrules_only_auto():
+    assert len(without_cache(Encoder(model=TINY, device="cpu"), device="cuda:99")) == 49
+    with pytest.raises(InputError, match=r"cannot use cuda:99 .* Choose cpu, or auto"):
+        without_cache(Encoder(model=TINY), device="CUDA:99")
+    with pytest.raises(InputError, match="there is no device 'gpu'"):
+        without_cache(Encoder(model=TINY), device="gpu")
+
+
+@needs_extra
+@pytest.mark.parametrize(
+    "change",
+    ["torch.ops.onednn = object()", "torch.ops.onednn.qlinear_pointwise = torch.ops.onednn.qlinear_prepack"],
+    ids=["missing", "other arguments"],
+)
+def test_floating_point_stands_in_for_int8_operators_that_fail(child, monkeypatch, change):
+    has_avx2 = "torch.cpu.get_capabilities = lambda: {'avx2': True}"
+    monkeypatch.setattr(process, "START", f"import torch; {has_avx2}; {change}; {process.START}")
+    expected = without_cache(Encoder(model=TINY, device="cpu", precision="float32"))
+    lines = Lines()
+    for _ in range(2):
+        frames = without_cache(Encoder(model=TINY, device="cpu"), progress=lines)
+        np.testing.assert_array_equal(frames, expected)
+    [notice] = lines.notices
+    assert "cannot multiply in int8" in notice
+
+
+def encoder_of(recipe, *settings):
+    return load_recipe(recipe, settings).recipe.features["encoder"]
+
+
+def test_shipped_recipes_pin_the_ready_models_revision():
+    ready = (Path(__file__).parents[1] / "models/general/model.json").read_text("utf-8")
+    revisions = {
+        stream.revision
+        for name in shipped_names()
+        for stream in load_recipe(name).recipe.features.values()
+        if isinstance(stream, Encoder)
+    }
+    assert revisions == set(re.findall(r'"revision": "(\w+)"', ready))
+
+
+def test_another_model_does_not_inherit_a_revision():
+    pinned = encoder_of("encoder_emodb")
+    assert encoder_of("encoder_emodb", f"features.encoder.model={pinned.model}") == pinned
+    assert encoder_of("encoder_emodb", "features.encoder.layers=4").revision == pinned.revision
+    assert encoder_of("encoder_emodb", "features.encoder.model=./mine").revision is None
+    assert encoder_of({"extends": "paper", "features": {"encoder": {"model": TINY}}}).revision is None
+    both = ["features.encoder.revision=v2", f"features.encoder.model={TINY}"]
+    assert encoder_of("encoder_emodb", *both).revision == "v2"
+    sweep = load_recipe("encoder_emodb", {"sweep.features.encoder.model": [pinned.model, TINY]})
+    assert [point.recipe.features["encoder"].revision for _, point in sweep.variants()] == [
+        pinned.revision,
+        None,
+    ]
 
 
 @needs_extra

@@ -11,14 +11,19 @@ import pickle
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from htkwrap.arrays import Arrays
-from htkwrap.errors import EngineError, HtkwrapError
+from htkwrap.errors import DeviceError, EngineError, HtkwrapError, InputError
+
+if TYPE_CHECKING:
+    from htkwrap.arrays import Floats
+    from htkwrap.features.encoders.checkpoint import Checkpoint
 
 # It finds modules where its parent does, and nowhere else.
 START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
@@ -28,6 +33,9 @@ class Child:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.process: subprocess.Popen[bytes] | None = None
+        self.best_device: str | None = None  # once it has been asked
+        self.gpu_has_failed = False
+        self.said: set[str] = set()
         atexit.register(self.stop)
 
     def started(self) -> subprocess.Popen[bytes]:
@@ -40,6 +48,20 @@ class Child:
                 start_new_session=True,
             )
         return self.process
+
+    def call(self, function: str, *arguments: object) -> Any:
+        """Run a function of the module `networks` in the child, and raise its error here."""
+        answer = self.ask((function, arguments))
+        if isinstance(answer, HtkwrapError):
+            raise answer
+        return answer
+
+    def say_once(self, notice: str) -> None:
+        from htkwrap.runtime.context import current  # not above, where it would delay `start_for`
+
+        if notice not in self.said:
+            self.said.add(notice)
+            current().progress.say(f"Notice: {notice}")
 
     def ask(self, request: object) -> Any:
         with self.lock:
@@ -79,12 +101,47 @@ def start_for(model: Path) -> None:
                 _child_of(os.getpid()).started()
 
 
-def encode(*arguments: object) -> list[Arrays]:
-    """`networks.encode`, in the child."""
-    answer = _child_of(os.getpid()).ask(arguments)
-    if isinstance(answer, HtkwrapError):
-        raise answer
-    return list(answer)
+def encode(
+    checkpoint: "Checkpoint",
+    layers: Sequence[int],
+    device: str,
+    precision: str,
+    batches: list[list["Floats"]],
+    threads: int,
+) -> list[Arrays]:
+    """Run `networks.encode` in the child. With the device `auto`, the processor stands in for a GPU."""
+    child = _child_of(os.getpid())
+
+    def encode_on(device: str, precision: str) -> list[Arrays]:
+        arrays, notice = child.call("encode", checkpoint, layers, device, precision, batches, threads)
+        if notice:
+            child.say_once(notice)
+        return list(arrays)
+
+    if device != "auto":
+        try:
+            return encode_on(device, precision)
+        except DeviceError as error:
+            child.stop()  # some of a GPU's errors last as long as the process
+            raise InputError(
+                f"device: PyTorch cannot use {device} for {checkpoint.name} ({error}). Choose cpu, or auto."
+            ) from error
+
+    best_device = child.best_device or child.call("best_device")
+    child.best_device = best_device
+    if best_device == "cpu":
+        return encode_on("cpu", precision)
+    if not child.gpu_has_failed:
+        try:
+            return encode_on(best_device, precision)
+        except EngineError as error:  # also the end of the child, which a driver's fault may cause
+            child.stop()  # which frees the GPU's memory
+            child.gpu_has_failed = True
+            child.say_once(
+                f"{best_device} cannot run {checkpoint.name}, so the processor takes over ({error})."
+            )
+    # In floating point, like the GPU's frames, so that no classifier can tell which items came before.
+    return encode_on("cpu", "auto" if precision == "int8" else precision)
 
 
 def serve() -> None:
@@ -97,15 +154,15 @@ def serve() -> None:
     gc.enable()
     with suppress(EOFError, OSError, pickle.UnpicklingError), answers:
         while True:
-            pickle.dump(_answer(pickle.load(sys.stdin.buffer)), answers)
+            pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), answers)
             answers.flush()
 
 
-def _answer(arguments: tuple[Any, ...]) -> list[Arrays] | HtkwrapError:
+def _answer(function: str, arguments: tuple[Any, ...]) -> object:
     try:
         from htkwrap.features.encoders import networks
 
-        return networks.encode(*arguments)
+        return getattr(networks, function)(*arguments)
     except HtkwrapError as error:
         return error
     except Exception as error:

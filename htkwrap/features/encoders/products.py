@@ -1,5 +1,6 @@
 """A layer's matrix product, in floating point or in bytes."""
 
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -17,22 +18,34 @@ class Arithmetic(NamedTuple):
 
     @classmethod
     def chosen(cls, device: str, precision: str) -> "Arithmetic":
-        """Each narrower type only where the machine has instructions for it, since it is slower elsewhere."""
-        if device == "auto":
-            device = (
-                "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-            )
-        has = torch.cpu.get_capabilities() if device == "cpu" else {}
+        """Choose a narrow type only where the machine has instructions for it. Elsewhere it is slower."""
         if device.startswith("cuda"):
-            narrow = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+            has_bfloat16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(
+                including_emulation=False
+            )
         else:
-            narrow = has.get("avx512_bf16", False)
-        in_bytes = precision == "int8" and has.get("avx2", False) and torch.backends.mkldnn.is_available()
-        return cls(
-            torch.device(device),
-            torch.bfloat16 if narrow and precision != "float32" else torch.float32,
-            in_bytes,
+            has_bfloat16 = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+        dtype = torch.bfloat16 if has_bfloat16 and precision != "float32" else torch.float32
+        in_bytes = (
+            device == "cpu" and precision == "int8" and has_byte_instructions() and byte_products_work()
         )
+        return cls(torch.device(device), dtype, in_bytes)
+
+
+def has_byte_instructions() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx2", False))
+
+
+@cache
+def byte_products_work() -> bool:
+    """Try a small product. Its operators are private to PyTorch, so any version may drop or change them."""
+    weight = torch.linspace(-1, 1, 32 * 64).reshape(32, 64)
+    bias = torch.ones(32)
+    try:
+        product = ByteProduct(weight, bias)(weight)
+        return bool(torch.allclose(product, functional.linear(weight, weight, bias), atol=0.5))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 class Product:
