@@ -15,6 +15,10 @@ TORCH := torch==2.13.0+cpu
 CPU_TORCH = [ "$$(uname)" != Linux ] || nvidia-smi >/dev/null 2>&1 \
   || $(BIN)/pip install --quiet --constraint requirements.lock "$(TORCH)" 2>/dev/null \
   || $(BIN)/pip install --quiet --no-deps --index-url https://download.pytorch.org/whl/cpu "$(TORCH)"
+# In words that even Python 2 understands.
+CHECK_PYTHON = $(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else \
+  "htkwrap needs Python 3.11 or later, and %s is %s. Name a newer one, as in: make PYTHON=python3.12" \
+  % (sys.executable, sys.version.split()[0]))'
 
 .PHONY: run predict test lint bench docker lock
 
@@ -73,7 +77,7 @@ $(ARCHIVE):
 	-[ -n "$$KALDI_BIN" ] || micromamba create --yes --quiet --prefix ./.kaldi --channel conda-forge "kaldi=*=cpu*"
 
 .venv/with-%: pyproject.toml requirements.lock
-	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@test -x $(BIN)/pip || { $(CHECK_PYTHON) && $(PYTHON) -m venv .venv; }
 	@echo "Installing into .venv" >&2
 	@$(if $(filter encoder test dev,$*),$(CPU_TORCH))
 	@$(BIN)/pip install --quiet --constraint requirements.lock --editable ".$(if $(filter core,$*),,[$*])"

@@ -5,11 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
 
 
@@ -43,6 +45,26 @@ def test_a_run_is_the_callers_with_its_data_read_only(make, tmp_path):
     assert f"<{checkout}/my data:/data:ro>" in called
     assert f"<{checkout}/runs:/work/runs>" in called
     assert called.endswith("<run><busso_ema><--engine><htk>")
+
+
+def test_make_names_a_python_that_is_too_old_before_it_creates_anything(make, tmp_path):
+    checkout = tmp_path / "my checkout"
+    for name in ("pyproject.toml", "requirements.lock"):
+        shutil.copy(ROOT / name, checkout)
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\nsys.version_info = (3, 10)\nsys.version = '3.10.4 '"
+    )
+    done = make(f"PYTHON=PYTHONPATH={tmp_path} {sys.executable}")
+    oldest = PROJECT["project"]["requires-python"].removeprefix(">=")
+    assert done.returncode
+    assert f"needs Python {oldest} or later, and {sys.executable} is 3.10.4" in done.stderr
+    assert not (checkout / ".venv").exists()
+
+
+def test_the_sdist_leaves_out_the_ready_model_which_has_a_licence_of_its_own():
+    excluded = PROJECT["tool"]["hatch"]["build"]["targets"]["sdist"]["exclude"]
+    assert (ROOT / "models/general/LICENSE").is_file()
+    assert "/models" in excluded
 
 
 def test_the_image_fetches_no_htk_and_ends_with_the_doctor():
