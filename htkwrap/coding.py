@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from htkwrap.arrays import Floats
+from htkwrap.errors import InputError
 from htkwrap.settings import Section
 from htkwrap.timing import HTK_UNITS, Grid
 
@@ -99,6 +100,21 @@ class Coding(Framing):
         cepstral = [] if self.is_cepstral else self.changed("cepstra", "lifter")
         predictive = [] if self.base == "PLP" else self.changed("lpc_order", "compression")
         return cepstral + predictive + ([] if self.has("E") else self.changed("normalise_energy"))
+
+    def check_hcopy_accepts(self) -> None:
+        """Refuse the PLP settings on which HCopy stops with error +6371.
+
+        This is no validator, because the built-in engine computes them and saved models may have them.
+        """
+        if self.base != "PLP":
+            return
+        if self.cepstra > self.lpc_order:
+            raise InputError(
+                f"HTK refuses PLP with more cepstra (NUMCEPS, {self.cepstra}) "
+                f"than its lpc_order (LPCORDER, {self.lpc_order})."
+            )
+        if self.compression == 1:
+            raise InputError("HTK refuses PLP unless its compression (COMPRESSFACT) is below 1.")
 
     def at_rate(self, rate: int) -> Self:
         """With band edges that HCopy accepts at this rate. Both engines code with these."""

@@ -1,13 +1,14 @@
 """HCopy's configuration files, as the extractors that they describe."""
 
-import re
+import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from htkwrap.errors import InputError
 from htkwrap.features.filter_banks import FILTER_BANKS, FilterBank
 from htkwrap.formats.files import Location, as_path
-from htkwrap.formats.text import read_text
+from htkwrap.formats.htk_config import Setting, read_settings
 from htkwrap.settings import checked
 from htkwrap.timing import HTK_UNITS
 
@@ -40,86 +41,114 @@ FIXED: dict[str, tuple[float | str, str]] = {
     "DELTAWINDOW": (2, "D"),
     "ACCWINDOW": (2, "A"),
     "THIRDWINDOW": (2, "T"),
+    "HIGHDIFF": (False, "T"),
     "RAWENERGY": (True, "E"),
     "ESCALE": (0.1, "E"),
     "SILFLOOR": (50, "E"),
 }
-_LINE = re.compile(r"(?:(?P<module>\w+)\s*:\s*)?(?P<name>\w+)\s*=\s*(?P<value>\S.*)")
-_TRUTHS = {"T": True, "TRUE": True, "F": False, "FALSE": False}
+ONLY_FOR_NORMALISED_ENERGY = ("ESCALE", "SILFLOOR")
+DEFAULT_WINDOW = 256_000  # in HTK's units
+COMMON_RATES = (11025, 22050, 44100, 48000)  # whose sample periods are no whole numbers of HTK's units
 
 
 def read_config(path: Location, kind: str | None = None) -> FilterBank:
-    """With HTK's defaults for what it leaves out. As in HTK, a setting of an unknown name does nothing.
+    return read_coding(as_path(path), kind)
 
-    `kind` is that of a model, whose differences and means HTK works out on loading the coded files.
-    """
-    given = _settings(as_path(path))
-    if missing := [name for name in ("TARGETKIND", "TARGETRATE") if name not in given]:
-        raise InputError(
-            f"{path}: it has no {missing[0]}, so it is not the config that HCopy coded the audio with."
-        )
-    base, *qualifiers = str(given["TARGETKIND"]).upper().split("_")
-    if base not in FILTER_BANKS:
-        raise InputError(f"{path}: {base} is not supported, only {', '.join(FILTER_BANKS)}.")
-    own = "_".join([base, *(each for each in qualifiers if each not in ("C", "K"))])
-    if kind and not (
-        kind.partition("_")[0] == base
-        and _parts(kind, "0E") <= _parts(own, "0E")
-        and _parts(own, "Z") <= _parts(kind, "Z")
-    ):
-        raise InputError(f"{path}: it gives {own}, of which HTK cannot make the models' {kind}.")
-    kind = kind or own
-    for name, (default, qualifier) in FIXED.items():
-        if given.get(name, default) != default and qualifier in ("", *kind.split("_")):
+
+def read_coding(path: Path, kind: str | None = None) -> FilterBank:
+    """Read the coding that a config describes. Its `rate` is None unless the config has a SOURCERATE."""
+    settings = _select_coding_settings(read_settings(path))
+    for name in ("TARGETKIND", "TARGETRATE"):
+        if name not in settings:
             raise InputError(
-                f"{path}: {name} is supported only at HTK's default{f', {default}' * (default != '')}."
+                f"{path}: it has no {name}, so it is not the config that HCopy coded the audio with."
             )
+    kind = _resolve_kind(settings["TARGETKIND"], kind)
+    _check_fixed_settings(settings, kind)
+
+    keys = {key: _read_value(settings, name, default) for name, (key, default) in SETTINGS.items()}
+    for edge in ("low_hz", "high_hz"):
+        if keys[edge] < 0:
+            keys[edge] = None
+    # To whole units, since the configs that we write add a hundredth for the sake of HTK's rounding.
+    keys["hop"] = round(settings["TARGETRATE"].as_number(), 0) / HTK_UNITS
+    keys["window"] = round(_read_value(settings, "WINDOWSIZE", DEFAULT_WINDOW), 0) / HTK_UNITS
+    keys["rate"] = _period_to_rate(_read_value(settings, "SOURCERATE", 0))
+
+    filter_bank = FILTER_BANKS[kind.partition("_")[0]]
     try:
-        keys: dict[str, Any] = {key: given.get(name, default) for name, (key, default) in SETTINGS.items()}
-        keys |= {edge: None for edge in ("low_hz", "high_hz") if keys[edge] < 0}
-        # To whole units, since we add a hundredth for the sake of HTK's rounding.
-        keys["hop"], keys["window"] = (
-            round(each) / HTK_UNITS for each in (given["TARGETRATE"], given.get("WINDOWSIZE", 256_000))
-        )
-        keys["rate"] = _usual(HTK_UNITS / given["SOURCERATE"]) if given.get("SOURCERATE") else None
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{path}: a rate, size or frequency is not a number.") from error
-    try:
-        coding = checked(FILTER_BANKS[base], kind=kind, **keys)
-        return checked(
-            FILTER_BANKS[base],
-            kind=kind,
-            **{key: each for key, each in keys.items() if key not in coding.unused()},
-        )
+        unused = checked(filter_bank, kind=kind, **keys).unused()
+        coding = checked(filter_bank, kind=kind, **{key: keys[key] for key in keys if key not in unused})
+        coding.check_hcopy_accepts()
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    return coding
 
 
-def _settings(path: Path) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for number, line in enumerate(read_text(path, errors="replace").split("\n"), 1):
-        if line.strip().lower().startswith("#include"):
-            raise InputError(f"{path}:{number}: #include is not followed. Copy that file's lines here.")
-        if not (bare := line.partition("#")[0].strip()):
+def _select_coding_settings(settings: list[Setting]) -> dict[str, Setting]:
+    """Keep, by name, the settings that HTK's coding module obeys.
+
+    One with the prefix `HPARM:` wins over one without, wherever it stands. Among equals the last wins.
+    """
+    # HWAVE only reads the samples, so its settings tell nothing but their rate.
+    rates = [setting for setting in settings if (setting.module, setting.name) == ("HWAVE", "SOURCERATE")]
+    general = [setting for setting in settings if not setting.module]
+    specific = [setting for setting in settings if setting.module == "HPARM"]
+    return {setting.name: setting for setting in rates + general + specific}
+
+
+def _resolve_kind(target: Setting, models_kind: str | None) -> str:
+    """Return the models' kind if HTK can make it of the coded files, or without models the files' own."""
+    base, *qualifiers = target.text.upper().split("_")
+    if base not in FILTER_BANKS:
+        raise InputError(f"{target.origin}: {base} is not supported, only {', '.join(FILTER_BANKS)}.")
+    # Compression and the checksum belong to the file, and not to the features.
+    qualifiers = [qualifier for qualifier in qualifiers if qualifier not in ("C", "K")]
+    coded_kind = "_".join([base, *qualifiers])
+    if not models_kind:
+        return coded_kind
+    models_base, *wanted = models_kind.split("_")
+    lacks_energy = any(energy in wanted and energy not in qualifiers for energy in ("0", "E"))
+    has_lost_mean = "Z" in qualifiers and "Z" not in wanted
+    if models_base != base or lacks_energy or has_lost_mean:
+        raise InputError(
+            f"{target.origin}: it gives {coded_kind}, of which HTK cannot make the models' {models_kind}."
+        )
+    return models_kind
+
+
+def _check_fixed_settings(settings: Mapping[str, Setting], kind: str) -> None:
+    """Refuse a setting that would change these features in a way that we cannot follow."""
+    normalises_energy = _read_value(settings, "ENORMALISE", True)
+    for name, (default, qualifier) in FIXED.items():
+        if qualifier and qualifier not in kind.split("_"):
             continue
-        if not (setting := _LINE.fullmatch(bare)):
-            raise InputError(f"{path}:{number}: expected a setting, such as NUMCHANS = 20.")
-        if (setting["module"] or "HPARM").upper() in ("HPARM", "HWAVE"):
-            settings[setting["name"].upper()] = _value(setting["value"].strip("\"'"))
-    return settings
+        if name in ONLY_FOR_NORMALISED_ENERGY and not normalises_energy:
+            continue
+        if _read_value(settings, name, default) != default:
+            supported = (
+                "is not supported" if default == "" else f"is supported only at HTK's default, {default}"
+            )
+            raise InputError(f"{settings[name].origin}: {name} {supported}.")
 
 
-def _value(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return _TRUTHS.get(text.upper(), text)
+def _read_value(settings: Mapping[str, Setting], name: str, default: float | str) -> Any:
+    """Read a setting as a value of its default's type, or return the default if the config omits it."""
+    if name not in settings:
+        return default
+    if isinstance(default, bool):
+        return settings[name].as_truth()
+    if isinstance(default, str):
+        return settings[name].text
+    return settings[name].as_number()
 
 
-def _parts(kind: str, qualifiers: str) -> set[str]:
-    return set(kind.split("_")) & set(qualifiers)
-
-
-def _usual(rate: float) -> int:
-    """A period is often rounded, as 227 for 44.1 kHz."""
-    return next((each for each in (11025, 22050, 44100, 48000) if abs(rate / each - 1) < 0.005), round(rate))
+def _period_to_rate(period: float) -> float | None:
+    """Convert a sample period in HTK's units to Hz. It is often rounded, as 227 for 44.1 kHz."""
+    if not period:
+        return None
+    rate = HTK_UNITS / period
+    for common in COMMON_RATES:
+        if math.isclose(rate, common, rel_tol=0.005):
+            return common
+    return round(rate, 0)

@@ -50,6 +50,7 @@ class HtkEngine:
             job.files.lines(f"code{part}.scp", (f"wav/{name}.wav fea/{name}.fea" for name in names))
             job.run(f"HCopy -C hcopy.cfg -S code{part}.scp", *shard)
 
+        coding.check_hcopy_accepts()
         grid, parts = coding.grid(speech.rate), self._shards(speech.samples)
         size = coding.statics * (1 + coding.orders)
         with self._job("code", (), speech.names) as job:

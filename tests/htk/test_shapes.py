@@ -174,7 +174,7 @@ def test_a_gain_moves_plp_as_louder_audio_does():
         ("DELTAWINDOW = 3", "DELTAWINDOW"),
         ("TARGETKIND = LPC", "LPC is not"),
         ("NUMCHANS 26", "a setting"),
-        ("NUMCHANS = many", "channels"),
+        ("NUMCHANS = many", "NUMCHANS must be a number"),
     ],
 )
 def test_a_config_that_we_would_misread_is_refused(tmp_path, line, cause):
