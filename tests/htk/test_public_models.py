@@ -64,6 +64,15 @@ def test_the_tutorials_silence_and_pause_load(shared):
     assert {"sil", "sp"} < set(HMMSet.load(shared / "cases/macros_sil_sp/hmmdefs").classes_)
 
 
+def test_the_sampa_phone_s_is_not_taken_for_silence(shared):
+    models = shared / "cases/model_S_as_silence/models"
+    with pytest.raises(HtkwrapError, match="set `silence` to the model of silence, one of sil, a, E, S, @"):
+        study_of("demo", *QUICK, "systems=null", f"reference={{models: {models}}}")
+    plan = study_of("demo", *QUICK, "systems=null", f"reference={{models: {models}, silence: sil}}").plan
+    [hmms] = plan.reference.hmms.values()
+    assert (hmms.silence, list(hmms.groups)) == ("sil", ["a", "E", "S", "@"])
+
+
 def test_a_phone_set_is_a_reference_in_the_papers_classes(aligners, tmp_path):
     own = (
         f"reference={{models: {aligners / 'prosodylab'}}}",

@@ -78,9 +78,11 @@ class NeutralHmms:
 
     @classmethod
     def given(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
-        """Models named like the classes, in any case, are those. Models of their phones are grouped.
+        """Make neutral models of the user's own HMMs, in the first of three ways that fits.
 
-        Where `silence` names a model and no class, each model is a class of its own.
+        1. Models that are named like the classes, in any case, are those classes.
+        2. Where `silence` names a model and no class, each model is a class of its own.
+        3. Models of phones are grouped into the classes.
         """
         if (models.kind, len(models.floor)) != (features.htk_kind, features.width):
             raise InputError(
@@ -91,26 +93,43 @@ class NeutralHmms:
         if sorted(name.lower() for name in models.names) == sorted(spelling):
             renamed = replace(models, names=tuple(spelling[name.lower()] for name in models.names))
             return cls(features, renamed, classes.silence, classes.pooling)
-        names, numbers = list(classes.classes), classes.numbers
-        if (
-            classes.silence in names
-            and sum(phone_name(name) in numbers for name in models.names) > len(models.names) / 2
-        ):
-            numbers = dict.fromkeys(NOISES, names.index(classes.silence)) | numbers
-            known = [
-                n for n, name in enumerate(models.names) if phone_name(name) in numbers and not models.tees[n]
-            ]
-            phones = models.take(sorted(known, key=lambda n: numbers[phone_name(models.names[n])]))
-            grouping = [names[numbers[phone_name(name)]] for name in phones.names]
-            if empty := [name for name in names if name not in grouping]:
-                raise InputError(f"no model is of a phone in the class {empty[0]}")
-            return cls(features, phones, classes.silence, classes.pooling, grouping=grouping)
+        # The name of a class never stands for a model: the class S is silence, and SAMPA's S is a fricative.
+        if classes.silence not in classes.classes:
+            return cls._with_own_classes(models, features, classes)
+        return cls._with_grouped_phones(models, features, classes)
+
+    @classmethod
+    def _with_own_classes(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
         if classes.silence not in models.names:
             raise InputError(f"set `silence` to the model of silence, one of {', '.join(models.names)}")
         groups = classes.groups or {name: [name] for name in models.names if name != classes.silence}
         if absent := {name for members in groups.values() for name in members} - set(models.names):
             raise InputError(f"`groups` names {', '.join(sorted(absent))}, and there is no such model")
         return cls(features, models, classes.silence, groups)
+
+    @classmethod
+    def _with_grouped_phones(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
+        phones = [phone_name(name) for name in models.names]
+        class_numbers = classes.numbers
+        most_are_in_a_class = sum(phone in class_numbers for phone in phones) > len(phones) / 2
+        if not most_are_in_a_class:
+            advice = f"set `silence` to the model of silence, one of {', '.join(models.names)}"
+            if classes.silence in models.names:
+                advice += (
+                    f". As it stands, {classes.silence} means the class of that name. "
+                    f"If the model {classes.silence} is silence, give `classes` the models' names"
+                )
+            raise InputError(advice)
+        class_names = list(classes.classes)
+        class_numbers = dict.fromkeys(NOISES, class_names.index(classes.silence)) | class_numbers
+        kept = [
+            model for model, phone in enumerate(phones) if phone in class_numbers and not models.tees[model]
+        ]
+        kept.sort(key=lambda model: class_numbers[phones[model]])
+        grouping = [class_names[class_numbers[phones[model]]] for model in kept]
+        if empty := [name for name in class_names if name not in grouping]:
+            raise InputError(f"no model is of a phone in the class {empty[0]}")
+        return cls(features, models.take(kept), classes.silence, classes.pooling, grouping=grouping)
 
     @property
     def model_classes(self) -> list[str]:
