@@ -56,7 +56,7 @@ SEQUENCE_OPTIONS = {
     "as shipped": [],
     "no silence removal": ["silence.method=none"],
     "adaptive silence removal": ["silence.method=adaptive"],
-    "no history": ["decoding.bigram_weight=0"],
+    "history model": ["decoding.bigram_weight=auto"],
     "speaking rate": ["rescoring={measures: [speaking_rate], classifier: {name: naive_bayes}}"],
 }
 

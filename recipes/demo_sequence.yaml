@@ -2,6 +2,7 @@
 extends: huebner_emodb
 corpus: {format: csv, path: demo_sequences, merge: null, emotions: null, sequences: null}
 silence: {method: adaptive}
+decoding: {bigram_weight: auto}
 rescoring: {measures: [speaking_rate], classifier: {name: naive_bayes}}
 protocols:
   paper: {repeats: 3}

@@ -11,7 +11,8 @@ features:
 silence: {method: fixed, threshold: 0.42}
 model: {states: 3, mixtures: 1, passes: 5}
 systems: {combined: all, female: female, male: male}
-decoding: {penalty: auto, bigram_weight: auto}
+# The paper leaves the bigram, its history model, to future work.
+decoding: {penalty: auto, bigram_weight: 0}
 valence: {anger: -1, helplessness: -0.5, neutral: 0, joy: 1}
 protocols:
   paper: {split: random, test: 0.1, repeats: 50}

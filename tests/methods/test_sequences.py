@@ -18,6 +18,7 @@ from htkwrap.hmm.builtin.engine import BuiltinEngine
 from htkwrap.hmm.pieces import divided
 from htkwrap.hmm.topology import Topology
 from htkwrap.hmms import Network, Segments
+from htkwrap.recipes.loading import load_recipe
 from htkwrap.runtime.workers import Workers
 from htkwrap.sequence.recordings import Recordings
 from htkwrap.sequence.settings import Silence
@@ -71,6 +72,14 @@ def test_seconds_by_hand():
 
 def test_a_pause_is_not_a_change_but_a_repeated_label_is():
     assert sequence_of([Span(0, 1, "a"), Span(2, 3, "a"), Span(3, 4, "a"), Span(5, 6, "b")]) == list("aab")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "weight"),
+    [("huebner_smartkom", 0), ("huebner_emodb", 0), ("best_sequence", 0), ("demo_sequence", None)],
+)
+def test_only_the_demo_of_the_outlook_tunes_a_bigram(recipe, weight):
+    assert load_recipe(recipe, []).recipe.decoding.bigram_weight == weight
 
 
 def test_the_bigram_by_hand():
