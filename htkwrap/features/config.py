@@ -48,11 +48,28 @@ FIXED: dict[str, tuple[float | str, str]] = {
 }
 ONLY_FOR_NORMALISED_ENERGY = ("ESCALE", "SILFLOOR")
 DEFAULT_WINDOW = 256_000  # in HTK's units
+USUAL_RATE = 16000  # of most models of speech, and of a recipe that names none
 COMMON_RATES = (11025, 22050, 44100, 48000)  # whose sample periods are no whole numbers of HTK's units
 
 
-def read_config(path: Location, kind: str | None = None) -> FilterBank:
-    return read_coding(as_path(path), kind)
+def read_config(path: Location, kind: str | None = None, *, rate: int | None = None) -> FilterBank:
+    """Read an HCopy config as an extractor, such as `read_config("config", rate=16000)(samples, 44100)`.
+
+    As in HTK, an omitted setting has its default, and one of an unknown name does nothing. A setting that we
+    cannot follow is refused by name.
+
+    `kind` is that of a model, whose differences and means HTK works out on loading the coded files.
+
+    `rate` is the sample rate that the models were trained at, in Hz. The extractor brings all audio to it,
+    since the features of another rate do not fit them. It is by default the config's SOURCERATE. Without
+    either, it is 16 kHz as in a recipe, and audio at another rate gives a warning.
+    """
+    coding = read_coding(as_path(path), kind)
+    if rate is None:
+        return coding if coding.rate else coding.assume_rate(USUAL_RATE)
+    if coding.rate not in (None, rate):
+        raise InputError(f"{path}: its SOURCERATE is for {coding.rate} Hz, and `rate` is {rate!r}.")
+    return checked(type(coding), **coding.model_dump(exclude_unset=True) | {"rate": rate})
 
 
 def read_coding(path: Path, kind: str | None = None) -> FilterBank:

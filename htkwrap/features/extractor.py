@@ -14,6 +14,7 @@ from htkwrap.audio.waveforms import as_samples
 from htkwrap.errors import InputError
 from htkwrap.features.streams import cached_frames
 from htkwrap.frames import Frames
+from htkwrap.hmm.timed_frames import with_grid
 from htkwrap.settings import Section
 from htkwrap.timing import Grid
 
@@ -58,11 +59,15 @@ class Extractor(Section):
         return self.model_copy()
 
     def __call__(self, samples: ArrayLike, rate: int = 16000) -> Floats:
-        """Float32 (frames, width) of mono `samples` at `rate` Hz: floats from -1 to 1, or 16-bit integers."""
-        checked, grid = as_samples(samples, rate), self.grid(int(rate))
+        """Compute float32 (frames, width) from mono `samples` at `rate` Hz.
+
+        The samples are floats from -1 to 1, or 16-bit integers.
+        """
+        checked = as_samples(samples, rate)
+        grid = self.grid(int(rate))
         if len(checked) < grid.window:
             raise InputError(f"{len(checked)} samples give no frame: a window has {grid.window}.")
-        return np.asarray(self.frames(checked, int(rate)), np.float32)
+        return with_grid(np.asarray(self.frames(checked, int(rate)), np.float32), grid)
 
     def extract(self, speech: Speech, title: str = "Coding") -> Frames:
         """The frames of many utterances, computed on all cores and kept in the cache."""

@@ -1,7 +1,8 @@
 """Mel filter banks and cepstra: the features that HCopy computes, on either engine."""
 
 from collections.abc import Iterable, Iterator
-from typing import ClassVar
+from typing import ClassVar, Self
+from warnings import warn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +26,8 @@ KEYS = (
 
 
 class FilterBank(Coding, Extractor):
+    _assumed_rate: int | None = None  # its `rate`, if no config or caller has stated that
+
     @property
     def width(self) -> int:
         return self.statics * (1 + self.orders) - self.has("N")
@@ -42,11 +45,27 @@ class FilterBank(Coding, Extractor):
         return self.base == "MELSPEC" or bool(self._shift(1.0).any())
 
     def __call__(self, samples: ArrayLike, rate: int = 16000) -> Floats:
-        """Float32 (frames, width) of mono `samples` at `rate` Hz, first brought to its own, if any."""
-        own = self.rate or rate
-        return super().__call__(
-            samples if own == rate else convert(as_samples(samples, rate), int(rate), own), own
-        )
+        """Compute float32 (frames, width) from mono `samples` at `rate` Hz.
+
+        If this coding has a `rate` of its own, the samples are first brought to it.
+        """
+        if self.rate is None or self.rate == rate:
+            return super().__call__(samples, rate)
+        resampled = convert(as_samples(samples, rate), int(rate), self.rate)
+        if self.rate == self._assumed_rate:
+            warn(
+                f"The config has no SOURCERATE, so this audio is brought from {rate} Hz to {self.rate} Hz. "
+                f"State the rate that the models were trained at, as read_config(path, rate={self.rate}) "
+                f"or rate={rate}.",
+                stacklevel=2,
+            )
+        return super().__call__(resampled, self.rate)
+
+    def assume_rate(self, rate: int) -> Self:
+        """Return a copy for audio at this rate, which warns whenever that makes it resample."""
+        assuming = self.model_copy(update={"rate": rate})
+        assuming._assumed_rate = rate
+        return assuming
 
     def _check_band(self, rate: int) -> None:
         if self.rate not in (None, rate):

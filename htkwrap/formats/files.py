@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from xxhash import xxh3_128
 
@@ -13,6 +14,16 @@ from htkwrap.errors import HtkwrapError, InputError
 from htkwrap.runtime.digests import file_digest
 
 Location = str | os.PathLike[str]
+
+
+class Saver(NamedTuple):
+    """What saves a file, in the words that its error messages use."""
+
+    name: str  # of the command or the function
+    path_option: str  # with which its user says where the file goes
+
+
+PREDICT = Saver("predict", path_option="--out")
 
 
 def as_path(location: Location) -> Path:
@@ -36,36 +47,40 @@ def write_bytes(path: Location, data: bytes) -> None:
         raise InputError(f"{path}: cannot be written. {error.strerror}.") from error
 
 
-def save_replaceable(path: Path, content: bytes) -> None:
-    """A file that a later call may replace, as long as nobody has changed it.
+def save_replaceable(path: Path, content: bytes, saver: Saver = PREDICT) -> None:
+    """Save a file that a later call may replace, as long as nobody has changed it.
 
     Only a digest can tell an edited cell from one of ours, so a hidden file beside it keeps one.
     """
     if _is_stream(path):
-        with _failing_clearly(path.parent):
+        with _failing_clearly(path.parent, saver):
             path.write_bytes(content)
         return
-    path, ours = path.resolve(), xxh3_128(content).hexdigest()
+    path = path.resolve()
+    ours = xxh3_128(content).hexdigest()
     earlier = file_digest(path) if path.is_file() else ours
-    if earlier != ours:
-        check_replaceable(path)
+    if earlier != ours or path.is_dir():
+        check_replaceable(path, saver)
     # The receipt goes first and vouches for both, so that a stop between the two blocks no retry.
-    _export({_receipt(path): f"{earlier}\n{ours}\n".encode(), path: content})
+    _export({_receipt(path): f"{earlier}\n{ours}\n".encode(), path: content}, saver)
 
 
-def check_replaceable(path: Path) -> None:
+def check_replaceable(path: Path, saver: Saver = PREDICT) -> None:
+    """Refuse a path at which saving could destroy the user's work."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file with --out.")
+        raise InputError(f"{path} is a folder. Name a file with {saver.path_option}.")
     if _is_stream(path) or _is_free(path):
         return
     receipt = _receipt(path.resolve())
     if not receipt.is_file() or file_digest(path).encode() not in receipt.read_bytes().split():
         raise InputError(
-            f"{path} exists and is not as predict left it, so it may hold your work and is left alone. "
-            "Delete it, or choose another name with --out."
+            f"{path} exists and is not as {saver.name} left it, so it may hold your work and is left alone. "
+            f"Delete it, or choose another name with {saver.path_option}."
         )
     if not os.access(path, os.W_OK):
-        raise InputError(f"{path} is read-only, so it is left alone. Choose another name with --out.")
+        raise InputError(
+            f"{path} is read-only, so it is left alone. Choose another name with {saver.path_option}."
+        )
 
 
 def save_new(files: Mapping[Path, bytes]) -> None:
@@ -75,10 +90,10 @@ def save_new(files: Mapping[Path, bytes]) -> None:
     _export({path.resolve(): content for path, content in files.items()})
 
 
-def _export(files: Mapping[Path, bytes]) -> None:
+def _export(files: Mapping[Path, bytes], saver: Saver = PREDICT) -> None:
     """Their folders are made if need be."""
     folders = {path.parent for path in files}
-    with _failing_clearly(min(folders, default="")):
+    with _failing_clearly(min(folders, default=""), saver):
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)
         _save(files)
@@ -105,12 +120,13 @@ def _save(files: Mapping[Path, bytes]) -> None:
 
 
 @contextmanager
-def _failing_clearly(folder: Location) -> Iterator[None]:
+def _failing_clearly(folder: Location, saver: Saver) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise HtkwrapError(
-            f"Cannot write into {folder}: {error.strerror}. Make room, or choose another place with --out."
+            f"Cannot write into {folder}: {error.strerror}. "
+            f"Make room, or choose another place with {saver.path_option}."
         ) from error
 
 

@@ -13,7 +13,9 @@ from htkwrap.formats.dictionary import Dictionary, read_dictionary
 from htkwrap.formats.files import as_path
 from htkwrap.formats.mlf import Label
 from htkwrap.frames import Frames
+from htkwrap.hmm.timed_frames import grid_of_frames
 from htkwrap.hmms import Network, Segments, log_or_zero
+from htkwrap.timing import Grid
 
 LARGEST = 1e9  # the square of a larger number, over a small variance, passes what single precision holds
 OVERHANG = 3  # frames; labels run to the end of the audio, which lies a window after the last frame's start
@@ -23,6 +25,7 @@ Row = tuple[int, int, Any]
 class Utterances(NamedTuple):
     frames: Frames
     single: bool  # the caller gave one array, and expects one result
+    grids: Sequence[Grid | None]  # of each utterance, if an extractor gave its frames
 
 
 class Labelling(NamedTuple):
@@ -48,7 +51,10 @@ class Labelling(NamedTuple):
 
 def as_utterances(given: Any, width: int | None = None, least: int = 1) -> Utterances:
     """Of one (frames, dimensions) array or several, each `width` wide and of `least` frames or more."""
-    frames, single = (given, False) if isinstance(given, Frames) else _gathered(given)
+    utterances = (
+        Utterances(given, False, [None] * len(given)) if isinstance(given, Frames) else _gathered(given)
+    )
+    frames = utterances.frames
     if width is not None and frames.dimensions != width:
         raise InputError(
             f"The frames have {frames.dimensions} dimensions, and the models {width}. "
@@ -57,12 +63,12 @@ def as_utterances(given: Any, width: int | None = None, least: int = 1) -> Utter
     for name, length in zip(frames.names, frames.lengths, strict=True):
         if length < least:
             raise InputError(f"{name}: {length} frames are too few for a model of {least} states.")
-    return Utterances(replace(frames, kind="USER"), single)  # of which HTK takes any width
+    return utterances._replace(frames=replace(frames, kind="USER"))  # of which HTK takes any width
 
 
 def as_labelling(given: Any, utterances: Utterances) -> Labelling:
-    frames, single = utterances
-    entries = [given] if single else _listed(given, "The labels")
+    frames = utterances.frames
+    entries = [given] if utterances.single else _listed(given, "The labels")
     if len(entries) != len(frames):
         raise InputError(f"There are {len(frames)} utterances, and labels for {len(entries)}.")
     read = list(map(_rows, entries, frames.names, frames.lengths.tolist()))
@@ -71,8 +77,8 @@ def as_labelling(given: Any, utterances: Utterances) -> Labelling:
 
 def as_words(given: Any, utterances: Utterances, dictionary: Dictionary) -> list[list[str]]:
     """Each utterance's, from its text or a list."""
-    frames, single = utterances
-    entries = [given] if single else _listed(given, "The words")
+    frames = utterances.frames
+    entries = [given] if utterances.single else _listed(given, "The words")
     if len(entries) != len(frames):
         raise InputError(f"There are {len(frames)} utterances, and words for {len(entries)}.")
     said = []
@@ -109,7 +115,7 @@ def as_network(models: int, penalty: Any, bigram: Any, weight: Any) -> Network:
     return Network(arcs, float(weight), float(penalty))
 
 
-def _gathered(given: Any) -> tuple[Frames, bool]:
+def _gathered(given: Any) -> Utterances:
     single = getattr(given, "ndim", None) == 2
     items = [given] if single else _listed(given, "The frames")
     if not items:
@@ -121,7 +127,8 @@ def _gathered(given: Any) -> tuple[Frames, bool]:
     for name, array in zip(names, arrays, strict=True):
         if array.shape[1] != arrays[0].shape[1]:
             raise InputError(f"{name} has {array.shape[1]} dimensions, and the first {arrays[0].shape[1]}.")
-    return replace(Frames.of(arrays, "USER"), names=np.array(names)), single
+    frames = replace(Frames.of(arrays, "USER"), names=np.array(names))
+    return Utterances(frames, single, [grid_of_frames(item) for item in items])
 
 
 def _matrix(given: Any, name: str) -> Floats:

@@ -171,6 +171,7 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         With a `dictionary`, `y` is a text or its words, and it gives an `Alignment` of phones. A word may
         have any of its pronunciations, and a pause may follow it. `silence` names its model, if not `sil`.
+        The alignment has `word_times()` in seconds, and `save_textgrid(path)`.
         """
         models, utterances = self._models(), self._utterances(X)
         if dictionary is not None:
@@ -208,15 +209,15 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def frame_likelihoods(self, X: Any) -> Any:
         """(frames, models, states): the log likelihood of each frame in each state that the model has."""
-        frames, single = as_utterances(X, len(self._models().floor))
-        found = decoding.frame_likelihoods(self._models(), frames)
-        return found[0] if single else found
+        utterances = as_utterances(X, len(self._models().floor))
+        found = decoding.frame_likelihoods(self._models(), utterances.frames)
+        return found[0] if utterances.single else found
 
     def likelihoods(self, X: Any) -> Floats:
         """(models,) or (utterances, models): the log likelihood of the best path through each model alone."""
-        frames, single = self._utterances(X)
-        scores = decoding.likelihoods(self._models(), frames, whole(frames.lengths))
-        return scores[0] if single else scores
+        utterances = self._utterances(X)
+        scores = decoding.likelihoods(self._models(), utterances.frames, whole(utterances.frames.lengths))
+        return scores[0] if utterances.single else scores
 
     def predict(self, X: Any) -> Any:
         """The label whose model fits the whole utterance best."""
@@ -260,11 +261,18 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             said.append([word for _, word in words if not phones.is_tee(word)])
         found, places = decoding.align_words(self._models(), frames, list(map(phones.with_pauses, said)))
         lists = self._as_lists(found, utterances._replace(single=False))
-        bounds = pairwise(found.bounds(len(frames)))
-        alignments = [
-            Alignment.of(rows, found.label[first:stop], places[first:stop], own, words, phones)
-            for rows, (first, stop), own, words in zip(lists, bounds, spellings, said, strict=True)
-        ]
+        alignments = []
+        for index, (first, stop) in enumerate(pairwise(found.bounds(len(frames)))):
+            alignment = Alignment.of(
+                lists[index],
+                labels=found.label[first:stop],
+                places=places[first:stop],
+                spellings=spellings[index],
+                words=said[index],
+                phones=phones,
+                grid=utterances.grids[index],
+            )
+            alignments.append(alignment)
         return alignments[0] if utterances.single else alignments
 
     def _holding(self, models: Models, classes: list[Any]) -> Self:

@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 from htkwrap.arrays import Ints
 from htkwrap.corpora.labels import phone_name
 from htkwrap.errors import InputError, suggestion
 from htkwrap.formats.dictionary import Pronunciations
-from htkwrap.formats.files import Location, write_bytes
+from htkwrap.formats.files import Location, Saver, as_path, save_replaceable
 from htkwrap.formats.text import printable
 from htkwrap.formats.textgrid import textgrid_text
 from htkwrap.hmms import Models, Word
-from htkwrap.timing import Span
+from htkwrap.timing import Grid, Span
 
 SILENCES = ("sil", "<sil>", "h#", "pau", "silence", "sp")
+USUAL_HOP = 0.01  # seconds
+SAVE_TEXTGRID = Saver("save_textgrid", path_option="`path`")
 
 
 @dataclass(frozen=True)
@@ -93,36 +97,72 @@ class Phone(NamedTuple):
 
 
 class Alignment(list[Phone]):
-    """An utterance's phones. `words` has each word's start, stop and spelling, without its pauses."""
+    """An utterance's phones. `words` has each word's start and stop in frames, and its spelling.
 
-    def __init__(self, phones: Sequence[Phone], words: Sequence[tuple[int, int, str]]) -> None:
+    A word's frames do not include its pauses. `grid` is that of the extractor that gave the frames, if any.
+    """
+
+    def __init__(
+        self, phones: Sequence[Phone], words: Sequence[tuple[int, int, str]], grid: Grid | None = None
+    ) -> None:
         super().__init__(phones)
         self.words = list(words)
+        self.grid = grid
 
     @classmethod
     def of(
         cls,
         rows: Sequence[tuple[int, int, Any, float]],
+        *,
         labels: Ints,
         places: Ints,
         spellings: Sequence[str],
         words: Sequence[Word],
         phones: PhoneSet,
+        grid: Grid | None,
     ) -> Self:
-        """From each segment's row, its model, and the place of its word among the `spellings` and `words`."""
-        found, spans = [], dict[int, tuple[int, int, str]]()
-        for row, label, place in zip(rows, labels.tolist(), places.tolist(), strict=True):
-            found.append(Phone(*row, spellings[place] * any(label in each for each in words[place])))
-            if label not in (phones.silence, phones.pause):
-                spans[place] = spans.get(place, row)[0], row[1], spellings[place]
-        return cls(found, list(spans.values()))
+        """Gather the decoded segments into phones and words.
 
-    def save_textgrid(self, path: Location, hop: float = 0.01) -> None:
-        """With the tiers `words` and `phones`. The frames are `hop` seconds apart."""
-        tiers = {
-            name: [
-                Span(round(start * hop, 6), round(stop * hop, 6), str(label)) for start, stop, label in rows
-            ]
-            for name, rows in (("words", self.words), ("phones", [each[:3] for each in self]))
-        }
-        write_bytes(path, printable(textgrid_text(tiers, round(self[-1].stop * hop, 6))).encode())
+        For each row, `labels` has its model, and `places` the index of its word in `spellings` and `words`.
+        """
+        aligned = []
+        spans: dict[int, tuple[int, int, str]] = {}
+        for row, label, place in zip(rows, labels.tolist(), places.tolist(), strict=True):
+            is_in_dictionary = any(label in pronunciation for pronunciation in words[place])
+            phone = Phone(*row, word=spellings[place] if is_in_dictionary else "")
+            aligned.append(phone)
+            if label not in (phones.silence, phones.pause):
+                start = spans[place][0] if place in spans else phone.start
+                spans[place] = (start, phone.stop, spellings[place])
+        return cls(aligned, list(spans.values()), grid)
+
+    def word_times(self, hop: float | None = None) -> list[Span]:
+        """List each word's start and end in seconds, and its spelling.
+
+        Frames from an extractor know their own times. For any others, `hop` is the seconds from one frame
+        to the next, by default 0.01.
+        """
+        return _to_seconds(self.words, self._period(hop))
+
+    def save_textgrid(self, path: Location, hop: float | None = None) -> None:
+        """Write a TextGrid with the tiers `words` and `phones`. `hop` is as for `word_times`.
+
+        An existing file is replaced only if this method wrote it and nobody has changed it since.
+        """
+        phones = _to_seconds([(phone.start, phone.stop, phone.label) for phone in self], self._period(hop))
+        text = textgrid_text({"words": self.word_times(hop), "phones": phones}, phones[-1].end)
+        save_replaceable(as_path(path), printable(text).encode(), SAVE_TEXTGRID)
+
+    def _period(self, hop: float | None) -> float:
+        if hop is not None and not (isinstance(hop, Real) and 0 < hop < inf):
+            raise InputError(f"hop must be a number of seconds above 0, not {hop!r}.")
+        # The extractor's own `hop` is what it was asked for, before that was cut to whole samples.
+        if self.grid and hop in (None, self.grid.hop_seconds):
+            return self.grid.period
+        return hop or USUAL_HOP
+
+
+def _to_seconds(rows: Sequence[tuple[int, int, Any]], period: float) -> list[Span]:
+    return [
+        Span(round(start * period, 6), round(stop * period, 6), str(label)) for start, stop, label in rows
+    ]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from htkwrap.errors import Findings, InputError
-from htkwrap.features.config import read_config
+from htkwrap.features.config import read_coding
 from htkwrap.features.extractor import Extractor
 from htkwrap.formats.files import read_bytes
 from htkwrap.formats.macros import MAX_BYTES, read_macros
@@ -77,7 +77,7 @@ def _sets(names: Sequence[str], configs: Sequence[str]) -> list[ModelSet]:
             sets.append(ModelSet(file, models, None))
         else:
             config = Path(configs[number]) if configs else _config_beside(file)
-            sets.append(ModelSet(file, models, read_config(config, models.kind)))
+            sets.append(ModelSet(file, models, read_coding(config, models.kind)))
     return sets
 
 
