@@ -2,8 +2,8 @@
 
     python benchmarks/voice.py DATA
 
-DATA holds `emodb`, `ravdess`, `librispeech` and `timit_sample`.
- Praat is compared where praat-parselmouth is installed.
+DATA holds `emodb`, `ravdess`, `librispeech`, `timit_sample` and `conversations`, whose folders have audio
+with its turns as RTTM. Praat is compared where praat-parselmouth is installed.
 """
 
 import sys
@@ -23,7 +23,8 @@ from htkwrap.features.voice.contours import Contours
 from htkwrap.features.voice.energy import frame_levels, speech_mask
 from htkwrap.features.voice.framing import centres
 from htkwrap.features.voice.pitch import HIGHEST, LOWEST, track_pitch
-from htkwrap.model.acoustics import REACH
+from htkwrap.formats.rttm import read_rttm
+from htkwrap.recordings.acoustics import REACH
 from htkwrap.timing import Grid
 
 GRID = Grid(16000)
@@ -62,6 +63,61 @@ def compare_pitch(folder):
     )
 
 
+def praat_sounding(intensity, threshold=-25, shortest_sound=0.1):
+    """The start and end of each stretch between silences of 0.25 s or more."""
+    from parselmouth.praat import call
+
+    grid = call(intensity, "To TextGrid (silences)", threshold, 0.25, shortest_sound, "silent", "sounding")
+    return [
+        (call(grid, "Get start time of interval", 1, n), call(grid, "Get end time of interval", 1, n))
+        for n in range(1, call(grid, "Get number of intervals", 1) + 1)
+        if call(grid, "Get label of interval", 1, n) == "sounding"
+    ]
+
+
+def praat_pauses(samples, turns):
+    """Pauses a minute for each speaker: Praat's silences between their sounds, unless another speaks."""
+    import parselmouth
+
+    times = centres(GRID.count(len(samples)), GRID)
+
+    def within(spans):
+        return sum(((times >= start) & (times < end) for start, end, *_ in spans), 0 * times) > 0
+
+    sounding = within(praat_sounding(parselmouth.Sound(samples / FULL_SCALE, GRID.rate).to_intensity()))
+    rates = {}
+    for speaker in {turn.label for turn in turns}:
+        own = np.flatnonzero(sounding & within([turn for turn in turns if turn.label == speaker]))
+        others = within([turn for turn in turns if turn.label != speaker]).cumsum() * GRID.period
+        gaps = (np.diff(own) - 1) * GRID.period
+        gaps = gaps[(gaps <= 10) & (np.diff(others[own]) < 0.125)]
+        rates[speaker] = 60 * np.sum(gaps >= 0.25) / (len(own) * GRID.period + gaps.sum())
+    return rates
+
+
+def compare_conversations(folder):
+    """One row for each person in each conversation."""
+    with TemporaryDirectory() as run:
+        htkwrap.run("demo", out=run, engine="builtin", settings={"augment": {"telephone": {"share": 0.5}}})
+        model = htkwrap.Model.load(run)
+    for corpus in sorted(filter(Path.is_dir, folder.iterdir())):
+        people = []
+        for path in sorted(corpus.glob("*.rttm")):
+            turns = [turn for channels in read_rttm(path).values() for turn in channels["1"]]
+            ours = model.summarise(path.with_suffix(".opus"), turns=path)[1].set_index("speaker")
+            marked = pd.DataFrame(turns).eval("seconds = end - start").groupby("label")["seconds"].sum()
+            praat = praat_pauses(load([Clip(path.with_suffix(".opus"))], GRID.rate), turns)
+            people.append(ours.assign(marked=marked, praat=pd.Series(praat)))
+        table = pd.concat(people).dropna(subset=["pauses_per_minute", "praat"])
+        ours, praat = (
+            np.average(table[name], weights=table["seconds"]) for name in ("pauses_per_minute", "praat")
+        )
+        print(
+            f"{corpus.name}: {table['seconds'].sum() / table['marked'].sum():.1%} of marked time is used; "
+            f"{ours:.1f} pauses a minute against Praat's {praat:.1f}"
+        )
+
+
 def praat_measures(samples):
     """With our range of pitch, and otherwise Praat's standard settings."""
     import parselmouth
@@ -76,14 +132,10 @@ def praat_measures(samples):
     semitones = 12 * np.log2(f0[f0 > 0] / np.median(f0[f0 > 0]))
     semitones = semitones[np.abs(semitones) < REACH]
     intensity, limits = sound.to_intensity(), (0, 0, 0.0001, 0.02, 1.3)
-    grid = call(intensity, "To TextGrid (silences)", -35, 0.25, 0.05, "silent", "sounding")
-    intervals = [
-        (call(grid, "Get start time of interval", 1, n), call(grid, "Get end time of interval", 1, n))
-        for n in range(1, call(grid, "Get number of intervals", 1) + 1)
-        if call(grid, "Get label of interval", 1, n) == "sounding"
-    ]
+    # Level and voicing are taken over all that is audible, and pauses with the standard threshold.
+    audible, intervals = praat_sounding(intensity, -35, 0.05), praat_sounding(intensity)
     levels = np.concatenate(
-        [intensity.values[0][(intensity.xs() >= start) & (intensity.xs() <= end)] for start, end in intervals]
+        [intensity.values[0][(intensity.xs() >= start) & (intensity.xs() <= end)] for start, end in audible]
     )
     return {
         "f0_median_hz": np.median(f0[f0 > 0]),
@@ -96,7 +148,7 @@ def praat_measures(samples):
         "voiced_percent": 100
         * np.count_nonzero(f0)
         * GRID.period
-        / sum(end - start for start, end in intervals),
+        / sum(end - start for start, end in audible),
         "jitter_percent": 100 * call(pulses, "Get jitter (local)", *limits),
         "shimmer_percent": 100 * call([sound, pulses], "Get shimmer (local)", *limits, 1.6),
         "hnr_db": call(sound.to_harmonicity_cc(minimum_pitch=LOWEST), "Get mean", 0, 0),
@@ -113,7 +165,7 @@ def compare_summary(title, paths):
     table = {
         "r": ours.corrwith(praat),
         "Praat's mean": praat.mean(),
-        "ours less Praat's": (ours - praat).mean(),
+        "mean difference": (ours - praat).mean(),
     }
     print(f"summary, {len(paths)} files of {title}:", pd.DataFrame(table).round(3), sep="\n")
 
@@ -186,6 +238,7 @@ if __name__ == "__main__":
     compare_pauses(data / "timit_sample")
     compare_rate(data / "emodb")
     if find_spec("parselmouth"):
+        compare_conversations(data / "conversations")
         compare_pitch(data / "emodb")
         compare_pitch(data / "ravdess")
         compare_summary("EmoDB", sorted((data / "emodb").rglob("*.wav"))[::2])

@@ -52,7 +52,7 @@ def _is_tonal(power: Floats) -> Mask:
     return np.asarray(tonal)
 
 
-def nearby_maximum(values: Floats, reach: int) -> Floats:
+def nearby_maximum(values: Floats | Mask, reach: int) -> Floats:
     """Over `reach` rows to either side."""
     padded, covered = values[np.arange(-reach, len(values) + reach).clip(0, len(values) - 1)], 1
     while step := min(covered, 2 * reach + 1 - covered):

@@ -124,6 +124,10 @@ def predict(
             help="Who speaks when: RTTM, ELAN, TextGrid, WebVTT, SRT or WhisperX; or a folder.",
         ),
     ] = None,
+    tier: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A tier of --turns that holds a person's turns; may be repeated."),
+    ] = None,
     normalise: Annotated[
         bool, Option("--normalise", help="Standardise within each speaker, who needs varied emotions.")
     ] = False,
@@ -150,6 +154,10 @@ def predict(
         Option(metavar="COLUMN", help="Split the summary's rows by this column too; may be repeated."),
     ] = None,
     jobs: Jobs = None,
+    device: Annotated[
+        str,
+        Option(metavar="NAME", help="For an encoder: cpu, cuda, cuda:1 or mps. auto takes a GPU that works."),
+    ] = "auto",
 ) -> None:
     """Apply a model to new audio."""
     from htkwrap.features.encoders.process import start_for
@@ -171,6 +179,8 @@ def predict(
         "system": system,
         "scan": scan,
         "turns": turns,
+        "tiers": tier or (),
+        "device": device,
         "normalise": normalise,
         "one_speaker": one_speaker,
     }

@@ -41,9 +41,15 @@ def show_exclusions(console: Console, study: Study) -> None:
 def show_results(console: Console, folder: Path, study: Study) -> None:
     """A table for each kind of result: classes, numbers and sequences."""
     recipe, cells = study.plan.recipe, dict[tuple[str, str, str], dict[str, dict[str, str]]]()
-    with (folder / "results.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            cells.setdefault((row["system"], row["task"], row["protocol"]), {})[row["metric"]] = row
+    for row in _read_rows(folder / "results.csv"):
+        if recipe.protocols[row["protocol"]].split != "matrix":
+            protocol = protocol_title(row["protocol"], recipe.protocols[row["protocol"]])
+            cells.setdefault((row["system"], row["task"], protocol), {})[row["metric"]] = row
+    if any(protocol.split == "matrix" for protocol in recipe.protocols.values()):
+        for row in _read_rows(folder / "matrix.csv"):
+            protocol = protocol_title(row["protocol"], recipe.protocols[row["protocol"]])
+            test = f"{protocol}: {row['train']} to {row['test']}"
+            cells.setdefault((row["system"], row["task"], test), {})[row["metric"]] = row
     spliced = ", on spliced sequences" * any(corpus.sequences for corpus in recipe.corpora)
     speech = ", on synthetic speech" if study.synthetic else spliced
     for main in dict.fromkeys(map(headline, cells.values())):
@@ -54,9 +60,7 @@ def show_results(console: Console, folder: Path, study: Study) -> None:
             values = [_number(name, scores[name]["value"] if name in scores else "") for name in metrics]
             low, high = (scores[main][bound] for bound in ("low", "high"))
             interval = f"{_number(main, low)} to {_number(main, high)}" if low else "too few speakers"
-            rows.append(
-                [system, task, protocol_title(protocol, recipe.protocols[protocol]), *values, interval]
-            )
+            rows.append([system, task, protocol, *values, interval])
         console.say(
             f"\nScores {'in percent' if METRICS[main].percent else 'of the numeric targets'}{speech}:"
         )
@@ -64,6 +68,11 @@ def show_results(console: Console, folder: Path, study: Study) -> None:
     if study.variants:
         console.say(f"Sweep: {folder / 'sweep.csv'}")
     console.say(f"Report: {folder / 'report.html'}")
+
+
+def _read_rows(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def show_comparison(console: Console, table: "pd.DataFrame") -> None:

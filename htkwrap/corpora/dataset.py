@@ -172,6 +172,11 @@ class Dataset:
         return np.array([each.speaker or f"unknown ({each.id})" for each in self.utterances], object)
 
     @cached_property
+    def has_unknown_speaker(self) -> Mask:
+        """(items,): those whose speaker has no name, or one that holds only within their recording."""
+        return np.array([not item.speaker or item.speaker_is_local for item in self.utterances], bool)
+
+    @cached_property
     def corpora(self) -> Texts:
         """(items,): which of several pooled corpora each is from; or else blank."""
         return np.array([each.fields.get("corpus", "") for each in self.utterances], object)

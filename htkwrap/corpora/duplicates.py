@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from htkwrap import audio
-from htkwrap.arrays import Arrays, Floats, Ints
+from htkwrap.arrays import Arrays, Floats, Ints, Mask
 from htkwrap.audio import Clip
 from htkwrap.audio.landmarks import HOP, RATE
 from htkwrap.audio.survey import AudioInfo
@@ -28,6 +28,8 @@ LEAST_SECONDS = 0.3  # of audio in common
 AMPLE_SECONDS = 1.6  # less than this must be more alike
 MOST_SECONDS = 10.0  # that are compared
 LEAST_AGREEMENT = 0.4  # of the peaks, for the waveforms to be read
+# Where there is no waveform to decide. Different takes of a sentence hardly ever pass both of these.
+SURE_AGREEMENT, SURE_PEAKS = 0.55, 10
 LEAST_LIKENESS = 0.55  # different takes of EmoDB and RAVDESS reach 0.34
 MARGIN = 0.15  # seconds of sound around a peak
 BATCH = 32
@@ -71,6 +73,17 @@ def find_copies(clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int, si
     )
     matches = current().cache.arrays("copies", key, compute, code)["matches"]
     return [Match(int(first), int(second), shift) for first, second, shift in matches.tolist()]
+
+
+def find_known_clips(known: Sequence[NDArray[np.void]], new: Sequence[NDArray[np.void]]) -> Mask:
+    """Mark the `new` clips that share sound with a `known` one, given only the peaks of each."""
+    clips = [*known, *new]
+    is_new = np.arange(len(clips)) >= len(known)
+    is_copy = np.zeros(len(clips), bool)
+    for first, second, shift, _ in _candidates(clips, is_new.astype(np.int64)):
+        share, count = _agreement(clips[first], clips[second], round(shift / FRAME_SECONDS))
+        is_copy[second] |= share >= SURE_AGREEMENT and count >= SURE_PEAKS
+    return is_copy[is_new]
 
 
 def _is_copy(candidate: _Match, clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int) -> bool:
@@ -126,7 +139,7 @@ def _candidates(peaks: Sequence[NDArray[np.void]], sides: Ints) -> list[_Match]:
         if min(offers[first], offers[second]) < MOST_CANDIDATES:
             offers[[first, second]] += 1
             shift, at = int(shifts[place]), int(frames[early[place]])
-            if _agreement(peaks[first], peaks[second], shift) >= LEAST_AGREEMENT:
+            if _agreement(peaks[first], peaks[second], shift)[0] >= LEAST_AGREEMENT:
                 chosen.append(_Match(first, second, shift * FRAME_SECONDS, at * FRAME_SECONDS))
     return chosen
 
@@ -149,13 +162,13 @@ def _equal_triples(anchors: Ints, owners: Ints, frames: Ints, bins: Ints) -> Int
     return np.concatenate([np.stack([first[place], first[place + step]]) for place, step in places], axis=1)
 
 
-def _agreement(first: NDArray[np.void], second: NDArray[np.void], shift: int) -> float:
-    """Where both have peaks, the share of them that the other has too, to within a frame."""
+def _agreement(first: NDArray[np.void], second: NDArray[np.void], shift: int) -> tuple[float, int]:
+    """Return the share and the number of peaks that agree to within a frame, where both clips have any."""
     one, other = (first["frame"] + shift) * 256 + first["bin"], second["frame"] * 256 + second["bin"]
     start, end = max(one[0], other[0]) - 512, min(one[-1], other[-1]) + 512
     one, other = (set(each[(each >= start) & (each <= end)].tolist()) for each in (one, other))
     common = sum(not other.isdisjoint((peak - 256, peak, peak + 256)) for peak in one)
-    return float(common / np.sqrt(len(one) * len(other)))
+    return float(common / np.sqrt(len(one) * len(other))), common
 
 
 def likeness(first: Floats, second: Floats) -> float:

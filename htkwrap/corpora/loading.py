@@ -19,7 +19,8 @@ from htkwrap.corpora.annotations import LabelFiles
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.files import noting
 from htkwrap.corpora.labels import phone_name, usual_spellings
-from htkwrap.corpora.pooling import Member, check_spellings, pooled
+from htkwrap.corpora.people import separate_local_speakers
+from htkwrap.corpora.pooling import OWN_FORMATS, Member, check_spellings, pooled
 from htkwrap.corpora.readers import READERS
 from htkwrap.corpora.selection import (
     check_rates,
@@ -283,7 +284,10 @@ def read_source(source: Source, findings: Findings, labelled: bool = True) -> li
     path = Path(source.path)
     if source.path in SYNTHETIC:
         path = current().cache.step("synthesis", source.path, SYNTHETIC[source.path])
-    return _one_spelling(read_corpus(source, path, findings, labelled=labelled), source, findings)
+    utterances = _one_spelling(read_corpus(source, path, findings, labelled=labelled), source, findings)
+    if source.format not in OWN_FORMATS:
+        utterances = [replace(utterance, known_corpus=source.format) for utterance in utterances]
+    return separate_local_speakers(utterances, source, findings)
 
 
 def _one_spelling(utterances: list[Utterance], source: Source, findings: Findings) -> list[Utterance]:

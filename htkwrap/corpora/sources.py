@@ -119,6 +119,12 @@ class Source(Section):
         description="Whether speakers whose names differ only in case, leading zeros or invisible "
         "characters, such as `8` and `08`, are different people. If not, they stay on one side of a split.",
     )
+    speaker_names: Annotated[Literal["auto", "corpus", "recording"], AnyCase] = Field(
+        "auto",
+        description="Where a name stands for one person: in the whole `corpus`; or only in its `recording`, "
+        "each of which has people of its own. With `auto`, a diariser's or a role's name holds within its "
+        "recording, and the report does not claim new speakers.",
+    )
     phones: Annotation | None = Field(None, description="Phone times, where the format has none.")
     exclude: Annotated[list[str], OneOrMore] = Field(
         [], description="Ids or files to leave out; `*` matches anything. The report lists each."
@@ -130,7 +136,9 @@ class Corpus(Source):
 
     name: Name | None = Field(None, description="What results call this corpus, where there are several.")
     same_speakers: bool | None = Field(
-        None, description="Whether a speaker here is the same person as one of that name in another corpus."
+        None,
+        description="Whether a speaker here is the same person as one of that name in another corpus, "
+        "or in a saved model's training data.",
     )
     merge: Classes = Field({}, description="New emotion names, each with the labels it replaces.")
     emotions: Emotions = Field([], description="The emotions to keep, after `merge`; all if empty.")

@@ -206,4 +206,5 @@ def _recording(script: Script, dataset: Dataset, clip: Clip, times: Sequence[Seq
     )
     first = items[0]
     bare = Utterance(script.name, (clip,), first.speaker, first.origin, longest(timeline), first.gender)
-    return replace(bare, timeline=timeline, fields=common_fields(items) | PAUSES)
+    fields = common_fields(items) | PAUSES
+    return replace(bare, timeline=timeline, fields=fields, speaker_is_local=first.speaker_is_local)

@@ -25,9 +25,13 @@ def stretch_times(speech: Floats, seconds: float) -> Iterator[tuple[float, float
         if len(run):
             start = max(0.0, min(run[0, 0] - MARGIN, seconds - SHORTEST))
             end = min(max(run[-1, 1] + MARGIN, start + SHORTEST), seconds)
-            yield from pairwise(
-                np.linspace(start, end, 1 + int(np.ceil((end - start) / LONGEST))).round(3).tolist()
-            )
+            yield from cut_evenly(start, end)
+
+
+def cut_evenly(start: float, end: float) -> Iterator[tuple[float, float]]:
+    """Cut the time between two times into the fewest equal stretches that are short enough."""
+    count = int(np.ceil((end - start) / LONGEST))
+    return pairwise(np.linspace(start, end, 1 + count).round(3).tolist())
 
 
 def ordinary_stretches(recordings: Sequence[Utterance], findings: Findings) -> list[Utterance]:

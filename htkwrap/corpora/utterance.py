@@ -20,6 +20,8 @@ class Utterance:
     text: str = ""  # the speaker's own words
     agreement: float | None = None  # the share of raters who agree, from 0 to 1
     held_out: bool = False  # in a reference corpus's test part
+    speaker_is_local: bool = False  # named only within this recording, and so perhaps in others too
+    known_corpus: str = ""  # the format, if that stands for one corpus with people of its own
     is_copy: bool = False  # an altered one, to train on
     phones: tuple[Span, ...] = ()
     timeline: tuple[Span, ...] = ()  # emotions, where they change within the item

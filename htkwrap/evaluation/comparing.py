@@ -10,6 +10,7 @@ import pandas as pd
 
 from htkwrap.arrays import Floats
 from htkwrap.errors import InputError
+from htkwrap.evaluation.folds import ARROW
 from htkwrap.evaluation.scoring import Classification, Regression, Sequences
 from htkwrap.evaluation.statistics import LEAST_SPEAKERS, Statistics, interval, resampling
 
@@ -42,6 +43,20 @@ def statistics_of(
         return Classification.of(people, truth, predicted, labels)
     said, found = ([text.split() for text in side] for side in (truth, predicted))
     return Sequences.of(people, said, found, sorted({*labels, *chain(*said, *found)}), seconds)
+
+
+def split_matrix(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Split a matrix's predictions into those `within` corpora and those `across` them.
+
+    One system may win the first and lose the second, so they are never tested together. The predictions of
+    any other protocol stay whole, under a blank name.
+    """
+    corpora = [str(fold).split(ARROW) for fold in rows["fold"]]
+    if not corpora or any(len(pair) != 2 for pair in corpora):
+        return {"": rows}
+    is_within = np.array([trained == tested for trained, tested in corpora])
+    parts = {"within": rows[is_within], "across": rows[~is_within]}
+    return {name: part for name, part in parts.items() if len(part)}
 
 
 def difference(metric: str, first: pd.DataFrame, second: pd.DataFrame, seed: int = 0) -> Difference:

@@ -30,6 +30,7 @@ EMOBOX_FOLDS = [
     ["06", "13", "17", "22"],
 ]
 MOST_GROUPS = 1000
+ARROW = " -> "  # in the name of a matrix's fold, between its training and its test corpus
 LEAST_RUNS = 20  # into which a chain of overlaps that is the whole corpus is cut, for a random split
 
 
@@ -104,7 +105,8 @@ def inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
 
 def shares_speakers(data: Dataset, folds: Sequence[Fold]) -> bool | None:
     """Whether any fold tests a speaker whom it trains or tunes on. None if unknown speakers leave it open."""
-    people, unknown = np.unique(data.people, return_inverse=True)[1], data.column("speaker") == ""
+    people = np.unique(data.people, return_inverse=True)[1]
+    unknown = data.has_unknown_speaker
     is_open = False
     for fold in folds:
         heard = np.concatenate([fold.train, fold.dev])
@@ -274,7 +276,7 @@ def _matrix(protocol: Protocol, data: Dataset, random: np.random.Generator) -> I
     for source in dict.fromkeys(corpora[~data.held_out]):
         own = ~data.held_out & (corpora == source)
         for target in names:
-            cell, known = f"{source} -> {target}", own & (speakers != "")
+            cell, known = f"{source}{ARROW}{target}", own & (speakers != "")
             if target != source:
                 yield Division(cell, own, corpora == target)
             elif len(people := np.unique(speakers[known])) > 1:

@@ -11,7 +11,7 @@ import pandas as pd
 from htkwrap.arrays import Floats, Ints, Texts
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.errors import InputError
-from htkwrap.evaluation.comparing import Difference, difference, statistics_of
+from htkwrap.evaluation.comparing import Difference, difference, split_matrix, statistics_of
 from htkwrap.evaluation.scoring import Classification
 from htkwrap.evaluation.statistics import Statistics
 
@@ -110,11 +110,22 @@ class CrossValidation:
         """Of the data, with a row for each prediction."""
         return self.data.column(name)[self.items]
 
-    def compare(self, other: "CrossValidation") -> Difference:
-        """A paired test by speaker, of the other's headline score less this one's."""
+    def compare(self, other: "CrossValidation", corpora: str = "across") -> Difference:
+        """Test, speaker by speaker, by how much the other's headline score exceeds this one's.
+
+        Of a matrix, only the tests `across` corpora are compared, or with `corpora="within"` the others.
+        """
         if not isinstance(other, CrossValidation) or other.metric != self.metric:
             raise InputError("Only two results of cross_validate, of one kind of task, can be paired.")
-        return difference(self.metric, self.predictions, other.predictions, self.seed)
+        sides = []
+        for result in (self, other):
+            parts = split_matrix(result.predictions)
+            if "" not in parts and corpora not in parts:
+                raise InputError(
+                    f"corpora is {corpora!r}, and this matrix has tests {' and '.join(parts)} them."
+                )
+            sides.append(parts[""] if "" in parts else parts[corpora])
+        return difference(self.metric, sides[0], sides[1], self.seed)
 
     def _scores(self, statistics: Statistics) -> pd.DataFrame:
         scores = statistics.scores(self.seed)

@@ -1,5 +1,6 @@
 """ELAN's annotation documents (.eaf)."""
 
+import re
 from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +16,7 @@ from htkwrap.formats.tiers import Interval, Tier, Tiers
 
 Times = dict[str, tuple[float, float]]  # milliseconds, by annotation
 ELAN_TYPE = "default-lt"
+_URL_START = re.compile(r"^file:(//)?(/(?=[A-Za-z]:))?")  # with the slash before a drive's letter
 
 
 def read_elan(path: Path, audio_name: str = "") -> list[Tier]:
@@ -41,16 +43,14 @@ def linked_media(path: Path) -> list[Path]:
         descriptors = list(fromstring(read_bytes(path).lstrip()).iter("MEDIA_DESCRIPTOR"))
     except (ParseError, ValueError):  # reading its tiers will say so
         return []
-    from urllib.request import url2pathname  # which takes long to import
-
     urls = (each.get(key, "") for each in descriptors for key in ("RELATIVE_MEDIA_URL", "MEDIA_URL"))
-    return [
-        path.parent / url2pathname(url.removeprefix("file://").removeprefix("file:")) for url in urls if url
-    ]
+    # ELAN writes a path as it is, and other programs percent-encode it.
+    spellings = (spelling for url in urls if url for spelling in dict.fromkeys([url, unquote(url)]))
+    return [path.parent / _URL_START.sub("", spelling) for spelling in spellings]
 
 
 def elan_text(tiers: Tiers, audio: Path, relative_url: str) -> str:
-    """EAF 3.0, which counts whole milliseconds. ELAN tries `relative_url` when the audio has moved."""
+    """Write EAF 3.0, which counts whole milliseconds. ELAN tries `relative_url` when the audio has moved."""
     document = Element(
         "ANNOTATION_DOCUMENT",
         {
@@ -64,9 +64,9 @@ def elan_text(tiers: Tiers, audio: Path, relative_url: str) -> str:
     )
     header = SubElement(document, "HEADER", MEDIA_FILE="", TIME_UNITS="milliseconds")
     kind = "audio/x-wav" if audio.suffix.lower() == ".wav" else "audio/*"
-    SubElement(
-        header, "MEDIA_DESCRIPTOR", MEDIA_URL=audio.as_uri(), RELATIVE_MEDIA_URL=relative_url, MIME_TYPE=kind
-    )
+    # ELAN takes what follows `file://` as a path, and would look for a file with %20 in its name.
+    absolute, relative = (printable(unquote(url)) for url in (audio.as_uri(), relative_url))
+    SubElement(header, "MEDIA_DESCRIPTOR", MEDIA_URL=absolute, RELATIVE_MEDIA_URL=relative, MIME_TYPE=kind)
     order = SubElement(document, "TIME_ORDER")
 
     annotations = [
@@ -115,6 +115,7 @@ def _tier(tier: Element, times: Times, origin: int) -> Tier:
         sorted(intervals),
         tier.get("PARTICIPANT", "").strip(),
         tier.get("PARENT_REF", ""),
+        tier.get("LINGUISTIC_TYPE_REF", ""),
     )
 
 
@@ -157,11 +158,15 @@ def _with_dependents(times: Times, document: Element) -> Times:
 
 
 def _origin(document: Element, audio_name: str) -> int:
-    """The milliseconds of the recording that lie before the document's time 0."""
+    """Return the milliseconds of the recording that lie before the document's time 0."""
     origins = {
-        unquote(media.get("MEDIA_URL", "")).rpartition("/")[2]: int(media.get("TIME_ORIGIN") or 0)
+        unquote(media.get("MEDIA_URL", "")).rpartition("/")[2].casefold(): int(media.get("TIME_ORIGIN") or 0)
         for media in document.iter("MEDIA_DESCRIPTOR")
     }
-    if audio_name not in origins and len(set(origins.values())) > 1:
+    if (name := audio_name.casefold()) in origins:
+        return origins[name]
+    # A recording that was converted keeps its stem.
+    converted = {origin for media, origin in origins.items() if Path(media).stem == Path(name).stem}
+    if len(candidates := converted or set(origins.values())) > 1:
         raise ValueError(f"its recordings start at different times, and none is named {audio_name}")
-    return origins.get(audio_name, max(origins.values(), default=0))
+    return max(candidates, default=0)

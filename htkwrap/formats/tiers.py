@@ -1,13 +1,20 @@
 """What the formats of timed labels have in common."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from htkwrap.errors import InputError, suggestion
+from htkwrap.formats.text import tidy
 from htkwrap.timing import Span
 
 Tiers = Mapping[str, Sequence[Span]]  # to be written: within a tier, spans are in order and do not overlap
+
+_EXPORTED_NAME = re.compile(
+    r"(?P<task>[\w-]+)(?: #\d+)?(?: \((?P<speaker>.*?)(?:(?:, |(?<=\())channel (?P<channel>\d+))?\))?"
+)
 
 
 class Interval(NamedTuple):
@@ -26,8 +33,25 @@ class Interval(NamedTuple):
 class Tier(NamedTuple):
     name: str
     intervals: list[Interval] | None  # None for a tier of points
-    participant: str = ""  # in ELAN, as is the next
+    participant: str = ""  # in ELAN, as are the next two
     parent: str = ""  # the tier on which it depends
+    linguistic_type: str = ""
+
+
+class TierName(NamedTuple):
+    """The parts of a tier's name as `predict` writes it: `task (speaker, channel 2)`."""
+
+    task: str
+    speaker: str = ""
+    channel: int | None = None  # from 0
+
+    @classmethod
+    def parse(cls, name: str) -> "TierName":
+        """Split a tier's name. Any other kind of name is all `task`."""
+        if not (parts := _EXPORTED_NAME.fullmatch(tidy(name))):
+            return cls(tidy(name))
+        channel = int(parts["channel"]) - 1 if parts["channel"] else None
+        return cls(parts["task"].lower(), parts["speaker"] or "", channel)
 
 
 class Turn(NamedTuple):
@@ -71,3 +95,14 @@ def _plain(name: str) -> str:
 
 def _has_labels(tier: Tier) -> bool:
     return any(interval.label.strip() for interval in tier.intervals or [])
+
+
+def words_within(interval: Interval, words: Sequence[Interval]) -> str:
+    """Join the labels of those `words`, in the order of time, whose middle lies in the interval."""
+    first = bisect_left(words, interval.start, key=_middle)
+    stop = bisect_left(words, interval.end, key=_middle)
+    return tidy(" ".join(word.label for word in words[first:stop]))
+
+
+def _middle(interval: Interval) -> float:
+    return (interval.start + interval.end) / 2

@@ -20,7 +20,10 @@ def read_whisperx(path: Path) -> list[Turn]:
         raise InputError(f"{path}: not readable as JSON: {error}.") from error
     segments = document.get("segments") if isinstance(document, dict) else document
     if not isinstance(segments, list):
-        raise InputError(f'{path}: expected "segments", each with "start", "end" and "speaker".')
+        raise InputError(
+            f'{path}: of JSON files only WhisperX\'s is read, which has "segments" with "start", "end" and '
+            '"speaker". From another service, export SRT or WebVTT with the speakers\' names.'
+        )
     turns: list[Turn] = []
     for number, segment in enumerate(segments, 1):
         try:
@@ -56,4 +59,4 @@ def _name(part: dict[str, Any]) -> str:
 
 
 def _time(value: object) -> float:
-    return float(value) if isinstance(value, int | float) else parse_seconds(str(value))
+    return parse_seconds(str(value))

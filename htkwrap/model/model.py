@@ -17,10 +17,10 @@ from htkwrap.errors import InputError, suggestion
 from htkwrap.formats.files import Location, as_path
 from htkwrap.formats.results import any_file_names
 from htkwrap.model import storage
-from htkwrap.model.inputs import Audio, listed
 from htkwrap.model.predictions import Options, found_in
 from htkwrap.model.summary import summary_of
 from htkwrap.model.table import table_of
+from htkwrap.recordings.inputs import Audio, list_inputs
 from htkwrap.runtime.context import current, scratch_cache, using
 from htkwrap.runtime.threads import single_threaded
 from htkwrap.sequence.system import SequenceSystem
@@ -96,18 +96,34 @@ class Model:
         system: str | None = None,
         scan: bool = False,
         turns: Location | None = None,
+        tiers: str | Sequence[str] = (),
         normalise: bool = False,
         one_speaker: bool = False,
         enrol: Audio | None = None,
         jobs: int | None = None,
+        device: str | None = None,
     ) -> pd.DataFrame:
         """For files, folders, tables that list files, a Dataset, or arrays of mono samples at `rate` Hz.
 
         `audio` is one of these or several. A file that cannot be used has a row that says why, under
         `problem`. An array's `file` is `array 1` and so on. A DataFrame's paths start from the working
         folder. `turns` is a file that says who speaks when, or a folder with one for each recording.
+        `tiers` names its tiers that hold people's turns. `jobs` and `device` are as for `using`.
         """
-        return self._apply(audio, None, rate, system, scan, turns, normalise, one_speaker, enrol, jobs)[0]
+        return self._apply(
+            audio,
+            by=None,
+            rate=rate,
+            system=system,
+            scan=scan,
+            turns=turns,
+            tiers=tiers,
+            normalise=normalise,
+            one_speaker=one_speaker,
+            enrol=enrol,
+            jobs=jobs,
+            device=device,
+        )[0]
 
     def summarise(
         self, audio: Audio, *, by: str | Sequence[str] = (), **options: Any
@@ -126,10 +142,12 @@ class Model:
         system: str | None = None,
         scan: bool = False,
         turns: Location | None = None,
+        tiers: str | Sequence[str] = (),
         normalise: bool = False,
         one_speaker: bool = False,
         enrol: Audio | None = None,
         jobs: int | None = None,
+        device: str | None = None,
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         name = system or next(iter(self._fitted))
         if name not in self.systems:
@@ -141,14 +159,26 @@ class Model:
         if self.synthetic:
             current().progress.say("This model was trained on synthetic speech.")
         damage = nullcontext() if self.sealed else storage.damage_in(name)
-        with using(jobs=jobs, engine="builtin"), single_threaded(), scratch_cache(), any_file_names(), damage:
-            enrolment, path = (
-                [] if enrol is None else listed(enrol, rate),
-                None if turns is None else as_path(turns),
+        with (
+            using(jobs=jobs, engine="builtin", device=device),
+            single_threaded(),
+            scratch_cache(),
+            any_file_names(),
+            damage,
+        ):
+            options = Options(
+                scan=scan,
+                turns=None if turns is None else as_path(turns),
+                tiers=[tiers] if isinstance(tiers, str) else list(tiers),
+                normalise=normalise,
+                one_speaker=one_speaker,
+                enrolment=[] if enrol is None else list_inputs(enrol, rate),
+                by=by,
+                rate=self.rate,
+                telephone=self.telephone,
             )
-            options = Options(scan, path, normalise, one_speaker, enrolment, by, self.rate, self.telephone)
-            found = found_in(listed(audio, rate), self.systems[name], options)
-            table = table_of(found, self.systems[name], name, bool(path))
+            found = found_in(list_inputs(audio, rate), self.systems[name], options)
+            table = table_of(found, self.systems[name], name, bool(options.turns))
             summary = (
                 summary_of(found, self.systems[name], options) if options.summary else table.iloc[:0, :0]
             )

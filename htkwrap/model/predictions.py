@@ -1,6 +1,7 @@
 """A saved model on new audio, through the same code as in its run, and always on the built-in engine."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ import pandas as pd
 from htkwrap.audio.survey import MAX_SECONDS
 from htkwrap.corpora.stretches import LONGEST
 from htkwrap.errors import InputError, suggestion
-from htkwrap.model.enrolment import EVERYONE, Enrolment
-from htkwrap.model.inputs import Input, dataset_of, heard, stretches
-from htkwrap.model.turns import in_turns
+from htkwrap.recordings.enrolment import EVERYONE, Enrolment, find_local_names_in
+from htkwrap.recordings.inputs import Input, make_dataset
+from htkwrap.recordings.speech import cut_into_stretches, find_speech, speaking_times
+from htkwrap.recordings.turns import split_into_turns
 from htkwrap.runtime.context import current, using
 from htkwrap.utterance.system import UtteranceSystem
 
@@ -24,6 +26,7 @@ class Options(NamedTuple):
 
     scan: bool
     turns: Path | None
+    tiers: Sequence[str]
     normalise: bool
     one_speaker: bool
     enrolment: list[Input]
@@ -44,21 +47,32 @@ class Found(NamedTuple):
 
 
 def found_in(inputs: Sequence[Input], system: Any, options: Options) -> Found:
-    inputs = in_turns(inputs, options.turns, options.rate) if options.turns else inputs
+    """Find the speech in the inputs, and apply the system to it."""
+    if options.turns:
+        inputs = split_into_turns(inputs, options.turns, options.tiers, options.rate)
     _check_options(system, inputs, options)
     is_timeline = options.scan or bool(options.turns) or not isinstance(system, UtteranceSystem)
-    only_whether = not is_timeline and not options.summary  # anyone speaks
-    recordings = heard(inputs, options.rate, options.telephone, system, first_only=only_whether)
-    spoken, enrolment = [each for each in recordings if each.has_speech], None
+    if options.turns or not is_timeline:  # to a scan, a timed row only says where to look
+        inputs = _mark_timed(inputs)
+    needs_all_speech = is_timeline or options.summary
+    recordings = find_speech(inputs, options.rate, options.telephone, system, first_only=not needs_all_speech)
+    spoken = [recording for recording in recordings if recording.has_speech]
+    enrolment = None
     if options.enrolment:
-        enrolment = Enrolment.of(options.enrolment, spoken, options.rate, options.telephone, system)
-    rows = (
-        applied(system, spoken, options, enrolment) if spoken else pd.DataFrame({"place": np.zeros(0, int)})
-    )
-    return Found(recordings, rows, enrolment, is_timeline)
+        neutral = find_speech(_mark_timed(options.enrolment), options.rate, options.telephone, system)
+        enrolment = Enrolment(neutral, spoken)
+    if not spoken:
+        return Found(recordings, pd.DataFrame({"place": np.zeros(0, int)}), enrolment, is_timeline)
+    return Found(recordings, applied(system, spoken, options, enrolment), enrolment, is_timeline)
+
+
+def _mark_timed(inputs: Sequence[Input]) -> list[Input]:
+    return [replace(part, is_marked=part.is_timed) for part in inputs]
 
 
 def _check_options(system: Any, inputs: Sequence[Input], options: Options) -> None:
+    if options.tiers and not options.turns:
+        raise InputError("--tier names the tiers that hold turns: give their file with --turns.")
     normalise = options.normalise or options.one_speaker
     enrol = options.enrolment and not options.summary  # which has a use for it with any model
     if (normalise or enrol) and not isinstance(system, UtteranceSystem):
@@ -93,10 +107,11 @@ def applied(system: Any, spoken: list[Input], options: Options, enrolment: Enrol
     """A sequence recogniser scans by nature. Times count from the start of the file."""
     if isinstance(system, UtteranceSystem):
         if options.turns or options.scan:
-            spoken = stretches(spoken, options.rate, LONGEST if options.turns else LONGEST / 2)
+            spoken = cut_into_stretches(spoken, options.rate, LONGEST if options.turns else LONGEST / 2)
         rows = _decided(system, spoken, options, enrolment)
     else:
-        rows = system.apply(dataset_of(spoken, options.rate).speech)
+        marked = [speaking_times(turn) for turn in spoken] if all(part.is_marked for part in spoken) else None
+        rows = system.apply(make_dataset(spoken, options.rate).speech, marked)
     items = rows.pop("utterance").to_numpy(int)
     offsets = np.array([each.clip.start for each in spoken])[items]
     times = {edge: (rows[edge] + offsets).round(4) for edge in ("start", "end") if edge in rows}
@@ -107,17 +122,18 @@ def _decided(
     system: UtteranceSystem, spoken: list[Input], options: Options, enrolment: Enrolment | None
 ) -> pd.DataFrame:
     rate, neutral = options.rate, None
-    speakers = [_speaker(each, options) for each in spoken]
+    local_names = {part.speaker for part in spoken} if options.turns else find_local_names_in(spoken)
+    speakers = [_identify_speaker(part, options.one_speaker, local_names - {""}) for part in spoken]
     if enrolment and system.enrolled:
-        pieces = stretches(enrolment.recordings, rate, LONGEST_ENROLMENT)
+        pieces = cut_into_stretches(enrolment.recordings, rate, LONGEST_ENROLMENT)
         numbers = {name: str(number) for number, name in enumerate(enrolment.people)}
-        neutral = dataset_of(pieces, rate, [numbers[enrolment.people[each.place]] for each in pieces])
+        neutral = make_dataset(pieces, rate, [numbers[enrolment.people[each.place]] for each in pieces])
         speakers = [numbers.get(enrolment.person(each), "") for each in spoken]
     # An utterance is measured whole, so only as many cores work as keep that much audio in memory.
     fitting = max(1, int(MAX_SECONDS / max(each.info.seconds for each in spoken)))
     with using(jobs=min(current().workers.jobs, fitting)):
         rows = system.apply(
-            dataset_of(spoken, rate, speakers), neutral, options.normalise or options.one_speaker
+            make_dataset(spoken, rate, speakers), neutral, options.normalise or options.one_speaker
         )
     if not (options.scan or options.turns):
         return rows
@@ -127,8 +143,8 @@ def _decided(
     return rows.assign(start=0.0, end=seconds[rows["utterance"]], emotional=emotional)
 
 
-def _speaker(speech: Input, options: Options) -> str:
-    """For standardising. Each side of a call is a speaker, and turns name people only within a recording."""
-    if options.one_speaker:
+def _identify_speaker(speech: Input, one_speaker: bool, local_names: set[str]) -> str:
+    """Name the person within whom to standardise. Each side of a call is one."""
+    if one_speaker:
         return f"channel {speech.channel} of {speech.file}" if speech.is_one_side else EVERYONE
-    return f"{speech.speaker} in {speech.file}" if options.turns and speech.speaker else speech.speaker
+    return f"{speech.speaker} in {speech.file}" if speech.speaker in local_names else speech.speaker

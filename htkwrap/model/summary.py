@@ -8,12 +8,12 @@ import pandas as pd
 
 from htkwrap.arrays import Ints
 from htkwrap.corpora.stretches import stretch_times
-from htkwrap.model.acoustics import MEASURES, measures_of, spoken_frames
-from htkwrap.model.enrolment import Enrolment
-from htkwrap.model.inputs import Input
 from htkwrap.model.predictions import Found, Options, applied
 from htkwrap.model.table import own_columns
-from htkwrap.model.turns import Floor
+from htkwrap.recordings.acoustics import MEASURES, measure_voice, trace_speech
+from htkwrap.recordings.enrolment import Enrolment
+from htkwrap.recordings.inputs import Input
+from htkwrap.recordings.overlap import Overlap
 from htkwrap.utterance.system import UtteranceSystem
 
 DECIMALS = 4
@@ -21,13 +21,13 @@ COUNTS = ("seconds", "overlap_seconds", "unfamiliar_seconds", "stretches", "unus
 
 
 def summary_of(found: Found, system: Any, options: Options) -> pd.DataFrame:
-    recordings, floor = found.recordings, Floor(found.recordings)
+    recordings, overlap = found.recordings, Overlap(found.recordings)
     keys = _keys(
         recordings, options.by or (), {*COUNTS, *MEASURES, *_targets(system), "file", "speaker", "channel"}
     )
     group = keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
     firsts = np.unique(group, return_index=True)[1]
-    rows, measured = _timed(found, floor), _acoustics(recordings, group, options.rate, floor)
+    rows, measured = _timed(found, overlap), _acoustics(recordings, group, options.rate, overlap)
     counted = _counts(rows, group, recordings, system)
     table = pd.concat(
         [counted[["seconds"]], _shares(rows, group, system), _means(rows, group, system), measured], axis=1
@@ -67,27 +67,28 @@ def _classes(system: Any) -> dict[str, Sequence[Any]]:
     return {"": system.models.names}
 
 
-def _timed(found: Found, floor: Floor) -> pd.DataFrame:
-    """The predictions in one shape for both kinds of model, with the `seconds` of each and its `overlap`."""
+def _timed(found: Found, overlap: Overlap) -> pd.DataFrame:
+    """Bring the predictions of both kinds of model into one shape, with three more columns.
+
+    `seconds` is each row's length, and `overlap` the part of it in which others speak. `weight` is what it
+    counts towards its speaker's emotions: its length, or nothing if it is masked by another voice.
+    """
     rows = found.rows.rename(columns={"label": "predicted"})
     inputs = [found.recordings[place] for place in rows["place"]]
     if "start" in rows:
-        spans = list(zip(rows["start"], rows["end"], strict=True))
-        seconds = rows["end"] - rows["start"]
+        stretches = list(zip(inputs, rows["start"], rows["end"], strict=True))
+        seconds = (rows["end"] - rows["start"]).to_numpy(float)
     else:
-        spans, seconds = (
-            [(each.times["start"], each.times["end"]) for each in inputs],
-            list(map(_seconds, inputs)),
-        )
-    overlap = [
-        np.ptp(floor.others_until(each, np.array(span))) * ("start" in rows or each.is_timed)
-        for each, span in zip(inputs, spans, strict=True)
-    ]
+        stretches = [(part, *part.times.values()) for part in inputs]
+        seconds = np.array([_seconds(part) for part in inputs], float)
+    has_times = np.array(["start" in rows or part.is_timed for part in inputs], bool)
+    is_masked = has_times & np.array([overlap.is_masked(*stretch) for stretch in stretches], bool)
     defaults = {"task": "", "predicted": "", "familiar": True}
     return rows.assign(
-        **{name: each for name, each in defaults.items() if name not in rows},
+        **{name: value for name, value in defaults.items() if name not in rows},
         seconds=seconds,
-        overlap=overlap,
+        overlap=np.where(has_times, [overlap.seconds(*stretch) for stretch in stretches], 0.0),
+        weight=np.where(is_masked, 0.0, seconds),
     )
 
 
@@ -123,8 +124,8 @@ def _shares(rows: pd.DataFrame, group: Ints, system: Any) -> pd.DataFrame:
     for number, (task, labels) in enumerate(_classes(system).items()):
         own = rows[rows["task"] == task]
         for label in labels:
-            seconds = _total(own["seconds"] * (own["predicted"] == label), own, group)
-            shares[f"{f'{task}_' * bool(number)}share_{label}"] = seconds / _total(own["seconds"], own, group)
+            seconds = _total(own["weight"] * (own["predicted"] == label), own, group)
+            shares[f"{f'{task}_' * bool(number)}share_{label}"] = seconds / _total(own["weight"], own, group)
     return pd.DataFrame(shares, index=range(group.max() + 1))
 
 
@@ -136,23 +137,23 @@ def _means(rows: pd.DataFrame, group: Ints, system: Any) -> pd.DataFrame:
             (rows[rows["task"] == target], "value") if isinstance(system, UtteranceSystem) else (rows, target)
         )
         values = own[column].astype(float) if len(own) else own["seconds"]
-        weights = own["seconds"] * values.notna()
+        weights = own["weight"] * values.notna()
         means[target] = _total(weights * values.fillna(0), own, group) / _total(weights, own, group)
     return pd.DataFrame(means, index=range(group.max() + 1))
 
 
-def _acoustics(recordings: Sequence[Input], group: Ints, rate: int, floor: Floor) -> pd.DataFrame:
-    frames = spoken_frames([each for each in recordings if each.has_speech], rate, floor)
-    measured = {number: measures_of(own) for number, own in frames.groupby(group[frames["place"]])}
+def _acoustics(recordings: Sequence[Input], group: Ints, rate: int, overlap: Overlap) -> pd.DataFrame:
+    frames = trace_speech([each for each in recordings if each.has_speech], rate, overlap)
+    measured = {number: measure_voice(own) for number, own in frames.groupby(group[frames["place"]])}
     return pd.DataFrame(measured, index=list(MEASURES), dtype=float).T.reindex(range(group.max() + 1))
 
 
 def _neutral(enrolment: Enrolment, system: Any, options: Options) -> pd.DataFrame:
     """The targets and the measures of each enrolled person's neutral speech."""
     group, people = pd.factorize(np.array(enrolment.people, object))
-    floor = Floor([])
+    overlap = Overlap([])
     found = Found(
         enrolment.recordings, applied(system, enrolment.recordings, options, enrolment), None, False
     )
-    means = _means(_timed(found, floor), group, system)
-    return means.join(_acoustics(enrolment.recordings, group, options.rate, floor)).set_axis(people)
+    means = _means(_timed(found, overlap), group, system)
+    return means.join(_acoustics(enrolment.recordings, group, options.rate, overlap)).set_axis(people)

@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.arrays import Ints
-from htkwrap.model.inputs import Input
 from htkwrap.model.predictions import Found
-from htkwrap.model.turns import Floor, divided
+from htkwrap.recordings.inputs import Input
+from htkwrap.recordings.overlap import Overlap
+from htkwrap.recordings.turns import share_out_words
 from htkwrap.utterance.system import UtteranceSystem
 
 NO_SPEECH = "no_speech"
 FIRST_COLUMNS = ["file", "system", "channel", "speaker", "start", "end", "task", "predicted", "emotional"]
 # What readers of the table take for ours, whether or not this model gives it.
 OURS = {*FIRST_COLUMNS, "label", "value", "probability", "familiar", "arousal", "valence", "problem", "text"}
-OURS |= {"overlap", "normalised", "enrolled"}
+OURS |= {"overlap", "masked", "normalised", "enrolled"}
 
 
 def table_of(found: Found, system: Any, name: str, has_turns: bool) -> pd.DataFrame:
@@ -38,9 +39,10 @@ def table_of(found: Found, system: Any, name: str, has_turns: bool) -> pd.DataFr
         {flag: "boolean" for flag in ("familiar", "normalised", "enrolled") if flag in table and others}
     )
     if has_turns and "start" in table:
-        floor = Floor(recordings)
-        rows = zip(places, table["start"], table["end"], strict=True)
-        table["overlap"] = [floor.is_overlapped(recordings[place], start, end) for place, start, end in rows]
+        overlap = Overlap(recordings)
+        rows = list(zip((recordings[place] for place in places), table["start"], table["end"], strict=True))
+        table["overlap"] = [overlap.is_overlapped(*row) for row in rows]
+        table["masked"] = [overlap.is_masked(*row) for row in rows]
     if any(each.text for each in recordings):
         table["text"] = _texts(table, places, recordings)
     table = table[
@@ -92,5 +94,5 @@ def _texts(table: pd.DataFrame, places: Ints, recordings: Sequence[Input]) -> li
         seconds = (table["end"] - table["start"]).to_numpy(float)
         for rows in table.groupby([places, table.get("task", places)]).indices.values():
             if len(rows) > 1:
-                texts[rows] = divided(texts[rows[0]], seconds[rows])
+                texts[rows] = share_out_words(texts[rows[0]], seconds[rows])
     return list(texts)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from htkwrap.corpora.dataset import Dataset
-from htkwrap.evaluation.comparing import Difference, difference, holm
+from htkwrap.evaluation.comparing import Difference, difference, holm, split_matrix
+from htkwrap.evaluation.folds import ARROW
 from htkwrap.evaluation.metrics import DECIMALS
 from htkwrap.evaluation.results import CrossValidation
 from htkwrap.features.extractor import Extractor
@@ -17,7 +18,6 @@ from htkwrap.hmms import Models, Network, Segments
 from htkwrap.recipes.settings import Common
 
 ANALYSES = ("results", "speakers", "classes", "groups", "matrix", "paired")
-ARROW = " -> "  # in the name of a fold, between its training and its test corpus
 
 
 class Cell(NamedTuple):
@@ -82,21 +82,30 @@ def analyse(outcome: Outcome, recipe: Common) -> None:
     for cell, result in outcome.results.items():
         where = cell._asdict()
         add("results", result.scores.reset_index(), **where)
-        add("speakers", result.by_speaker.reset_index(), **where)
-        if result.metric == "uar":
-            add("classes", result.by_class.reset_index(), **where)
-        for column in _groupings(result, recipe.report_by):
-            add("groups", _by_group(result, column), **where, by=column)
         if recipe.protocols[cell.protocol].split == "matrix":
+            # Scores by speaker, class or group would pool its tests within corpora and across them.
             matrix = _by_group(result, "fold")
             corpora = (
                 matrix.pop("group").str.split(ARROW, n=1, expand=True).set_axis(["train", "test"], axis=1)
             )
             add("matrix", corpora.join(matrix), **where)
+            continue
+        add("speakers", result.by_speaker.reset_index(), **where)
+        if result.metric == "uar":
+            add("classes", result.by_class.reset_index(), **where)
+        for column in _groupings(result, recipe.report_by):
+            add("groups", _by_group(result, column), **where, by=column)
+    has_matrix = any(protocol.split == "matrix" for protocol in recipe.protocols.values())
     for task, protocol in dict.fromkeys(cell[1:] for cell in outcome.results):
         rivals = {cell: result for cell, result in outcome.results.items() if cell[1:] == (task, protocol)}
-        if len(table := _paired(rivals)):
-            add("paired", table, task=task, protocol=protocol)
+        for part in split_matrix(next(iter(rivals.values())).predictions):
+            if len(table := _test_pairs(rivals, part)):
+                add(
+                    "paired",
+                    table.assign(corpora=part) if has_matrix else table,
+                    task=task,
+                    protocol=protocol,
+                )
 
 
 def _groupings(result: CrossValidation, asked: Sequence[str]) -> Iterator[str]:
@@ -117,24 +126,26 @@ def _by_group(result: CrossValidation, column: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["group", "items", "speakers", "metric", "value", "low", "high"])
 
 
-def _paired(rivals: Mapping[Cell, CrossValidation]) -> pd.DataFrame:
-    """Each pair of systems. Holm's correction is over the pairs of one task and protocol."""
+def _test_pairs(rivals: Mapping[Cell, CrossValidation], part: str) -> pd.DataFrame:
+    """Test each pair of systems on a `part` that `split_matrix` names. Holm's correction is over these."""
     table = pd.DataFrame(
         {"first_system": first.system, "second_system": second.system} | found._asdict()
         for first, second in combinations(rivals, 2)
-        if (found := _on_common_speakers(rivals[first], rivals[second]))
+        if (found := _test_common_speakers(rivals[first], rivals[second], part))
     )
     if len(table):
         table.insert(table.columns.get_loc("p") + 1, "p_holm", holm(table["p"].to_numpy()))
     return table
 
 
-def _on_common_speakers(first: CrossValidation, second: CrossValidation) -> Difference | None:
-    """If both tested the same audio of theirs. Spliced recordings can have equal names."""
+def _test_common_speakers(first: CrossValidation, second: CrossValidation, part: str) -> Difference | None:
+    """Test two results on the speakers that both have, if on the same audio: spliced items may differ."""
     common = set(first.statistics.speakers) & set(second.statistics.speakers)
-    rows, heard = [], []
+    rows, audio = [], []
     for result in (first, second):
-        shared = [speaker in common for speaker in result.statistics.people]
-        rows.append(result.predictions[shared])
-        heard.append(sorted(result.data.contents[item] for item in result.items[shared].tolist()))
-    return difference(first.metric, rows[0], rows[1], first.seed) if common and heard[0] == heard[1] else None
+        shared = result.predictions[[speaker in common for speaker in result.statistics.people]]
+        rows.append(split_matrix(shared).get(part, shared[:0]))
+        audio.append(sorted(result.data.contents[item] for item in result.items[rows[-1].index].tolist()))
+    if not audio[0] or audio[0] != audio[1]:
+        return None
+    return difference(first.metric, rows[0], rows[1], first.seed)

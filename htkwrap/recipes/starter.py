@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from htkwrap.corpora.files import relative_path
 from htkwrap.corpora.loading import read_source
 from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.speaker_tiers import DIARISED
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError
 from htkwrap.recipes.editor import json_schema
@@ -140,11 +139,10 @@ def _protocols(starter: Starter) -> dict[str, Any]:
     """The strictest split that the corpus allows."""
     speakers = {each.speaker for each in starter.utterances} - {""}
     recordings = {each.fields.get("recording") for each in starter.utterances}
-    if len(recordings) > 1 and any(map(DIARISED.fullmatch, speakers)):
+    if any(utterance.speaker_is_local for utterance in starter.utterances):
         starter.doubts.append(
-            f"A diariser's {min(filter(DIARISED.fullmatch, speakers))} may be another person in each "
-            "recording, and one person may have several names. Give people their own names, or the score "
-            "may be too high for new speakers."
+            "A diariser's or a role's name holds within one recording, and one person may have several such "
+            "names. Give people their own names, or the score may be too high for new speakers."
         )
     if len(speakers) > 1 or not starter.utterances:
         return {

@@ -47,10 +47,20 @@ class Context:
         """By protocol: whether a tested speaker is heard in training. None if speakers are unknown."""
         return {name: shares_speakers(self.plan.corpus, folds) for name, folds in self.plan.folds.items()}
 
+    def has_heard_speakers(self, cell: Cell) -> bool | None:
+        """Tell whether a system was trained on its test's speakers, in its folds or before it was saved."""
+        answers = [self.shared_speakers[cell.protocol]]
+        if saved := getattr(self.plan, "saved", {}).get(cell.system):
+            answers.append(saved.shares_speakers)
+        return True if True in answers else None if None in answers else False
+
     @cached_property
     def leading(self) -> list[Cell]:
         """For each task, the recipe's first system under the main protocol. The highest would flatter."""
-        cells = sorted(self.scores, key=lambda cell: cell.protocol != self.plan.recipe.main_protocol)
+        cells = sorted(
+            self.scores,
+            key=lambda cell: (self.is_matrix(cell), cell.protocol != self.plan.recipe.main_protocol),
+        )
         tasks = dict.fromkeys(cell.task for cell in self.scores)
         return [next(cell for cell in cells if cell.task == task) for task in tasks]
 
@@ -93,7 +103,8 @@ class Context:
 
     @cached_property
     def quotable(self) -> list[Cell]:
-        return [cell for cell in self.scores if not self.is_matrix(cell)] or list(self.scores)
+        """The results with one score. A matrix has one for each pair of corpora, in a section of its own."""
+        return [cell for cell in self.scores if not self.is_matrix(cell)]
 
     def chance(self, cell: Cell) -> float:
         """For sequences, the accuracy of giving every recording the commonest emotion."""

@@ -28,7 +28,7 @@ def classes(context: Context) -> Section:
     results = context.outcome.results
     plots: list[Block] = []
     tables: list[Block] = []
-    for cell in sorted(results, key=partial(_is_aside, context)):
+    for cell in sorted(context.quotable, key=partial(_is_aside, context)):
         statistics, title = results[cell].statistics, context.title(cell)
         if isinstance(statistics, Classification):
             rows = columns = list(statistics.labels)

@@ -68,7 +68,10 @@ def overview(context: Context) -> Section:
     blocks: list[Block] = []
     topics = (_headline, _raters, _rivals, _protocols, _classes, _speakers, _groups)
     for cell in context.leading:
-        sentences = [sentence for topic in topics for sentence in topic(context, cell)]
+        if context.is_matrix(cell):  # all else would pool its tests within corpora and across them
+            sentences = [_of_matrix(context, cell), *_protocols(context, cell)]
+        else:
+            sentences = [sentence for topic in topics for sentence in topic(context, cell)]
         blocks.append(Points(_task(context, cell), sentences))
     metrics = dict.fromkeys(map(context.metric, context.leading))
     blocks += [MEANINGS[name] for name in metrics]
@@ -102,13 +105,11 @@ def _task(context: Context, cell: Cell) -> str:
 
 def _headline(context: Context, cell: Cell) -> list[str]:
     scores, metric = context.scores[cell], context.metric(cell)
-    audience = AUDIENCES[context.shared_speakers[cell.protocol]]
+    audience = AUDIENCES[context.has_heard_speakers(cell)]
     sentences = [
         f"{context.quoted(cell.system)} reached {_score(metric, scores[metric])} {audience} "
         f"(protocol: {context.protocol(cell.protocol)})."
     ]
-    if context.is_matrix(cell):
-        sentences = [_of_matrix(context, cell)]
     sentences += [
         words.format(_amount(name, scores[name].value)) for name, words in ALSO.items() if name in scores
     ]
@@ -137,8 +138,6 @@ def _raters(context: Context, cell: Cell) -> list[str]:
 
 def _rivals(context: Context, cell: Cell) -> list[str]:
     sentences, metric = list[str](), context.metric(cell)
-    if context.is_matrix(cell):
-        return sentences
     for pair in context.rows("paired", task=cell.task, protocol=cell.protocol).itertuples():
         scores = {pair.first_system: pair.first, pair.second_system: pair.second}
         if cell.system in scores:
@@ -163,7 +162,7 @@ def _protocols(context: Context, cell: Cell) -> list[str]:
     remarks = {True: ", which shares speakers between training and test", False: "", None: ""}
     others = [
         f"{_amount(context.metric(other), context.headline(other).value)} under "
-        f"{context.protocol(other.protocol)}{remarks[context.shared_speakers[other.protocol]]}"
+        f"{context.protocol(other.protocol)}{remarks[context.has_heard_speakers(other)]}"
         for other in context.scores
         if other[:2] == cell[:2] and other != cell and not context.is_matrix(other)
     ]

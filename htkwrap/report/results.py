@@ -29,7 +29,13 @@ from htkwrap.report.palette import system_looks
 WORTH = {
     False: "No tested speaker is heard in training, so the score holds for new speakers in such recordings.",
     True: "The same speakers are heard in training and test, so the score does not hold for new speakers.",
-    None: "Some speakers are unknown and may be on both sides, so the score may not hold for new ones.",
+    None: "Some speakers are unknown, or cannot be told apart across recordings. They may be on both sides, "
+    "so the score may not hold for new ones.",
+}
+BEFORE_SAVING = {
+    False: "",
+    True: " It was trained on some of the tested speakers, so its score does not hold for new ones.",
+    None: " It may have been trained on some of the tested speakers, so its score may not hold for new ones.",
 }
 
 RATERS = (
@@ -46,8 +52,8 @@ def protocols_in_words(context: Context) -> list[str]:
     """A paragraph for each, and one on augmentation."""
     paragraphs = [
         f"Protocol {context.protocol(name)}: "
-        + " ".join([_split(context, name), WORTH[shared], *_help_given(context, name)])
-        for name, shared in context.shared_speakers.items()
+        + " ".join([_split(context, name), _worth(context, name), *_help_given(context, name)])
+        for name in context.shared_speakers
     ]
     for name, keys in getattr(context.plan.recipe, "full_systems", {}).items():
         if keys.saved:
@@ -56,7 +62,10 @@ def protocols_in_words(context: Context) -> list[str]:
                 if keys.adapt
                 else "scored as it is, among the task's classes"
             )
-            paragraphs.append(f"{context.quoted(name)} is the saved model {Path(keys.saved).name}, {use}.")
+            caveat = BEFORE_SAVING[getattr(context.plan, "saved", {})[name].shares_speakers]
+            paragraphs.append(
+                f"{context.quoted(name)} is the saved model {Path(keys.saved).name}, {use}.{caveat}"
+            )
     if any(each.format == "timelines" for each in context.plan.recipe.corpora) and getattr(
         context.plan, "saved", None
     ):
@@ -69,6 +78,15 @@ def protocols_in_words(context: Context) -> list[str]:
         copies = counted(augment.copies, "altered copy", "altered copies")
         paragraphs.append(f"Training was augmented with {copies} of each item ({kinds}). No copy is tested.")
     return paragraphs
+
+
+def _worth(context: Context, protocol: str) -> str:
+    shared = context.shared_speakers[protocol]
+    if shared is False and any(
+        context.has_heard_speakers(cell) is not False for cell in context.scores if cell.protocol == protocol
+    ):
+        return "No fold trains on a speaker whom it tests, but see below for the saved model."
+    return WORTH[shared]
 
 
 def _split(context: Context, name: str) -> str:
@@ -121,6 +139,7 @@ class Layout(NamedTuple):
         return self.with_intervals + self.others
 
 
+CORPORA = {"": "", "within": "within corpora", "across": "across corpora"}
 SPEAKERS = {False: "new", True: "shared", None: "unknown"}
 LAYOUTS = (
     Layout(
@@ -178,7 +197,7 @@ def _scores(context: Context, layout: Layout, cells: list[Cell]) -> Table:
     for cell in sorted(cells, key=lambda cell: (tasks.index(cell.task), protocols.index(cell.protocol))):
         scores, figures = context.scores[cell], context.published(cell)
         row = context.labels(cell)
-        row["speakers"] = SPEAKERS[context.shared_speakers[cell.protocol]]
+        row["speakers"] = SPEAKERS[context.has_heard_speakers(cell)]
         row |= {METRICS[name].title: score_text(name, *scores[name]) for name in layout.with_intervals}
         row |= {METRICS[name].title: score_text(name, scores[name].value) for name in layout.others}
         if (title := METRICS[context.metric(cell)].title) in row and _is_best(context, cell):
@@ -237,7 +256,8 @@ def differences(context: Context) -> Section:
     table = context.rows("paired")
     rows = [
         [
-            *(context.task(pair.task), context.protocol(pair.protocol)),
+            context.task(pair.task),
+            ", ".join(filter(None, [context.protocol(pair.protocol), CORPORA[getattr(pair, "corpora", "")]])),
             *map(context.shown, (pair.first_system, pair.second_system)),
             METRICS[pair.metric].title,
             score_text(pair.metric, pair.difference, pair.low, pair.high),

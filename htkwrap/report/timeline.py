@@ -31,6 +31,7 @@ class Stretch(NamedTuple):
     probability: float | None = None
     familiar: bool = True
     overlap: bool = False
+    masked: bool = False  # by another voice, for most of its length
 
     @property
     def text(self) -> str:
@@ -89,7 +90,7 @@ def _tracks(rows: Sequence[Row], seconds: float) -> list[Track]:
         own = found.setdefault(Voice(str(row.get("speaker", "")), int(row.get("channel", 0)) or None), {})
         start, end = float(row.get("start", 0)), min(float(row.get("end", seconds)), seconds)
         value = next((row[name] for name in ("value", "predicted", "label") if name in row), "")
-        marks = bool(row.get("familiar", True)), bool(row.get("overlap"))
+        marks = bool(row.get("familiar", True)), bool(row.get("overlap")), bool(row.get("masked"))
         own.setdefault((row.get("task", "emotion"), False), []).append(
             Stretch(start, end, value, row.get("probability"), *marks)
         )

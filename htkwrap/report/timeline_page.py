@@ -167,8 +167,9 @@ def _scales(tracks: Sequence[Track], rate_is_arousal: bool) -> dict[str, Scale]:
 
 
 def _shares(track: Track) -> list[tuple[str, float]]:
-    """Of the track's labelled time, in percent, the largest first."""
+    """Give each label's percentage of the time that no other voice masks, the largest first."""
     seconds: Counter[str] = Counter()
     for stretch in track.stretches:
-        seconds[stretch.text] += round(1000 * (stretch.end - stretch.start))
+        if not stretch.masked:
+            seconds[stretch.text] += round(1000 * (stretch.end - stretch.start))
     return [(label, 100 * own / max(seconds.total(), 1)) for label, own in seconds.most_common()]

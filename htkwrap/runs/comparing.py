@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from htkwrap.errors import InputError
-from htkwrap.evaluation.comparing import difference
+from htkwrap.evaluation.comparing import difference, split_matrix
 from htkwrap.evaluation.metrics import DECIMALS, headline
 from htkwrap.formats.results import read_csv
 from htkwrap.recipes.outcome import Cell
@@ -32,17 +32,24 @@ def compare(first: Path, second: Path) -> pd.DataFrame:
         if a[1:] != b[1:] or one.metric != other.metric or (names and a.system != b.system):
             continue
         try:
-            found = difference(one.metric, one.rows, other.rows)
+            theirs = split_matrix(other.rows)
+            differences = {
+                part: difference(one.metric, own, theirs.get(part, other.rows))
+                for part, own in split_matrix(one.rows).items()
+            }
         except InputError as error:
             obstacle = f"under {a.task}, {a.protocol}: {str(error).removesuffix('.')}"
             continue
         except ValueError as error:
             raise InputError(f"predictions.csv is damaged in {first} or {second} ({error}).") from error
         where = {"task": a.task, "protocol": a.protocol, "first_system": a.system, "second_system": b.system}
-        rows.append(where | found._asdict() | {"first_run": str(first), "second_run": str(second)})
+        runs = {"first_run": str(first), "second_run": str(second)}
+        rows += [where | found._asdict() | runs | {"corpora": part} for part, found in differences.items()]
     if not rows:
         raise InputError(f"{first} and {second} cannot be paired: {obstacle}.")
     table = pd.DataFrame(rows).round(DECIMALS)
+    if not table["corpora"].any():
+        del table["corpora"]
     table.attrs["synthetic"] = synthetic or also_synthetic
     return table
 
@@ -52,7 +59,7 @@ def _read(run: Path) -> tuple[dict[Cell, Predictions], bool]:
     try:
         provenance = json.loads((run / "provenance.json").read_text("utf-8"))
         metrics = read_csv(run / "results.csv").groupby(CELL)["metric"].agg(lambda own: headline(set(own)))
-        rows = read_csv(run / "predictions.csv", [*CELL, "id", "speaker", "truth", "predicted"])
+        rows = read_csv(run / "predictions.csv", [*CELL, "fold", "id", "speaker", "truth", "predicted"])
         cells = {Cell(*key): Predictions(metrics[key], own) for key, own in rows.groupby(CELL, sort=False)}
         return cells, provenance["synthetic"]
     except (OSError, ValueError, KeyError, TypeError) as error:

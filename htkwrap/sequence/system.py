@@ -132,10 +132,13 @@ class SequenceSystem:
             }
         return choices
 
-    def apply(self, speech: Speech) -> pd.DataFrame:
-        """The timelines of new audio of any length, in bounded memory."""
-        found = speech_times(speech)
-        if self.whole_utterances:
+    def apply(self, speech: Speech, marked: list[Floats] | None = None) -> pd.DataFrame:
+        """Find the timelines of new audio of any length, in bounded memory.
+
+        `marked` has each item's (turns, 2) times of speech, if they are known. Otherwise they are detected.
+        """
+        found = marked or speech_times(speech)
+        if self.whole_utterances and not marked:
             found = list(map(whole_if_utterance, found, (speech.samples / speech.rate).tolist()))
         return self.follow(Turns.cut(speech, [shortened(times, LONGEST) for times in found]))
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from htkwrap.arrays import Floats, Mask
+from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.pooling import spellings
 from htkwrap.errors import InputError
@@ -106,13 +106,20 @@ def members_of(saved: Sequence[Any], labels: Sequence[Any], class_of: Mapping[st
     )
 
 
-def check_unheard(system: UtteranceSystem, tested: Dataset) -> None:
-    """By their samples; and by their names and lengths, which stay when a corpus is converted."""
-    if system.heard is None or not len(tested):
-        return
-    same, alike = np.isin(tested.marks, system.heard).T
-    if same.any() or len(set(tested.samples[alike])) > max(2, ALIKE * len(tested)):
+def find_training_audio(system: UtteranceSystem, data: Dataset) -> Mask:
+    """Mark the items that the system was trained on, even if they were converted, renamed or cut since."""
+    if system.training_digests is None:
+        return np.zeros(len(data), bool)
+    same_samples, same_name_and_length = np.isin(data.marks, system.training_digests).T
+    is_no_coincidence = len(set(data.samples[same_name_and_length])) > max(2, ALIKE * len(data))
+    is_known = same_samples | (same_name_and_length & is_no_coincidence)
+    return np.asarray(is_known | system.record.find_audio(data) if system.record else is_known)
+
+
+def refuse_training_audio(data: Dataset, was_trained_on: Mask, tested: Ints) -> None:
+    """Raise an InputError if a saved system was trained on any of the `tested` items."""
+    if len(items := tested[was_trained_on[tested]]):
         raise InputError(
-            f"the saved model was trained on {(same | alike).sum()} of the items that would test it, such as "
-            f"{tested.utterances[int((same | alike).argmax())].origin}. Test it on other speech."
+            f"the saved model was trained on {len(items)} of the items that would test it, such as "
+            f"{data.utterances[items[0]].origin}. Test it on other speech."
         )

@@ -19,10 +19,15 @@ from htkwrap.utterance.measures.base import Measure
 from htkwrap.utterance.measures.neutral import NeutralModel
 from htkwrap.utterance.speakers import LEAST_TO_NORMALISE, enrolled, normalised
 from htkwrap.utterance.table import Table
+from htkwrap.utterance.training_record import TrainingRecord
 
 
 @stored(
-    "utterance_system", "measures columns plain normalised enrolled heard", version=2, added={"heard": None}
+    "utterance_system",
+    "measures columns plain normalised enrolled record",
+    heard="training_digests",
+    version=3,
+    added={"heard": None, "record": None},
 )
 @dataclass(frozen=True)
 class UtteranceSystem:
@@ -33,7 +38,9 @@ class UtteranceSystem:
     plain: dict[str, Decision]
     normalised: dict[str, Decision] = field(default_factory=dict)
     enrolled: dict[str, Decision] = field(default_factory=dict)
-    heard: Ints | None = None  # the marks of its training items, so that none of them will ever test it
+    # Its training data must never test it. Older models have only the digests, or neither.
+    training_digests: Ints | None = None  # as `Dataset.marks`
+    record: TrainingRecord | None = None
 
     @property
     def features(self) -> dict[int, Extractor]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -32,10 +32,11 @@ from htkwrap.utterance.importance import without_each
 from htkwrap.utterance.learning import steps_of, tuned
 from htkwrap.utterance.measures.base import Measure, SpeechMeasure, measures_in
 from htkwrap.utterance.measures.neutral import NeutralModel
-from htkwrap.utterance.saved import Saved, check_unheard
+from htkwrap.utterance.saved import Saved, find_training_audio, refuse_training_audio
 from htkwrap.utterance.speakers import LEAST_TO_NORMALISE, PerSpeaker, check_speakers, enrolled, normalised
 from htkwrap.utterance.system import UtteranceSystem
 from htkwrap.utterance.table import Table
+from htkwrap.utterance.training_record import TrainingRecord
 
 NO_ITEMS = np.zeros(0, np.int64)
 
@@ -103,12 +104,24 @@ class UtteranceTraining:
         hears = any(isinstance(each, SpeechMeasure) for each in self.measures)
         return recording_conditions(self.data) if hears else None
 
+    @cached_property
+    def was_trained_on(self) -> Mask:
+        """Which of the corpus's items the saved system has been trained on, if it starts from one."""
+        return (
+            find_training_audio(self.saved, self.corpus) if self.saved else np.zeros(len(self.corpus), bool)
+        )
+
     def tester(self, task: Task, protocol: Protocol, explain: bool) -> Callable[[Fold], Trial]:
         if not self.table.columns and (protocol.normalise or protocol.enrol):
             raise InputError("normalise and enrol need a pipeline that starts with measures, or values.")
-        return partial(
-            self._trial, task, protocol, explain, self._key([task, protocol, explain, self.recorded])
-        )
+        key = self._key([task, protocol, explain, self.recorded])
+        was_trained_on = self.was_trained_on  # once, and not in each worker
+
+        def test(fold: Fold) -> Trial:
+            refuse_training_audio(self.corpus, was_trained_on, fold.test[task.taken[fold.test]])
+            return self._trial(task, protocol, explain, key, fold)
+
+        return test
 
     def system(
         self, tasks: Mapping[str, Task], title: str, neutral: str = "neutral", enrol: int = USUAL_COUNT
@@ -155,11 +168,14 @@ class UtteranceTraining:
 
         decisions = dict(zip(ways, each_of(title, decide, list(ways)), strict=True))
         columns = [column.name for column in self.table.columns]
-        earlier = getattr(self.saved, "heard", None)
-        heard = np.union1d(corpus.marks[final], NO_ITEMS if earlier is None else earlier)
-        return UtteranceSystem(
-            [each.portable() for each in self.fitted_measures], columns, **decisions, heard=heard
-        )
+        digests = np.unique(corpus.marks[final])
+        record = TrainingRecord.of(corpus.take(final))
+        if self.saved:
+            record = record.following(self.saved.record)
+            if self.saved.training_digests is not None:
+                digests = np.union1d(digests, self.saved.training_digests)
+        measures = [measure.portable() for measure in self.fitted_measures]
+        return UtteranceSystem(measures, columns, **decisions, training_digests=digests, record=record)
 
     def from_audio(self, keeps: Callable[[Measure], bool] = lambda _: True) -> Self | None:
         """With those of its measures that new audio has, and that it `keeps`. None if there are none."""
@@ -187,8 +203,6 @@ class UtteranceTraining:
 
         if not len(items):
             return Trial(fold.name, items, {})
-        if self.saved:
-            check_unheard(self.saved, self.corpus.take(items))
         found = json.loads(current().cache.data("fold", [key, fold], compute) if key else compute())
         return Trial(
             fold.name,

@@ -8,7 +8,7 @@ from own_study import Study, cli
 import htkwrap
 
 MODEL = Path(__file__).parents[1] / "data/format1/neutral"
-PAST_THE_END = "s goes past the end of the audio"
+PAST_THE_END = "past the end of the audio"
 
 
 @pytest.fixture

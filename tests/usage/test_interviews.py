@@ -15,9 +15,9 @@ from turn_files import cues, rttm, written
 
 import htkwrap
 from htkwrap import HtkwrapError, Model
-from htkwrap.corpora.speaker_turns import TurnFiles
-from htkwrap.model.acoustics import MEASURES
-from htkwrap.model.turns import divided
+from htkwrap.recordings.acoustics import MEASURES
+from htkwrap.recordings.turn_files import TurnFiles
+from htkwrap.recordings.turns import share_out_words
 
 pytestmark = pytest.mark.usefixtures("one_core")
 RATE = 16000
@@ -89,8 +89,11 @@ def test_every_format_however_saved_gives_the_same_turns(talk, tmp_path):
         for how, saved in SAVINGS.items():
             if not (name.endswith("eaf") and "UTF-16" in how):  # ELAN always writes UTF-8
                 (path := tmp_path / name.upper()).write_bytes(saved(text))
-                turns = TurnFiles(path, [talk.audio]).of(talk.audio)[1]
-                assert [(*each[:4], each.problem) for each in turns] == expected, (name, how)
+                turns = TurnFiles(path, [talk.audio]).read(talk.audio)[1].turns
+                found = [
+                    (round(each.start, 3), round(each.end, 3), *each[2:4], each.problem) for each in turns
+                ]
+                assert sorted(found) == expected, (name, how)
 
 
 @pytest.mark.parametrize("model", ["ready", "demo_sequence"])
@@ -138,14 +141,14 @@ def test_long_overlapped_empty_and_faulty_turns(ready, talk, tmp_path):
 
 @given(st.text("ab 語", max_size=40), st.lists(st.floats(0.1, 5), min_size=1, max_size=5))
 def test_dividing_loses_no_word(text, seconds):
-    assert "".join(divided(text, np.array(seconds))).replace(" ", "") == text.replace(" ", "")
+    assert "".join(share_out_words(text, np.array(seconds))).replace(" ", "") == text.replace(" ", "")
 
 
 def test_a_cue_without_a_name_goes_on_with_its_speaker(talk, tmp_path):
     lines = ["Speaker 1: Well", "the thing is: no", "[Laughter]", "Dr. Lee: So", "Speaker 1: 5"]
     turns = [(n, n + 1, "", line) for n, line in enumerate(lines)]
     (path := tmp_path / "talk.srt").write_text(cues(turns, "{text}", mark=",", head=""))
-    found = TurnFiles(path, [talk.audio]).of(talk.audio)[1]
+    found = TurnFiles(path, [talk.audio]).read(talk.audio)[1].turns
     assert [each.speaker for each in found] == ["Speaker 1"] * 3 + ["Dr. Lee", "Speaker 1"]
     assert [each.text for each in found] == ["Well", "the thing is: no", "[Laughter]", "So", "5"]
 
@@ -364,7 +367,7 @@ def test_real_files_of_turns(demo, shared):
     listed = pd.read_csv(shared / "corpora/multicast/files.csv", index_col="path")["speaker"]
     for path in (shared / "corpora/multicast").glob("*/*.eaf"):
         audio = path.with_suffix(".opus")
-        turns = TurnFiles(path, [audio]).of(audio)[1]
+        turns = TurnFiles(path, [audio]).read(audio)[1].turns
         assert {each.speaker for each in turns} == {listed[f"{path.parent.name}/{audio.name}"]}
         assert np.mean([" " in each.text for each in turns]) > 0.7
 
@@ -375,3 +378,8 @@ def test_an_array_takes_turns(demo, tmp_path):
     rows = htkwrap.predict(demo, np.tile(samples, 2), rate=16000, turns=tmp_path / "turns.csv")
     assert set(rows["speaker"]) == {"anna"}
     assert rows["probability"].notna().all()
+
+
+def test_a_tier_of_comments_on_top_is_not_the_labels(shared):
+    data = htkwrap.load("timelines", shared / "cases/comment_tier_first/corrected")
+    assert (len(data), len(set(data["emotion"])), len(set(data["speaker"]))) == (4, 2, 2)

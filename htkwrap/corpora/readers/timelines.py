@@ -9,14 +9,13 @@ from htkwrap.corpora.annotations import shared_folders
 from htkwrap.corpora.files import list_files, noting
 from htkwrap.corpora.readers.pattern import NamePattern
 from htkwrap.corpora.sources import Source, emotion_name
-from htkwrap.corpora.speaker_tiers import TierName, said_within
 from htkwrap.corpora.tables.paths import stem_of
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError, suggestion
 from htkwrap.formats.elan import linked_media, read_elan
 from htkwrap.formats.table import parse_number
 from htkwrap.formats.textgrid import read_textgrid
-from htkwrap.formats.tiers import Interval, Tier
+from htkwrap.formats.tiers import Interval, Tier, TierName, words_within
 
 LAYOUT = "TextGrid or ELAN files named as their audio, with a tier of emotions for each speaker"
 SUFFIXES = (".textgrid", ".eaf")
@@ -66,7 +65,7 @@ def _audio_of(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
 def _items(labels: Path, audio: Path, name: str, source: Source, findings: Findings) -> Iterator[Utterance]:
     is_elan = labels.suffix.lower() == ".eaf"
     tiers = read_elan(labels, audio.name) if is_elan else read_textgrid(labels, source.encoding)
-    named = [(TierName.of(tier.name), tier) for tier in tiers if tier.intervals is not None]
+    named = [(TierName.parse(tier.name), tier) for tier in tiers if tier.intervals is not None]
     task = _task(named, source.columns.get("emotion"), labels)
     words = {own[1:]: tier.intervals or [] for own, tier in named if own.task == "text"}
     from_name = (NamePattern(source.pattern).fields_of(audio.as_posix()) if source.pattern else None) or {}
@@ -88,23 +87,30 @@ def _items(labels: Path, audio: Path, name: str, source: Source, findings: Findi
                 speaker,
                 f"{labels}:{each.line}" if each.line else str(labels),
                 emotion,
-                text=said_within(each, words.get(own[1:], [])),
+                text=words_within(each, words.get(own[1:], [])),
                 fields={"recording": name},
             )
 
 
 def _task(named: Sequence[tuple[TierName, Tier]], wanted: str | None, labels: Path) -> str:
-    """That of the first tier of classes, unless one is `wanted`."""
-    tasks = [
-        own.task
-        for own, tier in named
-        if own.task not in NOT_EMOTIONS and not _is_numeric(tier.intervals or [])
+    """Return the task whose tiers hold the emotions: the `wanted` one, or else the first that we wrote.
+
+    A listener may put a tier of comments on top, which names no speaker as ours do.
+    """
+    of_classes = [
+        name
+        for name, tier in named
+        if name.task not in NOT_EMOTIONS and not _is_numeric(tier.intervals or [])
     ]
-    if wanted and (task := TierName.of(wanted).task) not in tasks:
+    tasks = [name.task for name in of_classes]
+    if wanted and (task := TierName.parse(wanted).task) not in tasks:
         raise InputError(f"{labels}: no tier of emotions is called '{wanted}'. {suggestion(wanted, tasks)}")
     if not tasks:
         raise InputError(f"{labels}: it has no tier of emotions.")
-    return task if wanted else min(tasks, key=lambda each: "emotion" not in each.lower())
+    if wanted:
+        return task
+    of_speakers = [name.task for name in of_classes if name.speaker or name.channel is not None]
+    return min(of_speakers or tasks, key=lambda task: "emotion" not in task.lower())
 
 
 def _is_numeric(intervals: Sequence[Interval]) -> bool:

@@ -10,6 +10,7 @@ import soxr
 
 from htkwrap.arrays import Floats
 from htkwrap.audio import Samples
+from htkwrap.audio.loudness import loud_power
 from htkwrap.timing import Grid
 
 GRID = Grid(16000, 0.025, 0.020)  # of most encoders
@@ -52,8 +53,3 @@ def levelled(samples: Floats, hop: int) -> Floats:
     powers = np.asarray(np.mean(samples[:whole].reshape(-1, hop) ** 2, axis=1, dtype=np.float64))
     gain = LEVEL / np.sqrt(max(loud_power(powers), 1.0))  # never from below one bit
     return np.asarray(samples * float(gain))
-
-
-def loud_power(powers: Floats) -> float:
-    """The mean of the frames' powers that are above average. The length of pauses hardly changes it."""
-    return float(powers[powers >= min(powers.mean(), powers.max())].mean())

@@ -8,7 +8,6 @@ from pathlib import Path
 from htkwrap.corpora.files import File, common_folder, list_files, relative_path
 from htkwrap.corpora.readers import READERS, timelines
 from htkwrap.corpora.sources import Corpus, Format
-from htkwrap.corpora.speaker_tiers import TierName
 from htkwrap.corpora.tables.headings import emotion_share
 from htkwrap.corpora.tables.paths import audio_around, stem_of
 from htkwrap.errors import Findings, InputError
@@ -16,6 +15,7 @@ from htkwrap.formats import parquet
 from htkwrap.formats.elan import linked_media, read_elan
 from htkwrap.formats.table import SUFFIXES
 from htkwrap.formats.textgrid import read_textgrid
+from htkwrap.formats.tiers import TierName
 from htkwrap.recipes.guessing.names import guess_pattern
 from htkwrap.recipes.guessing.proposal import Proposal
 from htkwrap.recipes.guessing.tables import from_table
@@ -69,7 +69,7 @@ def is_export(path: Path) -> bool:
     with suppress(InputError):
         for file in files[:MOST_TABLES]:
             tiers = read_elan(file) if file.suffix.lower() == ".eaf" else read_textgrid(file)
-            names = [TierName.of(tier.name) for tier in tiers]
+            names = [TierName.parse(tier.name) for tier in tiers]
             is_ours = any(
                 each.task in ("five", "all", "arousal") or each.speaker or each.channel is not None
                 for each in names

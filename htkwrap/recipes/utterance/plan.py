@@ -152,8 +152,10 @@ def plan(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
         )
     _check_neutral(recipe, corpus, folds, findings)
     _notice_overruled(recipe, findings)
-    for name, model in saved.items():
-        check_saved(name, model, recipe, corpus, tasks, folds, findings)
+    saved = {
+        name: check_saved(name, model, recipe, corpus, tasks, folds, findings)
+        for name, model in saved.items()
+    }
     if (
         recipe.uses_svm
         and len(corpus) * (1 + (recipe.augment.copies if recipe.augment else 0)) > MOST_FOR_SVM

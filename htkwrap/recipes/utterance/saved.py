@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from htkwrap.corpora.dataset import Dataset
-from htkwrap.errors import Findings, InputError, suggestion
+from htkwrap.corpora.pooling import corpus_names
+from htkwrap.errors import Findings, InputError, some_of, suggestion
 from htkwrap.evaluation.folds import Fold
 from htkwrap.evaluation.tasks import Task
 from htkwrap.recipes.utterance.settings import System, UtteranceRecipe
@@ -23,6 +24,7 @@ class SavedModel(NamedTuple):
     telephone: bool
     synthetic: bool
     key: str
+    shares_speakers: bool | None = None  # with the tested items; None if that cannot be known
 
 
 def read_saved(recipe: UtteranceRecipe, findings: Findings) -> tuple[UtteranceRecipe, dict[str, SavedModel]]:
@@ -71,8 +73,9 @@ def check_saved(
     tasks: Mapping[str, Task],
     folds: Mapping[str, list[Fold]],
     findings: Findings,
-) -> None:
-    from htkwrap.utterance.saved import check_unheard, members_of, ready_for
+) -> SavedModel:
+    """Report what keeps a model from being tested on the corpus, and return it with `shares_speakers`."""
+    from htkwrap.utterance.saved import find_training_audio, members_of, ready_for, refuse_training_audio
 
     where, adapts = f"systems.{name}", recipe.systems[name].adapt
     if corpus.rate != model.rate:
@@ -81,11 +84,17 @@ def check_saved(
         )
     if model.synthetic:
         findings.notice(where, "this model was trained on synthetic speech.")
-    if model.system.heard is None:
-        findings.notice(where, "this model does not record its training data. Test it only on other speech.")
-    tested = [fold.test for each in folds.values() for fold in each]
+    if not model.system.record:
+        findings.notice(
+            where,
+            "this model is too old to record all that it was trained on. "
+            "Test it only on other people's speech.",
+        )
+    tests = [fold.test for protocol_folds in folds.values() for fold in protocol_folds]
+    tested = np.unique(np.concatenate([np.zeros(0, np.int64), *tests]))
     try:
-        check_unheard(model.system, corpus.take(np.unique(np.concatenate(tested)) if tested else []))
+        refuse_training_audio(corpus, find_training_audio(model.system, corpus), tested)
+        model = model._replace(shares_speakers=_shares_speakers(model, recipe, corpus.take(tested)))
         for way in dict.fromkeys(each.way for each in recipe.protocols.values()):
             for task in tasks.values():
                 ready = ready_for(model.system, task, way)
@@ -99,3 +108,24 @@ def check_saved(
                     )
     except InputError as error:
         findings.fault(where, str(error))
+    return model
+
+
+def _shares_speakers(model: SavedModel, recipe: UtteranceRecipe, tested: Dataset) -> bool | None:
+    """Tell whether the model was trained on a tested speaker. Of equal names, only the user can say so."""
+    if not (record := model.system.record):
+        return None
+    speakers = {utterance.speaker: utterance for utterance in tested.utterances}
+    namesakes = [utterance for utterance in speakers.values() if record.has_name_of(utterance)]
+    corpora = recipe.keyed_corpora
+    for (key, source), name in zip(corpora.items(), corpus_names(list(corpora.values())), strict=True):
+        names = [item.speaker for item in namesakes if len(corpora) == 1 or item.fields["corpus"] == name]
+        if names and source.same_speakers is None:
+            raise InputError(
+                f"the saved model was trained on speakers with the names of some in {key}: {some_of(names)}. "
+                f"Say whether they are the same people: give {key} the key same_speakers: true, or "
+                "same_speakers: false. If they are, its score does not hold for new speakers."
+            )
+        if names and source.same_speakers:
+            return True
+    return False if record.knows_all_speakers and not tested.has_unknown_speaker.any() else None

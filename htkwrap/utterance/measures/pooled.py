@@ -5,12 +5,12 @@ import numpy as np
 from htkwrap import audio
 from htkwrap.arrays import Floats
 from htkwrap.audio import Samples
+from htkwrap.audio.loudness import loud_power
 from htkwrap.audio.speech import speech_spans
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.trimming import DEEPEST, with_margins
 from htkwrap.errors import InputError
 from htkwrap.features.encoder import Encoder
-from htkwrap.features.encoders.chunks import loud_power
 from htkwrap.features.extractor import Extractor
 from htkwrap.runtime.context import current
 from htkwrap.stored import stored

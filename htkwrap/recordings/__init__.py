@@ -1,0 +1,1 @@
+"""Audio to predict, and conversations above all: who speaks when, and how each person sounds."""

@@ -1,0 +1,270 @@
+"""Finds and reads the file that says who speaks when in a recording."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+from htkwrap.audio import SUFFIXES as AUDIO_SUFFIXES
+from htkwrap.corpora.annotations import shared_folders
+from htkwrap.corpora.files import list_files
+from htkwrap.corpora.tables.paths import stem_of
+from htkwrap.corpora.tables.rows import turns_in_table
+from htkwrap.errors import InputError, some_of, suggestion
+from htkwrap.formats import rows
+from htkwrap.formats.elan import linked_media, read_elan
+from htkwrap.formats.rttm import read_rttm
+from htkwrap.formats.subtitles import read_subtitles
+from htkwrap.formats.text import tidy
+from htkwrap.formats.textgrid import read_textgrid
+from htkwrap.formats.tiers import Turn
+from htkwrap.formats.whisperx import read_whisperx
+from htkwrap.recordings.cues import Reading, list_prefixes, turns_from_cues
+from htkwrap.recordings.tiers import turns_from_tiers
+
+TIERS, SUBTITLES = (".eaf", ".textgrid"), (".vtt", ".srt")
+TABLES = (".csv", ".tsv", *rows.WORKBOOKS)
+# In the order of preference: what a person may have corrected, then what says most.
+SUFFIXES = (*TIERS, ".json", *SUBTITLES, ".rttm", *TABLES)
+# What to do with the transcripts that we do not read.
+ADVICE = {
+    ".cha": "Import this CHAT file into ELAN, and save it as .eaf.",
+    **dict.fromkeys([".exb", ".trs"], "Export it as a TextGrid or an ELAN file."),
+    **dict.fromkeys(
+        [".txt", ".rtf", ".docx"], "Export the transcript as SRT or WebVTT, with speakers' names."
+    ),
+}
+# What a file calls a recording whose name it does not know. pyannote writes `waveform` for audio in memory.
+NAMELESS = ("", "<na>", "waveform", "stream")
+NOBODY = "none"  # as --tier, for subtitles in which no prefix is a name
+
+_ZOOM_VIDEO = re.compile(r"(_(gallery|as|avo|gvo))?_\d+x\d+$")  # Zoom adds the view and the picture's size
+
+
+class TurnFiles:
+    """The turns of some recordings, from one file or from a folder of files that are named like them.
+
+    `tiers` are the user's names of the tiers that hold turns, or of the people in subtitles.
+    """
+
+    def __init__(self, path: Path, recordings: Sequence[Path], tiers: Sequence[str] = ()) -> None:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        self._path = path
+        self._is_for_one = len(recordings) == 1
+        self._tiers = [tidy(name) for name in tiers]
+        self._namesakes: dict[str, list[Path]] = defaultdict(list)
+        for recording in recordings:
+            self._namesakes[stem_of(recording.name)].append(recording)
+        self._listings: dict[Path, dict[str, list[Turn]]] = {}
+        if not path.is_dir():
+            self._check_single_file(len(recordings))
+
+    def read(self, recording: Path) -> tuple[Path, Reading]:
+        """Return the recording's file of turns, and what it holds. An InputError concerns only that one."""
+        if self._path.is_dir():
+            return self._read_from_folder(recording)
+        return self._path, self._read_file(self._path, recording)
+
+    def _check_single_file(self, recordings: int) -> None:
+        suffix = self._path.suffix.lower()
+        if suffix not in SUFFIXES:
+            raise InputError(
+                f"{self._path}: turns are read from ELAN, TextGrid, WhisperX's JSON, WebVTT, SRT, RTTM or a "
+                f"table, which go by their suffixes: {' '.join(SUFFIXES[:7])}. "
+                + ADVICE.get(suffix, "Export it as one of these.")
+            )
+        if self._tiers and suffix not in (*TIERS, *SUBTITLES):
+            raise InputError(
+                f"{self._path} has no tiers. --tier is for TextGrid, ELAN, WebVTT and SRT files."
+            )
+        lists_recordings = suffix in (".rttm", *TABLES) and "" not in self._list_turns(self._path)
+        if recordings > 1 and not lists_recordings:
+            raise InputError(
+                f"{self._path} holds one recording's turns, and there are {recordings} recordings. "
+                "Give --turns a folder with a file of the same name for each."
+            )
+
+    @cached_property
+    def _files(self) -> list[Path]:
+        return [file.path for file in list_files(self._path) if file.suffix in (*SUFFIXES, *ADVICE)]
+
+    @cached_property
+    def _files_by_name(self) -> dict[str, list[Path]]:
+        files = defaultdict(list)
+        for file in self._files:
+            # Programs add to the name, as in talk.wav.rttm, talk.en.vtt and talk.transcript.vtt.
+            name = stem_of(file.stem)
+            files[name if name in self._namesakes else stem_of(Path(file.stem).stem)].append(file)
+        return files
+
+    @cached_property
+    def _files_by_content(self) -> dict[str, list[Path]]:
+        """The RTTM and ELAN files, by each recording that they name within."""
+        files = defaultdict(list)
+        for file in self._files:
+            with suppress(InputError):  # a damaged file may be about any recording
+                if file.suffix.lower() in (".rttm", ".eaf"):
+                    for name in {_stem_in(name) for name in self._recordings_named_in(file)}:
+                        files[name].append(file)
+        return files
+
+    def _read_from_folder(self, recording: Path) -> tuple[Path, Reading]:
+        name = stem_of(recording.name)
+        named_alike = self._files_by_name[name] or self._files_by_name[_ZOOM_VIDEO.sub("", name)]
+        files = [file for file in named_alike if file.suffix.lower() in SUFFIXES] or self._files_by_content[
+            name
+        ]
+        if not files:
+            advice = "".join(
+                f". {file.name} is not read. {ADVICE[file.suffix.lower()]}" for file in named_alike[:1]
+            )
+            raise InputError(f"{self._path} has no turns for it, such as {recording.stem}.rttm{advice}")
+        nearest = max(files, key=lambda file: shared_folders(file.as_posix(), recording))
+        self._check_namesakes(recording, nearest.as_posix(), nearest)
+        rivals = [file for file in files if file.parent == nearest.parent]
+        file, reading = self._choose_among(rivals, recording)
+        if others := [rival.name for rival in rivals if rival != file]:
+            reading.notes.append(f"Not used: {', '.join(others)}.")
+        return file, reading
+
+    def _choose_among(self, files: Sequence[Path], recording: Path) -> tuple[Path, Reading]:
+        """Take the preferred format that names its speakers. Zoom also saves captions that do not."""
+        nameless = []
+        for suffix in SUFFIXES:
+            readings = [
+                (file, self._read_file(file, recording)) for file in files if file.suffix.lower() == suffix
+            ]
+            named = [pair for pair in readings if any(turn.speaker for turn in pair[1].turns)]
+            if len(named) > 1 and any(reading.turns != named[0][1].turns for _, reading in named):
+                raise InputError(
+                    f"its turns could be those of {named[0][0]} or of {named[1][0]}. "
+                    "Give --turns one of them, or move the other away."
+                )
+            if named:
+                return named[0]
+            nameless += readings
+        return nameless[0]
+
+    def _read_file(self, file: Path, recording: Path) -> Reading:
+        name = self._name_within(file, recording)
+        suffix = file.suffix.lower()
+        if suffix in TIERS:
+            tiers = read_elan(file, recording.name) if suffix == ".eaf" else read_textgrid(file)
+            self._check_chosen(file, {tidy(tier.name) for tier in tiers})
+            with _naming(file):
+                reading = turns_from_tiers(tiers, self._tiers, blank_is_pause=suffix != ".eaf")
+        elif suffix in SUBTITLES:
+            reading = self._read_subtitles(file)
+        else:
+            reading = Reading(read_whisperx(file) if suffix == ".json" else self._list_turns(file)[name], [])
+        if all(turn.problem for turn in reading.turns):
+            example = "".join(f" Line {turn.line}: {turn.problem}." for turn in reading.turns[:1])
+            raise InputError(f"{file}: it holds no turns.{example}")
+        return reading
+
+    def _read_subtitles(self, file: Path) -> Reading:
+        cues = read_subtitles(file)
+        with _naming(file):
+            if not self._is_for_one:
+                # The names that settle one file's doubt must not make words of the people in other files.
+                try:
+                    return turns_from_cues(cues)
+                except InputError:
+                    if not self._tiers:
+                        raise
+            elif self._tiers:
+                self._check_chosen(file, {NOBODY, *list_prefixes(cues)})
+            reading = turns_from_cues(cues, self._tiers)
+        if words := sorted(list_prefixes(cues) - set(self._tiers)) if self._tiers else []:
+            reading.notes.append(f"Read as words, and not as people: {', '.join(words)}.")
+        return reading
+
+    def _check_chosen(self, file: Path, present: set[str]) -> None:
+        """Refuse a misspelt --tier. In a folder each file needs only some of the tiers."""
+        missing = [name for name in self._tiers if name not in present]
+        if missing and (self._is_for_one or len(missing) == len(self._tiers)):
+            raise InputError(f"{file} has no '{missing[0]}' for --tier. {suggestion(missing[0], present)}")
+
+    def _name_within(self, file: Path, recording: Path) -> str:
+        """Return what the file calls the recording, and refuse a file that is about another one."""
+        names = self._recordings_named_in(file)
+        stem = stem_of(recording.name)
+        if own := [name for name in names if _stem_in(name) == stem]:
+            name = max(own, key=lambda name: shared_folders(name.replace("\\", "/"), recording))
+            if file == self._path:
+                self._check_namesakes(recording, name.replace("\\", "/"), file)
+            return name
+        if len(names) > 1 and file.suffix.lower() != ".eaf":
+            raise InputError(f"{file} has no turns of it. {suggestion(stem, names)}")
+        others = [name for name in names if name.lower() not in NAMELESS]
+        is_renamed = _is_named_after(file, recording) and self._namesakes.keys().isdisjoint(
+            map(_stem_in, others)
+        )
+        if not is_renamed and (others := others or _recordings_named_like(file, recording)):
+            raise InputError(
+                f"{file} holds the turns of {some_of([PureWindowsPath(name).name for name in others])}. "
+                f"If that is this recording under another name, call the file {recording.stem}{file.suffix}."
+            )
+        if not self._is_for_one and file == self._path:
+            raise InputError(f"{file} does not say which recording its turns are of.")
+        return next(iter(names), "")
+
+    def _recordings_named_in(self, file: Path) -> list[str]:
+        if file.suffix.lower() == ".eaf":
+            return list(dict.fromkeys(media.name for media in linked_media(file)))
+        return list(self._list_turns(file)) if file.suffix.lower() in (".rttm", *TABLES) else []
+
+    def _list_turns(self, file: Path) -> dict[str, list[Turn]]:
+        """Read an RTTM file or a table once, into turns by the names of their recordings."""
+        if file not in self._listings:
+            turns = _read_rttm(file) if file.suffix.lower() == ".rttm" else turns_in_table(file)
+            self._listings[file] = dict(turns) or {"": []}
+        return self._listings[file]
+
+    def _check_namesakes(self, recording: Path, name: str, file: Path) -> None:
+        for other in self._namesakes[stem_of(recording.name)]:
+            is_as_near = shared_folders(name, other) >= shared_folders(name, recording)
+            if other.parent != recording.parent and is_as_near:
+                raise InputError(f"the turns in {file} could also be those of {other}. Rename one recording.")
+
+
+def _stem_in(name: str) -> str:
+    return stem_of(PureWindowsPath(name).name)
+
+
+def _is_named_after(file: Path, recording: Path) -> bool:
+    names = {stem_of(recording.name), _ZOOM_VIDEO.sub("", stem_of(recording.name))}
+    return not names.isdisjoint([stem_of(file.stem), stem_of(Path(file.stem).stem)])
+
+
+def _recordings_named_like(file: Path, recording: Path) -> list[str]:
+    """List the other audio, beside the recording or the file, that the file is named after."""
+    folders = {file.parent, recording.parent}
+    neighbours = (path for folder in folders if folder.is_dir() for path in folder.iterdir())
+    return sorted(
+        path.name
+        for path in neighbours
+        if path.suffix.lower() in AUDIO_SUFFIXES and _is_named_after(file, path)
+    )
+
+
+def _read_rttm(path: Path) -> dict[str, list[Turn]]:
+    faulty: list[tuple[str, Turn]] = []
+    turns: dict[str, list[Turn]] = {}
+    for name, channels in read_rttm(path, faulty=faulty).items():
+        intervals = (interval for channel in channels.values() for interval in channel)
+        turns[name] = [Turn(start, end, label, line=line) for start, end, label, line in intervals]
+    for name, turn in faulty:
+        turns.setdefault(name if name in turns else next(iter(turns), name), []).append(turn)
+    return turns
+
+
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error) if str(error).startswith(str(file)) else f"{file}: {error}") from error

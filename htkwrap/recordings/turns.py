@@ -1,0 +1,185 @@
+"""Splits recordings into their speakers' turns."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from htkwrap import audio
+from htkwrap.arrays import Floats
+from htkwrap.audio import Clip
+from htkwrap.audio.loudness import Loudness
+from htkwrap.corpora.labels import speaker_name, usual_spellings
+from htkwrap.corpora.stretches import LONGEST, PAUSE
+from htkwrap.errors import InputError
+from htkwrap.formats.tiers import Turn
+from htkwrap.recordings.inputs import Input, check_audio
+from htkwrap.recordings.turn_files import TurnFiles
+from htkwrap.runtime.context import current
+
+# In seconds:
+LINGERING = 2.0  # by which the last subtitle may outlast its recording
+TOUCHING = 0.05  # a shorter gap between two cues is only rounding, or one frame of video
+SHORT_CUE = 1.0  # too little to be judged alone
+LONGEST_WORD = 0.7  # on average
+
+
+def split_into_turns(recordings: Sequence[Input], path: Path, tiers: Sequence[str], rate: int) -> list[Input]:
+    """Replace each recording by its turns, which are read from the file or the folder at `path`.
+
+    `tiers` is as for `TurnFiles`. A recording whose turns cannot be had gets the reason as its problem.
+    """
+    if any(recording.is_timed for recording in recordings):
+        raise InputError("The table has times, and --turns gives times too. Leave one of them out.")
+    files = TurnFiles(path, list(dict.fromkeys(recording.clip.path for recording in recordings)), tiers)
+    # A whole recording may be longer than the limit, which holds only for each turn.
+    openings = check_audio([_opening_of(recording) for recording in recordings], rate)
+    turns = []
+    for recording, opening in zip(recordings, openings, strict=True):
+        is_readable = bool(opening.info.rate)
+        try:
+            turns += _split(recording, files, opening.info.channels, rate) if is_readable else [recording]
+        except InputError as error:
+            if len(recordings) == 1:
+                raise
+            turns.append(replace(recording, problem=str(error).rstrip(".")))
+    return turns
+
+
+def share_out_words(text: str, seconds: Floats) -> list[str]:
+    """Divide a turn's words among its stretches by their lengths. That is a guess, good to a few words."""
+    blank = " " if " " in text or text.isascii() else ""  # Chinese and Japanese have none
+    words = text.split() if blank else list(text)
+    sizes = np.array([len(word) + len(blank) for word in words])
+    middles = (sizes.cumsum() - sizes / 2) / max(sizes.sum(), 1)
+    stretch_ends = seconds.cumsum() / max(seconds.sum(), 1e-9)
+    shares: list[list[str]] = [[] for _ in seconds]
+    for word, stretch in zip(words, np.searchsorted(stretch_ends, middles).tolist(), strict=True):
+        shares[stretch].append(word)
+    return [blank.join(share) for share in shares]
+
+
+def _opening_of(recording: Input) -> Input:
+    try:
+        return replace(
+            recording, clip=recording.clip._replace(end=min(1.0, audio.duration(recording.clip.path)))
+        )
+    except InputError:
+        return recording
+
+
+def _split(recording: Input, files: TurnFiles, sides: Sequence[int], rate: int) -> list[Input]:
+    """Read one recording's turns. `sides` are its channels, if it is a call."""
+    path = recording.clip.path
+    file, (turns, notes) = files.read(path)
+    turns = _fit_to_audio(_put_in_order(turns), audio.duration(path), file)
+    if recording.clip.channel is not None:
+        turns = [
+            turn._replace(channel=recording.clip.channel) if turn.channel is None else turn for turn in turns
+        ]
+    if sides:
+        turns = _assign_sides(turns, {side: Loudness(Clip(path, channel=side), rate) for side in sides})
+    turns = _join_touching(turns)
+
+    names = ", ".join(sorted({turn.speaker for turn in turns} - {""})) or "speakers without names"
+    count = "1 turn" if len(turns) == 1 else f"{len(turns)} turns"
+    current().progress.say(" ".join([f"{file.name}: {count}, of {names}.", *notes]))
+    return [
+        Input.from_turn(path, turn._replace(fields={**recording.fields, **turn.fields}), file.name)
+        for turn in turns
+    ]
+
+
+def _put_in_order(turns: Sequence[Turn]) -> list[Turn]:
+    """Sort the turns, with one spelling for each name, and times to the millisecond, as all formats have."""
+    usual = usual_spellings(speaker_name(turn.speaker) for turn in turns)
+    tidied = []
+    for turn in turns:
+        start, end = round(turn.start, 3), round(turn.end, 3)
+        problem = turn.problem
+        if not problem and not max(start, 0) < end:
+            problem = f"it has no length: it runs from {start:g} to {end:g} s"
+        speaker = usual[speaker_name(turn.speaker)]
+        tidied.append(turn._replace(start=max(start, 0.0), end=end, speaker=speaker, problem=problem))
+    return sorted(tidied, key=lambda turn: (turn.start, turn.end, turn.speaker))
+
+
+def _fit_to_audio(turns: Sequence[Turn], seconds: float, file: Path) -> list[Turn]:
+    """Clip a turn that lingers after the audio, and refuse a file whose turns mostly lie beyond it."""
+    is_late = [turn.start >= seconds or turn.end >= seconds + LINGERING for turn in turns]
+    if sum(is_late) > len(turns) / 2:
+        last = max(turn.end for turn in turns)
+        cause = "It may be the file of another recording."
+        if last / 1000 < seconds + LINGERING and all(float(turn.end).is_integer() for turn in turns):
+            cause = "If its times are milliseconds, say so in the table's headings, as start_ms and end_ms."
+        raise InputError(
+            f"{file}: its turns run to {last:g} s, past the end of the audio, {seconds:.1f} s. {cause}"
+        )
+    fitted = []
+    for turn, late in zip(turns, is_late, strict=True):
+        if late and not turn.problem:
+            problem = f"{turn.start:g} to {turn.end:g} s goes past the end of the audio, {seconds:.2f} s"
+            fitted.append(turn._replace(problem=problem))
+        else:
+            fitted.append(turn if turn.problem else turn._replace(end=min(turn.end, seconds)))
+    return fitted
+
+
+def _assign_sides(turns: Sequence[Turn], sides: dict[int, Loudness]) -> list[Turn]:
+    """Put each person of a call on the side where they come nearest to that side's own speaking level.
+
+    Several people may share a side. A turn without a name is judged by itself.
+    """
+    voices = [turn.speaker or number for number, turn in enumerate(turns)]
+    energy: dict[object, Floats] = defaultdict(lambda: np.zeros(len(sides)))
+    for turn, voice in zip(turns, voices, strict=True):
+        if not turn.problem:
+            energy[voice] += [side.relative_energy(turn.start, turn.end) for side in sides.values()]
+    return [
+        turn._replace(channel=list(sides)[int(energy[voice].argmax())]) if turn.channel is None else turn
+        for turn, voice in zip(turns, voices, strict=True)
+    ]
+
+
+def _join_touching(turns: Sequence[Turn]) -> list[Turn]:
+    """Join one person's cues that touch or overlap. Cues of single words are joined up to a pause."""
+    widest_gap = PAUSE if _are_single_words(turns) else TOUCHING
+    joined: list[Turn] = []
+    latest: dict[tuple[str, int | None], int] = {}  # for each voice, the place of its last turn in `joined`
+    for turn in turns:
+        voice = turn.speaker, turn.channel
+        if voice in latest and not turn.problem:
+            before = joined[latest[voice]]
+            if _continues(before, turn, widest_gap):
+                text = (
+                    before.text
+                    if turn.text == before.text and turn.start < before.end
+                    else f"{before.text} {turn.text}"
+                )
+                joined[latest[voice]] = before._replace(end=max(before.end, turn.end), text=text.strip())
+                continue
+            if turn.end <= before.end:
+                turn = turn._replace(problem="it lies within another turn of the same speaker")
+            else:
+                turn = turn._replace(start=max(turn.start, before.end))
+        if not turn.problem:
+            latest[voice] = len(joined)
+        joined.append(turn)
+    return joined
+
+
+def _continues(before: Turn, turn: Turn, widest_gap: float) -> bool:
+    """Tell whether to join two cues. Long ones stay apart: their edge is a better cut than any of ours."""
+    if turn.start > before.end + widest_gap or turn.fields != before.fields:
+        return False
+    # Cues without names that merely touch may be two people.
+    shorter = min(before.end - before.start, turn.end - max(turn.start, before.end))
+    return shorter < SHORT_CUE or (bool(turn.speaker) and turn.end - before.start <= LONGEST)
+
+
+def _are_single_words(turns: Sequence[Turn]) -> bool:
+    sound = [turn for turn in turns if not turn.problem]
+    seconds = sum(turn.end - turn.start for turn in sound)
+    return all(turn.text and " " not in turn.text for turn in sound) and seconds < LONGEST_WORD * len(sound)
