@@ -91,7 +91,7 @@ def test_every_version_up_to_the_classs_own_loads(save, tmp_path):
         storage.load(new, Holder)
 
 
-@pytest.mark.parametrize("name", ["neutral", "sequence"])
+@pytest.mark.parametrize("name", ["neutral", "sequence", "trimmed"])
 def test_format_2(name):
     run = STORED.with_name("format2") / name
     predicted = htkwrap.predict(run, AUDIO, jobs=1).drop(columns="file")
