@@ -24,6 +24,7 @@ from htkwrap.timing import to_samples
 
 FLOORS = (24, 18, 12)  # dB below the peak, at which speech ends; in noise the later ones serve
 HIGH = 4  # times the floor's power: a sample that only speech reaches
+STEP = 4  # by which the peak's power is lowered, or 6 dB
 # In seconds:
 BEFORE, AFTER = 1.0, 10.0  # the detected edge: what is looked at
 RUMBLE = 0.004  # the mean over so long is removed
@@ -108,22 +109,24 @@ def _part(
 def _find_onset(samples: Samples, detected: int, rate: int) -> int:
     """Find the sample at which speech begins, near the `detected` one.
 
-    A knock or a shout can be so loud that the words before it seem silent. Then they are judged alone.
+    A knock or a shout can be so loud that the words before it seem silent. So the level that stands for the
+    speech is lowered until the cut takes none of what was detected.
     """
-    onset = _find_rise(samples, detected, rate)
-    while onset > detected + DEEPEST * rate:
-        samples = samples[: onset - to_samples(WINDOW, rate)]
-        onset = _find_rise(samples, detected, rate)
-    return onset
-
-
-def _find_rise(samples: Samples, detected: int, rate: int) -> int:
-    """Find where the power first comes near that of the loudest moment after the `detected` sample."""
     window, rumble = to_samples(WINDOW, rate), to_samples(RUMBLE, rate)
     # In whole numbers, which no length of padding rounds otherwise.
     whole = samples.astype(np.int64)
     power = _sums((rumble * whole - _sums(whole, rumble)) ** 2, window) / (window * rumble**2)
     peak = power[detected:].max()
+    while (
+        onset := _find_rise(samples, power, peak, detected, rate)
+    ) > detected + DEEPEST * rate and peak > 1:
+        peak /= STEP
+    return onset
+
+
+def _find_rise(samples: Samples, power: Floats, peak: float, detected: int, rate: int) -> int:
+    """Find where the `power` of the samples first comes near a `peak`, around the `detected` sample."""
+    window = to_samples(WINDOW, rate)
     for floor in FLOORS:
         least = peak * 10 ** (-floor / 10)
         vowel = detected + int(np.argmax(power[detected:] >= 2 * least))
