@@ -126,7 +126,7 @@ def predict(
     ] = None,
     tier: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="A tier of --turns that holds a person's turns; may be repeated."),
+        Option(metavar="NAME", help="A person's tier, or their name in subtitles; may be repeated."),
     ] = None,
     normalise: Annotated[
         bool, Option("--normalise", help="Standardise within each speaker, who needs varied emotions.")

@@ -10,22 +10,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from htkwrap.corpora.files import short_names
-from htkwrap.corpora.labels import plain
 from htkwrap.corpora.sources import Source
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, some_of
 
 _ROLES = (
-    "speaker|participant|interviewer|interviewee|respondent|informant|subject|experimenter|researcher|"
-    "moderator|facilitator|host|guest|doctor|clinician|therapist|counsell?or|patient|client|agent|operator|"
-    "customer|caller|user|teacher|student|parent|mother|father|child|man|woman|left|right|"
-    "chi|mot|fat|inv|par|"  # CHAT's codes
-    "sprecher(in)?|teilnehmer(in)?|befragte[r]?|proband(in)?|locut(eur|rice)|enquêt(eur|rice)|"
-    "entrevistad(or|ora|o|a)|participante"
+    "(unknown )?speaker|person|participant|interviewer|interviewee|respondent|informant|subject|experimenter|"
+    "researcher|moderator|facilitator|host|guest|doctor|clinician|therapist|counsell?or|patient|client|agent|"
+    "operator|customer|caller|user|teacher|student|parent|mother|father|child|man|woman|"
+    "int|res|chi|mot|fat|inv|par|"  # transcribers' codes
+    "(sprecher|teilnehmer|interviewer|proband|patient|therapeut)(in)?|befragter?|"
+    "locut(eur|rice)|enquêt(eur|rice)|intervenant|hablante|entrevistad(or|ora|o|a)|participante|spreker"
 )
-_ROLE = re.compile(_ROLES, re.IGNORECASE)
+_ROLE = re.compile(rf"({_ROLES})( \(guest\))?", re.IGNORECASE)
 _PYANNOTE = re.compile(r"SPEAKER_\d\d")
 _NUMBERED = re.compile(rf"({_ROLES}|spkr?|s)[\s_-]*(\d{{1,3}}|(?<=\W|_)[a-z])|[a-z]|\d{{1,2}}", re.IGNORECASE)
+_COUNTER = re.compile(r"(\d{1,3}|\b[a-z]|_[a-z])$", re.IGNORECASE)  # at the end of a name in any language
 
 
 def is_numbered_name(name: str) -> bool:
@@ -49,15 +49,19 @@ def find_local_names(appearances: Iterable[tuple[object, str]]) -> set[str]:
     Numbers are a corpus's own, unless they count the people of a recording and start again in the next.
     """
     pairs = {(recording, name) for recording, name in appearances if name}
-    local = {name for _, name in pairs if is_local_name(name)}
-    numbered = {(recording, name) for recording, name in pairs if is_numbered_name(name)}
-    people_in = Counter(recording for recording, _ in numbered)
-    recordings_of = Counter(plain(name) for _, name in numbered)
-    counts_people = max(people_in.values(), default=0) > 1
-    starts_again = max(recordings_of.values(), default=0) > len(people_in) / 2
-    if counts_people and starts_again:
-        local |= {name for _, name in numbered}
-    return local
+    people_in = Counter(recording for recording, _ in pairs)
+    recordings_of = Counter(name for recording, name in pairs if people_in[recording] > 1)
+    conversations = sum(count > 1 for count in people_in.values())
+    restarting = {
+        _COUNTER.sub("", name)
+        for name, count in recordings_of.items()
+        if _COUNTER.search(name) and count > max(1, conversations / 2)
+    }
+    return {
+        name
+        for _, name in pairs
+        if is_local_name(name) or (_COUNTER.search(name) and _COUNTER.sub("", name) in restarting)
+    }
 
 
 def separate_local_speakers(

@@ -55,7 +55,8 @@ def _turns(segment: dict[str, Any]) -> Iterator[Turn]:
 
 
 def _name(part: dict[str, Any]) -> str:
-    return "" if part.get("speaker") is None else tidy(str(part["speaker"]))
+    names = (part[key] for key in ("speaker", "speaker_id", "speaker_label") if part.get(key) is not None)
+    return tidy(str(next(names, "")))
 
 
 def _time(value: object) -> float:

@@ -6,7 +6,6 @@ people, and otherwise the user is asked to name them.
 """
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import permutations
 
@@ -22,6 +21,7 @@ from htkwrap.recordings.overlap import seconds_until
 
 MOSTLY = 0.7  # of a tier's time: with more of it inside another tier, it may be an annotation of that
 MOST_SPEAKERS = 20
+LONGEST_WORD = 0.7  # seconds, on average
 
 
 def _word_in_name(words: str) -> re.Pattern[str]:
@@ -34,7 +34,7 @@ _TRANSCRIPT = _word_in_name(
 )
 _ANNOTATION = _word_in_name(
     r"phones?|phonemes?|syllables?|notes?|comments?|gloss\w*|translation|gestures?|gaze|noises?|events?|"
-    r"emotions?|arousal|valence|dominance|questions?|topics?|sections?"
+    r"emotions?|arousal|valence|dominance|questions?|topics?|sections?|laughs?|laughter|pause[ns]?"
 )
 _SPEAKERS = re.compile(r"speakers?|spkr?|sprecher|locuteurs?|who|diari[sz]ation", re.IGNORECASE)
 
@@ -56,21 +56,22 @@ def turns_from_tiers(tiers: Sequence[Tier], chosen: Collection[str], blank_is_pa
 
     turns = []
     notes: list[str] = []
-    with_words = []
-    if len(used) == 1 and _labels_are_speakers(used[0]):
-        with_words = [tier for tier in spoken if _TRANSCRIPT.search(tier.name)][:1]
-        for interval in _intervals(used[0]):
-            text = words_within(interval, _intervals(with_words[0])) if with_words else ""
+    if listing := _find_list_of_speakers(used):
+        used = [listing]
+        transcripts = [tier for tier in spoken if tier is not listing and _TRANSCRIPT.search(tier.name)][:1]
+        for interval in _intervals(listing):
+            text = words_within(interval, _intervals(transcripts[0])) if transcripts else ""
             turns.append(Turn(interval.start, interval.end, tidy(interval.label), text, interval.line))
     else:
-        for tier, person in zip(used, _name_people(used), strict=True):
+        transcripts = []
+        for tier in used:
             transcript = _find_transcript(tier, spoken)
-            with_words += [transcript] if transcript else []
-            turns += _read_person(tier, person, transcript)
+            transcripts += [transcript] if transcript else []
+            turns += _read_person(tier, _name_person(tier, used, spoken), transcript)
         if len(used) == 1 and not chosen:
             turns, notes = _take_names_from_words(turns)
 
-    taken = {tier.name for tier in (*used, *with_words)}
+    taken = {tier.name for tier in (*used, *transcripts)}
     if unused := [tier.name for tier in tiers if tier.name not in taken]:
         notes.append(f"Tiers not used: {', '.join(unused)}. --tier names those to use.")
     return Reading(turns, notes)
@@ -90,115 +91,136 @@ def _drop_pauses(tier: Tier, blank_is_pause: bool) -> list[Interval]:
 
 def _choose_plainly(tiers: Sequence[Tier]) -> list[Tier]:
     """Return the tiers that hold the turns, or ask if there is any doubt."""
-    independent = [tier for tier in tiers if not tier.parent]
-    if lists := [tier for tier in independent if _labels_are_speakers(tier)]:
-        people = lists
-    elif exported := _choose_from_export(independent):
-        people = exported
-    else:
-        people = [tier for tier in independent if not _ANNOTATION.search(tier.name)] or independent
-        if len(people) == 1 and _labels_may_be_speakers(people[0]):
-            raise InputError(
-                f"the labels of the tier '{people[0].name}' could be speakers' names, or one person's words. "
-                f'If they are names, call the tier "speaker". If they are words: --tier "{people[0].name}"'
-            )
-    if doubt := _find_doubt(people):
-        choices = ", ".join(
-            f"'{tier.name}' (such as \"{tidy(_intervals(tier)[0].label)[:30]}\")" for tier in independent
-        )
+    participants = {tier.name: tier.participant for tier in tiers}
+    # A tier that depends on another says more of the same person's turns, unless it names someone else.
+    own = [
+        tier
+        for tier in tiers
+        if not tier.parent or tier.participant not in ("", participants.get(tier.parent))
+    ]
+    if listing := _find_list_of_speakers(own):
+        return [listing]
+    people: list[Tier] = []
+    for tier in sorted(own, key=lambda tier: (bool(_ANNOTATION.search(tier.name)), -len(_intervals(tier)))):
+        is_annotation = _ANNOTATION.search(tier.name) and _share_within(tier, people) > MOSTLY
+        if not is_annotation and not any(_has_turns_of(tier, person) for person in people):
+            people.append(tier)
+
+    if len(people) == 1 and _labels_may_be_speakers(people[0], tiers):
         raise InputError(
-            f"{doubt}, so they could be two people, or speech and an annotation of it. "
-            f'Name each tier that holds a person\'s turns with --tier, as --tier "{people[0].name}". '
-            f"The tiers are {choices}"
+            f"the labels of the tier '{people[0].name}' could be speakers' names, or one person's words. "
+            f'If they are names, call the tier "speaker". If they are words: --tier "{people[0].name}"'
         )
+    for tier, other in permutations(people, 2):
+        if doubt := _find_doubt(tier, other):
+            examples = [f"'{tier.name}' (such as \"{tidy(_intervals(tier)[0].label)[:30]}\")" for tier in own]
+            raise InputError(
+                f"the tier '{tier.name}' {doubt}, so it could be a person, or an annotation. "
+                f'Name each tier that holds a person\'s turns with --tier, as --tier "{own[0].name}". '
+                f"The tiers are {', '.join(examples)}"
+            )
     return people
 
 
-def _choose_from_export(tiers: Sequence[Tier]) -> list[Tier]:
-    """Return one tier for each person, if `predict` wrote the file and so gave each of them several."""
-    by_task: dict[str, list[Tier]] = {}
-    for tier in tiers:
-        if _is_exported(tier, tiers):
-            by_task.setdefault(TierName.parse(tier.name).task, []).append(tier)
-    return max(by_task.values(), key=len, default=[])
-
-
-def _is_exported(tier: Tier, tiers: Sequence[Tier]) -> bool:
-    """Tell `five (Anna)` from `Anna (interviewer)`, which shares its first part with no other person."""
-    own = TierName.parse(tier.name)
-    others = {TierName.parse(other.name) for other in tiers} - {own}
-    if own.channel is not None:
-        return True
-    is_task = _ANNOTATION.fullmatch(own.task) or own.task == "text"
-    shares_task = any(other.task == own.task for other in others)
-    has_further_tasks = any(
-        other.speaker == own.speaker and other.task in ("text", "arousal") for other in others
-    )
-    return bool(own.speaker and (is_task or shares_task or has_further_tasks))
-
-
-def _find_doubt(people: Sequence[Tier]) -> str:
-    """Say why two of these tiers may not both be people, or return nothing."""
-    if all(_is_exported(tier, people) for tier in people):
+def _find_doubt(tier: Tier, other: Tier) -> str:
+    """Say why a tier may not be another person than the `other` one, or return nothing."""
+    if tier.participant and other.participant:
+        return f"has the same participant as '{other.name}'" if tier.participant == other.participant else ""
+    if _share_task(tier, other):
         return ""
-    for tier, other in permutations(people, 2):
-        are_declared = tier.participant and other.participant and tier.participant != other.participant
-        if tier.linguistic_type != other.linguistic_type and not are_declared:
-            return f"the tiers '{tier.name}' and '{other.name}' are of different types"
-        if not are_declared and _share_within(tier, other) > MOSTLY:
-            return f"the tier '{tier.name}' has the same times as '{other.name}'"
-    return ""
+    if tier.linguistic_type != other.linguistic_type:
+        return f"is of another type than '{other.name}'"
+    if _share_within(tier, [other]) > MOSTLY:
+        return f"lies within the time of '{other.name}'"
+    return "is named like an annotation" if _ANNOTATION.search(tier.name) else ""
 
 
-def _share_within(tier: Tier, other: Tier) -> float:
-    own, others = (np.array([interval[:2] for interval in _intervals(each)]) for each in (tier, other))
-    return float(np.diff(seconds_until(others, own)).sum() / max(np.diff(own).sum(), 1e-9))
+def _share_within(tier: Tier, others: Sequence[Tier]) -> float:
+    """Return the share of a tier's time that the other tiers cover."""
+    own = np.array([interval[:2] for interval in _intervals(tier)])
+    theirs = np.array([interval[:2] for other in others for interval in _intervals(other)]).reshape(-1, 2)
+    return float(np.diff(seconds_until(theirs, own)).sum() / max(np.diff(own).sum(), 1e-9))
 
 
-def _labels_are_speakers(tier: Tier) -> bool:
-    labels = {tidy(interval.label) for interval in _intervals(tier)}
-    is_from_diariser = all(
-        is_numbered_name(label) and len(label) > 2 and not label.isdigit() for label in labels
-    )
-    return is_from_diariser or bool(_SPEAKERS.fullmatch(tidy(tier.name)) and all(map(_is_short, labels)))
+def _has_turns_of(tier: Tier, other: Tier) -> bool:
+    """Tell whether a tier has exactly the other's times, or some of them. No second person would."""
+    return {interval[:2] for interval in _intervals(tier)} <= {interval[:2] for interval in _intervals(other)}
 
 
-def _labels_may_be_speakers(tier: Tier) -> bool:
-    """Tell whether a few short labels come again and again."""
+def _share_task(tier: Tier, other: Tier) -> bool:
+    """Tell whether two tiers are named as `predict` names two people's: `five (Anna)` and `five (Ben)`."""
+    one, another = TierName.parse(tier.name), TierName.parse(other.name)
+    return one.task == another.task and one != another
+
+
+def _find_list_of_speakers(tiers: Sequence[Tier]) -> Tier | None:
+    """Find a tier whose labels are the people. It covers the time of all other speech."""
+    for tier in tiers:
+        labels = {tidy(interval.label) for interval in _intervals(tier)}
+        are_numbered = all(is_numbered_name(label) and len(label) > 3 for label in labels)
+        are_names = _SPEAKERS.fullmatch(tidy(tier.name)) and all(map(_is_short, labels))
+        others = [other for other in tiers if not _ANNOTATION.search(other.name)]
+        if (are_numbered or are_names) and all(_share_within(other, [tier]) > MOSTLY for other in others):
+            return tier
+    return None
+
+
+def _labels_may_be_speakers(tier: Tier, tiers: Sequence[Tier]) -> bool:
+    """Tell whether a few short labels come again and again, and are too long to be single words."""
     labels = [tidy(interval.label) for interval in _intervals(tier)]
+    seconds = sum(interval.end - interval.start for interval in _intervals(tier))
     are_few = 1 < len(set(labels)) < min(len(labels), MOST_SPEAKERS)
-    says_what_it_holds = tier.participant or _TRANSCRIPT.search(tier.name) or _ANNOTATION.search(tier.name)
-    return are_few and all(map(_is_short, labels)) and not says_what_it_holds
+    is_explained = tier.participant or _ANNOTATION.search(tier.name) or _list_tasks(tier, tiers)
+    return (
+        are_few and all(map(_is_short, labels)) and seconds > LONGEST_WORD * len(labels) and not is_explained
+    )
 
 
 def _is_short(label: str) -> bool:
-    return len(label.split()) <= 4 and not label.endswith(("?", "!", ".", ","))
+    """Tell a name, perhaps with an initial, from a sentence."""
+    return len(label.split()) <= 4 and not re.search(r"([?!,]|\w\w\.)$", label)
 
 
-def _name_people(tiers: Sequence[Tier]) -> list[TierName]:
-    """Name each tier's person: by its participant, unless that is blank or another tier's too."""
-    participants = Counter(tier.participant for tier in tiers)
-    people = []
-    for tier in tiers:
-        if _is_exported(tier, tiers) or (len(tiers) == 1 and TierName.parse(tier.name).speaker):
-            people.append(TierName.parse(tier.name))
-            continue
-        name = tidy(_TRANSCRIPT.sub(" ", tier.name, count=1))
-        is_own_participant = tier.participant and (participants[tier.participant] == 1 or not name)
-        people.append(TierName("text", tier.participant if is_own_participant else name))
-    return people
+def _list_tasks(tier: Tier, tiers: Sequence[Tier]) -> list[Tier]:
+    """List the other tiers that say more of this one's turns, as those that `predict` writes do."""
+    voice = TierName.parse(tier.name)[1:]
+    return [
+        other
+        for other in tiers
+        if other is not tier and not other.parent
+        if TierName.parse(other.name)[1:] == voice and _has_turns_of(other, tier)
+    ]
+
+
+def _name_person(tier: Tier, people: Sequence[Tier], tiers: Sequence[Tier]) -> TierName:
+    """Name a tier's person: by its participant, unless that is blank or another tier's too."""
+    if tier.participant and sum(person.participant == tier.participant for person in people) == 1:
+        return TierName("text", tier.participant)
+    parts = TierName.parse(tier.name)
+    is_exported = parts.channel is not None or any(_share_task(tier, other) for other in people)
+    if is_exported or (_list_tasks(tier, tiers) and (parts.speaker or len(people) == 1)):
+        return parts
+    return TierName("text", tidy(_TRANSCRIPT.sub(" ", tier.name, count=1)))
 
 
 def _find_transcript(tier: Tier, tiers: Sequence[Tier]) -> Tier | None:
     """Find the tier with the words of this one's turns. In ELAN they often depend on a tier of numbers."""
-    if _is_exported(tier, tiers):
-        wanted = TierName.parse(tier.name)._replace(task="text")
-        return next((other for other in tiers if TierName.parse(other.name) == wanted), None)
-    labels = {tidy(interval.label) for interval in _intervals(tier)} - {tier.name, tier.participant}
-    if not all(map(_NO_WORDS.fullmatch, labels)) and not _ANNOTATION.search(tier.name):
+    if _TRANSCRIPT.search(tier.name) and not _has_only_marks(tier):
+        return tier
+    tasks = _list_tasks(tier, tiers)
+    if transcript := next((other for other in tasks if _TRANSCRIPT.search(other.name)), None):
+        return transcript
+    is_prediction = any(_ANNOTATION.search(other.name) for other in (tier, *tasks))
+    has_sentences = any(" " in interval.label.strip() for interval in _intervals(tier))
+    if has_sentences or not (is_prediction or _has_only_marks(tier)):
         return tier
     children = [other for other in tiers if other.parent == tier.name]
     return min(children, key=lambda child: not _TRANSCRIPT.search(child.name), default=None)
+
+
+def _has_only_marks(tier: Tier) -> bool:
+    labels = {tidy(interval.label) for interval in _intervals(tier)} - {tier.name, tier.participant}
+    return all(map(_NO_WORDS.fullmatch, labels))
 
 
 def _read_person(tier: Tier, person: TierName, transcript: Tier | None) -> list[Turn]:

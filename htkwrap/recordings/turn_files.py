@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from htkwrap.audio import SUFFIXES as AUDIO_SUFFIXES
+from htkwrap.audio import duration
 from htkwrap.corpora.annotations import shared_folders
 from htkwrap.corpora.files import list_files
 from htkwrap.corpora.tables.paths import stem_of
@@ -21,7 +22,7 @@ from htkwrap.formats.text import tidy
 from htkwrap.formats.textgrid import read_textgrid
 from htkwrap.formats.tiers import Turn
 from htkwrap.formats.whisperx import read_whisperx
-from htkwrap.recordings.cues import Reading, list_prefixes, turns_from_cues
+from htkwrap.recordings.cues import Reading, list_possible_names, turns_from_cues
 from htkwrap.recordings.tiers import turns_from_tiers
 
 TIERS, SUBTITLES = (".eaf", ".textgrid"), (".vtt", ".srt")
@@ -39,6 +40,7 @@ ADVICE = {
 # What a file calls a recording whose name it does not know. pyannote writes `waveform` for audio in memory.
 NAMELESS = ("", "<na>", "waveform", "stream")
 NOBODY = "none"  # as --tier, for subtitles in which no prefix is a name
+SAME_LENGTH = 0.5  # seconds by which a converted copy may differ
 
 _ZOOM_VIDEO = re.compile(r"(_(gallery|as|avo|gvo))?_\d+x\d+$")  # Zoom adds the view and the picture's size
 
@@ -95,18 +97,17 @@ class TurnFiles:
     def _files_by_name(self) -> dict[str, list[Path]]:
         files = defaultdict(list)
         for file in self._files:
-            # Programs add to the name, as in talk.wav.rttm, talk.en.vtt and talk.transcript.vtt.
             name = stem_of(file.stem)
-            files[name if name in self._namesakes else stem_of(Path(file.stem).stem)].append(file)
+            files[name if name in self._namesakes else _without_addition(file)].append(file)
         return files
 
     @cached_property
     def _files_by_content(self) -> dict[str, list[Path]]:
-        """The RTTM and ELAN files, by each recording that they name within."""
+        """The RTTM files, ELAN files and tables, by each recording that they name within."""
         files = defaultdict(list)
         for file in self._files:
             with suppress(InputError):  # a damaged file may be about any recording
-                if file.suffix.lower() in (".rttm", ".eaf"):
+                if file.suffix.lower() in (".rttm", ".eaf", *TABLES):
                     for name in {_stem_in(name) for name in self._recordings_named_in(file)}:
                         files[name].append(file)
         return files
@@ -125,6 +126,7 @@ class TurnFiles:
         nearest = max(files, key=lambda file: shared_folders(file.as_posix(), recording))
         self._check_namesakes(recording, nearest.as_posix(), nearest)
         rivals = [file for file in files if file.parent == nearest.parent]
+        rivals = [file for file in rivals if not file.name.endswith(".info.json")] or rivals  # yt-dlp's
         file, reading = self._choose_among(rivals, recording)
         if others := [rival.name for rival in rivals if rival != file]:
             reading.notes.append(f"Not used: {', '.join(others)}.")
@@ -160,6 +162,8 @@ class TurnFiles:
             reading = self._read_subtitles(file)
         else:
             reading = Reading(read_whisperx(file) if suffix == ".json" else self._list_turns(file)[name], [])
+        if suffix in TABLES and not name:
+            _check_columns(file, reading, recording)
         if all(turn.problem for turn in reading.turns):
             example = "".join(f" Line {turn.line}: {turn.problem}." for turn in reading.turns[:1])
             raise InputError(f"{file}: it holds no turns.{example}")
@@ -167,20 +171,14 @@ class TurnFiles:
 
     def _read_subtitles(self, file: Path) -> Reading:
         cues = read_subtitles(file)
+        chosen = self._tiers
+        if chosen and self._is_for_one:
+            self._check_chosen(file, {NOBODY, *list_possible_names(cues)})
+        elif chosen and len(list_possible_names(cues).intersection(chosen)) < 2:
+            # The answer is about other files, though the interviewer may be in this one too.
+            chosen = []
         with _naming(file):
-            if not self._is_for_one:
-                # The names that settle one file's doubt must not make words of the people in other files.
-                try:
-                    return turns_from_cues(cues)
-                except InputError:
-                    if not self._tiers:
-                        raise
-            elif self._tiers:
-                self._check_chosen(file, {NOBODY, *list_prefixes(cues)})
-            reading = turns_from_cues(cues, self._tiers)
-        if words := sorted(list_prefixes(cues) - set(self._tiers)) if self._tiers else []:
-            reading.notes.append(f"Read as words, and not as people: {', '.join(words)}.")
-        return reading
+            return turns_from_cues(cues, chosen)
 
     def _check_chosen(self, file: Path, present: set[str]) -> None:
         """Refuse a misspelt --tier. In a folder each file needs only some of the tiers."""
@@ -207,6 +205,10 @@ class TurnFiles:
             raise InputError(
                 f"{file} holds the turns of {some_of([PureWindowsPath(name).name for name in others])}. "
                 f"If that is this recording under another name, call the file {recording.stem}{file.suffix}."
+            )
+        if twin := _find_namesake_beside(file, recording):
+            raise InputError(
+                f"{file} seems to hold the turns of {twin}, which lies beside it and has another length."
             )
         if not self._is_for_one and file == self._path:
             raise InputError(f"{file} does not say which recording its turns are of.")
@@ -235,9 +237,15 @@ def _stem_in(name: str) -> str:
     return stem_of(PureWindowsPath(name).name)
 
 
+def _without_addition(file: Path) -> str:
+    """Return the stem without what programs add, as in talk.en.vtt. In P1.2.vtt, the 2 is no addition."""
+    stem = Path(file.stem)
+    return stem_of(stem.stem if stem.suffix[1:2].isalpha() else stem.name)
+
+
 def _is_named_after(file: Path, recording: Path) -> bool:
     names = {stem_of(recording.name), _ZOOM_VIDEO.sub("", stem_of(recording.name))}
-    return not names.isdisjoint([stem_of(file.stem), stem_of(Path(file.stem).stem)])
+    return not names.isdisjoint([stem_of(file.stem), _without_addition(file)])
 
 
 def _recordings_named_like(file: Path, recording: Path) -> list[str]:
@@ -251,12 +259,39 @@ def _recordings_named_like(file: Path, recording: Path) -> list[str]:
     )
 
 
+def _find_namesake_beside(file: Path, recording: Path) -> Path | None:
+    """Find another recording of the same name in the file's folder. A converted copy has the same length."""
+    if file.parent.resolve() != recording.parent.resolve():
+        for suffix in AUDIO_SUFFIXES:
+            twin = file.with_name(recording.stem + suffix)
+            if twin.is_file() and abs(duration(twin) - duration(recording)) > SAME_LENGTH:
+                return twin
+    return None
+
+
+def _check_columns(file: Path, reading: Reading, recording: Path) -> None:
+    """Refuse a table that lists several recordings under a heading of its own, and note missing names."""
+    for heading in reading.turns[0].fields if reading.turns else ():
+        cells = {stem_of(turn.fields[heading]) for turn in reading.turns}
+        if stem_of(recording.name) in cells and len(cells) > 1 and not recording.stem.isdigit():
+            raise InputError(f"{file}: its column '{heading}' seems to name recordings. Call it path.")
+    if reading.turns and reading.turns[0].fields and not any(turn.speaker for turn in reading.turns):
+        others = ", ".join(reading.turns[0].fields)
+        reading.notes.append(f"If one of its columns names the speakers, call it speaker: {others}.")
+
+
 def _read_rttm(path: Path) -> dict[str, list[Turn]]:
     faulty: list[tuple[str, Turn]] = []
     turns: dict[str, list[Turn]] = {}
     for name, channels in read_rttm(path, faulty=faulty).items():
-        intervals = (interval for channel in channels.values() for interval in channel)
-        turns[name] = [Turn(start, end, label, line=line) for start, end, label, line in intervals]
+        # Most writers put 1 for any audio, so only several numbers say anything. They start from 0 or 1.
+        are_sides = len(channels) > 1 and all(map(str.isdecimal, channels))
+        first = 0 if "0" in channels else 1
+        turns[name] = [
+            Turn(start, end, label, line=line, channel=int(channel) - first if are_sides else None)
+            for channel, intervals in channels.items()
+            for start, end, label, line in intervals
+        ]
     for name, turn in faulty:
         turns.setdefault(name if name in turns else next(iter(turns), name), []).append(turn)
     return turns

@@ -16,6 +16,7 @@ from htkwrap.corpora.stretches import LONGEST, PAUSE
 from htkwrap.errors import InputError
 from htkwrap.formats.tiers import Turn
 from htkwrap.recordings.inputs import Input, check_audio
+from htkwrap.recordings.tiers import LONGEST_WORD
 from htkwrap.recordings.turn_files import TurnFiles
 from htkwrap.runtime.context import current
 
@@ -23,7 +24,8 @@ from htkwrap.runtime.context import current
 LINGERING = 2.0  # by which the last subtitle may outlast its recording
 TOUCHING = 0.05  # a shorter gap between two cues is only rounding, or one frame of video
 SHORT_CUE = 1.0  # too little to be judged alone
-LONGEST_WORD = 0.7  # on average
+
+BOTH_SIDES = 0.2  # of the louder side's energy in a turn: more than that is no crosstalk
 
 
 def split_into_turns(recordings: Sequence[Input], path: Path, tiers: Sequence[str], rate: int) -> list[Input]:
@@ -75,6 +77,8 @@ def _split(recording: Input, files: TurnFiles, sides: Sequence[int], rate: int) 
     path = recording.clip.path
     file, (turns, notes) = files.read(path)
     turns = _fit_to_audio(_put_in_order(turns), audio.duration(path), file)
+    if file.suffix.lower() == ".rttm" and not sides:  # its channels are microphones that were mixed
+        turns = [turn._replace(channel=None) for turn in turns]
     if recording.clip.channel is not None:
         turns = [
             turn._replace(channel=recording.clip.channel) if turn.channel is None else turn for turn in turns
@@ -130,17 +134,26 @@ def _fit_to_audio(turns: Sequence[Turn], seconds: float, file: Path) -> list[Tur
 def _assign_sides(turns: Sequence[Turn], sides: dict[int, Loudness]) -> list[Turn]:
     """Put each person of a call on the side where they come nearest to that side's own speaking level.
 
-    Several people may share a side. A turn without a name is judged by itself.
+    Several people may share a side. Where names do not tell the sides apart, each turn is judged alone.
     """
-    voices = [turn.speaker or number for number, turn in enumerate(turns)]
-    energy: dict[object, Floats] = defaultdict(lambda: np.zeros(len(sides)))
-    for turn, voice in zip(turns, voices, strict=True):
+    channels = np.array(list(sides))
+    energies = np.zeros((len(turns), len(sides)))
+    by_speaker: dict[str, Floats] = defaultdict(lambda: np.zeros(len(sides)))
+    for turn, energy in zip(turns, energies, strict=True):
         if not turn.problem:
-            energy[voice] += [side.relative_energy(turn.start, turn.end) for side in sides.values()]
-    return [
-        turn._replace(channel=list(sides)[int(energy[voice].argmax())]) if turn.channel is None else turn
-        for turn, voice in zip(turns, voices, strict=True)
-    ]
+            energy[:] = [side.relative_energy(turn.start, turn.end) for side in sides.values()]
+            by_speaker[turn.speaker] += energy
+    assigned = []
+    for turn, energy in zip(turns, energies, strict=True):
+        usual = int(channels[by_speaker[turn.speaker].argmax()])
+        if turn.channel is not None or turn.problem:
+            assigned.append(turn)
+        elif turn.speaker and len(by_speaker) > 1 and not sides[usual].is_silent(turn.start, turn.end):
+            assigned.append(turn._replace(channel=usual))
+        else:  # a cue may hold the words of both sides
+            speaking = channels[energy > BOTH_SIDES * energy.max()].tolist() or [usual]
+            assigned += [turn._replace(channel=channel) for channel in speaking]
+    return assigned
 
 
 def _join_touching(turns: Sequence[Turn]) -> list[Turn]:

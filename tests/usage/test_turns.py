@@ -91,7 +91,7 @@ def test_any_name_in_any_style_survives_a_cue_without_one(names, style, place, n
 
 @pytest.mark.parametrize("word", ["Also: yes", "Frage: wer", "max mustermann: hallo"])
 def test_a_rare_word_before_a_colon_is_asked_about(word):
-    texts = ["Ida: a", "Max: b", word, "Ida: c", "Max: d", "Ida: e"]
+    texts = ["Ida: a", "Max: b.", word, "Ida: c", "Max: d", "Ida: e"]
     name = word.partition(":")[0]
     with pytest.raises(
         HtkwrapError, match=f"'{name}' could be a speaker's name, or part of the words.*--tier"
@@ -108,9 +108,85 @@ def test_sounds_and_phrases_make_no_people():
     assert speakers_of(["Well", "Also: yes", "[Music] la la", "I said: no", "[Music] la"]) == [""] * 5
 
 
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["Anna: a", "b", "Ben: c", "d"], "Anna Anna Ben Ben"),
+        (["Title", "(Anna) a", "(Ben) b", "(Anna) c", "(Ben) d"], " Anna Ben Anna Ben"),
+        (
+            ["Anna:a", "Ben:b", "Anna:at 10:30", "[laughs] Ben: d", "Anna (laughing): e"],
+            "Anna Ben Anna Ben Anna",
+        ),
+        (
+            ["\u3010田中\u3011a", "\u3010佐藤\u3011b", "\u3010田中\u3011c", "\u3010佐藤\u3011d"],
+            "田中 佐藤 田中 佐藤",
+        ),
+        (["Well", "Right: it was long.", "and late"], "  "),
+    ],
+)
+def test_typed_names(texts, expected):
+    assert " ".join(speakers_of(texts)) == expected
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Hello.", "Interviewer: a", "Maria: b", "c"],
+        ["I: a", "B: b", "I: c", "Das Problem: d", "B: e"],
+        ["Meine Frage: a", "b", "c"],
+        ["(Anna) a", "(Ben) b", "(laughs) c", "(Anna) d", "(Ben) e", "(laughs) f"],
+    ],
+)
+def test_typed_names_that_are_doubtful(texts):
+    with pytest.raises(HtkwrapError, match="could be a speaker's name"):
+        speakers_of(texts)
+
+
+def test_rolling_captions_say_each_word_once(talk):
+    rolling = [(0, 1, "", "How was"), (1, 2, "", "How was\nthe trip"), (2, 3, "", "the trip\nto Rome")]
+    turns, _ = read(talk, beside(talk, "talk.vtt", cues(rolling, "{text}")))
+    assert [turn[3] for turn in turns] == ["How was", "the trip", "to Rome"]
+
+
+@pytest.mark.parametrize(
+    "names", [("Teacher", "Child (Ben)", "Child (Carl)"), ("Speaker", "Listener", "Anna (interviewer)")]
+)
+def test_tiers_that_take_turns_are_all_people(talk, names):
+    tiers = {name: [(*turn[:2], "s01")] for name, turn in zip(names, TURNS, strict=False)}
+    save_tiers(path := talk.with_suffix(".TextGrid"), tiers)
+    turns, notes = read(talk, path)
+    assert len({turn[2] for turn in turns}) == 3 and not notes
+
+
+def test_an_annotation_between_the_turns_is_asked_about(talk):
+    save_tiers(path := talk.with_suffix(".TextGrid"), by_speaker(TURNS) | {"Question": [(2.2, 2.8, "Why?")]})
+    with pytest.raises(HtkwrapError, match="'Question' is named like an annotation"):
+        read(talk, path)
+
+
+@pytest.mark.parametrize("numbers_channels", [False, True])
+def test_one_name_for_both_sides_of_a_call_loses_neither(model, talk, numbers_channels):
+    soundfile.write(talk, np.column_stack([speak(TURNS[::2]), speak(TURNS[1::2])]), RATE)
+    lines = rttm([(start, end, "spk0", "") for start, end, *_ in TURNS]).splitlines(keepends=True)
+    if numbers_channels:
+        lines[1::2] = [line.replace("talk 1", "talk 2") for line in lines[1::2]]
+    rows = model.predict(talk, turns=beside(talk, "talk.rttm", "".join(lines))).query("task == 'four'")
+    assert rows["channel"].tolist() == [1, 2, 1, 2] and rows["probability"].notna().all()
+
+
+def test_a_namesakes_turns_are_refused(model, talk):
+    (other := talk.parent / "p2").mkdir()
+    soundfile.write(other / "talk.wav", speak(TURNS, 12), RATE)
+    with pytest.raises(HtkwrapError, match="has another length"):
+        model.predict(talk, turns=beside(other / "talk.wav", "talk.vtt", cues(TURNS, "{who}: {text}")))
+    table = beside(talk, "all.csv", "interview,start,end,speaker\ntalk,0,1,A\nother,1,2,B\n")
+    with pytest.raises(HtkwrapError, match="'interview' seems to name recordings"):
+        model.predict(talk, turns=table)
+
+
 def test_long_music_is_named_as_unused(talk):
     path = beside(
-        talk, "talk.vtt", cues([*TURNS[:2], (5, 9, "", "")], "{who}: {text}").replace("\n: ", "\n[Music]")
+        talk, "talk.vtt", cues([*TURNS[:2], (4.6, 9.9, "", "")], "{who}: {text}").replace("\n: ", "\n[Music]")
     )
     turns, notes = read(talk, path)
     assert turns == TURNS[:2]
@@ -132,13 +208,18 @@ def test_no_elan_tier_vanishes_for_its_participant(talk, participants):
     text = elan_text(by_speaker(TURNS), talk, "./talk.wav")
     for name, participant in zip(("Ida", "Max"), participants, strict=True):
         text = text.replace(f'TIER_ID="{name}"', f'TIER_ID="{name}" PARTICIPANT="{participant}"')
-    assert read(talk, beside(talk, "talk.eaf", text)) == (TURNS, "")
+    path, tiers = beside(talk, "talk.eaf", text), []
+    if participants == ("P1", "P1"):
+        with pytest.raises(HtkwrapError, match="has the same participant"):
+            read(talk, path)
+        tiers = ["Ida", "Max"]
+    assert read(talk, path, *tiers) == (TURNS, "")
 
 
 @pytest.mark.parametrize("annotation", ["MAU", "Ida-Hand", "Wortart"])
 def test_a_tier_within_anothers_time_is_asked_about(talk, annotation):
     save_tiers(path := talk.with_suffix(".TextGrid"), by_speaker(TURNS) | {annotation: [(0.6, 1.5, "h")]})
-    with pytest.raises(HtkwrapError, match=f"'{annotation}' has the same times as 'Ida'.*--tier"):
+    with pytest.raises(HtkwrapError, match=f"'{annotation}' lies within the time of 'Ida'.*--tier"):
         read(talk, path)
     turns, notes = read(talk, path, "Ida", "Max")
     assert turns == TURNS
@@ -309,6 +390,8 @@ CASES = {
     "tiers_not_people/gestures.eaf,A-Spch,B-Spch": {"A-Spch": 3.4, "B-Spch": 5.2},
     "tiers_not_people/webmaus.TextGrid,ORT": {"": 8.6},
     "tiers_not_people/ipu.TextGrid,Transcription": {"": 8.6},
+    "tiers_not_people/webmaus.TextGrid": {"": 8.6},
+    "tiers_not_people/ipu.TextGrid": {"": 8.6},
     "zoom_folder/.": {"Ida Berg": 3.4, "Max Dam": 5.2},
 }
 QUESTIONS = {
@@ -320,8 +403,6 @@ QUESTIONS = {
     "text_transcripts/f4.txt": "Export the transcript",
     "text_transcripts/talk.cha": "into ELAN",
     "tiers_not_people/gestures.eaf": "--tier",
-    "tiers_not_people/webmaus.TextGrid": "--tier",
-    "tiers_not_people/ipu.TextGrid": "--tier",
 }
 
 

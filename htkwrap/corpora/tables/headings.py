@@ -20,7 +20,7 @@ _HEADINGS = {
         "label|class|category|mood|gefühl",
         ".*vote",
     ],
-    "speaker": ["speaker", f"({SPEAKER_WORDS}|user|client)(id|name|no|number|code)?"],
+    "speaker": ["speaker", f"({SPEAKER_WORDS}|user|client)(id|name|no|number|code|label)?", "who|hablante"],
     "gender": ["gender", "(speaker)?(sex|gender)|geschlecht"],
     "text": ["text", "(raw)?text|transcript(ion)?|utterance"],
     "set": ["set", "split(set)?|partition|subset"],
