@@ -24,6 +24,7 @@ EMOTALE = {
     "format": "pattern",
     "path": str(DATA / "emotale"),
     "pattern": "{language}_{speaker}_{emotion}_*",
+    "same_speakers": False,  # its numbers are also those of RAVDESS's actors
     "merge": {emotion: letter for letter, emotion in SHARED.items()},
 }
 

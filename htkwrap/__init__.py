@@ -80,6 +80,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> object:
+    if name in ("data", "htk"):  # the public packages
+        return import_module(f"htkwrap.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'htkwrap' has no attribute '{name}'")
     return getattr(import_module(f"htkwrap.{_MODULES[name]}"), name)

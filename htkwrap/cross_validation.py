@@ -1,38 +1,20 @@
-"""The one loop over folds, for any estimator and for classes, numbers and sequences."""
+"""Tests an estimator on held-out folds. A recipe's run and the library both come through here."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-from typing import Protocol as Interface
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone, is_regressor
+from sklearn.base import clone
 
-from htkwrap.corpora.augmentation import Augment
 from htkwrap.corpora.dataset import Dataset, check_dataset, without_tested_audio
-from htkwrap.errors import Findings, InputError
+from htkwrap.errors import Findings
 from htkwrap.evaluation.folds import Fold
-from htkwrap.evaluation.planning import planned_folds, protocol_of
-from htkwrap.evaluation.protocols import Protocol
-from htkwrap.evaluation.results import CrossValidation, Trial
+from htkwrap.evaluation.planning import make_protocol, plan_folds
+from htkwrap.evaluation.results import CrossValidation
 from htkwrap.evaluation.tasks import Task
+from htkwrap.preparation import check_estimator, get_neutral, get_seed, make_task, prepare_training
 from htkwrap.runtime.context import each_of, using
-from htkwrap.settings import checked
 from htkwrap.utterance.measures.own import probing_once
-from htkwrap.utterance.training import UtteranceTraining
-
-
-class Testable(Interface):
-    """An estimator with its data, and with whatever no fold changes computed once."""
-
-    @property
-    def corpus(self) -> Dataset: ...
-
-    @property
-    def seed(self) -> int: ...
-
-    def tester(self, task: Any, protocol: Protocol, explain: bool) -> Callable[[Fold], Trial]:
-        """What learns from a fold's training part alone, and answers for its test part."""
 
 
 @using()  # so that all of its steps share one pool of workers
@@ -40,95 +22,63 @@ class Testable(Interface):
 def cross_validate(
     estimator: Any,
     data: Dataset,
-    y: str | ArrayLike = "emotion",
+    y: str | ArrayLike | Task = "emotion",
     *,
     values: ArrayLike | None = None,
     augment: Mapping[str, Any] | None = None,
     seed: int | None = None,
+    cv: Sequence[Fold] | None = None,
+    explain: bool = False,
+    title: str = "Testing",
     **keys: Any,
 ) -> CrossValidation:
-    """Fits a fresh copy of `estimator` on each fold's training part, and scores its predictions on the rest.
+    """Fit a fresh copy of an estimator on each fold's training part, and score its predictions on the rest.
 
-    The estimator is given the items of `data`, as a pipeline that starts with a measure wants them; or else
-    their rows of `values`, such as (items, measures). `y` is a column's name or has a value for each item;
-    for a regressor these are numbers. A pandas index that looks like ids must hold every item's id, once.
-
-    `keys` are those of a recipe's protocol, such as `split="random"`; by default each speaker is tested in
-    turn. `augment` is as in a recipe. What `htkwrap.estimator` gives brings its recipe's own, and its seed.
+    - `estimator` is any scikit-learn estimator, or a `SequenceRecogniser`. It is given the items of `data`,
+      as a pipeline that starts with a measure wants them; or else their rows of `values`, such as
+      (items, measures).
+    - `y` is a column's name, or has a value for each item. For a regressor these are numbers. A pandas index
+      that looks like ids must hold every item's id, once.
+    - `keys` are those of a recipe's protocol, such as `split="random"`. By default each speaker is tested in
+      turn. `cv` gives the folds themselves, as `Splits(...).folds(data)` lists them.
+    - `augment` is as in a recipe. What `htkwrap.estimator` gives brings its recipe's own, and its `seed`.
+    - `explain` also records how the decisions change without each family of measures, for a run's report.
+      `title` names the work in the display of progress.
 
     A search such as GridSearchCV tunes on the dev part if there is one, and else, unless it has a splitter
     of its own, on folds of the training speakers.
+
+    Returns a `CrossValidation`, which has the predictions and the scores.
     """
     check_estimator(estimator)
     check_dataset(data)
-    seed = seed_of(estimator, seed)
-    protocol, findings = protocol_of(seed, keys or getattr(estimator, "protocol", None) or {}), Findings()
-    task = task_of(estimator, data, y)
-    strata = task.answers if task and task.labels else np.zeros(len(data))
-    folds = planned_folds(protocol.split, protocol, data, strata, seed, "neutral", findings)
-    estimator = clone(estimator)
-    for key, reference in estimator.get_params().items():
-        if isinstance(reference, Dataset):
-            estimator.set_params(**{key: without_tested_audio(key, reference, [data], findings)})
+    seed = get_seed(estimator, seed)
+    protocol = make_protocol(seed, keys or getattr(estimator, "protocol", None) or {})
+    task = make_task(estimator, data, y)
+    findings = Findings()
+    if cv is None:
+        classes = task.answers if task and task.labels else None
+        cv = plan_folds(
+            protocol, data, seed, findings, classes, neutral=get_neutral(estimator, data), stratify=bool(task)
+        )
+    if not isinstance(y, Task):  # a recipe has checked its reference already
+        estimator = _without_tested_references(estimator, data, findings)
     findings.stop_or_warn(stacklevel=4)
-    training = training_of(estimator, data, task, seed, augment, values, protocol.apart)
-    return tested(training, task, protocol, folds)
 
-
-def tested(
-    training: Testable,
-    task: Task | None,
-    protocol: Protocol,
-    folds: Sequence[Fold],
-    title: str = "Testing",
-    explain: bool = False,
-) -> CrossValidation:
-    """`cross_validate`, once its arguments are checked. Sequences have no `task`: items bring timelines."""
-    trials = each_of(title, training.tester(task, protocol, explain), folds)
-    metric = "accuracy" if task is None else "uar" if task.labels else "ccc"
-    emotions = {emotion for item in training.corpus.utterances for emotion in item.emotions}
-    return CrossValidation(
-        training.corpus, metric, task.labels if task else sorted(emotions), trials, training.seed
-    )
-
-
-def check_estimator(estimator: Any) -> None:
-    if isinstance(estimator, type) or not all(hasattr(estimator, name) for name in ("get_params", "predict")):
-        raise InputError("estimator: expected one that predicts, as make_pipeline(VoiceStatistics(), SVC()).")
-
-
-def task_of(estimator: Any, data: Dataset, y: str | ArrayLike) -> Task | None:
-    if not hasattr(estimator, "timelines"):
-        return Task.of(data, y, is_regressor(estimator))
-    if not (isinstance(y, str) and y == "emotion"):
-        raise InputError("y: a sequence recogniser learns from the items' own timelines.")
-    return None
-
-
-def seed_of(estimator: Any, seed: int | None) -> int:
-    return getattr(estimator, "seed", 0) if seed is None else seed
-
-
-def augment_of(estimator: Any, augment: Mapping[str, Any] | None) -> Augment | None:
-    """By default the estimator's own."""
-    keys = getattr(estimator, "augment", None) if augment is None else augment
-    if keys and not isinstance(keys, Mapping | Augment):
-        raise InputError('augment: expected the keys of a recipe, as {"noise": {"snr": [5, 25]}}.')
-    return checked(Augment, **dict(keys)) if keys else None
-
-
-def training_of(
-    estimator: Any,
-    data: Dataset,
-    task: Task | None,
-    seed: int,
-    augment: Mapping[str, Any] | None = None,
-    values: ArrayLike | None = None,
-    apart: Sequence[str] = (),
-) -> Any:
-    copies = augment_of(estimator, augment)
+    training = prepare_training(estimator, data, task, seed, augment, values=values, apart=protocol.apart)
+    trials = each_of(title, training.tester(task, protocol, explain), cv)
     if task is None:
-        if values is not None:
-            raise InputError("values: a sequence recogniser hears the audio itself.")
-        return clone(estimator).set_params(augment=copies, seed=seed).training(data, apart)
-    return UtteranceTraining.of(estimator, data, task.answers, seed, copies, values)
+        emotions = sorted({emotion for item in data.utterances for emotion in item.emotions})
+        return CrossValidation(data, "accuracy", emotions, trials, seed)
+    return CrossValidation(data, "uar" if task.labels else "ccc", task.labels, trials, seed)
+
+
+def _without_tested_references(estimator: Any, data: Dataset, findings: Findings) -> Any:
+    """Remove the audio of `data` from each dataset that the estimator holds, such as a neutral reference."""
+    changes = {
+        key: kept
+        for key, reference in estimator.get_params().items()
+        if isinstance(reference, Dataset)
+        if (kept := without_tested_audio(key, reference, [data], findings)) is not reference
+    }
+    return clone(estimator).set_params(**changes) if changes else estimator

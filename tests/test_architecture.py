@@ -7,8 +7,8 @@ from htkwrap.shipped import PACKAGE
 
 # Each may import only from those before it.
 LAYERS = """errors arrays shipped stored settings timing coding hmms frames runtime formats audio data corpora
-kernels htk hmm features evaluation utterance sequence recordings cross_validation model recipes report runs
-api cli __init__ __main__""".split()  # noqa: SIM905
+kernels htk hmm features evaluation utterance sequence recordings preparation cross_validation model recipes
+report runs api cli __init__ __main__""".split()  # noqa: SIM905
 
 
 def imports():

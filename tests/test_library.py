@@ -171,7 +171,7 @@ def test_a_recipe_takes_ones_own_parts_and_saves_no_code(tmp_path):
 @pytest.mark.parametrize(
     ("script", "corpora", "expected"),
     [
-        ("first_paper", ["timit_sample", "emodb"], ["55.07", "71.1"]),
+        ("first_paper", ["timit_sample", "emodb"], ["55.5", "70.9"]),
         ("own_measure", ["emodb"], ["uar", "p=0.00"]),
     ],
 )

@@ -38,6 +38,7 @@ class Dataset:
     rate: int  # Hz
     # The dataset that these items are taken or made from, and each one's place in it.
     parent: tuple["Dataset", Ints] | None = None
+    neutral: str = "neutral"  # the emotion that counts as neutral speech
 
     @classmethod
     def of_clips(
@@ -104,8 +105,9 @@ class Dataset:
     def take(self, which: ArrayLike | slice) -> Self:
         """Some of the items, by position or by a mask."""
         rows = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]
+        utterances = [self.utterances[row] for row in rows]
         return type(self)(
-            [self.utterances[i] for i in rows], [self.infos[i] for i in rows], self.rate, (self, rows)
+            utterances, [self.infos[row] for row in rows], self.rate, (self, rows), self.neutral
         )
 
     @cached_property

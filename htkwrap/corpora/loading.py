@@ -1,5 +1,6 @@
 """From where corpora lie to datasets: read, surveyed and checked."""
 
+import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,7 +21,7 @@ from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.files import noting
 from htkwrap.corpora.labels import phone_name, usual_spellings
 from htkwrap.corpora.people import separate_local_speakers
-from htkwrap.corpora.pooling import OWN_FORMATS, Member, check_spellings, pooled
+from htkwrap.corpora.pooling import Member, check_spellings, pooled
 from htkwrap.corpora.readers import READERS
 from htkwrap.corpora.selection import (
     check_rates,
@@ -30,7 +31,7 @@ from htkwrap.corpora.selection import (
     with_chosen_emotions,
     without_excluded,
 )
-from htkwrap.corpora.sources import Corpus, Source, emotion_name
+from htkwrap.corpora.sources import OWN_FORMATS, Corpus, Source, emotion_name
 from htkwrap.corpora.speakers import with_speakers
 from htkwrap.corpora.stretches import ordinary_stretches
 from htkwrap.corpora.synthetic import SYNTHETIC
@@ -193,7 +194,7 @@ def load(
     utterances = sampled(
         read_source(source, findings, labelled), getattr(source, "sample", None), 0, findings
     )
-    return _dataset(utterances, int(rate), findings)
+    return replace(_dataset(utterances, int(rate), findings), neutral=getattr(source, "neutral", "neutral"))
 
 
 def from_arrays(waves: Iterable[ArrayLike], rate: int, columns: Mapping[str, Any]) -> Dataset:
@@ -236,11 +237,17 @@ def from_frame(table: Any, rate: int, keys: Mapping[str, Any]) -> Dataset:
 
 @contextmanager
 def as_table(table: Any) -> Iterator[Path]:
-    """A DataFrame as a file, so that it is read as any table is."""
+    """Write a DataFrame as JSON Lines, which keep any text as it is, so that it is read as any table is."""
     if not hasattr(table, "to_csv"):
         raise InputError(f"Expected a pandas DataFrame, and not a {type(table).__name__}.")
+    headings = [str(heading) for heading in table.columns]
+    if twice := [heading for heading in headings if headings.count(heading) > 1]:
+        raise InputError(f"{FRAME}: two columns are headed '{twice[0]}'. Rename one.")
+    rows = table.astype(object).where(table.notna(), "").astype(str).to_numpy().tolist()
+    lines = (json.dumps(dict(zip(headings, row, strict=True))) for row in rows)
     with TemporaryDirectory() as folder:
-        table.to_csv(file := Path(folder, "table.csv"), index=False)
+        file = Path(folder, "table.jsonl")
+        file.write_text("\n".join(["", *lines]))  # messages count the headings as line 1
         try:
             yield file
         except InputError as error:
@@ -268,7 +275,16 @@ def pool(corpora: Mapping[str, Dataset], *, same_speakers: bool | None = None) -
     members = [
         Member(
             name,
-            _validated(Corpus, {"format": "csv", "path": name, "name": name, "same_speakers": same_speakers}),
+            _validated(
+                Corpus,
+                {
+                    "format": "csv",
+                    "path": name,
+                    "name": name,
+                    "same_speakers": same_speakers,
+                    "neutral": data.neutral,
+                },
+            ),
             data,
         )
         for name, data in corpora.items()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from htkwrap.corpora.dataset import Dataset
 from htkwrap.corpora.labels import plain
-from htkwrap.corpora.sources import Corpus
+from htkwrap.corpora.sources import OWN_FORMATS, Corpus
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings
 
@@ -32,12 +32,6 @@ _FORMS = (
 _SPELLINGS = {form: forms.split() for forms in _FORMS for form in forms.split()}
 
 TEST_PREFIX = "test:"
-OWN_FORMATS = (
-    "csv",
-    "pattern",
-    "kaldi",
-    "timelines",
-)  # the others are each one known corpus, with its own people
 
 
 def spellings(emotion: str) -> list[str]:
@@ -103,7 +97,8 @@ def pooled(members: Sequence[Member], findings: Findings) -> Dataset:
         for member, name, prefix, person in zip(members, names, prefixes, people, strict=True)
         for each in member.data.utterances
     ]
-    return Dataset(utterances, [infos for each in members for infos in each.data.infos], members[0].data.rate)
+    infos = [own for member in members for own in member.data.infos]
+    return Dataset(utterances, infos, members[0].data.rate, neutral=neutral)
 
 
 def corpus_names(corpora: Sequence[Corpus]) -> list[str]:

@@ -38,6 +38,8 @@ Classes = Annotated[dict[Emotion, Emotions], WrapValidator(_distinct)]
 Format = Literal[
     "csv", "pattern", "kaldi", "timelines", "timit", "ema", "emodb", "ravdess", "iemocap", "smartkom"
 ]
+# The other formats are each one known corpus, with its own people and emotions.
+OWN_FORMATS = ("csv", "pattern", "kaldi", "timelines")
 COLUMNS = ("path", "emotion", "speaker", "gender", "text", "start", "end", "channel", "agreement")
 
 

@@ -1,1 +1,3 @@
-"""Holds the public name of the effects."""
+"""Functions that alter audio, in `htkwrap.data.effects`."""
+
+from htkwrap.data import effects as effects

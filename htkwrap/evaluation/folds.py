@@ -29,6 +29,7 @@ EMOBOX_FOLDS = [
     ["02", "15", "16", "18"],
     ["06", "13", "17", "22"],
 ]
+INNER_FOLDS = 5  # of a training part, for choosing settings
 MOST_GROUPS = 1000
 ARROW = " -> "  # in the name of a matrix's fold, between its training and its test corpus
 LEAST_RUNS = 20  # into which a chain of overlaps that is the whole corpus is cut, for a random split

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from htkwrap.arrays import Ints, Texts
+from htkwrap.arrays import Ints
 from htkwrap.corpora.dataset import Dataset, check_dataset
 from htkwrap.errors import Findings, InputError
 from htkwrap.evaluation.folds import Fold, are_ravdess_actors, make_folds, part_of
@@ -15,10 +15,26 @@ from htkwrap.evaluation.protocols import Protocol
 USUAL_COUNT = 2  # of neutral items that enrol a speaker
 
 
-def planned_folds(
-    name: str, protocol: Protocol, corpus: Dataset, strata: Texts, seed: int, neutral: str, findings: Findings
+def plan_folds(
+    protocol: Protocol,
+    corpus: Dataset,
+    seed: int,
+    findings: Findings,
+    classes: ArrayLike | None = None,
+    *,
+    neutral: str = "neutral",
+    stratify: bool = True,
+    name: str = "",
 ) -> list[Fold]:
-    """A split that cannot be made is an InputError. What it leaves out goes to `findings`."""
+    """Make a protocol's folds. A split that cannot be made is an InputError, and omissions go to `findings`.
+
+    A random split keeps the share of each emotion, so that all tasks which group emotions test the same
+    items. It also keeps the share of any other `classes`. Speakers are enrolled with their `neutral` speech.
+    Messages call the protocol by its `name`.
+    """
+    name = name or protocol.split
+    emotions = corpus.column("emotion") if stratify else np.full(len(corpus), "", object)
+    strata = emotions if classes is None else emotions + "\0" + np.asarray(classes).astype(str).astype(object)
     if protocol.split == "corpus" and not corpus.held_out.any():
         raise InputError(
             'To test each pooled corpus in turn, use split="group", by="corpus"; or split="matrix".'
@@ -33,8 +49,8 @@ def planned_folds(
     )
 
 
-def protocol_of(seed: object, keys: Mapping[str, Any]) -> Protocol:
-    """From a caller's arguments."""
+def make_protocol(seed: object, keys: Mapping[str, Any]) -> Protocol:
+    """Make a protocol of a caller's arguments, and check their seed."""
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed is {seed!r}: expected a whole number from 0.")
     return Protocol(**{"split": "speaker", **keys})
@@ -47,7 +63,7 @@ class Splits:
     """
 
     def __init__(self, split: str = "speaker", seed: int = 0, **keys: Any) -> None:
-        self.protocol, self.seed = protocol_of(seed, {"split": split} | keys), int(seed)
+        self.protocol, self.seed = make_protocol(seed, {"split": split} | keys), int(seed)
         for key in self.protocol.changed("normalise", "enrol", "level_from"):
             raise InputError(f"{key} is no part of a split: give it to cross_validate, or see PerSpeaker.")
 
@@ -56,10 +72,10 @@ class Splits:
         return f"Splits({', '.join(f'{key}={value!r}' for key, value in keys.items())})"
 
     def folds(self, data: Dataset, strata: ArrayLike | None = None) -> list[Fold]:
+        """List the folds. A random split keeps the shares of the emotions, and of any classes in `strata`."""
         check_dataset(data)
-        strata = np.asarray(data.column("emotion") if strata is None else strata)
-        strata = np.zeros(len(data)) if strata.dtype.kind == "f" else strata
-        return planned_folds(self.protocol.split, self.protocol, data, strata, self.seed, "", Findings())
+        classes = None if strata is None or np.asarray(strata).dtype.kind == "f" else strata
+        return plan_folds(self.protocol, data, self.seed, Findings(), classes)
 
     def split(
         self, X: Dataset, y: ArrayLike | None = None, groups: object = None

@@ -20,10 +20,11 @@ class Task(NamedTuple):
     name: str = ""
     class_of: Mapping[str, str] = {}  # each emotion's label, where they differ; `rest` stands for any other
     from_places: bool = False  # the numbers are no ratings, but each emotion's place
+    is_from_recipe: bool = False
 
     @classmethod
-    def of(cls, data: Dataset, y: str | ArrayLike, numeric: bool) -> Self:
-        """From a column's name, or from a value for each item."""
+    def of(cls, data: Dataset, y: str | ArrayLike, numeric: bool, neutral: str = "neutral") -> Self:
+        """Make a task of a column's name, or of a value for each item. The `neutral` class comes first."""
         import pandas as pd
 
         from htkwrap.corpora.tables.lookup import in_order
@@ -53,10 +54,8 @@ class Task(NamedTuple):
             )
         if numeric:
             return cls([], numbers, name=name, from_places=from_places)
-        labels = sorted(pd.Series(truth).sort_values().unique().tolist(), key=lambda each: each != "neutral")
-        return cls(
-            labels, pd.Index(labels).get_indexer(truth), "neutral" if "neutral" in labels else None, name
-        )
+        labels = sorted(pd.Series(truth).sort_values().unique().tolist(), key=lambda each: each != neutral)
+        return cls(labels, pd.Index(labels).get_indexer(truth), neutral if neutral in labels else None, name)
 
     @property
     def taken(self) -> Mask:

@@ -11,21 +11,40 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from htkwrap.arrays import Mask
 from htkwrap.corpora.dataset import Dataset, check_dataset
-from htkwrap.cross_validation import augment_of, check_estimator, seed_of, task_of, training_of
 from htkwrap.errors import InputError, suggestion
+from htkwrap.evaluation.planning import USUAL_COUNT
+from htkwrap.evaluation.tasks import Task
 from htkwrap.formats.files import Location, as_path
 from htkwrap.formats.results import any_file_names
 from htkwrap.model import storage
 from htkwrap.model.predictions import Options, found_in
 from htkwrap.model.summary import summary_of
 from htkwrap.model.table import table_of
+from htkwrap.preparation import (
+    check_estimator,
+    get_augment,
+    get_neutral,
+    get_seed,
+    make_task,
+    prepare_training,
+)
 from htkwrap.recordings.inputs import Audio, list_inputs
 from htkwrap.runtime.context import current, scratch_cache, using
 from htkwrap.runtime.threads import single_threaded
 from htkwrap.sequence.system import SequenceSystem
 from htkwrap.stored import stored
+from htkwrap.utterance.saved import SavedMeasures
 from htkwrap.utterance.system import UtteranceSystem
+from htkwrap.utterance.training import UtteranceTraining
+
+ONLY_SYSTEM = "model"  # the name of the system that `fit` makes
+
+
+def is_savable(measure: object) -> bool:
+    """Tell whether a saved model can hold a fitted measure. It cannot hold the user's own code."""
+    return isinstance(measure, SavedMeasures) or storage.is_storable(measure)
 
 
 @stored("model", "rate synthetic own_coding systems telephone")
@@ -59,34 +78,75 @@ class Model:
     def fit(
         self,
         data: Dataset,
-        y: str | ArrayLike = "emotion",
+        y: str | ArrayLike | Mapping[str, Task] = "emotion",
         *,
         augment: Mapping[str, Any] | None = None,
         seed: int | None = None,
+        subset: Mask | None = None,
+        savable: bool = False,
+        title: str = "Training",
     ) -> Self:
-        """On all of `data`. The arguments are as for `cross_validate`. The task is named after `y`."""
+        """Train the estimator on `data`, and return this model. Its task is named after `y`.
+
+        `y`, `augment`, `seed` and `title` are as for `cross_validate`; a run gives its tasks by name.
+        `subset` marks the items to train on, by default all. Measures that need more than audio are left out.
+        With `savable`, so are those that hold your own code.
+        """
         check_estimator(self.estimator)
         check_dataset(data)
-        task, seed = task_of(self.estimator, data, y), seed_of(self.estimator, seed)
+        seed = get_seed(self.estimator, seed)
+        subset = ~data.held_out if subset is None else np.asarray(subset)
+        if subset.dtype != bool or subset.shape != (len(data),) or not subset.any():
+            raise InputError(f"subset: expected a mask of {len(data)} items, with some True.")
+        tasks = self._make_tasks(data, y)
         with using(), single_threaded():
-            training = training_of(self.estimator, data, task, seed, augment)
-            if task is None:
-                system = training.system(~data.held_out)[0]
-            elif not (audible := training.from_audio()):
-                raise InputError("A model takes only audio, and none of these measures comes from it alone.")
+            any_task = next(iter(tasks.values()), None)
+            training = prepare_training(self.estimator, data, any_task, seed, augment, subset=subset)
+            if tasks:
+                system = self._fit_utterances(training, tasks, savable, title)
             else:
-                if audible is not training:
-                    warn(
-                        "A model takes only audio, so it does without tables and phone accuracy.",
-                        stacklevel=2,
-                    )
-                if task.labels and np.bincount(task.truth).size < 2:
-                    raise InputError(f"There is only '{task.labels[0]}' to train on.")
-                system = audible.system({y if isinstance(y, str) else "y": task}, "Training")
-        self.systems, self.rate = {"model": system}, data.rate
-        copies = augment_of(self.estimator, augment)
-        self.telephone = bool(copies and copies.telephone)
+                with current().progress.task(title, 1):
+                    system = training.system(subset)[0]
+        self.systems = {ONLY_SYSTEM: system}
+        self.rate = data.rate
+        # A model that is adapted stays what it was.
+        origins = [step for step in getattr(training, "measures", ()) if isinstance(step, SavedMeasures)]
+        copies = get_augment(self.estimator, augment)
+        self.telephone = bool(copies and copies.telephone) or any(origin.telephone for origin in origins)
+        self.synthetic = any(origin.synthetic for origin in origins)
         return self
+
+    def _make_tasks(self, data: Dataset, y: str | ArrayLike | Mapping[str, Task]) -> Mapping[str, Task]:
+        if isinstance(y, Mapping):
+            if not y or not all(isinstance(task, Task) for task in y.values()):
+                raise InputError("y: expected a column's name, or a value for each item.")
+            return y
+        task = make_task(self.estimator, data, y)
+        return {y if isinstance(y, str) else "y": task} if task else {}
+
+    def _fit_utterances(
+        self, training: UtteranceTraining, tasks: Mapping[str, Task], savable: bool, title: str
+    ) -> UtteranceSystem:
+        audible = training.from_audio(is_savable) if savable else training.from_audio()
+        if not audible:
+            raise InputError("A model takes only audio, and none of these measures comes from it alone.")
+        if audible is not training and not savable:
+            warn("A model takes only audio, so it does without tables and phone accuracy.", stacklevel=3)
+        for task in tasks.values():
+            if len(task.labels) == 1:
+                raise InputError(f"There is only '{task.labels[0]}' to train on.")
+        neutral = get_neutral(self.estimator, training.corpus)
+        return audible.system(tasks, title, neutral, getattr(self.estimator, "enrol", USUAL_COUNT))
+
+    @classmethod
+    def join(cls, models: Mapping[str, "Model"]) -> Self:
+        """Gather fitted models of one rate into one, with a system under the name of each."""
+        return cls(
+            systems={name: model.systems[ONLY_SYSTEM] for name, model in models.items()},
+            rate=next(iter(models.values())).rate,
+            synthetic=any(model.synthetic for model in models.values()),
+            telephone=all(model.telephone for model in models.values()),
+        )
 
     def predict(
         self,

@@ -50,6 +50,13 @@ def found_in(inputs: Sequence[Input], system: Any, options: Options) -> Found:
     """Find the speech in the inputs, and apply the system to it."""
     if options.turns:
         inputs = split_into_turns(inputs, options.turns, options.tiers, options.rate)
+    if getattr(system, "per_speaker", False) and not options.enrolment:
+        if not options.one_speaker and not any(part.speaker for part in inputs):
+            raise InputError(
+                "This model standardises each speaker's measures, as its PerSpeaker step did. Give it a "
+                "table or turns that name the speakers; or, for one person, use --one-speaker."
+            )
+        options = options._replace(normalise=True)
     _check_options(system, inputs, options)
     is_timeline = options.scan or bool(options.turns) or not isinstance(system, UtteranceSystem)
     if options.turns or not is_timeline:  # to a scan, a timed row only says where to look

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from htkwrap.corpora.sources import OWN_FORMATS
 from htkwrap.errors import Findings, InputError
 from htkwrap.settings import Key
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 12
-OWN_FORMATS = ("csv", "pattern", "kaldi")
 DECIDING = ("name", "format", "split", "model")  # keys on which others of their section depend
 # The sections that hold what the keys under `names` and `places` stand for.
 STUDY = frozenset(

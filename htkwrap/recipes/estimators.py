@@ -7,7 +7,7 @@ from htkwrap.errors import Findings, InputError, suggestion
 from htkwrap.recipes.inputs import read_datasets
 from htkwrap.recipes.loading import Loaded
 from htkwrap.recipes.locations import located
-from htkwrap.recipes.sequence.experiment import recogniser
+from htkwrap.recipes.sequence.experiment import make_recogniser
 from htkwrap.recipes.sequence.settings import SequenceRecipe
 from htkwrap.recipes.utterance.building import pipelines
 from htkwrap.recipes.utterance.own_models import read_own_models
@@ -37,7 +37,7 @@ def estimator_of(loaded: Loaded, system: str | None, numeric: bool | None, data:
                 "A sequence recogniser has no regressor, and learns from whatever it is given. "
                 'For one gender, fit it to those items, as data[data["gender"] == "female"].'
             )
-        return recogniser(recipe)
+        return make_recogniser(recipe)
     if needs_corpus:
         planned = plan(recipe, findings)
         recipe, reference, side, saved = planned.recipe, planned.reference, planned.side_inputs, planned.saved

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from htkwrap.arrays import Ints, Texts
+from htkwrap.arrays import Ints
 from htkwrap.corpora.augmentation import noise_files
 from htkwrap.corpora.dataset import Dataset, without_tested_audio
 from htkwrap.corpora.files import noting
@@ -16,7 +16,7 @@ from htkwrap.corpora.sources import Corpus
 from htkwrap.corpora.utterance import Utterance
 from htkwrap.errors import Findings, InputError
 from htkwrap.evaluation.folds import Fold
-from htkwrap.evaluation.planning import planned_folds
+from htkwrap.evaluation.planning import plan_folds
 from htkwrap.formats.macros import MAX_NUMBERS
 from htkwrap.recipes.settings import Common
 from htkwrap.timing import Grid
@@ -102,10 +102,10 @@ def _notice_related(corpus: Dataset, findings: Findings) -> None:
         )
 
 
-def plan_folds(
-    recipe: Common, corpus: Dataset, strata: Texts, findings: Findings, of: str = ""
+def plan_protocols(
+    recipe: Common, corpus: Dataset, findings: Findings, stratify: bool = True, of: str = ""
 ) -> dict[str, list[Fold]]:
-    """By protocol; one that cannot be run is a fault, and is left out."""
+    """Make the folds of each protocol. One that cannot be run is a fault, and is left out."""
     plans = {}
     for name, protocol in recipe.protocols.items():
         if unused := protocol.unused():
@@ -113,7 +113,9 @@ def plan_folds(
                 f"protocols.{name}", f"a split by {protocol.split} has no use for {', '.join(unused)}."
             )
         try:
-            plans[name] = planned_folds(name, protocol, corpus, strata, recipe.seed, recipe.neutral, findings)
+            plans[name] = plan_folds(
+                protocol, corpus, recipe.seed, findings, neutral=recipe.neutral, stratify=stratify, name=name
+            )
         except InputError as error:
             findings.fault(f"protocols.{name}", f"{error}{of}")
     return plans

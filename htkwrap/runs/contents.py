@@ -5,7 +5,6 @@ import platform
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -40,7 +39,7 @@ TABLES = (
 
 def write_run(study: Study, folder: Path) -> None:
     plan, recipe, journal = study.plan, study.plan.recipe, folder / "htk" / "steps"
-    outcome, systems = conduct(study, journal)
+    outcome, models = conduct(study, journal)
     for values, variant in study.variants:
         study.runtime.progress.say("Sweep: " + ", ".join(f"{key} = {value}" for key, value in values.items()))
         outcome.add("sweep", conduct(variant, journal, final=False)[0].table("results"), **values)
@@ -50,17 +49,11 @@ def write_run(study: Study, folder: Path) -> None:
         if name in outcome.parts:
             (write_measures if name == "scores" else write_csv)(folder / f"{name}.csv", outcome.table(name))
     saved = getattr(plan, "saved", {})
-    if storable := {name: system for name, system in systems.items() if is_storable(system)}:
-        telephone = bool(recipe.augment and recipe.augment.telephone) or all(
-            name in saved and saved[name].telephone for name in storable
-        )
-        model = Model(
-            systems=storable,
-            rate=plan.corpus.rate,
-            synthetic=study.synthetic or any(saved[name].synthetic for name in saved.keys() & storable),
-            own_coding=study.own_coding,
-            telephone=telephone,
-        )
+    storable = {name: model for name, model in models.items() if is_storable(model.systems)}
+    if storable:
+        model = Model.join(storable)
+        model.synthetic |= study.synthetic
+        model.own_coding = study.own_coding
         model.save(folder / "model")
     if unsaved := {cell.system for cell in outcome.results} - storable.keys() - saved.keys():
         outcome.notes.append(
@@ -78,17 +71,17 @@ def write_run(study: Study, folder: Path) -> None:
 
 def conduct(
     study: Study, journal: Path | None = None, final: bool = True
-) -> tuple[Outcome, Mapping[str, Any]]:
-    """The results and, with `final`, the systems as trained on the whole corpus."""
+) -> tuple[Outcome, Mapping[str, Model]]:
+    """Run the experiment. Returns its results and, with `final`, each system's model of the whole corpus."""
     outcome, plan = Outcome(), study.plan
     with using(**vars(replace(study.runtime, journal=journal))):
-        systems = (
+        models = (
             sequences.run(plan, outcome, final)
             if isinstance(plan, SequencePlan)
             else utterances.run(plan, outcome, final)
         )
     analyse(outcome, plan.recipe)
-    return outcome, systems
+    return outcome, models
 
 
 def _write_htk_files(folder: Path, setup: Setup, study: Study) -> None:

@@ -1,7 +1,7 @@
 """A sequence recogniser with its data: tested on a fold, or trained as the final system."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -96,23 +96,28 @@ class Found(NamedTuple):
 class SequenceTraining:
     corpus: Dataset
     data: TrainingSet  # the corpus, measured once for all folds
+    _systems: dict[bytes, tuple[SequenceSystem, TrainingSet, Training]] = field(default_factory=dict)
 
     @property
     def seed(self) -> int:
         return self.data.settings.seed
 
     def tester(self, task: None, protocol: Protocol, explain: bool) -> Callable[[Fold], Trial]:
-        if protocol.normalise or protocol.enrol or protocol.level_from != "training":
-            raise InputError(
-                "normalise, enrol and level_from are for whole utterances, and not for sequences."
-            )
+        """Return the function that trains on a fold's training part, and answers for its test part."""
+        check_protocol(protocol)
         return self._trial
 
     def system(self, items: Mask) -> tuple[SequenceSystem, TrainingSet, Training]:
-        """Also what it was learnt from, and the course of its HMMs' training."""
-        data = self.data.fold(np.flatnonzero(items))
-        system, hmms = learn(data)
-        return system, data, hmms
+        """Train on these items, once. Returns the system, its data, and the course of its HMMs' training."""
+        if (key := items.tobytes()) not in self._systems:
+            data = self.data.fold(np.flatnonzero(items))
+            system, history = learn(data)
+            self._systems[key] = system, data, history
+        return self._systems[key]
+
+    def __getstate__(self) -> dict[str, object]:
+        """Spare the folds' workers the final system."""
+        return vars(self) | {"_systems": {}}
 
     def with_pauses(self, result: CrossValidation, conditions: Conditions, title: str) -> CrossValidation:
         """The same systems on recordings with pauses, which are spliced from each fold's test items."""
@@ -133,6 +138,12 @@ class SequenceTraining:
         system, _ = learn(self.data.fold(np.sort(fold.train)), fold.dev)
         rows = system.timelines(self.data.recordings, np.sort(fold.test), self.data.phrases)
         return trial_of(fold.name, self.corpus, fold.test, Found(system, rows))
+
+
+def check_protocol(protocol: Protocol) -> None:
+    """Refuse the keys of a protocol that mean nothing for sequences."""
+    if protocol.normalise or protocol.enrol or protocol.level_from != "training":
+        raise InputError("normalise, enrol and level_from are for whole utterances, and not for sequences.")
 
 
 def trial_of(fold: str, corpus: Dataset, items: Ints, found: Found) -> Trial:

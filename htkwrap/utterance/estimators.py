@@ -17,6 +17,7 @@ from htkwrap.arrays import Floats, Ints, Texts
 from htkwrap.corpora.augmentation import Augment, augmented
 from htkwrap.corpora.dataset import Dataset, check_dataset
 from htkwrap.errors import BadArgument
+from htkwrap.evaluation.planning import USUAL_COUNT
 from htkwrap.settings import checked
 from htkwrap.utterance.classifiers import fitting
 from htkwrap.utterance.classifiers.predictors import Predictor, Reordered
@@ -189,14 +190,16 @@ class TwoStage(ClassLearner):
         self.estimator, self.neutral = estimator, neutral
 
     def learn(self, examples: Examples) -> Predictor:
-        if self.neutral is not None and self.neutral not in examples.pool.labels:
-            raise BadArgument(f"neutral is {self.neutral!r}, which is none of {list(examples.pool.labels)}.")
         stage = Classifier(self.estimator) if isinstance(self.estimator, str) else self.estimator
         return _neutral_first(partial(fitting.two_stages, partial(learn, stage)), examples, self.neutral)
 
 
 class RecipePipeline(Pipeline):  # type: ignore[misc]
-    """Measures, then a classifier or regressor, with what else their recipe says of training and testing."""
+    """Measures, then a classifier or regressor, with what else their recipe says of training and testing.
+
+    `for_targets` takes the last step's place for a recipe's numeric targets. A speaker is enrolled with
+    `enrol` items of the `neutral_emotion`.
+    """
 
     def __init__(
         self,
@@ -205,12 +208,21 @@ class RecipePipeline(Pipeline):  # type: ignore[misc]
         augment: Augment | Mapping[str, Any] | None = None,
         protocol: Mapping[str, Any] | None = None,
         hold_out: str = "speaker",
+        for_targets: Learner | None = None,
+        neutral_emotion: str = "neutral",
+        enrol: int = USUAL_COUNT,
         seed: int = 0,
         memory: Any = None,
         verbose: bool = False,
     ) -> None:
         super().__init__(steps, memory=memory, verbose=verbose)
-        self.augment, self.protocol, self.hold_out, self.seed = augment, protocol, hold_out, seed
+        self.augment = augment
+        self.protocol = protocol
+        self.hold_out = hold_out
+        self.for_targets = for_targets
+        self.neutral_emotion = neutral_emotion
+        self.enrol = enrol
+        self.seed = seed
 
     def fit(self, X: Dataset, y: Any = None) -> Self:
         """Unlike scikit-learn's own, this tells the last step what its columns mean, and who speaks."""
@@ -232,7 +244,9 @@ def _neutral_first(fit: Callable[[Examples], Predictor], examples: Examples, neu
 
 
 def _places(examples: Examples, neutral: object) -> Ints:
-    """Each class's, with the neutral one first."""
+    """Number the classes anew, with the neutral one first."""
+    if neutral is not None and neutral not in examples.pool.labels:
+        raise BadArgument(f"neutral is {neutral!r}, which is none of {list(examples.pool.labels)}.")
     others = [label != ("neutral" if neutral is None else neutral) for label in examples.pool.labels]
     return np.argsort(np.argsort(others, kind="stable"))
 

@@ -9,12 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from htkwrap.arrays import Floats, Ints, Mask, Texts
-from htkwrap.evaluation.folds import inner_folds
+from htkwrap.evaluation.folds import INNER_FOLDS, inner_folds
 from htkwrap.evaluation.tasks import named
 from htkwrap.utterance.classifiers.settings import LEAST_EXAMPLES
 from htkwrap.utterance.table import Table
-
-INNER_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)

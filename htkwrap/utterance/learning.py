@@ -16,8 +16,9 @@ from sklearn.utils import get_tags
 
 from htkwrap.arrays import Floats, Ints
 from htkwrap.errors import InputError
+from htkwrap.evaluation.folds import INNER_FOLDS
 from htkwrap.utterance.classifiers.predictors import Predictor
-from htkwrap.utterance.examples import INNER_FOLDS, Examples
+from htkwrap.utterance.examples import Examples
 from htkwrap.utterance.foreign import Foreign, Transformed, fitted_step
 
 
@@ -53,7 +54,8 @@ def tuned(estimator: Any, examples: Examples) -> tuple[Any, dict[str, object]]:
 
 
 def is_search(estimator: Any) -> bool:
-    return all(hasattr(estimator, name) for name in ("estimator", "cv", "refit"))
+    """Tell whether it tries settings of another estimator, as GridSearchCV does."""
+    return all(hasattr(estimator, name) for name in ("estimator", "cv", "refit", "error_score"))
 
 
 def _searched(search: Any, estimator: Any, prefix: str, examples: Examples) -> tuple[Any, dict[str, object]]:

@@ -26,10 +26,15 @@ ALIKE = 0.05  # of the items: so many with a known name and length are no coinci
 
 
 class SavedMeasures(SpeechMeasure):
-    """As they were fitted for the `system`, at `rate` Hz."""
+    """The measures of a saved `system`, as they were fitted. The other parameters are its `Model`'s."""
 
-    def __init__(self, system: UtteranceSystem, rate: int) -> None:
-        self.system, self.rate = system, rate
+    def __init__(
+        self, system: UtteranceSystem, rate: int, telephone: bool = False, synthetic: bool = False
+    ) -> None:
+        self.system = system
+        self.rate = rate
+        self.telephone = telephone
+        self.synthetic = synthetic
 
     def table(self, data: Dataset) -> Table:
         if data.rate != self.rate:

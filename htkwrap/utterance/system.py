@@ -24,10 +24,10 @@ from htkwrap.utterance.training_record import TrainingRecord
 
 @stored(
     "utterance_system",
-    "measures columns plain normalised enrolled record",
+    "measures columns plain normalised enrolled record per_speaker",
     heard="training_digests",
     version=3,
-    added={"heard": None, "record": None},
+    added={"heard": None, "record": None, "per_speaker": False},
 )
 @dataclass(frozen=True)
 class UtteranceSystem:
@@ -41,6 +41,7 @@ class UtteranceSystem:
     # Its training data must never test it. Older models have only the digests, or neither.
     training_digests: Ints | None = None  # as `Dataset.marks`
     record: TrainingRecord | None = None
+    per_speaker: bool = False  # its pipeline standardises by speaker, so it always does
 
     @property
     def features(self) -> dict[int, Extractor]:

@@ -82,8 +82,20 @@ class UtteranceTraining:
         measures = [clone(each).fit(corpus.take(final), y[final]) for each in measures]
         tables = [each.measured(data) for each in measures] or [Table.of(data if values is None else values)]
         by_corpus = getattr(estimator, "hold_out", "") == "corpus"
+        regressor = getattr(estimator, "for_targets", None)
         return cls(
-            corpus, data, originals, y, seed, final, measures, tables, head, head, per_speaker, by_corpus
+            corpus=corpus,
+            data=data,
+            originals=originals,
+            y=y,
+            seed=seed,
+            final=final,
+            measures=measures,
+            tables=tables,
+            classifier=head,
+            regressor=head if regressor is None else regressor,
+            per_speaker=per_speaker,
+            by_corpus=by_corpus,
         )
 
     @property
@@ -175,7 +187,14 @@ class UtteranceTraining:
             if self.saved.training_digests is not None:
                 digests = np.union1d(digests, self.saved.training_digests)
         measures = [measure.portable() for measure in self.fitted_measures]
-        return UtteranceSystem(measures, columns, **decisions, training_digests=digests, record=record)
+        return UtteranceSystem(
+            measures,
+            columns,
+            **decisions,
+            training_digests=digests,
+            record=record,
+            per_speaker=self.per_speaker,
+        )
 
     def from_audio(self, keeps: Callable[[Measure], bool] = lambda _: True) -> Self | None:
         """With those of its measures that new audio has, and that it `keeps`. None if there are none."""

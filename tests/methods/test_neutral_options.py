@@ -127,9 +127,9 @@ def test_a_sweep_gives_each_points_own_result_and_compare_pairs_them(demo, tmp_p
 def test_each_classifier_learns_and_is_saved_exactly(name, corpus, tmp_path):
     settings = ", settings: {n_estimators: 10}" * ("n_estimators" in CLASSIFIERS[name])
     classifier = f"classifier={{name: {name}, combine: joint{settings}}}"
-    outcome, systems = conduct(study_of("demo", *QUICK, classifier, "protocols.speaker_out.folds=2"))
+    outcome, models = conduct(study_of("demo", *QUICK, classifier, "protocols.speaker_out.folds=2"))
     assert min(scores_of(outcome, "uar").values()) > 45
-    Model(systems=systems, rate=16000).save(tmp_path / "model")
+    Model.join(models).save(tmp_path / "model")
     assert Model.load(tmp_path).systems.keys() == {"mfb"}
     predicted = htkwrap.predict(tmp_path, corpus / "f1", jobs=1)
     assert predicted["probability"].tolist() == outcome.table("fitted")["probability"][:20].tolist()

@@ -22,7 +22,7 @@ from htkwrap.recipes.inputs import (
     check_size,
     few_enough,
     join_corpora,
-    plan_folds,
+    plan_protocols,
     read_datasets,
 )
 from htkwrap.recipes.sequence.settings import SequenceRecipe
@@ -123,7 +123,7 @@ def _group(recipe: SequenceRecipe, system: str, corpus: Dataset, findings: Findi
     labels = sorted({label for item in corpus.utterances for label in item.emotions})
     if len(labels) < 2:
         findings.fault(where, f"it needs two emotions, and has only {labels[0]}")
-    folds = plan_folds(recipe, corpus, np.zeros(len(corpus)), findings, f" for {system}")
+    folds = plan_protocols(recipe, corpus, findings, stratify=False, of=f" for {system}")
 
     grid = next(iter(recipe.features.values())).grid(corpus.rate)
     examples, short = np.zeros((len(corpus), len(labels)), int), []

@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.pipeline import FeatureUnion
 
 from htkwrap.corpora.dataset import Dataset
+from htkwrap.evaluation.planning import USUAL_COUNT
 from htkwrap.features.encoder import Encoder
 from htkwrap.recipes.utterance.reference import ReferenceData
 from htkwrap.recipes.utterance.saved import SavedModel
@@ -35,7 +36,7 @@ def pipelines(
 
     def steps(name: str, system: System) -> list[tuple[str, Any]]:
         measures = (
-            {"saved": SavedMeasures(model.system, model.rate)}
+            {"saved": SavedMeasures(model.system, model.rate, model.telephone, model.synthetic)}
             if (model := saved.get(name))
             else _measures(recipe, system, reference, speech, side)
         )
@@ -51,6 +52,11 @@ def pipelines(
             augment=None if system.saved and not system.adapt else recipe.augment,
             protocol=protocol.model_dump(exclude_defaults=True),
             hold_out=recipe.hold_out,
+            for_targets=regressor(recipe, system, saved.get(name))
+            if recipe.targets and not numeric
+            else None,
+            neutral_emotion=recipe.neutral,
+            enrol=min((keys.enrol for keys in recipe.protocols.values() if keys.enrol), default=USUAL_COUNT),
             seed=recipe.seed,
         )
         for name, system in recipe.full_systems.items()
@@ -69,6 +75,10 @@ def _classifier(recipe: UtteranceRecipe, system: System, model: SavedModel | Non
     if model:
         return SavedClassifier(model.system, system.adapt)
     keys = system.classifier or recipe.classifier
+    # A task may call its neutral class otherwise. That class comes first, which is the default.
+    names_neutral = recipe.neutral != "neutral" and all(
+        not classes or recipe.neutral in classes for classes in recipe.tasks.values()
+    )
     return Classifier(
         keys.name if keys.estimator is None else keys.estimator,
         keys.settings.model_dump(exclude_none=True),
@@ -76,7 +86,7 @@ def _classifier(recipe: UtteranceRecipe, system: System, model: SavedModel | Non
         combine=keys.combine,
         stages=keys.stages,
         priors=keys.priors,
-        neutral=recipe.neutral if keys.stages == 2 else None,
+        neutral=recipe.neutral if keys.stages == 2 and names_neutral else None,
         seed=recipe.seed,
     )
 

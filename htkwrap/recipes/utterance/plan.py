@@ -21,7 +21,7 @@ from htkwrap.recipes.inputs import (
     check_size,
     few_enough,
     join_corpora,
-    plan_folds,
+    plan_protocols,
     read_datasets,
 )
 from htkwrap.recipes.utterance.own_models import read_own_models
@@ -143,9 +143,10 @@ def plan(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
     check_size(recipe, len(recipe.reference.classes), findings)
     reference = read_reference(recipe, datasets, own, findings)
 
-    folds = plan_folds(recipe, corpus, emotions, findings)
+    folds = plan_protocols(recipe, corpus, findings)
     tasks = {name: class_task(name, recipe, corpus, findings) for name in recipe.tasks}
     tasks |= {name: target_task(name, recipe, corpus, findings) for name in recipe.targets}
+    tasks = {name: task._replace(is_from_recipe=True) for name, task in tasks.items()}
     for name, task in tasks.items():
         _check_task(
             name, task, folds, findings, 0 if len(saved) == len(recipe.full_systems) else LEAST_EXAMPLES
