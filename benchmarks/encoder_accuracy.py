@@ -20,13 +20,13 @@ from sklearn.metrics import balanced_accuracy_score
 
 import htkwrap
 from htkwrap import audio
-from htkwrap.audio import effects
-from htkwrap.corpora.augmentation import Augment, augmented
+from htkwrap.classifiers.examples import Examples
+from htkwrap.classifiers.linear import fused
+from htkwrap.core.hmms import Network
+from htkwrap.data import effects
+from htkwrap.data.augmentation import Augment, augmented
 from htkwrap.hmm.decoding import decode
-from htkwrap.hmms import Network
-from htkwrap.utterance.classifiers.fused import fused
-from htkwrap.utterance.examples import Examples
-from htkwrap.utterance.measures.pooled import PooledFrames
+from htkwrap.measures.pooled import PooledFrames
 
 DATA = Path(sys.argv[1]).absolute()
 SCRATCH = TemporaryDirectory()

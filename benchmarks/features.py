@@ -17,10 +17,10 @@ from measuring import Bench, show
 from sklearn.pipeline import make_pipeline
 
 import htkwrap
-from htkwrap.runtime.threads import single_threaded
-from htkwrap.utterance.classifiers.fitting import fit
-from htkwrap.utterance.classifiers.settings import CLASSIFIERS, ClassifierSettings
-from htkwrap.utterance.examples import Examples
+from htkwrap.classifiers.examples import Examples
+from htkwrap.classifiers.fitting import fit
+from htkwrap.classifiers.settings import CLASSIFIERS, ClassifierSettings
+from htkwrap.runtime.workers import single_threaded
 
 FILES_A_SPEAKER = 20
 FIVE_FOLDS = "protocols.speaker_out.folds=5", "protocols.speaker_out_normalised=null"

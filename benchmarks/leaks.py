@@ -17,8 +17,8 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import LeaveOneGroupOut, StratifiedShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier
 
-from htkwrap.audio.effects import add_noise, coloured_noise
-from htkwrap.corpora.loading import load
+from htkwrap.data.dataset import load
+from htkwrap.data.effects import add_noise, coloured_noise
 from htkwrap.evaluation.folds import make_folds
 from htkwrap.evaluation.protocols import Protocol
 from htkwrap.runtime.context import using

@@ -19,13 +19,13 @@ from htkwrap import audio
 from htkwrap.audio import Clip
 from htkwrap.audio.speech import speech_spans
 from htkwrap.audio.survey import survey
-from htkwrap.corpora.dataset import Dataset
+from htkwrap.data.dataset import Dataset
 from htkwrap.features.prosody import Prosody
 from htkwrap.features.voice.contours import per_voice
+from htkwrap.measures.voice import statistics
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import current, using
 from htkwrap.runtime.workers import Workers
-from htkwrap.utterance.measures.statistics import statistics
 
 RATE, SECONDS, REPEATS = 48000, 60, 119
 

@@ -20,21 +20,21 @@ from measuring import best_time, own_peak
 
 from htkwrap.audio import Clip
 from htkwrap.audio.survey import examine
-from htkwrap.corpora.selection import usable
-from htkwrap.corpora.synthetic import RATE, save
-from htkwrap.corpora.utterance import Utterance
-from htkwrap.errors import Findings
+from htkwrap.core.errors import Findings
+from htkwrap.core.hmms import Network
+from htkwrap.core.timing import Grid
+from htkwrap.data.dataset import usable
+from htkwrap.data.synthetic import RATE, save
+from htkwrap.data.utterance import Utterance
 from htkwrap.features.filter_banks import Mfcc
 from htkwrap.hmm import decoding, training
 from htkwrap.hmm.engines import current_engine
-from htkwrap.hmm.topology import Topology
-from htkwrap.hmms import Network
+from htkwrap.hmm.training import Topology
 from htkwrap.htk.programs import Programs
+from htkwrap.measures.settings import Reference, labelled_segments
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import using
 from htkwrap.runtime.workers import Workers
-from htkwrap.timing import Grid
-from htkwrap.utterance.measures.reference import Reference, labelled_segments
 
 # Files, seconds in each, models, and Gaussians in each of three states.
 SHAPES = {

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import htkwrap
-from htkwrap.audio.effects import coloured_noise
+from htkwrap.data.effects import coloured_noise
 
 DATA, RATE = Path(sys.argv[1]), 16000
 FILES, JOINED = 240, 60  # of each corpus, at most

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from htkwrap.audio import Clip, convert, load
-from htkwrap.audio.effects import coloured_noise
-from htkwrap.audio.sounds import nearby_maximum
-from htkwrap.audio.speech import detect_speech, speech_spans
+from htkwrap.audio.speech import detect_speech, nearby_maximum, speech_spans
 from htkwrap.audio.survey import survey
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.files import list_files
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.effects import coloured_noise
+from htkwrap.data.files import list_files
 from htkwrap.runtime.context import current
 
 RATE, HOP = 16000, 160

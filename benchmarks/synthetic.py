@@ -4,7 +4,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from htkwrap.corpora.synthetic import (
+from htkwrap.data.synthetic import (
     EMOTIONS,
     LEXICON,
     PAUSE,

@@ -18,14 +18,12 @@ import pandas as pd
 
 import htkwrap
 from htkwrap.audio import FULL_SCALE, Clip, convert, load
-from htkwrap.corpora.files import list_files
-from htkwrap.features.voice.contours import Contours
-from htkwrap.features.voice.energy import frame_levels, speech_mask
-from htkwrap.features.voice.framing import centres
-from htkwrap.features.voice.pitch import HIGHEST, LOWEST, track_pitch
-from htkwrap.formats.rttm import read_rttm
+from htkwrap.core.timing import Grid
+from htkwrap.data.files import list_files
+from htkwrap.features.voice.contours import Contours, frame_levels, speech_mask
+from htkwrap.features.voice.pitch import HIGHEST, LOWEST, centres, track_pitch
+from htkwrap.formats.label_files import read_rttm
 from htkwrap.recordings.acoustics import REACH
-from htkwrap.timing import Grid
 
 GRID = Grid(16000)
 PAUSES = ("h#", "pau")

@@ -3,35 +3,35 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from htkwrap.errors import HtkwrapError as HtkwrapError
+from htkwrap.core.errors import HtkwrapError as HtkwrapError
 
 # Each is imported on first use, so that the command line starts without the numerical libraries.
 _PUBLIC = {
     "api": "check compare estimator predict run",
-    "corpora.dataset": "Dataset",
-    "corpora.loading": "load pool",
-    "corpora.joining": "join_rows splice",
+    "data.dataset": "Dataset load",
+    "data.pooling": "pool",
+    "data.splicing": "join_rows splice",
     "audio.speech": "detect_speech",
-    "utterance.estimators": "Classifier ProductOfExperts Regressor TwoStage",
+    "classifiers.estimators": "Classifier ProductOfExperts Regressor TwoStage",
     "sequence.recogniser": "SequenceRecogniser",
-    "cross_validation": "cross_validate",
+    "model.cross_validation": "cross_validate",
     "evaluation.results": "CrossValidation",
     "model.model": "Model",
-    "evaluation.planning": "Splits",
+    "evaluation.folds": "Splits",
     "features.encoder": "Encoder",
     "features.filter_banks": "Fbank Mfcc Plp",
     "features.own": "FunctionFeatures",
     "features.prosody": "Prosody",
     "hmm.hmm_set": "HMMSet",
-    "utterance.measures.base": "Measure",
-    "utterance.measures.neutral": "NeutralModel",
-    "utterance.measures.opensmile": "OpenSmile",
-    "utterance.measures.own": "FunctionMeasure UserTable",
-    "utterance.speakers": "PerSpeaker",
-    "utterance.measures.phones": "aligned_phones decoded_phones",
-    "utterance.measures.pooled": "PooledFrames",
-    "utterance.measures.reference": "PhoneClasses",
-    "utterance.measures.voice": "VoiceStatistics",
+    "measures.base": "Measure",
+    "measures.neutral": "NeutralModel",
+    "measures.opensmile": "OpenSmile",
+    "measures.own": "FunctionMeasure UserTable",
+    "measures.speakers": "PerSpeaker",
+    "measures.neutral_hmms": "aligned_phones decoded_phones",
+    "measures.pooled": "PooledFrames",
+    "measures.settings": "PhoneClasses",
+    "measures.voice": "VoiceStatistics",
     "runtime.context": "using",
 }
 _MODULES = {name: module for module, names in _PUBLIC.items() for name in names.split()}
@@ -44,13 +44,16 @@ if TYPE_CHECKING:
     from htkwrap.api import predict as predict
     from htkwrap.api import run as run
     from htkwrap.audio.speech import detect_speech as detect_speech
-    from htkwrap.corpora.dataset import Dataset as Dataset
-    from htkwrap.corpora.joining import join_rows as join_rows
-    from htkwrap.corpora.joining import splice as splice
-    from htkwrap.corpora.loading import load as load
-    from htkwrap.corpora.loading import pool as pool
-    from htkwrap.cross_validation import cross_validate as cross_validate
-    from htkwrap.evaluation.planning import Splits as Splits
+    from htkwrap.classifiers.estimators import Classifier as Classifier
+    from htkwrap.classifiers.estimators import ProductOfExperts as ProductOfExperts
+    from htkwrap.classifiers.estimators import Regressor as Regressor
+    from htkwrap.classifiers.estimators import TwoStage as TwoStage
+    from htkwrap.data.dataset import Dataset as Dataset
+    from htkwrap.data.dataset import load as load
+    from htkwrap.data.pooling import pool as pool
+    from htkwrap.data.splicing import join_rows as join_rows
+    from htkwrap.data.splicing import splice as splice
+    from htkwrap.evaluation.folds import Splits as Splits
     from htkwrap.evaluation.results import CrossValidation as CrossValidation
     from htkwrap.features.encoder import Encoder as Encoder
     from htkwrap.features.filter_banks import Fbank as Fbank
@@ -59,24 +62,21 @@ if TYPE_CHECKING:
     from htkwrap.features.own import FunctionFeatures as FunctionFeatures
     from htkwrap.features.prosody import Prosody as Prosody
     from htkwrap.hmm.hmm_set import HMMSet as HMMSet
+    from htkwrap.measures.base import Measure as Measure
+    from htkwrap.measures.neutral import NeutralModel as NeutralModel
+    from htkwrap.measures.neutral_hmms import aligned_phones as aligned_phones
+    from htkwrap.measures.neutral_hmms import decoded_phones as decoded_phones
+    from htkwrap.measures.opensmile import OpenSmile as OpenSmile
+    from htkwrap.measures.own import FunctionMeasure as FunctionMeasure
+    from htkwrap.measures.own import UserTable as UserTable
+    from htkwrap.measures.pooled import PooledFrames as PooledFrames
+    from htkwrap.measures.settings import PhoneClasses as PhoneClasses
+    from htkwrap.measures.speakers import PerSpeaker as PerSpeaker
+    from htkwrap.measures.voice import VoiceStatistics as VoiceStatistics
+    from htkwrap.model.cross_validation import cross_validate as cross_validate
     from htkwrap.model.model import Model as Model
     from htkwrap.runtime.context import using as using
     from htkwrap.sequence.recogniser import SequenceRecogniser as SequenceRecogniser
-    from htkwrap.utterance.estimators import Classifier as Classifier
-    from htkwrap.utterance.estimators import ProductOfExperts as ProductOfExperts
-    from htkwrap.utterance.estimators import Regressor as Regressor
-    from htkwrap.utterance.estimators import TwoStage as TwoStage
-    from htkwrap.utterance.measures.base import Measure as Measure
-    from htkwrap.utterance.measures.neutral import NeutralModel as NeutralModel
-    from htkwrap.utterance.measures.opensmile import OpenSmile as OpenSmile
-    from htkwrap.utterance.measures.own import FunctionMeasure as FunctionMeasure
-    from htkwrap.utterance.measures.own import UserTable as UserTable
-    from htkwrap.utterance.measures.phones import aligned_phones as aligned_phones
-    from htkwrap.utterance.measures.phones import decoded_phones as decoded_phones
-    from htkwrap.utterance.measures.pooled import PooledFrames as PooledFrames
-    from htkwrap.utterance.measures.reference import PhoneClasses as PhoneClasses
-    from htkwrap.utterance.measures.voice import VoiceStatistics as VoiceStatistics
-    from htkwrap.utterance.speakers import PerSpeaker as PerSpeaker
 
 
 def __getattr__(name: str) -> object:

@@ -6,12 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from htkwrap.corpora.selection import counts
+from htkwrap.data.dataset import counts
 from htkwrap.formats.files import Location, as_path
 from htkwrap.recipes.loading import load_recipe
-from htkwrap.runs import running, study
+from htkwrap.runs import study
+from htkwrap.runs.folder import run_study
 from htkwrap.runtime.context import current, using
-from htkwrap.runtime.threads import single_threaded
+from htkwrap.runtime.workers import single_threaded
 
 
 def check(
@@ -46,7 +47,7 @@ def run(
     """
     with _working(engine=engine, jobs=jobs, scheduler=scheduler):
         examined = study.examine(load_recipe(recipe, settings), as_path(data) if data else None)
-        folder = running.run(examined, as_path(out) if out else None)
+        folder = run_study(examined, as_path(out) if out else None)
     return pd.read_csv(folder / "results.csv", converters=dict.fromkeys(["system", "task", "protocol"], str))
 
 

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from htkwrap.coding import Coding, Framing
-from htkwrap.corpora.sources import Annotation, Source
+from htkwrap.classifiers.settings import ClassifierSettings, RegressorSettings, Settings
+from htkwrap.core.coding import Coding, Framing
+from htkwrap.core.settings import Section
+from htkwrap.data.sources import Annotation, Source
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.kinds import KINDS
+from htkwrap.measures.settings import NAMES, MeasureName
 from htkwrap.recipes.kinds import SEQUENCES, schema_of
 from htkwrap.recipes.settings import Common
-from htkwrap.settings import Section
-from htkwrap.utterance.classifiers.settings import ClassifierSettings, RegressorSettings, Settings
-from htkwrap.utterance.measures.names import NAMES, MeasureName
 
 PAGE = Path(__file__).parents[1] / "docs" / "keys.md"
 HEAD = """# Every key

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from htkwrap.coding import Coding
-from htkwrap.formats.macros import read_macros
-from htkwrap.formats.mlf import read_mlf
-from htkwrap.formats.parameters import read_parameters
-from htkwrap.frames import Frames
-from htkwrap.hmms import LOG_ZERO, Network, Segments
+from htkwrap.core.coding import Coding
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import LOG_ZERO, Network, Segments
+from htkwrap.htk.macros import read_macros
+from htkwrap.htk.mlf import read_mlf
+from htkwrap.htk.parameters import read_parameters
 
 FOLDER = Path(__file__).parent / "data" / "recording"
 NAMES = ("nas", "obs", "sil", "vow")

@@ -3,12 +3,11 @@
 import ast
 from graphlib import TopologicalSorter
 
-from htkwrap.shipped import PACKAGE
+from htkwrap.core.shipped import PACKAGE
 
 # Each may import only from those before it.
-LAYERS = """errors arrays shipped stored settings timing coding hmms frames runtime formats audio data corpora
-kernels htk hmm features evaluation utterance sequence recordings preparation cross_validation model recipes
-report runs api cli __init__ __main__""".split()  # noqa: SIM905
+LAYERS = """core runtime formats audio htk data kernels hmm features evaluation measures classifiers utterance
+sequence recordings model recipes report runs api cli __init__ __main__""".split()  # noqa: SIM905
 
 
 def imports():
@@ -41,13 +40,12 @@ def test_layers():
 
 def test_no_cycles():
     graph = imports()
-    graph["corpora.dataset"].remove("corpora.loading")  # for from_arrays and from_frame
     assert set(TopologicalSorter(graph).static_order()) >= graph.keys()
 
 
 def test_the_two_kinds_are_apart_and_name_no_engine():
     for module, others in imports().items():
         for kind, rival in (("utterance", "sequence"), ("sequence", "utterance")):
-            if module.startswith((f"{kind}.", f"recipes.{kind}.")):
-                banned = ("htk.", "hmm.builtin", f"recipes.{rival}")
+            if module.startswith((f"{kind}.", f"recipes.{kind}.", "measures.", "classifiers.")):
+                banned = ("htk.engine", "htk.programs", "hmm.builtin", f"recipes.{rival}")
                 assert not [other for other in others if other.startswith(banned)], module

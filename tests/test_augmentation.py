@@ -9,8 +9,10 @@ from scipy.signal import welch
 from sklearn.dummy import DummyClassifier
 
 import htkwrap
-from htkwrap.corpora.augmentation import Augment, augmented
-from htkwrap.corpora.loading import load
+from htkwrap.core.errors import InputError
+from htkwrap.core.timing import Span
+from htkwrap.data.augmentation import Augment, augmented
+from htkwrap.data.dataset import load
 from htkwrap.data.effects import (
     add_noise,
     change_speed,
@@ -20,9 +22,7 @@ from htkwrap.data.effects import (
     reverberate,
     telephone,
 )
-from htkwrap.errors import InputError
 from htkwrap.recipes.loading import load_recipe
-from htkwrap.timing import Span
 
 RATE = 16000
 EVERYTHING = Augment(

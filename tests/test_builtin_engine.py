@@ -8,11 +8,11 @@ import recording as htk
 import soundfile
 from recording import FOLDER, NAMES, TEST, TRAIN, assert_same_models, assert_same_segments
 
-from htkwrap.formats.macros import read_macros
-from htkwrap.formats.parameters import read_parameters
+from htkwrap.core.hmms import Models, Segments
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmms import Models, Segments
+from htkwrap.htk.macros import read_macros
+from htkwrap.htk.parameters import read_parameters
 from htkwrap.runtime.workers import Workers
 
 engine = BuiltinEngine(Workers(2))

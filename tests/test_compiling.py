@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from htkwrap.shipped import PACKAGE
+from htkwrap.core.shipped import PACKAGE
 
 PROGRAM = "from htkwrap.kernels.elementary import padded; padded(3); print(len(padded.stats.cache_misses))"
 

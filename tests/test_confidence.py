@@ -9,8 +9,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import htkwrap
-from htkwrap.utterance.decision import Confidence
-from htkwrap.utterance.familiarity import Familiarity
+from htkwrap.classifiers.decision import Confidence, Familiarity
 
 
 def calibrated(values, truth, scores, folds):

@@ -5,10 +5,9 @@ import pytest
 from recording import left_to_right
 from scipy.stats import norm
 
-from htkwrap.frames import Frames
-from htkwrap.hmms import Models, Segments
-from htkwrap.utterance.measures import departures
-from htkwrap.utterance.measures.departures import PRIOR_FRAMES, direction_columns, directions
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Models, Segments
+from htkwrap.measures.neutral import PRIOR_FRAMES, direction_columns, directions
 
 GROUPS = {"vowel": ["a", "i"], "speech": ["a", "i", "s"]}
 SEGMENTS = Segments.from_rows([(0, 0, 10, 3), (0, 10, 25, 0), (0, 25, 30, 2), (0, 32, 52, 0), (0, 52, 62, 1)])
@@ -53,7 +52,7 @@ def brute_force_residual(models, label, frame):
 
 @pytest.mark.parametrize("block", [7, 4096])
 def test_residuals_equal_brute_force(models, frames, block, monkeypatch):
-    monkeypatch.setattr(departures, "BLOCK", block)
+    monkeypatch.setattr("htkwrap.measures.neutral.BLOCK", block)
     values = named("residuals", models, frames)
     for group, classes in GROUPS.items():
         residuals = np.array(

@@ -23,7 +23,7 @@ import yaml
 
 from htkwrap import htk
 from htkwrap.cli.commands import app
-from htkwrap.corpora.synthetic import demo_emotions
+from htkwrap.data.synthetic import demo_emotions
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.runs.study import extras
 

@@ -17,10 +17,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import htkwrap
-from htkwrap.errors import InputError
+from htkwrap.core.errors import InputError
+from htkwrap.core.stored import FORMS
+from htkwrap.core.timing import Grid
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.encoders import checkpoint, process
-from htkwrap.features.encoders.chunks import GRID, Chunk, chunks
+from htkwrap.features.encoders.checkpoint import GRID, Chunk, chunks
 from htkwrap.recipes.loading import load_recipe, shipped_names
 from htkwrap.runs.study import extras
 from htkwrap.runtime.cache import Cache
@@ -28,8 +30,6 @@ from htkwrap.runtime.context import scratch_cache, using
 from htkwrap.runtime.digests import digest
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import Workers
-from htkwrap.stored import FORMS
-from htkwrap.timing import Grid
 
 TINY, BASE = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
 needs_extra = pytest.mark.skipif(

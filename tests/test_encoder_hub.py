@@ -28,7 +28,7 @@ REFUSALS = {"gated": "GatedRepo", "private": "RepoNotFound"}
 # The client reads its address once, on import. This prints what a saved model holds, or else the message.
 PROGRAM = """
 import json, sys, htkwrap
-from htkwrap.stored import FORMS
+from htkwrap.core.stored import FORMS
 try:
     encoder = htkwrap.Encoder(**json.loads(sys.argv[1]))
     print(json.dumps({key: getattr(encoder, name) for key, name in FORMS["encoder"].attributes.items()}))

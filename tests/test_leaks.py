@@ -9,10 +9,10 @@ import soundfile
 import soxr
 from running import study_of
 
-from htkwrap.audio.effects import add_noise, coloured_noise, telephone
-from htkwrap.corpora.labels import usual_spellings
-from htkwrap.corpora.loading import load
-from htkwrap.errors import InputError
+from htkwrap.core.errors import InputError
+from htkwrap.data.dataset import load
+from htkwrap.data.effects import add_noise, coloured_noise, telephone
+from htkwrap.data.utterance import usual_spellings
 from htkwrap.evaluation.folds import inner_folds, make_folds, shares_speakers
 from htkwrap.evaluation.protocols import Protocol
 

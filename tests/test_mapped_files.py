@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import htkwrap
-from htkwrap.features.streams import STORE, read_frames, write_frames
+from htkwrap.features.extractor import STORE, read_frames, write_frames
 from htkwrap.runtime import workers
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import current, scratch_cache, using

@@ -10,8 +10,8 @@ import soxr
 
 import htkwrap
 from htkwrap import HtkwrapError, Model
-from htkwrap.corpora.people import find_local_names
-from htkwrap.utterance.training_record import TrainingRecord
+from htkwrap.data.speakers import find_local_names
+from htkwrap.utterance.system import TrainingRecord
 
 pytestmark = [pytest.mark.usefixtures("one_core"), pytest.mark.filterwarnings("ignore::UserWarning")]
 RATE = 16000

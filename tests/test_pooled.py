@@ -7,11 +7,11 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
-from htkwrap.features.encoders.chunks import GRID
-from htkwrap.utterance.classifiers import fused
-from htkwrap.utterance.examples import Examples
-from htkwrap.utterance.measures.pooled import without_pauses
-from htkwrap.utterance.table import Column, Table
+from htkwrap.classifiers import linear
+from htkwrap.classifiers.examples import Examples
+from htkwrap.features.encoders.checkpoint import GRID
+from htkwrap.measures.pooled import without_pauses
+from htkwrap.measures.table import Column, Table
 
 
 def synthetic(count, width):
@@ -26,13 +26,13 @@ def centred(scores):
 
 @pytest.mark.parametrize(("count", "width", "tolerance"), [(30, 40, 1e-3), (150, 6, 0.05)])
 def test_it_is_a_discriminant_of_left_out_ridge_scores(count, width, tolerance, monkeypatch):
-    monkeypatch.setattr(fused, "SHRINKAGE", 1e-6)
+    monkeypatch.setattr(linear, "SHRINKAGE", 1e-6)
     values, truth = synthetic(count, width)
     scaled, targets, ridge = StandardScaler().fit_transform(values), np.eye(3)[truth][:, 1:], Ridge(width)
     left_out = cross_val_predict(ridge, scaled, targets, cv=LeaveOneOut())
     discriminant = LinearDiscriminantAnalysis("lsqr").fit(left_out, truth)
     expected = centred(discriminant.decision_function(ridge.fit(scaled, targets).predict(scaled)))
-    found = centred(fused.fused(Examples.of(values, truth, range(3)), 0).scores(values))
+    found = centred(linear.fused(Examples.of(values, truth, range(3)), 0).scores(values))
     np.testing.assert_allclose(found, expected, atol=tolerance * expected.std())
 
 
@@ -40,8 +40,8 @@ def test_it_is_a_discriminant_of_left_out_ridge_scores(count, width, tolerance, 
 def test_a_fold_learns_nothing_from_the_rest_of_its_pool(outlier):
     values, truth = synthetic(150, 6)
     values[-1, 0] += outlier
-    in_pool = fused.fused(Examples.of(values, truth, range(3)).take(np.arange(120)), 0)
-    alone = fused.fused(Examples.of(values[:120], truth[:120], range(3)), 0)
+    in_pool = linear.fused(Examples.of(values, truth, range(3)).take(np.arange(120)), 0)
+    alone = linear.fused(Examples.of(values[:120], truth[:120], range(3)), 0)
     np.testing.assert_allclose(in_pool.scores(values[:-1]), alone.scores(values[:-1]), atol=1e-3)
 
 
@@ -51,7 +51,7 @@ def test_many_other_measures_do_not_drown_the_encoder():
 
     def accuracy(first):
         table = Table([Column("", first)] * 20 + [Column("", "spectral")] * 1000, values)
-        fitted = fused.fused(Examples.of(table, truth, range(3)).take(np.arange(60)), 0)
+        fitted = linear.fused(Examples.of(table, truth, range(3)).take(np.arange(60)), 0)
         return np.mean(fitted.scores(values[60:]).argmax(axis=1) == truth[60:])
 
     assert accuracy("pooled") > accuracy("spectral") + 0.15

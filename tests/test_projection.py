@@ -5,9 +5,9 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import scale
 
+from htkwrap.core.frames import Frames
 from htkwrap.features import projection
 from htkwrap.features.projection import Projection
-from htkwrap.frames import Frames
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(30) % 3

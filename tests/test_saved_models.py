@@ -14,10 +14,10 @@ import pytest
 import recording
 
 import htkwrap
+from htkwrap.core.shipped import PACKAGE
+from htkwrap.core.stored import FORMS, Form
 from htkwrap.model import storage
 from htkwrap.runtime.digests import file_digest
-from htkwrap.shipped import PACKAGE
-from htkwrap.stored import FORMS, Form
 
 STORED = Path(__file__).parent / "data" / "format1"
 AUDIO = [recording.FOLDER / "wav" / name for name in ("u13.wav", "u14.wav")]
@@ -99,8 +99,10 @@ def test_format_2(name):
 
 
 def test_a_fresh_process_knows_every_tag():
-    sources = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py") if path.name != "stored.py")
-    program = "import sys; import htkwrap.stored; "
-    program += "htkwrap.Model.load(sys.argv[1]); print(*htkwrap.stored.FORMS)"
+    sources = "".join(
+        path.read_text("utf-8") for path in PACKAGE.rglob("*.py") if path.name != "core/stored.py"
+    )
+    program = "import sys; import htkwrap.core.stored; "
+    program += "htkwrap.Model.load(sys.argv[1]); print(*htkwrap.core.stored.FORMS)"
     known = subprocess.check_output([sys.executable, "-c", program, STORED / "neutral"], text=True).split()
     assert set(known) == set(re.findall(r'stored\(\s*"(\w+)"', sources))

@@ -8,17 +8,16 @@ import soundfile
 
 from htkwrap import audio
 from htkwrap.audio import Clip, silero, speech
-from htkwrap.audio.effects import coloured_noise
 from htkwrap.audio.silero import speech_probabilities
 from htkwrap.audio.speech import detect_speech, speech_spans
 from htkwrap.audio.survey import examine
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.selection import usable
-from htkwrap.corpora.synthetic import EMOTIONS, new_voice, new_words, speak
-from htkwrap.corpora.utterance import Utterance
-from htkwrap.errors import Findings, HtkwrapError
-from htkwrap.formats.rttm import read_rttm
-from htkwrap.timing import Grid
+from htkwrap.core.errors import Findings, HtkwrapError
+from htkwrap.core.timing import Grid
+from htkwrap.data.dataset import Dataset, usable
+from htkwrap.data.effects import coloured_noise
+from htkwrap.data.synthetic import EMOTIONS, new_voice, new_words, speak
+from htkwrap.data.utterance import Utterance
+from htkwrap.formats.label_files import read_rttm
 
 RATE = 16000
 TIME = np.arange(2 * RATE) / RATE

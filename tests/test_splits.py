@@ -12,12 +12,11 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from htkwrap.audio import Clip
 from htkwrap.audio.survey import AudioInfo
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.loading import load, pool
-from htkwrap.corpora.pooling import Member, pooled
-from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.utterance import Utterance
-from htkwrap.errors import Findings, InputError
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.data.dataset import Dataset, load
+from htkwrap.data.pooling import Member, pool, pooled
+from htkwrap.data.sources import Corpus
+from htkwrap.data.utterance import Utterance
 from htkwrap.evaluation.folds import inner_folds, make_folds, shares_speakers
 from htkwrap.evaluation.protocols import Protocol
 from htkwrap.recipes.loading import load_recipe

@@ -4,16 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import skew
 
+from htkwrap.core.timing import Grid
 from htkwrap.features.voice.contours import Contours
-from htkwrap.timing import Grid
-from htkwrap.utterance.measures.names import VoiceMeasure
-from htkwrap.utterance.measures.statistics import (
-    FUNCTIONALS,
-    correlations,
-    functionals,
-    statistic_names,
-    statistics,
-)
+from htkwrap.measures.settings import VoiceMeasure
+from htkwrap.measures.voice import FUNCTIONALS, correlations, functionals, statistic_names, statistics
 
 RATE = 16000
 MEASURES = get_args(VoiceMeasure)

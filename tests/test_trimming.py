@@ -10,9 +10,9 @@ from test_speech import RATE, noise, sentence
 
 import htkwrap
 from htkwrap import audio
-from htkwrap.corpora.trimming import speech_bounds, trimmed
-from htkwrap.timing import Grid
-from htkwrap.utterance.measures.pooled import without_pauses
+from htkwrap.core.timing import Grid
+from htkwrap.data.trimming import speech_bounds, trimmed
+from htkwrap.measures.pooled import without_pauses
 
 
 def bounds(wave):

@@ -4,13 +4,19 @@ import numpy as np
 import pytest
 
 from htkwrap.audio import Clip, load
-from htkwrap.corpora.dataset import Dataset
+from htkwrap.core.timing import Grid
+from htkwrap.data.dataset import Dataset
 from htkwrap.features.prosody import Prosody
-from htkwrap.features.voice.contours import Contours, per_voice, prosody_frames, voice_track
-from htkwrap.features.voice.energy import DIGITAL_SILENCE, frame_levels, speech_mask
-from htkwrap.features.voice.framing import centres
-from htkwrap.features.voice.pitch import track_pitch
-from htkwrap.timing import Grid
+from htkwrap.features.voice.contours import (
+    DIGITAL_SILENCE,
+    Contours,
+    frame_levels,
+    per_voice,
+    prosody_frames,
+    speech_mask,
+    voice_track,
+)
+from htkwrap.features.voice.pitch import centres, track_pitch
 
 GRID = Grid(16000)
 RATE = GRID.rate

@@ -20,7 +20,7 @@ from running import outcome_of
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import htkwrap
-from htkwrap.errors import InputError
+from htkwrap.core.errors import InputError
 from htkwrap.htk import programs
 from htkwrap.runtime.context import current, using
 from htkwrap.runtime.workers import Workers

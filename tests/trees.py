@@ -3,16 +3,7 @@
 import numpy as np
 import soxr
 
-from htkwrap.corpora.synthetic import (
-    PAUSE,
-    RATE,
-    new_voice,
-    new_words,
-    save,
-    speak,
-    timit_labels,
-    write_table,
-)
+from htkwrap.data.synthetic import PAUSE, RATE, new_voice, new_words, save, speak, timit_labels, write_table
 
 USER_STATES = {
     "Neutral": "neutral",

@@ -10,21 +10,22 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from htkwrap.arrays import Floats, Ints
 from htkwrap.audio.decoding import FULL_SCALE as FULL_SCALE
 from htkwrap.audio.decoding import decode
 from htkwrap.audio.headers import TRUNCATED, UnusableAudio
 from htkwrap.audio.recordings import (
     Recording,
     checked_blocks,
+    file_version,
+    opened,
     quantised,
     reader_fingerprint,
     recording,
     seconds_in,
 )
-from htkwrap.audio.versions import file_version, opened
-from htkwrap.errors import InputError
-from htkwrap.timing import to_samples
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.errors import InputError
+from htkwrap.core.timing import to_samples
 
 Samples = NDArray[np.int16]
 BLOCK = 1 << 20  # samples

@@ -15,7 +15,7 @@ from typing import BinaryIO, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from htkwrap.errors import InputError
+from htkwrap.core.errors import InputError
 
 UNKNOWN_SIZE = 0x7F000000  # from here up, a size only says that the file was written to a pipe
 LARGEST_OGG_PAGE = 65307

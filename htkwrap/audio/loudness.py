@@ -3,8 +3,8 @@
 import numpy as np
 
 from htkwrap import audio
-from htkwrap.arrays import Floats
 from htkwrap.audio import Clip
+from htkwrap.core.arrays import Floats
 
 FRAME_SECONDS = 0.05
 BACKGROUND = 0.05  # the quantile of the frames' powers that stands for the room

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from htkwrap import audio
 from htkwrap.audio import Samples, Speech
-from htkwrap.frames import shards
+from htkwrap.core.frames import shards
 from htkwrap.runtime.context import current
 from htkwrap.runtime.progress import Progress
 

@@ -1,4 +1,4 @@
-"""One look at every clip's audio: whether it is fit for use, how long and loud it is, and what it holds."""
+"""One look at every clip's audio: whether it is fit for use, its length, its channels and its fingerprint."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,26 +7,144 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import soxr
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from htkwrap import audio
-from htkwrap.arrays import Arrays, Floats
 from htkwrap.audio import Clip
-from htkwrap.audio.channels import speech_channels
 from htkwrap.audio.decoding import outlasts
 from htkwrap.audio.headers import UnusableAudio
-from htkwrap.audio.landmarks import HOP, LANDMARK, RATE, landmarks
 from htkwrap.audio.recordings import LEAST_RATE as LEAST_RATE
-from htkwrap.audio.recordings import WAITING_BYTES, reader_fingerprint
-from htkwrap.audio.speech import detector_fingerprint
-from htkwrap.audio.versions import InMemory, file_version, opened
-from htkwrap.errors import InputError
+from htkwrap.audio.recordings import (
+    WAITING_BYTES,
+    InMemory,
+    Recording,
+    file_version,
+    opened,
+    reader_fingerprint,
+)
+from htkwrap.audio.speech import detector_fingerprint, holds_speech, nearby_maximum
+from htkwrap.core.arrays import Arrays, Floats
+from htkwrap.core.errors import InputError
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import current, using
 from htkwrap.runtime.digests import source_digest
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import Workers
+
+FRAME_SECONDS = 0.032
+VOICE_BINS = slice(4, 48)  # 125 to 1500 Hz, where a voice's harmonics stand out
+LONGEST_DELAY = 16  # frames, or half a second
+# Between these correlations of two spectrograms, it is crosstalk in a call or the same speech in noise.
+UNLIKE, ALIKE = 0.42, 0.8
+BLOCK = 1024  # frames
+
+RATE = 4000  # Hz; the loud harmonics of a voice lie below half of this
+WINDOW, HOP = 256, 64  # samples
+BINS = slice(10, 120)  # 156 to 1875 Hz
+LANDMARK = np.dtype([("frame", "<i4"), ("bin", "u1")])
+NEARBY = 4  # frames and bins to either side, of which a peak is the highest
+RIVALS = 12  # on either side in time, with which a peak is compared
+MOST_STRONGER = 10  # of those rivals
+_BLOCK = 4096  # frames
+_TAPER = np.hanning(WINDOW).astype(np.float32)
+
+
+def speech_channels(recording: Recording, rate: int) -> tuple[int, ...]:
+    """One channel for each voice track; none if all are alike, or if nobody speaks."""
+    if recording.channels == 1:
+        return ()
+    spectrograms = _spectrograms(recording, rate)
+
+    def alike(channel: int, others: list[int]) -> bool:
+        return any(_same_speech(spectrograms[channel], spectrograms[other]) for other in others)
+
+    # Of channels that are alike, the loudest is the one that the others overhear.
+    loudest_first = np.argsort(-spectrograms.sum(axis=(1, 2)), kind="stable").tolist()
+    if all(alike(channel, loudest_first[:1]) for channel in loudest_first[1:]):
+        return ()
+    kept: list[int] = []
+    for channel in loudest_first:
+        if not alike(channel, kept) and holds_speech(_blocks(recording, channel, rate), rate):
+            kept.append(channel)
+    return tuple(sorted(kept))
+
+
+def _blocks(recording: Recording, channel: int, rate: int) -> Iterator[NDArray[np.int16]]:
+    for first in range(0, recording.length, 30 * rate):
+        yield recording.mono(first, first + 30 * rate, channel)
+
+
+def _spectrograms(recording: Recording, rate: int) -> Floats:
+    """(channels, frames, bins) of magnitudes."""
+    size = round(FRAME_SECONDS * rate)
+    window = np.hanning(size).astype(np.float32)
+    blocks = []
+    for first in range(0, recording.length, BLOCK * size):
+        wave = recording.wave(first, first + BLOCK * size).T
+        frames = wave[:, : wave.shape[1] // size * size].reshape(len(wave), -1, size)
+        blocks.append(np.abs(np.fft.rfft(frames * window)[..., VOICE_BINS]))
+    return np.concatenate(blocks, axis=1)
+
+
+def _same_speech(first: Floats, second: Floats) -> bool:
+    likeness = _likeness(first, second)
+    if not UNLIKE < likeness < ALIKE:
+        return likeness >= ALIKE
+    one, other = (levels / levels.max() for levels in (first.sum(axis=1), second.sum(axis=1)))
+    return not (_has_own_turn(one, other) and _has_own_turn(other, one))
+
+
+def _has_own_turn(levels: Floats, other: Floats) -> bool:
+    """Whether a channel is ever loud, and twice as near its peak as the other is around that time."""
+    loud = levels > max(0.25, 3 * float(np.quantile(levels, 0.1)))
+    return int(np.count_nonzero(loud & (levels > 2 * nearby_maximum(other, LONGEST_DELAY)))) >= 3
+
+
+def _likeness(first: Floats, second: Floats) -> float:
+    """The mean correlation of the bins of two (frames, bins), at the best delay between them."""
+    count = len(first)
+    if count < 2:
+        return 1.0
+    first, second = (each - each.mean(axis=0) for each in (first, second))
+    first, second = (each / np.linalg.norm(each, axis=0).clip(min=1) for each in (first, second))
+    delays = range(min(LONGEST_DELAY, count // 4) + 1)
+    pairs = [(first, second), (second, first)]
+    best = max(np.vdot(late[delay:], early[: count - delay]) for delay in delays for early, late in pairs)
+    return float(best / first.shape[1])
+
+
+def landmarks(wave: NDArray[np.int16] | Floats, rate: int) -> NDArray[np.void]:
+    """Of mono samples, as `LANDMARK`s in the order of time; about ten for each second of speech."""
+    low = soxr.resample(wave.astype(np.float32, copy=False), rate, RATE, "LQ")
+    if len(low) < WINDOW:
+        return np.zeros(0, LANDMARK)
+    windows = sliding_window_view(low, WINDOW)[::HOP]
+    blocks = [_peaks(windows[first : first + _BLOCK], first) for first in range(0, len(windows), _BLOCK)]
+    frames, bins, heights = map(np.concatenate, zip(*blocks, strict=True))
+    if not len(frames):
+        return np.zeros(0, LANDMARK)
+    padding = np.zeros(RIVALS, heights.dtype)
+    rivals = sliding_window_view(np.concatenate([padding, heights, padding]), 2 * RIVALS + 1)
+    strong = (rivals > heights[:, None]).sum(axis=1) <= MOST_STRONGER
+    packed = np.empty(strong.sum(), LANDMARK)
+    packed["frame"], packed["bin"] = frames[strong], bins[strong]
+    return packed
+
+
+def _peaks(windows: Floats, first: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """The frames, bins and heights of the local maxima."""
+    from scipy.fft import rfft
+
+    spectra = np.abs(rfft(windows * _TAPER)[:, BINS])
+    highest = nearby_maximum(nearby_maximum(spectra, NEARBY).T, NEARBY).T
+    # A hum or a tone is as strong at other times, and its maxima say nothing about the recording.
+    floor = np.maximum(2 * spectra.mean(axis=0), spectra.max() / 100)
+    frames, bins = np.nonzero((spectra == highest) & (spectra > floor))
+    return frames + first, bins, spectra[frames, bins]
+
 
 MAX_SECONDS = 2 * 3600
 END_TOLERANCE = 0.25  # seconds by which a labelled end may miss the end of its audio
@@ -75,7 +193,7 @@ def survey(clips: Sequence[Clip], rate: int, cache: Cache, workers: Workers) -> 
         with using(cache=cache):
             return _packed(_examine_all(present, rate, workers))
 
-    sources = source_digest("audio/survey.py", "audio/channels.py", "audio/landmarks.py")
+    sources = source_digest("audio/survey.py")
     fingerprint = [sources, reader_fingerprint(), detector_fingerprint()]
     key = [rate, [clip[1:] for clip in present]]
     infos = _unpacked(cache.arrays("survey", key, compute, fingerprint)) if present else iter(())

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from htkwrap.audio import FULL_SCALE, Samples, convert
-from htkwrap.audio.versions import InMemory
-from htkwrap.errors import InputError
+from htkwrap.audio.recordings import InMemory
+from htkwrap.core.errors import InputError
 
 RATES = range(8000, 384_001)
 

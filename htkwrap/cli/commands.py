@@ -3,10 +3,13 @@
 import gc
 import io
 import os
+import shlex
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,11 +17,14 @@ import typer
 from typer import Argument, Option
 
 from htkwrap.cli.console import Console
-from htkwrap.cli.new import new
-from htkwrap.errors import Findings, HtkwrapError, InputError
+from htkwrap.core.errors import Findings, HtkwrapError, InputError
 
 if TYPE_CHECKING:
+    from htkwrap.data.utterance import Utterance
+    from htkwrap.recipes.guessing.names import Candidate
     from htkwrap.runtime.workers import Workers
+
+MOST_SPEAKERS = 30  # with more, only the totals are shown
 
 app = typer.Typer(
     help="HMM experiments on emotional speech, from a YAML recipe to a report. Try: htkwrap run demo",
@@ -27,6 +33,70 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def new(
+    name: Annotated[str, Argument(help="The recipe is written to NAME.yaml.")],
+    parent: Annotated[
+        str | None,
+        Option(
+            "--from",
+            metavar="RECIPE",
+            help="The recipe to start from, or a model to adapt.  [default: best_emodb; "
+            "for corrected predictions, "
+            "models/general]",
+        ),
+    ] = None,
+    corpus: Annotated[
+        Path | None,
+        Option(
+            metavar="PATH", help="Your table of labels, or your folder of audio or of corrected timelines."
+        ),
+    ] = None,
+) -> None:
+    """Write a short recipe of your own, with a guess at how your corpus is laid out."""
+    from htkwrap.recipes.starter import start_recipe
+
+    console = Console(sys.stdout)
+    starter = start_recipe(name, parent, corpus, partial(_ask, console))
+    if starter.corpus:
+        console.say(starter.corpus)
+    if starter.utterances:
+        _show_counts(console, starter.utterances)
+    for reason, count in Counter(reason for _, reason in starter.excluded).most_common():
+        console.say(f"Left out {count}: {reason}")
+    for doubt in starter.doubts:
+        console.say(f"To check: {doubt}")
+    first = "keep one line under `pattern` in it, and then " * starter.is_undecided
+    console.say(f"Wrote {starter.path}. Next: {first}htkwrap check {shlex.quote(str(starter.path))}")
+
+
+def _ask(console: Console, candidates: list["Candidate"]) -> "Candidate | None":
+    if not (sys.stdin and sys.stdin.isatty() and console.stream.isatty()):
+        return None
+    from rich.prompt import IntPrompt
+
+    console.say("Which part of the files' names is the speaker? A wrong one makes the score too high.")
+    rows = [[number, each.pattern, each.summary] for number, each in enumerate(candidates, 1)]
+    console.table([*rows, [0, "", "choose later, or write another pattern, in the recipe"]], 3)
+    number = IntPrompt.ask("Number", choices=list(map(str, range(len(candidates) + 1))))
+    return candidates[number - 1] if number else None
+
+
+def _show_counts(console: Console, utterances: list["Utterance"]) -> None:
+    counts = Counter(
+        (each.speaker or "(unknown)", emotion) for each in utterances for emotion in each.emotions
+    )
+    speakers, totals = (
+        sorted({speaker for speaker, _ in counts}),
+        Counter(name for _, name in counts.elements()),
+    )
+    emotions = sorted(name for name, _ in totals.most_common(MOST_SPEAKERS))
+    rows = [[speaker, *(counts[speaker, name] for name in emotions)] for speaker in speakers]
+    whole = ["(all)", *(totals[name] for name in emotions)]
+    console.table([["speaker", *emotions], *(rows if len(rows) <= MOST_SPEAKERS else []), whole], 1)
+    known = len({each.speaker for each in utterances} - {""})
+    console.say(f"{len(utterances)} items, {len(totals)} emotions, {known} speakers.")
 
 
 class EngineName(StrEnum):
@@ -75,13 +145,13 @@ def run(
     """Check a recipe, run it and write its report."""
     from htkwrap.cli.summaries import show_exclusions, show_results
     from htkwrap.recipes.loading import load_recipe
-    from htkwrap.runs import running, study
+    from htkwrap.runs import folder, study
 
     console = Console(sys.stdout)
     with _working(console, jobs, scheduler, engine):
         examined = study.examine(load_recipe(recipe, settings or []), data)
         show_exclusions(console, examined)
-        show_results(console, running.run(examined, out), examined)
+        show_results(console, folder.run_study(examined, out), examined)
 
 
 @app.command()
@@ -97,13 +167,13 @@ def check(
     """Examine a recipe, its corpora and the engine; train nothing."""
     from htkwrap.cli.summaries import show_counts, show_exclusions
     from htkwrap.recipes.loading import load_recipe
-    from htkwrap.runs import running, study
+    from htkwrap.runs import folder, study
 
     console, loaded = Console(sys.stdout), load_recipe(recipe, settings or [])
     with _working(console, jobs, scheduler, engine):
         examined = study.examine(loaded, data, lambda plan: show_counts(console, plan))
     show_exclusions(console, examined)
-    running.choose_folder(examined, out)
+    folder.choose_folder(examined, out)
     console.say("No faults.")
 
 
@@ -237,7 +307,7 @@ app.command()(new)
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of recipes, for editors."""
-    from htkwrap.recipes.editor import json_schema
+    from htkwrap.recipes.loading import json_schema
 
     print(json_schema())
 
@@ -279,7 +349,7 @@ def _working(
     console: Console, jobs: int | None, scheduler: str | None = None, engine: str = "builtin"
 ) -> Iterator[None]:
     from htkwrap.runtime.context import using
-    from htkwrap.runtime.threads import single_threaded
+    from htkwrap.runtime.workers import single_threaded
 
     with using(workers=_workers(jobs, scheduler), progress=console, engine=str(engine)), single_threaded():
         yield

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from htkwrap.cli.console import Console
-from htkwrap.corpora.catalogue import CATALOGUE, is_present
-from htkwrap.corpora.selection import counts
-from htkwrap.corpora.synthetic import SYNTHETIC
+from htkwrap.data.catalogue import CATALOGUE, is_present
+from htkwrap.data.dataset import counts
+from htkwrap.data.synthetic import SYNTHETIC
 from htkwrap.evaluation.metrics import METRICS, headline, p_text
 from htkwrap.recipes.kinds import Plan
 from htkwrap.recipes.loading import load_recipe, shipped_names

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from htkwrap.settings import AnyCase, Section
+from htkwrap.core.settings import AnyCase, Section
 
 
 def _kind_of_folds(value: object) -> str:

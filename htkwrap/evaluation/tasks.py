@@ -7,10 +7,10 @@ from warnings import warn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from htkwrap.arrays import Mask
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.places import DIMENSIONS, placed
-from htkwrap.errors import InputError
+from htkwrap.core.arrays import Mask
+from htkwrap.core.errors import InputError
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.places import DIMENSIONS, placed
 
 
 class Task(NamedTuple):
@@ -27,7 +27,7 @@ class Task(NamedTuple):
         """Make a task of a column's name, or of a value for each item. The `neutral` class comes first."""
         import pandas as pd
 
-        from htkwrap.corpora.tables.lookup import in_order
+        from htkwrap.data.tables.measures import in_order
 
         name = y.strip().lower() if isinstance(y, str) else ""
         if from_places := numeric and name in DIMENSIONS and name not in data.column_names:

@@ -1,6 +1,6 @@
-"""Frames from the middle layers of a pretrained speech encoder."""
+"""Frames from the middle layers of a pretrained speech encoder, computed in batches and cached."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Literal, Self
@@ -9,20 +9,60 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from htkwrap import audio
-from htkwrap.arrays import Arrays, Floats
 from htkwrap.audio import Samples, Speech
-from htkwrap.errors import InputError
-from htkwrap.features.encoders.checkpoint import Checkpoint, locate, moved_folder
-from htkwrap.features.encoders.chunks import Chunk, chunks
-from htkwrap.features.encoders.encoding import encoded
+from htkwrap.core.arrays import Arrays, Floats
+from htkwrap.core.errors import InputError
+from htkwrap.core.frames import shards
+from htkwrap.core.settings import AnyCase, OneOrMore
+from htkwrap.core.stored import stored
+from htkwrap.core.timing import Grid
+from htkwrap.features.encoders import process
+from htkwrap.features.encoders.checkpoint import Checkpoint, Chunk, chunks, locate, moved_folder
 from htkwrap.features.extractor import Extractor
+from htkwrap.runtime.cache import load_arrays
 from htkwrap.runtime.context import DEVICE_PATTERN, check_device, current
-from htkwrap.settings import AnyCase, OneOrMore
-from htkwrap.stored import stored
-from htkwrap.timing import Grid
+from htkwrap.runtime.digests import digest
+
+STEP = "encoded"
+BATCH_SECONDS = 60  # packed together, for one thread
 
 # Hours of frames hang on this number, and not on the text of the code. Raise it when they come out otherwise.
 VERSION = 1
+
+
+def encoded(
+    chunks: Iterable[Chunk],
+    checkpoint: Checkpoint,
+    layers: Sequence[int],
+    device: str,
+    precision: str,
+    fingerprint: object,
+) -> Iterator[tuple[Chunk, Arrays]]:
+    """Each chunk with what `networks.encode` gives for it."""
+    cache, threads, version = current().cache, current().workers.width, digest(fingerprint)
+    for group in _groups(chunks, BATCH_SECONDS * threads):
+        keys = [digest([chunk.samples, chunk.rate]) for chunk in group]
+        known = {key: load_arrays(entry) for key in keys if (entry := cache.find(STEP, key, version))}
+        missing = {key: chunk for key, chunk in zip(keys, group, strict=True) if key not in known}
+        if missing:
+            pieces = [chunk.prepared(checkpoint.design.grid) for chunk in missing.values()]
+            batches = [pieces[part] for part in shards(np.array(list(map(len, pieces))), threads)]
+            computed = process.encode(checkpoint, layers, device, precision, batches, threads)
+            for key, new in zip(missing, computed, strict=True):
+                known[key] = cache.arrays(STEP, key, new.copy, version)
+        yield from zip(group, map(known.__getitem__, keys), strict=True)
+
+
+def _groups(chunks: Iterable[Chunk], seconds: float) -> Iterator[list[Chunk]]:
+    group, total = [], 0.0
+    for chunk in chunks:
+        group.append(chunk)
+        total += len(chunk.samples) / chunk.rate
+        if total >= seconds:
+            yield group
+            group, total = [], 0.0
+    if group:
+        yield group
 
 
 @stored(

@@ -1,22 +1,67 @@
-"""What every kind of feature is: a function from samples to frames, with a width, a hop and a fingerprint."""
+"""The base class of all that turns audio into frames, and the frames' files in the cache."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from htkwrap.arrays import Floats
 from htkwrap.audio import Samples, Speech
 from htkwrap.audio.mapping import per_utterance
 from htkwrap.audio.waveforms import as_samples
-from htkwrap.errors import InputError
-from htkwrap.features.streams import cached_frames
-from htkwrap.frames import Frames
-from htkwrap.hmm.timed_frames import with_grid
-from htkwrap.settings import Section
-from htkwrap.timing import Grid
+from htkwrap.core.arrays import Floats, Ints, Mask, Texts
+from htkwrap.core.errors import InputError
+from htkwrap.core.frames import Frames, spans_of, with_grid
+from htkwrap.core.settings import Section
+from htkwrap.core.timing import Grid
+from htkwrap.runtime.context import current
+
+STORE = "frames.f32"
+
+
+def cached_frames(
+    name: str, speech: Speech, grid: Grid, utterances: Callable[[], Iterable[Floats]], fingerprint: object
+) -> Frames:
+    """Frames that neither engine codes. They stay valid for as long as the audio and the `fingerprint` do."""
+    folder = current().cache.step(
+        name, [speech.key, grid], lambda folder: write_frames(folder, utterances()), fingerprint
+    )
+    return read_frames(folder, grid.counts(speech.samples), "USER", np.array(speech.names))
+
+
+def side_by_side(streams: Sequence[Frames]) -> Frames:
+    if len(streams) == 1:
+        return streams[0]
+    joined = map(np.hstack, zip(*streams, strict=True))
+    folder = current().cache.step(
+        "join", [each.key for each in streams], lambda folder: write_frames(folder, joined)
+    )
+    return read_frames(folder, streams[0].lengths, "USER", streams[0].names)
+
+
+def only(frames: Frames, kept: Sequence[Mask]) -> Frames:
+    """The frames that each utterance's mask keeps."""
+    flat = np.concatenate(kept)
+    if flat.all():
+        return frames
+    chosen = (rows[mask] for rows, mask in zip(frames, kept, strict=True))
+    folder = current().cache.step("select", [frames.key, flat], lambda folder: write_frames(folder, chosen))
+    return read_frames(folder, np.array([np.count_nonzero(mask) for mask in kept]), frames.kind, frames.names)
+
+
+def write_frames(folder: Path, utterances: Iterable[Floats]) -> None:
+    with (folder / STORE).open("wb", buffering=1 << 20) as file:
+        for frames in utterances:
+            file.write(np.ascontiguousarray(frames, np.float32).data)
+
+
+def read_frames(folder: Path, lengths: Ints, kind: str, names: Texts) -> Frames:
+    dimensions = (folder / STORE).stat().st_size // (4 * int(lengths.sum()))
+    return Frames(
+        folder / STORE, spans_of(lengths), kind, np.zeros(dimensions, np.float32), names, folder.name
+    )
 
 
 class Extractor(Section):

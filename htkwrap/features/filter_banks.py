@@ -7,18 +7,17 @@ from warnings import warn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from htkwrap.arrays import Floats
 from htkwrap.audio import Samples, Speech, convert
 from htkwrap.audio.waveforms import as_samples
-from htkwrap.coding import Coding
-from htkwrap.errors import InputError
-from htkwrap.features.extractor import Extractor
-from htkwrap.features.streams import read_frames, write_frames
-from htkwrap.frames import Frames
+from htkwrap.core.arrays import Floats
+from htkwrap.core.coding import Coding
+from htkwrap.core.errors import InputError
+from htkwrap.core.frames import Frames
+from htkwrap.core.stored import stored
+from htkwrap.core.timing import HTK_UNITS
+from htkwrap.features.extractor import Extractor, read_frames, write_frames
 from htkwrap.hmm.engines import engine_folder
 from htkwrap.runtime.context import current
-from htkwrap.stored import stored
-from htkwrap.timing import HTK_UNITS
 
 KEYS = (
     "kind channels cepstra lifter window hop preemphasis low_hz high_hz power zero_mean normalise_energy rate"

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, SerializeAsAny
 
-from htkwrap.coding import Coding
+from htkwrap.core.coding import Coding
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.filter_banks import FILTER_BANKS, Mfcc

@@ -7,13 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from htkwrap import audio
-from htkwrap.arrays import Floats
-from htkwrap.errors import InputError
-from htkwrap.features.extractor import Extractor
-from htkwrap.features.streams import cached_frames
-from htkwrap.frames import Frames
+from htkwrap.core.arrays import Floats
+from htkwrap.core.errors import InputError
+from htkwrap.core.frames import Frames
+from htkwrap.core.timing import Grid
+from htkwrap.features.extractor import Extractor, cached_frames
 from htkwrap.runtime.digests import digest
-from htkwrap.timing import Grid
 
 COUNT = 4
 

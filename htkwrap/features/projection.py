@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
-from htkwrap.errors import InputError
-from htkwrap.features.streams import read_frames, write_frames
-from htkwrap.frames import Frames
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.errors import InputError
+from htkwrap.core.frames import Frames
+from htkwrap.core.stored import stored
+from htkwrap.features.extractor import read_frames, write_frames
 from htkwrap.runtime.context import current
-from htkwrap.stored import stored
 
 MAX_FRAMES = 50_000  # to fit on, evenly spaced
 BLOCK = 4096  # frames in memory at once

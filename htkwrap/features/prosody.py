@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from htkwrap.arrays import Floats
 from htkwrap.audio import Samples, Speech
 from htkwrap.audio.mapping import per_shard
-from htkwrap.coding import Framing
+from htkwrap.core.arrays import Floats
+from htkwrap.core.coding import Framing
+from htkwrap.core.stored import stored
 from htkwrap.features.extractor import Extractor
 from htkwrap.runtime.digests import source_digest
-from htkwrap.stored import stored
 
 
 @stored("prosody", "kind window hop")

@@ -1,1 +1,1 @@
-"""File formats, one module each. Nothing here knows about experiments."""
+"""The files of other programs than HTK: tables, annotations and transcripts."""

@@ -9,9 +9,8 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, i
 
 import numpy as np
 
-from htkwrap.errors import InputError
-from htkwrap.formats.files import read_bytes
-from htkwrap.formats.text import printable
+from htkwrap.core.errors import InputError
+from htkwrap.formats.files import printable, read_bytes
 from htkwrap.formats.tiers import Interval, Tier, Tiers
 
 Times = dict[str, tuple[float, float]]  # milliseconds, by annotation

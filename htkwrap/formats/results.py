@@ -8,7 +8,7 @@ from typing import TextIO
 
 import pandas as pd
 
-from htkwrap.formats.text import printable
+from htkwrap.formats.files import printable
 
 _FORMULA = re.compile(r"'*\s*[=+@\t\r-]")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")

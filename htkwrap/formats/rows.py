@@ -1,19 +1,26 @@
-"""Rows of text, from tables as people save them: delimited text, workbooks, JSON and Parquet."""
+"""Reads the rows of CSV, Excel, JSON and Parquet files, and of Label Studio's exports."""
 
 import csv
 import json
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import timedelta
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from htkwrap.errors import Findings, InputError
-from htkwrap.formats import label_studio, parquet
-from htkwrap.formats.files import read_bytes
-from htkwrap.formats.text import REMEDY, read_text
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.formats.files import REMEDY, read_bytes, read_text
+
+_UPLOAD = re.compile(r"(?:^|/)upload/(?:\d+/)?[0-9a-f]{8}-(?P<name>[^/]+)$")
+
+PARQUET = (".parquet", ".pq")
+SHARD = re.compile(r"(?P<split>.+?)-\d{5}-of-(?P<count>\d{5})")
+FILES_AT_ONCE = 4
+BUFFER_BYTES = 1 << 20
 
 DELIMITERS = ",;\t|"
 Record = tuple[int, list[str]]  # the line where a row starts, and its cells
@@ -22,6 +29,109 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON = (".jsonl", ".ndjson", ".json")
 MAX_CELLS = 20_000_000  # in a sheet, or in JSON, where empty cells take no room on disk
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff,]*")
+
+
+def uploaded_name(path: str) -> str | None:
+    """`a.wav`, of `/data/upload/3/da844010-a.wav`."""
+    return match["name"] if (match := _UPLOAD.search(path)) else None
+
+
+def as_uploaded(name: str) -> str:
+    """An upload's name has underscores for blanks, and loses other punctuation."""
+    return re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_"))
+
+
+def task_rows(task: dict[str, Any]) -> list[dict[str, Any]]:
+    """As in its CSV: a row for each annotation, and a column for each control. Other objects stay whole."""
+    match task:
+        case {"data": dict(), "annotations": list(annotations), **rest} if all(
+            isinstance(each, dict) and isinstance(each.get("result"), list) for each in annotations
+        ):
+            row = {"data": task["data"], **rest}
+            kept = [each for each in annotations if not each.get("was_cancelled")]
+            return [row | {"annotator": each.get("completed_by")} | _controls(each) for each in kept] or [row]
+    return [task]
+
+
+def _controls(annotation: dict[str, Any]) -> dict[str, list[Any]]:
+    controls: dict[str, list[Any]] = defaultdict(list)
+    for result in annotation["result"]:
+        match result:
+            case {"from_name": str(name), "value": {"choices": list(choices)} as value} if "end" not in value:
+                controls[name] += choices
+            case {"from_name": str(name), "value": value}:
+                controls[name].append(value)
+    return controls
+
+
+def shards_in(folder: Path) -> list[Path]:
+    files = sorted(file for file in folder.iterdir() if file.name[0] not in "._~")
+    return [file for file in files if file.suffix.lower() in PARQUET and file.is_file()]
+
+
+def read_rows(path: Path) -> tuple[list[dict[str, Any]], list[str]]:
+    """The rows, with classes by name; and the columns that hold files, whose bytes are not read."""
+    with _opened(path) as file:
+        binary = [
+            leaf.path
+            for leaf in file.schema
+            if (leaf.physical_type, leaf.logical_type.type) == ("BYTE_ARRAY", "NONE")
+        ]
+        others = [leaf.path for leaf in file.schema if leaf.path not in binary]
+        rows = file.read(others, use_threads=False).to_pylist()
+        classes = _class_names(path, file.schema_arrow.metadata or {})
+    for number, row in enumerate(rows, 1):
+        for column in classes.keys() & row.keys():
+            row[column] = _named(row[column], classes[column], f"{path}:{number}: {column}")
+    columns = [leaf.removesuffix(".bytes") for leaf in binary]
+    return rows, [column for column in columns if "." not in column]
+
+
+def embedded_files(path: Path, column: str) -> Iterator[tuple[str, bytes | None]]:
+    """Each row's file: its name, if it has one, and its bytes. Only a page of them is held at a time."""
+    with _opened(path) as file:
+        for batch in file.iter_batches(FILES_AT_ONCE, columns=[column], use_threads=False):
+            for cell in batch.column(0).to_pylist():
+                yield (str(cell.get("path") or ""), cell["bytes"]) if isinstance(cell, dict) else ("", cell)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False) as file:
+            yield file
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise InputError(f"{path}: not readable as Parquet ({error})") from error
+
+
+def _class_names(path: Path, metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    """Of each `ClassLabel`, and each list of them."""
+    try:
+        features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features") or {}
+        inner = {
+            column: feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+            for column, feature in features.items()
+        }
+        return {
+            column: list(feature["names"])
+            for column, feature in inner.items()
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        }
+    except (ValueError, AttributeError, LookupError, TypeError, RecursionError) as error:
+        raise InputError(f"{path}: its metadata `huggingface` is damaged. Save it again.") from error
+
+
+def _named(value: object, names: list[str], where: str) -> object:
+    if isinstance(value, list):
+        return [_named(each, names, where) for each in value]
+    if not isinstance(value, int):
+        return value
+    if not -1 <= value < len(names):
+        raise InputError(f"{where} is {value}, but the file names only {len(names)} classes.")
+    return None if value == -1 else names[value]  # -1 is the hub's mark for no label
 
 
 def delimited(path: Path, lines: list[str], top: int, delimiter: str) -> Iterator[Record]:
@@ -93,8 +203,8 @@ def read_parquet(path: Path) -> tuple[list[Record], list[str]]:
 
     Such a file's cell holds its place, as `train:7`. The shard of a named split gets the column `set`.
     """
-    rows, embedded = parquet.read_rows(path)
-    shard = parquet.SHARD.match(path.name)
+    rows, embedded = read_rows(path)
+    shard = SHARD.match(path.name)
     for number, row in enumerate(rows, 1):
         row |= dict(_flattened({column: row[column] for column in embedded if column in row}))
         row |= dict.fromkeys(embedded, f"{path.stem}:{number}")
@@ -117,9 +227,7 @@ def read_json(path: Path, encoding: str) -> list[Record]:
     for line, value in values:
         if not isinstance(value, dict):
             raise InputError(f'{path}:{line}: expected an object for each row, as {{"path": "a.wav"}}.')
-    return _under_headings(
-        path, [(line, row) for line, each in values for row in label_studio.task_rows(each)]
-    )
+    return _under_headings(path, [(line, row) for line, each in values for row in task_rows(each)])
 
 
 def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:

@@ -1,4 +1,4 @@
-"""Tables with headings, from text, workbooks, JSON or Parquet. Every cell is text."""
+"""Tables as people save them, with the numbers and times in their cells."""
 
 import math
 import re
@@ -7,11 +7,13 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from htkwrap.errors import Findings, InputError, suggestion
-from htkwrap.formats import parquet
+from htkwrap.core.errors import Findings, InputError, suggestion
+from htkwrap.formats.files import UTF8, read_lines, tidy
 from htkwrap.formats.rows import (
     DELIMITERS,
     JSON,
+    PARQUET,
+    SHARD,
     WORKBOOKS,
     Number,
     Record,
@@ -19,11 +21,11 @@ from htkwrap.formats.rows import (
     read_json,
     read_parquet,
     read_workbook,
+    shards_in,
     well_formed,
 )
-from htkwrap.formats.text import UTF8, read_lines, tidy
 
-SUFFIXES = (".csv", ".tsv", *WORKBOOKS, *JSON, *parquet.SUFFIXES)
+SUFFIXES = (".csv", ".tsv", *WORKBOOKS, *JSON, *PARQUET)
 HEADER_WITHIN = 100  # lines and columns
 MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "--undefined--"}  # for a number
 _FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789+-.,"}
@@ -31,6 +33,13 @@ _AS_ASCII = _FULL_WIDTH | {0x2212: ord("-"), 0x2019: ord("'")}
 _BARE = re.compile(r"-?\d{1,20}(\.\d+)?(e[-+]?\d\d?)?", re.ASCII)
 _PLAIN = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' ])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
+
+_CLOCK = re.compile(
+    r"(?:(?P<days>\d{1,4}) days?,? )?(?:(?P<hours>\d{1,4}):(?=[0-5]?\d:))?(?P<minutes>\d{1,5}):"
+    r"(?P<seconds>[0-5]?\d(?:[.,]\d+)?)",
+    re.ASCII,
+)
+_WITH_UNIT = re.compile(r"(?P<number>.*\d)\s*(?P<unit>ms|s|sec)", re.IGNORECASE)
 
 
 class SeveralSheetsError(InputError):
@@ -128,7 +137,7 @@ def read_sheet(
 
     A folder of Parquet files is one table.
     """
-    if path.is_dir() and (shards := parquet.shards_in(path)):
+    if path.is_dir() and (shards := shards_in(path)):
         return _from_shards(shards, findings)
     embedded: list[str] = []
     wanted, suffix, delimiter = set(map(heading_name, expected)), path.suffix.lower(), None
@@ -136,7 +145,7 @@ def read_sheet(
         records = _from_workbook(path, wanted, name)
     elif suffix in JSON:
         records = read_json(path, encoding)
-    elif suffix in parquet.SUFFIXES:
+    elif suffix in PARQUET:
         records, embedded = read_parquet(path)
     else:
         records, delimiter = _from_text(path, wanted, encoding)
@@ -170,7 +179,7 @@ def _from_shards(shards: list[Path], findings: Findings) -> Sheet:
             raise InputError(
                 f"{shard}: its columns are not those of {shards[0].name}. Set `path` to one table."
             )
-    named = filter(None, (parquet.SHARD.match(shard.name) for shard in shards))
+    named = filter(None, (SHARD.match(shard.name) for shard in shards))
     for (split, count), present in Counter((each["split"], int(each["count"])) for each in named).items():
         if present != count:
             findings.notice(shards[0].parent, f"holds {present} shards of {split}, which has {count}.")
@@ -234,3 +243,20 @@ def _has_decimal_comma(cell: str) -> bool:
 def _beside_decimal_commas(cell: str) -> str:
     """The number 1.234 must not pass for thousands."""
     return cell.replace(".", ",") if isinstance(cell, Number) and _GROUPED.fullmatch(cell) else cell
+
+
+def parse_seconds(text: str, *, per_second: float = 1, decimal_comma: bool = False) -> float:
+    """Of `83.5`, `1:23.5`, `00:01:23,500`, `0 days 00:01:23.500000` or `83500 ms`.
+
+    A bare number counts `per_second` units to the second. The ValueError's message is for the user.
+    """
+    if text == "0 days":
+        return 0.0
+    if clock := _CLOCK.fullmatch(text):
+        hours = 24 * int(clock["days"] or 0) + int(clock["hours"] or 0)
+        return round(60 * (60 * hours + int(clock["minutes"])) + float(clock["seconds"].replace(",", ".")), 9)
+    if ":" in text:
+        raise ValueError(f"'{text[:40]}' is not a time: write seconds, or a clock time such as 1:23.5")
+    if measured := _WITH_UNIT.fullmatch(text):
+        text, per_second = measured["number"], 1000 if measured["unit"].lower() == "ms" else 1
+    return parse_number(text, decimal_comma=decimal_comma) / per_second

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 
-from htkwrap.errors import InputError
-from htkwrap.formats.files import read_bytes
-from htkwrap.formats.text import UTF8, EncodingError, read_text
+from htkwrap.core.errors import InputError
+from htkwrap.core.timing import Span
+from htkwrap.formats.files import UTF8, EncodingError, read_bytes, read_text
 from htkwrap.formats.tiers import Interval, Tier
-from htkwrap.timing import Span
 
 _BINARY = b"ooBinaryFile"
 _CHRONOLOGICAL = "Praat chronological TextGrid text file"

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from htkwrap.errors import InputError, suggestion
-from htkwrap.formats.text import tidy
-from htkwrap.timing import Span
+from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.timing import Span
+from htkwrap.formats.files import tidy
 
 Tiers = Mapping[str, Sequence[Span]]  # to be written: within a tier, spans are in order and do not overlap
 

@@ -1,21 +1,56 @@
-"""Decoding of any length, and scores that no HTK tool prints."""
+"""Decodes, aligns and scores frames on either engine. Long recordings go in pieces."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from htkwrap.arrays import Arrays, Floats, Ints
-from htkwrap.errors import InputError
-from htkwrap.frames import Frames
+from htkwrap.core.arrays import Arrays, Floats, Ints
+from htkwrap.core.errors import InputError
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Models, Network, Segments, Word
 from htkwrap.hmm.engines import Engine, builtin_engine, engine_step
-from htkwrap.hmm.pieces import in_pieces
-from htkwrap.hmms import Models, Network, Segments, Word
 
 LONGEST = 30_000  # frames; HVite crashes on an hour in one file
 # An alignment cannot be cut, and its memory is the frames times the states of the transcript.
 LONGEST_ALIGNED = 180_000  # frames
 LARGEST_TRELLIS = 250_000_000
+
+
+def whole(lengths: Ints) -> Segments:
+    """Each utterance as one segment."""
+    zeros = np.zeros_like(lengths)
+    return Segments.from_rows(np.c_[np.arange(len(lengths)), zeros, lengths, zeros])
+
+
+def in_pieces(lengths: Ints, longest: int) -> Segments:
+    return divided(whole(lengths), longest)
+
+
+def divided(segments: Segments, longest: int) -> Segments:
+    """Each segment in the fewest equal pieces of at most `longest` frames."""
+    counts = -(-segments.lengths // longest)
+    parent = np.repeat(np.arange(len(segments)), counts)
+    place = np.arange(len(parent)) - (np.cumsum(counts) - counts)[parent]
+    pieces = segments[parent]
+    start, stop = (pieces.start + pieces.lengths * edge // counts[parent] for edge in (place, place + 1))
+    return replace(pieces, start=start, stop=stop)
+
+
+def labelled_runs(frames: Frames, segments: Segments) -> tuple[Frames, Segments]:
+    """Each run of segments without a gap as an utterance, so that unlabelled frames are left out."""
+    opens = (np.diff(segments.utterance, prepend=-1) > 0) | (segments.start != np.roll(segments.stop, 1))
+    runs = replace(segments[opens], stop=segments.stop[np.roll(opens, -1)])
+    run = np.cumsum(opens) - 1
+    offset = runs.start[run]
+    cut = frames.cut(runs)
+    names = [
+        f"{name}, from frame {start}" if start else name
+        for name, start in zip(cut.names, runs.start, strict=True)
+    ]
+    return replace(cut, names=np.array(names)), replace(
+        segments, utterance=run, start=segments.start - offset, stop=segments.stop - offset
+    )
 
 
 def decode(models: Models, frames: Frames, network: Network) -> Segments:

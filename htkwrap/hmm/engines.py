@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
-from htkwrap.arrays import Arrays, Floats, Ints
 from htkwrap.audio import Speech
-from htkwrap.coding import Coding
-from htkwrap.errors import InputError
-from htkwrap.frames import Frames
-from htkwrap.hmms import Models, Network, Segments, Word
+from htkwrap.core.arrays import Arrays, Floats, Ints
+from htkwrap.core.coding import Coding
+from htkwrap.core.errors import InputError
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Models, Network, Segments, Word
 from htkwrap.htk.programs import HOW_TO_GET, Programs, missing_tools
 from htkwrap.htk.templates import Templates
 from htkwrap.runtime.cache import Cache, load_arrays, save_arrays

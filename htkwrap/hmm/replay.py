@@ -9,22 +9,20 @@ import pandas as pd
 from scipy.io import wavfile
 
 from htkwrap import audio
-from htkwrap.coding import Coding
-from htkwrap.formats.macros import write_macros
-from htkwrap.formats.mlf import segments_to_labels, write_mlf
-from htkwrap.formats.parameters import write_parameters
+from htkwrap.core.coding import Coding
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Models, Network, Segments
+from htkwrap.core.timing import HTK_UNITS
 from htkwrap.formats.results import write_csv
-from htkwrap.frames import Frames
 from htkwrap.hmm.builtin.coding import Coder
-from htkwrap.hmm.decoding import LONGEST, try_networks
-from htkwrap.hmm.pieces import in_pieces
-from htkwrap.hmm.topology import Topology
-from htkwrap.hmm.training import trainable
-from htkwrap.hmms import Models, Network, Segments
+from htkwrap.hmm.decoding import LONGEST, in_pieces, try_networks
+from htkwrap.hmm.training import Topology, trainable
 from htkwrap.htk.files import PERIOD, Files, safe_names, staged_kind, utterance_name
+from htkwrap.htk.macros import write_macros
+from htkwrap.htk.mlf import segments_to_labels, write_mlf
+from htkwrap.htk.parameters import write_parameters
 from htkwrap.htk.templates import Templates
 from htkwrap.runtime.context import current
-from htkwrap.timing import HTK_UNITS
 
 HEADER = """#!/bin/sh
 # Repeats a run's training and decoding in plain HTK 3.4.1. names.csv explains the generated names.

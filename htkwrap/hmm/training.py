@@ -1,20 +1,20 @@
-"""The training schedule: Viterbi initialisation, then Baum-Welch passes and splits by turns."""
+"""The shape of a set of HMMs, and its training on either engine."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
-from htkwrap.arrays import Arrays, Floats
-from htkwrap.errors import InputError
-from htkwrap.frames import Frames
-from htkwrap.hmm.decoding import align, check_trellis
+from htkwrap.core.arrays import Arrays, Floats
+from htkwrap.core.errors import InputError
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import MIN_EXAMPLES, Models, Segments
+from htkwrap.core.settings import AnyCase, Section
+from htkwrap.hmm.decoding import align, check_trellis, divided
 from htkwrap.hmm.engines import Engine, engine_step
-from htkwrap.hmm.pieces import divided
-from htkwrap.hmm.topology import Topology
-from htkwrap.hmms import MIN_EXAMPLES, Models, Segments
 from htkwrap.runtime.context import current
 from htkwrap.runtime.progress import Advance
 
@@ -23,6 +23,32 @@ LONGEST = 3000  # frames
 LABELS_IN_A_PIECE = 30
 LEAST_VARIANCE = 1e-8
 FLAT_START_PASSES = 8
+
+
+class Topology(Section):
+    states: int = Field(
+        3,
+        ge=1,
+        le=10,
+        description="States in each HMM. A segment to train on needs a frame for each.",
+    )
+    topology: Annotated[Literal["left_to_right", "skip", "ergodic"], AnyCase] = Field(
+        "left_to_right",
+        description="A state leads to the next; with `skip` also to the one after it; with `ergodic` to any.",
+    )
+    mixtures: int = Field(16, ge=1, le=256, description="Gaussians in each state, reached by doubling.")
+    passes: int = Field(4, ge=1, le=50, description="Baum-Welch passes at each number of Gaussians.")
+    variance_floor: float = Field(
+        0.01,
+        gt=0,
+        le=1,
+        description="The least variance that a Gaussian may have, as a share of the variance of all frames.",
+    )
+
+    @property
+    def sizes(self) -> list[int]:
+        """The Gaussians in a state at each stage of training."""
+        return sorted({min(2**n, self.mixtures) for n in range(self.mixtures.bit_length() + 1)})
 
 
 class Training(NamedTuple):

@@ -6,15 +6,14 @@ from math import inf
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
-from htkwrap.arrays import Ints
-from htkwrap.corpora.labels import phone_name
-from htkwrap.errors import InputError, suggestion
-from htkwrap.formats.dictionary import Pronunciations
-from htkwrap.formats.files import Location, Saver, as_path, save_replaceable
-from htkwrap.formats.text import printable
+from htkwrap.core.arrays import Ints
+from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.hmms import Models, Word
+from htkwrap.core.timing import Grid, Span
+from htkwrap.data.utterance import phone_name
+from htkwrap.formats.files import Location, Saver, as_path, printable, save_replaceable
 from htkwrap.formats.textgrid import textgrid_text
-from htkwrap.hmms import Models, Word
-from htkwrap.timing import Grid, Span
+from htkwrap.htk.dictionary import Pronunciations
 
 SILENCES = ("sil", "<sil>", "h#", "pau", "silence", "sp")
 USUAL_HOP = 0.01  # seconds

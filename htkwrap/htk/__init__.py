@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from htkwrap.features.config import read_config
-    from htkwrap.formats.macros import read_macros, write_macros
-    from htkwrap.formats.mlf import (
+    from htkwrap.htk.macros import read_macros, write_macros
+    from htkwrap.htk.mlf import (
         Label,
         labels_to_segments,
         read_labels,
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         segments_to_labels,
         write_mlf,
     )
-    from htkwrap.formats.parameters import Parameters, read_parameters, write_parameters
+    from htkwrap.htk.parameters import Parameters, read_parameters, write_parameters
 
 __all__ = [
     "Label",
@@ -34,9 +34,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """On first use, so that looking for HTK's programs imports nothing else."""
-    for part in (
-        ("formats.parameters", "formats.mlf", "formats.macros", "features.config") if name in __all__ else ()
-    ):
+    for part in ("htk.parameters", "htk.mlf", "htk.macros", "features.config") if name in __all__ else ():
         if hasattr(module := import_module(f"htkwrap.{part}"), name):
             return getattr(module, name)
     raise AttributeError(f"module 'htkwrap.htk' has no attribute '{name}'")

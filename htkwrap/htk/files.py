@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from htkwrap.coding import Coding
-from htkwrap.formats.parameters import TEN_MILLISECONDS
+from htkwrap.core.coding import Coding
+from htkwrap.core.hmms import Models, Network, Segments
+from htkwrap.core.timing import HTK_UNITS
 from htkwrap.formats.results import write_csv
-from htkwrap.hmms import Models, Network, Segments
+from htkwrap.htk.parameters import TEN_MILLISECONDS
 from htkwrap.htk.templates import Templates
 from htkwrap.runtime.context import current
-from htkwrap.timing import HTK_UNITS
 
 # Staged features always claim this period, so that times in label files are frame numbers in disguise.
 PERIOD = TEN_MILLISECONDS

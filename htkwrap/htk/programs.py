@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-from htkwrap.errors import EngineError, InputError
+from htkwrap.core.errors import EngineError, InputError
 
 TOOLS = ("HCopy", "HInit", "HERest", "HHEd", "HVite")
 HOW_TO_GET = (

@@ -11,10 +11,10 @@ from jinja2 import DictLoader, StrictUndefined
 from jinja2.exceptions import SecurityError, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from htkwrap.errors import InputError, suggestion
-from htkwrap.formats.htk_strings import LONGEST
-from htkwrap.formats.text import read_text
-from htkwrap.shipped import TEMPLATES
+from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.shipped import TEMPLATES
+from htkwrap.formats.files import read_text
+from htkwrap.htk.strings import LONGEST
 
 NAMES = ("hcopy.cfg", "map.cfg", "proto", "macros", "labels.mlf", "split.hed", "network.slf", "dict")
 

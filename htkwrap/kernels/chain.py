@@ -11,12 +11,12 @@ only the first two, for staying and for stepping on.
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from htkwrap.arrays import Floats, Ints
-from htkwrap.hmms import LOG_ZERO
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.hmms import LOG_ZERO
+from htkwrap.kernels.alignment import ENTERING, HOP, LEAVING, SOURCE, TARGET, trellis_of
 from htkwrap.kernels.compiled import inlined, internal, kernel
 from htkwrap.kernels.elementary import buffer, exp, log1p, padded
 from htkwrap.kernels.gaussians import BLOCK, Packed, Scorer, new_scorer, score, whole_blocks
-from htkwrap.kernels.trellis import ENTERING, HOP, LEAVING, SOURCE, TARGET, trellis_of
 from htkwrap.kernels.vectors import (
     LANES,
     absolute,

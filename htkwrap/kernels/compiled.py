@@ -16,9 +16,9 @@ f32 = np.float32
 # Not the reordering of sums: results would then depend on whether a kernel came from the disk cache.
 SHORTCUTS = {"nnan", "ninf", "nsz", "contract"}
 _HERE = Path(__file__).parent
-_SOURCES = digest([file_digest(path) for path in sorted([*_HERE.glob("*.py"), _HERE.parent / "hmms.py"])])[
-    :12
-]
+_SOURCES = digest(
+    [file_digest(path) for path in sorted([*_HERE.glob("*.py"), _HERE.parent / "core/hmms.py"])]
+)[:12]
 
 
 def kernel(function: Function, **options: bool) -> Function:

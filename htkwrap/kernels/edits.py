@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
-from htkwrap.hmms import Segments
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.hmms import Segments
 from htkwrap.kernels.compiled import kernel
 
 SUBSTITUTION, DELETION, INSERTION = 10, 7, 7

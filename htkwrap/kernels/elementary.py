@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from htkwrap.arrays import Floats
+from htkwrap.core.arrays import Floats
 from htkwrap.kernels.compiled import inlined, internal, kernel
 from htkwrap.kernels.vectors import LANES, Vector, exponent, ldexp, maximum, rint
 

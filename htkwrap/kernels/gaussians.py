@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
-from htkwrap.hmms import Models, log_or_zero
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.hmms import Models, log_or_zero
 from htkwrap.kernels.compiled import inlined, internal, kernel
 from htkwrap.kernels.elementary import buffer, exp, log, padded
 from htkwrap.kernels.vectors import LANES, element, load, load_pair, maximum, single, store, transpose

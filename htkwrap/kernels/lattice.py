@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints, Mask
-from htkwrap.hmms import LOG_ZERO
+from htkwrap.core.arrays import Floats, Ints, Mask
+from htkwrap.core.hmms import LOG_ZERO
 from htkwrap.kernels.compiled import kernel
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
-from htkwrap.hmms import LOG_ZERO, Network
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.hmms import LOG_ZERO, Network
 from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import buffer
 from htkwrap.kernels.gaussians import Packed, new_scorer, score

@@ -1,18 +1,127 @@
-"""From samples to filter banks and cepstra, with a frame in each lane.
+"""Our FFT, and the filter banks and periodograms that are built on it.
+
+Each two samples are taken as one complex number, so a transform of `size` samples has `size / 2` points.
 
 Buffers hold one vector for each sample, bin or channel, so every step is plain arithmetic on vectors.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
 from htkwrap.audio import Samples
-from htkwrap.kernels.compiled import internal, kernel
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.kernels.compiled import inlined, internal, kernel
 from htkwrap.kernels.elementary import buffer, log, padded
-from htkwrap.kernels.fourier import Transform, fft, magnitudes
-from htkwrap.kernels.vectors import LANES, element, load, maximum, single, store, transpose
+from htkwrap.kernels.vectors import (
+    LANES,
+    Vector,
+    absolute,
+    element,
+    load,
+    maximum,
+    single,
+    sqrt,
+    store,
+    transpose,
+)
+
+COMPLEX = 2 * LANES  # a vector of real parts, then one of imaginary parts
+
+
+class Transform(NamedTuple):
+    places: Ints  # (size,): where in the buffer each sample goes
+    roots: Floats  # (size, 2): the cosine and the sine of -2 pi k / size
+    radices: Ints  # the prime factors of the number of points
+
+
+@cache
+def transform_of(size: int) -> Transform:
+    """For an even number of samples. It is quick if their prime factors are small."""
+    radices, order = [], np.zeros(1, np.int64)
+    while (rest := size // 2 // len(order)) > 1:
+        radix = next(factor for factor in range(2, rest + 1) if rest % factor == 0)
+        radices.append(radix)
+        order = np.add.outer(order, len(order) * np.arange(radix)).ravel()  # the digits, reversed
+    angles = -2 * np.pi * np.arange(size) / size
+    return Transform(
+        np.add.outer(order * COMPLEX, [0, LANES]).ravel(),
+        np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32),
+        np.array(radices, np.int64),
+    )
+
+
+@internal
+def fft(values: Floats, transform: Transform) -> None:
+    """In place, by decimation in time. `values` needs room for twice as many vectors as samples."""
+    _, roots, radices = transform
+    points, span = len(roots) // 2, 1
+    for radix in radices:
+        stride, step = len(roots) // (radix * span), span * COMPLEX
+        for group in range(0, points, radix * span):
+            for k in range(span):
+                low = (group + k) * COMPLEX
+                if radix == 2:
+                    turned_x, turned_y = _turned(values, low + step, roots, k * stride)
+                    x, y = load(values, low), load(values, low + LANES)
+                    _put(values, low, x + turned_x, y + turned_y)
+                    _put(values, low + step, x - turned_x, y - turned_y)
+                else:
+                    _odd_butterfly(values, low, step, radix, roots, k * stride)
+        span *= radix
+
+
+@inlined
+def _odd_butterfly(values: Floats, low: int, step: int, radix: int, roots: Floats, root: int) -> None:
+    """A transform by its definition, from a copy of its inputs that lies behind the points."""
+    spare, turn = len(roots) * LANES, len(roots) // radix
+    for n in range(radix):
+        x, y = _turned(values, low + n * step, roots, n * root)
+        _put(values, spare + n * COMPLEX, x, y)
+    for k in range(radix):
+        x, y, angle = load(values, spare), load(values, spare + LANES), 0
+        for n in range(1, radix):
+            angle += k - radix * (angle + k >= radix)
+            turned_x, turned_y = _turned(values, spare + n * COMPLEX, roots, angle * turn)
+            x, y = x + turned_x, y + turned_y
+        _put(values, low + k * step, x, y)
+
+
+@internal
+def magnitudes(spectrum: Floats, roots: Floats, power: bool, out: Floats) -> None:
+    """Of the real signal's bins up to half its rate, out of what `fft` left."""
+    points = len(roots) // 2
+    for k in range(points // 2 + 1):
+        x, y, mirror_x, mirror_y = doubled_bins(spectrum, roots, k)
+        square, mirror_square = (x * x + y * y) * 0.25, (mirror_x * mirror_x + mirror_y * mirror_y) * 0.25
+        store(out, k * LANES, square if power else sqrt(square))
+        store(out, (points - k) * LANES, mirror_square if power else sqrt(mirror_square))
+
+
+@inlined
+def doubled_bins(spectrum: Floats, roots: Floats, k: int) -> tuple[Vector, Vector, Vector, Vector]:
+    """Twice the real signal's bin `k`, and twice the conjugate of the bin as far below half its rate."""
+    mirror = len(roots) // 2 - k if k else 0
+    x, y = load(spectrum, k * COMPLEX), load(spectrum, k * COMPLEX + LANES)
+    mirror_x, mirror_y = load(spectrum, mirror * COMPLEX), load(spectrum, mirror * COMPLEX + LANES)
+    even_x, even_y, odd_x, odd_y = x + mirror_x, y - mirror_y, y + mirror_y, mirror_x - x
+    cosine, sine = element(roots, 2 * k), element(roots, 2 * k + 1)
+    turned_x, turned_y = odd_x * cosine - odd_y * sine, odd_x * sine + odd_y * cosine
+    return even_x + turned_x, even_y + turned_y, even_x - turned_x, even_y - turned_y
+
+
+@inlined
+def _turned(values: Floats, at: int, roots: Floats, root: int) -> tuple[Vector, Vector]:
+    x, y = load(values, at), load(values, at + LANES)
+    cosine, sine = element(roots, 2 * root), element(roots, 2 * root + 1)
+    return x * cosine - y * sine, x * sine + y * cosine
+
+
+@inlined
+def _put(values: Floats, at: int, x: Vector, y: Vector) -> None:
+    store(values, at, x)
+    store(values, at + LANES, y)
 
 
 class Analysis(NamedTuple):
@@ -127,3 +236,66 @@ def with_deltas(statics: Floats, orders: int) -> Floats:
                     load(blocks, (order * count + t) * width + d),
                 )
     return frames[: len(frames) - LANES].reshape((count, (1 + orders) * size))
+
+
+@kernel
+def periodograms(
+    samples: Samples, hop: int, window: Floats, transform: Transform, bins: int, lags: int, back: Transform
+) -> tuple[Floats, Floats]:
+    """Of the frames that fill `samples`, each less its mean and tapered by a `window` of at least LANES.
+
+    Gives the power in the first `bins` frequencies, (frames, bins), or with `lags` the autocorrelation of
+    that band through the transform `back`, (frames, lags); and the largest sample of each middle third.
+    """
+    width, size, length = len(window), len(transform.places), len(back.places)
+    count, columns = (len(samples) - width) // hop + 1, lags or bins
+    rows, peaks = np.empty((padded(count), columns), np.float32), np.empty(padded(count), np.float32)
+    frames, spectrum = buffer(max(size, length) * LANES), buffer(2 * max(size, length) * LANES)
+    starts, vectors = np.empty(LANES, np.int64), np.arange(LANES) * LANES
+    for first in range(0, count, LANES):
+        for lane in range(LANES):  # spare lanes repeat the last frame
+            starts[lane] = min(first + lane, count - 1) * hop
+        for j in range(0, width, LANES):
+            at = min(j, width - LANES)
+            transpose(samples, starts, 0, at, frames, at * LANES, LANES)
+        _taper(frames, window, transform, spectrum, peaks, first)
+        fft(spectrum, transform)
+        magnitudes(spectrum, transform.roots, True, frames)
+        if lags:
+            _correlate(frames, bins, lags, back, spectrum)
+        for j in range(0, columns, LANES):
+            at = min(j, columns - LANES)
+            transpose(frames, vectors, 0, at * LANES, rows, first * columns + at, columns)
+    return rows[:count], peaks[:count]
+
+
+@internal
+def _taper(
+    frames: Floats, window: Floats, transform: Transform, spectrum: Floats, peaks: Floats, first: int
+) -> None:
+    width, places = len(window), transform.places
+    # Summed as departures from the first sample, a constant leaves exact zeros.
+    origin, total, peak = load(frames, 0), single(0.0), single(0.0)
+    for j in range(width):
+        total += load(frames, j * LANES) - origin
+    mean = origin + total / width
+    for j in range(width):
+        sample = (load(frames, j * LANES) - mean) * element(window, j)
+        store(spectrum, element(places, j), sample)
+        if width // 3 <= j < 2 * width // 3:
+            peak = maximum(peak, absolute(sample))
+    for j in range(width, len(places)):
+        store(spectrum, element(places, j), single(0.0))
+    store(peaks, first, peak)
+
+
+@internal
+def _correlate(power: Floats, bins: int, lags: int, back: Transform, spectrum: Floats) -> None:
+    """In place. Power is real and even, so its transform is its inverse."""
+    places, roots, _ = back
+    for j in range(len(places)):
+        k = min(j, len(places) - j)
+        store(spectrum, element(places, j), load(power, k * LANES) if k < bins else single(0.0))
+    fft(spectrum, back)
+    for lag in range(lags):
+        store(power, lag * LANES, doubled_bins(spectrum, roots, lag)[0] * 0.5)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
+from htkwrap.core.arrays import Floats, Ints
 from htkwrap.kernels.compiled import kernel
 from htkwrap.kernels.vectors import element
 

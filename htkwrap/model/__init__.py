@@ -1,1 +1,1 @@
-"""A trained model: how it is fitted, stored and applied."""
+"""Tests an estimator, and fits, saves and applies it: `cross_validate` and `Model`."""

@@ -11,18 +11,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from htkwrap.arrays import Mask
-from htkwrap.corpora.dataset import Dataset, check_dataset
-from htkwrap.errors import InputError, suggestion
-from htkwrap.evaluation.planning import USUAL_COUNT
+from htkwrap.core.arrays import Mask
+from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.stored import stored
+from htkwrap.data.dataset import Dataset, check_dataset
+from htkwrap.evaluation.folds import USUAL_COUNT
 from htkwrap.evaluation.tasks import Task
 from htkwrap.formats.files import Location, as_path
 from htkwrap.formats.results import any_file_names
 from htkwrap.model import storage
-from htkwrap.model.predictions import Options, found_in
-from htkwrap.model.summary import summary_of
-from htkwrap.model.table import table_of
-from htkwrap.preparation import (
+from htkwrap.model.predictions import Options, found_in, table_of
+from htkwrap.model.preparation import (
     check_estimator,
     get_augment,
     get_neutral,
@@ -30,11 +29,11 @@ from htkwrap.preparation import (
     make_task,
     prepare_training,
 )
+from htkwrap.model.summary import summary_of
 from htkwrap.recordings.inputs import Audio, list_inputs
 from htkwrap.runtime.context import current, scratch_cache, using
-from htkwrap.runtime.threads import single_threaded
+from htkwrap.runtime.workers import single_threaded
 from htkwrap.sequence.system import SequenceSystem
-from htkwrap.stored import stored
 from htkwrap.utterance.saved import SavedMeasures
 from htkwrap.utterance.system import UtteranceSystem
 from htkwrap.utterance.training import UtteranceTraining

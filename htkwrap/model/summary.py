@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from htkwrap.arrays import Ints
-from htkwrap.corpora.stretches import stretch_times
-from htkwrap.model.predictions import Found, Options, applied
-from htkwrap.model.table import own_columns
+from htkwrap.core.arrays import Ints
+from htkwrap.data.stretches import stretch_times
+from htkwrap.model.predictions import Found, Options, applied, own_columns
 from htkwrap.recordings.acoustics import MEASURES, measure_voice, trace_speech
 from htkwrap.recordings.enrolment import Enrolment
 from htkwrap.recordings.inputs import Input

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from htkwrap.corpora.sources import OWN_FORMATS
-from htkwrap.errors import Findings, InputError
-from htkwrap.settings import Key
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.core.settings import Key
+from htkwrap.data.sources import OWN_FORMATS
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 12

@@ -3,18 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from htkwrap.errors import Findings, InputError, suggestion
+from htkwrap.core.errors import Findings, InputError, suggestion
 from htkwrap.recipes.inputs import read_datasets
 from htkwrap.recipes.loading import Loaded
 from htkwrap.recipes.locations import located
 from htkwrap.recipes.sequence.experiment import make_recogniser
-from htkwrap.recipes.sequence.settings import SequenceRecipe
+from htkwrap.recipes.sequence.plan import SequenceRecipe
 from htkwrap.recipes.utterance.building import pipelines
-from htkwrap.recipes.utterance.own_models import read_own_models
-from htkwrap.recipes.utterance.plan import plan
-from htkwrap.recipes.utterance.reference import read_reference
-from htkwrap.recipes.utterance.saved import read_saved
-from htkwrap.recipes.utterance.side_inputs import SideInputs
+from htkwrap.recipes.utterance.plan import plan, read_saved
+from htkwrap.recipes.utterance.reference import SideInputs, read_own_models, read_reference
 from htkwrap.runtime.context import current
 
 

@@ -5,21 +5,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from htkwrap.arrays import Ints
-from htkwrap.corpora.augmentation import noise_files
-from htkwrap.corpora.dataset import Dataset, without_tested_audio
-from htkwrap.corpora.files import noting
-from htkwrap.corpora.loading import read_source, surveyed
-from htkwrap.corpora.pooling import Member, check_spellings, pooled
-from htkwrap.corpora.selection import usable
-from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.utterance import Utterance
-from htkwrap.errors import Findings, InputError
-from htkwrap.evaluation.folds import Fold
-from htkwrap.evaluation.planning import plan_folds
-from htkwrap.formats.macros import MAX_NUMBERS
+from htkwrap.core.arrays import Ints
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.core.timing import Grid
+from htkwrap.data.augmentation import noise_files
+from htkwrap.data.dataset import Dataset, usable, without_tested_audio
+from htkwrap.data.files import noting
+from htkwrap.data.pooling import Member, check_spellings, pooled
+from htkwrap.data.reading import read_source, surveyed
+from htkwrap.data.sources import Corpus
+from htkwrap.data.utterance import Utterance
+from htkwrap.evaluation.folds import Fold, plan_folds
+from htkwrap.htk.macros import MAX_NUMBERS
 from htkwrap.recipes.settings import Common
-from htkwrap.timing import Grid
 
 Kind = TypeVar("Kind", bound=Common)
 NAMED_AT_MOST = 10

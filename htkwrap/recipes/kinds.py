@@ -1,11 +1,11 @@
 """The two kinds of recipe, and how each is planned and run."""
 
-from htkwrap.errors import Findings
+from htkwrap.core.errors import Findings
+from htkwrap.core.settings import lower_case
 from htkwrap.recipes.sequence import plan as sequence_plan
-from htkwrap.recipes.sequence.settings import SequenceRecipe
+from htkwrap.recipes.sequence.plan import SequenceRecipe
 from htkwrap.recipes.utterance import plan as utterance_plan
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
-from htkwrap.settings import lower_case
 
 Recipe = UtteranceRecipe | SequenceRecipe
 Plan = utterance_plan.UtterancePlan | sequence_plan.SequencePlan

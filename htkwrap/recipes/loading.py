@@ -1,5 +1,6 @@
-"""From a name or a file, with `extends`, `--set` and `sweep`, to recipes that are valid as a whole."""
+"""Loads a recipe from a name or a file, with `extends`, `--set` and `sweep`, and gives its JSON Schema."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,18 +12,18 @@ from typing import Any, get_args
 
 import numpy as np
 import yaml
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from htkwrap.errors import Findings, InputError, suggestion
+from htkwrap.core.errors import Findings, InputError, suggestion
+from htkwrap.core.settings import Key, Section, lower_case
+from htkwrap.core.shipped import RECIPES
 from htkwrap.features.kinds import kind_of
-from htkwrap.formats.text import read_text
+from htkwrap.formats.files import read_text
 from htkwrap.recipes.document import DECIDING, MAX_BYTES, Document, Place, keys_in, parse
 from htkwrap.recipes.kinds import SEQUENCES, Recipe, schema_of
-from htkwrap.recipes.sequence.settings import SequenceRecipe
+from htkwrap.recipes.sequence.plan import SequenceRecipe
 from htkwrap.recipes.settings import Common
-from htkwrap.settings import Key, Section, lower_case
-from htkwrap.shipped import RECIPES
 
 MAX_EXTENDS = 10
 MAX_SWEEP = 256
@@ -248,3 +249,37 @@ def _in_words(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_in_words, value)) + "]"
     return "null" if value is None else str(value)
+
+
+def json_schema() -> str:
+    """Since a recipe may extend another, no key is required and any may be null."""
+    schema = TypeAdapter(Recipe).json_schema()
+    for name in ("UtteranceRecipe", "SequenceRecipe"):
+        extends = {"type": "string", "examples": shipped_names(), "description": "The recipe to start from."}
+        schema["$defs"][name]["properties"]["extends"] = extends
+    return json.dumps(
+        {"$schema": "https://json-schema.org/draft/2020-12/schema"} | _lenient(schema), indent=1
+    )
+
+
+def _lenient(node: Any) -> Any:
+    if not isinstance(node, dict):
+        return list(map(_lenient, node)) if isinstance(node, list) else node
+
+    def described(inner: dict[str, Any]) -> dict[str, Any]:
+        return {key: inner[key] for key in ("description", "default") if key in inner}
+
+    def nullable(inner: dict[str, Any]) -> dict[str, Any]:
+        return {"anyOf": [inner, {"type": "null"}]} | described(inner)
+
+    lenient = {key: _lenient(value) for key, value in node.items() if key != "required"}
+    if lenient.get("type") == "object":
+        for key in lenient.keys() & {"properties", "patternProperties"}:
+            lenient[key] = {name: nullable(inner) for name, inner in lenient[key].items()}
+        if isinstance(lenient.get("additionalProperties"), dict):
+            lenient["additionalProperties"] = nullable(lenient["additionalProperties"])
+    elif lenient.get("type") == "array" and "items" in lenient:
+        return {"anyOf": [lenient, lenient["items"]]} | described(lenient)  # one item needs no brackets
+    elif lenient.get("type") == "string" and "enum" not in lenient:
+        lenient["type"] = ["string", "number", "boolean"]  # to an editor, the label `1` is a number
+    return lenient

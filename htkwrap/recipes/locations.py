@@ -8,20 +8,20 @@ from typing import Any, cast
 
 from pydantic import BaseModel
 
-from htkwrap.corpora.catalogue import CATALOGUE, is_present, obtain
-from htkwrap.corpora.files import noting
-from htkwrap.corpora.loading import sequences_of
-from htkwrap.corpora.sources import Corpus, Source
-from htkwrap.corpora.synthetic import SYNTHETIC
-from htkwrap.errors import Findings, InputError
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.core.settings import Key
+from htkwrap.core.shipped import MODELS, RECIPES
+from htkwrap.data.catalogue import CATALOGUE, is_present, obtain
+from htkwrap.data.files import noting
+from htkwrap.data.reading import sequences_of
+from htkwrap.data.sources import Corpus, Source
+from htkwrap.data.synthetic import SYNTHETIC
+from htkwrap.measures.settings import BY_FEATURES
 from htkwrap.recipes.document import Document
 from htkwrap.recipes.kinds import Recipe
 from htkwrap.recipes.loading import Loaded
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
 from htkwrap.runtime.progress import Progress
-from htkwrap.settings import Key
-from htkwrap.shipped import MODELS, RECIPES
-from htkwrap.utterance.measures.reference import BY_FEATURES
 
 # A source's keys that name a file, which may also lie in the source's own folder.
 SIDE_FILES = ("speakers", "sequences", "dictionary", "table")

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.evaluation.comparing import Difference, difference, holm, split_matrix
+from htkwrap.core.hmms import Models, Network, Segments
+from htkwrap.data.dataset import Dataset
 from htkwrap.evaluation.folds import ARROW
 from htkwrap.evaluation.metrics import DECIMALS
-from htkwrap.evaluation.results import CrossValidation
+from htkwrap.evaluation.results import CrossValidation, Difference, difference, holm, split_matrix
 from htkwrap.features.extractor import Extractor
-from htkwrap.hmms import Models, Network, Segments
 from htkwrap.recipes.settings import Common
 
 ANALYSES = ("results", "speakers", "classes", "groups", "matrix", "paired")

@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag
 
-from htkwrap.coding import Coding
-from htkwrap.corpora.augmentation import Augment
-from htkwrap.corpora.labels import plain
-from htkwrap.corpora.sources import Corpus, Emotion, Source
+from htkwrap.core.coding import Coding
+from htkwrap.core.settings import AnyCase, Key, Name, OneOrMore, Section
+from htkwrap.data.augmentation import Augment
+from htkwrap.data.sources import Corpus, Emotion, Source
+from htkwrap.data.utterance import plain
 from htkwrap.evaluation.protocols import Protocol
 from htkwrap.features.kinds import Features
-from htkwrap.hmm.topology import Topology
-from htkwrap.settings import AnyCase, Key, Name, OneOrMore, Section
+from htkwrap.hmm.training import Topology
 
 Corpora = Annotated[
     Annotated[Corpus, Tag("[one]")] | Annotated[list[Corpus], Field(min_length=1), Tag("[several]")],

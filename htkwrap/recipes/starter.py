@@ -9,18 +9,17 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from htkwrap.corpora.files import relative_path
-from htkwrap.corpora.loading import read_source
-from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.utterance import Utterance
-from htkwrap.errors import Findings, InputError
-from htkwrap.recipes.editor import json_schema
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.core.shipped import MODELS
+from htkwrap.data.files import relative_path
+from htkwrap.data.reading import read_source
+from htkwrap.data.sources import Corpus
+from htkwrap.data.utterance import Utterance
 from htkwrap.recipes.guessing.corpus import is_export, propose
-from htkwrap.recipes.guessing.proposal import Candidate, Proposal
+from htkwrap.recipes.guessing.names import Candidate, Proposal
 from htkwrap.recipes.kinds import Recipe
-from htkwrap.recipes.loading import load_recipe, shipped_names
+from htkwrap.recipes.loading import json_schema, load_recipe, shipped_names
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
-from htkwrap.shipped import MODELS
 
 SCHEMA_FILE = "htkwrap.schema.json"
 RANDOM_REPEATS = 10

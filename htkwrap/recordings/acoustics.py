@@ -6,16 +6,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from htkwrap.arrays import Floats
 from htkwrap.audio import FULL_SCALE, Samples
 from htkwrap.audio.mapping import per_utterance
+from htkwrap.core.arrays import Floats
+from htkwrap.core.timing import Grid
 from htkwrap.features.voice.contours import COLUMNS, Contours, voice_track
-from htkwrap.features.voice.framing import centres
-from htkwrap.features.voice.periods import SUMS, period_sums
-from htkwrap.recordings.inputs import Input, make_dataset
+from htkwrap.features.voice.pitch import centres
+from htkwrap.features.voice.quality import SUMS, period_sums
+from htkwrap.recordings.inputs import Input, cut_into_stretches, make_dataset
 from htkwrap.recordings.overlap import Overlap
-from htkwrap.recordings.speech import cut_into_stretches
-from htkwrap.timing import Grid
 
 MEASURES = (
     *("f0_median_hz", "f0_range_semitones", "f0_sd_semitones", "level_dbfs", "level_sd_db"),

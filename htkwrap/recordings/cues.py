@@ -11,11 +11,11 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from htkwrap.corpora.people import is_generic_name, is_numbered_name
-from htkwrap.errors import InputError, some_of
-from htkwrap.formats.subtitles import Cue, Line
-from htkwrap.formats.text import tidy
+from htkwrap.core.errors import InputError, some_of
+from htkwrap.data.speakers import is_generic_name, is_numbered_name
+from htkwrap.formats.files import tidy
 from htkwrap.formats.tiers import Turn
+from htkwrap.formats.transcripts import Cue, Line
 
 LONGEST_SOUND = 5.0  # seconds: a laugh belongs to its speaker's turn, and half a minute of [music] does not
 MOST_CUES = 0.75  # with a prefix: then a program has written the names

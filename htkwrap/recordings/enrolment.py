@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from htkwrap.corpora.labels import plain
-from htkwrap.corpora.people import find_local_names
-from htkwrap.errors import InputError, some_of
+from htkwrap.core.errors import InputError, some_of
+from htkwrap.data.speakers import find_local_names
+from htkwrap.data.utterance import plain
 from htkwrap.recordings.inputs import Input
 from htkwrap.runtime.context import current
 

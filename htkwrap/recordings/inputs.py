@@ -1,6 +1,11 @@
-"""The audio that `predict` is given: which files, arrays and rows there are."""
+"""The audio that `predict` is given, where it holds speech, and the stretches into which it is cut.
 
-from collections.abc import Iterable, Mapping, Sequence
+In a whole file the detector decides. A turn is speech because the user says so, unless it is silent. There
+the detector, which hears the whole recording once, only shows the pauses.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from numbers import Real
@@ -12,16 +17,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from htkwrap.arrays import Floats
-from htkwrap.audio import Clip
-from htkwrap.audio.survey import AudioInfo, survey
+from htkwrap import audio
+from htkwrap.audio import Clip, Speech
+from htkwrap.audio.loudness import Loudness
+from htkwrap.audio.speech import speech_spans
+from htkwrap.audio.survey import LEAST_RATE, SILENT, AudioInfo, survey
 from htkwrap.audio.waveforms import as_file
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.files import list_files
-from htkwrap.corpora.labels import usual_spellings
-from htkwrap.corpora.loading import FRAME, as_table
-from htkwrap.corpora.tables.rows import is_table, rows_to_predict
-from htkwrap.errors import InputError
+from htkwrap.core.arrays import Floats
+from htkwrap.core.errors import InputError
+from htkwrap.core.timing import Grid
+from htkwrap.data.dataset import FRAME, Dataset, as_table
+from htkwrap.data.files import list_files
+from htkwrap.data.readers.manifest import is_table, rows_to_predict
+from htkwrap.data.stretches import LONGEST, MARGIN, PAUSE, cut_evenly, stretch_times
+from htkwrap.data.utterance import usual_spellings
 from htkwrap.formats.files import Location, as_path
 from htkwrap.formats.tiers import Turn
 from htkwrap.runtime.context import current
@@ -30,6 +39,8 @@ Source: TypeAlias = Location | NDArray[Any] | pd.DataFrame | Dataset
 Audio: TypeAlias = Source | Iterable[Source]
 
 ONLY_TURNS = (".eaf", ".textgrid", ".vtt", ".srt", ".rttm")
+
+LONGEST_PAUSE = 2.0  # seconds: a longer silence within a turn is no speaking time
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,3 +157,127 @@ def check_audio(inputs: Sequence[Input], rate: int) -> list[Input]:
 def make_dataset(inputs: Sequence[Input], rate: int, speakers: Sequence[str] = ()) -> Dataset:
     """Make a dataset with an item for each input, whose audio has been checked."""
     return Dataset.of_clips([part.clip for part in inputs], [part.info for part in inputs], rate, speakers)
+
+
+def find_speech(
+    inputs: Sequence[Input], rate: int, telephone: bool, system: Any, first_only: bool = False
+) -> list[Input]:
+    """Give each input its `place`, and its `speech` or its `problem`.
+
+    Channels that hold different speech become inputs of their own. `rate` is the model's, and `telephone`
+    says whether it takes narrow-band audio. With `first_only`, a long file is searched only until it speaks.
+    """
+    inputs = [
+        replace(part, place=place, problem=part.problem or _find_problem(part.info, rate, system))
+        for place, part in enumerate(_split_sides(check_audio(inputs, rate), rate))
+    ]
+    sound = [part for part in inputs if not part.problem and not part.info.problem]
+    speech = _find_marked_speech([part for part in sound if part.is_marked], rate)
+    if unmarked := [part for part in sound if not part.is_marked]:
+        detected = speech_spans(make_dataset(unmarked, rate).speech, first_only)
+        speech |= zip((part.place for part in unmarked), detected, strict=True)
+    for place, spans in speech.items():
+        # Only speech can lack bandwidth: a hum has little too.
+        problem = _check_bandwidth(inputs[place].info, rate) if len(spans) and not telephone else ""
+        inputs[place] = (
+            replace(inputs[place], problem=problem) if problem else replace(inputs[place], speech=spans)
+        )
+    return inputs
+
+
+def cut_into_stretches(inputs: Sequence[Input], rate: int, whole_up_to: float = LONGEST / 2) -> list[Input]:
+    """Cut each input at its pauses, into stretches of a few seconds. A short one stays whole."""
+    stretches = []
+    for part in inputs:
+        if part.info.seconds <= whole_up_to:
+            stretches.append(part)
+            continue
+        for start, end in (_tile_turn if part.is_marked else stretch_times)(part.speech, part.info.seconds):
+            clip = part.clip._replace(start=part.clip.start + start, end=part.clip.start + end)
+            stretches.append(replace(part, clip=clip))
+    return check_audio(stretches, rate)
+
+
+def speaking_times(turn: Input) -> Floats:
+    """Return the (parts, 2) starts and ends of a marked turn without its long silences, from its start."""
+    seconds = turn.info.seconds
+    return _split_at(turn.speech, seconds, LONGEST_PAUSE) if seconds > LONGEST else np.array([[0, seconds]])
+
+
+def _split_sides(inputs: Sequence[Input], rate: int) -> list[Input]:
+    """Replace each input that is a call by its sides. Nobody has said which of them holds the speech."""
+    sides = [
+        replace(part, clip=part.clip._replace(channel=channel), is_one_side=True, is_marked=False)
+        for part in inputs
+        for channel in part.info.channels
+    ]
+    checked = iter(check_audio(sides, rate))
+    return [side for part in inputs for side in [next(checked) for _ in part.info.channels] or [part]]
+
+
+def _find_marked_speech(turns: Sequence[Input], rate: int) -> dict[int, Floats]:
+    """Return the (spans, 2) times of speech within each turn, by its place."""
+    by_recording: dict[Clip, list[Input]] = defaultdict(list)
+    for turn in turns:
+        by_recording[turn.info.pinned(turn.clip)._replace(start=0.0, end=None)].append(turn)
+    clips = [(clip,) for clip in by_recording]
+    lengths = np.array([audio.length(clip, rate) for clip in clips], np.int64)
+    recordings = Speech(clips, [str(clip.path) for clip in by_recording], lengths, rate, key="")
+    speech = {}
+    for recording, detected in zip(by_recording, speech_spans(recordings), strict=True):
+        loudness = Loudness(recording, rate)
+        for turn in by_recording[recording]:
+            speech[turn.place] = _speech_within(turn, detected, loudness) - turn.clip.start
+    return speech
+
+
+def _speech_within(turn: Input, detected: Floats, loudness: Loudness) -> Floats:
+    """Return the detected speech within a turn, and any long gap in it that is not silent."""
+    start, end = turn.clip.start, turn.clip.start + turn.info.seconds
+    spans = detected[np.searchsorted(detected[:, 1], start, "right") : np.searchsorted(detected[:, 0], end)]
+    spans = spans.clip(start, end)
+    gaps = np.r_[start, spans.ravel(), end].reshape(-1, 2).tolist()
+    overlooked = [
+        gap
+        for gap in gaps
+        if (not len(spans) or gap[1] - gap[0] > LONGEST_PAUSE) and not loudness.is_silent(*gap)
+    ]
+    return np.array(sorted(spans.tolist() + overlooked)).reshape(-1, 2)
+
+
+def _tile_turn(speech: Floats, seconds: float) -> Iterator[tuple[float, float]]:
+    """Cut a turn in the middle of its pauses, so that its stretches cover all of it but long silences."""
+    for start, end in _split_at(speech, seconds, PAUSE).tolist():
+        yield from cut_evenly(start, end)
+
+
+def _split_at(speech: Floats, seconds: float, shortest_pause: float) -> Floats:
+    """Split so many `seconds` at the pauses in their `speech`. Only a long silence is left between parts."""
+    starts = [0.0 if speech[0, 0] <= LONGEST_PAUSE else speech[0, 0] - MARGIN]
+    ends = []
+    for pause_start, pause_end in zip(speech[:-1, 1], speech[1:, 0], strict=True):
+        pause = pause_end - pause_start
+        if pause > shortest_pause:
+            margin = MARGIN if pause > LONGEST_PAUSE else pause / 2
+            ends.append(pause_start + margin)
+            starts.append(pause_end - margin)
+    ends.append(seconds if seconds - speech[-1, 1] <= LONGEST_PAUSE else speech[-1, 1] + MARGIN)
+    return np.column_stack([starts, ends])
+
+
+def _find_problem(info: AudioInfo, rate: int, system: Any) -> str:
+    if info.problem:
+        return "" if info.problem == SILENT else info.problem
+    grids = [Grid(rate), *(stream.grid(rate) for stream in system.features.values())]
+    return "too short" if min(grid.count(info.samples) for grid in grids) < system.states else ""
+
+
+def _check_bandwidth(info: AudioInfo, rate: int) -> str:
+    """Return a problem if the audio has less bandwidth than a model of this `rate` was trained on."""
+    own_rate = LEAST_RATE if info.telephone else info.rate
+    if own_rate >= rate:
+        return ""
+    return (
+        f"less bandwidth than the model: it holds nothing above {own_rate // 2} Hz. "
+        f"Use models/general, or train a model with audio.sample_rate: {own_rate}"
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from htkwrap.arrays import Floats
+from htkwrap.core.arrays import Floats
 from htkwrap.recordings.inputs import Input
 
 LEAST_OVERLAP = 0.1  # seconds; less is only an inexact boundary

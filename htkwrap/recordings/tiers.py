@@ -11,11 +11,11 @@ from itertools import permutations
 
 import numpy as np
 
-from htkwrap.corpora.people import is_numbered_name
-from htkwrap.errors import InputError
-from htkwrap.formats.subtitles import Cue, Line
-from htkwrap.formats.text import tidy
+from htkwrap.core.errors import InputError
+from htkwrap.data.speakers import is_numbered_name
+from htkwrap.formats.files import tidy
 from htkwrap.formats.tiers import Interval, Tier, TierName, Turn, words_within
+from htkwrap.formats.transcripts import Cue, Line
 from htkwrap.recordings.cues import Reading, turns_from_cues
 from htkwrap.recordings.overlap import seconds_until
 

@@ -9,19 +9,18 @@ from pathlib import Path, PureWindowsPath
 
 from htkwrap.audio import SUFFIXES as AUDIO_SUFFIXES
 from htkwrap.audio import duration
-from htkwrap.corpora.annotations import shared_folders
-from htkwrap.corpora.files import list_files
-from htkwrap.corpora.tables.paths import stem_of
-from htkwrap.corpora.tables.rows import turns_in_table
-from htkwrap.errors import InputError, some_of, suggestion
+from htkwrap.core.errors import InputError, some_of, suggestion
+from htkwrap.data.annotations import shared_folders
+from htkwrap.data.files import list_files
+from htkwrap.data.readers.manifest import turns_in_table
+from htkwrap.data.tables.paths import stem_of
 from htkwrap.formats import rows
 from htkwrap.formats.elan import linked_media, read_elan
-from htkwrap.formats.rttm import read_rttm
-from htkwrap.formats.subtitles import read_subtitles
-from htkwrap.formats.text import tidy
+from htkwrap.formats.files import tidy
+from htkwrap.formats.label_files import read_rttm
 from htkwrap.formats.textgrid import read_textgrid
 from htkwrap.formats.tiers import Turn
-from htkwrap.formats.whisperx import read_whisperx
+from htkwrap.formats.transcripts import read_subtitles, read_whisperx
 from htkwrap.recordings.cues import Reading, list_possible_names, turns_from_cues
 from htkwrap.recordings.tiers import turns_from_tiers
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from htkwrap import audio
-from htkwrap.arrays import Floats
 from htkwrap.audio import Clip
 from htkwrap.audio.loudness import Loudness
-from htkwrap.corpora.labels import speaker_name, usual_spellings
-from htkwrap.corpora.stretches import LONGEST, PAUSE
-from htkwrap.errors import InputError
+from htkwrap.core.arrays import Floats
+from htkwrap.core.errors import InputError
+from htkwrap.data.stretches import LONGEST, PAUSE
+from htkwrap.data.utterance import speaker_name, usual_spellings
 from htkwrap.formats.tiers import Turn
 from htkwrap.recordings.inputs import Input, check_audio
 from htkwrap.recordings.tiers import LONGEST_WORD

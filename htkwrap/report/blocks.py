@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.audio import Clip
-from htkwrap.errors import Findings
+from htkwrap.core.errors import Findings
 from htkwrap.evaluation.folds import shares_speakers
-from htkwrap.evaluation.metrics import METRICS
-from htkwrap.evaluation.scoring import Sequences
-from htkwrap.evaluation.statistics import Score
+from htkwrap.evaluation.metrics import METRICS, Score, Sequences
 from htkwrap.recipes.kinds import Plan
 from htkwrap.recipes.outcome import Cell, Outcome
 from htkwrap.report.canvas import Canvas

@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgb
 
-from htkwrap.arrays import Floats, Ints
-from htkwrap.evaluation.scoring import Classification, Regression, Sequences
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.evaluation.metrics import Classification, Regression, Sequences
 from htkwrap.recipes.outcome import Cell
 from htkwrap.report.blocks import Block, Context, Plot, Section, Table, number
 from htkwrap.report.canvas import LINE, PAD, Canvas

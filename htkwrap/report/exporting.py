@@ -8,16 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from htkwrap.corpora.files import short_names
-from htkwrap.errors import InputError, suggestion
-from htkwrap.formats.audacity import audacity_text
+from htkwrap.core.errors import InputError, suggestion
+from htkwrap.data.files import short_names
 from htkwrap.formats.elan import elan_text
-from htkwrap.formats.files import check_replaceable, save_new, save_replaceable
+from htkwrap.formats.files import check_replaceable, printable, save_new, save_replaceable
+from htkwrap.formats.label_files import audacity_text
 from htkwrap.formats.results import any_file_names, write_csv
-from htkwrap.formats.text import printable
 from htkwrap.formats.textgrid import textgrid_text
-from htkwrap.report.timeline import Timeline, classes_in, timelines_of
-from htkwrap.report.timeline_page import page_files, relative_url
+from htkwrap.report.timeline import Timeline, classes_in, page_files, relative_url, timelines_of
 
 SUFFIXES = {"textgrid": ".TextGrid", "elan": ".eaf", "audacity": ".txt", "html": ".html"}
 FORMATS = ("csv", *SUFFIXES)

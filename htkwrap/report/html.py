@@ -7,9 +7,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from htkwrap.formats.text import printable
+from htkwrap.core.shipped import TEMPLATES
+from htkwrap.formats.files import printable
 from htkwrap.runtime.digests import versions
-from htkwrap.shipped import TEMPLATES
 
 
 def fill(template: str, **values: object) -> str:

@@ -5,7 +5,7 @@ import unicodedata
 from itertools import groupby, product
 from typing import NamedTuple
 
-from htkwrap.formats.text import printable
+from htkwrap.formats.files import printable
 from htkwrap.report.blocks import Best, Table
 
 ROWS_ON_A_PAGE = 40

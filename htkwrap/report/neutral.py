@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from htkwrap.measures.settings import BUSSO_BROAD, Reference
 from htkwrap.report.blocks import Block, Context, Plot, Section, Table
 from htkwrap.report.canvas import LINE, PAD, PAGE, Canvas
 from htkwrap.report.palette import INK, looks, system_looks
-from htkwrap.utterance.measures.reference import BUSSO_BROAD, Reference
 
 REFERENCE = "reference (held out)"
 FIGURE_3 = ("B", "F", "N", "T")

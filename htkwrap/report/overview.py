@@ -3,9 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from htkwrap.evaluation.metrics import METRICS, p_text
-from htkwrap.evaluation.scoring import Classification, Regression
-from htkwrap.evaluation.statistics import CONFOUNDED, Score, cramers_v, speaker_share
+from htkwrap.evaluation.metrics import (
+    CONFOUNDED,
+    METRICS,
+    Classification,
+    Regression,
+    Score,
+    cramers_v,
+    p_text,
+    speaker_share,
+)
 from htkwrap.recipes.outcome import Cell
 from htkwrap.report.blocks import Block, Caution, Context, Points, Section, counted, listed, score_text
 

@@ -4,18 +4,9 @@ from base64 import b64encode
 from functools import partial
 from pathlib import Path
 
-from htkwrap.corpora.pooling import corpus_names
+from htkwrap.data.pooling import corpus_names
 from htkwrap.recipes.loading import as_yaml
-from htkwrap.report import (
-    classes,
-    comparison,
-    fonts,
-    neutral,
-    overview,
-    results,
-    sequence,
-    training,
-)
+from htkwrap.report import canvas, classes, neutral, overview, results, sequence, training
 from htkwrap.report.blocks import Caution, Context, Plot, Table, listed
 from htkwrap.report.canvas import Picture, render
 from htkwrap.report.html import fill
@@ -28,7 +19,7 @@ SECTIONS = (
     overview.overview,
     results.results,
     results.differences,
-    comparison.across_corpora,
+    results.across_corpora,
     training.sweep,
     classes.classes,
     classes.targets,
@@ -94,6 +85,6 @@ def write_report(folder: Path, context: Context) -> None:
 
 
 def _drawn(plots: list[Plot], synthetic: bool) -> list[Picture]:
-    draw = partial(render, footnote="synthetic speech" * synthetic, font=fonts.small_font())
+    draw = partial(render, footnote="synthetic speech" * synthetic, font=canvas.small_font())
     # matplotlib's settings are global, so figures cannot be drawn on threads.
     return list(current().workers.local.map(draw, [plot.draw for plot in plots], holds_gil=True))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import count
 from typing import Any
 
-from htkwrap.corpora.pooling import spellings
+from htkwrap.data.pooling import spellings
 
 COLOURS = (
     *("#D55E00", "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9"),

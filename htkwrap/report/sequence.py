@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from htkwrap.recipes.sequence.settings import SequenceRecipe
+from htkwrap.recipes.sequence.plan import SequenceRecipe
 from htkwrap.report.blocks import Block, Context, Plot, Section, Table
 from htkwrap.report.canvas import PAGE, Canvas
 from htkwrap.report.palette import GREY, INK, looks

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from htkwrap.corpora.catalogue import CATALOGUE
-from htkwrap.corpora.selection import counts
-from htkwrap.corpora.synthetic import SYNTHETIC
+from htkwrap.data.catalogue import CATALOGUE
+from htkwrap.data.dataset import counts
+from htkwrap.data.synthetic import SYNTHETIC
 from htkwrap.evaluation.metrics import METRICS, headline
 from htkwrap.evaluation.results import UNKNOWN
 from htkwrap.recipes.outcome import Cell

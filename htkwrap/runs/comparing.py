@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from htkwrap.errors import InputError
-from htkwrap.evaluation.comparing import difference, split_matrix
+from htkwrap.core.errors import InputError
 from htkwrap.evaluation.metrics import DECIMALS, headline
+from htkwrap.evaluation.results import difference, split_matrix
 from htkwrap.formats.results import read_csv
 from htkwrap.recipes.outcome import Cell
 

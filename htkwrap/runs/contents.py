@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from htkwrap.coding import Coding
+from htkwrap.core.coding import Coding
 from htkwrap.formats.results import write_csv, write_measures
 from htkwrap.htk.files import Files
 from htkwrap.model.model import Model

@@ -12,27 +12,26 @@ import numpy as np
 from scipy.io import wavfile
 
 from htkwrap import audio
-from htkwrap.arrays import Floats
 from htkwrap.audio.survey import examine
-from htkwrap.coding import Coding
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.loading import read_corpus
-from htkwrap.corpora.selection import usable
-from htkwrap.corpora.synthetic import demo_reference
-from htkwrap.errors import EngineError, Findings
-from htkwrap.frames import Frames
+from htkwrap.core.arrays import Floats
+from htkwrap.core.coding import Coding
+from htkwrap.core.errors import EngineError, Findings
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Models, Network, Segments
+from htkwrap.core.timing import Grid
+from htkwrap.data.dataset import Dataset, usable
+from htkwrap.data.reading import read_corpus
+from htkwrap.data.synthetic import demo_reference
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.engine import BuiltinEngine
 from htkwrap.hmm.engines import Engine, choose_engine
-from htkwrap.hmms import Models, Network, Segments
 from htkwrap.htk.programs import HOW_TO_GET, Programs, missing_tools
 from htkwrap.htk.templates import Templates
+from htkwrap.measures.settings import Reference, labelled_segments
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.digests import digest
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import Workers
-from htkwrap.timing import Grid
-from htkwrap.utterance.measures.reference import Reference, labelled_segments
 
 CODING, GRID = Coding(kind="MFCC_0_D_A"), Grid(16000)
 # At 48 kHz the sample period is no whole number of HTK's units, which is where builds differ.

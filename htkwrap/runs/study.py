@@ -1,30 +1,90 @@
-"""A recipe with its engine and its data, examined whole. Nothing is trained here."""
+"""Examines a recipe with its engine and its data, whole. Nothing is trained here."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import cast
+from typing import TypeVar, cast
 
-from htkwrap.corpora.augmentation import noise_files
-from htkwrap.corpora.synthetic import SYNTHETIC
-from htkwrap.errors import Findings, InputError
+from htkwrap.core.errors import Findings, InputError, suggestion
+from htkwrap.core.settings import Key
+from htkwrap.data.augmentation import noise_files
+from htkwrap.data.places import DIMENSIONS, USUAL
+from htkwrap.data.pooling import corpus_names, spellings
+from htkwrap.data.synthetic import SYNTHETIC
+from htkwrap.evaluation.results import UNKNOWN
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.filter_banks import FilterBank, Mfcc
 from htkwrap.hmm.engines import Engine, current_engine
 from htkwrap.htk.files import changed_files
 from htkwrap.htk.templates import Templates
+from htkwrap.measures.settings import OPENSMILE
+from htkwrap.recipes.document import Document
 from htkwrap.recipes.kinds import Plan, Recipe, plan_of
 from htkwrap.recipes.loading import Loaded
 from htkwrap.recipes.locations import located, recipe_files
-from htkwrap.recipes.spelling import check_names_and_places
-from htkwrap.recipes.utterance.saved import read_saved
+from htkwrap.recipes.sequence.plan import TASK, SequencePlan
+from htkwrap.recipes.utterance.plan import read_saved
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
 from htkwrap.runtime.context import Runtime, current, using
 from htkwrap.runtime.progress import Progress
-from htkwrap.utterance.measures.names import OPENSMILE
+
+Value = TypeVar("Value")
+
+
+def check_names_and_places(plan: Plan, document: Document, findings: Findings) -> Plan:
+    """Report each key under `names` and `places` that stands for nothing in the plan.
+
+    A key that was written for another corpus or other systems, and then inherited, is no fault. It is left
+    out of the plan that is returned, so that the run's own `recipe.yaml` can be run again.
+    """
+
+    def known_entries(
+        section: Key, entries: Mapping[str, Value], known: Collection[str], complaint: str
+    ) -> dict[str, Value]:
+        for name in entries:
+            key = (*section, name)
+            if name not in known and not document.was_written_for_another_study(key):
+                message = f"{'.'.join(key)}: {complaint}. {suggestion(name, known)}"
+                findings.fault(document.place(key).text, message)
+        return {name: value for name, value in entries.items() if name in known}
+
+    recipe = plan.recipe
+    if not recipe.names and not recipe.places:
+        return plan
+    names = known_entries(
+        ("names",), recipe.names, _nameable(plan), "no system, task, protocol, corpus or group has this name"
+    )
+    dimensions = {*DIMENSIONS, *getattr(recipe, "targets", ())}
+    places = known_entries(("places",), recipe.places, dimensions, "this is no target")
+    emotions = _placeable(plan)
+    for dimension, given in places.items():
+        places[dimension] = known_entries(
+            ("places", dimension), given, emotions, "the corpus has no such emotion"
+        )
+    return replace(plan, recipe=recipe.model_copy(update={"names": names, "places": places}))  # type: ignore[arg-type]
+
+
+def _nameable(plan: Plan) -> set[str]:
+    """Collect all that the report looks up in `names`."""
+    recipe = plan.recipe
+    names = {UNKNOWN, *recipe.protocols, *corpus_names(list(recipe.keyed_corpora.values()))}
+    if isinstance(plan, SequencePlan):
+        names |= {*plan.recipe.systems, TASK, *plan.recipe.splicing.tests}
+    else:
+        names |= {*plan.recipe.full_systems, *plan.tasks}
+    for column in ("gender", "corpus", *recipe.report_by):
+        with suppress(InputError):  # the plan has reported a column that `report_by` misspells
+            names.update(map(str, plan.corpus.column(column)))
+    return names - {""}
+
+
+def _placeable(plan: Plan) -> set[str]:
+    """Collect the corpus's emotions, and those with a customary place, in all of their spellings."""
+    emotions = {emotion for utterance in plan.corpus.utterances for emotion in utterance.emotions}
+    return {spelling for emotion in emotions | USUAL.keys() for spelling in (emotion, *spellings(emotion))}
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,9 +17,9 @@ from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 from xxhash import xxh3_128_digest
 
-from htkwrap.arrays import Arrays
-from htkwrap.errors import writing
-from htkwrap.frames import unmap
+from htkwrap.core.arrays import Arrays
+from htkwrap.core.errors import writing
+from htkwrap.core.frames import unmap
 from htkwrap.runtime.digests import code_digest, digest, file_digest
 
 SEAL = ".seal"

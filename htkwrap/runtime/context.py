@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from htkwrap.errors import BadArgument, InputError, suggestion
-from htkwrap.frames import unmap
+from htkwrap.core.errors import BadArgument, InputError, suggestion
+from htkwrap.core.frames import unmap
 from htkwrap.runtime.cache import Cache, Scratch
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.temporary import private_folder

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 from xxhash import xxh3_128
 
-from htkwrap.shipped import PACKAGE, TEMPLATES
+from htkwrap.core.shipped import PACKAGE, TEMPLATES
 
 PACKAGES = (
     "htkwrap",

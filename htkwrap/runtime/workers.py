@@ -1,23 +1,37 @@
-"""One ordered map, on threads, on processes or on a Dask cluster."""
+"""Runs a function on many items: on threads, in processes or on a Dask cluster."""
 
+import multiprocessing
 import operator
 import os
 import pickle
+import signal
 import sys
+import threading
 import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
+from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, TypeVar
 
-from htkwrap.errors import EngineError, InputError
-from htkwrap.runtime.processes import FreshProcesses, Submit, Task, can_fork, forked
-from htkwrap.runtime.threads import single_threaded
+from threadpoolctl import ThreadpoolController
+
+from htkwrap.core.errors import EngineError, InputError
+from htkwrap.core.frames import unmap
+from htkwrap.runtime.temporary import private_folder
+
+_BRINGING_THEIR_OWN = ("numpy", "scipy.linalg", "sklearn", "torch")
+
+Task = Callable[[int], Any]
+Submit = Callable[[int], Future[Any]]
+
+_inherited: list[Task] = []
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,6 +41,145 @@ WORTH_NEW_PROCESSES = 4.0  # seconds of work; each process spends one or two on 
 # The runtime of whoever starts a map, which goes with the work to its threads, processes and cluster.
 CARRIED: ContextVar[Any] = ContextVar("runtime", default=None)
 _in_worker = ContextVar("in_worker", default=False)
+
+
+class _BlasLimit:
+    """BLAS has one setting for the whole process, so the last thread to leave restores it."""
+
+    def __init__(self) -> None:
+        self.lock, self.holders = threading.Lock(), 0
+        self.before: dict[str, tuple[Any, int]] = {}
+
+    def enter(self, libraries: list[Any]) -> None:
+        with self.lock:
+            self.holders += 1
+            for library in libraries:
+                if library.filepath not in self.before:
+                    self.before[library.filepath] = library, library.num_threads
+                    library.set_num_threads(1)
+
+    def leave(self) -> None:
+        with self.lock:
+            self.holders -= 1
+            while self.before and not self.holders:
+                library, count = self.before.popitem()[1]
+                library.set_num_threads(count)
+
+
+_blas_limit = _BlasLimit()
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """The workers have the cores; and with one thread each, sums do not depend on how many there are."""
+    blas, openmp = _libraries(*(name in sys.modules for name in _BRINGING_THEIR_OWN))
+    # OpenMP has a setting for each thread.
+    counts = [library.num_threads for library in openmp]
+    _blas_limit.enter(blas)
+    try:
+        for library in openmp:
+            library.set_num_threads(1)
+        yield
+    finally:
+        _blas_limit.leave()
+        for library, count in zip(openmp, counts, strict=True):
+            library.set_num_threads(count)
+
+
+@cache
+def _libraries(*_loaded: bool) -> tuple[list[Any], list[Any]]:
+    """Once for each set of loaded packages, since finding their libraries takes milliseconds."""
+    found = ThreadpoolController()
+    return found.select(user_api="blas").lib_controllers, found.select(user_api="openmp").lib_controllers
+
+
+def can_fork() -> bool:
+    """A fork copies the locks that other threads hold, but not those threads. PyTorch has its own."""
+    return sys.platform == "linux" and "torch" not in sys.modules and threading.active_count() == 1
+
+
+@contextmanager
+def forked(task: Task, count: int) -> Iterator[Submit]:
+    """Copies of this process, which have its imports and data, and so start at once."""
+    lifeline, parents_end = multiprocessing.Pipe(duplex=False)
+    fork = multiprocessing.get_context("fork")
+    with (
+        lifeline,
+        parents_end,
+        ProcessPoolExecutor(count, fork, _inherit, (task, lifeline, parents_end)) as pool,
+    ):
+        try:
+            yield lambda index: pool.submit(_run_inherited, index)
+        except BaseException:
+            # Nobody wants the items under way, and one may take minutes.
+            parents_end.close()
+            raise
+
+
+class FreshProcesses:
+    """New interpreters, which do not import the caller's script. They are slow to start, and so are kept."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.pool: Any = None
+
+    @contextmanager
+    def running(self, pickled_task: bytes) -> Iterator[Submit]:
+        from loky import ProcessPoolExecutor as Pool
+
+        if not self.pool:
+            lifeline, self.parents_end = multiprocessing.Pipe(duplex=False)
+            self.pool = Pool(self.count, initializer=_watch, initargs=(lifeline,))
+        # In a file, so that each worker reads the task once, and not with every item.
+        with private_folder() as folder:
+            file = Path(folder, "task")
+            file.write_bytes(pickled_task)
+            try:
+                yield partial(self.pool.submit, _run_from, file, Path.cwd())
+            except BaseException:
+                self.pool.shutdown(kill_workers=True)
+                self.pool = None
+                raise
+
+    def __del__(self) -> None:
+        if self.pool:
+            self.pool.shutdown()
+
+
+def _watch(lifeline: Connection) -> None:
+    """The lifeline closes when the parent wants no more, or when it dies, even by `kill -9`."""
+
+    def end_with_lifeline() -> None:
+        with suppress(OSError):
+            lifeline.poll(None)
+        os._exit(1)
+
+    # A handler and not SIG_IGN, which the programs that a worker starts would inherit.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    threading.Thread(target=end_with_lifeline, daemon=True).start()
+
+
+def _inherit(task: Task, lifeline: Connection, parents_end: Connection) -> None:
+    parents_end.close()
+    _watch(lifeline)
+    _inherited.append(task)
+
+
+def _run_inherited(index: int) -> Any:
+    return _inherited[0](index)
+
+
+def _run_from(file: Path, folder: Path, index: int) -> Any:
+    os.chdir(folder)
+    try:
+        return _unpickled(file)(index)
+    finally:
+        unmap()  # this process outlives the task, whose cache may then be removed
+
+
+@lru_cache(maxsize=1)
+def _unpickled(file: Path) -> Any:
+    return pickle.loads(file.read_bytes())
 
 
 @dataclass(frozen=True)

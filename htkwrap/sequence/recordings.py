@@ -1,28 +1,39 @@
-"""What is measured in recordings, frame by frame, and where in them each frame lies."""
+"""Recordings as frames, with their speaking rates, and without the silence that the HMMs do not see."""
 
+from bisect import bisect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Self, TypeVar, cast
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
-from htkwrap.arrays import Floats, Ints, Mask
 from htkwrap.audio import Samples
 from htkwrap.audio.mapping import per_utterance
-from htkwrap.corpora.turns import Turns, times_of
-from htkwrap.errors import InputError
-from htkwrap.features.extractor import Extractor
-from htkwrap.features.streams import cached_frames, side_by_side
-from htkwrap.features.voice.contours import Contours
-from htkwrap.frames import Frames, spans_of
-from htkwrap.hmms import Segments
+from htkwrap.core.arrays import Floats, Ints, Mask
+from htkwrap.core.errors import InputError
+from htkwrap.core.frames import Frames, spans_of
+from htkwrap.core.hmms import Segments
+from htkwrap.core.timing import Grid, Span
+from htkwrap.data.turns import Turns, times_of
+from htkwrap.data.utterance import Utterance
+from htkwrap.features.extractor import Extractor, cached_frames, only, side_by_side
+from htkwrap.features.projection import Projection
+from htkwrap.features.voice.contours import COLUMNS, DIGITAL_SILENCE, Contours
+from htkwrap.htk.dictionary import words_of
 from htkwrap.runtime.digests import source_digest
-from htkwrap.timing import Grid, Span
+from htkwrap.sequence.settings import Silence
 
 Result = TypeVar("Result")
 
 LOUDER_SHARE = 0.25  # of the frames
+
+USUAL_SYLLABLES_PER_WORD = 1.5  # where no transcript tells
+
+REACH = 6  # frames to either side that a sample sways, through the window, the deltas and the accelerations
+LONGEST_DROPOUT = 0.2  # seconds of digital silence in an item that are not yet a pause
+SCALE_PERCENTILES = (1, 99.9)  # of the frames' levels: 0 and 1 on the corpus's scale of energy
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,3 +204,131 @@ def loudness(recordings: Recordings, stretches: Segments) -> Floats:
 def _of_turn(recordings: Recordings, item: int, start: int, stop: int) -> Floats:
     contours = recordings.contours[item][start:stop].named(["level", "alpha_ratio"])
     return np.asarray(contours[:, contours[0] >= np.quantile(contours[0], 1 - LOUDER_SHARE)].mean(axis=1))
+
+
+class Phrase(NamedTuple):
+    """A transcribed stretch of an item."""
+
+    frames: slice
+    words: int
+    speaking: Floats  # for each of its frames: the seconds of it in which the speaker talks
+    syllables: int  # as heard in the audio
+    emotion: str  # none if it has several
+
+    @property
+    def rate(self) -> float:
+        return self.words / float(self.speaking.sum())
+
+
+def syllable_rate(voice: Contours) -> float:
+    """Per second of speech, from the audio alone."""
+    speaking = np.count_nonzero(voice.speech) or len(voice)
+    return np.count_nonzero(voice.nucleus) / (max(speaking, 1) * voice.period)
+
+
+def phrases_of(item: Utterance, timeline: Sequence[Span], recordings: Recordings, index: int) -> list[Phrase]:
+    """Speaking time comes from the corpus's own word or syllable times, or else from the audio."""
+    voice, grid, phrases = recordings.contours[index], recordings.grid, []
+    timed = recordings.mask(index, item.speech)
+    texts = item.phrases or [Span(timeline[0].start, timeline[-1].end, item.text)]
+    for (start, end, text), edges in zip(texts, recordings.frames_at(index, times_of(texts)), strict=True):
+        frames, words = slice(*edges), len(words_of(text))
+        speaking = timed[frames] if timed[frames].any() else voice.speech[frames]
+        if words and speaking.any():
+            first = bisect(timeline, start + grid.period, key=lambda span: span.end)
+            near = timeline[first : bisect(timeline, end - grid.period, key=lambda span: span.start)]
+            emotion = near[0].label if len({span.label for span in near}) == 1 else ""
+            phrases.append(
+                Phrase(frames, words, speaking * grid.period, int(voice.nucleus[frames].sum()), emotion)
+            )
+    return phrases
+
+
+def syllables_per_word(phrases: Sequence[Phrase]) -> float:
+    heard = sum(phrase.syllables for phrase in phrases)
+    return heard / sum(phrase.words for phrase in phrases) if heard else USUAL_SYLLABLES_PER_WORD
+
+
+def word_track(voice: Contours, phrases: Sequence[Phrase], syllables: float) -> Floats:
+    """(frames + 1, 2): the words said and the seconds spoken before each frame.
+
+    A phrase's words are spread evenly over its speaking time; elsewhere they are estimated from syllables.
+    """
+    track = np.c_[voice.nucleus / syllables, voice.speech * voice.period]
+    for phrase in phrases:
+        track[phrase.frames] = phrase.speaking[:, None] * [phrase.rate, 1]
+    return np.pad(np.cumsum(track, axis=0), [(1, 0), (0, 0)])
+
+
+def silence_threshold(recordings: Recordings, silence: Silence, items: Ints) -> float:
+    """For the method `fixed`, in dB. Whole ones, so that most folds share their frames."""
+    if silence.method != "fixed":
+        return 0.0
+    levels = np.concatenate([recordings.contours[item].values[:, COLUMNS["level"]] for item in items])
+    low, high = np.percentile(levels[levels > DIGITAL_SILENCE], SCALE_PERCENTILES)
+    return float(round(low + silence.threshold * (high - low)))
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The frames that the HMMs hear, and the way between their numbers and the original ones."""
+
+    frames: Frames
+    rows: Ints  # of the original store
+    original: Ints  # each item's span there
+
+    @classmethod
+    def of(
+        cls,
+        recordings: Recordings,
+        method: str,
+        threshold: float,
+        states: int,
+        projection: Projection | None,
+        dropout: float = LONGEST_DROPOUT,
+    ) -> Self:
+        frames, rows = recordings.measured(_without_silence, method, threshold, states, dropout)
+        return cls(projection(frames) if projection else frames, rows, recordings.frames.spans)
+
+    def take(self, items: Ints) -> Self:
+        return type(self)(self.frames.take(items), self.rows, self.original[items])
+
+    def from_original(self, segments: Segments) -> Segments:
+        """A segment that was all silence has no frames left."""
+        first = self.original[segments.utterance, 0]
+        kept_first = self.frames.spans[segments.utterance, 0]
+        start, stop = (
+            np.searchsorted(self.rows, first + edge) - kept_first for edge in (segments.start, segments.stop)
+        )
+        return replace(segments, start=start, stop=stop)
+
+    def to_original(self, segments: Segments) -> Segments:
+        """Removed silence goes with the nearest kept frame."""
+        (first, stop) = self.original[segments.utterance].T
+        (kept_first, kept_stop) = self.frames.spans[segments.utterance].T
+
+        def edge(frames: Ints) -> Ints:
+            row = kept_first + frames
+            between = (self.rows[row - 1] + self.rows[row.clip(max=len(self.rows) - 1)] + 1) // 2
+            edges = np.select([row == kept_first, row == kept_stop], [first, stop], between)
+            return np.asarray(edges - first)
+
+        return replace(segments, start=edge(segments.start), stop=edge(segments.stop))
+
+
+def _without_silence(
+    recordings: Recordings, method: str, threshold: float, states: int, dropout: float
+) -> tuple[Frames, Ints]:
+    """The frames that are left, and their rows. An item that would have fewer than `states` stays whole."""
+    masks = []
+    for voice, has_gaps in zip(recordings.contours, recordings.has_gaps, strict=True):
+        level = voice.values[:, COLUMNS["level"]]
+        if method == "none":
+            # No model has heard an editor's pause, or the leap from it, so it would outweigh all the speech.
+            zeros = level <= DIGITAL_SILENCE
+            has_pauses = has_gaps or np.count_nonzero(zeros) * voice.period > dropout
+            kept = ~maximum_filter1d(zeros & has_pauses, 2 * REACH + 1)
+        else:
+            kept = level >= threshold if method == "fixed" else voice.speech
+        masks.append(kept if np.count_nonzero(kept) >= states else np.ones_like(kept))
+    return only(recordings.frames, masks), np.flatnonzero(np.concatenate(masks))

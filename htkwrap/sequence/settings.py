@@ -4,15 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from htkwrap.corpora.augmentation import Augment
-from htkwrap.corpora.places import Places
-from htkwrap.corpora.sources import Emotion
-from htkwrap.corpora.splicing import Splicing
+from htkwrap.classifiers.settings import ClassifierSettings
+from htkwrap.core.settings import AnyCase, Auto, OneOrMore, Section
+from htkwrap.data.augmentation import Augment
+from htkwrap.data.places import Places
+from htkwrap.data.sources import Emotion
+from htkwrap.data.splicing import Splicing
 from htkwrap.features.kinds import Features
-from htkwrap.hmm.topology import Topology
-from htkwrap.settings import AnyCase, Auto, OneOrMore, Section
-from htkwrap.utterance.classifiers.settings import ClassifierSettings
-from htkwrap.utterance.measures.names import VoiceMeasure
+from htkwrap.hmm.training import Topology
+from htkwrap.measures.settings import VoiceMeasure
 
 
 class Silence(Section):

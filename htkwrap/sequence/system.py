@@ -8,22 +8,28 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from htkwrap.arrays import Floats, Ints
 from htkwrap.audio import Speech
-from htkwrap.corpora.turns import Turns, speech_times, whole_if_utterance
+from htkwrap.classifiers.decision import Familiarity
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.hmms import Models, Network, Segments
+from htkwrap.core.stored import stored
+from htkwrap.data.turns import Turns, speech_times, whole_if_utterance
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.projection import Projection
 from htkwrap.hmm.decoding import decode, likelihoods
-from htkwrap.hmms import Models, Network, Segments
 from htkwrap.runtime.context import current, using
 from htkwrap.runtime.progress import Progress
-from htkwrap.sequence.rates import Phrase, word_track
-from htkwrap.sequence.recordings import Recordings, audible, grid_of, loudness
-from htkwrap.sequence.rescoring import Rescorer
-from htkwrap.sequence.silence import LONGEST_DROPOUT, Observations
-from htkwrap.sequence.stretches import snapped
-from htkwrap.stored import stored
-from htkwrap.utterance.familiarity import Familiarity
+from htkwrap.sequence.recordings import (
+    LONGEST_DROPOUT,
+    Observations,
+    Phrase,
+    Recordings,
+    audible,
+    grid_of,
+    loudness,
+    word_track,
+)
+from htkwrap.sequence.rescoring import Rescorer, snapped
 
 LONGEST = 300.0  # seconds of speech in a turn, and about as many in a passage and in a batch
 

@@ -1,1 +1,1 @@
-"""The first paper, and all else that gives one answer for a whole utterance: measures, then a classifier."""
+"""Systems that give one answer for a whole utterance: measures, then a classifier."""

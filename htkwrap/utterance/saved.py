@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from htkwrap.arrays import Floats, Ints, Mask
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.pooling import spellings
-from htkwrap.errors import InputError
+from htkwrap.classifiers.decision import Decision
+from htkwrap.classifiers.estimators import ClassLearner, Learner
+from htkwrap.classifiers.examples import Examples
+from htkwrap.classifiers.linear import adapted
+from htkwrap.classifiers.predictors import Predictor, Regrouped
+from htkwrap.core.arrays import Floats, Ints, Mask
+from htkwrap.core.errors import InputError
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.pooling import spellings
 from htkwrap.evaluation.tasks import Task
-from htkwrap.utterance.classifiers.adapting import adapted
-from htkwrap.utterance.classifiers.predictors import Predictor, Regrouped
-from htkwrap.utterance.decision import Decision
-from htkwrap.utterance.estimators import ClassLearner, Learner
-from htkwrap.utterance.examples import Examples
-from htkwrap.utterance.measures.base import SpeechMeasure
+from htkwrap.measures.base import SpeechMeasure
+from htkwrap.measures.table import Table
 from htkwrap.utterance.system import UtteranceSystem
-from htkwrap.utterance.table import Table
 
 ALIKE = 0.05  # of the items: so many with a known name and length are no coincidence
 

@@ -1,4 +1,4 @@
-"""An estimator for whole utterances with its data: tested on a fold, or trained as the final system."""
+"""An estimator for utterances with its measured data: tested on a fold, or trained as the final system."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence, Sized
@@ -11,34 +11,61 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from htkwrap.arrays import Floats, Ints, Mask
-from htkwrap.corpora.augmentation import Augment, augmented
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.tables.lookup import in_order
-from htkwrap.errors import InputError
-from htkwrap.evaluation.folds import Fold
-from htkwrap.evaluation.planning import USUAL_COUNT, choose_enrolment
+from htkwrap.classifiers.decision import Decision
+from htkwrap.classifiers.examples import Examples
+from htkwrap.classifiers.fitting import expert_weights
+from htkwrap.classifiers.learning import steps_of, tuned
+from htkwrap.classifiers.predictors import Bounded
+from htkwrap.core.arrays import Floats, Ints, Mask
+from htkwrap.core.errors import InputError
+from htkwrap.data.augmentation import Augment, augmented
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.tables.measures import in_order
+from htkwrap.evaluation.folds import USUAL_COUNT, Fold, choose_enrolment
 from htkwrap.evaluation.protocols import Protocol
 from htkwrap.evaluation.results import Trial
 from htkwrap.evaluation.tasks import Task
+from htkwrap.measures.base import Measure, SpeechMeasure, measures_in
+from htkwrap.measures.conditions import recording_conditions
+from htkwrap.measures.neutral import NeutralModel
+from htkwrap.measures.speakers import LEAST_TO_NORMALISE, PerSpeaker, check_speakers, enrolled, normalised
+from htkwrap.measures.table import Table
 from htkwrap.runtime.context import current, each_of
 from htkwrap.runtime.digests import digest
-from htkwrap.utterance.classifiers.fitting import expert_weights
-from htkwrap.utterance.classifiers.predictors import Bounded
-from htkwrap.utterance.conditions import recording_conditions
-from htkwrap.utterance.decision import Decision
-from htkwrap.utterance.examples import Examples
-from htkwrap.utterance.importance import without_each
-from htkwrap.utterance.learning import steps_of, tuned
-from htkwrap.utterance.measures.base import Measure, SpeechMeasure, measures_in
-from htkwrap.utterance.measures.neutral import NeutralModel
 from htkwrap.utterance.saved import Saved, find_training_audio, refuse_training_audio
-from htkwrap.utterance.speakers import LEAST_TO_NORMALISE, PerSpeaker, check_speakers, enrolled, normalised
-from htkwrap.utterance.system import UtteranceSystem
-from htkwrap.utterance.table import Table
-from htkwrap.utterance.training_record import TrainingRecord
+from htkwrap.utterance.system import TrainingRecord, UtteranceSystem
+
+DRAWS = 4
 
 NO_ITEMS = np.zeros(0, np.int64)
+
+
+def families(table: Table) -> dict[tuple[str, str], Ints]:
+    """The columns of each measure, and of each broad class or group, wherever there is more than one."""
+    found: dict[tuple[str, str], Ints] = {}
+    for kind, names in (
+        ("measure", np.array([column.measure for column in table.columns])),
+        ("class", np.array([column.phone_class for column in table.columns])),
+    ):
+        if len(set(names)) > 1:
+            found |= {
+                (kind, str(name)): np.flatnonzero(names == name) for name in dict.fromkeys(names) if name
+            }
+    return found
+
+
+def without_each(
+    scores: Callable[[Floats], Floats], table: Table, train: Ints, test: Ints, seed: int
+) -> Ints:
+    """(test rows, families, DRAWS): the decisions with a family's values drawn from the `train` rows."""
+    random, decisions = np.random.default_rng(seed), []
+    for columns in families(table).values():
+        values = np.tile(table.values[test], (DRAWS, 1))
+        values[:, columns] = table.values[
+            np.ix_(train[random.integers(len(train), size=len(values))], columns)
+        ]
+        decisions.append(scores(values).argmax(axis=1) if len(test) else test)
+    return np.array(decisions, int).reshape(len(decisions), DRAWS, len(test)).transpose(2, 0, 1)
 
 
 @dataclass(frozen=True, eq=False)

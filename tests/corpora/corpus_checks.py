@@ -3,9 +3,9 @@
 import numpy as np
 import soundfile
 
-from htkwrap.corpora.loading import read_corpus
-from htkwrap.corpora.sources import Corpus
-from htkwrap.errors import Findings
+from htkwrap.core.errors import Findings
+from htkwrap.data.reading import read_corpus
+from htkwrap.data.sources import Corpus
 
 
 def examine(format, path, kind=Corpus, **keys):

@@ -3,8 +3,8 @@
 import pytest
 from corpus_checks import examine, faults, lay, read, table, tone
 
-from htkwrap.corpora.readers.kaldi_commands import Conversion, parse_conversion
-from htkwrap.errors import InputError
+from htkwrap.core.errors import InputError
+from htkwrap.data.readers.kaldi import Conversion, parse_conversion
 
 
 def resolved(folder, files, cells, **keys):

@@ -3,8 +3,8 @@
 import pytest
 
 import htkwrap
-from htkwrap.corpora.loading import read_source
-from htkwrap.errors import Findings
+from htkwrap.core.errors import Findings
+from htkwrap.data.reading import read_source
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.recipes.locations import located
 from htkwrap.runtime.progress import Progress

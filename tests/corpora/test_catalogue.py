@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from htkwrap.corpora.catalogue import CATALOGUE, Download, obtain
-from htkwrap.errors import InputError
+from htkwrap.core.errors import InputError
+from htkwrap.data.catalogue import CATALOGUE, Download, obtain
 from htkwrap.runtime.progress import Progress
 
 LINK = zipfile.ZipInfo("link")

@@ -4,8 +4,8 @@ import pytest
 import soundfile
 from corpus_checks import read
 
-from htkwrap.corpora.synthetic import SYNTHETIC
-from htkwrap.utterance.measures.reference import BUSSO_BROAD, Reference
+from htkwrap.data.synthetic import SYNTHETIC
+from htkwrap.measures.settings import BUSSO_BROAD, Reference
 
 
 def test_the_reference_covers_every_class(tmp_path):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from running import outcome_of, scores_of, study_of
 
-from htkwrap.corpora.loading import read_source
-from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.tables.measures import giveaways, is_counter
-from htkwrap.errors import Findings, InputError
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.data.reading import read_source
+from htkwrap.data.sources import Corpus
+from htkwrap.data.tables.measures import giveaways, is_counter
 
 NAMES = np.array(["anger", "fear", "joy", "neutral"])
 QUICK = ["measures=[table]", "protocols.paper=null", "tasks.binary=null", "features.mfcc=null"]

@@ -4,8 +4,8 @@ import pytest
 import trees
 from corpus_checks import examine, faults, lay, read
 
-from htkwrap.corpora.readers import READERS
-from htkwrap.utterance.measures.reference import BUSSO_BROAD, Reference
+from htkwrap.data.readers import READERS
+from htkwrap.measures.settings import BUSSO_BROAD, Reference
 
 
 def count(utterances, field):

@@ -3,11 +3,11 @@ from corpus_checks import faults, lay, read, table
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htkwrap.errors import InputError
-from htkwrap.formats.dictionary import read_dictionary
+from htkwrap.core.errors import InputError
+from htkwrap.core.timing import Span
 from htkwrap.formats.textgrid import read_textgrid, textgrid_text
-from htkwrap.timing import Span
-from htkwrap.utterance.measures.reference import Reference
+from htkwrap.htk.dictionary import read_dictionary
+from htkwrap.measures.settings import Reference
 
 PHONES = ((0, 0.2, "sil"), (0.2, 0.5, "ah"), (0.5, 1, "2"))
 HTK = "0 2000000 sil\n2000000 5000000 AH0\n5000000 10000000 2\n"

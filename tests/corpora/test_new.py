@@ -11,11 +11,11 @@ import yaml
 from corpus_checks import lay, tone
 
 import htkwrap
-from htkwrap.cli.new import new
-from htkwrap.corpora.loading import read_source
-from htkwrap.corpora.readers.pattern import NamePattern
-from htkwrap.corpora.sources import Corpus
-from htkwrap.errors import Findings
+from htkwrap.cli.commands import new
+from htkwrap.core.errors import Findings
+from htkwrap.data.readers.pattern import NamePattern
+from htkwrap.data.reading import read_source
+from htkwrap.data.sources import Corpus
 from htkwrap.recipes.guessing.corpus import propose
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.recipes.starter import start_recipe

@@ -4,8 +4,8 @@ import pytest
 from corpus_checks import lay, table
 from running import study_of
 
-from htkwrap.corpora.loading import sequences_of
-from htkwrap.corpora.sources import Corpus
+from htkwrap.data.reading import sequences_of
+from htkwrap.data.sources import Corpus
 
 SHAPES = {
     "whole files": (["a.wav,ann,joy,,", "b.wav,ann,anger,,"], "spliced"),

@@ -8,8 +8,8 @@ import pytest
 from corpus_checks import examine, faults, lay, read
 
 import htkwrap
-from htkwrap.corpora.tables.rows import rows_to_predict
-from htkwrap.formats.parquet import embedded_files
+from htkwrap.data.readers.manifest import rows_to_predict
+from htkwrap.formats.rows import embedded_files
 from htkwrap.recipes.guessing.corpus import propose
 
 AUDIO = pyarrow.struct([("bytes", pyarrow.binary()), ("path", pyarrow.string())])

@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htkwrap.corpora.files import relative_path, short_names
+from htkwrap.data.files import relative_path, short_names
 
 PATHS = st.builds(
     lambda drive, parts: PureWindowsPath(drive, *parts),

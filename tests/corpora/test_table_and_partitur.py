@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htkwrap.errors import InputError
-from htkwrap.formats.partitur import read_partitur
+from htkwrap.core.errors import InputError
+from htkwrap.formats.label_files import read_partitur
 from htkwrap.formats.table import parse_number, read_table
 
 LINE = st.text(st.characters(codec="utf-8", exclude_characters="\r\n") | st.sampled_from(',;\t"'), max_size=8)

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from corpus_checks import examine, faults, lay, read, table
 
-from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.tables.measures import read_measures
-from htkwrap.corpora.tables.rows import rows_to_predict
-from htkwrap.errors import Findings, InputError
-from htkwrap.formats.clock import parse_seconds
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.data.readers.manifest import rows_to_predict
+from htkwrap.data.sources import Corpus
+from htkwrap.data.tables.measures import read_measures
+from htkwrap.formats.table import parse_seconds
 
 WORKBOOKS = Path(__file__).parent / "workbooks"
 ROWS = [

@@ -10,8 +10,8 @@ import soundfile
 import stand_in
 
 from htkwrap.audio import Clip, Speech
+from htkwrap.core.hmms import Models
 from htkwrap.hmm.engines import choose_engine
-from htkwrap.hmms import Models
 from htkwrap.htk import programs
 from htkwrap.htk.templates import Templates
 from htkwrap.runtime.cache import Cache

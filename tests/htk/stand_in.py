@@ -15,15 +15,15 @@ import numpy as np
 from recording import SETTINGS
 from transcript import SHAPES, recorded, shape
 
-from htkwrap.coding import Coding
-from htkwrap.formats.macros import read_macros, write_macros
-from htkwrap.formats.mlf import read_mlf
-from htkwrap.formats.parameters import read_parameters, write_parameters
-from htkwrap.frames import Frames
+from htkwrap.core.coding import Coding
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import LOG_ZERO, Network, Segments
 from htkwrap.hmm.builtin import estimation
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.engine import BuiltinEngine, _accumulate
-from htkwrap.hmms import LOG_ZERO, Network, Segments
+from htkwrap.htk.macros import read_macros, write_macros
+from htkwrap.htk.mlf import read_mlf
+from htkwrap.htk.parameters import read_parameters, write_parameters
 from htkwrap.runtime.workers import Workers
 
 ENGINE = BuiltinEngine(Workers())

@@ -18,11 +18,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
 from htkwrap import htk
-from htkwrap.errors import InputError
+from htkwrap.core.errors import InputError
+from htkwrap.core.hmms import Segments
 from htkwrap.features.filter_banks import Fbank
 from htkwrap.hmm import decoding
 from htkwrap.hmm.hmm_set import HMMSet
-from htkwrap.hmms import Segments
 
 
 def arrays(utterances, folder="mfb"):

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from recording import FOLDER
 
-from htkwrap.errors import InputError
-from htkwrap.formats.macros import read_macros, write_macros
-from htkwrap.formats.mlf import Label, read_labels, read_mlf, write_mlf
-from htkwrap.formats.parameters import read_parameters, write_parameters
-from htkwrap.hmms import Models
+from htkwrap.core.errors import InputError
+from htkwrap.core.hmms import Models
+from htkwrap.htk.macros import read_macros, write_macros
+from htkwrap.htk.mlf import Label, read_labels, read_mlf, write_mlf
+from htkwrap.htk.parameters import read_parameters, write_parameters
 
 KINDS = st.sampled_from(["USER", "FBANK_D_A", "MFCC_0_D_A_Z", "MFCC_E_D", "PLP_0_D_A_T"])
 WORDS = [b"", b"-1", b"0", b"nan", b"1e99", b"9" * 30, b'"', b"\\", b"\n.\n", b"~h", b"<MEAN>", b"<STATE> 0"]

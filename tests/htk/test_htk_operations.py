@@ -15,11 +15,11 @@ from recording import FOLDER, TEST, TRAIN, assert_same_models, assert_same_segme
 from transcript import SHAPES, shape
 
 from htkwrap import audio
-from htkwrap.coding import Coding
-from htkwrap.formats.parameters import read_parameters
-from htkwrap.frames import Frames
+from htkwrap.core.coding import Coding
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Network
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmms import Network
+from htkwrap.htk.parameters import read_parameters
 from htkwrap.runtime.workers import Workers
 
 builtin = BuiltinEngine(Workers())

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from driving import install
 
-from htkwrap.errors import EngineError, InputError
+from htkwrap.core.errors import EngineError, InputError
 from htkwrap.hmm.engines import choose_engine
 from htkwrap.htk.programs import TOOLS, Programs
 from htkwrap.htk.templates import Templates

@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 
 import htkwrap
 from htkwrap import HMMSet, HtkwrapError, Plp, htk
-from htkwrap.formats.dictionary import read_dictionary, words_of
 from htkwrap.htk import programs
+from htkwrap.htk.dictionary import read_dictionary, words_of
 
 AUDIO = recording.FOLDER / "wav/u01.wav"
 SHAPES = recording.FOLDER / "shapes"

@@ -12,10 +12,10 @@ from driving import acoustic, frames, speech, transcripts
 from recording import FOLDER, NAMES, TEST, TRAIN, assert_same_models, assert_same_segments
 from transcript import recorded, shape
 
-from htkwrap.coding import Coding
-from htkwrap.formats.macros import write_macros
-from htkwrap.formats.mlf import read_mlf
+from htkwrap.core.coding import Coding
 from htkwrap.htk.files import Files
+from htkwrap.htk.macros import write_macros
+from htkwrap.htk.mlf import read_mlf
 from htkwrap.htk.templates import Templates
 
 

@@ -16,12 +16,12 @@ from recording import FOLDER, TEST
 from transcript import SHAPES, shape
 
 import htkwrap
-from htkwrap.corpora.synthetic import LEXICON, demo_sequences
-from htkwrap.errors import EngineError
+from htkwrap.core.errors import EngineError
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Network
+from htkwrap.data.synthetic import LEXICON, demo_sequences
 from htkwrap.features.encoders.checkpoint import EXTRA
-from htkwrap.frames import Frames
 from htkwrap.hmm.decoding import LONGEST, decode
-from htkwrap.hmms import Network
 from htkwrap.htk.engine import HtkEngine
 from htkwrap.htk.programs import TOOLS
 from htkwrap.runs.doctor import examine_engines

@@ -10,11 +10,11 @@ from driving import frames, speech, transcripts
 from recording import TRAIN
 
 import htkwrap
-from htkwrap.coding import Coding
-from htkwrap.errors import InputError
+from htkwrap.core.coding import Coding
+from htkwrap.core.errors import InputError
+from htkwrap.core.shipped import TEMPLATES
 from htkwrap.htk.files import changed_files
 from htkwrap.htk.templates import NAMES, Templates
-from htkwrap.shipped import TEMPLATES
 
 
 def shipped(name):

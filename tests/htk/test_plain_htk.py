@@ -16,12 +16,12 @@ from recording import FOLDER, TEST, TRAIN, assert_same_models
 
 import htkwrap
 from htkwrap import htk
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Segments
 from htkwrap.features.filter_banks import Fbank
-from htkwrap.frames import Frames
 from htkwrap.hmm import decoding, training
 from htkwrap.hmm.replay import TrainingData, write_replay
-from htkwrap.hmm.topology import Topology
-from htkwrap.hmms import Segments
+from htkwrap.hmm.training import Topology
 from htkwrap.htk import programs
 from htkwrap.htk.files import safe_names, write_companions
 

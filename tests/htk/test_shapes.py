@@ -11,13 +11,13 @@ import soundfile
 from recording import FOLDER, TEST, TRAIN, assert_same_models
 
 from htkwrap import HMMSet, HtkwrapError, Plp, htk
-from htkwrap.formats.dictionary import read_dictionary
-from htkwrap.formats.macros import read_macros, write_macros
-from htkwrap.formats.mlf import read_mlf
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Models, Network
 from htkwrap.formats.textgrid import read_textgrid
-from htkwrap.frames import Frames
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmms import Models, Network
+from htkwrap.htk.dictionary import read_dictionary
+from htkwrap.htk.macros import read_macros, write_macros
+from htkwrap.htk.mlf import read_mlf
 from htkwrap.runtime.workers import Workers
 
 SHAPES = FOLDER / "shapes"

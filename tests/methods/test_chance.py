@@ -8,7 +8,7 @@ import pytest
 from running import outcome_of, scores_of, study_of
 
 import htkwrap
-from htkwrap.corpora.synthetic import demo_emotions, demo_sequences
+from htkwrap.data.synthetic import demo_emotions, demo_sequences
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.encoders.checkpoint import EXTRA
 from htkwrap.recipes.loading import load_recipe, shipped_names

@@ -13,11 +13,11 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from htkwrap import Classifier, ProductOfExperts, Regressor, TwoStage
-from htkwrap.utterance.classifiers import discriminant
-from htkwrap.utterance.classifiers.fitting import evidence_weights, fit, searched
-from htkwrap.utterance.classifiers.settings import CLASSIFIERS, ClassifierSettings, RegressorSettings
-from htkwrap.utterance.examples import Examples
-from htkwrap.utterance.table import Column, Table
+from htkwrap.classifiers import linear
+from htkwrap.classifiers.examples import Examples
+from htkwrap.classifiers.fitting import evidence_weights, fit, searched
+from htkwrap.classifiers.settings import CLASSIFIERS, ClassifierSettings, RegressorSettings
+from htkwrap.measures.table import Column, Table
 
 
 def problem(classes, weights=None):
@@ -160,7 +160,7 @@ def test_a_folds_discriminant_is_scikit_learns(shrinkage, width, oddity):
     values[: {"constant": 150, "constant in the fold": 130}.get(oddity, 0), 1] = 7
     values[140, 2] += 1e7 * (oddity == "outlier left out")
     pool, train = examples(values, truth), np.arange(130)
-    ours = discriminant.lda(pool.take(train), 0, shrinkage).scores(values)
+    ours = linear.lda(pool.take(train), 0, shrinkage).scores(values)
     scaled = (values - values[train].mean(axis=0)) / np.where(
         values[train].std(axis=0), values[train].std(axis=0), 1
     )
@@ -174,7 +174,7 @@ def test_without_shrinkage_the_discriminant_takes_the_pseudo_inverse(width):
     random, truth = np.random.default_rng(width), np.arange(60) % 3
     values = random.normal(size=(70, width)) + 0.2 * random.normal(size=(3, width))[np.arange(70) % 3]
     values, new = values[:60], values[60:]
-    ours = discriminant.lda(examples(values, truth), 0).scores(new)
+    ours = linear.lda(examples(values, truth), 0).scores(new)
     theirs = LinearDiscriminantAnalysis(priors=np.full(3, 1 / 3)).fit(values, truth).decision_function(new)
     ours, theirs = (each - each.mean(axis=1, keepdims=True) for each in (ours, theirs))
     np.testing.assert_allclose(ours, theirs * np.vdot(ours, theirs) / np.vdot(theirs, theirs), atol=1e-6)

@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from htkwrap.evaluation.comparing import holm, paired_test
-from htkwrap.evaluation.scoring import Classification, Regression, Sequences
-from htkwrap.evaluation.statistics import cramers_v, speaker_share
-from htkwrap.formats.mlf import read_mlf
+from htkwrap.evaluation.metrics import Classification, Regression, Sequences, cramers_v, speaker_share
+from htkwrap.evaluation.results import holm, paired_test
+from htkwrap.htk.mlf import read_mlf
 
 
 @pytest.mark.parametrize(

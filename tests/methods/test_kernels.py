@@ -13,15 +13,14 @@ from recording import left_to_right
 from scipy.special import logsumexp
 from scipy.stats import norm
 
-from htkwrap.coding import Coding
-from htkwrap.frames import Frames, shards
+from htkwrap.core.coding import Coding
+from htkwrap.core.frames import Frames, shards
+from htkwrap.core.hmms import LOG_ZERO, Models, Network, Segments
 from htkwrap.hmm.builtin.coding import Coder, mel_filters
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmms import LOG_ZERO, Models, Network, Segments
 from htkwrap.kernels.elementary import exp, log
-from htkwrap.kernels.fourier import transform_of
 from htkwrap.kernels.lattice import best_path
-from htkwrap.kernels.periodograms import periodograms
+from htkwrap.kernels.spectra import periodograms, transform_of
 from htkwrap.kernels.vectors import LANES, load, store
 from htkwrap.runtime.workers import Workers
 

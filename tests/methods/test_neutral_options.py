@@ -8,16 +8,16 @@ from running import outcome_of, scores_of, study_of
 
 import htkwrap
 from htkwrap import audio
-from htkwrap.coding import Coding
-from htkwrap.corpora.synthetic import demo_emotions
+from htkwrap.classifiers.settings import CLASSIFIERS
+from htkwrap.core.coding import Coding
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Segments
+from htkwrap.data.synthetic import demo_emotions
 from htkwrap.features.kinds import KINDS
-from htkwrap.frames import Frames
 from htkwrap.hmm.builtin.coding import Coder
-from htkwrap.hmms import Segments
+from htkwrap.measures.neutral import phone_accuracy
 from htkwrap.model.model import Model
 from htkwrap.runs.contents import conduct
-from htkwrap.utterance.classifiers.settings import CLASSIFIERS
-from htkwrap.utterance.measures.departures import phone_accuracy
 
 QUICK = ("features.mfcc=null", "protocols.paper=null", "tasks.binary=null")
 

@@ -18,9 +18,9 @@ import htkwrap
 from htkwrap import Classifier, HtkwrapError, Model, Regressor
 from htkwrap.audio import Clip
 from htkwrap.cli.commands import app
-from htkwrap.corpora.selection import sampled
-from htkwrap.corpora.utterance import Utterance
-from htkwrap.errors import Findings
+from htkwrap.core.errors import Findings
+from htkwrap.data.selection import sampled
+from htkwrap.data.utterance import Utterance
 
 pytestmark = pytest.mark.usefixtures("one_core")
 GENERAL = Path(__file__).parents[2] / "models/general"

@@ -7,12 +7,12 @@ import recording
 from running import outcome_of, scores_of
 
 from htkwrap import audio
-from htkwrap.formats.macros import read_macros
-from htkwrap.formats.mlf import read_mlf
-from htkwrap.frames import Frames
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Network
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmms import Network
+from htkwrap.htk.macros import read_macros
+from htkwrap.htk.mlf import read_mlf
 from htkwrap.runtime.workers import Workers
 
 # UAR for: binary paper, binary speaker_out, four paper, four speaker_out.

@@ -11,22 +11,21 @@ from hypothesis import strategies as st
 from running import outcome_of, study_of
 
 import htkwrap
-from htkwrap.corpora.turns import Turns
-from htkwrap.frames import Frames, spans_of
+from htkwrap.core.frames import Frames, spans_of
+from htkwrap.core.hmms import Network, Segments
+from htkwrap.core.timing import Span
+from htkwrap.data.turns import Turns
 from htkwrap.hmm import decoding, training
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmm.pieces import divided
-from htkwrap.hmm.topology import Topology
-from htkwrap.hmms import Network, Segments
+from htkwrap.hmm.decoding import divided
+from htkwrap.hmm.training import Topology
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.runtime.workers import Workers
-from htkwrap.sequence.recordings import Recordings
+from htkwrap.sequence.recogniser import seconds_of, sequence_of
+from htkwrap.sequence.recordings import Observations, Recordings, silence_threshold
 from htkwrap.sequence.settings import Silence
-from htkwrap.sequence.silence import Observations, silence_threshold
 from htkwrap.sequence.system import Space
 from htkwrap.sequence.training import bigram
-from htkwrap.sequence.trials import seconds_of, sequence_of
-from htkwrap.timing import Span
 
 
 @given(st.lists(st.lists(st.booleans(), min_size=1, max_size=20).filter(any), min_size=1, max_size=4))

@@ -13,15 +13,14 @@ from sklearn.kernel_ridge import KernelRidge
 
 import htkwrap
 from htkwrap.audio import Clip
-from htkwrap.corpora.joining import join_rows, splice
-from htkwrap.corpora.loading import load
-from htkwrap.corpora.splicing import Conditions, Splicing, speech_bounds, with_pauses
-from htkwrap.corpora.turns import surveyed, times_of
+from htkwrap.classifiers import standard
+from htkwrap.classifiers.examples import Examples
+from htkwrap.data.dataset import load
+from htkwrap.data.splicing import Conditions, Splicing, join_rows, speech_bounds, splice, with_pauses
+from htkwrap.data.turns import surveyed, times_of
 from htkwrap.model.model import Model
 from htkwrap.sequence import system
 from htkwrap.sequence.recogniser import SequenceRecogniser
-from htkwrap.utterance.classifiers import standard as kernel_ridge
-from htkwrap.utterance.examples import Examples
 
 RATE = 16000
 QUICK = {"model": {"mixtures": 1, "passes": 1}, "decoding": {"penalty": -100, "bigram_weight": 0}}
@@ -235,8 +234,8 @@ def test_kernel_ridge_is_scikit_learns_and_is_approximated_for_many_examples(mon
         KernelRidge(alpha=2, kernel="rbf", gamma=0.2).fit(values, np.eye(3)[truth] - 1 / 3).predict(values)
     )
     for most, tolerance in ((300, 1e-5), (100, 0.03)):
-        monkeypatch.setattr(kernel_ridge, "MOST_SUPPORT", most)
-        fitted = kernel_ridge.kernel_ridge(Examples.of(values, truth, range(3)), 0, alpha=2, gamma=0.2)
+        monkeypatch.setattr(standard, "MOST_SUPPORT", most)
+        fitted = standard.kernel_ridge(Examples.of(values, truth, range(3)), 0, alpha=2, gamma=0.2)
         np.testing.assert_allclose(fitted.scores(values), expected, atol=tolerance)
 
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 from scipy.stats import norm
 
-from htkwrap.frames import Frames
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Models, Segments
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmms import Models, Segments
 from htkwrap.runtime.workers import Workers
 
 engine = BuiltinEngine(Workers())

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestRegressor
 
-from htkwrap.utterance.classifiers.trees import Trees
+from htkwrap.classifiers.predictors import Trees
 
 # Two trees: one asks whether measure 1 is over 0.5, and the other is a single leaf.
 SMALL = Trees(

@@ -6,8 +6,8 @@ import pytest
 from running import outcome_of, scores_of, study_of
 
 import htkwrap
-from htkwrap.corpora.synthetic import LEXICON
-from htkwrap.formats.macros import write_macros
+from htkwrap.data.synthetic import LEXICON
+from htkwrap.htk.macros import write_macros
 from htkwrap.runs.contents import conduct
 
 QUICK = ("features.mfcc=null", "protocols.paper=null", "tasks.binary=null")

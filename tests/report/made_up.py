@@ -8,9 +8,9 @@ import pandas as pd
 import soundfile
 
 from htkwrap.audio import Clip
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.utterance import Utterance
-from htkwrap.errors import Findings
+from htkwrap.core.errors import Findings
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.utterance import Utterance
 from htkwrap.evaluation.folds import Fold
 from htkwrap.evaluation.results import CrossValidation, Trial
 from htkwrap.recipes.loading import load_recipe

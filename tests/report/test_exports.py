@@ -6,9 +6,9 @@ import pytest
 from disk import room_for
 from made_up import call_table, tone
 
-from htkwrap.errors import HtkwrapError
-from htkwrap.formats.audacity import read_audacity
+from htkwrap.core.errors import HtkwrapError
 from htkwrap.formats.elan import read_elan
+from htkwrap.formats.label_files import read_audacity
 from htkwrap.formats.textgrid import read_textgrid
 from htkwrap.report.exporting import FORMATS, export
 

@@ -20,9 +20,9 @@ from htkwrap.cli.console import Console
 from htkwrap.cli.summaries import show_comparison, show_results
 from htkwrap.evaluation.folds import Fold
 from htkwrap.formats.results import write_csv
-from htkwrap.report import fonts, page
+from htkwrap.report import page
 from htkwrap.report.blocks import Best, Plot, Points, Table
-from htkwrap.report.canvas import SETTINGS, Canvas
+from htkwrap.report.canvas import SETTINGS, Canvas, small_font, use_small_font
 from htkwrap.report.latex import fit, latex
 
 EMOTIONS = ["anger", "joy", "neutral"]
@@ -206,7 +206,7 @@ def awkward():
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_labels_and_legends_lie_within_their_figures_and_apart(awkward):
-    fonts.use_small_font(fonts.small_font())
+    use_small_font(small_font())
     for plot in [block for block in blocks_of(awkward) if isinstance(block, Plot)][-2:]:
         with rc_context(SETTINGS):
             canvas = Canvas("footnote")
@@ -222,7 +222,7 @@ def test_labels_and_legends_lie_within_their_figures_and_apart(awkward):
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_a_label_that_no_font_has_is_spelt_out_and_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr(fonts, "_installed", list)
+    monkeypatch.setattr("htkwrap.report.canvas._installed", list)
     corpus = corpus_of("aabb", [UNASSIGNED, "гнев"] * 2)
     page.write_report(tmp_path, context_of(corpus, {"one": guesses(corpus, 0.3, 0)}))
     figure = (tmp_path / "figures/confusions_one_all_test.svg").read_text("utf-8")

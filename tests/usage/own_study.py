@@ -12,7 +12,7 @@ import pytest
 
 import htkwrap
 from htkwrap.cli.commands import app
-from htkwrap.corpora.synthetic import SYNTHETIC
+from htkwrap.data.synthetic import SYNTHETIC
 from htkwrap.runtime.cache import Cache
 
 NEUTRAL = """\

@@ -10,15 +10,15 @@ import soxr
 
 from htkwrap import audio
 from htkwrap.audio import Clip, decoding, recordings, survey
-from htkwrap.coding import Coding
-from htkwrap.corpora.files import list_files
-from htkwrap.errors import InputError
+from htkwrap.core.coding import Coding
+from htkwrap.core.errors import InputError
+from htkwrap.core.timing import Grid
+from htkwrap.data.files import list_files
 from htkwrap.features.voice.contours import Contours
 from htkwrap.hmm.builtin import coding
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import current, using
 from htkwrap.runtime.workers import Workers
-from htkwrap.timing import Grid
 
 ODD_FILES = Path(__file__).parents[1] / "data/audio"
 TIME = np.arange(64000) / 16000

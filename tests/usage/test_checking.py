@@ -8,8 +8,8 @@ import soxr
 from own_study import SEQUENCE, Study, cli, write_rows
 
 import htkwrap
-from htkwrap.corpora.files import noting
-from htkwrap.errors import Findings, InputError
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.data.files import noting
 
 
 @pytest.fixture

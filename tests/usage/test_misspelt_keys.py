@@ -5,7 +5,7 @@ import yaml
 from own_study import SEQUENCE, Study
 
 import htkwrap
-from htkwrap.errors import InputError
+from htkwrap.core.errors import InputError
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.runs.study import examine
 

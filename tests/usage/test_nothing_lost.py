@@ -13,7 +13,7 @@ import pytest
 from disk import room_for
 from own_study import Study, cli, contents
 
-from htkwrap.errors import HtkwrapError
+from htkwrap.core.errors import HtkwrapError
 from htkwrap.runs.folder import MARK, publish
 from htkwrap.runtime.cache import SEAL, Cache
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from own_study import cli
 
-from htkwrap.errors import InputError
+from htkwrap.core.errors import InputError
 from htkwrap.recipes.loading import as_yaml, load_recipe, shipped_names
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
 

@@ -15,8 +15,8 @@ from turn_files import by_speaker, cues, elan, rttm, save_tiers
 import htkwrap
 from htkwrap import HtkwrapError, Model
 from htkwrap.formats.elan import elan_text, linked_media
-from htkwrap.formats.subtitles import Cue, Line
 from htkwrap.formats.tiers import Turn
+from htkwrap.formats.transcripts import Cue, Line
 from htkwrap.recordings.cues import turns_from_cues
 from htkwrap.recordings.turn_files import TurnFiles
 

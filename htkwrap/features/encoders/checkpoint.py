@@ -1,22 +1,35 @@
-"""A pretrained encoder's files, from a folder or from the Hugging Face hub. Nothing in them is ever run."""
+"""A pretrained encoder's files, the design that they describe, and the chunks of audio that it takes."""
 
 import hashlib
 import json
 import os
 import re
+from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.util import find_spec
+from itertools import pairwise
+from math import inf, prod
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import ValidationError
+import numpy as np
+import soxr
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
-from htkwrap.errors import HtkwrapError, InputError
-from htkwrap.features.encoders.design import DESIGNS, Design
+from htkwrap.audio import Samples
+from htkwrap.audio.loudness import loud_power
+from htkwrap.core.arrays import Floats
+from htkwrap.core.errors import HtkwrapError, InputError
+from htkwrap.core.timing import HTK_UNITS, Grid
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import current
+
+GRID = Grid(16000, 0.025, 0.020)  # of most encoders
+CONTEXT = 0.1  # the share of a chunk, at either end, that is heard only as context for the rest
+LEVEL = 0.1  # RMS, of full scale
 
 LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
@@ -24,6 +37,165 @@ EXTRA = ("torch", "transformers", "safetensors", "huggingface_hub")
 CONFIG, PROCESSOR, PREPROCESSOR = "config.json", "processor_config.json", "preprocessor_config.json"
 WEIGHTS, SHARDS, LORA = "model.safetensors", "model.safetensors.index.json", "adapter_config.json"
 WORD = r"\w[\w.-]*"  # an owner, a model, a revision or a file on the hub
+
+
+class Chunk(NamedTuple):
+    samples: Samples
+    rate: int
+    kept: slice  # of its frames
+    last: bool  # of its utterance
+
+    def prepared(self, grid: Grid) -> Floats:
+        """At the encoder's rate and the standard level, and long enough for as many frames as at its own."""
+        samples = self.samples.astype(np.float32)
+        if self.rate != grid.rate:
+            samples = soxr.resample(samples, self.rate, grid.rate)
+        frames = replace(grid, rate=self.rate).count(len(self.samples))
+        needed = (frames - 1) * grid.hop + grid.window
+        return levelled(np.pad(samples - samples.mean(), (0, max(0, needed - len(samples)))), grid.hop)
+
+
+def chunks(samples: Samples, grid: Grid, seconds: float) -> Iterator[Chunk]:
+    """Overlapping chunks of at most `seconds`, whose kept frames are together those of `grid`."""
+    count, longest = grid.count(len(samples)), max(1, int(seconds / grid.hop_seconds) - 1)
+    if count <= longest:
+        yield Chunk(samples, grid.rate, slice(0, count), True)
+        return
+    context = round(CONTEXT * longest)
+    pieces = -(-count // (longest - 2 * context))
+    for first, stop in pairwise(count * index // pieces for index in range(pieces + 1)):
+        start, end = max(0, first - context), min(count, stop + context)
+        heard = samples[start * grid.hop : (end - 1) * grid.hop + grid.window]
+        yield Chunk(heard, grid.rate, slice(first - start, stop - start), stop == count)
+
+
+def levelled(samples: Floats, hop: int) -> Floats:
+    whole = len(samples) // hop * hop
+    powers = np.asarray(np.mean(samples[:whole].reshape(-1, hop) ** 2, axis=1, dtype=np.float64))
+    gain = LEVEL / np.sqrt(max(loud_power(powers), 1.0))  # never from below one bit
+    return np.asarray(samples * float(gain))
+
+
+class Design(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    depth: PositiveInt
+    width: PositiveInt
+    heads: PositiveInt
+    sampling_rate: int = Field(16000, ge=4000, le=192000)
+
+    @property
+    @abstractmethod
+    def window(self) -> int:
+        """In samples."""
+
+    @property
+    @abstractmethod
+    def hop(self) -> int:
+        """In samples."""
+
+    @property
+    def grid(self) -> Grid:
+        """At its own rate. The times are rounded up, since a grid cuts them to whole samples."""
+        rate, samples = self.sampling_rate, (max(self.window, self.hop), self.hop)
+        return Grid(rate, *(-(-each * HTK_UNITS // rate) / HTK_UNITS for each in samples))
+
+    @property
+    def longest(self) -> float:
+        """The seconds that it can hear at once."""
+        return inf
+
+    @property
+    def standardises(self) -> bool:
+        """Whether it was trained on audio of zero mean and unit variance."""
+        return False
+
+    @property
+    def is_usual(self) -> bool:
+        return self.grid == GRID
+
+    @model_validator(mode="after")
+    def _computable(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"a width of {self.width} cannot be divided among {self.heads} heads")
+        if self.grid.hop_seconds < 0.001:
+            raise ValueError(f"its frames are {self.hop} samples apart, and the least is a millisecond")
+        return self
+
+
+class WhisperDesign(Design):
+    depth: PositiveInt = Field(validation_alias="encoder_layers")
+    width: PositiveInt = Field(validation_alias="d_model")
+    heads: PositiveInt = Field(6, validation_alias="encoder_attention_heads")
+    activation_function: Literal["gelu", "relu", "silu"] = "gelu"
+    max_source_positions: int = Field(1500, ge=2)
+    num_mel_bins: PositiveInt = 80
+    feature_size: PositiveInt | None = None
+    n_fft: int = Field(400, ge=2)
+    hop_length: PositiveInt = 160
+
+    @property
+    def window(self) -> int:
+        return self.n_fft
+
+    @property
+    def hop(self) -> int:
+        return 2 * self.hop_length  # the second convolution's stride
+
+    @property
+    def longest(self) -> float:
+        return self.max_source_positions * self.grid.hop_seconds
+
+    @property
+    def is_usual(self) -> bool:
+        return super().is_usual and (self.width // self.heads, self.activation_function) == (64, "gelu")
+
+    @model_validator(mode="after")
+    def _one_spectrum(self) -> Self:
+        if self.feature_size not in (None, self.num_mel_bins):
+            raise ValueError(f"feature_size is {self.feature_size}, but num_mel_bins {self.num_mel_bins}")
+        return self
+
+
+class Wav2VecDesign(Design):
+    depth: PositiveInt = Field(validation_alias="num_hidden_layers")
+    width: PositiveInt = Field(validation_alias="hidden_size")
+    heads: PositiveInt = Field(12, validation_alias="num_attention_heads")
+    conv_kernel: tuple[PositiveInt, ...] = (10, 3, 3, 3, 3, 2, 2)
+    conv_stride: tuple[PositiveInt, ...] = (5, 2, 2, 2, 2, 2, 2)
+    adapter_attn_dim: PositiveInt | None = None
+    feature_size: Literal[1] = 1  # it hears the waveform
+    do_normalize: bool | None = True
+
+    @property
+    def window(self) -> int:
+        """The convolutions' receptive field."""
+        return 1 + sum((size - 1) * prod(self.conv_stride[:at]) for at, size in enumerate(self.conv_kernel))
+
+    @property
+    def hop(self) -> int:
+        return prod(self.conv_stride)
+
+    @property
+    def standardises(self) -> bool:
+        return bool(self.do_normalize)
+
+    @property
+    def is_usual(self) -> bool:
+        return super().is_usual and not self.adapter_attn_dim
+
+    @model_validator(mode="after")
+    def _a_stride_for_each_kernel(self) -> Self:
+        if len(self.conv_kernel) != len(self.conv_stride):
+            raise ValueError("conv_kernel and conv_stride differ in length")
+        return self
+
+
+# By model_type. XLS-R and MMS are of the type wav2vec2.
+DESIGNS: dict[str, type[Design]] = {
+    "whisper": WhisperDesign,
+    **dict.fromkeys(["wav2vec2", "hubert", "wavlm"], Wav2VecDesign),
+}
 
 
 def fetch(model: str, name: str, revision: str | None) -> Path | None:

@@ -18,11 +18,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from htkwrap.arrays import Arrays
-from htkwrap.errors import DeviceError, EngineError, HtkwrapError, InputError
+from htkwrap.core.arrays import Arrays
+from htkwrap.core.errors import DeviceError, EngineError, HtkwrapError, InputError
 
 if TYPE_CHECKING:
-    from htkwrap.arrays import Floats
+    from htkwrap.core.arrays import Floats
     from htkwrap.features.encoders.checkpoint import Checkpoint
 
 # It finds modules where its parent does, and nowhere else.

@@ -1,15 +1,30 @@
-"""Voice quality in each frame: how regular the voice is, and how breathy or pressed."""
+"""Measures a voice's quality in each frame: its harmonics, its periods and the shape of its spectrum.
 
+From the strongest peak of each voiced run, the next period is where the waveform repeats itself best.
+"""
+
+from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
-from htkwrap.arrays import Floats, Ints
-from htkwrap.audio import Signal
-from htkwrap.features.voice.framing import band, frequencies, power_spectra
-from htkwrap.features.voice.pitch import BANDWIDTH, HIGHEST, LOWEST, PERIODS
-from htkwrap.timing import Grid
+from htkwrap.audio import Samples, Signal
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.timing import Grid
+from htkwrap.features.voice.pitch import (
+    BANDWIDTH,
+    HIGHEST,
+    LOWEST,
+    PERIODS,
+    TOP_HZ,
+    band,
+    centres,
+    frequencies,
+    power_spectra,
+)
+from htkwrap.kernels.compiled import f32, kernel
 
 WINDOW_SECONDS = PERIODS / LOWEST  # long enough to part the harmonics
 HARMONICITY_EDGES = (0, 500, 1000, 2000, BANDWIDTH)  # Hz
@@ -21,6 +36,34 @@ HARMONIC_NAMES = (
 )
 
 _HARMONICS = np.array([[1], [2], [4]], np.float32)
+
+SHORTER, LONGER = 0.8, 1.25  # than the pitch says: where the next period is looked for
+LEAST_LIKENESS = 0.3
+# Neighbours that differ by more are not compared, since one is probably wrong.
+PERIOD_FACTOR, AMPLITUDE_FACTOR = 1.3, 1.6
+AROUND_PEAK = 0.2  # of a period, to either side: where the amplitude is taken
+SUMS = ("period", "period_change", "amplitude", "amplitude_change", "periodic", "hnr")
+
+SPECTRUM_SECONDS = 0.025
+BANDS = 26
+CEPSTRA = 14
+LOWEST_HZ = 50
+VOWEL_BAND = (300, 2500)  # Hz: above the murmur of nasals, below the hiss of fricatives
+ROLLOFFS = (0.25, 0.5, 0.75, 0.9)  # shares of the power
+TILT_EDGES = (0, 500, 1500, 4000)  # Hz
+FLATNESS_EDGES = (0, 500, 1000, 2000, 3500, TOP_HZ)  # the last band exists at 8 kHz too
+
+BAND_NAMES = tuple(f"band{number}" for number in range(1, BANDS + 1))
+CEPSTRUM_NAMES = tuple(f"cepstrum{number}" for number in range(1, CEPSTRA + 1))
+SHAPE_NAMES = (
+    *("centroid", "spread", "entropy", "alpha_ratio", "hammarberg"),
+    *(f"rolloff{share * 100:.0f}" for share in ROLLOFFS),
+    *(f"tilt{low}" for low in TILT_EDGES[:-1]),
+    *(f"flatness{low}" for low in FLATNESS_EDGES[:-1]),
+)
+SPECTRUM_NAMES = (*BAND_NAMES, *CEPSTRUM_NAMES, *SHAPE_NAMES)
+
+_COSINES = fft.dct(np.eye(BANDS, dtype=np.float32), norm="ortho")[:, 1 : 1 + CEPSTRA].copy()
 
 
 def harmonic_contours(samples: Signal, grid: Grid, f0: Floats) -> Floats:
@@ -67,3 +110,176 @@ def unsteadiness(contour: Floats, least: float) -> Floats:
     bends = np.zeros_like(contour)
     bends[1:-1] = np.abs(np.diff(contour, 2)) / 2
     return np.asarray(np.log(bends + least))
+
+
+def period_sums(samples: Samples, grid: Grid, f0: Floats) -> Floats:
+    """(frames, SUMS), over the periods in each frame, so that any frames can be pooled."""
+    wave, middles = samples - samples.mean(), centres(len(f0), grid) * grid.rate
+    sums = np.zeros((len(f0), len(SUMS)))
+    for first, stop in np.flatnonzero(np.diff(f0 > 0, prepend=False, append=False)).reshape(-1, 2):
+        times, likeness, amplitudes = _of_run(wave, middles[first:stop], grid.hop, grid.rate / f0[first:stop])
+        frames = np.rint((times - middles[0]) / grid.hop).astype(int).clip(first, stop - 1)
+        periods = np.where(likeness > LEAST_LIKENESS, np.diff(times), np.nan)
+        jitter = _changes(periods, PERIOD_FACTOR)
+        shimmer = _changes(np.where(jitter[:, 0] > 0, amplitudes[1:-1], np.nan), AMPLITUDE_FACTOR)
+        clipped = likeness.clip(LEAST_LIKENESS, 1 - 1e-5)
+        hnr = (
+            np.nan_to_num(periods)[:, None]
+            * np.c_[np.ones(len(periods)), 10 * np.log10(clipped / (1 - clipped))]
+        )
+        for columns, own in ((sums[:, :2], jitter), (sums[:, 2:4], shimmer), (sums[:, 4:], hnr)):
+            np.add.at(columns, frames[1 : 1 + len(own)], own)
+    return sums
+
+
+def _of_run(wave: Floats, middles: Floats, hop: int, lengths: Floats) -> tuple[Floats, Floats, Floats]:
+    """The times of a voiced run's pulses, the likeness of each pair of neighbours, and their amplitudes."""
+    middle, reach = int(middles.mean()), int(lengths[len(lengths) // 2] / 2)
+    first = max(0, middle - reach)
+    peak = first + int(np.abs(wave[first : middle + reach]).argmax())
+    before, after = (
+        _pulses(wave, peak, edge, middles[0], hop, lengths.astype(float))
+        for edge in (middles[0] - hop / 2, middles[-1] + hop / 2)
+    )
+    pulses = np.vstack([before[:0:-1], after])
+    return pulses[:, 0], np.r_[before[:0:-1, 1], after[1:, 1]], pulses[:, 2]
+
+
+def _changes(values: Floats, factor: float) -> Floats:
+    """(pairs of neighbours, 2): their mean and their difference, or zeros if they are too unlike."""
+    earlier, later = values[:-1], values[1:]
+    are_alike = (later <= factor * earlier) & (earlier <= factor * later)
+    return np.where(are_alike[:, None], np.c_[(earlier + later) / 2, np.abs(later - earlier)], 0)
+
+
+@kernel
+def _pulses(wave: Floats, peak: int, edge: float, origin: float, hop: int, lengths: Floats) -> Floats:
+    """(pulses, 3), from the `peak` to the `edge`: time in samples, likeness to the one before, amplitude.
+
+    `lengths` are the periods that the pitch gives, `hop` samples apart from `origin` on.
+    """
+    found = np.zeros((int(abs(edge - peak) / (SHORTER * lengths.min())) + 2, 3))
+    step, time, likeness, count = 1 if edge > peak else -1, float(peak), 0.0, 0
+    while count < len(found) and (not count or step * (edge - time) >= 0):
+        period = lengths[min(max(int((time - origin) / hop + 0.5), 0), len(lengths) - 1)]
+        here, half = int(time + 0.5), int(period / 2)
+        found[count, 0], found[count, 1] = time, likeness
+        weights = total = 0.0
+        for n in range(max(0, here - half), min(len(wave), here + half)):
+            if abs(n - time) < AROUND_PEAK * period:
+                weight = 0.5 + 0.5 * np.cos(np.pi * (n - time) / (AROUND_PEAK * period))
+                total, weights = total + (wave[n] * weight) ** 2, weights + weight**2
+        found[count, 2] = np.sqrt(total / max(weights, 1e-9))
+        count += 1
+        first, last = int(SHORTER * period) - 1, int(LONGER * period) + 2
+        if min(here, here + step * last) < half or max(here, here + step * last) + half >= len(wave):
+            break
+        before = middle = 0.0
+        likeness, best = 0.0, period
+        for lag in range(first, last + 1):
+            product = own = other = 0.0
+            for n in range(here - half, here + half + 1):
+                product += wave[n] * wave[n + step * lag]
+                own += wave[n] * wave[n]
+                other += wave[n + step * lag] * wave[n + step * lag]
+            after = product / max(np.sqrt(own * other), 1e-9)
+            if lag > first + 1 and middle > before and middle >= after:
+                shift = (after - before) / (2 * (2 * middle - before - after))
+                height = middle + (after - before) * shift / 4
+                if height > likeness:
+                    likeness, best = height, lag - 1 + shift
+            before, middle = middle, after
+        time += step * best
+    return found[:count]
+
+
+def spectrum_contours(samples: Signal, grid: Grid, contours: Floats) -> Floats:
+    """Fills (frames, SPECTRUM_NAMES), nearly all logarithms. A band is its share of the frame's power.
+
+    Returns each frame's power within `VOWEL_BAND`, in dB, which comes from the same spectra.
+    """
+    sums = _sums(grid.rate)
+    vowel_levels = np.empty(len(contours), np.float32)
+    for block, power in power_spectra(samples, grid, SPECTRUM_SECONDS):
+        total, vowels = (power @ sums.totals).T
+        vowel_levels[block] = 10 * np.log10(vowels)
+        power *= 1 / total[:, None]
+        bands = np.log(power @ _mel_filters(grid.rate))
+        contours[block, :BANDS] = bands
+        contours[block, BANDS : BANDS + CEPSTRA] = bands @ _COSINES
+        contours[block, BANDS + CEPSTRA :] = _shape(power, frequencies(grid.rate, SPECTRUM_SECONDS), sums).T
+    return vowel_levels
+
+
+class _Sums(NamedTuple):
+    """Weighted sums over frequency, as the columns of matrices."""
+
+    totals: Floats  # of all bins, and of the vowels' band
+    moments: Floats  # 1, Hz and Hz squared
+    alpha: Floats  # below and above 1 kHz
+    tilts: Floats  # the slope in each band, per kHz
+    means: Floats  # in each band whose flatness is taken
+
+
+@cache
+def _sums(rate: int) -> _Sums:
+    def slope(inside: Floats) -> Floats:
+        offsets = inside * (hz - np.average(hz, weights=inside))
+        return np.asarray(1000 * offsets / (offsets @ offsets))
+
+    hz = frequencies(rate, SPECTRUM_SECONDS).astype(float)
+    flat = [band(hz, *edges) for edges in pairwise(FLATNESS_EDGES)]
+    columns = (
+        [hz**0, band(hz, *VOWEL_BAND)],
+        [hz**0, hz, hz**2],
+        [band(hz, LOWEST_HZ, 1000), band(hz, 1000, 5000)],
+        [slope(band(hz, *edges)) for edges in pairwise(TILT_EDGES)],
+        [inside / inside.sum() for inside in flat],
+    )
+    return _Sums(*(np.column_stack(each).astype(np.float32) for each in columns))
+
+
+def _shape(shares: Floats, hz: Floats, sums: _Sums) -> Floats:
+    """(SHAPE_NAMES, frames)."""
+    logs = np.log(shares)
+    magnitudes = np.sqrt(shares)  # as weights, or the first harmonics would decide everything
+    weight, first_moment, second_moment = (magnitudes @ sums.moments).T.astype(float)
+    centroid = first_moment / weight
+    below, above = (shares @ sums.alpha).T
+    middle, top = hz.searchsorted([2000, 5000])
+    return np.array(
+        [
+            np.log(centroid),
+            np.log(second_moment / weight - centroid**2) / 2,
+            np.log(weight) - np.vecdot(magnitudes, logs) / (2 * weight),
+            np.log(below / above),
+            logs[:, :middle].max(axis=1) - logs[:, middle:top].max(axis=1),
+            *np.log(hz[_rolloffs(shares)] + hz[1]),
+            *(logs @ sums.tilts).T,
+            *(logs @ sums.means - np.log(shares @ sums.means)).T,
+        ],
+        np.float32,
+    )
+
+
+@kernel
+def _rolloffs(shares: Floats) -> Ints:
+    """(ROLLOFFS, frames): the first bin at which the shares add up to more than each."""
+    bins = np.empty((len(ROLLOFFS), len(shares)), np.int64)
+    for frame in range(len(shares)):
+        row, last = shares[frame], 0
+        below = row[0]
+        for number, share in enumerate(ROLLOFFS):
+            while below <= f32(share) and last < len(row) - 1:
+                last += 1
+                below += row[last]
+            bins[number, frame] = last
+    return bins
+
+
+@cache
+def _mel_filters(rate: int) -> Floats:
+    """(bins, BANDS): triangles on the mel axis."""
+    mels = np.log1p(frequencies(rate, SPECTRUM_SECONDS) / 700)
+    edges, step = np.linspace(np.log1p(LOWEST_HZ / 700), mels[-1], BANDS + 2, retstep=True)
+    return np.asarray((1 - np.abs(mels[:, None] - edges[1:-1]) / step).clip(min=0), np.float32)

@@ -4,13 +4,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from htkwrap.arrays import Floats, Ints
 from htkwrap.audio import Samples, Signal
-from htkwrap.coding import Coding
-from htkwrap.kernels.fourier import transform_of
-from htkwrap.kernels.spectra import Analysis, analyse, subtract_mean, with_deltas
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.coding import Coding
+from htkwrap.core.timing import HTK_UNITS
+from htkwrap.kernels.spectra import Analysis, analyse, subtract_mean, transform_of, with_deltas
 from htkwrap.kernels.vectors import LANES
-from htkwrap.timing import HTK_UNITS
 
 BLOCK = 8192  # frames, whose samples are in memory at a time
 LOG_OF_NO_ENERGY = -1e10

@@ -11,15 +11,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from htkwrap import audio
-from htkwrap.arrays import Floats, Ints
-from htkwrap.coding import Coding
-from htkwrap.errors import EngineError
-from htkwrap.frames import Frames, shards
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.coding import Coding
+from htkwrap.core.errors import EngineError
+from htkwrap.core.frames import Frames, shards
+from htkwrap.core.hmms import LOG_ZERO, Models, Network, Segments, Word
 from htkwrap.hmm.builtin import estimation
 from htkwrap.hmm.builtin.coding import Coder
-from htkwrap.hmm.builtin.estimation import Accumulators, viterbi_training
-from htkwrap.hmm.builtin.graph import END, Graph
-from htkwrap.hmms import LOG_ZERO, Models, Network, Segments, Word
+from htkwrap.hmm.builtin.estimation import END, Accumulators, Graph, viterbi_training
 from htkwrap.kernels import alignment, chain, search
 from htkwrap.kernels.compiled import is_compiled
 from htkwrap.kernels.gaussians import Packed, centre_of, pack, state_likelihoods

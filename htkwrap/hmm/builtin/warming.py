@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from htkwrap.frames import Frames
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import Models, Network, Segments
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmms import Models, Network, Segments
 from htkwrap.runtime.workers import Workers
 
 if __name__ == "__main__":

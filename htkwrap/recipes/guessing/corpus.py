@@ -5,19 +5,18 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
-from htkwrap.corpora.files import File, common_folder, list_files, relative_path
-from htkwrap.corpora.readers import READERS, timelines
-from htkwrap.corpora.sources import Corpus, Format
-from htkwrap.corpora.tables.headings import emotion_share
-from htkwrap.corpora.tables.paths import audio_around, stem_of
-from htkwrap.errors import Findings, InputError
-from htkwrap.formats import parquet
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.data.files import File, common_folder, list_files, relative_path
+from htkwrap.data.readers import READERS, timelines
+from htkwrap.data.sources import Corpus, Format
+from htkwrap.data.tables.columns import emotion_share
+from htkwrap.data.tables.paths import audio_around, stem_of
 from htkwrap.formats.elan import linked_media, read_elan
+from htkwrap.formats.rows import PARQUET
 from htkwrap.formats.table import SUFFIXES
 from htkwrap.formats.textgrid import read_textgrid
 from htkwrap.formats.tiers import TierName
-from htkwrap.recipes.guessing.names import guess_pattern
-from htkwrap.recipes.guessing.proposal import Proposal
+from htkwrap.recipes.guessing.names import Proposal, guess_pattern
 from htkwrap.recipes.guessing.tables import from_table
 
 KNOWN: tuple[Format, ...] = ("iemocap", "ema", "smartkom", "emodb", "ravdess")
@@ -117,7 +116,7 @@ def _tables(files: list[File]) -> list[Proposal]:
     tables = [file.path for file in files if file.suffix in SUFFIXES and file.relative.count("/") < 3]
     tables = [table for table in tables if not table.name.startswith("~")]
     tables.sort(key=lambda table: -table.stat().st_size)
-    shards = [table for table in tables if table.suffix.lower() in parquet.SUFFIXES]
+    shards = [table for table in tables if table.suffix.lower() in PARQUET]
     proposals: list[Proposal] = []
     folders = [folder for folder, count in Counter(shard.parent for shard in shards).items() if count > 1]
     for table in [*folders, *tables][:MOST_TABLES]:

@@ -1,15 +1,18 @@
-"""A pattern from the names of files and of their folders."""
+"""Proposes a corpus's keys, and guesses a pattern from its files' names."""
 
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from htkwrap.corpora.readers.pattern import NamePattern
-from htkwrap.corpora.tables.headings import SPEAKER_WORDS, emotion_share
-from htkwrap.recipes.guessing.proposal import Candidate, Proposal
+from htkwrap.data.readers.pattern import NamePattern
+from htkwrap.data.tables.columns import SPEAKER_WORDS, emotion_share
+
+EXAMPLES = 6
 
 MOST_CLASSES = 30
 _SEPARATOR = re.compile(r"([-_ .]+)")
@@ -24,6 +27,35 @@ _KNOWN_NAMES = {
     r"\d\d[ab]\d\d[WLEAFTN][a-z]": "{speaker:2}*",
     r"0[1-3]-0[12]-0[1-8]-0[12]-0[12]-0[12]-\d\d": "*-*-*-*-*-*-{speaker}",
 }
+
+
+class Candidate(NamedTuple):
+    """One way to read the files' names."""
+
+    pattern: str
+    speakers: list[str]  # those that it gives
+
+    @property
+    def summary(self) -> str:
+        if not self.speakers:
+            return "the names do not say who speaks"
+        examples = ", ".join(self.speakers[:EXAMPLES]) + ", ..." * (len(self.speakers) > EXAMPLES)
+        return f"{len(self.speakers)} speakers: {''.join(filter(str.isprintable, examples))}"
+
+
+@dataclass
+class Proposal:
+    format: str
+    path: Path
+    keys: dict[str, Any] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)  # what could not be told, or was guessed on little
+    has_audio: bool = True
+    has_emotions: bool = False
+    candidates: list[Candidate] = field(default_factory=list)  # for `pattern`, where the user must choose
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
 
 
 class _Slot(NamedTuple):

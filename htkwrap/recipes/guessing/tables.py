@@ -10,19 +10,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from htkwrap import audio
-from htkwrap.corpora.files import relative_path, short_names
-from htkwrap.corpora.readers.manifest import channel_index
-from htkwrap.corpora.tables.columns import NO_COLUMN, cell_of
-from htkwrap.corpora.tables.embedded import embedded_audio
-from htkwrap.corpora.tables.headings import by_heading, emotion_share
-from htkwrap.corpora.tables.paths import audio_around, file_names, likely_folders, locate_audio, stem_of
-from htkwrap.corpora.tables.times import is_list, regions_column, time_headings, units_per_second
-from htkwrap.errors import Findings, InputError
-from htkwrap.formats.clock import parse_seconds
-from htkwrap.formats.table import SeveralSheetsError, Sheet, heading_name, read_sheet
-from htkwrap.formats.text import UTF8, EncodingError
-from htkwrap.recipes.guessing.names import guess_pattern
-from htkwrap.recipes.guessing.proposal import Proposal
+from htkwrap.core.errors import Findings, InputError
+from htkwrap.data.files import relative_path, short_names
+from htkwrap.data.readers.manifest import channel_index
+from htkwrap.data.tables.columns import NO_COLUMN, by_heading, cell_of, emotion_share
+from htkwrap.data.tables.paths import (
+    audio_around,
+    embedded_audio,
+    file_names,
+    likely_folders,
+    locate_audio,
+    stem_of,
+)
+from htkwrap.data.tables.times import is_list, regions_column, time_headings, units_per_second
+from htkwrap.formats.files import UTF8, EncodingError
+from htkwrap.formats.table import SeveralSheetsError, Sheet, heading_name, parse_seconds, read_sheet
+from htkwrap.recipes.guessing.names import Proposal, guess_pattern
 
 SAMPLED_ROWS = 12
 SLACK = 0.25  # seconds

@@ -1,22 +1,25 @@
-"""The corpus, systems and folds of a sequence experiment, checked before anything is trained."""
+"""The keys of a sequence recipe, and its corpus, systems and folds, checked before anything is trained."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
-from htkwrap.arrays import Ints, Texts
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.joining import as_recordings, spliced
-from htkwrap.corpora.labels import joined
-from htkwrap.corpora.places import placed
-from htkwrap.corpora.selection import sampled
-from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.turns import PAUSES, emotions_of, timelines
-from htkwrap.corpora.utterance import Utterance
-from htkwrap.errors import Findings
+from htkwrap.core.arrays import Ints, Texts
+from htkwrap.core.errors import Findings
+from htkwrap.core.hmms import MIN_EXAMPLES
+from htkwrap.core.settings import AnyCase, Key, Name
+from htkwrap.core.timing import Grid, Span, to_samples
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.places import placed
+from htkwrap.data.selection import sampled
+from htkwrap.data.sources import Corpus
+from htkwrap.data.splicing import as_recordings, spliced
+from htkwrap.data.turns import PAUSES, emotions_of, timelines
+from htkwrap.data.utterance import Utterance, joined
 from htkwrap.evaluation.folds import Fold
-from htkwrap.hmms import MIN_EXAMPLES
 from htkwrap.recipes.inputs import (
     check_classes,
     check_size,
@@ -25,8 +28,46 @@ from htkwrap.recipes.inputs import (
     plan_protocols,
     read_datasets,
 )
-from htkwrap.recipes.sequence.settings import SequenceRecipe
-from htkwrap.timing import Grid, Span, to_samples
+from htkwrap.recipes.settings import Common
+from htkwrap.sequence.settings import Method
+
+TASK = "sequence"  # the corpus's own items; each of splicing.tests is another
+
+
+class SequenceRecipe(Method, Common):
+    experiment: Annotated[Literal["emotion_sequence"], AnyCase] = Field(description="Which method runs.")
+    systems: dict[Name, Annotated[Literal["all", "female", "male"], AnyCase]] = Field(
+        {"combined": "all"}, min_length=1, description="Each system's speakers: `all`, `female` or `male`."
+    )
+    unlabelled: Annotated[Literal["unknown", "pause"], AnyCase] = Field(
+        "unknown",
+        description="What the time without a label holds. `unknown`: perhaps another speaker, so it "
+        "is neither "
+        "heard nor scored. `pause`: no speech, so the recogniser must find the speech, and is scored "
+        "on that too.",
+    )
+
+    @property
+    def apart(self) -> list[str]:
+        """The columns that protocols split by. Speech that differs in one is never joined into one item."""
+        return sorted({name for protocol in self.protocols.values() for name in protocol.apart})
+
+    def conflicts(self) -> Iterator[tuple[Key, str]]:
+        yield from super().conflicts()
+        if not self.features:
+            yield ("features",), "name at least one stream, as mfcc: {kind: MFCC_0_D_A}"
+        if self.audio.level != "none":
+            yield ("audio", "level"), "this experiment has no reference to take a level from"
+        for name, protocol in self.protocols.items():
+            if protocol.normalise or protocol.enrol:
+                key = "normalise" if protocol.normalise else "enrol"
+                yield ("protocols", name), f"{key} is for whole utterances"
+        if self.rescoring and self.rescoring.classifier.stages > 1:
+            yield ("rescoring", "classifier", "stages"), "two stages are for whole utterances"
+        for dimension in self.places.keys() - {"arousal"}:
+            yield ("places", dimension), "only arousal is placed here. For valence, use the key `valence`"
+        if TASK in self.splicing.tests:
+            yield ("splicing", "tests", TASK), "this is the name of the corpus's own task; choose another"
 
 
 class Group(NamedTuple):

@@ -5,22 +5,21 @@ from typing import Any
 
 from sklearn.pipeline import FeatureUnion
 
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.evaluation.planning import USUAL_COUNT
+from htkwrap.classifiers.estimators import Classifier, Learner, RecipePipeline, Regressor
+from htkwrap.data.dataset import Dataset
+from htkwrap.evaluation.folds import USUAL_COUNT
 from htkwrap.features.encoder import Encoder
-from htkwrap.recipes.utterance.reference import ReferenceData
-from htkwrap.recipes.utterance.saved import SavedModel
+from htkwrap.measures.base import Measure
+from htkwrap.measures.neutral import NeutralModel
+from htkwrap.measures.neutral_hmms import aligned_phones, decoded_phones
+from htkwrap.measures.opensmile import OpenSmile
+from htkwrap.measures.own import UserTable
+from htkwrap.measures.pooled import PooledFrames
+from htkwrap.measures.settings import NEUTRAL, OPENSMILE, VOICE
+from htkwrap.measures.voice import VoiceStatistics
+from htkwrap.recipes.utterance.plan import SavedModel
+from htkwrap.recipes.utterance.reference import ReferenceData, SideInputs
 from htkwrap.recipes.utterance.settings import System, UtteranceRecipe
-from htkwrap.recipes.utterance.side_inputs import SideInputs
-from htkwrap.utterance.estimators import Classifier, Learner, RecipePipeline, Regressor
-from htkwrap.utterance.measures.base import Measure
-from htkwrap.utterance.measures.names import NEUTRAL, OPENSMILE, VOICE
-from htkwrap.utterance.measures.neutral import NeutralModel
-from htkwrap.utterance.measures.opensmile import OpenSmile
-from htkwrap.utterance.measures.own import UserTable
-from htkwrap.utterance.measures.phones import aligned_phones, decoded_phones
-from htkwrap.utterance.measures.pooled import PooledFrames
-from htkwrap.utterance.measures.voice import VoiceStatistics
 from htkwrap.utterance.saved import SavedClassifier, SavedMeasures, SavedRegressor
 
 

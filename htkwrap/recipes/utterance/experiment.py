@@ -1,17 +1,29 @@
-"""Runs a recipe for utterances, from top to bottom. The sections are those of the first paper."""
+"""Runs a recipe for utterances from top to bottom, and gathers its tables for the report."""
 
+from functools import partial
+from pathlib import Path
 from typing import cast
 
-from htkwrap.cross_validation import cross_validate
+import numpy as np
+import pandas as pd
+
+from htkwrap.classifiers.estimators import RecipePipeline
+from htkwrap.classifiers.fitting import mean_recall
+from htkwrap.core.arrays import Arrays
+from htkwrap.core.hmms import Network, Segments
+from htkwrap.evaluation.metrics import DECIMALS, Classification, Regression
+from htkwrap.evaluation.results import CrossValidation
+from htkwrap.hmm.decoding import decode
+from htkwrap.measures.neutral import NeutralModel
+from htkwrap.model.cross_validation import cross_validate
 from htkwrap.model.model import ONLY_SYSTEM, Model, is_savable
-from htkwrap.preparation import measuring_once, prepare_training
-from htkwrap.recipes.outcome import Cell, Outcome
-from htkwrap.recipes.utterance import tables
+from htkwrap.model.preparation import measuring_once, prepare_training
+from htkwrap.recipes.outcome import Cell, Outcome, Setup, in_file_time
 from htkwrap.recipes.utterance.building import pipelines
-from htkwrap.recipes.utterance.plan import UtterancePlan
+from htkwrap.recipes.utterance.plan import UtterancePlan, mean_of, ratings
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
-from htkwrap.utterance.estimators import RecipePipeline
-from htkwrap.utterance.system import UtteranceSystem
+from htkwrap.utterance.system import UtteranceSystem, decide
+from htkwrap.utterance.training import UtteranceTraining, families
 
 
 def run(plan: UtterancePlan, outcome: Outcome, final: bool = True) -> dict[str, Model]:
@@ -23,7 +35,7 @@ def run(plan: UtterancePlan, outcome: Outcome, final: bool = True) -> dict[str, 
             if final and (model := _fit_model(name, pipeline, plan, outcome)):
                 models[name] = model
             _test_system(name, pipeline, plan, outcome, explain=final)
-    tables.add_targets(outcome, plan)
+    add_targets(outcome, plan)
     return models
 
 
@@ -31,14 +43,14 @@ def _fit_model(name: str, pipeline: RecipePipeline, plan: UtterancePlan, outcome
     """Sections 2 and 3: train HMMs of neutral speech, and measure how the emotional speech fits them."""
     any_task = next(iter(plan.tasks.values()))
     training = prepare_training(pipeline, plan.corpus, any_task, plan.recipe.seed, subset=plan.final)
-    tables.add_hmms(outcome, name, plan, training)
-    tables.add_measures(outcome, name, training)
+    add_hmms(outcome, name, plan, training)
+    add_measures(outcome, name, training)
     if not _is_worth_saving(plan.recipe, name) or not (savable := training.from_audio(is_savable)):
         return None
     title = f"Training {name} on all speakers"
     model = Model(pipeline).fit(plan.corpus, plan.tasks, subset=plan.final, savable=True, title=title)
     system = cast(UtteranceSystem, model.systems[ONLY_SYSTEM])
-    tables.add_fitted(outcome, name, system, savable, is_whole=savable is training)
+    add_fitted(outcome, name, system, savable, is_whole=savable is training)
     return model
 
 
@@ -59,10 +71,134 @@ def _test_system(
                 **recipe.protocols[protocol].model_dump(exclude_defaults=True),
             )
             training = prepare_training(pipeline, plan.corpus, task, recipe.seed)
-            tables.add_result(outcome, Cell(name, task_name, protocol), result, training)
+            add_result(outcome, Cell(name, task_name, protocol), result, training)
 
 
 def _is_worth_saving(recipe: UtteranceRecipe, name: str) -> bool:
     """A model that is scored as it is has been saved already, and the user's own estimator cannot be."""
     system = recipe.full_systems[name]
     return system.adapt if system.saved else all(keys.estimator is None for keys in recipe.learners_of(name))
+
+
+def add_hmms(outcome: Outcome, system: str, plan: UtterancePlan, training: UtteranceTraining) -> None:
+    recipe = plan.recipe
+    streams = [name for name in recipe.full_systems[system].features if name in recipe.modelled_streams]
+    # A user's own come after the recipe's.
+    models = (each for each in training.measures if isinstance(each, NeutralModel))
+    for stream, model in zip(streams, models, strict=False):
+        if stream not in outcome.setups:
+            _add_setup(outcome, stream, plan, model)
+        _add_segments(outcome, system, stream, training, model)
+
+
+def add_measures(outcome: Outcome, system: str, training: UtteranceTraining) -> None:
+    corpus = training.corpus
+    labels = {name: corpus.column(name) for name in ("id", "speaker", "emotion")}
+    outcome.add("scores", training.table.take(np.arange(len(corpus))).frame(), system=system, **labels)
+
+
+def add_fitted(
+    outcome: Outcome, name: str, system: UtteranceSystem, training: UtteranceTraining, is_whole: bool
+) -> None:
+    rows = decide(system.plain, training.table, training.recorded)
+    outcome.add_fitted(name, training.corpus, rows[rows["utterance"] < len(training.corpus)])
+    if not is_whole:
+        outcome.notes.append(
+            f"A saved model takes only audio and holds no code, so that of {name} does without tables, "
+            "phone accuracy and measures from Python."
+        )
+
+
+def add_result(outcome: Outcome, cell: Cell, result: CrossValidation, training: UtteranceTraining) -> None:
+    outcome.add_result(cell, result)
+    trials = [trial for trial in result.trials if len(trial.items)]
+    if count := len({item for trial in trials for item in trial.items[trial.details["blank"]].tolist()}):
+        outcome.notes.append(
+            f"In {count} utterances {cell.system} could measure nothing. They are scored all the same."
+        )
+    if any(trial.choices for trial in trials):
+        choices = pd.DataFrame([trial.choices for trial in trials])
+        outcome.add("choices", choices, **cell._asdict(), fold=[trial.fold for trial in trials])
+    if "without" in trials[0].details and isinstance(classes := result.statistics, Classification):
+        importance = pd.DataFrame(list(families(training.table)), columns=["kind", "name"])
+        decisions = np.array([row for trial in trials for row in trial.details["without"]], int)
+        recalls = [
+            np.mean([mean_recall(classes.truth, draw) for draw in decisions[:, family].T])
+            for family in range(len(importance))
+        ]
+        drops = 100 * (mean_recall(classes.truth, classes.predicted) - np.array(recalls))
+        outcome.add("importance", importance.assign(drop=drops), **cell._asdict())
+
+
+def add_targets(outcome: Outcome, plan: UtterancePlan) -> None:
+    """Where each target's numbers come from, and how well each of its raters agrees with the others' mean."""
+    if placed := [name for name, task in plan.tasks.items() if task.from_places]:
+        outcome.notes.append(
+            f"The corpus has no ratings of {' or '.join(placed)}. Each item's value is its emotion's fixed "
+            "place, from -1 to 1, so these scores say nothing about agreement with listeners."
+        )
+    for name, raters in plan.recipe.targets.items():
+        if len(raters) < 2:
+            continue
+        tested = np.unique(
+            np.concatenate([each.items for cell, each in outcome.results.items() if cell.task == name])
+        )
+        given, people = ratings(name, plan.recipe, plan.corpus)[tested], plan.corpus.people[tested]
+        for place, rater in enumerate(raters):
+            own, others = given[:, place], mean_of(np.delete(given, place, axis=1))
+            if (both := ~np.isnan(own + others)).sum() > 1:
+                scores = Regression.of(people[both], others[both], own[both]).scores(plan.recipe.seed)
+                rows = pd.DataFrame(scores.values()).assign(metric=list(scores))[
+                    ["metric", "value", "low", "high"]
+                ]
+                outcome.add("raters", rows.round(DECIMALS), task=name, rater=rater, items=int(both.sum()))
+
+
+def _add_setup(outcome: Outcome, stream: str, plan: UtterancePlan, model: NeutralModel) -> None:
+    """The HMMs before any adaptation, and the scores that they give to the reference's test part."""
+    hmms, reference = model.unadapted_, plan.reference.speech
+    network, examples = Network.loop(len(hmms.models.names)), hmms.examples or Segments.from_rows([])
+    replay = partial(_replay, plan, model)
+    outcome.setups[stream] = Setup(
+        hmms.features, hmms.models, examples, network, hmms.curve, model.tau, replay
+    )
+    if reference and reference.held_out.any():
+        frames = model.hmms_.frames(reference.speech).take(np.flatnonzero(reference.held_out))
+        held_out = _scored(hmms.by_class(decode(model.hmms_.models, frames, network)), model)
+        outcome.add("reference_segments", pd.DataFrame(held_out), stream=stream)
+
+
+def _add_segments(
+    outcome: Outcome, system: str, stream: str, training: UtteranceTraining, model: NeutralModel
+) -> None:
+    corpus = training.corpus
+    found, period = model.segments(training.data), model.hmms_.features.grid(corpus.rate).period
+    found = found[found.utterance < len(corpus)]
+    rows = {"utterance": found.utterance, "emotion": corpus.column("emotion")[found.utterance]}
+    rows |= {"start": found.start * period, "end": found.stop * period} | _scored(found, model)
+    outcome.add(
+        "segments", in_file_time(pd.DataFrame(rows), model.heard(corpus)), system=system, stream=stream
+    )
+    if model.level != "none":
+        gains = ", ".join(
+            f"{name} {gain:+.1f} dB" for name, gain in (model.gains_ or {"": model.decibels_}).items()
+        )
+        outcome.notes.append(f"The figures and scores.csv use the gain of the whole corpus: {gains.strip()}.")
+    if model.tau or model.own_neutral:
+        outcome.notes.append("The figures and scores.csv use models fitted to all of the neutral speech.")
+
+
+def _replay(plan: UtterancePlan, model: NeutralModel, folder: Path) -> None:
+    from htkwrap.hmm.replay import TrainingData, write_replay
+
+    hmms, speech, training = model.unadapted_, model.heard(plan.corpus).speech, None
+    if hmms.speech and hmms.examples:
+        frames = hmms.frames(hmms.speech)
+        training = TrainingData(frames, hmms.examples, hmms.examples, plan.recipe.model, hmms.speech)
+    test, network = hmms.frames(speech, model.decibels_), Network.loop(len(hmms.models.names))
+    write_replay(folder, hmms.models, network, training, test, speech, hmms.features)
+
+
+def _scored(segments: Segments, model: NeutralModel) -> Arrays:
+    names = np.array(model.hmms_.classes, object)
+    return {"label": names[segments.label], "score": (segments.score / segments.lengths).round(5)}

@@ -1,21 +1,27 @@
-"""The corpora, tasks and folds of a recipe for utterances, checked before anything is trained."""
+"""The corpora, tasks, saved models and folds of a recipe for utterances, checked before any training."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from htkwrap.arrays import Mask
-from htkwrap.corpora.dataset import Dataset
-from htkwrap.corpora.pooling import check_spellings, spellings
-from htkwrap.corpora.selection import sampled
-from htkwrap.corpora.sources import Corpus
-from htkwrap.corpora.utterance import Utterance
-from htkwrap.errors import Findings, suggestion
+from htkwrap.classifiers.settings import LEAST_EXAMPLES, MOST_FOR_SVM
+from htkwrap.core.arrays import Floats, Mask
+from htkwrap.core.errors import Findings, InputError, some_of, suggestion
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.places import DIMENSIONS, placed
+from htkwrap.data.pooling import check_spellings, corpus_names, spellings
+from htkwrap.data.selection import sampled
+from htkwrap.data.sources import Corpus
+from htkwrap.data.utterance import Utterance
 from htkwrap.evaluation.folds import Fold, final_items
 from htkwrap.evaluation.tasks import Task
+from htkwrap.measures.settings import OPENSMILE, check_installed
 from htkwrap.recipes.inputs import (
     check_classes,
     check_size,
@@ -24,14 +30,190 @@ from htkwrap.recipes.inputs import (
     plan_protocols,
     read_datasets,
 )
-from htkwrap.recipes.utterance.own_models import read_own_models
-from htkwrap.recipes.utterance.reference import ReferenceData, read_reference
-from htkwrap.recipes.utterance.saved import SavedModel, check_saved, read_saved
-from htkwrap.recipes.utterance.settings import UtteranceRecipe
-from htkwrap.recipes.utterance.side_inputs import SideInputs, read_side_inputs
-from htkwrap.recipes.utterance.targets import target_task
-from htkwrap.utterance.classifiers.settings import LEAST_EXAMPLES, MOST_FOR_SVM
-from htkwrap.utterance.measures.names import OPENSMILE, check_installed
+from htkwrap.recipes.utterance.reference import (
+    ReferenceData,
+    SideInputs,
+    read_own_models,
+    read_reference,
+    read_side_inputs,
+)
+from htkwrap.recipes.utterance.settings import System, UtteranceRecipe
+from htkwrap.runtime.digests import file_digest
+
+if TYPE_CHECKING:
+    from htkwrap.utterance.system import UtteranceSystem
+
+# Headings that probably hold ratings, as `arousal_mean`, `EmoAct` or `a1_V`.
+RATINGS = {
+    "arousal": re.compile(r"arous|activation|emoact|(^|[\W_])(aro|act)($|[\W_])|\d[\W_]?a$"),
+    "valence": re.compile(r"valen|emoval|(^|[\W_])val($|[\W_])|\d[\W_]?v$"),
+}
+
+
+def target_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Findings) -> Task:
+    has_places = name in DIMENSIONS or name in recipe.places
+    if has_places and not recipe.targets[name] and name not in corpus.column_names:
+        task = Task([], _places(name, recipe, corpus, findings), name=name, from_places=True)
+    else:
+        try:
+            task = Task([], mean_of(ratings(name, recipe, corpus)), name=name)
+        except InputError as error:
+            findings.fault("targets", str(error))
+            findings.stop_on_faults()
+    for item in np.flatnonzero(~task.taken).tolist():
+        findings.exclude(corpus.utterances[item].id, f"from the target {name}: it has no value")
+    if len(set(task.truth[task.taken & ~corpus.held_out])) < 2:
+        findings.fault("targets", f"{name} needs at least two different values")
+    return task
+
+
+def ratings(name: str, recipe: UtteranceRecipe, corpus: Dataset) -> Floats:
+    """(items, raters), with NaN where one gave none."""
+    return np.column_stack([corpus.numbers(column) for column in recipe.targets[name] or [name]])
+
+
+def mean_of(ratings: Floats) -> Floats:
+    """Over the raters that each item has."""
+    return np.asarray(np.ma.masked_invalid(ratings).mean(axis=1).filled(np.nan))
+
+
+def _places(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Findings) -> Floats:
+    emotions = corpus.column("emotion")
+    alike = [column for column in corpus.column_names if name in RATINGS and RATINGS[name].search(column)]
+    if alike and name not in recipe.places:
+        findings.fault(
+            "targets",
+            f"the corpus has no column {name}, but it has {', '.join(alike)}. Name those that hold "
+            f"ratings, as targets: {{{name}: [{', '.join(alike)}]}}. "
+            f"To use the emotions' places, add places: {{{name}: {{}}}}.",
+        )
+    elif not any(emotions):
+        findings.fault(
+            "targets", f"the corpus has no column '{name}', nor emotions whose places could stand in."
+        )
+    findings.stop_on_faults()
+    usual = dict(zip([recipe.neutral], placed(["neutral"], name, recipe.places).tolist(), strict=True))
+    values = placed(emotions, name, {name: usual | recipe.places.get(name, {})})
+    unplaced = sorted(set(emotions[np.isnan(values)]) - {""})
+    findings.notice(
+        "targets",
+        f"the corpus has no ratings of {name}, so it is learned from each emotion's place, from -1 to 1."
+        + f" There is no place for {', '.join(unplaced)}: see `places`." * bool(unplaced),
+    )
+    return values
+
+
+class SavedModel(NamedTuple):
+    system: "UtteranceSystem"
+    rate: int
+    telephone: bool
+    synthetic: bool
+    key: str
+    shares_speakers: bool | None = None  # with the tested items; None if that cannot be known
+
+
+def read_saved(recipe: UtteranceRecipe, findings: Findings) -> tuple[UtteranceRecipe, dict[str, SavedModel]]:
+    """The recipe at their rate, and the models by system."""
+    saved = {}
+    for name, keys in recipe.systems.items():
+        if keys.saved:
+            try:
+                saved[name] = opened(Path(keys.saved), keys)
+            except InputError as error:
+                findings.fault(f"systems.{name}", str(error))
+    rates = {each.rate for each in saved.values()}
+    if len(rates | {getattr(recipe.audio, key) for key in recipe.audio.changed("sample_rate")}) > 1:
+        findings.fault(
+            "systems",
+            f"a recipe has one rate, {recipe.audio.sample_rate} Hz, "
+            f"and its saved models were trained at {' and '.join(map(str, sorted(rates)))} Hz",
+        )
+    findings.stop_on_faults()
+    return (recipe.at_rate(*rates) if rates else recipe), saved
+
+
+def opened(folder: Path, keys: System) -> SavedModel:
+    # Other recipes are planned without scikit-learn, whose import takes a second.
+    from htkwrap.model.model import Model
+    from htkwrap.model.storage import INDEX, folder_of
+    from htkwrap.utterance.system import UtteranceSystem
+
+    model = Model.load(folder)
+    if (name := keys.system or next(iter(model.systems))) not in model.systems:
+        raise InputError(f"{folder} has no system '{name}'. {suggestion(name, model.systems)}")
+    if not isinstance(system := model.systems[name], UtteranceSystem):
+        raise InputError(f"{folder} holds a sequence model, and this recipe is for whole utterances.")
+    if model.own_coding:
+        raise InputError(f"{folder} was coded through a template's own settings, which cannot be repeated.")
+    return SavedModel(
+        system, model.rate, model.telephone, model.synthetic, file_digest(folder_of(folder) / INDEX)
+    )
+
+
+def check_saved(
+    name: str,
+    model: SavedModel,
+    recipe: UtteranceRecipe,
+    corpus: Dataset,
+    tasks: Mapping[str, Task],
+    folds: Mapping[str, list[Fold]],
+    findings: Findings,
+) -> SavedModel:
+    """Report what keeps a model from being tested on the corpus, and return it with `shares_speakers`."""
+    from htkwrap.utterance.saved import find_training_audio, members_of, ready_for, refuse_training_audio
+
+    where, adapts = f"systems.{name}", recipe.systems[name].adapt
+    if corpus.rate != model.rate:
+        findings.fault(
+            where, f"the model needs audio at {model.rate} Hz, and the corpus fills {corpus.rate} Hz."
+        )
+    if model.synthetic:
+        findings.notice(where, "this model was trained on synthetic speech.")
+    if not model.system.record:
+        findings.notice(
+            where,
+            "this model is too old to record all that it was trained on. "
+            "Test it only on other people's speech.",
+        )
+    tests = [fold.test for protocol_folds in folds.values() for fold in protocol_folds]
+    tested = np.unique(np.concatenate([np.zeros(0, np.int64), *tests]))
+    try:
+        refuse_training_audio(corpus, find_training_audio(model.system, corpus), tested)
+        model = model._replace(shares_speakers=_shares_speakers(model, recipe, corpus.take(tested)))
+        for way in dict.fromkeys(each.way for each in recipe.protocols.values()):
+            for task in tasks.values():
+                ready = ready_for(model.system, task, way)
+                members = members_of(ready.labels, task.labels, task.class_of)
+                unknown = [label for place, label in enumerate(task.labels) if not members[:, place].any()]
+                if unknown and not adapts:
+                    (findings.notice if members.any() else findings.fault)(
+                        where,
+                        f"the model never answers {', '.join(unknown)}: it knows {', '.join(ready.labels)}. "
+                        "corpus.merge renames labels.",
+                    )
+    except InputError as error:
+        findings.fault(where, str(error))
+    return model
+
+
+def _shares_speakers(model: SavedModel, recipe: UtteranceRecipe, tested: Dataset) -> bool | None:
+    """Tell whether the model was trained on a tested speaker. Of equal names, only the user can say so."""
+    if not (record := model.system.record):
+        return None
+    speakers = {utterance.speaker: utterance for utterance in tested.utterances}
+    namesakes = [utterance for utterance in speakers.values() if record.has_name_of(utterance)]
+    corpora = recipe.keyed_corpora
+    for (key, source), name in zip(corpora.items(), corpus_names(list(corpora.values())), strict=True):
+        names = [item.speaker for item in namesakes if len(corpora) == 1 or item.fields["corpus"] == name]
+        if names and source.same_speakers is None:
+            raise InputError(
+                f"the saved model was trained on speakers with the names of some in {key}: {some_of(names)}. "
+                f"Say whether they are the same people: give {key} the key same_speakers: true, or "
+                "same_speakers: false. If they are, its score does not hold for new speakers."
+            )
+        if names and source.same_speakers:
+            return True
+    return False if record.knows_all_speakers and not tested.has_unknown_speaker.any() else None
 
 
 def chosen(

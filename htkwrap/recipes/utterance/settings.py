@@ -5,15 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
-from htkwrap.corpora.places import Places
-from htkwrap.corpora.sources import Classes, Source, emotion_name
-from htkwrap.errors import suggestion
+from htkwrap.classifiers.settings import ClassifierSettings, LearnerSettings, RegressorSettings
+from htkwrap.core.errors import suggestion
+from htkwrap.core.settings import AnyCase, Key, Name, OneOrMore, Section, lower_case
+from htkwrap.data.places import Places
+from htkwrap.data.sources import Classes, Source, emotion_name
 from htkwrap.features.encoder import Encoder
+from htkwrap.measures.settings import NEUTRAL, MeasureName, Reference
 from htkwrap.recipes.settings import Common
-from htkwrap.settings import AnyCase, Key, Name, OneOrMore, Section, lower_case
-from htkwrap.utterance.classifiers.settings import ClassifierSettings, LearnerSettings, RegressorSettings
-from htkwrap.utterance.measures.names import NEUTRAL, MeasureName
-from htkwrap.utterance.measures.reference import Reference
 
 
 def _task(value: object) -> object:

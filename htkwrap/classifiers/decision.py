@@ -1,0 +1,247 @@
+"""A fitted classifier with calibrated probabilities, and how familiar its input is.
+
+Its probabilities hold for new speakers, and fall as the input moves away from the training data.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import softmax
+from sklearn.utils.extmath import randomized_svd
+
+from htkwrap.classifiers.examples import Examples
+from htkwrap.classifiers.learning import learn
+from htkwrap.classifiers.predictors import Predictor, standardise
+from htkwrap.core.arrays import Arrays, Floats, Ints, Mask
+from htkwrap.core.stored import stored
+from htkwrap.evaluation.tasks import named
+from htkwrap.measures.table import moments
+
+MAX_EXAMPLES = 2000  # that describe the training data
+MAX_AXES = 64
+# In any direction, of standardised values: for many measures, and for so few that every axis is known.
+LEAST_VARIANCE, LEAST_KNOWN_VARIANCE = 0.1, 0.01
+FAMILIAR = 0.97  # the share of held-out speakers' utterances that lie within the limit
+
+Folds = Sequence[tuple[Ints, Ints]]  # the training rows and the test rows of each
+
+# Trust falls between these novelties: of the measures, and of the recording conditions.
+DOUBTFUL, HOPELESS = 0.5, 10.0
+OTHER_STUDIO = (0.25, 0.75)
+LEAST_TRUST = 0.01  # so that the order of the classes still shows
+MOST_LEFT_OUT = 0.2  # of the data: how far the learning curve is extrapolated
+LOG_FACTORS = (-20.0, 20.0)  # the range searched
+
+FEW = 15  # speakers; these get more inner folds, whose models are then nearly as good as the final one
+HELD_OUT = 300  # examples; enough for one factor
+
+
+@stored("spread", "mean scale axes variances rest")
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Where the training data lie, as a Gaussian: their principal axes, and one variance for all others."""
+
+    mean: Floats  # (measures,)
+    scale: Floats
+    axes: Floats  # (measures, axes), of standardised values
+    variances: Floats  # (axes,)
+    rest: float
+
+    @classmethod
+    def fit(cls, values: Floats, rows: Ints) -> Self:
+        values = values[np.random.default_rng(0).permutation(rows)[:MAX_EXAMPLES]]
+        mean, scale = moments(values)
+        scaled = standardise(values, mean, scale, np.float32)
+        count = max(1, min(MAX_AXES, len(values) // 4, values.shape[1]))
+        if values.shape[1] > MAX_AXES:
+            _, singular, axes = randomized_svd(scaled, count, n_iter=2, random_state=0)
+        else:
+            squares, vectors = np.linalg.eigh(scaled.T @ scaled)
+            singular, axes = np.sqrt(squares[::-1][:count].clip(min=0)), vectors.T[::-1][:count]
+        variances, total = singular**2 / len(values), np.vecdot(scaled, scaled).mean(dtype=float)
+        least = LEAST_KNOWN_VARIANCE if count == len(mean) else LEAST_VARIANCE
+        rest = max(least, float(total - variances.sum()) / max(1, len(mean) - count))
+        return cls(mean, scale, axes.T, variances.clip(min=rest), rest)
+
+    def distances(self, values: Floats) -> Floats:
+        """The logarithm of each row's mean squared Mahalanobis distance, over the measures that it has."""
+        scaled = standardise(values, self.mean, self.scale).clip(-1e6, 1e6)
+        along = (scaled @ self.axes) ** 2
+        across = ((scaled**2).sum(axis=1) - along.sum(axis=1)).clip(min=0)
+        present = (~np.isnan(values)).sum(axis=1).clip(min=1)
+        return np.asarray(np.log((along @ (1 / self.variances) + across / self.rest) / present + 1e-3))
+
+
+@stored("familiarity", "spread typical limit")
+@dataclass(frozen=True, eq=False)
+class Familiarity:
+    spread: Spread
+    typical: float  # the median distance of held-out speakers
+    limit: float  # of familiar distances
+
+    @classmethod
+    def fit(cls, values: Floats, rows: Ints, folds: Folds) -> tuple[Self, Floats]:
+        """From those `rows` of (examples, measures), with NaN for missing ones.
+
+        Also the distance of each fold's test rows from its training rows, fold after fold.
+        """
+        spread = Spread.fit(values, rows)
+        held_out = [Spread.fit(values, train).distances(values[test]) for train, test in folds]
+        distances = np.concatenate(held_out or [spread.distances(values[rows])])
+        typical, limit = np.quantile(distances, [0.5, FAMILIAR], method="higher").tolist()
+        return cls(spread, typical, max(limit, typical + 0.1)), distances
+
+    def novelty(self, distances: Floats) -> Floats:
+        """0 up to the typical distance, and 1 at the limit."""
+        return np.asarray((distances - self.typical).clip(min=0) / (self.limit - self.typical))
+
+    def judged(self, values: Floats) -> tuple[Floats, Mask]:
+        """Each row's distance, and whether it is familiar. A row of which nothing was measured is not."""
+        distances = self.spread.distances(values)
+        return distances, np.asarray((distances <= self.limit) & ~np.isnan(values).all(axis=1))
+
+
+@stored("confidence", "familiarity skill factor kept", version=2)
+@dataclass(frozen=True, eq=False)
+class Confidence:
+    """A softmax of the scaled scores, mixed with equal probabilities as far as the input is unfamiliar.
+
+    For each utterance, `distances` are those of its measures, and `studio` is its conditions' novelty.
+    """
+
+    familiarity: Familiarity | None  # of the measures
+    skill: float  # on held-out speakers: 0 is chance, 1 is no error
+    factor: float  # on the scores
+    kept: float | None = None  # the trust that is left on another corpus; in version 1, half the skill
+
+    def calibrated(
+        self, scores: Floats, truth: Ints, distances: Floats, studio: Floats, left_out: float
+    ) -> Self:
+        """So that on these held-out speakers the mean probability of the predicted class is the accuracy.
+
+        `left_out` is the share of the data that the models behind the `scores` went without.
+        """
+        chance = 1 / scores.shape[1]
+        # One more example, a guess, keeps a small sample without errors from claiming certainty.
+        accuracy = float(np.sum(scores.argmax(axis=1) == truth) + chance) / (len(scores) + 1)
+        unscaled = replace(self, skill=max(0.0, accuracy - chance) / (1 - chance), factor=1.0)
+        # The final model also learns from what each fold left out. That gains most halfway to perfection.
+        accuracy += min(left_out, MOST_LEFT_OUT) * unscaled.skill * (1 - accuracy)
+        trust, growth = unscaled._doubts(distances, studio)
+        deficits = (scores - scores.max(axis=1, keepdims=True)) / growth
+
+        def mean_probability(log_factor: float) -> float:
+            highest = 1 / np.exp(deficits * np.exp(log_factor)).sum(axis=1, keepdims=True)
+            return float(np.mean(trust * highest + (1 - trust) * chance))
+
+        lowest, highest = map(mean_probability, LOG_FACTORS)
+        if not highest - lowest > 1e-6:  # the scores are all equal
+            return unscaled
+        # Near the upper end only an enormous factor gains anything, and every doubt would be lost.
+        margin = 0.02 * (highest - lowest)
+        target = np.clip(accuracy, lowest + margin, highest - margin)
+        log_factor = brentq(lambda log_factor: mean_probability(log_factor) - target, *LOG_FACTORS)
+        return replace(unscaled, factor=float(np.exp(log_factor)))
+
+    def probabilities(self, scores: Floats, distances: Floats, studio: Floats) -> Floats:
+        """(utterances, classes), in the same order of size as the `scores`."""
+        trust, growth = self._doubts(distances, studio)
+        return np.asarray(
+            trust * softmax(scores * self.factor / growth, axis=1) + (1 - trust) / scores.shape[1]
+        )
+
+    def _doubts(self, distances: Floats, studio: Floats) -> tuple[Floats, Floats]:
+        """As columns: the trust, and how much linear scores grow with the distance, as evidence does not."""
+        kept = self.kept or max(LEAST_TRUST, self.skill / 2)
+        trust, growth = np.interp(studio, OTHER_STUDIO, [1, kept]), np.ones(len(studio))
+        if self.familiarity:
+            novelty = self.familiarity.novelty(distances)
+            trust = np.minimum(trust, np.interp(novelty, [DOUBTFUL, 1, HOPELESS], [1, kept, LEAST_TRUST]))
+            growth = np.exp((distances - self.familiarity.typical).clip(min=0) / 2)
+        return trust[:, None], growth[:, None]
+
+
+@stored("decision", "predictor labels neutral confidence familiarity conditions", version=2)
+@dataclass(frozen=True)
+class Decision:
+    predictor: Predictor
+    labels: Sequence[Any]  # none for a regression
+    neutral: str | None = None
+    confidence: Confidence | None = None
+    familiarity: Familiarity | None = None  # of the measures, for a regression
+    conditions: Familiarity | None = None  # of the recordings
+
+    @classmethod
+    def fit(
+        cls,
+        estimator: Any,
+        examples: Examples,
+        neutral: str | None,
+        recorded: Floats | None,
+        kept: float,
+        final: bool,
+    ) -> Self:
+        """`recorded` has the pool's recording conditions, and `kept` is as for `Confidence`.
+
+        One of many folds holds out only one part to calibrate on. A `final` decision holds out each in turn,
+        and also learns which measures are familiar.
+        """
+        predictor, labels = learn(estimator, examples), list(examples.pool.labels)
+        if not final and not labels:
+            return cls(predictor, labels)
+        if final or examples.by_corpus:  # one corpus alone may have a single class
+            inner = list(examples.folds(10 if len(set(examples.people)) < FEW else 5))
+        else:
+            inner = list(islice(examples.folds(max(3, len(examples) // HELD_OUT)), 1))
+        folds = [(train.rows, test.rows) for train, test in inner]
+        familiarity = conditions = None
+        distances: Floats = np.zeros(sum(len(test) for _, test in inner))
+        studio = distances
+        if final and examples.table.columns:
+            familiarity, distances = Familiarity.fit(examples.table.values, examples.rows, folds)
+        if recorded is not None:
+            conditions, studio = Familiarity.fit(recorded, examples.rows, folds)
+            studio = conditions.novelty(studio)
+        if not labels:
+            return cls(predictor, labels, familiarity=familiarity, conditions=conditions)
+        confidence = Confidence(familiarity, skill=0.5, factor=1.0, kept=kept)
+        if inner:  # or else the scores stand as they are
+            fits = (
+                predictor if len(train) == len(examples) else learn(estimator, train) for train, _ in inner
+            )
+            scores = np.vstack(
+                [each.scores(test.values) for each, (_, test) in zip(fits, inner, strict=True)]
+            )
+            left_out = 1 - float(np.mean([len(train) for train, _ in inner])) / len(examples)
+            truth = np.concatenate([test.truth for _, test in inner])
+            confidence = confidence.calibrated(scores, truth, distances, studio, left_out)
+        return cls(predictor, labels, neutral, confidence, conditions=conditions)
+
+    def __call__(self, values: Floats, recorded: Floats | None) -> Arrays:
+        """Columns, with a row for each of (utterances, measures)."""
+        scores = self.predictor.scores(values)
+        distances: Floats = np.zeros(len(scores))
+        studio = distances
+        familiar: Arrays = {}
+        if self.conditions and recorded is not None:
+            studio = self.conditions.novelty(self.conditions.spread.distances(recorded))
+        if judge := self.confidence.familiarity if self.confidence else self.familiarity:
+            distances, known = judge.judged(values)
+            familiar = {"familiar": known & (studio <= OTHER_STUDIO[1])}
+        if not self.labels:
+            return {"predicted": scores[:, 0].round(6), "value": scores[:, 0], **familiar}
+        probabilities = (
+            self.confidence.probabilities(scores, distances, studio)
+            if self.confidence
+            else softmax(scores, axis=1)
+        )
+        return {
+            "predicted": named(self.labels, scores.argmax(axis=1)),
+            "probability": probabilities.max(axis=1),
+            **familiar,
+            **{f"p_{label}": each for label, each in zip(self.labels, probabilities.T, strict=True)},
+        }

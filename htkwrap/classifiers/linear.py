@@ -1,0 +1,303 @@
+"""Our own linear classifiers: shrinkage LDA, the fused ridge, one across corpora, and an adapted model.
+
+It gives scikit-learn's numbers. It is ours so that a fold costs only the speakers whom it leaves out.
+
+The discriminant is fitted to the scores that each example gets when it is left out of the regression.
+Those of the regression's own examples are too good, most of all for rare classes and small corpora.
+
+A corpus of nothing but neutral talk differs from acted ones in its style, which is evidence of the class,
+and in its voices and rooms, which are not. So what a class does to the measures is taken half from
+differences within each corpus, and half from all differences; what a number does, only from the former.
+What is left between corpora counts as noise.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, cholesky, solve
+from scipy.linalg.blas import ssyrk
+from scipy.linalg.lapack import strtri
+
+from htkwrap.classifiers.examples import Examples, Pool, balancing
+from htkwrap.classifiers.predictors import Corrected, Linear, Predictor, Standardised, standardise
+from htkwrap.classifiers.standard import standardised
+from htkwrap.core.arrays import Floats, Ints, Mask
+from htkwrap.measures.table import moments
+
+SINGLE_PRECISION_FROM = 0.1  # shrinkage, which bounds the condition number
+LEAST_VARIANCE = 1e-2  # of a fold's measure beside the pool's; subtraction would lose a smaller one
+NO_VARIANCE = 1e-8  # along an axis of standardised measures
+MOST_SUMS = 1 << 27  # numbers
+
+ENCODER_SHARE = 0.9  # of the variance, when pooled encoder frames stand beside other measures
+LEAST_PENALTY = 1e-5  # of the total sum of squares; a smaller one would be lost in single precision
+LEAST_LEFT = 0.01  # of a measure's sum of squares, after other folds' have been subtracted
+SHRINKAGE = 1e-3  # of the discriminant
+
+ORDINARY_SHARE = 2 / 3  # of the weight, for the corpora that have a single class or value
+RANK = 1e-6  # of the largest variance of the targets: less is none
+
+# From least squares to about log probabilities, for a corpus that is too small to calibrate on.
+SHARPNESS = 6.0
+
+
+def lda(examples: Examples, seed: int, shrinkage: float | str | None = None) -> Predictor | None:
+    single = isinstance(shrinkage, float) and SINGLE_PRECISION_FROM <= shrinkage < 1
+    if single and _worth_summing(examples):
+        pool = examples.pool
+        if "sums" not in pool.shared:
+            pool.shared["sums"] = ClassSums.of(pool)
+        if fitted := pool.shared["sums"].discriminant(examples, shrinkage):
+            return fitted  # type: ignore[no-any-return]
+    return _from_values(examples, seed, np.float32 if single else float, shrinkage=shrinkage)
+
+
+@standardised
+def _from_values(values: Floats, truth: Ints, seed: int, shrinkage: float | str | None) -> Predictor:
+    members, counts = np.eye(truth.max() + 1, dtype=values.dtype)[truth], np.bincount(truth)
+    if isinstance(shrinkage, str) or shrinkage in (0, 1):
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+        priors = np.full(len(counts), 1 / len(counts))
+        return Linear.of(LinearDiscriminantAnalysis("lsqr", shrinkage, priors).fit(values, truth))
+    means = members.T @ values / counts[:, None].astype(values.dtype)
+    residuals = np.subtract(values, means[truth], out=values)
+    if shrinkage is None:
+        spread = np.sqrt(np.mean(residuals**2, axis=0))
+        spread[spread == 0] = 1
+        residuals /= spread * np.sqrt(len(truth))
+        return _nearest_mean(means, _least_norm(residuals, (means / spread).T) / spread[:, None])
+    residuals /= np.sqrt(len(counts) * counts, dtype=values.dtype)[truth, None]
+    ridge = shrinkage / (1 - shrinkage) * np.vecdot(residuals, residuals).sum(dtype=float) / values.shape[1]
+    if len(values) < values.shape[1]:  # Woodbury's identity gives the smaller system
+        dual = _solved(residuals @ residuals.T, ridge, residuals @ means.T)
+        weights = (means.T - residuals.T @ dual.astype(values.dtype)) / ridge
+    else:
+        weights = _solved(residuals.T @ residuals, ridge, means.T)
+    return _nearest_mean(means, weights.astype(float) / (1 - shrinkage))
+
+
+@dataclass(frozen=True, eq=False)
+class ClassSums:
+    """Of a whole pool, standardised: each class's sum, sum of squares and sum of outer products."""
+
+    mean: Floats
+    scale: Floats
+    varies: Floats  # (measures,): 1, or 0 for a constant
+    sums: Floats  # (classes, measures)
+    squares: Floats
+    products: Floats  # (classes, measures, measures)
+
+    @classmethod
+    def of(cls, pool: Pool) -> Self:
+        values = pool.table.values
+        mean, scale = moments(values[pool.truth >= 0])
+        sums, squares = np.zeros((2, pool.classes, len(mean)))
+        products = np.zeros((pool.classes, len(mean), len(mean)), np.float32)
+        for label in range(pool.classes):
+            own = (values[pool.truth == label] - mean) / scale
+            sums[label], squares[label] = own.sum(axis=0), np.square(own).sum(axis=0)
+            single = own.astype(np.float32)
+            np.matmul(single.T, single, out=products[label])
+        return cls(mean, scale, (squares.sum(axis=0) > 1).astype(float), sums, squares, products)
+
+    def discriminant(self, examples: Examples, shrinkage: float) -> Predictor | None:
+        """The pool less what the examples leave out. None where that would not be exact."""
+        pool, counts = examples.pool, np.bincount(examples.truth, minlength=examples.classes)
+        absent = pool.truth >= 0
+        absent[examples.rows] = False
+        others, truth = (pool.table.values[absent] - self.mean) / self.scale, pool.truth[absent]
+        members = np.eye(pool.classes)[truth].T
+        means = (self.sums - members @ others) / counts[:, None]
+        centre = counts @ means / len(examples)
+        variance = (self.squares.sum(axis=0) - np.square(others).sum(axis=0)) / len(examples) - centre**2
+        if (variance < LEAST_VARIANCE * self.varies).any():
+            return None
+        spread, shares = np.sqrt(np.where(self.varies, variance, 1)), 1 / (pool.classes * counts)
+        removed = np.r_[others * np.sqrt(shares)[truth, None], means / np.sqrt(pool.classes)]
+        covariance = np.tensordot(shares.astype(np.float32), self.products, 1)
+        covariance = ssyrk(-1, removed.T.astype(np.float32), 1, covariance.T, lower=True, overwrite_c=True).T
+        within = np.mean(covariance.diagonal() / spread**2)
+        if within < LEAST_VARIANCE:
+            return None
+        # A ridge on standardised measures is one in proportion to each measure's variance.
+        weights = _solved(covariance, shrinkage / (1 - shrinkage) * within * spread**2, (means - centre).T)
+        inner = _nearest_mean((means - centre) / spread, weights * spread[:, None] / (1 - shrinkage))
+        return Standardised(self.mean + centre * self.scale, spread * self.scale, inner)
+
+
+def _worth_summing(examples: Examples) -> bool:
+    pool, width = examples.pool, len(examples.table.columns)
+    most = 2 * len(examples) > max(int(np.sum(pool.truth >= 0)), width)
+    return most and pool.classes * width**2 <= MOST_SUMS and pool.complete
+
+
+def _least_norm(rows: Floats, right: Floats) -> Floats:
+    """The pseudo-inverse of `rows.T @ rows` times `right`, through the smaller of the two products."""
+    wide = len(rows) < rows.shape[1]
+    variances, axes = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    variances, axes = variances[variances > NO_VARIANCE], axes[:, variances > NO_VARIANCE]
+    if wide:
+        axes = rows.T @ axes / np.sqrt(variances)
+    return np.asarray(axes @ (axes.T @ right / variances[:, None]))
+
+
+def _solved(matrix: Floats, ridge: Floats | float, right: Floats) -> Floats:
+    """Reads the upper triangle of `matrix`, and overwrites it."""
+    matrix[np.diag_indices(len(matrix))] += ridge
+    factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return np.asarray(cho_solve(factor, right.astype(matrix.dtype), check_finite=False), float)
+
+
+def _nearest_mean(means: Floats, weights: Floats) -> Linear:
+    return Linear(weights, -np.einsum("kd,dk->k", means, weights) / 2)
+
+
+def fused(examples: Examples, seed: int, alpha: float | None = None) -> Predictor | None:
+    """`alpha`, the ridge's penalty, is by default the number of measures. None if no measure varies."""
+    values = examples.table.values[examples.rows]
+    mean, deviation = moments(values)
+    scale = deviation / np.sqrt(_importance(examples))
+    scaled = np.asarray((values - mean.astype(values.dtype)) / scale.astype(values.dtype), np.float32)
+    scaled[np.isnan(scaled)] = 0
+    if not scaled.any():
+        return None
+    count, width = scaled.shape
+    penalty = max(alpha or width, LEAST_PENALTY * count * width)
+    targets = np.eye(examples.classes, dtype=np.float32)[examples.truth]
+    targets -= targets.mean(axis=0)
+
+    weights: Floats
+    if count <= width:
+        dual, inverse_diagonal = _solve(scaled @ scaled.T, penalty, targets)
+        weights = scaled.T @ dual
+        leverage = 1 + 1 / count - penalty * inverse_diagonal[:, None]
+    else:
+        products = _products(examples, scaled, mean, scale)
+        weights, inverse_diagonal = _solve(products, penalty, scaled.T @ targets)
+        # With this many examples their mean leverage will do, as in generalised cross-validation.
+        leverage = np.full((count, 1), (1 + width - penalty * inverse_diagonal.sum()) / count)
+    left_out = targets - (targets - scaled @ weights) / (1 - leverage).clip(min=1e-6)
+    discriminant = _discriminant(left_out.astype(float), examples.truth)
+    return Standardised(mean, scale, Linear(weights @ discriminant.weights, discriminant.bias))
+
+
+def _importance(examples: Examples) -> Floats:
+    """The variance that each measure is given; 1 on average."""
+    pooled = np.array([column.measure == "pooled" for column in examples.table.columns])
+    if pooled.all() or not pooled.any():
+        return np.ones(len(pooled))
+    # A handful of other measures must not each count for hundreds.
+    others = min(1.0, (1 - ENCODER_SHARE) / (1 - pooled.mean()))
+    return np.where(pooled, (1 - others * (1 - pooled.mean())) / pooled.mean(), others)
+
+
+def _solve(products: Floats, penalty: float, right: Floats) -> tuple[Floats, Floats]:
+    """With the penalty on the diagonal of `products`: the solution, and the diagonal of the inverse."""
+    products[np.diag_indices(len(products))] += penalty
+    factor = cholesky(products.T, lower=True, overwrite_a=True, check_finite=False)
+    solution = cho_solve((factor, True), right, check_finite=False)
+    inverse, _ = strtri(factor, lower=True, overwrite_c=True)
+    return solution, np.einsum("ij,ij->j", inverse, inverse)
+
+
+def _products(examples: Examples, scaled: Floats, mean: Floats, scale: Floats) -> Floats:
+    """`scaled.T @ scaled`. Where that is cheaper, it is the whole pool's less what this fold leaves out."""
+    pool = examples.pool
+    absent = np.setdiff1d(np.arange(len(pool.truth)), examples.rows)
+    if pool.complete and 0 < len(absent) < len(examples) / 2:
+        if "products" not in pool.shared:
+            centre = pool.table.values.mean(axis=0, dtype=float)
+            centred = (pool.table.values - centre).astype(np.float32)
+            pool.shared["products"] = centre, centred.T @ centred
+        centre, total = pool.shared["products"]
+        shift = np.sqrt(len(examples)) * (mean - centre)
+        removed = np.vstack([pool.table.values[absent] - centre, shift], dtype=np.float32)
+        products = total - removed.T @ removed
+        if (products.diagonal() >= LEAST_LEFT * total.diagonal()).all():
+            products /= scale.astype(np.float32)
+            products /= scale.astype(np.float32)[:, None]
+            return np.asarray(products)
+    return scaled.T @ scaled
+
+
+def _discriminant(scores: Floats, truth: Ints) -> Linear:
+    """Gaussians with one covariance, to which the classes contribute equally, and equal priors."""
+    classes = scores.shape[1]
+    means = np.array([scores[truth == label].mean(axis=0) for label in range(classes)])
+    residuals = (scores - means[truth]) / np.sqrt(classes * np.bincount(truth))[truth, None]
+    covariance = residuals.T @ residuals + np.eye(classes) * (SHRINKAGE * scores.var() + 1e-12)
+    weights = np.linalg.solve(covariance, means.T)
+    return Linear(weights, -np.einsum("kd,dk->k", means, weights) / 2)
+
+
+def cross_corpus(examples: Examples, seed: int, shrinkage: float = 0.5) -> Predictor:
+    """Each example is taken for a base, plus its target's effect, plus Gaussian noise."""
+    given, truth = examples.table.values[examples.rows], examples.truth
+    mean, scale = moments(given)
+    values = standardise(given, mean, scale, np.float32)
+    targets = np.eye(examples.classes)[truth] if examples.classes else truth[:, None]
+    corpora = np.unique(examples.corpora, return_inverse=True)[1]
+    weights = _weights(corpora, truth if examples.classes else None, targets)
+    within, overall = (_within(targets, groups, weights) for groups in (corpora, 0 * corpora))
+    if np.linalg.matrix_rank(within, rtol=RANK) < np.linalg.matrix_rank(overall, rtol=RANK):
+        within = overall  # only the corpora tell some classes apart
+
+    contrasts = (within, overall) if examples.classes else (within,)
+    solvers = [np.linalg.pinv((each.T * weights) @ each, RANK) @ (each.T * weights) for each in contrasts]
+    effects = np.mean(solvers, axis=0, dtype=np.float32) @ values
+    values -= targets.astype(np.float32) @ effects
+    base = weights.astype(np.float32) @ values
+    values -= base
+    values *= np.sqrt(weights, dtype=np.float32)[:, None]
+    share = max(shrinkage, 1e-4)
+    noise = (1 - share) * (values.T @ values) + share * np.eye(len(base), dtype=np.float32)
+    directions = solve(noise, effects.T, assume_a="pos").astype(float)
+    if examples.classes:
+        return Standardised(mean, scale, Linear(directions, -np.vecdot(base + effects / 2, directions.T)))
+    # The expected value, given the measures. Shrinking the noise changes its size, so that is measured again.
+    centre, precision = weights @ truth, float(effects[0] @ directions[:, 0])
+    spread, variance = np.sum((values @ directions) ** 2), weights @ (truth - centre) ** 2
+    directions *= variance * precision / (variance * precision**2 + spread + 1e-12)
+    return Standardised(mean, scale, Linear(directions, centre - (base + centre * effects[0]) @ directions))
+
+
+def _weights(corpora: Ints, classes: Ints | None, targets: Floats) -> Floats:
+    """They add up to 1. Corpora of a kind count equally, and within each the classes do."""
+    cells = np.unique(
+        np.c_[corpora, 0 * corpora if classes is None else classes], axis=0, return_inverse=True
+    )[1].ravel()
+    weights = 1 / np.bincount(cells)[cells]
+    is_ordinary = np.array(
+        [not np.ptp(targets[corpora == each], axis=0).any() for each in range(corpora.max() + 1)]
+    )
+    shares = (
+        np.where(is_ordinary, ORDINARY_SHARE, 1 - ORDINARY_SHARE)
+        / np.bincount(is_ordinary)[is_ordinary.astype(int)]
+    )
+    return np.asarray(weights * (shares / shares.sum() / np.bincount(corpora, weights))[corpora])
+
+
+def _within(targets: Floats, groups: Ints, weights: Floats) -> Floats:
+    """Each less the mean of its group."""
+    members = np.eye(groups.max() + 1)[groups] * weights[:, None]
+    return np.asarray(targets - (members.T @ targets / members.sum(axis=0)[:, None])[groups])
+
+
+def adapted(ready: Predictor, known: Mask, examples: Examples) -> Predictor:
+    """`known` says which of its scores mean anything. They are first brought to the targets' scale."""
+    from sklearn.linear_model import Ridge
+
+    values, truth, classes = examples.values, examples.truth, examples.classes
+    targets = SHARPNESS * np.eye(classes)[truth] if classes else truth[:, None]
+    weights = balancing(truth) if classes else np.ones(len(truth))
+    # Only the differences between classes count.
+    mixing = np.diag(known) - np.outer(known, known) / max(known.sum(), 1) if classes else np.ones((1, 1))
+    scores = ready.scores(values) @ mixing
+    centred = scores - np.average(scores, axis=0, weights=weights)
+    slope = max(0.0, weights @ np.vecdot(centred, targets)) / (weights @ np.vecdot(centred, centred) + 1e-12)
+
+    mean, scale = moments(values)
+    ridge = Ridge(values.shape[1]).fit(standardise(values, mean, scale), targets - slope * scores, weights)
+    return Corrected(ready, slope * mixing, Standardised(mean, scale, Linear.of(ridge, classifies=False)))

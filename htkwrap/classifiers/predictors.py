@@ -1,0 +1,261 @@
+"""Fitted classifiers and regressors as plain arrays, with the few lines that apply them.
+
+`scores` takes (utterances, measures) and gives (utterances, classes): log probabilities, up to a constant.
+A regressor gives one column, its prediction.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+from scipy.special import log_softmax
+
+from htkwrap.core.arrays import Floats, Ints, Mask
+from htkwrap.core.stored import stored
+
+BLOCK = 1000  # utterances; some predictors compare each with every training example
+UNHEARD_OF = 100.0  # in log probability
+
+LARGEST = float(np.finfo(np.float32).max)
+
+
+class Predictor(Protocol):
+    def scores(self, values: Floats) -> Floats: ...
+
+
+def squared_distances(first: Floats, second: Floats) -> Floats:
+    return np.asarray((first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T)
+
+
+@stored("linear", "weights bias")
+@dataclass(frozen=True)
+class Linear:
+    weights: Floats  # (measures, classes)
+    bias: Floats
+
+    @classmethod
+    def of(cls, fitted: Any, classifies: bool = True) -> Self:
+        """From scikit-learn's, which has one column for two classes."""
+        weights, bias = np.atleast_2d(fitted.coef_).T, np.atleast_1d(fitted.intercept_)
+        halves = [-0.5, 0.5] if classifies and weights.shape[1] == 1 else [1.0] * weights.shape[1]
+        return cls(weights * halves, bias * halves)
+
+    def scores(self, values: Floats) -> Floats:
+        return values @ self.weights + self.bias
+
+
+@stored("radial", "support gamma output")
+@dataclass(frozen=True)
+class Radial:
+    support: Floats  # (vectors, measures)
+    gamma: float
+    output: Linear
+
+    def scores(self, values: Floats) -> Floats:
+        return self.output.scores(np.exp(-self.gamma * squared_distances(values, self.support)))
+
+
+@stored("gaussians", "means variances")
+@dataclass(frozen=True)
+class Gaussians:
+    means: Floats  # (classes, measures)
+    variances: Floats
+
+    def scores(self, values: Floats) -> Floats:
+        constants = (self.means**2 / self.variances + np.log(self.variances)).sum(axis=1)
+        return np.asarray(
+            values @ (self.means / self.variances).T - (values**2 @ (1 / self.variances).T + constants) / 2
+        )
+
+
+@stored("neighbours", "points votes count")
+@dataclass(frozen=True)
+class Neighbours:
+    points: Floats
+    votes: Floats  # (points, classes)
+    count: int
+
+    def scores(self, values: Floats) -> Floats:
+        from sklearn.neighbors import NearestNeighbors
+
+        search = NearestNeighbors(n_neighbors=min(self.count, len(self.points))).fit(self.points)
+        nearest = search.kneighbors(values, return_distance=False)
+        return np.asarray(np.log(self.votes[nearest].mean(axis=1) + 1e-3))
+
+
+@stored("standardised", "mean scale inner")
+@dataclass(frozen=True)
+class Standardised:
+    """A missing measure counts as the training mean."""
+
+    mean: Floats
+    scale: Floats
+    inner: Predictor
+
+    def scores(self, values: Floats) -> Floats:
+        blocks = np.array_split(values, 1 + len(values) // BLOCK)
+        return np.concatenate(
+            [self.inner.scores(standardise(each, self.mean, self.scale)) for each in blocks]
+        )
+
+
+def standardise(values: Floats, mean: Floats, scale: Floats, precision: type = float) -> Floats:
+    scaled: Floats = np.subtract(values, mean, out=np.empty(values.shape, precision))
+    scaled /= scale.astype(precision)
+    scaled[np.isnan(scaled)] = 0
+    return scaled
+
+
+@stored("product", "columns parts weights classes")
+@dataclass(frozen=True)
+class Product:
+    """Equation 3: the posteriors of several classifiers, multiplied over those whose measures were found.
+
+    An utterance with none has equal scores, and so gets the first class.
+    """
+
+    columns: list[Ints]
+    parts: list[Predictor]
+    weights: Floats
+    classes: int
+
+    def evidence(self, values: Floats) -> Floats:
+        """(utterances, classes, parts)."""
+        evidence = np.zeros((len(values), self.classes, len(self.parts)))
+        for index, (columns, part) in enumerate(zip(self.columns, self.parts, strict=True)):
+            own = values if len(columns) == values.shape[1] else values[:, columns]
+            evidence[..., index] = log_softmax(part.scores(own), axis=1) * ~np.isnan(own).all(
+                axis=1, keepdims=True
+            )
+        return evidence
+
+    def scores(self, values: Floats) -> Floats:
+        return self.evidence(values) @ self.weights
+
+
+@stored("two_stages", "emotional emotion")
+@dataclass(frozen=True)
+class TwoStages:
+    """The first class, which is neutral, against the rest; then which of the rest."""
+
+    emotional: Predictor
+    emotion: Predictor
+
+    def scores(self, values: Floats) -> Floats:
+        gate, which = self.emotional.scores(values), self.emotion.scores(values)
+        # The best emotion stands level with the gate, so that the first stage alone decides on neutral.
+        return np.column_stack([gate[:, 0], gate[:, 1:] + which - which.max(axis=1, keepdims=True)])
+
+
+@stored("rescaled", "inner factor offsets")
+@dataclass(frozen=True)
+class Rescaled:
+    """Calibrated scores, plus the log priors."""
+
+    inner: Predictor
+    factor: float
+    offsets: Floats
+
+    def scores(self, values: Floats) -> Floats:
+        return self.factor * self.inner.scores(values) + self.offsets
+
+
+@stored("reordered", "inner order")
+@dataclass(frozen=True)
+class Reordered:
+    inner: Predictor
+    order: Ints  # each class's column of the inner scores
+
+    def scores(self, values: Floats) -> Floats:
+        return self.inner.scores(values)[:, self.order]
+
+
+@stored("bounded", "inner limit")
+@dataclass(frozen=True)
+class Bounded:
+    inner: Predictor
+    limit: float
+
+    def scores(self, values: Floats) -> Floats:
+        return self.inner.scores(values).clip(-self.limit, self.limit)
+
+
+@stored("regrouped", "inner members")
+@dataclass(frozen=True)
+class Regrouped:
+    """Each class scores as the best of its members. One without any lies well below all the inner ones."""
+
+    inner: Predictor
+    members: Mask  # (inner classes, classes)
+
+    def scores(self, values: Floats) -> Floats:
+        inner = self.inner.scores(values)[..., None]
+        return np.asarray(
+            np.where(self.members, inner, inner.min(axis=1, keepdims=True) - UNHEARD_OF).max(axis=1)
+        )
+
+
+@stored("corrected", "inner mixing correction")
+@dataclass(frozen=True)
+class Corrected:
+    """Another model's scores, and what was learnt from their errors."""
+
+    inner: Predictor
+    mixing: Floats  # (scores, scores)
+    correction: Predictor
+
+    def scores(self, values: Floats) -> Floats:
+        return self.inner.scores(values) @ self.mixing + self.correction.scores(values)
+
+
+@stored("trees", "roots measure threshold children leaves voting")
+@dataclass(frozen=True)
+class Trees:
+    """The nodes of all trees in one table. A leaf is its own child; other children follow their parent."""
+
+    roots: Ints
+    measure: Ints
+    threshold: Floats
+    children: Ints  # (nodes, 2)
+    leaves: Floats  # (nodes, classes)
+    voting: bool  # the leaves hold probabilities to average, not scores to add
+
+    def __post_init__(self) -> None:
+        """The kernel checks no bounds, and these arrays may come from a file."""
+        count = len(self.measure)
+        shapes = self.measure.shape, self.threshold.shape, self.children.shape, self.leaves.shape[:-1]
+        if shapes != ((count,), (count,), (count, 2), (count,)) or self.roots.ndim != 1:
+            raise ValueError("the arrays of the trees do not fit together")
+        if any(each.dtype != np.int64 for each in (self.roots, self.measure, self.children)):
+            raise ValueError("the trees' nodes and measures are not numbered")
+        stops, nodes = np.r_[self.roots[1:], count], np.arange(count)[:, None]
+        if self.roots[:1].tolist() != [0] or (stops <= self.roots).any():
+            raise ValueError("the trees' roots are out of order")
+        onward = (nodes < self.children) & (self.children < np.repeat(stops, stops - self.roots)[:, None])
+        if not (onward | (self.children == nodes)).all():
+            raise ValueError("a tree leads outside itself")
+
+    @classmethod
+    def of(cls, trees: Sequence[Any], leaves: Sequence[Floats], voting: bool) -> Self:
+        sizes = np.array([tree.node_count for tree in trees])
+        roots = np.cumsum(sizes) - sizes
+        local = np.concatenate([np.c_[tree.children_left, tree.children_right] for tree in trees])
+        children = np.where(
+            local < 0, np.arange(len(local))[:, None], local + np.repeat(roots, sizes)[:, None]
+        )
+        measure = np.concatenate([tree.feature for tree in trees]).clip(min=0)
+        threshold = np.concatenate([tree.threshold for tree in trees])
+        return cls(roots, measure, threshold, children, np.concatenate(leaves), voting)
+
+    def scores(self, values: Floats) -> Floats:
+        from htkwrap.kernels.trees import leaf_sums
+
+        if not 0 <= self.measure.min() <= self.measure.max() < values.shape[1]:
+            raise ValueError("a tree asks for a measure that there is not")
+        # scikit-learn compares in single precision. A kernel must meet no NaN, which takes the second branch.
+        single = np.nan_to_num(np.ascontiguousarray(values, np.float32), nan=LARGEST)
+        measure, children = np.ascontiguousarray(self.measure), np.ascontiguousarray(self.children)
+        threshold, leaves = np.nan_to_num(self.threshold.astype(float)), np.asarray(self.leaves, float)
+        total = leaf_sums(single, self.roots, measure, threshold, children, leaves)
+        return np.log(total / len(self.roots) + 1e-3) if self.voting else total

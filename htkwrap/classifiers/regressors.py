@@ -1,0 +1,38 @@
+"""scikit-learn's regressors by name, each read out into arrays. Their one score is the predicted number."""
+
+from typing import Any
+
+from htkwrap.classifiers.predictors import Linear, Predictor, Radial, Trees
+from htkwrap.classifiers.standard import gram, standardised
+from htkwrap.core.arrays import Floats
+
+
+@standardised
+def ridge(values: Floats, truth: Floats, seed: int, alpha: float | None = None) -> Predictor:
+    from sklearn.linear_model import Ridge
+
+    # On standardised measures this is one penalty for their mean product, however many there are.
+    return Linear.of(Ridge(alpha or values.shape[1]).fit(values, truth), classifies=False)
+
+
+@standardised
+def svm(values: Floats, truth: Floats, seed: int, gamma: float | None = None, **settings: Any) -> Predictor:
+    """On the standardised target, so that its unit does not matter."""
+    from sklearn.svm import SVR
+
+    gamma, mean, spread = gamma or 1 / values.shape[1], truth.mean(), truth.std() or 1.0
+    fitted = SVR(kernel="precomputed", **settings).fit(gram(values, gamma), (truth - mean) / spread)
+    return Radial(
+        values[fitted.support_],
+        gamma,
+        Linear(spread * fitted.dual_coef_.T, mean + spread * fitted.intercept_),
+    )
+
+
+@standardised
+def random_forest(values: Floats, truth: Floats, seed: int, **settings: Any) -> Predictor:
+    from sklearn.ensemble import RandomForestRegressor
+
+    forest = RandomForestRegressor(max_features="sqrt", random_state=seed, **settings).fit(values, truth)
+    trees = [each.tree_ for each in forest.estimators_]
+    return Trees.of(trees, [tree.value[:, 0] / len(trees) for tree in trees], voting=False)

@@ -1,0 +1,136 @@
+"""How a classifier or a regressor is made."""
+
+from itertools import product
+from math import prod
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from htkwrap.core.settings import AnyCase, OneOrMore, Section
+
+MAX_GRID = 200
+LEAST_EXAMPLES = 2  # of each class, to fit a classifier
+MOST_FOR_SVM = 40_000  # examples; their kernel then fills 13 GB of temporary file
+TREES = "n_estimators max_depth min_samples_leaf"
+
+
+# The settings that each takes.
+CLASSIFIERS = {
+    "lda": "shrinkage",
+    "ridge": "alpha",
+    "fused": "alpha",
+    "cross_corpus": "shrinkage",
+    "logistic": "C",
+    "linear_svm": "C",
+    "svm": "C gamma",
+    "kernel_ridge": "alpha gamma",
+    "naive_bayes": "var_smoothing",
+    "knn": "n_neighbors",
+    "random_forest": TREES,
+    "extra_trees": TREES,
+    "gradient_boosting": f"{TREES} learning_rate",
+}
+REGRESSORS = {"ridge": "alpha", "svm": "C gamma", "random_forest": TREES, "cross_corpus": "shrinkage"}
+
+
+class Settings(Section):
+    """Passed to scikit-learn, whose defaults hold for those left out."""
+
+    C: float | None = Field(None, gt=0, description="For `logistic`, `linear_svm` and `svm`.")
+    alpha: float | None = Field(
+        None,
+        gt=0,
+        description="For `ridge`, `fused` and `kernel_ridge` (by default 0.05). For `fused` and in a "
+        "regression, by default the number "
+        "of measures.",
+    )
+    gamma: float | None = Field(
+        None, gt=0, description="For `svm` and `kernel_ridge`; by default one over the number of measures."
+    )
+    shrinkage: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] | None = Field(
+        None, description="For `lda`; and, as a number, for `cross_corpus` (by default 0.5)."
+    )
+    var_smoothing: float | None = Field(None, gt=0, description="For `naive_bayes`.")
+    n_neighbors: int | None = Field(None, ge=1, description="For `knn`.")
+    n_estimators: int | None = Field(None, ge=1, le=2000, description="For the forests and for boosting.")
+    max_depth: int | None = Field(None, ge=1, description="For the forests and for boosting.")
+    min_samples_leaf: int | None = Field(None, ge=1, description="For the forests and for boosting.")
+    learning_rate: float | None = Field(None, gt=0, description="For `gradient_boosting`.")
+
+
+def _name(default: str, known: dict[str, str]) -> Any:
+    listed = ", ".join(f"`{name}`" for name in known)
+    return Field(default, description=f"One of {listed}.", json_schema_extra={"enum": list(known)})
+
+
+class LearnerSettings(Section):
+    KNOWN: ClassVar[dict[str, str]]
+
+    name: Annotated[str, AnyCase]
+    settings: Settings = Field(Settings(), description="Fixed settings.")
+    grid: dict[str, Annotated[list[str], OneOrMore, Field(min_length=1)]] = Field(
+        {}, description="Values to try for any of the settings, judged on folds of the training speakers."
+    )
+    estimator: SkipJsonSchema[Any] = Field(None, exclude=True)  # from Python, in place of a name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_or_estimator(cls, value: object) -> object:
+        if hasattr(value, "fit"):
+            return {"estimator": value} | ({"combine": "joint"} if "combine" in cls.model_fields else {})
+        return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _settings_fit(self) -> Self:
+        if self.estimator is not None and (self.grid or not hasattr(self.estimator, "fit")):
+            raise ValueError("`estimator` is a scikit-learn estimator, given from Python and without a grid")
+        if self.name not in self.KNOWN:
+            kind = type(self).__name__.lower().removesuffix("settings")
+            raise ValueError(f"no {kind} is called '{self.name}'. Known: {', '.join(self.KNOWN)}")
+        known = set(self.KNOWN[self.name].split())
+        if foreign := {*self.settings.model_dump(exclude_none=True), *self.grid} - known:
+            raise ValueError(
+                f"{self.name} takes {', '.join(sorted(known))}, not {', '.join(sorted(foreign))}"
+            )
+        if prod(map(len, self.grid.values())) > MAX_GRID:
+            raise ValueError(f"a grid may have at most {MAX_GRID} points")
+        try:
+            points = self.points()
+        except ValidationError as error:
+            raise ValueError(f"grid.{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from error
+        if self.name != "lda" and any(each.settings.shrinkage == "auto" for each in points):
+            raise ValueError("only lda chooses its own shrinkage. Give a number, or a grid of them")
+        return self
+
+    def points(self) -> list[Self]:
+        """With each point of the grid as its settings."""
+        fixed = self.settings.model_dump()
+        points = (
+            fixed | dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())
+        )
+        return [
+            self.model_copy(update={"settings": Settings.model_validate(point), "grid": {}})
+            for point in points
+        ]
+
+
+class ClassifierSettings(LearnerSettings):
+    KNOWN = CLASSIFIERS
+
+    name: Annotated[str, AnyCase] = _name("lda", CLASSIFIERS)
+    combine: Annotated[Literal["product", "weighted", "joint"], AnyCase] = Field(
+        "product",
+        description="`product`: one classifier for each phone class's scores and one for any other measures, "
+        "multiplied. `weighted`: the same with learned weights. `joint`: one classifier.",
+    )
+    stages: int = Field(1, ge=1, le=2, description="With 2: emotional or not, then which emotion.")
+    priors: Annotated[Literal["equal", "corpus"], AnyCase] = Field(
+        "equal", description="`corpus` favours the classes that are frequent in the training data."
+    )
+
+
+class RegressorSettings(LearnerSettings):
+    KNOWN = REGRESSORS
+
+    name: Annotated[str, AnyCase] = _name("ridge", REGRESSORS)

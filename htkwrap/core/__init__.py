@@ -1,0 +1,1 @@
+"""The values that all parts pass around: errors, settings, times, frames and HMMs."""

@@ -1,1 +1,0 @@
-"""Speech and its labels: finding, reading and checking them."""

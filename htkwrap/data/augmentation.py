@@ -1,0 +1,274 @@
+"""Altered copies of a dataset's items, to train on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+import soundfile
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from htkwrap import audio
+from htkwrap.audio import Clip
+from htkwrap.audio.survey import survey
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.errors import InputError
+from htkwrap.core.settings import AnyCase, OneOrMore, Section
+from htkwrap.core.timing import Span
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.effects import (
+    Colour,
+    add_noise,
+    change_speed,
+    codec,
+    coloured_noise,
+    microphone,
+    reverberate,
+    telephone,
+)
+from htkwrap.data.files import list_files
+from htkwrap.data.utterance import Utterance
+from htkwrap.runtime.context import current, each_of
+from htkwrap.runtime.digests import digest, source_digest
+
+
+def _as_range(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value, value]
+
+
+def _ascending(value: tuple[float, float]) -> tuple[float, float]:
+    return min(value), max(value)
+
+
+def _switch(value: object) -> object:
+    """A recipe gives `true` as text."""
+    word = str(value).strip().lower()
+    return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
+
+
+# Each copy draws evenly between the two ends. One number stands for both.
+Range, Ordered = BeforeValidator(_as_range), AfterValidator(_ascending)
+Switch = BeforeValidator(_switch)
+Decibels = Annotated[float, Field(ge=-20, le=80)]
+Seconds = Annotated[float, Field(ge=0.05, le=5)]
+Factor = Annotated[float, Field(ge=0.5, le=2)]
+Kbits = Annotated[float, Field(ge=6, le=256)]
+
+
+class Alteration(Section):
+    share: float = Field(1.0, gt=0, le=1, description="The chance that a copy is altered in this way.")
+
+
+class Additive(Alteration):
+    snr: Annotated[tuple[Decibels, Decibels], Range, Ordered] = Field(
+        (5, 25), description="The lowest and highest ratio of the item's mean power to the noise's, in dB."
+    )
+
+
+class Noise(Additive):
+    colours: Annotated[list[Annotated[Colour, AnyCase]], OneOrMore] = Field(
+        ["white", "pink", "brown"], min_length=1, description="Each copy gets one of these."
+    )
+
+
+class Noises(Additive):
+    folder: str = Field(min_length=1, description="Holds your recordings of noise, in subfolders too.")
+
+
+class Reverberation(Alteration):
+    share: float = Field(0.5, gt=0, le=1, description="The chance that a copy is altered in this way.")
+    rt60: Annotated[tuple[Seconds, Seconds], Range, Ordered] = Field(
+        (0.2, 0.8), description="The shortest and longest time in which the echo falls by 60 dB, in seconds."
+    )
+
+
+class Microphone(Alteration):
+    gain: float = Field(
+        10, gt=0, le=30, description="The most by which an octave is raised or lowered, in dB."
+    )
+
+
+class Codec(Alteration):
+    share: float = Field(0.5, gt=0, le=1, description="The chance that a copy is altered in this way.")
+    kbits: Annotated[tuple[Kbits, Kbits], Range, Ordered] = Field(
+        (10, 32), description="The lowest and highest bit rate, in kbit a second."
+    )
+
+
+class Telephone(Alteration):
+    share: float = Field(0.5, gt=0, le=1, description="The chance that a copy is altered in this way.")
+
+
+class Speed(Alteration):
+    factor: Annotated[tuple[Factor, Factor], Range, Ordered] = Field(
+        (0.9, 1.1), description="The slowest and fastest playback. Pitch changes with it."
+    )
+
+
+class Augment(Section):
+    """Altered copies of the training part. `true` in place of an alteration's keys takes their defaults."""
+
+    copies: int = Field(1, ge=1, le=20, description="How many altered copies of each item are trained on.")
+    speed: Annotated[Speed | None, Switch] = Field(None, description="Slower or faster playback.")
+    reverberation: Annotated[Reverberation | None, Switch] = Field(None, description="A simulated room.")
+    noise: Annotated[Noise | None, Switch] = Field(None, description="Synthetic noise.")
+    noises: Noises | None = Field(
+        None, description="Your own noises. Beside `noise`, a copy gets one kind or the other."
+    )
+    microphone: Annotated[Microphone | None, Switch] = Field(
+        None, description="An uneven frequency response."
+    )
+    telephone: Annotated[Telephone | None, Switch] = Field(
+        None, description="The band from 300 to 3400 Hz. The model then also accepts audio at 8 kHz."
+    )
+
+    codec: Annotated[Codec | None, Switch] = Field(None, description="Opus, as in a video call.")
+
+    @model_validator(mode="after")
+    def _alters_something(self) -> Self:
+        if not any(isinstance(each, Alteration) for _, each in self):
+            raise ValueError(f"name at least one of {', '.join(list(type(self).model_fields)[1:])}")
+        return self
+
+
+LEAST_SECONDS = 0.5  # a shorter item is not sped up, since its copy might be too short for a model
+BATCH = 32
+
+
+class NoiseFile(NamedTuple):
+    content: str
+    seconds: float
+    clip: Clip
+
+
+def augmented(data: Dataset, augment: Augment | None, seed: int = 0) -> tuple[Dataset, Ints]:
+    """The items followed by their copies, and for each of these its original's position.
+
+    A copy has its original's labels and is related to it. What is done to it depends only on the original's
+    samples, the settings and the seed. A test corpus gets no copies.
+    """
+    if not augment:
+        return data, np.arange(len(data))
+    noises = noise_files(augment, data.rate)
+    copied = [
+        (int(item), number) for number in range(augment.copies) for item in np.flatnonzero(~data.held_out)
+    ]
+    names = [f"{digest([data.contents[item], number, seed])}.wav" for item, number in copied]
+    sources = list(dict(zip(names, (data.speech.clips[item] for item, _ in copied), strict=True)).items())
+
+    def render(folder: Path) -> None:
+        def write(batch: Sequence[tuple[str, tuple[Clip, ...]]]) -> None:
+            for name, clips in batch:
+                random = np.random.default_rng(int(Path(name).stem, 16))
+                samples = _altered(audio.load(clips, data.rate), data.rate, augment, noises, random)
+                soundfile.write(folder / name, samples, data.rate, "PCM_16")
+
+        each_of(
+            "Augmenting", write, [sources[first : first + BATCH] for first in range(0, len(sources), BATCH)]
+        )
+
+    settings = augment.model_dump(mode="json", exclude={"noises": {"folder"}})
+    key = [data.rate, names, settings, [noise.content for noise in noises]]
+    fingerprint = source_digest("data/augmentation.py", "data/effects.py")
+    folder = current().cache.step("augment", key, render, fingerprint)
+
+    clips = [Clip(folder / name) for name in names]
+    infos = survey(clips, data.rate, current().cache, current().workers) if clips else []
+    copies = []
+    for (item, number), clip, info in zip(copied, clips, infos, strict=True):
+        if info.problem:
+            raise InputError(
+                f"{data.utterances[item].origin}: its augmented copy is unusable: {info.problem}"
+            )
+        copies.append(_copy(data.utterances[item], number, clip, float(info.samples / data.samples[item])))
+    originals = np.array([*range(len(data)), *(item for item, _ in copied)], np.int64)
+    together = [*data.utterances, *copies], [*data.infos, *((info,) for info in infos)]
+    return Dataset(*together, data.rate, (data, originals)), originals
+
+
+def noise_files(augment: Augment, rate: int) -> list[NoiseFile]:
+    """The user's noises, in an order that ignores their names. One that is unusable is an InputError."""
+    if not augment.noises:
+        return []
+    folder = Path(augment.noises.folder)
+    paths = [file.path for file in list_files(folder) if file.is_audio] if folder.is_dir() else []
+    if not paths:
+        raise InputError(f"{folder}: augment.noises.folder should be a folder with audio files in it")
+    infos = survey([Clip(path) for path in paths], rate, current().cache, current().workers)
+    if problems := [
+        f"{path}: {info.problem}" for path, info in zip(paths, infos, strict=True) if info.problem
+    ]:
+        raise InputError(*problems)
+    return sorted(
+        NoiseFile(info.content, info.seconds, Clip(path, version=info.version))
+        for path, info in zip(paths, infos, strict=True)
+    )
+
+
+def _altered(
+    samples: audio.Samples,
+    rate: int,
+    augment: Augment,
+    noises: Sequence[NoiseFile],
+    random: np.random.Generator,
+) -> audio.Samples:
+    """In the order of the world: the speaker, the room, its noise, the microphone, the line."""
+    additive = [each for each in (augment.noise, augment.noises) if each]
+    offered: list[Alteration] = [
+        each
+        for each in (
+            augment.speed,
+            augment.reverberation,
+            augment.microphone,
+            augment.telephone,
+            augment.codec,
+        )
+        if each
+    ]
+    offered += [additive[random.integers(len(additive))]] if additive else []
+    # A copy that nothing altered would only repeat its original.
+    chosen = [each for each in offered if random.random() < each.share] or [
+        offered[random.integers(len(offered))]
+    ]
+
+    wave: Floats = samples.astype(np.float32)
+    if augment.speed and augment.speed in chosen:
+        fastest = max(1.0, len(wave) / rate / LEAST_SECONDS)
+        wave = change_speed(wave, min(random.uniform(*augment.speed.factor), fastest))
+    if augment.reverberation and augment.reverberation in chosen:
+        wave = reverberate(wave, rate, random.uniform(*augment.reverberation.rt60), random)
+    if augment.noise and augment.noise in chosen:
+        colour = augment.noise.colours[random.integers(len(augment.noise.colours))]
+        wave = add_noise(
+            wave, coloured_noise(len(wave), rate, colour, random), random.uniform(*augment.noise.snr)
+        )
+    if augment.noises and augment.noises in chosen:
+        file, seconds = noises[int(random.integers(len(noises)))], len(wave) / rate
+        start = random.uniform(0, max(0, file.seconds - seconds))
+        noise = audio.load([file.clip._replace(start=start, end=min(start + seconds, file.seconds))], rate)
+        wave = add_noise(wave, noise.astype(np.float32), random.uniform(*augment.noises.snr))
+    if augment.microphone and augment.microphone in chosen:
+        wave = microphone(wave, rate, augment.microphone.gain, random)
+    if augment.telephone and augment.telephone in chosen:
+        wave = telephone(wave, rate)
+    if augment.codec and augment.codec in chosen:
+        wave = codec(wave, rate, random.uniform(*augment.codec.kbits))
+    # Turned down where it would clip.
+    return np.rint(wave / max(1, np.abs(wave).max() / (audio.FULL_SCALE - 1))).astype(np.int16)
+
+
+def _copy(original: Utterance, number: int, clip: Clip, stretch: float) -> Utterance:
+    def scaled(spans: Sequence[Span]) -> tuple[Span, ...]:
+        return tuple(Span(start * stretch, end * stretch, label) for start, end, label in spans)
+
+    return replace(
+        original,
+        id=f"{original.id}~{number + 1}",
+        clips=(clip,),
+        is_copy=True,
+        phones=scaled(original.phones),
+        timeline=scaled(original.timeline),
+        speech=scaled(original.speech),
+        phrases=scaled(original.phrases),
+    )

@@ -1,0 +1,121 @@
+"""The format `timelines`: TextGrid or ELAN files, as `predict` exports them and a listener corrects them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from htkwrap.audio import Clip
+from htkwrap.core.errors import Findings, InputError, suggestion
+from htkwrap.data.annotations import shared_folders
+from htkwrap.data.files import list_files, noting
+from htkwrap.data.readers.pattern import NamePattern
+from htkwrap.data.sources import Source, emotion_name
+from htkwrap.data.tables.paths import stem_of
+from htkwrap.data.utterance import Utterance
+from htkwrap.formats.elan import linked_media, read_elan
+from htkwrap.formats.table import parse_number
+from htkwrap.formats.textgrid import read_textgrid
+from htkwrap.formats.tiers import Interval, Tier, TierName, words_within
+
+LAYOUT = "TextGrid or ELAN files named as their audio, with a tier of emotions for each speaker"
+SUFFIXES = (".textgrid", ".eaf")
+SHORTEST = 0.1  # seconds; less is left over from moving a boundary
+NOT_EMOTIONS = ("text", "arousal", "valence")
+
+
+def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
+    home = path if path.is_dir() else path.parent
+    folder, recordings = home / (source.audio_folder or ""), defaultdict[str, list[Path]](list)
+    for file in (file for file in list_files(folder) if file.is_audio):
+        recordings[stem_of(file.path.name)].append(file.path)
+    owners: dict[Path, Path] = {}
+    for labels in label_files(path):
+        with noting(findings):
+            audio = _audio_of(labels, recordings[stem_of(labels.stem)], folder)
+            if (other := owners.setdefault(audio.resolve(), labels)) != labels:
+                raise InputError(f"{labels}: {other} labels {audio.name} too. Move one of them away.")
+            yield from _items(
+                labels, audio, labels.relative_to(home).with_suffix("").as_posix(), source, findings
+            )
+
+
+def label_files(path: Path) -> list[Path]:
+    return [file.path for file in list_files(path) if file.suffix in SUFFIXES] if path.is_dir() else [path]
+
+
+def _audio_of(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
+    linked = linked_media(labels) if labels.suffix.lower() == ".eaf" else []
+    # Beside `a.mp3`, the labels of `a.wav` are called `a.wav.TextGrid`.
+    named = [each for each in namesakes if each.name.casefold() == labels.stem.casefold()] or namesakes
+    nearness = {
+        each: (each.parent == labels.parent, shared_folders(labels.as_posix(), each)) for each in named
+    }
+    nearest = [each for each in named if nearness[each] == max(nearness.values())]
+    if len(nearest) != 1 and (present := [each for each in linked if each.is_file()]):
+        return present[0]
+    if not nearest:
+        raise InputError(
+            f"{labels}: no audio of its name in {folder}. Say where it lies with `audio_folder`."
+        )
+    if nearest[1:]:
+        raise InputError(f"{labels}: its audio could be {nearest[0]} or {nearest[1]}. Set `audio_folder`.")
+    return nearest[0]
+
+
+def _items(labels: Path, audio: Path, name: str, source: Source, findings: Findings) -> Iterator[Utterance]:
+    is_elan = labels.suffix.lower() == ".eaf"
+    tiers = read_elan(labels, audio.name) if is_elan else read_textgrid(labels, source.encoding)
+    named = [(TierName.parse(tier.name), tier) for tier in tiers if tier.intervals is not None]
+    task = _task(named, source.columns.get("emotion"), labels)
+    words = {own[1:]: tier.intervals or [] for own, tier in named if own.task == "text"}
+    from_name = (NamePattern(source.pattern).fields_of(audio.as_posix()) if source.pattern else None) or {}
+    for own, tier in named:
+        for each in (tier.intervals or []) if own.task == task else []:
+            if not (emotion := emotion_name(each.label)):
+                continue
+            speaker = own.speaker or tier.participant or from_name.get("speaker", "")
+            side = "" if own.channel is None else f"[{own.channel + 1}]"
+            item = f"{name}{side}@{each.start:.10g}-{each.end:.10g}" + f"#{speaker}" * bool(speaker)
+            if emotion == "no_speech" or each.end - each.start < SHORTEST:
+                findings.exclude(
+                    item, "it has no speech" if emotion == "no_speech" else f"it is shorter than {SHORTEST} s"
+                )
+                continue
+            yield Utterance(
+                item,
+                (Clip(audio, max(0.0, each.start), each.end, own.channel),),
+                speaker,
+                f"{labels}:{each.line}" if each.line else str(labels),
+                emotion,
+                text=words_within(each, words.get(own[1:], [])),
+                fields={"recording": name},
+            )
+
+
+def _task(named: Sequence[tuple[TierName, Tier]], wanted: str | None, labels: Path) -> str:
+    """Return the task whose tiers hold the emotions: the `wanted` one, or else the first that we wrote.
+
+    A listener may put a tier of comments on top, which names no speaker as ours do.
+    """
+    of_classes = [
+        name
+        for name, tier in named
+        if name.task not in NOT_EMOTIONS and not _is_numeric(tier.intervals or [])
+    ]
+    tasks = [name.task for name in of_classes]
+    if wanted and (task := TierName.parse(wanted).task) not in tasks:
+        raise InputError(f"{labels}: no tier of emotions is called '{wanted}'. {suggestion(wanted, tasks)}")
+    if not tasks:
+        raise InputError(f"{labels}: it has no tier of emotions.")
+    if wanted:
+        return task
+    of_speakers = [name.task for name in of_classes if name.speaker or name.channel is not None]
+    return min(of_speakers or tasks, key=lambda task: "emotion" not in task.lower())
+
+
+def _is_numeric(intervals: Sequence[Interval]) -> bool:
+    labels = [label for each in intervals if (label := each.label.strip()) not in ("", "no_speech")]
+    try:
+        return bool([parse_number(label) for label in labels]) and any("." in label for label in labels)
+    except ValueError:
+        return False

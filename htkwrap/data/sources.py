@@ -1,0 +1,171 @@
+"""The recipe keys that say where speech and its labels are."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    WrapValidator,
+)
+
+from htkwrap.core.settings import AnyCase, Name, OneOrMore, Section
+from htkwrap.formats.files import tidy
+
+
+def emotion_name(label: str) -> str:
+    """One spelling for `Anger` and `anger `. No blanks, since sequences are labels joined by blanks."""
+    return "_".join(tidy(label).lower().split())
+
+
+def _label(label: str) -> str:
+    if not label.strip():
+        raise ValueError("a label may not be blank")
+    return emotion_name(label)
+
+
+def _distinct(given: dict[str, object], validate: Callable[[object], dict[str, object]]) -> object:
+    if len(valid := validate(given)) < len(given):
+        raise ValueError(f"two of {', '.join(given)} are one name, since case and blanks do not count")
+    return valid
+
+
+Emotion = Annotated[str, AfterValidator(_label)]
+Emotions = Annotated[list[Emotion], OneOrMore]
+Classes = Annotated[dict[Emotion, Emotions], WrapValidator(_distinct)]
+Format = Literal[
+    "csv", "pattern", "kaldi", "timelines", "timit", "ema", "emodb", "ravdess", "iemocap", "smartkom"
+]
+# The other formats are each one known corpus, with its own people and emotions.
+OWN_FORMATS = ("csv", "pattern", "kaldi", "timelines")
+COLUMNS = ("path", "emotion", "speaker", "gender", "text", "start", "end", "channel", "agreement")
+
+
+def _column(name: str) -> str:
+    """Any other name makes a field, but a near miss is taken for a slip."""
+    name = " ".join(name.lower().split())
+    if name not in COLUMNS and (nearest := get_close_matches(name, COLUMNS, 1, 0.8)):
+        raise ValueError(f"did you mean '{nearest[0]}'?")
+    return name
+
+
+Columns = dict[Annotated[str, AfterValidator(_column)], str]
+
+
+def _chosen(patterns: object) -> object:
+    """`new` lists the candidates where it cannot tell the speaker."""
+    if not isinstance(patterns, list) or not patterns:
+        return patterns
+    if len(patterns) > 1:
+        raise ValueError(
+            "choose which part of the files' names is the speaker. Keep the one line in which {speaker} "
+            f"stands for the person who speaks, and delete the others: {', '.join(map(str, patterns))}"
+        )
+    return patterns[0]
+
+
+class Annotation(Section):
+    """Timed labels in TextGrid, ELAN, Audacity, RTTM, HTK, MLF or xlabel files."""
+
+    files: str = Field(
+        description="Each audio file's label file, from that file's folder, as `{stem}.TextGrid` or "
+        "`../lab/{stem}.lab`; or one MLF or RTTM file for all, from the corpus's folder."
+    )
+    tier: str | None = Field(
+        None,
+        description="The TextGrid's or ELAN file's tier, where there are several: its name, in which "
+        "`{speaker}` stands for the item's speaker, or its number from 1.",
+    )
+
+
+class Source(Section):
+    format: Annotated[Format, AnyCase] = Field(
+        description="How the corpus lies on disk. `csv` is any table: also JSON, Excel, ODS or Parquet."
+    )
+    path: str = Field(
+        min_length=1,
+        description="Its folder or table: beside the recipe, in the data folder or in the current folder.",
+    )
+    audio_folder: str | None = Field(
+        None, description="For `csv`, `kaldi` and `timelines`: where the audio lies, from the labels' folder."
+    )
+    pattern: Annotated[str | None, BeforeValidator(_chosen)] = Field(
+        None,
+        description="What file names say, as `{speaker}_{emotion}_*.wav`. For `csv`: what the table lacks.",
+    )
+    columns: Columns = Field(
+        {},
+        description="Your heading for each of our columns, or for a field of any other name; or a template "
+        "over headings, as `dia{Dialogue}_utt{Utterance}.wav`; or `none`, to use no column. "
+        "For `kaldi`: file names. For `timelines`: the tiers' task, under `emotion`.",
+    )
+    sheet: str | None = Field(None, description="The workbook's sheet, where several have the columns.")
+    units_per_second: float | None = Field(
+        None,
+        gt=0,
+        description="What a table's start and end count in: 1000 for milliseconds, or a sample rate.",
+    )
+    encoding: str = Field(
+        "utf-8-sig", description="Of the corpus's text files, if not UTF-8 or UTF-16, such as `cp1252`."
+    )
+    speakers: str | None = Field(
+        None, description="A table of `speaker` and `gender`. Its other columns become fields of their items."
+    )
+    speaker_columns: Columns = Field(
+        {}, description="Like `columns`, for the table of speakers, where its headings are not the corpus's."
+    )
+    distinct_speakers: bool = Field(
+        False,
+        description="Whether speakers whose names differ only in case, leading zeros or invisible "
+        "characters, such as `8` and `08`, are different people. If not, they stay on one side of a split.",
+    )
+    speaker_names: Annotated[Literal["auto", "corpus", "recording"], AnyCase] = Field(
+        "auto",
+        description="Where a name stands for one person: in the whole `corpus`; or only in its `recording`, "
+        "each of which has people of its own. With `auto`, a diariser's or a role's name holds within its "
+        "recording, and the report does not claim new speakers.",
+    )
+    phones: Annotation | None = Field(None, description="Phone times, where the format has none.")
+    exclude: Annotated[list[str], OneOrMore] = Field(
+        [], description="Ids or files to leave out; `*` matches anything. The report lists each."
+    )
+
+
+class Corpus(Source):
+    """The emotional speech."""
+
+    name: Name | None = Field(None, description="What results call this corpus, where there are several.")
+    same_speakers: bool | None = Field(
+        None,
+        description="Whether a speaker here is the same person as one of that name in another corpus, "
+        "or in a saved model's training data.",
+    )
+    merge: Classes = Field({}, description="New emotion names, each with the labels it replaces.")
+    emotions: Emotions = Field([], description="The emotions to keep, after `merge`; all if empty.")
+    neutral: Emotion = Field("neutral", description="The emotion that counts as neutral speech.")
+    ordinary: bool = Field(
+        False,
+        description="Everyday talk without labels. It is cut at its pauses, and all of it counts as neutral.",
+    )
+    sample: int | None = Field(
+        None, ge=1, description="At most so many items, spread evenly over emotions and speakers."
+    )
+    min_agreement: float | None = Field(
+        None, ge=0, le=1, description="Keep what this share of raters agree on."
+    )
+    shared_sentences: bool = Field(
+        False, description="For `ema`: only the ten sentences that all speakers read."
+    )
+    timeline: Annotation | None = Field(None, description="Emotion times, where they change within a file.")
+    max_emotions: int | None = Field(None, ge=1, description="Leave out items with more emotions in a row.")
+    sequences: str | None = Field(
+        None,
+        description="`spliced` joins one speaker's utterances by a seeded rule; a table of `sequence`, "
+        "`position` and `file` says which to join. `auto` is `spliced`, unless the corpus has timelines.",
+    )
+    dictionary: str | None = Field(None, description="A pronouncing dictionary, for `phone_accuracy`.")
+    table: str | None = Field(
+        None, description="Your own numbers for each `id` or `path`, for the measure `table`."
+    )

@@ -1,0 +1,131 @@
+"""The record that every corpus reader returns, and one spelling for each of its labels."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from htkwrap.audio import Clip
+from htkwrap.core.timing import Span
+from htkwrap.formats.files import tidy
+
+# Controls and format characters; then blanks, and the fillers and selectors that count as letters or marks.
+_INVISIBLE_CATEGORIES = ("Cc", "Cf")
+_INVISIBLE = re.compile(r"[\s\u034f\u115f\u1160\u180b-\u180d\u2800\ufe00-\ufe0f]")
+# What a word processor makes of an apostrophe or a hyphen.
+_AS_TYPED = dict.fromkeys([0x2018, 0x2019, 0x2BC], "'") | dict.fromkeys(range(0x2010, 0x2016), "-")
+
+_STRESSED_VOWEL = re.compile(r"(a[aehowxy]|axr|e[hry]|i[hxy]|o[wy]|u[hwx])[012]")
+_GENDERS = {
+    spelling: gender
+    for gender, spellings in {
+        "female": "f female fem w woman women weiblich frau femme féminin femenino feminino mujer",
+        "male": "m male masc man men männlich mann homme masculin masculino hombre",
+        "": "- ? n/a #n/a na nan none null u unk unknown",
+    }.items()
+    for spelling in spellings.split()
+}
+# `NA` and `Nan` are not among them, since they may be initials and a name.
+_NOBODY = re.compile(
+    r"[-?\N{EN DASH}\N{EM DASH}]*|nan|NaN|(?i:[<\[(]?(?:unknown|unk|unbekannt|none|null|#?n/a)[>\])]?|<na>)"
+)
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """One item of a corpus. The times of its spans count from the start of its first clip."""
+
+    id: str  # unique in the corpus, and the same wherever the corpus lies
+    clips: tuple[Clip, ...]  # one, unless the item is spliced
+    speaker: str  # empty if unknown
+    origin: str  # the file, or file and line, to name in messages
+    emotion: str = ""  # of the whole item; with a timeline, the longest
+    gender: str = ""  # "female", "male", "other", or empty if unknown
+    text: str = ""  # the speaker's own words
+    agreement: float | None = None  # the share of raters who agree, from 0 to 1
+    held_out: bool = False  # in a reference corpus's test part
+    speaker_is_local: bool = False  # named only within this recording, and so perhaps in others too
+    known_corpus: str = ""  # the format, if that stands for one corpus with people of its own
+    is_copy: bool = False  # an altered one, to train on
+    phones: tuple[Span, ...] = ()
+    timeline: tuple[Span, ...] = ()  # emotions, where they change within the item
+    timeline_origins: tuple[Span, ...] = ()  # the label file's name and line for each part of the timeline
+    speech: tuple[Span, ...] = ()  # words or syllables, where their times are known
+    phrases: tuple[Span, ...] = ()  # the text of each utterance that was joined into this one
+    fields: Mapping[str, str] = field(default_factory=dict)  # whatever else is known, such as `session`
+
+    @property
+    def emotions(self) -> list[str]:
+        """One for each span of the timeline, or else the one."""
+        return [span.label for span in self.timeline] or [self.emotion]
+
+    def origin_of(self, span: Span) -> str:
+        """Where a span of the timeline was written, for messages."""
+        places = [part.label for part in self.timeline_origins if span.start <= part.start < span.end]
+        return ": ".join([self.origin, *places[:1]])
+
+
+def plain(name: str) -> str:
+    """The name without what a reader overlooks: case, blanks, invisible characters and leading zeros."""
+    folded = unicodedata.normalize("NFKC", name).casefold().translate(_AS_TYPED)
+    visible = "".join(each for each in folded if unicodedata.category(each) not in _INVISIBLE_CATEGORIES)
+    unpadded = re.sub(r"(?<!\d)0+(?=\d)", "", visible)
+    # A spreadsheet turns a column of whole numbers into 8.0.
+    return re.sub(r"^(\d+)[.,]0$", r"\1", _INVISIBLE.sub("", re.sub(r"(?<=\d)\s+(?=\d)", "_", unpadded)))
+
+
+def usual_spellings(names: Iterable[str]) -> dict[str, str]:
+    """For each name, the commonest of its spellings. One with nothing visible in it becomes blank."""
+    counts, usual = Counter(names), {"": ""}
+    by_use = sorted(counts, key=lambda name: (-counts[name], not name.isprintable(), name))
+    return {name: usual.setdefault(plain(name), name) for name in by_use}
+
+
+@cache
+def phone_name(label: str) -> str:
+    """In lower case and without ARPAbet's stress digit. An empty interval is silence."""
+    name = label.strip().lower()
+    return name[:-1] if _STRESSED_VOWEL.fullmatch(name) else name or "sil"
+
+
+@cache
+def gender_name(label: str) -> str:
+    """`female`, `male`, `other` for any other answer, or nothing if it is unknown."""
+    word = unicodedata.normalize("NFKC", tidy(label)).lower().rstrip(".")
+    return _GENDERS.get(word, "other") if word else ""
+
+
+@cache
+def speaker_name(label: str) -> str:
+    """Nothing for a blank or a word such as `Unknown`, which stands for no one person."""
+    return "" if _NOBODY.fullmatch(name := tidy(label)) else name
+
+
+def within(spans: Iterable[Span], start: float, end: float) -> list[Span]:
+    """What lies between two times, counted from the first."""
+    return [
+        Span(max(span.start, start) - start, min(span.end, end) - start, span.label)
+        for span in spans
+        if min(span.end, end) > max(span.start, start)
+    ]
+
+
+def joined(timeline: Iterable[Span]) -> tuple[Span, ...]:
+    """Equal neighbours become one span."""
+    spans: list[Span] = []
+    for span in timeline:
+        if spans and spans[-1].label == span.label:
+            spans[-1] = spans[-1]._replace(end=span.end)
+        else:
+            spans.append(span)
+    return tuple(spans)
+
+
+def longest(timeline: Iterable[Span]) -> str:
+    """The label with the most time in all; of equals, the first."""
+    seconds: dict[str, float] = defaultdict(float)
+    for span in timeline:
+        seconds[span.label] += span.end - span.start
+    return max(seconds, key=seconds.__getitem__)

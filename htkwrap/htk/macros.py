@@ -1,0 +1,434 @@
+"""Reads and writes HTK's macro files, which hold HMMs as text or binary."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.hmms import Models
+from htkwrap.formats.files import Location, read_bytes, write_bytes
+from htkwrap.htk.parameters import kind_code, kind_name
+from htkwrap.htk.strings import STRING, quoted, unescaped
+
+# A binary keyword is a colon and one of these bytes, as HHEd -B writes them.
+_CODES = {
+    0: "BEGINHMM",
+    2: "ENDHMM",
+    3: "NUMMIXES",
+    4: "NUMSTATES",
+    5: "STREAMINFO",
+    6: "VECSIZE",
+    7: "NULLD",
+    15: "STATE",
+    17: "MIXTURE",
+    20: "MEAN",
+    21: "VARIANCE",
+    24: "GCONST",
+    27: "TRANSP",
+}
+_KEYWORD = re.compile(rb"\s*(?:<(?P<text>\w+)>|:(?P<code>.)|(?P<macro>~[A-Za-z])|(?P<end>\Z))", re.DOTALL)
+_NAME = re.compile(rb"\s*" + STRING.encode(), re.VERBOSE)
+_NUMBERS = re.compile(rb"[^<~:]*")
+
+Part = TypeVar("Part")
+_UNSUPPORTED = {
+    **dict.fromkeys(["FULLC", "LLTC", "XFORMC", "INVDIAGC", "INVCOVAR", "LLTCOVAR"], "a covariance matrix"),
+    **dict.fromkeys(["~i", "~c"], "a covariance matrix"),
+    **dict.fromkeys(["POISSOND", "GAMMAD", "GEND", "DURATION", "~d"], "a model of duration"),
+    **dict.fromkeys(["XFORM", "INPUTXFORM", "PARENTXFORM", "~x", "~j", "~a", "~b", "~r"], "a transform"),
+    **dict.fromkeys(["DISCRETE", "DPROB"], "a discrete distribution"),
+    "TMIX": "the compact form of tied mixtures",
+}
+
+MAX_BYTES = 256 * 2**20
+MAX_MODELS = 1000  # a network has an arc for each pair
+MAX_STATES = 64  # in one model
+_TRIPHONE = re.compile(r".+-.+\+.+")
+MAX_NUMBERS = 8_000_000  # means in a set of models
+
+
+@dataclass
+class Scanner:
+    """Raises ValueError where the file is not as expected."""
+
+    data: bytes
+    position: int = 0
+    keyword: str = ""  # the next one: in capitals, or a macro's type such as ~s, or nothing at the end
+    _binary: bool = False
+    _words: list[bytes] | None = None  # the text numbers of this keyword that are still unread
+
+    def advance(self) -> None:
+        """To the next keyword."""
+        if self._words:
+            raise ValueError(f"<{self.keyword}> has more numbers than it announces")
+        found = _KEYWORD.match(self.data, self.position)
+        if not found:
+            excerpt = self.data[self.position : self.position + 30].strip().decode(errors="replace")
+            raise ValueError(f"expected a keyword in angle brackets, found {excerpt!r}")
+        self.position, self._binary, self._words = found.end(), found["code"] is not None, None
+        if self._binary:
+            self.keyword = _CODES.get(found["code"][0], f"binary keyword {found['code'][0]}")
+        else:
+            self.keyword = ((found["text"] or b"").upper() or (found["macro"] or b"").lower()).decode()
+
+    def name(self) -> str:
+        found = _NAME.match(self.data, self.position)
+        if not found:
+            raise ValueError(f"{self.keyword} has no name")
+        self.position = found.end()
+        return unescaped(found[str(found.lastgroup)].decode(errors="replace"))
+
+    def integer(self) -> int:
+        [value] = self._numbers(1, ">i2")
+        if not (value >= 0 and value.is_integer()):
+            raise ValueError(f"<{self.keyword}> needs a whole number, not {value}")
+        return int(value)
+
+    def floats(self, count: int) -> Floats:
+        return self._numbers(count, ">f4")
+
+    def _numbers(self, count: int, binary_type: str) -> Floats:
+        if self._binary:
+            size = np.dtype(binary_type).itemsize
+            raw = self.data[self.position : self.position + count * size]
+            self.position += len(raw)
+            values = np.frombuffer(raw, binary_type, len(raw) // size).astype(float)
+        else:
+            if self._words is None and (text := _NUMBERS.match(self.data, self.position)):
+                self.position, self._words = text.end(), text[0].split()
+            words = self._words or []
+            values, self._words = np.array(words[:count], float), words[count:]
+        if len(values) < count:
+            raise ValueError(f"<{self.keyword}> has fewer numbers than it announces")
+        return values
+
+
+class Gaussian(NamedTuple):
+    mean: Floats
+    variance: Floats
+
+
+class Mixture(NamedTuple):
+    size: int
+    components: dict[int, tuple[float, Gaussian]]  # with weights, by number from 0; dead ones are missing
+
+
+class Definition(NamedTuple):
+    states: list[Mixture]
+    transitions: Floats  # with the entry and exit states
+
+
+class Definitions:
+    """What some files define. A later file may use the macros of an earlier one."""
+
+    def __init__(self) -> None:
+        self.kind = ""
+        self.macros: dict[tuple[str, str], Any] = {}  # by type and name
+
+    def read(self, data: bytes, file_name: str) -> None:
+        """Raises ValueError for what cannot be read."""
+        self.words = words = Scanner(data.removeprefix(b"\xef\xbb\xbf"))
+        parts: dict[str, Callable[[], object]] = {
+            "~h": self._model,
+            "~s": self._state,
+            "~m": self._gaussian,
+            "~u": lambda: self._vector("MEAN"),
+            "~v": lambda: self._vector("VARIANCE"),
+            "~t": self._transitions,
+        }
+        words.advance()
+        while macro := words.keyword:
+            if macro == "~o":
+                words.advance()
+                self._options()
+                continue
+            if macro == "BEGINHMM":  # a model without a name is called after its file
+                macro, name = "~h", file_name
+            elif macro in parts:
+                name = words.name()
+                words.advance()
+            else:
+                raise self._unexpected("a macro such as ~h")
+            if (macro, name) in self.macros:
+                raise ValueError(f'{macro} "{name}" is defined twice')
+            try:
+                self.macros[macro, name] = parts[macro]()
+            except ValueError as error:
+                raise ValueError(f'in {macro} "{name}", {error}') from error
+
+    def _options(self) -> None:
+        while True:
+            keyword = self.words.keyword
+            if keyword == "STREAMINFO":
+                if (streams := self.words.integer()) != 1:
+                    raise ValueError(f"it has {streams} streams, and only one is supported")
+                self.words.integer()
+            elif keyword == "VECSIZE":
+                self.words.integer()
+            elif keyword == "HMMSETID":
+                self.words.name()
+            elif kind := _as_kind(keyword):
+                if self.kind not in ("", kind):
+                    raise ValueError(f"its features are both {self.kind} and {kind}")
+                self.kind = kind
+            elif keyword not in ("NULLD", "DIAGC"):
+                return
+            self.words.advance()
+
+    def _model(self) -> Definition:
+        self._expect("BEGINHMM")
+        self.words.advance()
+        self._options()
+        count, states = self._integer("NUMSTATES"), {}
+        while self.words.keyword == "STATE":
+            number = self._integer("STATE")
+            states[number] = self._shared("~s", self._state)
+        transitions = self._shared("~t", self._transitions)
+        if len(transitions) != count or not states or sorted(states) != list(range(2, count)):
+            raise ValueError(f"the states and transitions do not fit <NUMSTATES> {count}")
+        self._expect("ENDHMM")
+        self.words.advance()
+        return Definition([states[number] for number in sorted(states)], transitions)
+
+    def _state(self) -> Mixture:
+        size = self._integer("NUMMIXES") if self.words.keyword == "NUMMIXES" else 1
+        if self.words.keyword == "SWEIGHTS" and self._vector("SWEIGHTS").tolist() != [1]:
+            raise ValueError("stream weights are not supported")
+        if self.words.keyword == "STREAM":
+            self._integer("STREAM")
+        if self.words.keyword != "MIXTURE":
+            return Mixture(size, {0: (1.0, self._shared("~m", self._gaussian))})
+        components: dict[int, tuple[float, Gaussian]] = {}
+        while self.words.keyword == "MIXTURE":
+            number, [weight] = self.words.integer(), self.words.floats(1)
+            if not 1 <= number <= size or number - 1 in components:
+                raise ValueError(f"<MIXTURE> {number} does not fit <NUMMIXES> {size}")
+            self.words.advance()
+            components[number - 1] = weight, self._shared("~m", self._gaussian)
+        return Mixture(size, components)
+
+    def _gaussian(self) -> Gaussian:
+        if self.words.keyword == "RCLASS":
+            self._integer("RCLASS")
+        mean = self._shared("~u", lambda: self._vector("MEAN"))
+        variance = self._shared("~v", lambda: self._vector("VARIANCE"))
+        if self.words.keyword == "GCONST":  # it follows from the variances
+            self.words.floats(1)
+            self.words.advance()
+        return Gaussian(mean, variance)
+
+    def _transitions(self) -> Floats:
+        self._expect("TRANSP")
+        size = self.words.integer()
+        matrix = self.words.floats(size * size).reshape(size, size)
+        self.words.advance()
+        return matrix
+
+    def _vector(self, keyword: str) -> Floats:
+        self._expect(keyword)
+        vector = self.words.floats(self.words.integer())
+        self.words.advance()
+        return vector
+
+    def _integer(self, keyword: str) -> int:
+        self._expect(keyword)
+        value = self.words.integer()
+        self.words.advance()
+        return value
+
+    def _shared(self, macro: str, written_out: Callable[[], Part]) -> Part:
+        """A part, whether it stands here or is named."""
+        if self.words.keyword != macro:
+            return written_out()
+        name = self.words.name()
+        if (macro, name) not in self.macros:
+            raise ValueError(f'{macro} "{name}" is not defined. If another file has it, give that one first')
+        self.words.advance()
+        part: Part = self.macros[macro, name]
+        return part
+
+    def _expect(self, keyword: str) -> None:
+        if self.words.keyword != keyword:
+            raise self._unexpected(f"<{keyword}>")
+
+    def _unexpected(self, expected: str) -> ValueError:
+        found = self.words.keyword
+        if found in _UNSUPPORTED:
+            return ValueError(f"{found} is {_UNSUPPORTED[found]}, which is not supported")
+        if found.startswith("binary"):
+            return ValueError(f"{found} is not supported. HHEd without -B rewrites the file as text")
+        return ValueError(f"expected {expected}, found {found or 'the end of the file'}")
+
+
+def _as_kind(keyword: str) -> str:
+    with suppress(InputError):
+        return kind_name(kind_code(keyword))
+    return ""
+
+
+def write_macros(path: Location, models: Models) -> None:
+    """As text. Nine digits bring a single-precision number back exactly."""
+    write_bytes(path, ("\n".join(_lines(models)) + "\n").encode())
+
+
+def _lines(models: Models) -> Iterator[str]:
+    size, sizes, constants = len(models.floor), models.sizes, models.constants()
+    yield f"~o\n<STREAMINFO> 1 {size}\n<VECSIZE> {size}<NULLD><{models.kind}><DIAGC>"
+    if models.floor.any():
+        yield f'~v "varFloor1"\n<VARIANCE> {size}\n{_numbers(models.floor)}'
+
+    def state(m: int, s: int) -> Iterator[str]:
+        if models.components > 1:
+            yield f"<NUMMIXES> {models.components}"
+        for k in np.flatnonzero(models.weights[m, s]):
+            if models.components > 1:
+                yield f"<MIXTURE> {k + 1} {models.weights[m, s, k]:.8e}"
+            yield f"<MEAN> {size}\n{_numbers(models.means[m, s, k])}"
+            yield f"<VARIANCE> {size}\n{_numbers(models.variances[m, s, k])}"
+            yield f"<GCONST> {constants[m, s, k]:.8e}"
+
+    def transitions(m: int) -> Iterator[str]:
+        yield f"<TRANSP> {sizes[m] + 2}"
+        yield from map(_numbers, models.own_transitions(m))
+
+    shared_transitions, shared_states = _shared(models.transition_ties), _shared(models.state_ties)
+    for tie, (m,) in shared_transitions.items():
+        yield from (f'~t "t{tie}"', *transitions(m))
+    for tie, (m, s) in shared_states.items():
+        yield from (f'~s "s{tie}"', *state(m, s))
+    for m, name in enumerate(models.names):
+        yield f"~h {quoted(name)}\n<BEGINHMM>\n<NUMSTATES> {sizes[m] + 2}"
+        for s, tie in enumerate(models.state_ties[m, : sizes[m]].tolist()):
+            yield f"<STATE> {s + 2}"
+            yield from [f'~s "s{tie}"'] if tie in shared_states else state(m, s)
+        tie = int(models.transition_ties[m])
+        yield from [f'~t "t{tie}"'] if tie in shared_transitions else transitions(m)
+        yield "<ENDHMM>"
+
+
+def _shared(ties: Ints) -> dict[int, tuple[int, ...]]:
+    """Those that occur more than once, each with its first place."""
+    found = zip(*np.unique(ties, return_index=True, return_counts=True), strict=True)
+    return {
+        int(tie): tuple(map(int, np.unravel_index(first, ties.shape)))
+        for tie, first, count in found
+        if count > 1
+    }
+
+
+def _numbers(values: Floats) -> str:
+    return " %.8e" * len(values) % tuple(values.tolist())
+
+
+def read_macros(path: Location, *more: Location, only: Collection[str] | None = None) -> Models:
+    """The models of one or more files, text or binary, such as `macros` and `hmmdefs`; or `only` some.
+
+    States and transitions stay shared, and smaller parts are copied. A state with fewer Gaussians than
+    others gets dead ones.
+    """
+    definitions, paths = Definitions(), [Path(each) for each in (path, *more)]
+    with np.errstate(all="ignore"):
+        for file in paths:
+            if file.is_file() and file.stat().st_size > MAX_BYTES:
+                raise InputError(f"{file}: a macro file may have at most {MAX_BYTES >> 20} MB")
+            try:
+                definitions.read(read_bytes(file), file.name)
+            except ValueError as error:
+                is_list = not re.search(rb"[~<]", read_bytes(file))
+                hint = (
+                    " A list of models is not needed, and one of tied triphones is not supported." * is_list
+                )
+                raise InputError(f"{file}: not a usable macro file: {error}.{hint}") from error
+        try:
+            return _assembled(definitions, [only] if isinstance(only, str) else only)
+        except ValueError as error:
+            raise InputError(f"{', '.join(map(str, paths))}: {error}") from error
+
+
+def _assembled(definitions: Definitions, only: Collection[str] | None) -> Models:
+    chosen: dict[str, Definition] = {
+        name: part for (macro, name), part in definitions.macros.items() if macro == "~h"
+    }
+    if only is not None:
+        if missing := [name for name in only if name not in chosen]:
+            raise ValueError(f"no model is called '{missing[0]}'. {suggestion(missing[0], chosen)}")
+        chosen = {name: chosen[name] for name in only}
+    elif sum(bool(_TRIPHONE.fullmatch(name)) for name in chosen) > len(chosen) / 2:
+        raise ValueError(
+            f"these are triphones, such as {max(chosen, key=len)}, and only monophones are supported."
+        )
+    if not 0 < len(chosen) <= MAX_MODELS:
+        raise ValueError(f"it defines {len(chosen)} models (~h), and a set has from 1 to {MAX_MODELS}.")
+    if not definitions.kind:
+        raise ValueError("it names no kind of feature, such as <MFCC_0_D_A>. Give the file with ~o first.")
+    if (states := max(len(each.states) for each in chosen.values())) > MAX_STATES:
+        raise ValueError(f"a model has {states} states, and the limit is {MAX_STATES}.")
+
+    mixtures = [mixture for each in chosen.values() for mixture in each.states]
+    _, example = next(iter(mixtures[0].components.values()))
+    components, size = max(mixture.size for mixture in mixtures), len(example.mean)
+    if not 0 < len(chosen) * states * components * size <= MAX_NUMBERS:
+        raise ValueError(f"a set of models has from 1 to {MAX_NUMBERS:,} means.")
+    shape = (len(chosen), states, components, size)
+    weights, means, variances = np.zeros(shape[:3]), np.zeros(shape), np.ones(shape)
+    places = [(m, s) for m, each in enumerate(chosen.values()) for s in range(len(each.states))]
+    state_ties, firsts = np.arange(len(chosen) * states).reshape(shape[:2]), dict[int, int]()
+    for place, mixture in zip(places, mixtures, strict=True):
+        state_ties[place] = firsts.setdefault(id(mixture), state_ties[place])
+        for number, (weight, (mean, variance)) in mixture.components.items():
+            if not len(mean) == len(variance) == size:
+                raise ValueError(f"'{list(chosen)[place[0]]}' has a mean or variance not of size {size}.")
+            if weight:
+                here = (*place, number)
+                weights[here], means[here], variances[here] = weight, mean, variance
+    floor = definitions.macros.get(("~v", "varFloor1"), np.zeros(size))
+    if len(floor) != size or not (np.isfinite(np.float32(floor)) & (floor >= 0)).all():
+        raise ValueError(f"varFloor1 must be {size} numbers, none negative.")
+    transitions = np.zeros((len(chosen), states + 2, states + 2))
+    for matrix, each in zip(transitions, chosen.values(), strict=True):
+        own = [*range(len(each.states) + 1), -1]
+        matrix[np.ix_(own[:-1], own)] = each.transitions[:-1]  # nothing leaves the exit
+    transition_ties = np.array(
+        [firsts.setdefault(id(each.transitions), m) for m, each in enumerate(chosen.values())]
+    )
+    models = Models(
+        tuple(chosen),
+        definitions.kind,
+        weights,
+        means,
+        variances,
+        transitions,
+        floor,
+        state_ties,
+        transition_ties,
+    )
+    _check(models, [len(each.states) for each in chosen.values()])
+    return models
+
+
+def _check(models: Models, sizes: Sequence[int]) -> None:
+    shortest = models.shortest()
+    for m, (name, size) in enumerate(zip(models.names, sizes, strict=True)):
+        weights, means, variances, transitions = (
+            models.weights[m, :size],
+            models.means[m],
+            models.variances[m],
+            models.transitions[m],
+        )
+        if not (np.isfinite(means).all() and np.isfinite(variances).all() and variances.min() > 0):
+            raise ValueError(f"'{name}' must have finite means, and positive variances.")
+        if not (np.allclose(weights.sum(axis=1), 1, atol=0.01) and weights.min() >= 0):
+            raise ValueError(f"the weights of each state of '{name}' must be probabilities that sum to 1.")
+        are_probabilities = (
+            np.allclose(transitions[: size + 1].sum(axis=1), 1, atol=0.01) and transitions.min() >= 0
+        )
+        if not are_probabilities or transitions[:, 0].any() or shortest[m] > size:
+            raise ValueError(
+                f"the transitions of '{name}' are not probabilities that lead from its entry to its exit."
+            )

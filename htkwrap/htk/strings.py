@@ -1,0 +1,29 @@
+"""Names as HTK's files spell them."""
+
+import re
+
+from htkwrap.core.errors import InputError
+
+LONGEST = 250  # bytes; HTK's strings overflow at 256
+# In either kind of quotes or bare, with backslashes as escapes.
+STRING = r"""(?: "(?P<double>(?:[^"\\]|\\.)*)" | '(?P<single>(?:[^'\\]|\\.)*)' | (?P<bare>\S+) )"""
+_ESCAPE = re.compile(rb"\\(?:(?P<octal>[0-3][0-7]{2})|(?P<character>.))")
+
+
+def quoted(name: str) -> str:
+    """With three octal digits for each byte that is not printable ASCII, or that would end the string."""
+    raw = name.encode(errors="replace")
+    if not 0 < len(raw) <= LONGEST:
+        raise InputError(f"A name in HTK's files has from 1 to {LONGEST} bytes, unlike '{name[:40]}'.")
+    return '"' + re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%03o" % byte[0][0], raw).decode() + '"'
+
+
+def unescaped(text: str) -> str:
+    """Decode HTK's escapes: a backslash before a byte's three octal digits, or before any one character."""
+    if "\\" not in text:
+        return text
+    return _ESCAPE.sub(_decode_escape, text.encode()).decode(errors="replace")
+
+
+def _decode_escape(escape: re.Match[bytes]) -> bytes:
+    return bytes([int(escape["octal"], 8)]) if escape["octal"] else escape["character"]

@@ -1,0 +1,249 @@
+"""HMMs of neutral speech, and the phone times that they are trained on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from htkwrap.audio import Speech
+from htkwrap.core.errors import InputError
+from htkwrap.core.frames import Frames
+from htkwrap.core.hmms import MIN_EXAMPLES, Models, Network, Segments
+from htkwrap.core.stored import stored
+from htkwrap.core.timing import Span
+from htkwrap.data.dataset import Dataset, check_dataset
+from htkwrap.data.utterance import phone_name
+from htkwrap.features.extractor import Extractor
+from htkwrap.features.filter_banks import Mfcc
+from htkwrap.features.projection import Projection
+from htkwrap.hmm.decoding import align_words, decode
+from htkwrap.hmm.training import Topology, train
+from htkwrap.hmm.words import PhoneSet
+from htkwrap.measures.settings import NOISES, PhoneClasses, labelled_segments
+
+# Mean removal lets these models carry over to another microphone.
+FEATURES = Mfcc(kind="MFCC_0_D_A_Z")
+TOPOLOGY = Topology(mixtures=4)
+PENALTY = -10.0  # without one, a free loop finds far more segments than there are phones
+SETTLED = 0.02  # the share of frames that may still change their class
+MOST_ROUNDS = 8
+PAPERS_CLASSES = PhoneClasses()
+
+
+@stored(
+    "neutral_hmms", "features models silence groups projection grouping", version=2, added={"grouping": None}
+)
+@dataclass(frozen=True, eq=False)
+class NeutralHmms:
+    features: Extractor
+    models: Models
+    silence: str
+    groups: dict[str, list[str]]  # the classes that residuals are pooled over
+    projection: Projection | None = None  # of wide frames, such as an encoder's
+    rms: float | None = None  # the mean level of the speech behind them
+    speech: Speech | None = None  # what they were trained on
+    examples: Segments | None = None
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    grouping: list[str] | None = None  # each model's class, if the models are of phones
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    @classmethod
+    def train(
+        cls,
+        reference: Dataset,
+        features: Extractor,
+        classes: PhoneClasses,
+        topology: Topology,
+    ) -> Self:
+        """On all but the reference's test part."""
+        classes.check_times(reference)
+        training = np.flatnonzero(~reference.held_out)
+        phones = labelled_segments(classes, reference.take(training), features.grid(reference.rate))
+        frames = features.extract(reference.speech, "Coding the reference").take(training)
+        projection = None
+        if dimensions := getattr(features, "dimensions", None):
+            projection = Projection.fit(frames, dimensions)
+            frames = projection(frames)
+        models, curve = train(
+            list(classes.classes),
+            frames,
+            phones,
+            phones,
+            topology,
+            f"Training neutral models of {features.htk_kind}",
+        )
+        rms = float(reference.rms[training].mean())
+        return cls(
+            features,
+            models,
+            classes.silence,
+            classes.pooling,
+            projection,
+            rms,
+            reference.take(training).speech,
+            phones,
+            curve,
+        )
+
+    @classmethod
+    def given(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
+        """Make neutral models of the user's own HMMs, in the first of three ways that fits.
+
+        1. Models that are named like the classes, in any case, are those classes.
+        2. Where `silence` names a model and no class, each model is a class of its own.
+        3. Models of phones are grouped into the classes.
+        """
+        if (models.kind, len(models.floor)) != (features.htk_kind, features.width):
+            raise InputError(
+                f"the models are for {len(models.floor)} features of kind {models.kind}, "
+                f"and the stream has {features.width} of kind {features.htk_kind}"
+            )
+        spelling = {name.lower(): name for name in classes.classes}
+        if sorted(name.lower() for name in models.names) == sorted(spelling):
+            renamed = replace(models, names=tuple(spelling[name.lower()] for name in models.names))
+            return cls(features, renamed, classes.silence, classes.pooling)
+        # The name of a class never stands for a model: the class S is silence, and SAMPA's S is a fricative.
+        if classes.silence not in classes.classes:
+            return cls._with_own_classes(models, features, classes)
+        return cls._with_grouped_phones(models, features, classes)
+
+    @classmethod
+    def _with_own_classes(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
+        if classes.silence not in models.names:
+            raise InputError(f"set `silence` to the model of silence, one of {', '.join(models.names)}")
+        groups = classes.groups or {name: [name] for name in models.names if name != classes.silence}
+        if absent := {name for members in groups.values() for name in members} - set(models.names):
+            raise InputError(f"`groups` names {', '.join(sorted(absent))}, and there is no such model")
+        return cls(features, models, classes.silence, groups)
+
+    @classmethod
+    def _with_grouped_phones(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
+        phones = [phone_name(name) for name in models.names]
+        class_numbers = classes.numbers
+        most_are_in_a_class = sum(phone in class_numbers for phone in phones) > len(phones) / 2
+        if not most_are_in_a_class:
+            advice = f"set `silence` to the model of silence, one of {', '.join(models.names)}"
+            if classes.silence in models.names:
+                advice += (
+                    f". As it stands, {classes.silence} means the class of that name. "
+                    f"If the model {classes.silence} is silence, give `classes` the models' names"
+                )
+            raise InputError(advice)
+        class_names = list(classes.classes)
+        class_numbers = dict.fromkeys(NOISES, class_names.index(classes.silence)) | class_numbers
+        kept = [
+            model for model, phone in enumerate(phones) if phone in class_numbers and not models.tees[model]
+        ]
+        kept.sort(key=lambda model: class_numbers[phones[model]])
+        grouping = [class_names[class_numbers[phones[model]]] for model in kept]
+        if empty := [name for name in class_names if name not in grouping]:
+            raise InputError(f"no model is of a phone in the class {empty[0]}")
+        return cls(features, models.take(kept), classes.silence, classes.pooling, grouping=grouping)
+
+    @property
+    def model_classes(self) -> list[str]:
+        return self.grouping or list(self.models.names)
+
+    @property
+    def classes(self) -> list[str]:
+        return list(dict.fromkeys(self.model_classes))
+
+    def by_class(self, found: Segments) -> Segments:
+        """Of segments that have the models' labels."""
+        return replace(found, label=np.array(list(map(self.classes.index, self.model_classes)))[found.label])
+
+    def frames(self, speech: Speech, decibels: float = 0.0, title: str = "Coding") -> Frames:
+        frames = self.features.amplified(self.features.extract(speech, title), decibels)
+        return self.projection(frames) if self.projection else frames
+
+
+def decoded_phones(speech: Dataset, start_from: Dataset, classes: PhoneClasses = PAPERS_CLASSES) -> Dataset:
+    """`speech` with phone times: decoded with models of `start_from`, then with its own until they settle."""
+    check_dataset(speech)
+    check_dataset(start_from)
+    classes.check_times(start_from)
+    names, frames = list(classes.classes), FEATURES.extract(speech.speech, "Coding the reference")
+    known = labelled_segments(classes, start_from, FEATURES.grid(start_from.rate))
+    seed = FEATURES.extract(start_from.speech, "Coding the speech to start from")
+    network = Network.loop(len(names), PENALTY)
+    found = decode(train(names, seed, known, known, TOPOLOGY, "Training to label").models, frames, network)
+    for _ in range(MOST_ROUNDS):
+        models = train(names, frames, found, found, TOPOLOGY, "Labelling the reference").models
+        previous, found = found, decode(models, frames, network)
+        if np.bincount(found.label, minlength=len(names)).min() < MIN_EXAMPLES:  # a class is dying out
+            return _with_phones(speech, previous, classes)
+        if _changed(previous, found) < SETTLED:
+            break
+    return _with_phones(speech, found, classes)
+
+
+def aligned_phones(
+    speech: Dataset,
+    spoken: Sequence[Sequence[Any]],
+    classes: PhoneClasses = PAPERS_CLASSES,
+    aligner: NeutralHmms | None = None,
+) -> Dataset:
+    """`speech` with times for what is `spoken` in each utterance, by forced alignment.
+
+    That is a list of phones; or of words, each a list of its pronunciations, between which pauses may lie.
+    Without an `aligner`, models are trained from a flat start.
+    """
+    check_dataset(speech)
+    if len(spoken) != len(speech):
+        raise InputError(f"spoken has {len(spoken)} lists of phones, for {len(speech)} utterances.")
+    spoken = [[[tuple(own)]] if all(isinstance(each, str) for each in own) else own for own in spoken]
+    classes.check(phone_name(phone) for words in spoken for word in words for each in word for phone in each)
+    names, features = list(classes.classes), aligner.features if aligner else FEATURES
+    phones = (
+        PhoneSet.of(aligner.models)
+        if aligner
+        else PhoneSet(classes.numbers, names.index(classes.silence), None)
+    )
+    frames = features.extract(speech.speech, "Coding the reference")
+    ends = [[(phones.silence,)]] if phones.silence is not None else []
+    said = [
+        phones.with_pauses([*ends, *(phones.word(" ".join(word[0]), word) for word in words), *ends])
+        for words in spoken
+    ]
+    if aligner:
+        found = align_words(aligner.models, frames, said)[0]
+        found = replace(
+            found, label=np.array([names.index(name) for name in aligner.model_classes])[found.label]
+        )
+        return _with_phones(speech, found, classes, features)
+    rows = []
+    for index, (words, length) in enumerate(zip(said, frames.lengths, strict=True)):
+        labels = [label for word in words for label in word[0]]
+        edges = pairwise(np.linspace(0, length, len(labels) + 1).astype(int))
+        rows += [(index, start, stop, label) for (start, stop), label in zip(edges, labels, strict=True)]
+    found = Segments.from_rows(rows)
+    for _ in range(MOST_ROUNDS):
+        models = train(names, frames, found, found, TOPOLOGY, "Aligning the reference").models
+        previous, found = found, align_words(models, frames, said)[0]
+        if _changed(previous, found) < SETTLED:
+            break
+    return _with_phones(speech, found, classes)
+
+
+def _changed(before: Segments, after: Segments) -> float:
+    return float(np.mean(np.repeat(before.label, before.lengths) != np.repeat(after.label, after.lengths)))
+
+
+def _with_phones(
+    speech: Dataset, found: Segments, classes: PhoneClasses, features: Extractor = FEATURES
+) -> Dataset:
+    """Each class goes by one of its phones."""
+    phones = {number: phone for phone, number in classes.numbers.items()}
+    period, utterances = features.grid(speech.rate).period, []
+    for index, utterance in enumerate(speech.utterances):
+        own = found.of(index)
+        rows = zip(own.start.tolist(), own.stop.tolist(), own.label.tolist(), strict=True)
+        spans = tuple(
+            Span(start * period, (stop - 0.5) * period, phones[label]) for start, stop, label in rows
+        )
+        utterances.append(replace(utterance, phones=spans))
+    return replace(speech, utterances=utterances)

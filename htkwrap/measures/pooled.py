@@ -1,0 +1,101 @@
+"""An utterance as the mean over time of each layer of a pretrained encoder."""
+
+import numpy as np
+
+from htkwrap import audio
+from htkwrap.audio import Samples
+from htkwrap.audio.loudness import loud_power
+from htkwrap.audio.speech import speech_spans
+from htkwrap.core.arrays import Floats
+from htkwrap.core.errors import InputError
+from htkwrap.core.stored import stored
+from htkwrap.core.timing import Grid, to_samples
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.trimming import DEEPEST, with_margins
+from htkwrap.features.encoder import Encoder
+from htkwrap.features.extractor import Extractor
+from htkwrap.measures.base import SpeechMeasure
+from htkwrap.measures.table import Column, Table
+from htkwrap.runtime.context import current
+
+MARGIN = 0.25  # seconds kept around detected speech, since the detector misses breaths and soft edges
+QUIET = 35  # dB below the louder frames: what is trimmed from both ends
+EDGE = 3  # quiet frames kept at each end
+SILENCE, MOST_SILENCE = 0.2, 2.0  # appended: a share of the speech's length, up to so many seconds
+BLOCK = 10_000  # frames held as floats at once
+
+
+@stored("pooled_frames", "features stream trim", version=2, added={"trim": False})
+class PooledFrames(SpeechMeasure):
+    """Each layer's mean over the speech, side by side. `features` is by default `Encoder()`.
+
+    Pauses are cut out before the encoder hears them: they shift all its frames, and differ between corpora.
+    """
+
+    TRANSFER = 0.6
+
+    def __init__(self, features: Encoder | None = None, stream: str = "", trim: bool = True) -> None:
+        self.features, self.trim = features, trim
+        self.stream = stream  # before the columns' names, where a system has several encoders
+
+    @property
+    def encoder(self) -> Encoder:
+        if not isinstance(self.features, Encoder | None):
+            raise InputError(f"features is {self.features!r}: expected an Encoder.")
+        return self.features or Encoder()
+
+    @property
+    def streams(self) -> list[Extractor]:
+        return [self.encoder]
+
+    @property
+    def fingerprint(self) -> object:
+        return [self.encoder.fingerprint, self.stream, self.trim]
+
+    def table(self, data: Dataset) -> Table:
+        encoder, speech = self.encoder, self.heard(data).speech
+        prefix = f"{self.stream}." if self.stream else ""
+        columns = [
+            Column(f"{prefix}pooled.layer{layer}.{unit + 1}", "pooled")
+            for layer in encoder.used_layers
+            for unit in range(encoder.width)
+        ]
+        # An encoder makes use of the breaths and fading ends that trimming takes.
+        whole = (audio.load(clips, speech.rate) for clips in speech.clips)
+        waves, lead = (with_margins(data, MARGIN), MARGIN) if self.trim else (whole, 0)
+        utterances = (
+            without_pauses(samples, spans + lead, encoder.grid(speech.rate))
+            for samples, spans in zip(waves, speech_spans(speech), strict=True)
+        )
+        closed = (with_silence(samples, speech.rate) for samples in utterances)
+        values = np.empty((len(data), len(columns)), np.float32)
+        with current().progress.task("Encoding", len(data)) as advance:
+            for row, means in enumerate(encoder.layer_means(closed, speech.rate)):
+                values[row] = means.ravel()
+                advance(1)
+        return Table(columns, values)
+
+
+def without_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
+    """The `spans` of speech, in seconds, joined and trimmed. Without any, all of it is taken for speech."""
+    if len(spans):
+        near = np.zeros(len(samples), bool)
+        for start, end in spans.tolist():
+            near[max(0, to_samples(start - MARGIN, grid.rate)) : to_samples(end + MARGIN, grid.rate)] = True
+        samples = samples[near]
+    samples = np.pad(samples, (0, max(0, grid.window - len(samples))))
+    frames = samples[: len(samples) // grid.hop * grid.hop].reshape(-1, grid.hop)
+    blocks = np.array_split(frames, 1 + len(frames) // BLOCK)
+    powers = np.concatenate([block.var(axis=1, dtype=np.float32) for block in blocks])
+    is_audible = powers >= loud_power(powers) * 10 ** (-QUIET / 10)
+    if len(spans):  # beside a loud knock, speech itself would seem quiet
+        edge = round((MARGIN + DEEPEST) / grid.period)
+        is_audible[edge:-edge] = True
+    audible = np.flatnonzero(is_audible)
+    return samples[max(0, audible[0] - EDGE) * grid.hop : (audible[-1] + 1 + EDGE) * grid.hop]
+
+
+def with_silence(samples: Samples, rate: int) -> Samples:
+    """Whisper was trained with silence after the speech, and its frames there sum the utterance up."""
+    count = min(round(SILENCE * len(samples)), to_samples(MOST_SILENCE, rate))
+    return np.pad(samples, (0, count), "mean")  # the mean, so that an offset makes no step

@@ -1,0 +1,166 @@
+"""What a recipe says of measures: their names, the phone classes and the neutral reference."""
+
+from collections.abc import Collection, Iterable
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field, PlainSerializer, PlainValidator, field_validator, model_validator
+
+from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.hmms import Segments
+from htkwrap.core.settings import AnyCase, OneOrMore, Section, lower_case
+from htkwrap.core.timing import Grid
+from htkwrap.data.dataset import Dataset
+from htkwrap.data.sources import Format, Source
+from htkwrap.data.utterance import phone_name
+
+VoiceMeasure = Literal["spectral", "voice_quality", "prosodic"]
+
+NEUTRAL = ("scores", "residuals", "occupancy", "durations", "phone_accuracy")
+VOICE = get_args(VoiceMeasure)
+OPENSMILE = ("egemaps", "compare")
+NAMES = (*NEUTRAL, *VOICE, "pooled", *OPENSMILE, "table")
+
+BUSSO_BROAD = {
+    "F": "iy ih eh ae ix",
+    "B": "ax ah axh ax-h uw uh ao aa ux",
+    "D": "ey ay oy aw ow",
+    "L": "l el r y w er axr",
+    "N": "m n en ng em nx eng",
+    "T": "b d dx g p t k q pcl tcl kcl qcl bcl dcl gcl epi",
+    "C": "ch j jh dh z zh v f th s sh hh hv",
+    "S": "sil h# #h pau",
+}
+NOISES = ("br", "cg", "lg", "ls", "ns", "spn", "nsn", "sp")  # as aligners name them; they count as silence
+BY_FEATURES = "features"
+
+
+def check_installed(names: Collection[str]) -> None:
+    if set(OPENSMILE) & set(names) and not find_spec("opensmile"):
+        raise InputError(
+            'The measures egemaps and compare need openSMILE: pip install ".[opensmile]" in the htkwrap '
+            "folder. Its licence allows research, and no commercial use."
+        )
+
+
+def _measure(value: object) -> object:
+    if hasattr(value, "from_audio"):  # a Measure, from Python
+        return value
+    if (name := str(value).strip().lower()) not in NAMES:
+        raise ValueError(f"no measure is called '{name[:60]}'. {suggestion(name, NAMES)}")
+    return name
+
+
+MeasureName = Annotated[
+    Any,
+    PlainValidator(_measure, json_schema_input_type=Literal[NAMES]),
+    PlainSerializer(lambda value: value if isinstance(value, str) else type(value).__name__),
+]
+
+
+class PhoneClasses(Section):
+    """Which phones share an HMM."""
+
+    classes: dict[str, list[str]] = Field(
+        "busso_broad",
+        validate_default=True,
+        min_length=2,
+        description="The phones of each broad class, or `busso_broad` for the paper's Table 1.",
+    )
+    silence: str = Field("S", description="The class that is not speech.")
+    groups: dict[str, Annotated[list[str], OneOrMore]] = Field(
+        {},
+        description="The classes that `residuals` are pooled over. By default vowels, "
+        "sonorants and obstruents "
+        "for the paper's classes, and else each class by itself.",
+    )
+
+    @property
+    def numbers(self) -> dict[str, int]:
+        """Each phone's class."""
+        return {
+            phone_name(phone): number
+            for number, phones in enumerate(self.classes.values())
+            for phone in phones
+        }
+
+    @property
+    def pooling(self) -> dict[str, list[str]]:
+        if self.groups or (set(self.classes), self.silence) == (set(BUSSO_BROAD), "S"):
+            return self.groups or {"vowel": ["F", "B", "D"], "sonorant": ["L", "N"], "obstruent": ["T", "C"]}
+        return {name: [name] for name in self.classes if name != self.silence}
+
+    def check(self, phones: Iterable[str]) -> None:
+        """That models of these classes can be trained on such phones."""
+        named = {self.silence, *(name for members in self.groups.values() for name in members)}
+        if absent := sorted(named - self.classes.keys()):
+            raise InputError(f"silence and groups name {', '.join(absent)}, and there is no such class.")
+        if unknown := set(phones) - self.numbers.keys():
+            raise InputError(f"The phones {' '.join(sorted(unknown))} are in no class.")
+
+    def check_times(self, reference: Dataset) -> None:
+        if unlabelled := [each.origin for each in reference.utterances if not each.phones]:
+            raise InputError(f"{unlabelled[0]}: a reference needs phone times. See decoded_phones.")
+        self.check(span.label for each in reference.utterances for span in each.phones)
+
+    @field_validator("classes", mode="before", json_schema_input_type=str | dict[str, list[str] | str])
+    @classmethod
+    def _phone_lists(cls, value: object) -> object:
+        table = BUSSO_BROAD if lower_case(value) == "busso_broad" else value
+        if not isinstance(table, dict):
+            raise ValueError("expected busso_broad, or the phones of each class")
+        return {name: phones.split() if isinstance(phones, str) else phones for name, phones in table.items()}
+
+
+class Reference(PhoneClasses, Source):
+    """The neutral speech that the models are trained on, or the models themselves."""
+
+    format: Annotated[Format, AnyCase] = Field("timit", description="As for a corpus.")
+    path: str = Field("timit_sample", min_length=1, description="As for a corpus.")
+    models: Annotated[list[str], OneOrMore] = Field(
+        [],
+        description="Your own HTK models, to use in place of training: for each stream a macro file, "
+        "`macros` with `hmmdefs`, or their folder. Models of phones are grouped into the `classes`.",
+    )
+    aligner: Annotated[list[str], OneOrMore] = Field(
+        [],
+        description="Models of phones, given as `models` are, that align the `text` with the `dictionary`.",
+    )
+    config: Annotated[list[str], OneOrMore] = Field(
+        [],
+        description="The HCopy config of each set of `models`, or of the `aligner`. By default the one "
+        "beside it. The word `features` says that the recipe's own are the models' coding.",
+    )
+    dictionary: str | None = Field(
+        None, description="A pronouncing dictionary. Phone times then come from aligning each item's `text`."
+    )
+    start_from: Source | None = Field(
+        None,
+        description="Speech with phone times, whose models label a reference that has neither times nor a "
+        "dictionary. By default the TIMIT sample.",
+    )
+    own_neutral: bool = Field(
+        False, description="Train on each training fold's own neutral speech; the reference only labels it."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _labelled_somehow(cls, values: object) -> object:
+        if not isinstance(values, dict) or lower_case(values.get("format") or "timit") == "timit":
+            return values
+        if any(values.get(key) for key in ("phones", "dictionary", "models", "start_from")):
+            return values
+        return values | {"start_from": {"format": "timit", "path": "timit_sample"}}
+
+
+def labelled_segments(classes: PhoneClasses, dataset: Dataset, grid: Grid) -> Segments:
+    """One for each phone: equal neighbours stay apart. As in HInit, each has the frame in which it ends."""
+    numbers, rows = classes.numbers, []
+    for index, (utterance, frames) in enumerate(
+        zip(dataset.utterances, grid.counts(dataset.samples).tolist(), strict=True)
+    ):
+        rows += [
+            (index, min(grid.frame_at(start), frames), min(grid.frame_at(end) + 1, frames), numbers[phone])
+            for start, end, phone in utterance.phones
+        ]
+    return Segments.from_rows(rows)

@@ -1,0 +1,69 @@
+"""Two ways to know a speaker: by all of their utterances, or by a few neutral ones."""
+
+from typing import Self
+from warnings import warn
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from htkwrap.core.arrays import Texts
+from htkwrap.core.errors import InputError
+from htkwrap.data.dataset import Dataset
+from htkwrap.measures.base import Measure
+from htkwrap.measures.table import Table, moments
+
+LEAST_TO_NORMALISE = 10  # utterances of one speaker
+
+
+def normalised(table: Table, data: Dataset) -> Table:
+    """Standardised within each speaker. No label is used."""
+    # A speaker's altered copies are another recording of them.
+    voices = pd.DataFrame({"person": data.people, "copy": [each.is_copy for each in data.utterances]})
+    values = table.values.copy()
+    for rows in voices.groupby(["person", "copy"]).indices.values():
+        mean, scale = moments(values[rows])
+        values[rows] = (values[rows] - mean) / scale
+    return Table(table.columns, values)
+
+
+def enrolled(table: Table, speakers: Texts, neutral: Table, neutral_speakers: Texts) -> Table:
+    """With each measure's difference from its mean over the speaker's `neutral` rows, where there are any."""
+    differences = np.full_like(table.values, np.nan)
+    for speaker in set(neutral_speakers.tolist()):
+        own, rows = neutral.values[neutral_speakers == speaker], speakers == speaker
+        differences[rows] = table.values[rows] - np.where(np.isnan(own).all(axis=0), np.nan, moments(own)[0])
+    columns = [column._replace(name=f"enrolled.{column.name}") for column in table.columns]
+    return Table([*table.columns, *columns], np.hstack([table.values, differences]))
+
+
+class PerSpeaker(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A measure, `normalised`. It needs many utterances in varied emotions from each speaker."""
+
+    def __init__(self, measure: Measure) -> None:
+        self.measure = measure
+
+    def fit(self, X: Dataset, y: object = None) -> Self:
+        self.measure_ = clone(self.measure).fit(X, y)
+        return self
+
+    def transform(self, X: Dataset) -> pd.DataFrame:
+        check_is_fitted(self)
+        table = Table.of(self.measure_.transform(X))
+        check_speakers(X)
+        return normalised(table, X).frame(X.column("id"))
+
+    def get_feature_names_out(self, input_features: object = None) -> Texts:
+        check_is_fitted(self)
+        return np.asarray(self.measure_.get_feature_names_out())
+
+
+def check_speakers(data: Dataset) -> None:
+    if not all(speakers := data.column("speaker")):
+        raise InputError("PerSpeaker needs each utterance's speaker.")
+    if (counts := pd.Series(speakers).value_counts()).min() < LEAST_TO_NORMALISE:
+        warn(
+            f"PerSpeaker has only {counts.min()} utterances of {counts.idxmin()} to normalise by.",
+            stacklevel=3,
+        )

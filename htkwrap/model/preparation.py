@@ -1,0 +1,122 @@
+"""Brings an estimator and its data together, for both `cross_validate` and `Model.fit`.
+
+Preparing measures every item once. What comes of it, a training, can then be tested on any fold or trained
+as the final system.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.base import clone, is_regressor
+
+from htkwrap.classifiers.learning import is_search
+from htkwrap.core.arrays import Mask
+from htkwrap.core.errors import InputError
+from htkwrap.core.settings import checked
+from htkwrap.data.augmentation import Augment
+from htkwrap.data.dataset import Dataset
+from htkwrap.evaluation.tasks import Task
+from htkwrap.sequence.recogniser import SequenceRecogniser, SequenceSearch
+from htkwrap.utterance.training import UtteranceTraining
+
+_prepared: ContextVar[dict[object, Any] | None] = ContextVar("prepared", default=None)
+
+
+@contextmanager
+def measuring_once() -> Iterator[None]:
+    """Let all calls within the block share one preparation.
+
+    They must all be for one estimator and one dataset, with the same seed and augmentation, and for tasks
+    that measures cannot tell apart. A run's tasks and protocols for one system are such calls.
+    """
+    token = _prepared.set({})
+    try:
+        yield
+    finally:
+        _prepared.reset(token)
+
+
+def prepare_training(
+    estimator: Any,
+    data: Dataset,
+    task: Task | None,
+    seed: int,
+    augment: Mapping[str, Any] | None = None,
+    *,
+    values: ArrayLike | None = None,
+    apart: Sequence[str] = (),
+    subset: Mask | None = None,
+) -> Any:
+    """Measure the data for an estimator, and return its `UtteranceTraining` or `SequenceTraining`.
+
+    Sequences have no `task`, since their items bring timelines. Items that differ in a column of `apart` are
+    never spliced together. The final system learns from the `subset`, by default all but a test corpus.
+    """
+    subset = ~data.held_out if subset is None else subset
+    prepared = _prepared.get()
+    # Only an utterance's measures are fitted to the subset.
+    key = subset.tobytes() if task else None
+    if prepared and key in prepared:
+        return prepared[key]
+
+    copies = get_augment(estimator, augment)
+    if task:
+        # A recipe's tasks only group the emotions, and a measure that learns is told the emotions themselves.
+        y = data.column("emotion") if task.is_from_recipe else task.answers
+        training: Any = UtteranceTraining.of(estimator, data, y, seed, copies, values, final=subset)
+    elif values is not None:
+        raise InputError("values: a sequence recogniser hears the audio itself.")
+    elif is_search(estimator):
+        search = clone(estimator).set_params(estimator__augment=copies, estimator__seed=seed)
+        training = SequenceSearch(search, data)
+    else:
+        training = clone(estimator).set_params(augment=copies, seed=seed).training(data, apart)
+    if prepared is not None:
+        prepared[key] = training
+    return training
+
+
+def check_estimator(estimator: Any) -> None:
+    """Refuse anything that is not a scikit-learn estimator which predicts."""
+    if isinstance(estimator, type) or not all(hasattr(estimator, name) for name in ("get_params", "predict")):
+        raise InputError("estimator: expected one that predicts, as make_pipeline(VoiceStatistics(), SVC()).")
+
+
+def make_task(estimator: Any, data: Dataset, y: str | ArrayLike | Task) -> Task | None:
+    """Make the task that `y` describes: classes, or numbers for a regressor. Sequences have none."""
+    if not isinstance(_searched(estimator), SequenceRecogniser):
+        return (
+            y
+            if isinstance(y, Task)
+            else Task.of(data, y, is_regressor(estimator), get_neutral(estimator, data))
+        )
+    if not (isinstance(y, str) and y == "emotion"):
+        raise InputError("y: a sequence recogniser learns from the items' own timelines.")
+    return None
+
+
+def get_seed(estimator: Any, seed: int | None) -> int:
+    """Return the seed that was given, or else the estimator's own."""
+    return getattr(_searched(estimator), "seed", 0) if seed is None else seed
+
+
+def get_neutral(estimator: Any, data: Dataset) -> str:
+    """Return the emotion that counts as neutral speech: the data's, or else the estimator's."""
+    return getattr(estimator, "neutral_emotion", "neutral") if data.neutral == "neutral" else data.neutral
+
+
+def get_augment(estimator: Any, augment: Mapping[str, Any] | None) -> Augment | None:
+    """Return the augmentation that was given, or else the estimator's own, as checked settings."""
+    keys = getattr(_searched(estimator), "augment", None) if augment is None else augment
+    if keys and not isinstance(keys, Mapping | Augment):
+        raise InputError('augment: expected the keys of a recipe, as {"noise": {"snr": [5, 25]}}.')
+    return checked(Augment, **dict(keys)) if keys else None
+
+
+def _searched(estimator: Any) -> Any:
+    """Return the sequence recogniser that a search tunes, or else the estimator itself."""
+    inner = estimator.estimator if is_search(estimator) else None
+    return inner if isinstance(inner, SequenceRecogniser) else estimator
