@@ -21,7 +21,7 @@ from sklearn.metrics import balanced_accuracy_score
 import htkwrap
 from htkwrap import audio
 from htkwrap.classifiers.examples import Examples
-from htkwrap.classifiers.linear import fused
+from htkwrap.classifiers.linear import fit_fused
 from htkwrap.core.hmms import Network
 from htkwrap.data import effects
 from htkwrap.data.augmentation import Augment, augmented
@@ -120,7 +120,9 @@ def held_out_uar(values, labels, groups, test_values=None):
     examples, found = Examples.of(values, truth, list(names)), np.empty(len(test_values), int)
     for group in np.unique(groups):
         tested = groups[: len(found)] == group
-        found[tested] = fused(examples.take(groups != group), 0).scores(test_values[tested]).argmax(axis=1)
+        found[tested] = (
+            fit_fused(examples.take(groups != group), 0).scores(test_values[tested]).argmax(axis=1)
+        )
     return f"{100 * balanced_accuracy_score(truth[: len(found)], found):.1f}"
 
 

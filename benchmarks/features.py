@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 import htkwrap
 from htkwrap.classifiers.examples import Examples
-from htkwrap.classifiers.fitting import fit
+from htkwrap.classifiers.fitting import fit_predictor
 from htkwrap.classifiers.settings import CLASSIFIERS, ClassifierSettings
 from htkwrap.runtime.workers import single_threaded
 
@@ -120,7 +120,7 @@ def classifiers(_, files):
         classifier = ClassifierSettings(name=name, settings=settings, combine="joint")
         examples = Examples.of(values[:count], truth[:count], range(7))
         with single_threaded():
-            timed(f"{name}, {count} {settings or ''}", partial(fit, classifier, examples, 0))
+            timed(f"{name}, {count} {settings or ''}", partial(fit_predictor, classifier, examples, 0))
 
 
 PARTS = {part.__name__: part for part in (runs, predictions, library, cluster, classifiers)}

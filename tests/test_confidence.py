@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import htkwrap
-from htkwrap.classifiers.decision import Confidence, Familiarity
+from htkwrap.classifiers.calibration import Confidence, Familiarity
 
 
 def calibrated(values, truth, scores, folds):
@@ -36,11 +36,11 @@ def test_probability_is_accuracy_at_home_and_falls_away_from_it(width):
         return confidence.probabilities(scores(rows), distances, np.zeros(len(rows))).max(axis=1).mean()
 
     assert mean_probability(test) == pytest.approx(np.mean(scores(test).argmax(axis=1) == new), abs=0.05)
-    assert confidence.familiarity.judged(test)[1].mean() > 0.9
+    assert confidence.familiarity.judge(test)[1].mean() > 0.9
     shift = rng.normal(size=width)
     falling = [mean_probability(test + size * shift) for size in (0, 1, 1000)]
     assert falling == sorted(falling, reverse=True) and falling[-1] < 0.27
-    assert confidence.familiarity.judged(test + 3 * shift)[1].mean() < 0.05
+    assert confidence.familiarity.judge(test + 3 * shift)[1].mean() < 0.05
 
 
 @settings(max_examples=25)

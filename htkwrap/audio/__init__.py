@@ -117,7 +117,8 @@ def stream(clips: Sequence[Clip], rate: int) -> Iterator[Samples]:
         yield from _part(clip, rate).blocks()
 
 
-def located(clip: Clip, rate: int) -> Part:
+def locate_clip(clip: Clip, rate: int) -> Part:
+    """Find which samples and channel of its recording a clip means, at the given rate."""
     whole = recording(clip.path, rate, clip.version)
     if clip.channel is not None and not 0 <= clip.channel < whole.channels:
         raise UnusableAudio(f"it has no channel {clip.channel + 1}, only {whole.channels}")
@@ -127,7 +128,7 @@ def located(clip: Clip, rate: int) -> Part:
 
 def _part(clip: Clip, rate: int) -> Part:
     with _naming(clip.path):
-        return located(clip, rate)
+        return locate_clip(clip, rate)
 
 
 def length(clips: Sequence[Clip], rate: int) -> int:

@@ -76,8 +76,8 @@ class Located(NamedTuple):
     failed: list[int]  # the sizes of the packets in the hole that have a header
 
 
-def located(packets: Iterable[Decoded], file: BinaryIO) -> Iterator[Located]:
-    """FFmpeg's own positions leave out the bytes that it skips, so each packet is looked up."""
+def locate_packets(packets: Iterable[Decoded], file: BinaryIO) -> Iterator[Located]:
+    """Find each packet in the file, since FFmpeg's own positions leave out the bytes that it skips."""
     counts = mp3_counts(file)
     before, end, header, failed = -1, counts.start, b"", []
     for packet, frames in packets:
@@ -102,7 +102,7 @@ def lost_seconds(packets: Iterable[Decoded], file: BinaryIO) -> dict[int, float]
             *(each.start, each.size, each.hole, sum(frame.samples / frame.rate for frame in each.frames)),
             *(len(each.failed), sum(each.failed), max(each.failed, default=0)),
         )
-        for each in located(packets, file)
+        for each in locate_packets(packets, file)
         if each.size
     ]
     starts, sizes, holes, lengths, failures, failed_bytes, largest_failed = np.array(rows).T
@@ -225,12 +225,12 @@ class Clock:
         return read_at(self._file, stamped.position + 14, 4) if self._kind == "ogg" else b""
 
 
-def counted(
+def time_by_counting(
     packets: Iterable[Decoded], file: BinaryIO, losses: Callable[[], dict[int, float]]
 ) -> Iterator[Placed]:
-    """For a bare stream. The seconds in its holes are asked for only if there are any."""
+    """Time the packets of a bare stream. `losses`, the seconds in its holes, is called only at a hole."""
     gap = 0.0
-    for each in located(packets, file):
+    for each in locate_packets(packets, file):
         gap += losses().get(each.start, 0.0) if each.hole else 0.0
         for frame in each.frames:
             yield gap, frame
@@ -276,7 +276,7 @@ def decode(file: BinaryIO) -> Iterator[Block]:
 
 
 def outlasts(file: BinaryIO, seconds: float) -> bool:
-    """Whether the header says so and the packets agree. Nothing is decoded."""
+    """Tell whether the audio is longer than `seconds`, by its header and its packets. Nothing is decoded."""
     with _container(file) as container:
         if (container.duration or 0) / 1e6 <= seconds:
             return False
@@ -398,7 +398,9 @@ def _placed(file: BinaryIO, container: "InputContainer", stream: "Stream") -> It
     if kind == "wav" and "g726" in stream.codec_context.name:
         raise _Undecodable("programs disagree on the bit order of its codec, G.726. Save it again as PCM")
     if kind in BARE and stream.codec_context.name.startswith(SYNCHRONISING):
-        return counted(_decoded(_packets(container, stream), kind), file, cache(partial(_losses, file)))
+        return time_by_counting(
+            _decoded(_packets(container, stream), kind), file, cache(partial(_losses, file))
+        )
     clock = Clock(stream, file)
     pictures = container.streams.video if kind.startswith("mpeg") else ()
     packets = _decoded(clock.watching(_packets(container, stream, *pictures)), kind)

@@ -44,7 +44,7 @@ _HEAD = struct.Struct("<3q")  # before a short recording's samples: channels, ow
 class InMemory(type(Path())):  # type: ignore[misc]
     """Stands where a file's path would, and holds the bytes itself."""
 
-    data = b""  # as its parent has
+    data = b""  # for the paths that pathlib derives from this one, such as its folder
 
     @classmethod
     def of(cls, name: str, data: bytes) -> "InMemory":

@@ -77,7 +77,7 @@ class Sounds(NamedTuple):
 
 
 def find_sounds(wave: Floats) -> Sounds:
-    """Of whole chunks at 16 kHz, on the 16-bit scale."""
+    """Mark the audible chunks and the tonal ones. `wave` is whole chunks at 16 kHz, on the 16-bit scale."""
     from scipy.fft import rfft
 
     margin = np.zeros(CHUNK // 2, wave.dtype)
@@ -220,8 +220,8 @@ def _speech_chunks(wave: Floats) -> Mask:
                 speech[stop : stop + SHORTEST_PAUSE],
             )
             first, last = start - len(before) * (not before.any()), stop + len(after) * (not after.any())
-            heard = _speech_when_slower(wave[first * CHUNK : last * CHUNK])
-            speech[start:stop] |= heard[start - first : stop - first]
+            is_speech = _speech_when_slower(wave[first * CHUNK : last * CHUNK])
+            speech[start:stop] |= is_speech[start - first : stop - first]
     speech = _widen(speech, sounds.audible)
     for start, stop in _bridged(_runs(speech), PHRASE_PAUSE):
         if _longest(probabilities[start:stop] > CONVINCED) < CONVINCING:

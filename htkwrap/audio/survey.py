@@ -212,7 +212,7 @@ def _examine(clip: Clip, rate: int) -> AudioInfo:
     too_long = f"longer than the limit of {MAX_SECONDS // 3600} hours. Cut it, or give start and end"
     if _is_plainly_too_long(clip):
         raise UnusableAudio(too_long)
-    part = audio.located(clip, rate)
+    part = audio.locate_clip(clip, rate)
     recording, samples, length = part.recording, part.samples, part.recording.seconds
     end = length if clip.end is None else clip.end
     if end > length + END_TOLERANCE or (clip.start and clip.start >= length):

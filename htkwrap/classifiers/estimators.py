@@ -29,7 +29,7 @@ from htkwrap.measures.table import Table
 
 
 class Learner(BaseEstimator):  # type: ignore[misc]
-    """A subclass gives `learn`."""
+    """Our estimators' base. A subclass gives `learn`, which fits `Examples` and returns a predictor."""
 
     def learn(self, examples: Examples) -> Predictor:
         raise NotImplementedError
@@ -92,6 +92,7 @@ class Named(Learner):
 
     @property
     def keys(self) -> LearnerSettings:
+        """The parameters, checked as the keys of a recipe are."""
         given = {key: each for key, each in self.get_params(False).items() if key not in ("seed", "neutral")}
         if hasattr(given["name"], "fit"):
             given["estimator"] = given.pop("name")
@@ -104,7 +105,7 @@ class Named(Learner):
             return self, {}
         if getattr(self, "stages", 1) == 2:
             examples = examples.regrouped(_places(examples, self.get_params()["neutral"]))
-        best = fitting.searched(self.keys, examples, self.seed).settings.model_dump(exclude_none=True)
+        best = fitting.search_grid(self.keys, examples, self.seed).settings.model_dump(exclude_none=True)
         return clone(self).set_params(settings=best, grid=None), {name: best[name] for name in self.grid}
 
 
@@ -132,10 +133,10 @@ class Classifier(ClassLearner, Named):
 
     def learn(self, examples: Examples) -> Predictor:
         if self.combine != "joint":
-            _check_meaning(examples)
+            _check_columns_are_known(examples)
         if self.neutral is not None and self.stages == 1:
             raise BadArgument("neutral is for a classifier with two stages.")
-        fit = partial(fitting.fit, self.keys, seed=self.seed)
+        fit = partial(fitting.fit_predictor, self.keys, seed=self.seed)
         return fit(examples) if self.stages == 1 else _neutral_first(fit, examples, self.neutral)
 
 
@@ -153,7 +154,7 @@ class Regressor(RegressorMixin, Named):  # type: ignore[misc]
         self.name, self.settings, self.grid, self.seed = name, settings, grid, seed
 
     def learn(self, examples: Examples) -> Predictor:
-        return fitting.fit(self.keys, examples, self.seed)
+        return fitting.fit_predictor(self.keys, examples, self.seed)
 
     def predict(self, X: ArrayLike) -> Floats:
         return self._scores(X)[:, 0]
@@ -174,10 +175,12 @@ class ProductOfExperts(ClassLearner):
 
     def learn(self, examples: Examples) -> Predictor:
         if self.experts is None:
-            _check_meaning(examples)
+            _check_columns_are_known(examples)
         blocks = examples.table.blocks() if self.experts is None else list(map(np.asarray, self.experts))
-        expert = fitting.expert_of(Classifier(self.estimator).keys, seed=0)
-        return (fitting.weighted_product if self.weighted else fitting.product)(expert, blocks, examples)
+        expert = fitting.make_expert_fitter(Classifier(self.estimator).keys, seed=0)
+        return (fitting.fit_weighted_product if self.weighted else fitting.fit_product)(
+            expert, blocks, examples
+        )
 
 
 class TwoStage(ClassLearner):
@@ -191,7 +194,7 @@ class TwoStage(ClassLearner):
 
     def learn(self, examples: Examples) -> Predictor:
         stage = Classifier(self.estimator) if isinstance(self.estimator, str) else self.estimator
-        return _neutral_first(partial(fitting.two_stages, partial(learn, stage)), examples, self.neutral)
+        return _neutral_first(partial(fitting.fit_two_stages, partial(learn, stage)), examples, self.neutral)
 
 
 class RecipePipeline(Pipeline):  # type: ignore[misc]
@@ -251,7 +254,8 @@ def _places(examples: Examples, neutral: object) -> Ints:
     return np.argsort(np.argsort(others, kind="stable"))
 
 
-def _check_meaning(examples: Examples) -> None:
+def _check_columns_are_known(examples: Examples) -> None:
+    """Refuse bare numbers, since experts need to know from which measure each column comes."""
     if not all(column.measure for column in examples.table.columns):
         raise BadArgument(
             "A product of experts must know which columns belong together, and these are bare numbers. "

@@ -1,4 +1,7 @@
-"""What a classifier or regressor learns from. A fold is a view of one pool, so folds can share their sums."""
+"""The examples from which a classifier or regressor learns.
+
+All folds of an experiment are views of one `Pool`, so they can share sums that are costly to compute.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,26 +20,32 @@ from htkwrap.measures.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Pool:
+    """Holds the measures and the truth of all examples, of which each fold takes some rows."""
+
     table: Table
     truth: NDArray[Any]  # classes from 0; or the numbers of a regression
     labels: Sequence[Any]  # none for a regression
-    people: Ints
-    related: Ints
-    corpora: Ints
+    people: Ints  # each example's speaker
+    related: Ints  # examples with the same number share audio, and stay on one side of a split
+    corpora: Ints  # each example's corpus
     holds_out_corpora: bool = False  # in inner folds, and not speakers
     shared: dict[str, Any] = field(default_factory=dict)  # what a classifier keeps for the next fold
 
     @property
     def classes(self) -> int:
+        """The number of classes; 0 for a regression."""
         return len(self.labels)
 
     @cached_property
     def complete(self) -> bool:
+        """Whether no measure is missing."""
         return not np.isnan(self.table.values).any()
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """Some rows of a pool, such as the training part of one fold."""
+
     pool: Pool
     rows: Ints
     dev: Ints | None = None  # rows of the pool that judge every choice, in place of inner folds
@@ -52,11 +61,19 @@ class Examples:
         corpora: Texts | None = None,
         holds_out_corpora: bool = False,
     ) -> Self:
-        """From (examples, measures). Without `people` or `related`, each example stands alone."""
+        """Make a new pool from (examples, measures) `values`, and return all its rows.
+
+        `truth` holds positions in `labels`, or for a regression numbers, with no `labels`. `people`,
+        `related` and `corpora` say what inner folds keep together. Without them each example is alone.
+
+        >>> examples = Examples.of(np.zeros((3, 2)), np.array([1, 0, 1]), ["calm", "sad"])
+        >>> examples.take(np.array([0, 1])).answers.tolist()
+        ['sad', 'calm']
+        """
         table, rows = values if isinstance(values, Table) else Table.of(values), np.arange(len(truth))
         speakers, sources = (
-            np.zeros_like(rows) if each is None else np.unique(each, return_inverse=True)[1]
-            for each in (people, corpora)
+            np.zeros_like(rows) if names is None else np.unique(names, return_inverse=True)[1]
+            for names in (people, corpora)
         )
         return cls(
             Pool(
@@ -97,11 +114,12 @@ class Examples:
 
     @property
     def by_corpus(self) -> bool:
+        """Whether inner folds hold out corpora, and not speakers."""
         return self.pool.holds_out_corpora and len(set(self.corpora.tolist())) > 1
 
     @property
     def table(self) -> Table:
-        """The whole pool's."""
+        """The measures of the whole pool, not only of these rows."""
         return self.pool.table
 
     @property
@@ -110,33 +128,34 @@ class Examples:
 
     @property
     def trainable(self) -> bool:
-        """Whether there are enough of each class."""
+        """Whether there are enough examples of each class to fit a classifier."""
         sizes = np.bincount(self.truth, minlength=self.classes) if self.classes else [len(self)]
         return bool(min(sizes) >= LEAST_EXAMPLES)
 
     @property
     def with_dev(self) -> Self:
-        """The dev rows after the others."""
+        """These examples, followed by the development ones."""
         return self if self.dev is None else type(self)(self.pool, np.r_[self.rows, self.dev])
 
     def take(self, which: Ints | Mask) -> Self:
+        """Return some of the examples, by their positions here."""
         return replace(self, rows=self.rows[which])
 
     def only(self, columns: Ints) -> Self:
-        """With some of the measures."""
+        """Return the same examples with only some of the measures."""
         if np.array_equal(columns, np.arange(len(self.table.columns))):
             return self
         return replace(self, pool=replace(self.pool, table=self.table.only(columns), shared={}))
 
     def seen_as(self, table: Table) -> Self:
-        """With other numbers, of which `table` has a row for each of `with_dev`."""
+        """Return the same examples with other measures. `table` has a row for each of `with_dev`."""
         pool, rows = self.pool, self.with_dev.rows
         own, dev = np.split(np.arange(len(rows)), [len(self)])
         columns = {name: getattr(pool, name)[rows] for name in ("truth", "people", "related", "corpora")}
         return type(self)(replace(pool, table=table, shared={}, **columns), own, dev)
 
     def regrouped(self, classes: Ints) -> Self:
-        """With each class renumbered. Those that become -1 are left out."""
+        """Renumber each class as `classes` says, and leave out the examples of those that become -1."""
         truth = np.append(classes, -1)[self.pool.truth]
         labels = [self.pool.labels[classes.tolist().index(number)] for number in range(classes.max() + 1)]
         dev = None if self.dev is None else self.dev[truth[self.dev] >= 0]
@@ -144,7 +163,7 @@ class Examples:
         return type(self)(pool, self.rows[truth[self.rows] >= 0], dev)
 
     def folds(self, count: int = INNER_FOLDS) -> Iterator[tuple[Self, Self]]:
-        """The training and test part of each inner fold that can be trained."""
+        """Yield the training and the test part of each inner fold that can be trained."""
         if self.dev is not None and len(self.dev):
             yield replace(self, dev=None), type(self)(self.pool, self.dev)
             return
@@ -154,7 +173,11 @@ class Examples:
                 yield train, self.take(fold.test)
 
 
-def balancing(truth: Ints) -> Floats:
-    """A weight for each example that makes the classes count equally; 1 on average."""
+def balance_classes(truth: Ints) -> Floats:
+    """Weigh each example so that the classes count equally. The weights are 1 on average.
+
+    >>> balance_classes(np.array([0, 0, 0, 1])).round(2).tolist()
+    [0.67, 0.67, 0.67, 2.0]
+    """
     counts = np.bincount(truth)
     return np.asarray(len(truth) / (np.count_nonzero(counts) * counts[truth]))

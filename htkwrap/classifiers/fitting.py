@@ -1,4 +1,8 @@
-"""A classifier or regressor from its settings. Every choice is made on folds of the training speakers."""
+"""Fits the classifier or regressor that a recipe's settings describe.
+
+Every choice, such as a point of a grid or an expert's weight, is made on folds of the training speakers.
+An expert is a classifier that sees one block of the measures, such as the scores of one phone class.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,44 +14,26 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn import config_context
 
-from htkwrap.classifiers import regressors, standard
-from htkwrap.classifiers.examples import Examples, balancing
+from htkwrap.classifiers.examples import Examples, balance_classes
 from htkwrap.classifiers.learning import learn
-from htkwrap.classifiers.linear import cross_corpus, fused, lda
 from htkwrap.classifiers.predictors import Predictor, Product, Rescaled, TwoStages
 from htkwrap.classifiers.settings import ClassifierSettings, LearnerSettings
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.measures.table import Table
 
-Expert = Callable[[Examples], Predictor | None]  # None if the examples teach nothing
+# Fits one classifier to one block of measures. It gives None if the examples teach nothing.
+FitExpert = Callable[[Examples], Predictor | None]
 Kind = TypeVar("Kind", bound=LearnerSettings)
-CLASSIFIERS: dict[str, Callable[..., Predictor | None]] = {
-    "lda": lda,
-    "ridge": standard.ridge,
-    "fused": fused,
-    "cross_corpus": cross_corpus,
-    "logistic": standard.logistic,
-    "linear_svm": standard.linear_svm,
-    "svm": standard.svm,
-    "kernel_ridge": standard.kernel_ridge,
-    "naive_bayes": standard.naive_bayes,
-    "knn": standard.knn,
-    "random_forest": standard.random_forest,
-    "extra_trees": standard.extra_trees,
-    "gradient_boosting": standard.gradient_boosting,
-}
-REGRESSORS = {
-    "ridge": regressors.ridge,
-    "svm": regressors.svm,
-    "random_forest": regressors.random_forest,
-    "cross_corpus": cross_corpus,
-}
 
 
-def evidence_weights(evidence: Floats, truth: Ints) -> Floats:
-    """The positive weights on (examples, classes, sources) of log evidence that predict `truth` best."""
+def fit_evidence_weights(evidence: Floats, truth: Ints) -> Floats:
+    """Find a positive weight for each source of evidence, so that their sum predicts `truth` best.
+
+    `evidence` is (examples, classes, sources) of log probabilities, and `truth` each example's class.
+    The result has one weight for each source.
+    """
     targets = np.eye(evidence.shape[1])[truth]
-    importance = balancing(truth)[:, None] / len(truth)
+    importance = balance_classes(truth)[:, None] / len(truth)
     # As in Platt's scaling, soft targets keep the weights finite where there is no error.
     targets = (targets * len(truth) + 1) / (len(truth) + evidence.shape[1])
 
@@ -60,48 +46,65 @@ def evidence_weights(evidence: Floats, truth: Ints) -> Floats:
     return np.asarray(minimize(cross_entropy, np.ones(sources), jac=True, bounds=[(1e-6, None)] * sources).x)
 
 
-def score_factor(fit: Callable[[Examples], Predictor], examples: Examples) -> float:
-    """What makes log probabilities of the scores, judged on inner folds; 1 if none can be trained."""
-    tested = [(fit(train).scores(test.values), test.truth) for train, test in examples.folds()]
-    if not tested:
+def fit_score_factor(fit: Callable[[Examples], Predictor], examples: Examples) -> float:
+    """Find the factor that makes log probabilities of a classifier's scores.
+
+    It is judged on inner folds, each fitted with `fit`. It is 1 if no fold can be trained.
+    """
+    fold_results = [(fit(train).scores(test.values), test.truth) for train, test in examples.folds()]
+    if not fold_results:
         return 1.0
-    scores, truth = map(np.concatenate, zip(*tested, strict=True))
-    return float(evidence_weights(scores[..., None], truth)[0])
+    scores, truth = map(np.concatenate, zip(*fold_results, strict=True))
+    return float(fit_evidence_weights(scores[..., None], truth)[0])
 
 
-def fit(settings: LearnerSettings, examples: Examples, seed: int) -> Predictor:
-    """Of settings whose grid has been `searched`."""
-    expert = expert_of(settings, seed)
+def fit_predictor(settings: LearnerSettings, examples: Examples, seed: int) -> Predictor:
+    """Fit the classifier or regressor that the settings describe, and return it as arrays.
+
+    Choose among any grid first, with `search_grid`. `seed` fixes whatever is random, such as a forest.
+
+    >>> values, truth = np.array([[0.0], [1.0], [4.0], [5.0]]), np.array([0, 0, 1, 1])
+    >>> examples = Examples.of(values, truth, ["calm", "sad"])
+    >>> predictor = fit_predictor(ClassifierSettings(name="logistic"), examples, seed=0)
+    >>> predictor.scores(np.array([[0.5], [4.5]])).argmax(axis=1).tolist()
+    [0, 1]
+    """
+    fit_expert = make_expert_fitter(settings, seed)
     # scikit-learn's checks cost more than a small fit, and the settings and the values are already checked.
     with config_context(assume_finite=True, skip_parameter_validation=settings.estimator is None):
         if not isinstance(settings, ClassifierSettings):
-            return cast(Predictor, expert(examples))
+            return cast(Predictor, fit_expert(examples))
         everything: list[Ints] = [np.arange(len(examples.table.columns))]
         blocks = everything if settings.combine == "joint" else examples.table.blocks()
-        classifier = partial(weighted_product if settings.combine == "weighted" else product, expert, blocks)
-        staged = partial(two_stages, classifier) if settings.stages == 2 else classifier
+        combine = fit_weighted_product if settings.combine == "weighted" else fit_product
+        fit_stage = partial(combine, fit_expert, blocks)
+        fit_stages = partial(fit_two_stages, fit_stage) if settings.stages == 2 else fit_stage
         if settings.priors == "equal":
-            return staged(examples)
+            return fit_stages(examples)
         priors = np.log(np.bincount(examples.truth) / len(examples))
-        return Rescaled(staged(examples), score_factor(staged, examples), priors)
+        return Rescaled(fit_stages(examples), fit_score_factor(fit_stages, examples), priors)
 
 
-def expert_of(settings: LearnerSettings, seed: int) -> Expert:
+def make_expert_fitter(settings: LearnerSettings, seed: int) -> FitExpert:
+    """Make the function that fits one expert: the named classifier, or the user's own estimator."""
     if settings.estimator is not None:
         return partial(learn, settings.estimator)
-    function = (CLASSIFIERS if isinstance(settings, ClassifierSettings) else REGRESSORS)[settings.name]
+    function = settings.KNOWN[settings.name].import_function()
     return partial(function, seed=seed, **settings.settings.model_dump(exclude_none=True))
 
 
-def searched(settings: Kind, examples: Examples, seed: int) -> Kind:
-    """With the best point of its grid as its settings."""
+def search_grid(settings: Kind, examples: Examples, seed: int) -> Kind:
+    """Try each point of the grid on inner folds, and return the settings with the best one fixed."""
     if not settings.grid:
         return settings
-    return max(settings.points(), key=lambda point: _merit(partial(fit, point, seed=seed), examples))
+    return max(
+        settings.points(),
+        key=lambda point: _score_on_inner_folds(partial(fit_predictor, point, seed=seed), examples),
+    )
 
 
-def expert_weights(fitted: Predictor, table: Table) -> dict[str, object]:
-    """The weight of each phone class in the first stage, if they were learnt."""
+def get_expert_weights(fitted: Predictor, table: Table) -> dict[str, object]:
+    """Return each phone class's weight in the first stage, by name; nothing if none were learnt."""
     first = fitted.emotional if isinstance(fitted, TwoStages) else fitted
     if not isinstance(first, Product) or (first.weights == 1).all():
         return {}
@@ -110,54 +113,63 @@ def expert_weights(fitted: Predictor, table: Table) -> dict[str, object]:
 
 
 def mean_recall(truth: Ints, predicted: Ints) -> float:
+    """Compute the unweighted average recall, from 0 to 1, over the classes that occur in `truth`.
+
+    >>> mean_recall(np.array([0, 0, 0, 1]), np.array([0, 0, 0, 0]))
+    0.5
+    """
     counts = np.bincount(truth)
     return float(np.mean(np.bincount(truth, truth == predicted)[counts > 0] / counts[counts > 0]))
 
 
-def product(expert: Expert, blocks: Sequence[Ints], examples: Examples) -> Product:
-    """An expert for each block of columns, but for one that some class never shows."""
+def fit_product(fit_expert: FitExpert, blocks: Sequence[Ints], examples: Examples) -> Product:
+    """Fit an expert to each block of columns, and combine them by multiplying their probabilities.
+
+    A block gets no expert if some class has no example in which it was measured.
+    """
     columns: list[Ints] = []
     parts: list[Predictor] = []
     for block in blocks:
         own = examples.only(block)
         if not examples.pool.complete:
             own = own.take(np.flatnonzero(~np.isnan(own.values).all(axis=1)))
-        if len(np.unique(own.truth)) == examples.classes and (part := expert(own)):
+        if len(np.unique(own.truth)) == examples.classes and (part := fit_expert(own)):
             columns.append(block)
             parts.append(part)
     return Product(columns, parts, np.ones(len(parts)), examples.classes)
 
 
-def weighted_product(expert: Expert, blocks: Sequence[Ints], examples: Examples) -> Product:
-    """Weighs each expert by how well it predicts speakers that it was not fitted on."""
-    whole = product(expert, blocks, examples)
+def fit_weighted_product(fit_expert: FitExpert, blocks: Sequence[Ints], examples: Examples) -> Product:
+    """Fit a product of experts, and weigh each by how well it predicts speakers that it was not fitted to."""
+    whole = fit_product(fit_expert, blocks, examples)
     places = {block[0]: place for place, block in enumerate(whole.columns)}
     evidence, truth = [], []
     for train, test in examples.folds():
-        inner = product(expert, whole.columns, train)
+        inner = fit_product(fit_expert, whole.columns, train)
         evidence.append(np.zeros((len(test), whole.classes, len(places))))
         evidence[-1][..., [places[block[0]] for block in inner.columns]] = inner.evidence(test.values)
         truth.append(test.truth)
     if not evidence or not places:
         return whole
-    return replace(whole, weights=evidence_weights(np.concatenate(evidence), np.concatenate(truth)))
+    return replace(whole, weights=fit_evidence_weights(np.concatenate(evidence), np.concatenate(truth)))
 
 
-def two_stages(classifier: Callable[[Examples], Predictor], examples: Examples) -> Predictor:
+def fit_two_stages(fit_stage: Callable[[Examples], Predictor], examples: Examples) -> Predictor:
+    """Fit one classifier for neutral (class 0) against the rest, and another for which emotion it is."""
     if examples.classes == 2:
-        return classifier(examples)
+        return fit_stage(examples)
     classes = np.arange(examples.classes)
-    return TwoStages(
-        classifier(examples.regrouped(classes.clip(max=1))), classifier(examples.regrouped(classes - 1))
-    )
+    neutral_or_not = examples.regrouped(classes.clip(max=1))
+    emotional_only = examples.regrouped(classes - 1)
+    return TwoStages(fit_stage(neutral_or_not), fit_stage(emotional_only))
 
 
-def _merit(fit: Callable[[Examples], Predictor], examples: Examples) -> float:
-    """On held-out speakers: the mean recall, or the mean squared error negated."""
-    tested = [(test.truth, fit(train).scores(test.values)) for train, test in examples.folds()]
-    if not tested:
+def _score_on_inner_folds(fit: Callable[[Examples], Predictor], examples: Examples) -> float:
+    """Score on held-out speakers: the mean recall, or for a regression the mean squared error negated."""
+    fold_results = [(test.truth, fit(train).scores(test.values)) for train, test in examples.folds()]
+    if not fold_results:
         return 0.0
-    truth, scores = map(np.concatenate, zip(*tested, strict=True))
+    truth, scores = map(np.concatenate, zip(*fold_results, strict=True))
     if examples.classes:
         return mean_recall(truth, scores.argmax(axis=1))
     return -float(np.mean((scores[:, 0] - truth) ** 2))

@@ -1,9 +1,8 @@
 """Fits any estimator to examples: one of ours, a pipeline, a search, or one of scikit-learn's.
 
-The commonest of them are read out into arrays, so that a model that has them can be saved.
-
-Going through a pipeline ourselves keeps what scikit-learn would drop between its steps: what each column
-means, and who speaks.
+We go through a pipeline step by step, to keep what scikit-learn would drop between its steps: what each
+column means, and who speaks. Linear estimators and the standard scaler are read out into arrays, so that a
+model that has them can be saved.
 """
 
 from collections.abc import Sequence
@@ -36,14 +35,14 @@ LINEAR = (
 
 
 @dataclass(frozen=True)
-class Feed:
-    """How an estimator is given its rows. A missing measure is the training mean, unless it takes NaN."""
+class EstimatorInput:
+    """Prepares rows for an estimator. A missing measure becomes the training mean, unless it takes NaN."""
 
     names: list[str] | None = None
     filling: Floats | None = None
 
     @classmethod
-    def of(cls, estimator: Any, examples: Examples) -> "Feed":
+    def of(cls, estimator: Any, examples: Examples) -> "EstimatorInput":
         if not (columns := examples.table.columns):
             return cls()
         names = [column.name for column in columns]
@@ -57,19 +56,22 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Foreign:
+class FittedEstimator:
+    """Lets a fitted scikit-learn estimator give scores, as our predictors do. It cannot be saved."""
+
     estimator: Any
-    input: Feed
+    input: EstimatorInput
     labels: Sequence[Any]
 
     @classmethod
     def fit(cls, estimator: Any, examples: Examples) -> Predictor:
-        given, labels = Feed.of(estimator, examples), examples.pool.labels
+        """Fit a copy of the estimator. A linear one comes back as arrays, and any other wrapped."""
+        given, labels = EstimatorInput.of(estimator, examples), examples.pool.labels
         fitted = clone(estimator).fit(given(examples.values), examples.answers)
         kind = type(fitted)
         if not (kind.__module__.startswith("sklearn.") and kind.__name__ in LINEAR) or given.filling is None:
             return cls(fitted, given, labels)
-        linear, order = Linear.of(fitted, bool(labels)), _order(fitted, labels) if labels else [0]
+        linear, order = Linear.of(fitted, bool(labels)), _find_class_order(fitted, labels) if labels else [0]
         centred = Linear(linear.weights[:, order], linear.scores(given.filling)[order])
         return Standardised(given.filling, np.ones_like(given.filling), centred)
 
@@ -89,13 +91,15 @@ class Foreign:
         if scores.shape != chosen.shape:  # as for each pair of classes
             return np.asarray(chosen, float)
         # An SVM's votes can overrule its scores, and its own answer stands.
-        scores = np.asarray(scores, float)[:, _order(estimator, self.labels)]
+        scores = np.asarray(scores, float)[:, _find_class_order(estimator, self.labels)]
         return np.where(chosen, scores.max(axis=1, keepdims=True) + 1e-9, scores)
 
 
 @stored("transformed", "step inner")
 @dataclass(frozen=True)
 class Transformed:
+    """Applies one fitted step of a pipeline, and then the predictor that follows it."""
+
     step: Any  # from values to values
     inner: Predictor
 
@@ -106,6 +110,8 @@ class Transformed:
 @stored("scaler", "mean scale")
 @dataclass(frozen=True)
 class Scaler:
+    """Standardises values, as a fitted `StandardScaler` does."""
+
     mean: Floats
     scale: Floats
 
@@ -114,7 +120,9 @@ class Scaler:
 
 
 @dataclass(frozen=True)
-class Measuring:
+class MeasureStep:
+    """Takes the measures of utterances, as a fitted step of a pipeline."""
+
     measures: Sequence[Measure]
 
     def __call__(self, data: Any) -> Table:
@@ -123,32 +131,34 @@ class Measuring:
 
 @dataclass(frozen=True)
 class Transformer:
+    """Applies a fitted scikit-learn transformer. It cannot be saved."""
+
     fitted: Any
-    input: Feed
+    input: EstimatorInput
 
     def __call__(self, values: Any) -> Table:
         return Table.of(self.fitted.transform(self.input(values)))
 
 
-def fitted_step(step: Any, examples: Examples) -> tuple[Any, Examples]:
-    """A step of a pipeline, and the examples as it hands them on."""
+def fit_step(step: Any, examples: Examples) -> tuple[Any, Examples]:
+    """Fit one step of a pipeline. Return it, and the examples as it hands them on."""
     values, everything = examples.values, examples.with_dev.values
     if measures := measures_in(step):
-        measuring = Measuring([clone(measure).fit(values, examples.answers) for measure in measures])
+        measuring = MeasureStep([clone(measure).fit(values, examples.answers) for measure in measures])
         return measuring, examples.seen_as(measuring(everything))
-    given = Feed.of(step, examples)
+    given = EstimatorInput.of(step, examples)
     fitted = clone(step).fit(given(values), examples.answers)
     apply: Any = Transformer(fitted, given)
     if type(fitted) is StandardScaler and fitted.with_mean and fitted.with_std and examples.table.columns:
         apply = Scaler(np.nan_to_num(fitted.mean_), np.nan_to_num(fitted.scale_, nan=1))
     table = apply(everything)
     if given.names and table.columns and hasattr(fitted, "get_feature_names_out"):
-        table = Table(_columns(fitted, examples.table.columns) or table.columns, table.values)
+        table = Table(_carry_columns(fitted, examples.table.columns) or table.columns, table.values)
     return apply, examples.seen_as(table)
 
 
-def _columns(fitted: Any, columns: Sequence[Column]) -> list[Column]:
-    """A column keeps its meaning for as long as it keeps its name, after that of a part of the step."""
+def _carry_columns(fitted: Any, columns: Sequence[Column]) -> list[Column]:
+    """Carry each column's meaning through a step that keeps its name, perhaps behind a prefix."""
     known = {column.name: column for column in columns}
     try:
         names = fitted.get_feature_names_out(list(known))
@@ -159,39 +169,49 @@ def _columns(fitted: Any, columns: Sequence[Column]) -> list[Column]:
     ]
 
 
-def _order(fitted: Any, labels: Sequence[Any]) -> Any:
-    """Where each label stands among the estimator's classes."""
+def _find_class_order(fitted: Any, labels: Sequence[Any]) -> Any:
+    """Find where each label stands among the estimator's classes."""
     return pd.Index(getattr(fitted, "classes_", sorted(labels))).get_indexer(labels)
 
 
 def learn(estimator: Any, examples: Examples) -> Predictor:
-    """The estimator itself stays as it is."""
+    """Fit a copy of any estimator to the examples, and return it as a predictor.
+
+    A search, such as `GridSearchCV`, is settled first, on folds of the training speakers.
+
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> values, truth = np.array([[0.0], [1.0], [4.0], [5.0]]), np.array([0, 0, 1, 1])
+    >>> predictor = learn(LogisticRegression(), Examples.of(values, truth, ["calm", "sad"]))
+    >>> predictor.scores(np.array([[0.5], [4.5]])).argmax(axis=1).tolist()
+    [0, 1]
+    """
     estimator = tuned(estimator, examples)[0]
     if hasattr(estimator, "learn"):
         return estimator.learn(examples)  # type: ignore[no-any-return]
     if not isinstance(estimator, Pipeline):
-        return Foreign.fit(estimator, examples)
-    first, *others = steps_of(estimator)
+        return FittedEstimator.fit(estimator, examples)
+    first, *others = get_active_steps(estimator)
     if not others:
         return learn(first[1], examples)
-    step, transformed = fitted_step(first[1], examples)
+    step, transformed = fit_step(first[1], examples)
     return Transformed(step, learn(Pipeline(others), transformed))
 
 
-def steps_of(pipeline: Pipeline) -> list[tuple[str, Any]]:
+def get_active_steps(pipeline: Pipeline) -> list[tuple[str, Any]]:
+    """Return the named steps of a pipeline, without those that are None or "passthrough"."""
     return [(name, step) for name, step in pipeline.steps if step is not None and not isinstance(step, str)]
 
 
 def tuned(estimator: Any, examples: Examples) -> tuple[Any, dict[str, object]]:
-    """What a search settles on, and the settings that it chose. Another estimator is its own choice."""
+    """Run any search. Return the estimator that it settles on, and the settings that it chose."""
     if hasattr(estimator, "tuned"):
         return estimator.tuned(examples)  # type: ignore[no-any-return]
     if isinstance(estimator, Pipeline) and is_search(estimator.steps[-1][1]):
         # Each candidate has the steps before it fitted afresh, so that they have not seen its judges.
         *before, (name, search) = estimator.steps
-        return _searched(search, Pipeline([*before, (name, search.estimator)]), f"{name}__", examples)
+        return _run_search(search, Pipeline([*before, (name, search.estimator)]), f"{name}__", examples)
     return (
-        _searched(estimator, estimator.estimator, "", examples) if is_search(estimator) else (estimator, {})
+        _run_search(estimator, estimator.estimator, "", examples) if is_search(estimator) else (estimator, {})
     )
 
 
@@ -200,19 +220,21 @@ def is_search(estimator: Any) -> bool:
     return all(hasattr(estimator, name) for name in ("estimator", "cv", "refit", "error_score"))
 
 
-def _searched(search: Any, estimator: Any, prefix: str, examples: Examples) -> tuple[Any, dict[str, object]]:
+def _run_search(
+    search: Any, estimator: Any, prefix: str, examples: Examples
+) -> tuple[Any, dict[str, object]]:
     judged = examples.with_dev
-    search = clone(search).set_params(
-        cv=_splits(search.cv, examples), refit=search.refit is not True and search.refit
-    )
+    # Only the best settings are needed. A `refit` that names a score or is a function still chooses them.
+    refit = False if search.refit is True else search.refit
+    search = clone(search).set_params(cv=_make_splits(search.cv, examples), refit=refit)
     search.estimator = _Candidate(estimator, prefix, Examples(judged.pool, judged.rows))
     with config_context(enable_metadata_routing=False):
         best = search.fit(judged.rows[:, None], judged.answers).best_params_
     return clone(search.estimator).set_params(**clone(best, safe=False)).estimator, dict(best)
 
 
-def _splits(cv: Any, examples: Examples) -> Any:
-    """As positions in `examples.with_dev`."""
+def _make_splits(cv: Any, examples: Examples) -> Any:
+    """Make a search's training and test splits, as positions in `examples.with_dev`."""
     rows = examples.with_dev.rows
     if len(rows) > len(examples) or cv is None or isinstance(cv, int):
         place = pd.Index(rows).get_indexer
@@ -225,7 +247,7 @@ def _splits(cv: Any, examples: Examples) -> Any:
 
 
 class _Candidate(BaseEstimator):  # type: ignore[misc]
-    """What a search is given in place of its estimator. Its X is a column of the pool's row numbers."""
+    """Stands in for the estimator of a search. Its X is a column of the pool's row numbers."""
 
     def __init__(self, estimator: Any, prefix: str, examples: Examples) -> None:
         self.estimator, self.prefix, self.examples = estimator, prefix, examples
@@ -237,30 +259,34 @@ class _Candidate(BaseEstimator):  # type: ignore[misc]
         return get_tags(self.estimator)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {key.removeprefix(self.prefix): each for key, each in self.estimator.get_params().items()}
+        return {key.removeprefix(self.prefix): value for key, value in self.estimator.get_params().items()}
 
     def set_params(self, **settings: Any) -> Self:
-        self.estimator.set_params(**{self.prefix + key: each for key, each in settings.items()})
+        self.estimator.set_params(**{self.prefix + key: value for key, value in settings.items()})
         return self
 
     def fit(self, X: Ints, y: object = None) -> Self:
         pool = self.examples.pool
         self.predictor_ = learn(self.estimator, Examples(pool, X[:, 0]))
-        self.classes_, self._order = np.unique(np.asarray(pd.Index(pool.labels)), return_index=True)
+        self.classes_, self._find_class_order = np.unique(
+            np.asarray(pd.Index(pool.labels)), return_index=True
+        )
         return self
 
     def predict_proba(self, X: Ints) -> Floats:
-        return np.asarray(softmax(self._scores(X), axis=1)[:, self._order])
+        return np.asarray(softmax(self._scores(X), axis=1)[:, self._find_class_order])
 
     def predict(self, X: Ints) -> Any:
         return (
-            self.classes_[self.predict_proba(X).argmax(axis=1)] if len(self._order) else self._scores(X)[:, 0]
+            self.classes_[self.predict_proba(X).argmax(axis=1)]
+            if len(self._find_class_order)
+            else self._scores(X)[:, 0]
         )
 
     def score(self, X: Ints, y: Any) -> float:
         from sklearn.metrics import accuracy_score, r2_score
 
-        return float((accuracy_score if len(self._order) else r2_score)(y, self.predict(X)))
+        return float((accuracy_score if len(self._find_class_order) else r2_score)(y, self.predict(X)))
 
     def _scores(self, X: Ints) -> Floats:
         return self.predictor_.scores(self.examples.table.rows(X[:, 0]))

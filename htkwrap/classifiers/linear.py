@@ -1,15 +1,4 @@
-"""Our own linear classifiers: shrinkage LDA, the fused ridge, one across corpora, and an adapted model.
-
-It gives scikit-learn's numbers. It is ours so that a fold costs only the speakers whom it leaves out.
-
-The discriminant is fitted to the scores that each example gets when it is left out of the regression.
-Those of the regression's own examples are too good, most of all for rare classes and small corpora.
-
-A corpus of nothing but neutral talk differs from acted ones in its style, which is evidence of the class,
-and in its voices and rooms, which are not. So what a class does to the measures is taken half from
-differences within each corpus, and half from all differences; what a number does, only from the former.
-What is left between corpora counts as noise.
-"""
+"""Fits our own linear classifiers: shrinkage LDA, the fused ridge, one across corpora, and an adapted one."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -19,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve, cholesky, solve
 from scipy.linalg.blas import ssyrk
 from scipy.linalg.lapack import strtri
 
-from htkwrap.classifiers.examples import Examples, Pool, balancing
+from htkwrap.classifiers.examples import Examples, Pool, balance_classes
 from htkwrap.classifiers.predictors import Corrected, Linear, Predictor, Standardised, standardise
 from htkwrap.classifiers.standard import standardised
 from htkwrap.core.arrays import Floats, Ints, Mask
@@ -42,19 +31,29 @@ RANK = 1e-6  # of the largest variance of the targets: less is none
 SHARPNESS = 6.0
 
 
-def lda(examples: Examples, seed: int, shrinkage: float | str | None = None) -> Predictor | None:
+def fit_lda(examples: Examples, seed: int, shrinkage: float | str | None = None) -> Predictor | None:
+    """Fit a linear discriminant analysis with equal priors. Return None if nothing varies within classes.
+
+    `shrinkage`, from 0 to 1 or "auto", draws the covariance towards the identity. The numbers are
+    scikit-learn's. The code is ours so that a fold costs only the speakers whom it leaves out.
+
+    >>> values, truth = np.array([[0.0], [1.0], [4.0], [5.0]]), np.array([0, 0, 1, 1])
+    >>> examples = Examples.of(values, truth, ["calm", "sad"])
+    >>> fit_lda(examples, seed=0).scores(np.array([[2.0], [3.0]])).argmax(axis=1).tolist()
+    [0, 1]
+    """
     single = isinstance(shrinkage, float) and SINGLE_PRECISION_FROM <= shrinkage < 1
     if single and _worth_summing(examples):
         pool = examples.pool
         if "sums" not in pool.shared:
             pool.shared["sums"] = ClassSums.of(pool)
-        if fitted := pool.shared["sums"].discriminant(examples, shrinkage):
+        if fitted := pool.shared["sums"].fit_lda(examples, shrinkage):
             return fitted  # type: ignore[no-any-return]
-    return _from_values(examples, seed, np.float32 if single else float, shrinkage=shrinkage)
+    return _fit_lda_to_values(examples, seed, np.float32 if single else float, shrinkage=shrinkage)
 
 
 @standardised
-def _from_values(values: Floats, truth: Ints, seed: int, shrinkage: float | str | None) -> Predictor:
+def _fit_lda_to_values(values: Floats, truth: Ints, seed: int, shrinkage: float | str | None) -> Predictor:
     members, counts = np.eye(truth.max() + 1, dtype=values.dtype)[truth], np.bincount(truth)
     if isinstance(shrinkage, str) or shrinkage in (0, 1):
         from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -67,20 +66,20 @@ def _from_values(values: Floats, truth: Ints, seed: int, shrinkage: float | str 
         spread = np.sqrt(np.mean(residuals**2, axis=0))
         spread[spread == 0] = 1
         residuals /= spread * np.sqrt(len(truth))
-        return _nearest_mean(means, _least_norm(residuals, (means / spread).T) / spread[:, None])
+        return _nearest_mean(means, _solve_least_norm(residuals, (means / spread).T) / spread[:, None])
     residuals /= np.sqrt(len(counts) * counts, dtype=values.dtype)[truth, None]
     ridge = shrinkage / (1 - shrinkage) * np.vecdot(residuals, residuals).sum(dtype=float) / values.shape[1]
     if len(values) < values.shape[1]:  # Woodbury's identity gives the smaller system
-        dual = _solved(residuals @ residuals.T, ridge, residuals @ means.T)
+        dual = _solve_with_ridge(residuals @ residuals.T, ridge, residuals @ means.T)
         weights = (means.T - residuals.T @ dual.astype(values.dtype)) / ridge
     else:
-        weights = _solved(residuals.T @ residuals, ridge, means.T)
+        weights = _solve_with_ridge(residuals.T @ residuals, ridge, means.T)
     return _nearest_mean(means, weights.astype(float) / (1 - shrinkage))
 
 
 @dataclass(frozen=True, eq=False)
 class ClassSums:
-    """Of a whole pool, standardised: each class's sum, sum of squares and sum of outer products."""
+    """Holds each class's sum, sum of squares and sum of outer products, over a whole standardised pool."""
 
     mean: Floats
     scale: Floats
@@ -102,8 +101,8 @@ class ClassSums:
             np.matmul(single.T, single, out=products[label])
         return cls(mean, scale, (squares.sum(axis=0) > 1).astype(float), sums, squares, products)
 
-    def discriminant(self, examples: Examples, shrinkage: float) -> Predictor | None:
-        """The pool less what the examples leave out. None where that would not be exact."""
+    def fit_lda(self, examples: Examples, shrinkage: float) -> Predictor | None:
+        """Fit by subtracting the rest of the pool from the sums. Return None if that would be inexact."""
         pool, counts = examples.pool, np.bincount(examples.truth, minlength=examples.classes)
         absent = pool.truth >= 0
         absent[examples.rows] = False
@@ -122,19 +121,22 @@ class ClassSums:
         if within < LEAST_VARIANCE:
             return None
         # A ridge on standardised measures is one in proportion to each measure's variance.
-        weights = _solved(covariance, shrinkage / (1 - shrinkage) * within * spread**2, (means - centre).T)
+        weights = _solve_with_ridge(
+            covariance, shrinkage / (1 - shrinkage) * within * spread**2, (means - centre).T
+        )
         inner = _nearest_mean((means - centre) / spread, weights * spread[:, None] / (1 - shrinkage))
         return Standardised(self.mean + centre * self.scale, spread * self.scale, inner)
 
 
 def _worth_summing(examples: Examples) -> bool:
     pool, width = examples.pool, len(examples.table.columns)
-    most = 2 * len(examples) > max(int(np.sum(pool.truth >= 0)), width)
-    return most and pool.classes * width**2 <= MOST_SUMS and pool.complete
+    fewer_left_out_than_kept = 2 * len(examples) > max(int(np.sum(pool.truth >= 0)), width)
+    sums_fit_in_memory = pool.classes * width**2 <= MOST_SUMS
+    return fewer_left_out_than_kept and sums_fit_in_memory and pool.complete
 
 
-def _least_norm(rows: Floats, right: Floats) -> Floats:
-    """The pseudo-inverse of `rows.T @ rows` times `right`, through the smaller of the two products."""
+def _solve_least_norm(rows: Floats, right: Floats) -> Floats:
+    """Multiply `right` by the pseudo-inverse of `rows.T @ rows`, through the smaller of the two products."""
     wide = len(rows) < rows.shape[1]
     variances, axes = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
     variances, axes = variances[variances > NO_VARIANCE], axes[:, variances > NO_VARIANCE]
@@ -143,8 +145,8 @@ def _least_norm(rows: Floats, right: Floats) -> Floats:
     return np.asarray(axes @ (axes.T @ right / variances[:, None]))
 
 
-def _solved(matrix: Floats, ridge: Floats | float, right: Floats) -> Floats:
-    """Reads the upper triangle of `matrix`, and overwrites it."""
+def _solve_with_ridge(matrix: Floats, ridge: Floats | float, right: Floats) -> Floats:
+    """Solve `(matrix + ridge) x = right`. This reads the upper triangle of `matrix`, and overwrites it."""
     matrix[np.diag_indices(len(matrix))] += ridge
     factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
     return np.asarray(cho_solve(factor, right.astype(matrix.dtype), check_finite=False), float)
@@ -154,11 +156,17 @@ def _nearest_mean(means: Floats, weights: Floats) -> Linear:
     return Linear(weights, -np.einsum("kd,dk->k", means, weights) / 2)
 
 
-def fused(examples: Examples, seed: int, alpha: float | None = None) -> Predictor | None:
-    """`alpha`, the ridge's penalty, is by default the number of measures. None if no measure varies."""
+def fit_fused(examples: Examples, seed: int, alpha: float | None = None) -> Predictor | None:
+    """Fit a ridge regression on to the classes, and then a discriminant on to its scores.
+
+    `alpha`, the ridge's penalty, is by default the number of measures. Return None if no measure varies.
+
+    The discriminant is fitted to the scores that each example gets when it is left out of the regression.
+    Those of the regression's own examples are too good, most of all for rare classes and small corpora.
+    """
     values = examples.table.values[examples.rows]
     mean, deviation = moments(values)
-    scale = deviation / np.sqrt(_importance(examples))
+    scale = deviation / np.sqrt(_weigh_measures(examples))
     scaled = np.asarray((values - mean.astype(values.dtype)) / scale.astype(values.dtype), np.float32)
     scaled[np.isnan(scaled)] = 0
     if not scaled.any():
@@ -170,21 +178,21 @@ def fused(examples: Examples, seed: int, alpha: float | None = None) -> Predicto
 
     weights: Floats
     if count <= width:
-        dual, inverse_diagonal = _solve(scaled @ scaled.T, penalty, targets)
+        dual, inverse_diagonal = _solve_with_inverse_diagonal(scaled @ scaled.T, penalty, targets)
         weights = scaled.T @ dual
         leverage = 1 + 1 / count - penalty * inverse_diagonal[:, None]
     else:
-        products = _products(examples, scaled, mean, scale)
-        weights, inverse_diagonal = _solve(products, penalty, scaled.T @ targets)
+        products = _sum_products(examples, scaled, mean, scale)
+        weights, inverse_diagonal = _solve_with_inverse_diagonal(products, penalty, scaled.T @ targets)
         # With this many examples their mean leverage will do, as in generalised cross-validation.
         leverage = np.full((count, 1), (1 + width - penalty * inverse_diagonal.sum()) / count)
     left_out = targets - (targets - scaled @ weights) / (1 - leverage).clip(min=1e-6)
-    discriminant = _discriminant(left_out.astype(float), examples.truth)
+    discriminant = _fit_discriminant(left_out.astype(float), examples.truth)
     return Standardised(mean, scale, Linear(weights @ discriminant.weights, discriminant.bias))
 
 
-def _importance(examples: Examples) -> Floats:
-    """The variance that each measure is given; 1 on average."""
+def _weigh_measures(examples: Examples) -> Floats:
+    """Return the variance that each measure is given, which is 1 on average."""
     pooled = np.array([column.measure == "pooled" for column in examples.table.columns])
     if pooled.all() or not pooled.any():
         return np.ones(len(pooled))
@@ -193,8 +201,8 @@ def _importance(examples: Examples) -> Floats:
     return np.where(pooled, (1 - others * (1 - pooled.mean())) / pooled.mean(), others)
 
 
-def _solve(products: Floats, penalty: float, right: Floats) -> tuple[Floats, Floats]:
-    """With the penalty on the diagonal of `products`: the solution, and the diagonal of the inverse."""
+def _solve_with_inverse_diagonal(products: Floats, penalty: float, right: Floats) -> tuple[Floats, Floats]:
+    """Add the penalty to the diagonal of `products`. Return the solution and the diagonal of the inverse."""
     products[np.diag_indices(len(products))] += penalty
     factor = cholesky(products.T, lower=True, overwrite_a=True, check_finite=False)
     solution = cho_solve((factor, True), right, check_finite=False)
@@ -202,8 +210,8 @@ def _solve(products: Floats, penalty: float, right: Floats) -> tuple[Floats, Flo
     return solution, np.einsum("ij,ij->j", inverse, inverse)
 
 
-def _products(examples: Examples, scaled: Floats, mean: Floats, scale: Floats) -> Floats:
-    """`scaled.T @ scaled`. Where that is cheaper, it is the whole pool's less what this fold leaves out."""
+def _sum_products(examples: Examples, scaled: Floats, mean: Floats, scale: Floats) -> Floats:
+    """Compute `scaled.T @ scaled`; if cheaper, as the whole pool's less what this fold leaves out."""
     pool = examples.pool
     absent = np.setdiff1d(np.arange(len(pool.truth)), examples.rows)
     if pool.complete and 0 < len(absent) < len(examples) / 2:
@@ -222,8 +230,8 @@ def _products(examples: Examples, scaled: Floats, mean: Floats, scale: Floats) -
     return scaled.T @ scaled
 
 
-def _discriminant(scores: Floats, truth: Ints) -> Linear:
-    """Gaussians with one covariance, to which the classes contribute equally, and equal priors."""
+def _fit_discriminant(scores: Floats, truth: Ints) -> Linear:
+    """Fit Gaussians with equal priors and one covariance, to which the classes contribute equally."""
     classes = scores.shape[1]
     means = np.array([scores[truth == label].mean(axis=0) for label in range(classes)])
     residuals = (scores - means[truth]) / np.sqrt(classes * np.bincount(truth))[truth, None]
@@ -232,20 +240,31 @@ def _discriminant(scores: Floats, truth: Ints) -> Linear:
     return Linear(weights, -np.einsum("kd,dk->k", means, weights) / 2)
 
 
-def cross_corpus(examples: Examples, seed: int, shrinkage: float = 0.5) -> Predictor:
-    """Each example is taken for a base, plus its target's effect, plus Gaussian noise."""
+def fit_cross_corpus(examples: Examples, seed: int, shrinkage: float = 0.5) -> Predictor:
+    """Fit a linear classifier or regressor that discounts what differs between corpora.
+
+    Each example is taken for a base, plus its target's effect, plus Gaussian noise. `shrinkage` draws the
+    noise's covariance towards the identity.
+
+    A corpus of nothing but neutral talk differs from acted ones in its style, which is evidence of the class,
+    and in its voices and rooms, which are not. So what a class does to the measures is taken half from
+    differences within each corpus, and half from all differences; what a number does, only from the former.
+    What is left between corpora counts as noise.
+    """
     given, truth = examples.table.values[examples.rows], examples.truth
     mean, scale = moments(given)
     values = standardise(given, mean, scale, np.float32)
     targets = np.eye(examples.classes)[truth] if examples.classes else truth[:, None]
     corpora = np.unique(examples.corpora, return_inverse=True)[1]
-    weights = _weights(corpora, truth if examples.classes else None, targets)
-    within, overall = (_within(targets, groups, weights) for groups in (corpora, 0 * corpora))
+    weights = _weigh_examples(corpora, truth if examples.classes else None, targets)
+    within, overall = (_centre_within_groups(targets, groups, weights) for groups in (corpora, 0 * corpora))
     if np.linalg.matrix_rank(within, rtol=RANK) < np.linalg.matrix_rank(overall, rtol=RANK):
         within = overall  # only the corpora tell some classes apart
 
     contrasts = (within, overall) if examples.classes else (within,)
-    solvers = [np.linalg.pinv((each.T * weights) @ each, RANK) @ (each.T * weights) for each in contrasts]
+    solvers = [
+        np.linalg.pinv((design.T * weights) @ design, RANK) @ (design.T * weights) for design in contrasts
+    ]
     effects = np.mean(solvers, axis=0, dtype=np.float32) @ values
     values -= targets.astype(np.float32) @ effects
     base = weights.astype(np.float32) @ values
@@ -263,14 +282,14 @@ def cross_corpus(examples: Examples, seed: int, shrinkage: float = 0.5) -> Predi
     return Standardised(mean, scale, Linear(directions, centre - (base + centre * effects[0]) @ directions))
 
 
-def _weights(corpora: Ints, classes: Ints | None, targets: Floats) -> Floats:
-    """They add up to 1. Corpora of a kind count equally, and within each the classes do."""
+def _weigh_examples(corpora: Ints, classes: Ints | None, targets: Floats) -> Floats:
+    """Return weights that add up to 1. Corpora of a kind count equally, and within each the classes do."""
     cells = np.unique(
         np.c_[corpora, 0 * corpora if classes is None else classes], axis=0, return_inverse=True
     )[1].ravel()
     weights = 1 / np.bincount(cells)[cells]
     is_ordinary = np.array(
-        [not np.ptp(targets[corpora == each], axis=0).any() for each in range(corpora.max() + 1)]
+        [not np.ptp(targets[corpora == corpus], axis=0).any() for corpus in range(corpora.max() + 1)]
     )
     shares = (
         np.where(is_ordinary, ORDINARY_SHARE, 1 - ORDINARY_SHARE)
@@ -279,19 +298,22 @@ def _weights(corpora: Ints, classes: Ints | None, targets: Floats) -> Floats:
     return np.asarray(weights * (shares / shares.sum() / np.bincount(corpora, weights))[corpora])
 
 
-def _within(targets: Floats, groups: Ints, weights: Floats) -> Floats:
-    """Each less the mean of its group."""
+def _centre_within_groups(targets: Floats, groups: Ints, weights: Floats) -> Floats:
+    """Subtract from each target the weighted mean of its group."""
     members = np.eye(groups.max() + 1)[groups] * weights[:, None]
     return np.asarray(targets - (members.T @ targets / members.sum(axis=0)[:, None])[groups])
 
 
-def adapted(ready: Predictor, known: Mask, examples: Examples) -> Predictor:
-    """`known` says which of its scores mean anything. They are first brought to the targets' scale."""
+def adapt_predictor(ready: Predictor, known: Mask, examples: Examples) -> Predictor:
+    """Adapt a fitted predictor to new examples, by a ridge regression on to its errors.
+
+    `known` says which of the scores of `ready` mean anything. They are first brought to the targets' scale.
+    """
     from sklearn.linear_model import Ridge
 
     values, truth, classes = examples.values, examples.truth, examples.classes
     targets = SHARPNESS * np.eye(classes)[truth] if classes else truth[:, None]
-    weights = balancing(truth) if classes else np.ones(len(truth))
+    weights = balance_classes(truth) if classes else np.ones(len(truth))
     # Only the differences between classes count.
     mixing = np.diag(known) - np.outer(known, known) / max(known.sum(), 1) if classes else np.ones((1, 1))
     scores = ready.scores(values) @ mixing

@@ -15,28 +15,37 @@ from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.core.stored import stored
 
 BLOCK = 1000  # utterances; some predictors compare each with every training example
-UNHEARD_OF = 100.0  # in log probability
+ABSENT_CLASS_PENALTY = 100.0  # in log probability
 
 LARGEST = float(np.finfo(np.float32).max)
 
 
 class Predictor(Protocol):
+    """Anything fitted that turns (utterances, measures) into (utterances, classes) of scores."""
+
     def scores(self, values: Floats) -> Floats: ...
 
 
 def squared_distances(first: Floats, second: Floats) -> Floats:
+    """Compute the squared Euclidean distance from each row of `first` to each row of `second`."""
     return np.asarray((first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T)
 
 
 @stored("linear", "weights bias")
 @dataclass(frozen=True)
 class Linear:
+    """Scores by a weighted sum of the measures, plus a bias.
+
+    >>> Linear(weights=np.array([[1.0, -1.0]]), bias=np.zeros(2)).scores(np.array([[2.0]])).tolist()
+    [[2.0, -2.0]]
+    """
+
     weights: Floats  # (measures, classes)
     bias: Floats
 
     @classmethod
     def of(cls, fitted: Any, classifies: bool = True) -> Self:
-        """From scikit-learn's, which has one column for two classes."""
+        """Read out a fitted scikit-learn estimator. For two classes it has one column, and we have two."""
         weights, bias = np.atleast_2d(fitted.coef_).T, np.atleast_1d(fitted.intercept_)
         halves = [-0.5, 0.5] if classifies and weights.shape[1] == 1 else [1.0] * weights.shape[1]
         return cls(weights * halves, bias * halves)
@@ -48,6 +57,8 @@ class Linear:
 @stored("radial", "support gamma output")
 @dataclass(frozen=True)
 class Radial:
+    """Scores by a linear function of the radial kernel between a row and each support vector."""
+
     support: Floats  # (vectors, measures)
     gamma: float
     output: Linear
@@ -59,6 +70,8 @@ class Radial:
 @stored("gaussians", "means variances")
 @dataclass(frozen=True)
 class Gaussians:
+    """Scores by each class's log density, under a Gaussian with a diagonal covariance."""
+
     means: Floats  # (classes, measures)
     variances: Floats
 
@@ -72,6 +85,8 @@ class Gaussians:
 @stored("neighbours", "points votes count")
 @dataclass(frozen=True)
 class Neighbours:
+    """Scores by the log of the votes of the `count` nearest training examples."""
+
     points: Floats
     votes: Floats  # (points, classes)
     count: int
@@ -87,7 +102,7 @@ class Neighbours:
 @stored("standardised", "mean scale inner")
 @dataclass(frozen=True)
 class Standardised:
-    """A missing measure counts as the training mean."""
+    """Standardises the measures for another predictor. A missing measure counts as the training mean."""
 
     mean: Floats
     scale: Floats
@@ -96,11 +111,12 @@ class Standardised:
     def scores(self, values: Floats) -> Floats:
         blocks = np.array_split(values, 1 + len(values) // BLOCK)
         return np.concatenate(
-            [self.inner.scores(standardise(each, self.mean, self.scale)) for each in blocks]
+            [self.inner.scores(standardise(block, self.mean, self.scale)) for block in blocks]
         )
 
 
 def standardise(values: Floats, mean: Floats, scale: Floats, precision: type = float) -> Floats:
+    """Subtract each column's mean and divide by its scale. NaN becomes 0."""
     scaled: Floats = np.subtract(values, mean, out=np.empty(values.shape, precision))
     scaled /= scale.astype(precision)
     scaled[np.isnan(scaled)] = 0
@@ -110,9 +126,10 @@ def standardise(values: Floats, mean: Floats, scale: Floats, precision: type = f
 @stored("product", "columns parts weights classes")
 @dataclass(frozen=True)
 class Product:
-    """Equation 3: the posteriors of several classifiers, multiplied over those whose measures were found.
+    """Multiplies the posteriors of several classifiers, as in equation 3 of Busso et al.
 
-    An utterance with none has equal scores, and so gets the first class.
+    A classifier whose measures an utterance lacks is left out. An utterance that lacks all has equal scores,
+    and so gets the first class.
     """
 
     columns: list[Ints]
@@ -121,7 +138,7 @@ class Product:
     classes: int
 
     def evidence(self, values: Floats) -> Floats:
-        """(utterances, classes, parts)."""
+        """Return each classifier's log posteriors, as (utterances, classes, parts)."""
         evidence = np.zeros((len(values), self.classes, len(self.parts)))
         for index, (columns, part) in enumerate(zip(self.columns, self.parts, strict=True)):
             own = values if len(columns) == values.shape[1] else values[:, columns]
@@ -137,7 +154,7 @@ class Product:
 @stored("two_stages", "emotional emotion")
 @dataclass(frozen=True)
 class TwoStages:
-    """The first class, which is neutral, against the rest; then which of the rest."""
+    """Decides between the first class, which is neutral, and the rest; and then among the rest."""
 
     emotional: Predictor
     emotion: Predictor
@@ -151,7 +168,7 @@ class TwoStages:
 @stored("rescaled", "inner factor offsets")
 @dataclass(frozen=True)
 class Rescaled:
-    """Calibrated scores, plus the log priors."""
+    """Multiplies another predictor's scores by a factor, and adds the log priors."""
 
     inner: Predictor
     factor: float
@@ -164,6 +181,8 @@ class Rescaled:
 @stored("reordered", "inner order")
 @dataclass(frozen=True)
 class Reordered:
+    """Puts another predictor's classes in a new order."""
+
     inner: Predictor
     order: Ints  # each class's column of the inner scores
 
@@ -174,6 +193,8 @@ class Reordered:
 @stored("bounded", "inner limit")
 @dataclass(frozen=True)
 class Bounded:
+    """Clips another predictor's scores to a limit on either side of 0."""
+
     inner: Predictor
     limit: float
 
@@ -184,7 +205,7 @@ class Bounded:
 @stored("regrouped", "inner members")
 @dataclass(frozen=True)
 class Regrouped:
-    """Each class scores as the best of its members. One without any lies well below all the inner ones."""
+    """Scores each class as the best of its members. A class without members scores well below all."""
 
     inner: Predictor
     members: Mask  # (inner classes, classes)
@@ -192,14 +213,14 @@ class Regrouped:
     def scores(self, values: Floats) -> Floats:
         inner = self.inner.scores(values)[..., None]
         return np.asarray(
-            np.where(self.members, inner, inner.min(axis=1, keepdims=True) - UNHEARD_OF).max(axis=1)
+            np.where(self.members, inner, inner.min(axis=1, keepdims=True) - ABSENT_CLASS_PENALTY).max(axis=1)
         )
 
 
 @stored("corrected", "inner mixing correction")
 @dataclass(frozen=True)
 class Corrected:
-    """Another model's scores, and what was learnt from their errors."""
+    """Adds to another predictor's scores what was learnt from their errors."""
 
     inner: Predictor
     mixing: Floats  # (scores, scores)
@@ -212,7 +233,10 @@ class Corrected:
 @stored("trees", "roots measure threshold children leaves voting")
 @dataclass(frozen=True)
 class Trees:
-    """The nodes of all trees in one table. A leaf is its own child; other children follow their parent."""
+    """Scores by a forest or by boosted trees, whose nodes all lie in one table.
+
+    A leaf is its own child. Other children come after their parent.
+    """
 
     roots: Ints
     measure: Ints
@@ -222,7 +246,7 @@ class Trees:
     voting: bool  # the leaves hold probabilities to average, not scores to add
 
     def __post_init__(self) -> None:
-        """The kernel checks no bounds, and these arrays may come from a file."""
+        """Check the arrays, since they may come from a file and the kernel checks no bounds."""
         count = len(self.measure)
         shapes = self.measure.shape, self.threshold.shape, self.children.shape, self.leaves.shape[:-1]
         if shapes != ((count,), (count,), (count, 2), (count,)) or self.roots.ndim != 1:
@@ -238,6 +262,7 @@ class Trees:
 
     @classmethod
     def of(cls, trees: Sequence[Any], leaves: Sequence[Floats], voting: bool) -> Self:
+        """Join scikit-learn's trees. `leaves` has (nodes, classes) of values for each."""
         sizes = np.array([tree.node_count for tree in trees])
         roots = np.cumsum(sizes) - sizes
         local = np.concatenate([np.c_[tree.children_left, tree.children_right] for tree in trees])

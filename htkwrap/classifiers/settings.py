@@ -1,7 +1,8 @@
-"""How a classifier or a regressor is made."""
+"""The classifiers and regressors that a recipe can name, and the settings that each takes."""
 
 from itertools import product
 from math import prod
+from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -12,26 +13,46 @@ from htkwrap.core.settings import AnyCase, OneOrMore, Section
 MAX_GRID = 200
 LEAST_EXAMPLES = 2  # of each class, to fit a classifier
 MOST_FOR_SVM = 40_000  # examples; their kernel then fills 13 GB of temporary file
-TREES = "n_estimators max_depth min_samples_leaf"
+TREES = ("n_estimators", "max_depth", "min_samples_leaf")
 
 
-# The settings that each takes.
+class FitFunction:
+    """Says which function fits a named classifier or regressor, and which `Settings` it takes.
+
+    `function` is "module:name" within this package. It is imported only when it is needed, so that checking
+    a recipe does not wait for scikit-learn.
+    """
+
+    def __init__(self, function: str, *settings: str) -> None:
+        self.function = function
+        self.settings = settings
+
+    def import_function(self) -> Any:
+        """Return the function, which takes examples, a seed and the settings, and gives a `Predictor`."""
+        return resolve_name(f"{__package__}.{self.function}")
+
+
 CLASSIFIERS = {
-    "lda": "shrinkage",
-    "ridge": "alpha",
-    "fused": "alpha",
-    "cross_corpus": "shrinkage",
-    "logistic": "C",
-    "linear_svm": "C",
-    "svm": "C gamma",
-    "kernel_ridge": "alpha gamma",
-    "naive_bayes": "var_smoothing",
-    "knn": "n_neighbors",
-    "random_forest": TREES,
-    "extra_trees": TREES,
-    "gradient_boosting": f"{TREES} learning_rate",
+    "lda": FitFunction("linear:fit_lda", "shrinkage"),
+    "ridge": FitFunction("standard:fit_ridge", "alpha"),
+    "fused": FitFunction("linear:fit_fused", "alpha"),
+    "cross_corpus": FitFunction("linear:fit_cross_corpus", "shrinkage"),
+    "logistic": FitFunction("standard:fit_logistic", "C"),
+    "linear_svm": FitFunction("standard:fit_linear_svm", "C"),
+    "svm": FitFunction("standard:fit_svm", "C", "gamma"),
+    "kernel_ridge": FitFunction("standard:fit_kernel_ridge", "alpha", "gamma"),
+    "naive_bayes": FitFunction("standard:fit_naive_bayes", "var_smoothing"),
+    "knn": FitFunction("standard:fit_knn", "n_neighbors"),
+    "random_forest": FitFunction("standard:fit_random_forest", *TREES),
+    "extra_trees": FitFunction("standard:fit_extra_trees", *TREES),
+    "gradient_boosting": FitFunction("standard:fit_gradient_boosting", *TREES, "learning_rate"),
 }
-REGRESSORS = {"ridge": "alpha", "svm": "C gamma", "random_forest": TREES, "cross_corpus": "shrinkage"}
+REGRESSORS = {
+    "ridge": FitFunction("regressors:fit_ridge", "alpha"),
+    "svm": FitFunction("regressors:fit_svm", "C", "gamma"),
+    "random_forest": FitFunction("regressors:fit_random_forest", *TREES),
+    "cross_corpus": FitFunction("linear:fit_cross_corpus", "shrinkage"),
+}
 
 
 class Settings(Section):
@@ -59,13 +80,15 @@ class Settings(Section):
     learning_rate: float | None = Field(None, gt=0, description="For `gradient_boosting`.")
 
 
-def _name(default: str, known: dict[str, str]) -> Any:
+def _name_field(default: str, known: dict[str, FitFunction]) -> Any:
     listed = ", ".join(f"`{name}`" for name in known)
     return Field(default, description=f"One of {listed}.", json_schema_extra={"enum": list(known)})
 
 
 class LearnerSettings(Section):
-    KNOWN: ClassVar[dict[str, str]]
+    """What a recipe's `classifier` and `regressor` have in common."""
+
+    KNOWN: ClassVar[dict[str, FitFunction]]
 
     name: Annotated[str, AnyCase]
     settings: Settings = Field(Settings(), description="Fixed settings.")
@@ -88,23 +111,22 @@ class LearnerSettings(Section):
         if self.name not in self.KNOWN:
             kind = type(self).__name__.lower().removesuffix("settings")
             raise ValueError(f"no {kind} is called '{self.name}'. Known: {', '.join(self.KNOWN)}")
-        known = set(self.KNOWN[self.name].split())
-        if foreign := {*self.settings.model_dump(exclude_none=True), *self.grid} - known:
-            raise ValueError(
-                f"{self.name} takes {', '.join(sorted(known))}, not {', '.join(sorted(foreign))}"
-            )
+        known = set(self.KNOWN[self.name].settings)
+        if unknown := {*self.settings.model_dump(exclude_none=True), *self.grid} - known:
+            taken = ", ".join(sorted(known)) or "no settings"
+            raise ValueError(f"{self.name} takes {taken}, not {', '.join(sorted(unknown))}")
         if prod(map(len, self.grid.values())) > MAX_GRID:
             raise ValueError(f"a grid may have at most {MAX_GRID} points")
         try:
             points = self.points()
         except ValidationError as error:
             raise ValueError(f"grid.{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from error
-        if self.name != "lda" and any(each.settings.shrinkage == "auto" for each in points):
+        if self.name != "lda" and any(point.settings.shrinkage == "auto" for point in points):
             raise ValueError("only lda chooses its own shrinkage. Give a number, or a grid of them")
         return self
 
     def points(self) -> list[Self]:
-        """With each point of the grid as its settings."""
+        """Return a copy for each point of the grid, with that point as its fixed settings."""
         fixed = self.settings.model_dump()
         points = (
             fixed | dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())
@@ -118,7 +140,7 @@ class LearnerSettings(Section):
 class ClassifierSettings(LearnerSettings):
     KNOWN = CLASSIFIERS
 
-    name: Annotated[str, AnyCase] = _name("lda", CLASSIFIERS)
+    name: Annotated[str, AnyCase] = _name_field("lda", CLASSIFIERS)
     combine: Annotated[Literal["product", "weighted", "joint"], AnyCase] = Field(
         "product",
         description="`product`: one classifier for each phone class's scores and one for any other measures, "
@@ -133,4 +155,4 @@ class ClassifierSettings(LearnerSettings):
 class RegressorSettings(LearnerSettings):
     KNOWN = REGRESSORS
 
-    name: Annotated[str, AnyCase] = _name("ridge", REGRESSORS)
+    name: Annotated[str, AnyCase] = _name_field("ridge", REGRESSORS)

@@ -1,6 +1,7 @@
-"""scikit-learn's classifiers by name, each with equal priors, and each read out into arrays.
+"""Fits scikit-learn's classifiers with equal priors, and reads each out into arrays that can be saved.
 
-They take standardised values and classes numbered from 0, all present. Each imports only what it needs.
+Each function takes standardised (examples, measures) values and their classes, numbered from 0 and all
+present. Each imports only what it needs, because importing all of scikit-learn takes longer than a fit.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from htkwrap.classifiers.examples import Examples, balancing
+from htkwrap.classifiers.examples import Examples, balance_classes
 from htkwrap.classifiers.predictors import (
     BLOCK,
     Gaussians,
@@ -30,7 +31,11 @@ MOST_SUPPORT = 4000  # examples that carry a kernel; the others still count in t
 
 
 def standardised(estimator: Callable[..., Predictor]) -> Callable[..., Predictor | None]:
-    """For a function of standardised values and their truth. None if nothing varies within the classes."""
+    """Turn a function of standardised values and their truth into one of `Examples`.
+
+    The new function gives a predictor that standardises its input in the same way. It gives None if nothing
+    varies within the classes, since there is then nothing to learn.
+    """
 
     def fit(examples: Examples, seed: int, precision: type = float, **settings: Any) -> Predictor | None:
         given, truth = examples.table.values[examples.rows], examples.truth
@@ -49,45 +54,49 @@ def _varies_within_classes(values: Floats, truth: Ints) -> bool:
 
 
 @standardised
-def ridge(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
+def fit_ridge(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
+    """Fit a ridge classifier."""
     from sklearn.linear_model import RidgeClassifier
 
-    return Linear.of(RidgeClassifier(**settings).fit(values, truth, balancing(truth)))
+    return Linear.of(RidgeClassifier(**settings).fit(values, truth, balance_classes(truth)))
 
 
 @standardised
-def logistic(values: Floats, truth: Ints, seed: int, C: float = 1.0) -> Predictor:
+def fit_logistic(values: Floats, truth: Ints, seed: int, C: float = 1.0) -> Predictor:
+    """Fit a multinomial logistic regression."""
     from sklearn.linear_model import LogisticRegression
 
     # C scales the loss, as the weights do. scikit-learn 1.10 deprecates it as an argument.
-    return Linear.of(LogisticRegression(max_iter=2000).fit(values, truth, C * balancing(truth)))
+    return Linear.of(LogisticRegression(max_iter=2000).fit(values, truth, C * balance_classes(truth)))
 
 
 @standardised
-def linear_svm(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
-    support, dual = _one_against_rest(values, truth, None, settings)
+def fit_linear_svm(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
+    """Fit a linear support vector machine for each class against the rest."""
+    support, dual = _fit_one_against_rest(values, truth, None, settings)
     return Linear(support.T @ dual.weights, dual.bias)
 
 
 @standardised
-def svm(values: Floats, truth: Ints, seed: int, gamma: float | None = None, **settings: Any) -> Predictor:
+def fit_svm(values: Floats, truth: Ints, seed: int, gamma: float | None = None, **settings: Any) -> Predictor:
+    """Fit a support vector machine with a radial kernel for each class against the rest."""
     gamma = gamma or 1 / values.shape[1]
-    support, dual = _one_against_rest(values, truth, gamma, settings)
+    support, dual = _fit_one_against_rest(values, truth, gamma, settings)
     return Radial(support, gamma, dual)
 
 
 @standardised
-def kernel_ridge(
+def fit_kernel_ridge(
     values: Floats, truth: Ints, seed: int, alpha: float = 0.05, gamma: float | None = None
 ) -> Predictor:
-    """Least squares with a radial kernel, on a target of 1 for each example's own class.
+    """Fit least squares with a radial kernel, to a target of 1 for each example's own class.
 
-    Exact up to `MOST_SUPPORT` examples. Beyond, by Nyström's approximation, in linear time.
+    The fit is exact up to `MOST_SUPPORT` examples. Beyond that it is Nyström's approximation, in linear time.
     """
     from scipy.linalg import solve
 
     width = gamma or 1 / values.shape[1]
-    classes, importance = truth.max() + 1, balancing(truth)
+    classes, importance = truth.max() + 1, balance_classes(truth)
     targets = np.eye(classes)[truth] - 1 / classes
     support = values[np.sort(np.random.default_rng(seed).permutation(len(values))[:MOST_SUPPORT])]
     kernel = np.exp(-width * squared_distances(support, support))
@@ -104,7 +113,8 @@ def kernel_ridge(
 
 
 @standardised
-def naive_bayes(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
+def fit_naive_bayes(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
+    """Fit a Gaussian with a diagonal covariance to each class."""
     from sklearn.naive_bayes import GaussianNB
 
     fitted = GaussianNB(priors=_equal_priors(truth), **settings).fit(values, truth)
@@ -112,54 +122,58 @@ def naive_bayes(values: Floats, truth: Ints, seed: int, **settings: Any) -> Pred
 
 
 @standardised
-def knn(values: Floats, truth: Ints, seed: int, n_neighbors: int = 5) -> Predictor:
-    """There is nothing to fit. A rare class's examples vote with more weight."""
-    return Neighbours(values, np.eye(truth.max() + 1)[truth] * balancing(truth)[:, None], n_neighbors)
+def fit_knn(values: Floats, truth: Ints, seed: int, n_neighbors: int = 5) -> Predictor:
+    """Keep the examples, so that the nearest can vote. A rare class's examples vote with more weight."""
+    return Neighbours(values, np.eye(truth.max() + 1)[truth] * balance_classes(truth)[:, None], n_neighbors)
 
 
 @standardised
-def forest(values: Floats, truth: Ints, seed: int, kind: str, **settings: Any) -> Predictor:
+def fit_forest(values: Floats, truth: Ints, seed: int, kind: str, **settings: Any) -> Predictor:
+    """Fit a forest of trees. `kind` names its class in `sklearn.ensemble`."""
     from sklearn import ensemble
 
     fitted = getattr(ensemble, kind)(class_weight="balanced", random_state=seed, **settings).fit(
         values, truth
     )
-    trees = [each.tree_ for each in fitted.estimators_]
+    trees = [member.tree_ for member in fitted.estimators_]
     return Trees.of(trees, [tree.value[:, 0] / tree.value.sum(axis=2) for tree in trees], voting=True)
 
 
 @standardised
-def gradient_boosting(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
+def fit_gradient_boosting(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predictor:
+    """Fit gradient-boosted trees."""
     from sklearn.ensemble import GradientBoostingClassifier
 
     fitted = GradientBoostingClassifier(init="zero", random_state=seed, **settings).fit(
-        values, truth, balancing(truth)
+        values, truth, balance_classes(truth)
     )
     # Each round has a tree for each class; with two classes, only for the second.
     targets = np.eye(truth.max() + 1)[-fitted.estimators_.shape[1] :] * fitted.learning_rate
     pairs = [
-        (each.tree_, target) for row in fitted.estimators_ for each, target in zip(row, targets, strict=True)
+        (member.tree_, target)
+        for row in fitted.estimators_
+        for member, target in zip(row, targets, strict=True)
     ]
     return Trees.of(
         [tree for tree, _ in pairs], [tree.value[:, 0] * target for tree, target in pairs], voting=False
     )
 
 
-random_forest = partial(forest, kind="RandomForestClassifier")
-extra_trees = partial(forest, kind="ExtraTreesClassifier")
+fit_random_forest = partial(fit_forest, kind="RandomForestClassifier")
+fit_extra_trees = partial(fit_forest, kind="ExtraTreesClassifier")
 
 
 def _equal_priors(truth: Ints) -> Floats:
     return np.full(truth.max() + 1, 1 / (truth.max() + 1))
 
 
-def _one_against_rest(
+def _fit_one_against_rest(
     values: Floats, truth: Ints, gamma: float | None, settings: dict[str, Any]
 ) -> tuple[Floats, Linear]:
-    """The support vectors and their coefficients. With no `gamma`, the kernel is linear."""
+    """Return the support vectors and their coefficients. With no `gamma`, the kernel is linear."""
     from sklearn.svm import SVC
 
-    kernel, importance = gram(values, gamma), balancing(truth)
+    kernel, importance = compute_kernel(values, gamma), balance_classes(truth)
     weights, bias = np.zeros((len(truth), truth.max() + 1)), np.zeros(truth.max() + 1)
     for label in range(len(bias)):
         fitted = SVC(kernel="precomputed", **settings).fit(kernel, truth == label, importance)
@@ -167,11 +181,12 @@ def _one_against_rest(
     return values[weights.any(axis=1)], Linear(weights[weights.any(axis=1)], bias)
 
 
-def gram(values: Floats, gamma: float | None) -> Floats:
-    """The kernel of each pair; linear without `gamma`. It is far faster than libsvm's own.
+def compute_kernel(values: Floats, gamma: float | None) -> Floats:
+    """Compute the radial kernel of each pair of rows, or the linear one without `gamma`.
 
-    Its size is the square of the examples, so it lies in a temporary file, which the system pages.
-    The mapping has a handle of its own, so on Windows too the file goes only when the array does.
+    This is far faster than libsvm's own. The result's size is the square of the examples, so it lies in a
+    temporary file, which the system pages. The mapping has a handle of its own, so on Windows too the file
+    goes only when the array does.
     """
     with TemporaryFile() as file:
         for block in np.array_split(values, 1 + len(values) // BLOCK):

@@ -77,7 +77,7 @@ def _ask(console: Console, candidates: list["Candidate"]) -> "Candidate | None":
     from rich.prompt import IntPrompt
 
     console.say("Which part of the files' names is the speaker? A wrong one makes the score too high.")
-    rows = [[number, each.pattern, each.summary] for number, each in enumerate(candidates, 1)]
+    rows = [[number, candidate.pattern, candidate.summary] for number, candidate in enumerate(candidates, 1)]
     console.table([*rows, [0, "", "choose later, or write another pattern, in the recipe"]], 3)
     number = IntPrompt.ask("Number", choices=list(map(str, range(len(candidates) + 1))))
     return candidates[number - 1] if number else None
@@ -85,7 +85,9 @@ def _ask(console: Console, candidates: list["Candidate"]) -> "Candidate | None":
 
 def _show_counts(console: Console, utterances: list["Utterance"]) -> None:
     counts = Counter(
-        (each.speaker or "(unknown)", emotion) for each in utterances for emotion in each.emotions
+        (utterance.speaker or "(unknown)", emotion)
+        for utterance in utterances
+        for emotion in utterance.emotions
     )
     speakers, totals = (
         sorted({speaker for speaker, _ in counts}),
@@ -95,7 +97,7 @@ def _show_counts(console: Console, utterances: list["Utterance"]) -> None:
     rows = [[speaker, *(counts[speaker, name] for name in emotions)] for speaker in speakers]
     whole = ["(all)", *(totals[name] for name in emotions)]
     console.table([["speaker", *emotions], *(rows if len(rows) <= MOST_SPEAKERS else []), whole], 1)
-    known = len({each.speaker for each in utterances} - {""})
+    known = len({utterance.speaker for utterance in utterances} - {""})
     console.say(f"{len(utterances)} items, {len(totals)} emotions, {known} speakers.")
 
 

@@ -26,7 +26,7 @@ class Frames:
     @classmethod
     def of(cls, utterances: Sequence[Floats], kind: str) -> Self:
         store = np.ascontiguousarray(np.concatenate(utterances, dtype=np.float32))
-        spans = spans_of([len(each) for each in utterances])
+        spans = spans_of([len(utterance) for utterance in utterances])
         names = np.arange(len(utterances)).astype(str)
         return cls(store, spans, kind, np.zeros(store.shape[1], np.float32), names)
 

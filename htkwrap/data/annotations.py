@@ -97,7 +97,7 @@ class LabelFiles:
         if path.suffix.lower() == ".txt" and not _counts_as_htk_does(lines):
             return read_audacity(path, self._encoding)
         intervals = _in_seconds(mlf.read_labels(path), path)
-        return [each._replace(line=line) for each, (line, _) in zip(intervals, lines, strict=False)]
+        return [interval._replace(line=line) for interval, (line, _) in zip(intervals, lines, strict=False)]
 
     def _from_master(self, path: Path, clip: Clip) -> list[Interval]:
         audio = clip.path
@@ -135,7 +135,7 @@ class LabelFiles:
             if each.end > reached:
                 kept.append(each._replace(start=max(each.start, reached)))
                 reached = each.end
-        if any(each.start == each.end and each.label.strip() for each in intervals):
+        if any(interval.start == interval.end and interval.label.strip() for interval in intervals):
             self._findings.notice(
                 self._files, "labels of a point in time have no length, and are passed over."
             )
@@ -154,7 +154,7 @@ def _turns_of(clip: Clip, recordings: dict[str, dict[str, list[Interval]]], path
     if clip.channel is not None and len(channels) > 1:
         first = 0 if "0" in channels else 1  # NIST counts from 1, and some of Kaldi's scripts from 0
         return channels.get(str(clip.channel + first), [])
-    return sorted(each for turns in channels.values() for each in turns)
+    return sorted(turn for turns in channels.values() for turn in turns)
 
 
 def _counts_as_htk_does(lines: list[tuple[int, list[str]]]) -> bool:

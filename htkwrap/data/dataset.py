@@ -23,7 +23,7 @@ from htkwrap.core.arrays import Floats, Ints, Mask, Texts
 from htkwrap.core.errors import Findings, InputError, suggestion
 from htkwrap.core.timing import Grid
 from htkwrap.data.duplicates import Sharing, find_sharing
-from htkwrap.data.reading import drop_repeated_ids, read_source, surveyed, unify_speakers, validate_source
+from htkwrap.data.reading import check_audio, drop_repeated_ids, read_source, unify_speakers, validate_source
 from htkwrap.data.selection import find_problem, sampled
 from htkwrap.data.sources import Corpus, Source, emotion_name
 from htkwrap.data.speakers import with_speakers
@@ -183,7 +183,9 @@ class Dataset:
     @cached_property
     def people(self) -> Texts:
         """(items,): who speaks. Each item whose speaker is unknown has a value of its own."""
-        return np.array([each.speaker or f"unknown ({each.id})" for each in self.utterances], object)
+        return np.array(
+            [utterance.speaker or f"unknown ({utterance.id})" for utterance in self.utterances], object
+        )
 
     @cached_property
     def has_unknown_speaker(self) -> Mask:
@@ -193,7 +195,7 @@ class Dataset:
     @cached_property
     def corpora(self) -> Texts:
         """(items,): which of several pooled corpora each is from; or else blank."""
-        return np.array([each.fields.get("corpus", "") for each in self.utterances], object)
+        return np.array([utterance.fields.get("corpus", "") for utterance in self.utterances], object)
 
     @cached_property
     def sharing(self) -> Sharing:
@@ -214,7 +216,9 @@ class Dataset:
     @cached_property
     def offsets(self) -> Floats:
         """Where each utterance starts in its file; 0 for spliced ones, whose times are their own."""
-        return np.array([each.clips[0].start if len(each.clips) == 1 else 0.0 for each in self.utterances])
+        return np.array(
+            [utterance.clips[0].start if len(utterance.clips) == 1 else 0.0 for utterance in self.utterances]
+        )
 
     @cached_property
     def samples(self) -> Ints:
@@ -234,7 +238,9 @@ class Dataset:
     def marks(self) -> Ints:
         """(items, 2): a digest of each one's samples, and one of its file's name and its length."""
         milliseconds = np.rint(1000 * self.samples / self.rate).tolist()
-        names = zip((each.clips[0].path.stem for each in self.utterances), milliseconds, strict=True)
+        names = zip(
+            (utterance.clips[0].path.stem for utterance in self.utterances), milliseconds, strict=True
+        )
         pairs = zip(self.contents, names, strict=True)
         return np.array([[int(digest(each)[:15], 16) for each in pair] for pair in pairs], np.int64)
 
@@ -242,8 +248,8 @@ class Dataset:
     def speech(self) -> Speech:
         return Speech(
             [
-                tuple(info.pinned(clip) for clip, info in zip(each.clips, infos, strict=True))
-                for each, infos in zip(self.utterances, self.infos, strict=True)
+                tuple(info.pinned(clip) for clip, info in zip(utterance.clips, infos, strict=True))
+                for utterance, infos in zip(self.utterances, self.infos, strict=True)
             ],
             [utterance.origin for utterance in self.utterances],
             self.samples,
@@ -300,7 +306,7 @@ def _from_arrays(waves: Iterable[ArrayLike], rate: int, columns: Mapping[str, An
         if len(values := [given] * len(waves) if np.ndim(given) == 0 else list(given)) != len(waves):
             raise InputError(f"{name} has {len(values)} values, for {len(waves)} waves.")
         cells[name.lower()] = [
-            "" if each is None or str(each) in ("nan", "<NA>") else str(each) for each in values
+            "" if value is None or str(value) in ("nan", "<NA>") else str(value) for value in values
         ]
     utterances, findings = [], Findings()
     for wave, row in zip(waves, zip(*cells.values(), strict=True), strict=True):
@@ -322,7 +328,9 @@ def _from_frame(table: Any, rate: int, keys: Mapping[str, Any]) -> Dataset:
     with as_table(table) as file:
         folder = as_path(keys.get("audio_folder") or ".").absolute()
         data = load("csv", file, rate=rate, **{"labelled": False, **keys, "audio_folder": str(folder)})
-    items = [replace(each, origin=each.origin.replace(str(file), FRAME)) for each in data.utterances]
+    items = [
+        replace(utterance, origin=utterance.origin.replace(str(file), FRAME)) for utterance in data.utterances
+    ]
     return replace(data, utterances=items)
 
 
@@ -342,11 +350,11 @@ def as_table(table: Any) -> Iterator[Path]:
         try:
             yield file
         except InputError as error:
-            raise InputError(*(str(each).replace(str(file), FRAME) for each in error.args)) from None
+            raise InputError(*(str(arg).replace(str(file), FRAME) for arg in error.args)) from None
 
 
 def _make_dataset(utterances: list[Utterance], rate: int, findings: Findings) -> Dataset:
-    infos, rate = surveyed({"": utterances}, rate, findings)
+    infos, rate = check_audio({"": utterances}, rate, findings)
     data = usable(utterances, infos[""], [Grid(rate)], 1, findings)
     findings.stop_or_warn(stacklevel=3)
     return data
@@ -390,22 +398,23 @@ def without_tested_audio(
     key: str, reference: Dataset, corpora: Sequence[Dataset], findings: Findings
 ) -> Dataset:
     """Models of the reference serve every fold, so they must not have heard anything that a fold tests."""
-    heard = also_in(reference, corpora) & ~reference.held_out
-    if not heard.any():
+    also_tested = also_in(reference, corpora) & ~reference.held_out
+    if not also_tested.any():
         return reference
-    example = reference.utterances[int(heard.argmax())].origin
-    if (heard | reference.held_out).all():
+    example = reference.utterances[int(also_tested.argmax())].origin
+    if (also_tested | reference.held_out).all():
         findings.fault(
             key, f"all of its audio, such as {example}, is also in the corpus under test. Use other speech."
         )
         return reference
     findings.notice(
         key,
-        f"it goes without {heard.sum()} items, such as {example}, that are also in the corpus under test.",
+        f"it goes without {also_tested.sum()} items, such as {example}, "
+        "that are also in the corpus under test.",
     )
-    for name in reference.column("id")[heard]:
+    for name in reference.column("id")[also_tested]:
         findings.exclude(name, f"from the {key}: its audio is also in the corpus under test")
-    return reference.take(~heard)
+    return reference.take(~also_tested)
 
 
 def also_in(data: Dataset, others: Sequence[Dataset]) -> Mask:

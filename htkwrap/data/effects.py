@@ -46,8 +46,8 @@ def reverberate(samples: Floats, rate: int, rt60: float, random: np.random.Gener
     response *= np.sqrt(rt60 / 0.5) / np.linalg.norm(response)
     response[0] = 1
     size = _fast_size(len(samples) + len(response))
-    heard = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size), size)[: len(samples)]
-    return np.asarray(heard * _rms(samples) / (_rms(heard) or np.inf), np.float32)
+    altered = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size), size)[: len(samples)]
+    return np.asarray(altered * _rms(samples) / (_rms(altered) or np.inf), np.float32)
 
 
 def telephone(samples: Floats, rate: int) -> Floats:
@@ -65,14 +65,14 @@ def microphone(samples: Floats, rate: int, gain: float, random: np.random.Genera
 
 def codec(samples: Floats, rate: int, kbits: float) -> Floats:
     """Through Opus at so many kbit a second, as in a video call."""
-    inner = next((each for each in OPUS_RATES if each >= rate), OPUS_RATES[-1])
+    inner = next((opus_rate for opus_rate in OPUS_RATES if opus_rate >= rate), OPUS_RATES[-1])
     scale, file = 2 * float(np.abs(samples).max()) or 1.0, BytesIO()
     level = float(np.interp(kbits, OPUS_KBITS, [1, 0]))
     wave = soxr.resample(np.asarray(samples / scale, np.float32), rate, inner)
     soundfile.write(file, wave, inner, "OPUS", format="OGG", compression_level=level)
     file.seek(0)
-    heard = soxr.resample(soundfile.read(file, dtype="float32")[0], inner, rate)
-    return np.asarray(np.pad(heard, (0, 1))[: len(samples)] * scale, np.float32)
+    altered = soxr.resample(soundfile.read(file, dtype="float32")[0], inner, rate)
+    return np.asarray(np.pad(altered, (0, 1))[: len(samples)] * scale, np.float32)
 
 
 def change_speed(samples: Floats, factor: float) -> Floats:

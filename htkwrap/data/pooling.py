@@ -76,7 +76,9 @@ def pool(corpora: Mapping[str, Dataset], *, same_speakers: bool | None = None) -
 
     If speakers in two of them have equal names, `same_speakers` must say whether they are the same people.
     """
-    if not isinstance(corpora, Mapping) or not all(isinstance(each, Dataset) for each in corpora.values()):
+    if not isinstance(corpora, Mapping) or not all(
+        isinstance(corpus, Dataset) for corpus in corpora.values()
+    ):
         raise InputError('expected datasets by name, as pool({"berlin": first, "calls": second}).')
     if len(corpora) < 2 or len({data.rate for data in corpora.values()}) > 1:
         rates = ", ".join(f"{name} at {data.rate} Hz" for name, data in corpora.items())
@@ -113,7 +115,10 @@ def pooled(members: Sequence[Member], findings: Findings) -> Dataset:
     """
     if len(members) == 1 and not members[0].data.held_out.any():
         return members[0].data
-    names, roles = corpus_names([each.corpus for each in members]), Counter(each.held_out for each in members)
+    names, roles = (
+        corpus_names([member.corpus for member in members]),
+        Counter(member.held_out for member in members),
+    )
     prefixes = [
         f"{name}:" if roles[member.held_out] > 1 else TEST_PREFIX * member.held_out
         for member, name in zip(members, names, strict=True)
@@ -122,14 +127,14 @@ def pooled(members: Sequence[Member], findings: Findings) -> Dataset:
     neutral = members[0].corpus.neutral
     utterances = [
         replace(
-            _with_neutral(each, member.corpus.neutral, neutral),
-            id=prefix + each.id,
-            speaker=person.get(each.speaker, ""),
+            _with_neutral(utterance, member.corpus.neutral, neutral),
+            id=prefix + utterance.id,
+            speaker=person.get(utterance.speaker, ""),
             held_out=member.held_out,
-            fields={**each.fields, "corpus": name} if len(members) > 1 else each.fields,
+            fields={**utterance.fields, "corpus": name} if len(members) > 1 else utterance.fields,
         )
         for member, name, prefix, person in zip(members, names, prefixes, people, strict=True)
-        for each in member.data.utterances
+        for utterance in member.data.utterances
     ]
     infos = [own for member in members for own in member.data.infos]
     return Dataset(utterances, infos, members[0].data.rate, neutral=neutral)
@@ -138,7 +143,8 @@ def pooled(members: Sequence[Member], findings: Findings) -> Dataset:
 def corpus_names(corpora: Sequence[Corpus]) -> list[str]:
     """Each one's `name`; or else its format, if that is a known corpus, or its file's or folder's name."""
     names = [
-        each.name or (Path(each.path).stem if each.format in OWN_FORMATS else each.format) for each in corpora
+        corpus.name or (Path(corpus.path).stem if corpus.format in OWN_FORMATS else corpus.format)
+        for corpus in corpora
     ]
     uses = Counter(map(plain, names))
     return [

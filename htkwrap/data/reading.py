@@ -13,7 +13,7 @@ from htkwrap.core.settings import checked
 from htkwrap.core.timing import Span
 from htkwrap.data.annotations import LabelFiles
 from htkwrap.data.files import noting
-from htkwrap.data.readers import READERS
+from htkwrap.data.readers import import_reader
 from htkwrap.data.selection import check_rates, common_rate, with_chosen_emotions, without_excluded
 from htkwrap.data.sources import OWN_FORMATS, Corpus, Source, emotion_name
 from htkwrap.data.speakers import separate_local_speakers, with_speakers
@@ -33,7 +33,7 @@ def sequences_of(corpus: Corpus) -> str | None:
             return None
         if (clip := utterance.clips[0]).end is not None:
             emotions[clip.path, clip.channel, utterance.speaker].add(utterance.emotion)
-    return None if any(len(each) > 1 for each in emotions.values()) else "spliced"
+    return None if any(len(emotion) > 1 for emotion in emotions.values()) else "spliced"
 
 
 def read_corpus(source: Source, path: Path, findings: Findings, labelled: bool = True) -> list[Utterance]:
@@ -41,7 +41,7 @@ def read_corpus(source: Source, path: Path, findings: Findings, labelled: bool =
 
     Unless the corpus is `labelled`, an utterance may lack an emotion.
     """
-    reader = READERS[source.format]
+    reader = import_reader(source.format)
     folder = path if path.is_dir() else path.parent
     faults, excluded = len(findings.faults), len(findings.excluded)
     utterances: list[Utterance] = []
@@ -101,7 +101,7 @@ def _remedy(label: str, example: Utterance, source: Source) -> str:
             "Name the tiers as `emotion (Anna)`, or take the speakers from the audio's names with `pattern`."
         )
     if source.format == "kaldi":
-        return f"Expected {READERS['kaldi'].LAYOUT}; `columns: {{{label}: NAME}}` names another file."
+        return f"Expected {import_reader('kaldi').LAYOUT}; `columns: {{{label}: NAME}}` names another file."
     others = f" The other columns are: {', '.join(example.fields)[:300]}." if example.fields else ""
     return (
         f"Add a column headed '{label}', name yours under `columns`, as {{{label}: your heading}}, "
@@ -135,6 +135,10 @@ def _with_phones(
 def _with_timelines(
     utterances: list[Utterance], corpus: Corpus, folder: Path, findings: Findings
 ) -> list[Utterance]:
+    """Give each utterance its timeline: the timed emotion labels from its label file.
+
+    An utterance whose file is faulty or has no label goes to `findings`, and is not returned.
+    """
     if not corpus.timeline:
         return utterances
     files, timed = LabelFiles(corpus.timeline, folder, corpus.encoding, findings), []
@@ -172,23 +176,25 @@ def unify_speakers(utterances: list[Utterance], source: Source, findings: Findin
                 "If they are two, set distinct_speakers: true.",
             )
     return [
-        each if usual[each.speaker] == each.speaker else replace(each, speaker=usual[each.speaker])
-        for each in utterances
+        utterance
+        if usual[utterance.speaker] == utterance.speaker
+        else replace(utterance, speaker=usual[utterance.speaker])
+        for utterance in utterances
     ]
 
 
-def surveyed(
+def check_audio(
     items: Mapping[str, Sequence[Utterance]], rate: int, findings: Findings, calls: bool = False
 ) -> tuple[dict[str, list[AudioInfo]], int]:
-    """What each corpus's audio holds at the highest rate, up to `rate`, that all fill; and that rate.
+    """Survey each corpus's audio at the highest rate, up to `rate`, that all fill. Return both.
 
     With `calls` the rate stays if all of the audio is telephone speech, since no item then stands out.
     """
 
     def at(rate: int) -> dict[str, list[AudioInfo]]:
         cache, workers = current().cache, current().workers
-        clips = {key: [utterance.clips[0] for utterance in each] for key, each in items.items()}
-        return {key: survey(each, rate, cache, workers) if each else [] for key, each in clips.items()}
+        clips = {key: [utterance.clips[0] for utterance in item] for key, item in items.items()}
+        return {key: survey(clip, rate, cache, workers) if clip else [] for key, clip in clips.items()}
 
     infos = at(rate)
     if calls and all(

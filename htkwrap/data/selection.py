@@ -57,7 +57,7 @@ def sampled(utterances: list[Utterance], size: int | None, seed: int, findings: 
         return utterances
     shuffled = sorted(utterances, key=lambda each: digest(f"{each.id}{seed or ''}"))
     speakers = {name: place for place, name in enumerate(dict.fromkeys(each.speaker for each in shuffled))}
-    emotions = sorted({each.emotion for each in utterances})
+    emotions = sorted({utterance.emotion for utterance in utterances})
     cells: list[dict[int, list[str]]] = [defaultdict(list) for _ in emotions]
     for each in shuffled:
         # Each emotion begins with other speakers, or a small sample would hear only the first.
@@ -146,13 +146,13 @@ def common_rate(
     elif usual < rate:
         narrow = [utterance.origin for info, utterance in sound if info.rate <= usual]
         lowest, where = usual, narrow[0]
-        cause = f"this and {len(narrow) - 1} other files are sampled at a lower rate"
+        cause = f"the sample rate is lower in {_name_files(len(narrow))}"
     else:
         if muffled:
             findings.notice(
                 muffled[0].origin,
-                f"this and {len(muffled) - 1} other files hold nothing above 4 kHz. "
-                f"Exclude them, or set audio.sample_rate to {LEAST_RATE}.",
+                f"there is nothing above 4 kHz in {_name_files(len(muffled))}. "
+                f"Exclude such files, or set audio.sample_rate to {LEAST_RATE}.",
             )
         return rate
     findings.notice(
@@ -168,8 +168,8 @@ def check_rates(
 ) -> None:
     """A few narrow files may neither stand out from the rest, nor take the rest's upper band away."""
     narrow = {
-        each.clips[0].path: info.rate
-        for each, info in zip(utterances, infos, strict=True)
+        utterance.clips[0].path: info.rate
+        for utterance, info in zip(utterances, infos, strict=True)
         if not info.problem and info.rate < rate
     }
     for path, own in narrow.items():
@@ -198,3 +198,7 @@ def find_problem(utterance: Utterance, info: AudioInfo, grids: Sequence[Grid], s
     if end > info.seconds + END_TOLERANCE:
         return f"its labels run to {round(end, 2):g} s, past the end of its audio at {info.seconds:.2f} s"
     return ""
+
+
+def _name_files(count: int) -> str:
+    return "this file" if count == 1 else f"{count} files, of which this is one"

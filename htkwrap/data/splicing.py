@@ -23,7 +23,15 @@ from htkwrap.data.dataset import Dataset
 from htkwrap.data.effects import Colour, coloured_noise
 from htkwrap.data.sources import Corpus, emotion_name
 from htkwrap.data.tables.measures import Lookup
-from htkwrap.data.turns import PAUSES, ROUNDING, clips_within, emotions_of, has_pauses, surveyed, timelines
+from htkwrap.data.turns import (
+    PAUSES,
+    ROUNDING,
+    clips_within,
+    emotions_of,
+    has_pauses,
+    survey_clips,
+    timelines,
+)
 from htkwrap.data.utterance import Utterance, longest
 from htkwrap.formats.table import sound_rows
 from htkwrap.runtime.context import current, each_of
@@ -39,7 +47,7 @@ def join_rows(dataset: Dataset) -> Dataset:
     findings = Findings()
     items = as_recordings(dataset.utterances, Corpus(format="csv", path="rows"), findings)
     findings.stop_on_faults()
-    return Dataset(items, surveyed([item.clips for item in items], dataset.rate), dataset.rate)
+    return Dataset(items, survey_clips([item.clips for item in items], dataset.rate), dataset.rate)
 
 
 def splice(dataset: Dataset, seed: int = 0) -> Dataset:
@@ -318,7 +326,7 @@ def with_pauses(
     ]
     members = [np.unique([part.item for part in script.parts]) for script in scripts]
     return Dataset(
-        recordings, surveyed([each.clips for each in recordings], dataset.rate), dataset.rate
+        recordings, survey_clips([recording.clips for recording in recordings], dataset.rate), dataset.rate
     ), members
 
 
@@ -372,7 +380,9 @@ def _rendered(
     ends = np.cumsum(gaps[:-1] + lengths)
 
     # The mean of the utterances' levels in dB, so that one shout does not bury the others in noise.
-    level = np.mean([10 * np.log10(each.var() + 1) for each in utterances]) - random.uniform(*conditions.snr)
+    level = np.mean([10 * np.log10(utterance.var() + 1) for utterance in utterances]) - random.uniform(
+        *conditions.snr
+    )
     colour = conditions.colours[random.integers(len(conditions.colours))]
     wave = 10 ** (level / 20) * coloured_noise(int(ends[-1] + gaps[-1]), rate, colour, random)
     for samples, end in zip(utterances, ends, strict=True):

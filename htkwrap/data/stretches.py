@@ -36,7 +36,7 @@ def cut_evenly(start: float, end: float) -> Iterator[tuple[float, float]]:
 
 def ordinary_stretches(recordings: Sequence[Utterance], findings: Findings) -> list[Utterance]:
     """An item for each stretch. A recording that is unfit stays whole, so that it is reported as any is."""
-    infos = survey([each.clips[0] for each in recordings], RATE, current().cache, current().workers)
+    infos = survey([recording.clips[0] for recording in recordings], RATE, current().cache, current().workers)
     items = []
     sound = []
     for recording, info in zip(recordings, infos, strict=True):

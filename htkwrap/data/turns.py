@@ -75,14 +75,16 @@ class Turns:
     @classmethod
     def cut(cls, speech: Speech, times: Sequence[Floats]) -> Self:
         """From (turns, 2) times for each utterance of `speech`."""
-        item = np.repeat(np.arange(len(times)), [len(each) for each in times])
+        item = np.repeat(np.arange(len(times)), [len(time) for time in times])
         spans, samples = np.concatenate(times), speech.samples[item]
         is_part = (spans[:, 0] > 0) | (spans[:, 1] < samples / speech.rate)
         parts = np.flatnonzero(is_part)
         clips = [speech.clips[index] for index in item.tolist()]
         for turn in parts:
             clips[turn] = clips_within(clips[turn], *spans[turn].tolist())
-        for turn, infos in zip(parts, surveyed([clips[turn] for turn in parts], speech.rate), strict=True):
+        for turn, infos in zip(
+            parts, survey_clips([clips[turn] for turn in parts], speech.rate), strict=True
+        ):
             # Digital silence has a problem, and nothing to be heard.
             samples[turn] = 0 if any(info.problem for info in infos) else sum(info.samples for info in infos)
         names = [speech.names[index] for index in item.tolist()]
@@ -159,7 +161,9 @@ def labelled_only(dataset: Dataset) -> Dataset:
             speech=(),
             phrases=(),
         )
-    for index, own in zip(cut, surveyed([items[index].clips for index in cut], dataset.rate), strict=True):
+    for index, own in zip(
+        cut, survey_clips([items[index].clips for index in cut], dataset.rate), strict=True
+    ):
         infos[index] = own
     return Dataset(items, infos, dataset.rate)
 
@@ -176,7 +180,8 @@ def clips_within(clips: Sequence[Clip], start: float, end: float) -> tuple[Clip,
     return tuple(parts)
 
 
-def surveyed(utterances: Sequence[Sequence[Clip]], rate: int) -> list[tuple[AudioInfo, ...]]:
-    clips = [clip for each in utterances for clip in each]
+def survey_clips(utterances: Sequence[Sequence[Clip]], rate: int) -> list[tuple[AudioInfo, ...]]:
+    """Find what the audio of each clip holds, grouped by utterance as the clips are."""
+    clips = [clip for utterance in utterances for clip in utterance]
     infos = iter(survey(clips, rate, current().cache, current().workers) if clips else [])
-    return [tuple(islice(infos, len(each))) for each in utterances]
+    return [tuple(islice(infos, len(utterance))) for utterance in utterances]

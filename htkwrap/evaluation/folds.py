@@ -113,18 +113,18 @@ def shares_speakers(data: Dataset, folds: Sequence[Fold]) -> bool | None:
     unknown = data.has_unknown_speaker
     is_open = False
     for fold in folds:
-        heard = np.concatenate([fold.train, fold.dev])
-        if np.isin(people[fold.test], people[heard]).any():
+        trained_on = np.concatenate([fold.train, fold.dev])
+        if np.isin(people[fold.test], people[trained_on]).any():
             return True
-        is_open |= bool(unknown[heard].any() or unknown[fold.test].any())
+        is_open |= bool(unknown[trained_on].any() or unknown[fold.test].any())
     return None if is_open else False
 
 
 def _speakers_apart(whole: Division, data: Dataset, protocol: Protocol) -> Iterator[Division]:
     """Tests the speakers who are also in training a few at a time, while training goes without them."""
     speakers = np.unique(data.people, return_inverse=True)[1]
-    heard = (whole.train if whole.dev is None else whole.train | whole.dev) & ~whole.test
-    shared = np.intersect1d(speakers[heard], speakers[whole.test])
+    trained_on = (whole.train if whole.dev is None else whole.train | whole.dev) & ~whole.test
+    shared = np.intersect1d(speakers[trained_on], speakers[whole.test])
     if (strangers := whole.test & ~np.isin(speakers, shared)).any():
         yield whole._replace(train=whole.train & ~whole.test, test=strangers)
     count = min(len(shared), MOST_SPEAKER_FOLDS)

@@ -32,7 +32,7 @@ class Metric(NamedTuple):
 
     @property
     def digits(self) -> int:
-        """After the point, for a reader."""
+        """The number of decimals with which the score is shown."""
         return 1 if self.percent else 3
 
     @property
@@ -186,11 +186,12 @@ class Classification(Statistics):
         cls, speakers: ArrayLike, truth: Iterable[str], predicted: Iterable[str], first: Sequence[str] = ()
     ) -> Self:
         """From the classes' names, of which some may come `first`."""
-        said, heard = list(truth), list(predicted)
+        said, hypothesis = list(truth), list(predicted)
         numbers = {
-            label: number for number, label in enumerate(dict.fromkeys([*first, *sorted({*said, *heard})]))
+            label: number
+            for number, label in enumerate(dict.fromkeys([*first, *sorted({*said, *hypothesis})]))
         }
-        indices = [np.array([numbers[label] for label in side], np.int64) for side in (said, heard)]
+        indices = [np.array([numbers[label] for label in side], np.int64) for side in (said, hypothesis)]
         return cls(np.asarray(speakers, object), indices[0], indices[1], list(numbers))
 
     @property
@@ -287,14 +288,14 @@ class Sequences(Statistics):
         from htkwrap.kernels.edits import edit_counts
 
         numbers = {label: number for number, label in enumerate(labels)}
-        said, heard = (
+        said, hypothesis = (
             Segments.from_rows(
                 [(row, 0, 0, numbers[label]) for row, each in enumerate(side) for label in each]
             )
             for side in (truth, found)
         )
         names = np.asarray(speakers, object)
-        return cls(names, edit_counts(said, heard, np.arange(len(names)), len(labels)), labels, seconds)
+        return cls(names, edit_counts(said, hypothesis, np.arange(len(names)), len(labels)), labels, seconds)
 
     @property
     def confusions(self) -> Ints:

@@ -133,8 +133,8 @@ def _swaps(units: int, seed: int) -> Floats:
     return np.asarray(swaps)
 
 
-class Trial(NamedTuple):
-    """One fold's."""
+class FoldResult(NamedTuple):
+    """The predictions for one fold's test items."""
 
     fold: str
     items: Ints  # that it tested
@@ -151,7 +151,7 @@ class CrossValidation:
     data: Dataset
     metric: str  # the headline, which says whether it is of classes, numbers or sequences
     labels: Sequence[Any]
-    trials: Sequence[Trial]
+    trials: Sequence[FoldResult]
     seed: int = 0
 
     def __repr__(self) -> str:
@@ -212,11 +212,11 @@ class CrossValidation:
         The folds of a matrix are its cells, as `a -> b`.
         """
         groups = self.groups(column)
-        return pd.concat({name: self._scores(each) for name, each in groups.items()}, names=[column])
+        return pd.concat({name: self._scores(group) for name, group in groups.items()}, names=[column])
 
     def groups(self, column: str) -> dict[str, Statistics]:
         values = self.predictions["fold"] if column == "fold" else self.column(column)
-        names = pd.Series([UNKNOWN if each in ("", None) else str(each) for each in values], dtype=object)
+        names = pd.Series([UNKNOWN if value in ("", None) else str(value) for value in values], dtype=object)
         return {
             name: self.statistics.take(rows) for name, rows in sorted(names.groupby(names).indices.items())
         }

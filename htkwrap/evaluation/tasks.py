@@ -59,6 +59,7 @@ class Task(NamedTuple):
 
     @property
     def taken(self) -> Mask:
+        """Which items take part in the task: those that have one of its labels, or a number."""
         return np.asarray(self.truth >= 0 if self.labels else ~np.isnan(self.truth))
 
     @property

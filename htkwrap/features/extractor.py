@@ -36,7 +36,7 @@ def side_by_side(streams: Sequence[Frames]) -> Frames:
         return streams[0]
     joined = map(np.hstack, zip(*streams, strict=True))
     folder = current().cache.step(
-        "join", [each.key for each in streams], lambda folder: write_frames(folder, joined)
+        "join", [stream.key for stream in streams], lambda folder: write_frames(folder, joined)
     )
     return read_frames(folder, streams[0].lengths, "USER", streams[0].names)
 

@@ -42,7 +42,9 @@ def linked_media(path: Path) -> list[Path]:
         descriptors = list(fromstring(read_bytes(path).lstrip()).iter("MEDIA_DESCRIPTOR"))
     except (ParseError, ValueError):  # reading its tiers will say so
         return []
-    urls = (each.get(key, "") for each in descriptors for key in ("RELATIVE_MEDIA_URL", "MEDIA_URL"))
+    urls = (
+        descriptor.get(key, "") for descriptor in descriptors for key in ("RELATIVE_MEDIA_URL", "MEDIA_URL")
+    )
     # ELAN writes a path as it is, and other programs percent-encode it.
     spellings = (spelling for url in urls if url for spelling in dict.fromkeys([url, unquote(url)]))
     return [path.parent / _URL_START.sub("", spelling) for spelling in spellings]

@@ -45,10 +45,11 @@ def task_rows(task: dict[str, Any]) -> list[dict[str, Any]]:
     """As in its CSV: a row for each annotation, and a column for each control. Other objects stay whole."""
     match task:
         case {"data": dict(), "annotations": list(annotations), **rest} if all(
-            isinstance(each, dict) and isinstance(each.get("result"), list) for each in annotations
+            isinstance(annotation, dict) and isinstance(annotation.get("result"), list)
+            for annotation in annotations
         ):
             row = {"data": task["data"], **rest}
-            kept = [each for each in annotations if not each.get("was_cancelled")]
+            kept = [annotation for annotation in annotations if not annotation.get("was_cancelled")]
             return [row | {"annotator": each.get("completed_by")} | _controls(each) for each in kept] or [row]
     return [task]
 

@@ -199,7 +199,7 @@ def _from_text(path: Path, wanted: set[str], encoding: str) -> tuple[list[Record
         (_header_rank((index, cells), wanted), index, delimiter)
         for index, line in enumerate(lines[:HEADER_WITHIN])
         if not line.lower().lstrip('"').startswith("sep=")
-        for delimiter in [each for each in DELIMITERS if each in line] or [","]
+        for delimiter in [delimiter for delimiter in DELIMITERS if delimiter in line] or [","]
         for _, cells in delimited(path, [line], 0, delimiter)
     ]
     _, top, delimiter = max(candidates, key=lambda candidate: candidate[0], default=((), len(lines), ","))
@@ -225,15 +225,12 @@ def _from_workbook(path: Path, wanted: set[str], name: str | None) -> list[Recor
 
 
 def _header_rank(record: Record, wanted: set[str]) -> tuple[int, bool, int, int]:
-    """A title has one cell, so a line of several comes first."""
+    """Rank a row as a candidate for the header. The highest is taken."""
     line, cells = record
     filled = list(filter(None, cells))
-    return (
-        len(wanted.intersection(map(heading_name, filled[:HEADER_WITHIN]))),
-        len(filled) > 1,
-        -line,
-        len(filled),
-    )
+    known_headings = len(wanted.intersection(map(heading_name, filled[:HEADER_WITHIN])))
+    is_more_than_a_title, earliness = len(filled) > 1, -line
+    return known_headings, is_more_than_a_title, earliness, len(filled)
 
 
 def _has_decimal_comma(cell: str) -> bool:

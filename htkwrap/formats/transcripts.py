@@ -22,7 +22,7 @@ _MARKUP = re.compile(
 )
 
 
-class Line(NamedTuple):
+class CueLine(NamedTuple):
     """A line of a cue without its markup, or the part of it that one `<v Name>` tag opens."""
 
     voice: str  # the name in that tag, if there is one
@@ -34,7 +34,7 @@ class Cue(NamedTuple):
 
     times: Turn  # with its line in the file, and a problem if the times cannot be read
     identifier: str
-    lines: list[Line]
+    lines: list[CueLine]
 
 
 def read_subtitles(path: Path) -> list[Cue]:
@@ -73,13 +73,13 @@ def _parse_timing(line: str, number: int) -> Turn:
         return Turn(line=number, problem=str(error))
 
 
-def _split_at_voices(line: str) -> Iterator[Line]:
+def _split_at_voices(line: str) -> Iterator[CueLine]:
     untagged, *tagged = _VOICE.split(line)
     # Google Meet parts two speakers by a line with only a dash.
     if (text := _strip_markup(untagged)) not in ("", "-"):
-        yield Line("", text)
+        yield CueLine("", text)
     for name, words in zip(tagged[::2], tagged[1::2], strict=True):
-        yield Line(tidy(html.unescape(name)), _strip_markup(words))
+        yield CueLine(tidy(html.unescape(name)), _strip_markup(words))
 
 
 def _strip_markup(text: str) -> str:

@@ -105,7 +105,7 @@ def as_words(given: Any, utterances: Utterances, dictionary: Dictionary) -> list
         words = dictionary.words_in(entry) if isinstance(entry, str) else _listed(entry, f"{name}: its words")
         if not words:
             raise InputError(f"{name} has no words.")
-        said.append([each.name if isinstance(each, Label) else str(each) for each in words])
+        said.append([word.name if isinstance(word, Label) else str(word) for word in words])
     return said
 
 

@@ -33,7 +33,7 @@ class Programs:
             if folder := os.environ.get("HTK_BIN"):
                 raise InputError(f"HTK_BIN is {folder}, which lacks {', '.join(missing)}.")
             return None
-        paths = _located()
+        paths = _find_programs()
         return cls(paths, _version(paths["HVite"], Path(paths["HVite"]).stat().st_mtime_ns))
 
     def run(self, command: list[str], log: Path) -> tuple[int, str]:
@@ -48,11 +48,11 @@ class Programs:
 
 
 def missing_tools() -> list[str]:
-    found = _located()
+    found = _find_programs()
     return [tool for tool in TOOLS if tool not in found]
 
 
-def _located() -> dict[str, str]:
+def _find_programs() -> dict[str, str]:
     folder = os.environ.get("HTK_BIN")
     search = str(Path(folder).expanduser()) if folder else None
     return {tool: str(Path(path).absolute()) for tool in TOOLS if (path := shutil.which(tool, path=search))}

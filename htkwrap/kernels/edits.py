@@ -28,21 +28,23 @@ def _count(
     none = counts.shape[1] - 1
     for i in range(len(groups)):
         said = truth[truth_bounds[i] : truth_bounds[i + 1]]
-        heard = found[found_bounds[i] : found_bounds[i + 1]]
-        moves = np.empty((len(said) + 1, len(heard) + 1), np.int8)
-        costs = np.empty(len(heard) + 1, np.int64)
-        for h in range(len(heard) + 1):
+        hypothesis = found[found_bounds[i] : found_bounds[i + 1]]
+        moves = np.empty((len(said) + 1, len(hypothesis) + 1), np.int8)
+        costs = np.empty(len(hypothesis) + 1, np.int64)
+        for h in range(len(hypothesis) + 1):
             moves[0, h], costs[h] = 2, h * INSERTION
         for s in range(1, len(said) + 1):
             corner = costs[0]
             moves[s, 0], costs[0] = 1, s * DELETION
-            for h in range(1, len(heard) + 1):
-                paired = corner + (0 if said[s - 1] == heard[h - 1] else SUBSTITUTION)
+            for h in range(1, len(hypothesis) + 1):
+                paired = corner + (0 if said[s - 1] == hypothesis[h - 1] else SUBSTITUTION)
                 deleted, inserted, corner = costs[h] + DELETION, costs[h - 1] + INSERTION, costs[h]
                 costs[h] = min(paired, deleted, inserted)
                 moves[s, h] = 0 if costs[h] == paired else 1 if costs[h] == deleted else 2
-        s, h = len(said), len(heard)
+        s, h = len(said), len(hypothesis)
         while s or h:
             move = moves[s, h]
-            counts[groups[i], none if move == 2 else said[s - 1], none if move == 1 else heard[h - 1]] += 1
+            counts[
+                groups[i], none if move == 2 else said[s - 1], none if move == 1 else hypothesis[h - 1]
+            ] += 1
             s, h = s - (move != 2), h - (move != 1)

@@ -45,7 +45,10 @@ def pack(models: Models, shift: Floats, centre: Floats | None = None) -> Packed:
 
 
 def centre_of(models: Models) -> Floats:
-    """Weighted by precision, since it is the narrow components that lose digits far from the centre."""
+    """Compute the mean of all components' means, each weighted by its weight over its standard deviation.
+
+    It is the narrow components that lose digits far from the centre.
+    """
     pull = models.weights[..., None] / np.sqrt(models.variances)
     return np.asarray((pull * models.means).sum(axis=(0, 1, 2)) / pull.sum(axis=(0, 1, 2)))
 

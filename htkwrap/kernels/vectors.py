@@ -69,7 +69,7 @@ class Code:
         return self.builder.shuffle_vector(left, right, ir.VectorType(_INDEX, len(lanes))(lanes))
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
-        signature = ir.FunctionType(result, [each.type for each in arguments])
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.builder.call(function, arguments)
 

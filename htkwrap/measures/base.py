@@ -109,7 +109,8 @@ class SpeechMeasure(Measure):
 
     trim: bool
 
-    def heard(self, data: Dataset) -> Dataset:
+    def trim_audio(self, data: Dataset) -> Dataset:
+        """Cut the silence from the ends of each utterance, if `trim` is set."""
         return trimmed(data) if self.trim else data
 
 

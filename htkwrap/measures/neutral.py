@@ -109,17 +109,17 @@ def directions(
     members = np.array([[name in group for name in models.names] for group in groups.values()])
     classes, shape = np.flatnonzero(members.any(axis=0)), (len(frames), len(models.names))
     cells = np.ravel_multi_index((segments.utterance, segments.label), shape)
-    heard, visits = (
+    class_frames, visits = (
         np.bincount(cells, each, np.prod(shape)).reshape(shape)[:, classes]
         for each in (segments.lengths, None)
     )
     if measure == "occupancy":
-        values = np.sqrt(heard / np.maximum(heard.sum(axis=1, keepdims=True), 1))
+        values = np.sqrt(class_frames / np.maximum(class_frames.sum(axis=1, keepdims=True), 1))
     elif measure == "durations":
-        values = np.log((heard + PRIOR_LENGTH) / (visits + 1))
+        values = np.log((class_frames + PRIOR_LENGTH) / (visits + 1))
     else:
         totals, squares = members[:, classes] @ _residual_sums(models, classes, frames, segments)
-        counts = members[:, classes] @ heard[..., None] + PRIOR_FRAMES
+        counts = members[:, classes] @ class_frames[..., None] + PRIOR_FRAMES
         values = np.concatenate([totals / counts, np.log((squares + PRIOR_FRAMES) / counts)], axis=-1)
     return np.asarray(values, np.float32).reshape(len(frames), -1)
 
@@ -127,7 +127,7 @@ def directions(
 def direction_columns(measure: Direction, models: Models, groups: Groups) -> list[Column]:
     """Such as `residuals.vowel.mean.3`, whose dimension counts from 1, and `durations.N`."""
     if measure != "residuals":
-        pooled = [name for name in models.names if any(name in each for each in groups.values())]
+        pooled = [name for name in models.names if any(name in group for group in groups.values())]
         return [Column(f"{measure}.{name}", measure, name) for name in pooled]
     return [
         Column(f"residuals.{group}.{moment}.{dimension + 1}", measure, group)
@@ -250,14 +250,14 @@ class NeutralModel(SpeechMeasure):
         self.hmms_ = self.unadapted_ = self._hmms(X)
         self.decibels_, self.gains_, self.means_ = 0.0, {}, None
         if self.level == "neutral_rms":
-            neutral = self.heard(self._neutral(level_from or X))
+            neutral = self.trim_audio(self._neutral(level_from or X))
             corpora = _corpora(neutral)
             self.decibels_ = self._gain(neutral.rms)
             self.gains_ = {
                 name: self._gain(neutral.rms[corpora == name]) for name in sorted(set(corpora)) if name
             }
         if self.tau:
-            neutral = self.heard(self._neutral(X))
+            neutral = self.trim_audio(self._neutral(X))
             frames = self.hmms_.frames(neutral.speech, self.decibels_)
             models = adapt(self.hmms_.models, frames, self._decoded(frames), self.tau)
             self.hmms_ = replace(self.hmms_, models=models)
@@ -287,7 +287,7 @@ class NeutralModel(SpeechMeasure):
         return twin
 
     def segments(self, data: Dataset) -> Segments:
-        """The phone classes of what is `heard`, in frames, from a free loop, with their log likelihoods."""
+        """The phone classes of the trimmed audio, in frames, from a free loop, with their log likelihoods."""
         check_is_fitted(self, "hmms_")
         parts = [(rows, self._decoded(frames)) for rows, frames in self._by_gain(data)]
         found = Segments.join([replace(own, utterance=rows[own.utterance]) for rows, own in parts])
@@ -393,7 +393,7 @@ class NeutralModel(SpeechMeasure):
         return round(float(20 * np.log10(self.hmms_.rms / rms.mean())), 1)
 
     def _by_gain(self, data: Dataset) -> Iterator[tuple[Ints, Frames]]:
-        speech = self.heard(data).speech
+        speech = self.trim_audio(data).speech
         gains = np.array([self.gains_.get(name, self.decibels_) for name in _corpora(data)])
         for gain in np.unique(gains).tolist():
             rows = np.flatnonzero(gains == gain)

@@ -44,7 +44,7 @@ class OpenSmile(SpeechMeasure):
 
         if self.name not in SETS:
             raise InputError(f"name is {self.name!r}: expected {' or '.join(SETS)}.")
-        speech = self.heard(data).speech
+        speech = self.trim_audio(data).speech
         arrays = current().cache.arrays("opensmile", speech.key, compute, self.fingerprint)
         return Table([Column(f"{self.name}.{name}", self.name) for name in arrays["names"]], arrays["values"])
 

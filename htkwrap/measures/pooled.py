@@ -53,7 +53,7 @@ class PooledFrames(SpeechMeasure):
         return [self.encoder.fingerprint, self.stream, self.trim]
 
     def table(self, data: Dataset) -> Table:
-        encoder, speech = self.encoder, self.heard(data).speech
+        encoder, speech = self.encoder, self.trim_audio(data).speech
         prefix = f"{self.stream}." if self.stream else ""
         columns = [
             Column(f"{prefix}pooled.layer{layer}.{unit + 1}", "pooled")

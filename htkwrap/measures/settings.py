@@ -99,9 +99,9 @@ class PhoneClasses(Section):
             raise InputError(f"The phones {' '.join(sorted(unknown))} are in no class.")
 
     def check_times(self, reference: Dataset) -> None:
-        if unlabelled := [each.origin for each in reference.utterances if not each.phones]:
+        if unlabelled := [utterance.origin for utterance in reference.utterances if not utterance.phones]:
             raise InputError(f"{unlabelled[0]}: a reference needs phone times. See decoded_phones.")
-        self.check(span.label for each in reference.utterances for span in each.phones)
+        self.check(span.label for utterance in reference.utterances for span in utterance.phones)
 
     @field_validator("classes", mode="before", json_schema_input_type=str | dict[str, list[str] | str])
     @classmethod

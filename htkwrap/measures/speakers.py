@@ -20,7 +20,9 @@ LEAST_TO_NORMALISE = 10  # utterances of one speaker
 def normalised(table: Table, data: Dataset) -> Table:
     """Standardised within each speaker. No label is used."""
     # A speaker's altered copies are another recording of them.
-    voices = pd.DataFrame({"person": data.people, "copy": [each.is_copy for each in data.utterances]})
+    voices = pd.DataFrame(
+        {"person": data.people, "copy": [utterance.is_copy for utterance in data.utterances]}
+    )
     values = table.values.copy()
     for rows in voices.groupby(["person", "copy"]).indices.values():
         mean, scale = moments(values[rows])

@@ -66,9 +66,9 @@ class Table:
         columns = [column for table in tables for column in table.columns]
         if len({column.name for column in columns}) < len(columns):  # as from one measure with two settings
             columns = [
-                each._replace(name=f"{n}.{each.name}")
+                column._replace(name=f"{n}.{column.name}")
                 for n, table in enumerate(tables, 1)
-                for each in table.columns
+                for column in table.columns
             ]
         return cls(columns, np.concatenate([table.values for table in tables], axis=1, dtype=np.float32))
 

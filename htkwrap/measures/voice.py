@@ -179,7 +179,7 @@ def _timing(contours: Contours) -> Floats:
         _run_lengths(~contours.speech),
         np.diff(np.flatnonzero(contours.nucleus)),
     ]
-    lengths = [_summary(each.tolist() or [0]) for each in stretches]
+    lengths = [_summary(stretch.tolist() or [0]) for stretch in stretches]
     shares = [voiced.sum() / speech, contours.speech.sum() / max(len(contours), 1)]
     rates = np.array([contours.nucleus.sum(), len(voiced)]) / (speech * contours.period)
     return np.concatenate([shares, rates, np.log((np.ravel(lengths) + 1) * contours.period)])
@@ -219,7 +219,7 @@ class VoiceStatistics(SpeechMeasure):
         if not self.kinds or not set(self.kinds) <= set(VOICE):
             raise InputError(f"kinds is {self.kinds!r}: expected a list of {', '.join(VOICE)}.")
         # The contours cost far more than their statistics, so all are taken at once.
-        speech = self.heard(data).speech
+        speech = self.trim_audio(data).speech
         values = current().cache.arrays("voice", speech.key, compute, source_digest(*SOURCES))["values"]
         columns = [Column(name, kind) for kind in VOICE for name in statistic_names(kind)]
         return Table(columns, values).only(

@@ -269,5 +269,5 @@ class Model:
         return self.systems
 
     def __post_init__(self) -> None:
-        if not all(isinstance(each, UtteranceSystem | SequenceSystem) for each in self.systems.values()):
+        if not all(isinstance(system, UtteranceSystem | SequenceSystem) for system in self.systems.values()):
             raise ValueError("it describes something else")

@@ -45,14 +45,16 @@ class Options(NamedTuple):
         return self.by is not None
 
 
-class Found(NamedTuple):
+class Predictions(NamedTuple):
+    """What a model made of its inputs."""
+
     recordings: list[Input]  # every input, whatever became of it
     rows: pd.DataFrame  # for those with speech, each with its recording's `place`
     enrolment: Enrolment | None
     is_timeline: bool
 
 
-def found_in(inputs: Sequence[Input], system: Any, options: Options) -> Found:
+def found_in(inputs: Sequence[Input], system: Any, options: Options) -> Predictions:
     """Find the speech in the inputs, and apply the system to it."""
     if options.turns:
         inputs = split_into_turns(inputs, options.turns, options.tiers, options.rate)
@@ -75,8 +77,8 @@ def found_in(inputs: Sequence[Input], system: Any, options: Options) -> Found:
         neutral = find_speech(_mark_timed(options.enrolment), options.rate, options.telephone, system)
         enrolment = Enrolment(neutral, spoken)
     if not spoken:
-        return Found(recordings, pd.DataFrame({"place": np.zeros(0, int)}), enrolment, is_timeline)
-    return Found(recordings, applied(system, spoken, options, enrolment), enrolment, is_timeline)
+        return Predictions(recordings, pd.DataFrame({"place": np.zeros(0, int)}), enrolment, is_timeline)
+    return Predictions(recordings, predict_inputs(system, spoken, options, enrolment), enrolment, is_timeline)
 
 
 def _mark_timed(inputs: Sequence[Input]) -> list[Input]:
@@ -116,12 +118,17 @@ def _check_options(system: Any, inputs: Sequence[Input], options: Options) -> No
         )
 
 
-def applied(system: Any, spoken: list[Input], options: Options, enrolment: Enrolment | None) -> pd.DataFrame:
-    """A sequence recogniser scans by nature. Times count from the start of the file."""
+def predict_inputs(
+    system: Any, spoken: list[Input], options: Options, enrolment: Enrolment | None
+) -> pd.DataFrame:
+    """Apply a system to the inputs that hold speech, and return its rows.
+
+    A sequence recogniser always scans. Times count from the start of the file.
+    """
     if isinstance(system, UtteranceSystem):
         if options.turns or options.scan:
             spoken = cut_into_stretches(spoken, options.rate, LONGEST if options.turns else LONGEST / 2)
-        rows = _decided(system, spoken, options, enrolment)
+        rows = _predict_utterances(system, spoken, options, enrolment)
     else:
         marked = [speaking_times(turn) for turn in spoken] if all(part.is_marked for part in spoken) else None
         rows = system.apply(make_dataset(spoken, options.rate).speech, marked)
@@ -131,16 +138,17 @@ def applied(system: Any, spoken: list[Input], options: Options, enrolment: Enrol
     return rows.assign(place=np.array([each.place for each in spoken])[items], **times)
 
 
-def _decided(
+def _predict_utterances(
     system: UtteranceSystem, spoken: list[Input], options: Options, enrolment: Enrolment | None
 ) -> pd.DataFrame:
+    """Apply a system for whole utterances, standardising within each speaker where that is asked for."""
     rate, neutral = options.rate, None
     local_names = {part.speaker for part in spoken} if options.turns else find_local_names_in(spoken)
     speakers = [_identify_speaker(part, options.one_speaker, local_names - {""}) for part in spoken]
     if enrolment and system.enrolled:
         pieces = cut_into_stretches(enrolment.recordings, rate, LONGEST_ENROLMENT)
         numbers = {name: str(number) for number, name in enumerate(enrolment.people)}
-        neutral = make_dataset(pieces, rate, [numbers[enrolment.people[each.place]] for each in pieces])
+        neutral = make_dataset(pieces, rate, [numbers[enrolment.people[piece.place]] for piece in pieces])
         speakers = [numbers.get(enrolment.person(each), "") for each in spoken]
     # An utterance is measured whole, so only as many cores work as keep that much audio in memory.
     fitting = max(1, int(MAX_SECONDS / max(each.info.seconds for each in spoken)))
@@ -166,20 +174,20 @@ def _identify_speaker(speech: Input, one_speaker: bool, local_names: set[str]) -
 OURS |= {"overlap", "masked", "normalised", "enrolled"}
 
 
-def table_of(found: Found, system: Any, name: str, has_turns: bool) -> pd.DataFrame:
+def table_of(found: Predictions, system: Any, name: str, has_turns: bool) -> pd.DataFrame:
     recordings = found.recordings
     others = _without_answers(found, system)
     parts = [each for each in (found.rows, pd.DataFrame(others)) if len(each)]
     table = pd.concat(parts).sort_values("place", kind="stable", ignore_index=True)
     places = table.pop("place").to_numpy(int)
 
-    about = pd.DataFrame({"file": [each.file for each in recordings], "system": name})
-    if any(each.channel for each in recordings):
-        about["channel"] = pd.array([each.channel for each in recordings], "Int64")
-    if has_turns or any(each.speaker for each in recordings):
-        about["speaker"] = [each.speaker for each in recordings]
-    if not found.is_timeline and any(each.is_timed for each in recordings):
-        about[["start", "end"]] = pd.DataFrame([each.times for each in recordings])
+    about = pd.DataFrame({"file": [recording.file for recording in recordings], "system": name})
+    if any(recording.channel for recording in recordings):
+        about["channel"] = pd.array([recording.channel for recording in recordings], "Int64")
+    if has_turns or any(recording.speaker for recording in recordings):
+        about["speaker"] = [recording.speaker for recording in recordings]
+    if not found.is_timeline and any(recording.is_timed for recording in recordings):
+        about[["start", "end"]] = pd.DataFrame([recording.times for recording in recordings])
     table = pd.concat([about.iloc[places].reset_index(drop=True), table], axis=1)
     table = table.astype(
         {flag: "boolean" for flag in ("familiar", "normalised", "enrolled") if flag in table and others}
@@ -189,11 +197,11 @@ def table_of(found: Found, system: Any, name: str, has_turns: bool) -> pd.DataFr
         rows = list(zip((recordings[place] for place in places), table["start"], table["end"], strict=True))
         table["overlap"] = [overlap.is_overlapped(*row) for row in rows]
         table["masked"] = [overlap.is_masked(*row) for row in rows]
-    if any(each.text for each in recordings):
+    if any(recording.text for recording in recordings):
         table["text"] = _texts(table, places, recordings)
     table = table[
         [
-            *(each for each in FIRST_COLUMNS if each in table),
+            *(first_column for first_column in FIRST_COLUMNS if first_column in table),
             *table.columns.difference(FIRST_COLUMNS, sort=False),
         ]
     ]
@@ -202,8 +210,10 @@ def table_of(found: Found, system: Any, name: str, has_turns: bool) -> pd.DataFr
 
 def own_columns(recordings: Sequence[Input], taken: Collection[str]) -> pd.DataFrame:
     """The other columns of the user's tables. One whose name is `taken` becomes `own_NAME`."""
-    spellings = {name.lower(): name for each in reversed(recordings) for name in each.fields}
-    cells = [{spellings[name.lower()]: cell for name, cell in each.fields.items()} for each in recordings]
+    spellings = {name.lower(): name for recording in reversed(recordings) for name in recording.fields}
+    cells = [
+        {spellings[name.lower()]: cell for name, cell in recording.fields.items()} for recording in recordings
+    ]
     table = pd.DataFrame(cells, index=range(len(cells)), dtype=object).fillna("")
     for name in [
         name for name in table if name.lower() in taken or name.lower().startswith(("p_", "score_", "share_"))
@@ -215,7 +225,7 @@ def own_columns(recordings: Sequence[Input], taken: Collection[str]) -> pd.DataF
     return table
 
 
-def _without_answers(found: Found, system: Any) -> list[dict[str, object]]:
+def _without_answers(found: Predictions, system: Any) -> list[dict[str, object]]:
     silence = (
         [{"task": task, "predicted": NO_SPEECH} for task in system.plain]
         if isinstance(system, UtteranceSystem)
@@ -235,7 +245,7 @@ def _without_answers(found: Found, system: Any) -> list[dict[str, object]]:
 
 def _texts(table: pd.DataFrame, places: Ints, recordings: Sequence[Input]) -> list[str]:
     """A turn that was divided shares out its words."""
-    texts = np.array([each.text for each in recordings], object)[places]
+    texts = np.array([recording.text for recording in recordings], object)[places]
     if "start" in table:
         seconds = (table["end"] - table["start"]).to_numpy(float)
         for rows in table.groupby([places, table.get("task", places)]).indices.values():

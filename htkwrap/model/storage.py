@@ -63,11 +63,11 @@ def from_format_1(model: dict[str, Any]) -> Any:
             return {"type": "array" if kind == "array" else "hmms"} | members
         if kind == "Coding":
             return _features(members, model["rate"])
-        members = {KEYS.get((str(kind), key), key): converted(each) for key, each in members.items()}
+        members = {KEYS.get((str(kind), key), key): converted(member) for key, member in members.items()}
         if kind in (None, "Front"):
             return _node("map", **members)
         if kind == "NeutralSystem":
-            return _utterance_system(**{key: each["members"] for key, each in members.items()})
+            return _utterance_system(**{key: member["members"] for key, member in members.items()})
         if kind == "Trees":
             del members["depth"]
         return _node(TAGS[str(kind)], **members)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from htkwrap.core.arrays import Ints
 from htkwrap.data.stretches import stretch_times
-from htkwrap.model.predictions import Found, Options, applied, own_columns
+from htkwrap.model.predictions import Options, Predictions, own_columns, predict_inputs
 from htkwrap.recordings.acoustics import MEASURES, measure_voice, trace_speech
 from htkwrap.recordings.enrolment import Enrolment
 from htkwrap.recordings.inputs import Input
@@ -19,7 +19,7 @@ DECIMALS = 4
 COUNTS = ("seconds", "overlap_seconds", "unfamiliar_seconds", "stretches", "unused")
 
 
-def summary_of(found: Found, system: Any, options: Options) -> pd.DataFrame:
+def summary_of(found: Predictions, system: Any, options: Options) -> pd.DataFrame:
     recordings, overlap = found.recordings, Overlap(found.recordings)
     keys = _keys(
         recordings, options.by or (), {*COUNTS, *MEASURES, *_targets(system), "file", "speaker", "channel"}
@@ -43,14 +43,17 @@ def summary_of(found: Found, system: Any, options: Options) -> pd.DataFrame:
 
 def _keys(recordings: Sequence[Input], by: Sequence[str], taken: set[str]) -> pd.DataFrame:
     keys = pd.DataFrame(
-        {"file": [each.file for each in recordings], "speaker": [each.speaker for each in recordings]}
+        {
+            "file": [recording.file for recording in recordings],
+            "speaker": [recording.speaker for recording in recordings],
+        }
     )
     # Turns name the people. Without them, only the channel tells the sides of a call apart.
-    if any(each.is_one_side for each in recordings) or "channel" in map(str.lower, by):
-        keys["channel"] = pd.array([each.channel for each in recordings], "Int64")
+    if any(recording.is_one_side for recording in recordings) or "channel" in map(str.lower, by):
+        keys["channel"] = pd.array([recording.channel for recording in recordings], "Int64")
     own = own_columns(recordings, taken)
     wanted = {name.strip().lower() for name in by}
-    given = dict.fromkeys(name.lower() for each in recordings for name in each.fields)
+    given = dict.fromkeys(name.lower() for recording in recordings for name in recording.fields)
     return keys.join(own[[name for name, heading in zip(own, given, strict=True) if heading in wanted]])
 
 
@@ -66,7 +69,7 @@ def _classes(system: Any) -> dict[str, Sequence[Any]]:
     return {"": system.models.names}
 
 
-def _timed(found: Found, overlap: Overlap) -> pd.DataFrame:
+def _timed(found: Predictions, overlap: Overlap) -> pd.DataFrame:
     """Bring the predictions of both kinds of model into one shape, with three more columns.
 
     `seconds` is each row's length, and `overlap` the part of it in which others speak. `weight` is what it
@@ -113,7 +116,7 @@ def _counts(rows: pd.DataFrame, group: Ints, recordings: Sequence[Input], system
         own["seconds"] * ~own["familiar"].astype(bool),
         np.ones(len(own)),
     )
-    columns = [*(_total(each, own, group) for each in values), pd.Series(np.bincount(group, unused))]
+    columns = [*(_total(value, own, group) for value in values), pd.Series(np.bincount(group, unused))]
     return pd.DataFrame(dict(zip(COUNTS, columns, strict=True))).astype({"stretches": int, "unused": int})
 
 
@@ -142,7 +145,7 @@ def _means(rows: pd.DataFrame, group: Ints, system: Any) -> pd.DataFrame:
 
 
 def _acoustics(recordings: Sequence[Input], group: Ints, rate: int, overlap: Overlap) -> pd.DataFrame:
-    frames = trace_speech([each for each in recordings if each.has_speech], rate, overlap)
+    frames = trace_speech([recording for recording in recordings if recording.has_speech], rate, overlap)
     measured = {number: measure_voice(own) for number, own in frames.groupby(group[frames["place"]])}
     return pd.DataFrame(measured, index=list(MEASURES), dtype=float).T.reindex(range(group.max() + 1))
 
@@ -151,8 +154,8 @@ def _neutral(enrolment: Enrolment, system: Any, options: Options) -> pd.DataFram
     """The targets and the measures of each enrolled person's neutral speech."""
     group, people = pd.factorize(np.array(enrolment.people, object))
     overlap = Overlap([])
-    found = Found(
-        enrolment.recordings, applied(system, enrolment.recordings, options, enrolment), None, False
+    found = Predictions(
+        enrolment.recordings, predict_inputs(system, enrolment.recordings, options, enrolment), None, False
     )
     means = _means(_timed(found, overlap), group, system)
     return means.join(_acoustics(enrolment.recordings, group, options.rate, overlap)).set_axis(people)

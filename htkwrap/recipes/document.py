@@ -194,7 +194,7 @@ def _replaced(values: Any, key: Key, value: Any, around: Key) -> Any:
     """`values` lie at `around`, and `key` starts from there."""
     values = _in_full(around, values)
     if isinstance(values, list) and (key[0].isdecimal() or around in (("corpus",), ("test_corpus",))):
-        by_place = {str(place): each for place, each in enumerate(values)}
+        by_place = {str(place): value for place, value in enumerate(values)}
         if key[0] not in by_place:
             section, rest = ".".join(around), key[key[0].isdecimal() :]
             raise InputError(

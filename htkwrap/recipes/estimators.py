@@ -6,7 +6,7 @@ from typing import Any
 from htkwrap.core.errors import Findings, InputError, suggestion
 from htkwrap.recipes.inputs import read_datasets
 from htkwrap.recipes.loading import Loaded
-from htkwrap.recipes.locations import located
+from htkwrap.recipes.locations import resolve_paths
 from htkwrap.recipes.sequence.experiment import make_recogniser
 from htkwrap.recipes.sequence.plan import SequenceRecipe
 from htkwrap.recipes.utterance.building import pipelines
@@ -27,7 +27,7 @@ def estimator_of(loaded: Loaded, system: str | None, numeric: bool | None, data:
         "phone_accuracy",
     }
     keys = [key for key in recipe.sources if needs_corpus or key not in recipe.keyed_corpora]
-    recipe = located(loaded, data, current().progress, keys)
+    recipe = resolve_paths(loaded, data, current().progress, keys)
     if isinstance(recipe, SequenceRecipe):
         if numeric or recipe.systems[system] != "all":
             raise InputError(

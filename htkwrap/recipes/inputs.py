@@ -12,7 +12,7 @@ from htkwrap.data.augmentation import noise_files
 from htkwrap.data.dataset import Dataset, usable, without_tested_audio
 from htkwrap.data.files import noting
 from htkwrap.data.pooling import Member, check_spellings, pooled
-from htkwrap.data.reading import read_source, surveyed
+from htkwrap.data.reading import check_audio, read_source
 from htkwrap.data.sources import Corpus
 from htkwrap.data.utterance import Utterance
 from htkwrap.evaluation.folds import Fold, plan_folds
@@ -44,7 +44,7 @@ def read_datasets(
         if isinstance(source, Corpus):
             items[key] = choose(items[key], source)
 
-    infos, rate = surveyed(items, recipe.audio.sample_rate, findings, calls)
+    infos, rate = check_audio(items, recipe.audio.sample_rate, findings, calls)
     if rate < recipe.audio.sample_rate:
         recipe = recipe.at_rate(rate)
         for conflict, message in recipe.conflicts():
@@ -141,7 +141,9 @@ def check_classes(
 
 
 def check_size(recipe: Common, models: int, findings: Findings, projection: int | None = None) -> None:
-    dimensions = sum(getattr(each, "dimensions", None) or each.width for each in recipe.features.values())
+    dimensions = sum(
+        getattr(feature, "dimensions", None) or feature.width for feature in recipe.features.values()
+    )
     means = models * recipe.model.states * recipe.model.mixtures * (projection or dimensions)
     if means > MAX_NUMBERS:
         findings.fault(

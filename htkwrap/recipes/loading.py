@@ -78,7 +78,7 @@ def load_recipe(
     pairs = (
         _as_values(settings).items()
         if isinstance(settings, Mapping)
-        else [_setting(each, findings) for each in settings]
+        else [_setting(setting, findings) for setting in settings]
     )
     for key, value in _deciding_first(pairs):
         if key == "extends":

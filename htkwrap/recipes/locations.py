@@ -29,9 +29,11 @@ OTHER_PATHS = {("templates",), ("augment", "noises", "folder")}
 PATH_LISTS = {("reference", "models"), ("reference", "aligner"), ("reference", "config")}
 
 
-def located(loaded: Loaded, data: Path, progress: Progress, only: Collection[str] | None = None) -> Recipe:
-    """The recipe with absolute paths, for all sources or `only` some. Public corpora are downloaded."""
-    sources = [each for key, each in loaded.recipe.sources.items() if only is None or key in only]
+def resolve_paths(
+    loaded: Loaded, data: Path, progress: Progress, only: Collection[str] | None = None
+) -> Recipe:
+    """Return the recipe with absolute paths, for all sources or `only` some. Download public corpora."""
+    sources = [source for key, source in loaded.recipe.sources.items() if only is None or key in only]
     locator = _Locator(loaded.document, sources, data, progress, Findings())
     recipe = locator.within(loaded.recipe, ())
     locator.findings.stop_on_faults()

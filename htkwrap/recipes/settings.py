@@ -132,7 +132,9 @@ class Common(Section):
                     "a protocol of this name splits by speaker and takes its level from the training "
                     "speakers",
                 )
-        if self.test_corpus and not {"corpus", "matrix"} & {each.split for each in self.protocols.values()}:
+        if self.test_corpus and not {"corpus", "matrix"} & {
+            protocol.split for protocol in self.protocols.values()
+        }:
             yield ("test_corpus",), "no protocol uses it. Add one, as protocols.cross: {split: corpus}"
         named: dict[str, str] = {}
         for place, corpus in self.keyed_corpora.items():

@@ -136,8 +136,8 @@ def _adapting(model: str, recipe: Path) -> dict[str, Any]:
 
 def _protocols(starter: Starter) -> dict[str, Any]:
     """The strictest split that the corpus allows."""
-    speakers = {each.speaker for each in starter.utterances} - {""}
-    recordings = {each.fields.get("recording") for each in starter.utterances}
+    speakers = {utterance.speaker for utterance in starter.utterances} - {""}
+    recordings = {utterance.fields.get("recording") for utterance in starter.utterances}
     if any(utterance.speaker_is_local for utterance in starter.utterances):
         starter.doubts.append(
             "A diariser's or a role's name holds within one recording, and one person may have several such "
@@ -206,7 +206,7 @@ def _relative(path: Path, recipe: Path) -> str:
 def _corpus_lines(keys: dict[str, Any], candidates: list[Candidate]) -> str:
     if not candidates:
         return _lines({"corpus": keys})
-    options = [f"  - {json.dumps(each.pattern)}  # {each.summary}\n" for each in candidates]
+    options = [f"  - {json.dumps(candidate.pattern)}  # {candidate.summary}\n" for candidate in candidates]
     return "".join(
         [_lines({"corpus": {key: keys[key] for key in keys if key != "pattern"}}), _CHOOSE, *options]
     )

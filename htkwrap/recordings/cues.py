@@ -15,7 +15,7 @@ from htkwrap.core.errors import InputError, some_of
 from htkwrap.data.speakers import is_generic_name, is_numbered_name
 from htkwrap.formats.files import tidy
 from htkwrap.formats.tiers import Turn
-from htkwrap.formats.transcripts import Cue, Line
+from htkwrap.formats.transcripts import Cue, CueLine
 
 LONGEST_SOUND = 5.0  # seconds: a laugh belongs to its speaker's turn, and half a minute of [music] does not
 MOST_CUES = 0.75  # with a prefix: then a program has written the names
@@ -37,14 +37,14 @@ class Prefix(NamedTuple):
     has_colon: bool
 
 
-class Reading(NamedTuple):
+class TurnsWithNotes(NamedTuple):
     """A file's turns, and sentences that tell the user what was left out or estimated."""
 
     turns: list[Turn]
     notes: list[str]
 
 
-def turns_from_cues(cues: Sequence[Cue], chosen: Collection[str] = ()) -> Reading:
+def turns_from_cues(cues: Sequence[Cue], chosen: Collection[str] = ()) -> TurnsWithNotes:
     """Give each cue to its speaker. One without a name goes on with the speaker before it.
 
     `chosen` are the names that the user says are people. Without them, a doubtful name is an InputError.
@@ -60,13 +60,13 @@ def turns_from_cues(cues: Sequence[Cue], chosen: Collection[str] = ()) -> Readin
         if _is_only_sound(cue) and (not turns or cue.times.end - cue.times.start > LONGEST_SOUND):
             sounds.append(f"{cue.lines[0].text} in line {cue.times.line}")
             continue
-        said: list[Line] = []
-        for line in [_take_name(line, names) for line in cue.lines] or [Line("", "")]:
+        said: list[CueLine] = []
+        for line in [_take_name(line, names) for line in cue.lines] or [CueLine("", "")]:
             speaker = line.voice or speaker
             if said and said[-1].voice == speaker:
-                said[-1] = Line(speaker, tidy(f"{said[-1].text} {line.text}"))
+                said[-1] = CueLine(speaker, tidy(f"{said[-1].text} {line.text}"))
             else:
-                said.append(Line(speaker, line.text))
+                said.append(CueLine(speaker, line.text))
         turns += _share_time(cue.times, said)
         shared += len(said) > 1
 
@@ -81,7 +81,7 @@ def turns_from_cues(cues: Sequence[Cue], chosen: Collection[str] = ()) -> Readin
             f"In {shared} of its {len(cues)} cues several people speak. They share the cue's time by the "
             "length of their words, so those times are rough."
         )
-    return Reading(turns, notes)
+    return TurnsWithNotes(turns, notes)
 
 
 def list_possible_names(cues: Sequence[Cue]) -> set[str]:
@@ -103,9 +103,9 @@ def _tag_voices_from_identifiers(cues: Sequence[Cue]) -> list[Cue]:
     tagged = []
     for cue in cues:
         if webex := _WEBEX_IDENTIFIER.match(cue.identifier):
-            cue = cue._replace(lines=[Line(tidy(webex["name"]), ""), *cue.lines])
+            cue = cue._replace(lines=[CueLine(tidy(webex["name"]), ""), *cue.lines])
         elif cue.identifier in names:
-            cue = cue._replace(lines=[Line(tidy(cue.identifier), ""), *cue.lines])
+            cue = cue._replace(lines=[CueLine(tidy(cue.identifier), ""), *cue.lines])
         tagged.append(cue)
     return tagged
 
@@ -233,11 +233,11 @@ def _read_prefixes(text: str) -> Iterator[tuple[Prefix, str]]:
         yield Prefix(name, has_colon=False), text[brackets.end() :].removeprefix(":").strip()
 
 
-def _take_name(line: Line, names: Collection[str]) -> Line:
+def _take_name(line: CueLine, names: Collection[str]) -> CueLine:
     """Move a name from the line's text to its voice. Some programs write it in both."""
     for prefix, words in _read_prefixes(line.text):
         if name := _match_name(prefix.name, [line.voice] if line.voice else names):
-            return Line(name, words)
+            return CueLine(name, words)
     return line
 
 
@@ -245,7 +245,7 @@ def _is_only_sound(cue: Cue) -> bool:
     return bool(cue.lines) and not any(line.voice or _strip_sounds(line.text) for line in cue.lines)
 
 
-def _share_time(times: Turn, said: Sequence[Line]) -> list[Turn]:
+def _share_time(times: Turn, said: Sequence[CueLine]) -> list[Turn]:
     """Divide a cue's time among its speakers, by the length of their words."""
     per_letter = (times.end - times.start) / sum(len(line.text) + 1 for line in said)
     turns = []

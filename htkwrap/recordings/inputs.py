@@ -28,7 +28,7 @@ from htkwrap.core.errors import InputError
 from htkwrap.core.timing import Grid
 from htkwrap.data.dataset import FRAME, Dataset, as_table
 from htkwrap.data.files import list_files
-from htkwrap.data.readers.manifest import is_table, rows_to_predict
+from htkwrap.data.readers.csv import is_table, rows_to_predict
 from htkwrap.data.stretches import LONGEST, MARGIN, PAUSE, cut_evenly, stretch_times
 from htkwrap.data.utterance import usual_spellings
 from htkwrap.formats.files import Location, as_path
@@ -96,9 +96,9 @@ def list_inputs(audio: Audio, rate: int | None) -> list[Input]:
     inputs, seen, arrays = [], set[Path](), count(1)
     for source in _several(audio):
         if isinstance(source, Dataset):
-            if any(len(each.clips) > 1 for each in source.utterances):
+            if any(len(utterance.clips) > 1 for utterance in source.utterances):
                 raise InputError("A dataset of spliced recordings has no files to predict.")
-            inputs += [Input(each.clips[0], each.speaker) for each in source.utterances]
+            inputs += [Input(utterance.clips[0], utterance.speaker) for utterance in source.utterances]
         elif isinstance(source, pd.DataFrame):
             inputs += _rows_of(source)
         elif not isinstance(source, str | PathLike):
@@ -129,7 +129,7 @@ def _several(audio: Any) -> list[Any]:
     if hasattr(audio, "__array__") and np.asarray(audio).dtype.kind not in "OU":
         return [audio]
     sources = list(audio)
-    return [sources] if sources and all(isinstance(each, Real) for each in sources) else sources
+    return [sources] if sources and all(isinstance(source, Real) for source in sources) else sources
 
 
 def _rows_of(table: pd.DataFrame) -> list[Input]:

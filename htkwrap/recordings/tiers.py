@@ -15,8 +15,8 @@ from htkwrap.core.errors import InputError
 from htkwrap.data.speakers import is_numbered_name
 from htkwrap.formats.files import tidy
 from htkwrap.formats.tiers import Interval, Tier, TierName, Turn, words_within
-from htkwrap.formats.transcripts import Cue, Line
-from htkwrap.recordings.cues import Reading, turns_from_cues
+from htkwrap.formats.transcripts import Cue, CueLine
+from htkwrap.recordings.cues import TurnsWithNotes, turns_from_cues
 from htkwrap.recordings.overlap import seconds_until
 
 MOSTLY = 0.7  # of a tier's time: with more of it inside another tier, it may be an annotation of that
@@ -44,7 +44,7 @@ _SILENCE = re.compile(
 _NO_WORDS = re.compile(r"sounding|speech|x+|\S*\d|", re.IGNORECASE)  # marks, and numbered identifiers
 
 
-def turns_from_tiers(tiers: Sequence[Tier], chosen: Collection[str], blank_is_pause: bool) -> Reading:
+def turns_from_tiers(tiers: Sequence[Tier], chosen: Collection[str], blank_is_pause: bool) -> TurnsWithNotes:
     """Read the turns from a tier for each person, or from one tier whose labels are the people.
 
     `chosen` are the names of the tiers to use. Without them, a choice that is not plain is an InputError.
@@ -74,7 +74,7 @@ def turns_from_tiers(tiers: Sequence[Tier], chosen: Collection[str], blank_is_pa
     taken = {tier.name for tier in (*used, *transcripts)}
     if unused := [tier.name for tier in tiers if tier.name not in taken]:
         notes.append(f"Tiers not used: {', '.join(unused)}. --tier names those to use.")
-    return Reading(turns, notes)
+    return TurnsWithNotes(turns, notes)
 
 
 def _intervals(tier: Tier) -> list[Interval]:
@@ -236,8 +236,8 @@ def _read_person(tier: Tier, person: TierName, transcript: Tier | None) -> list[
     return turns
 
 
-def _take_names_from_words(turns: list[Turn]) -> Reading:
+def _take_names_from_words(turns: list[Turn]) -> TurnsWithNotes:
     """Read a lone tier as subtitles if its labels name their speakers, as in `Anna: How was the trip?`."""
     if not all(":" in turn.text for turn in turns):
-        return Reading(turns, [])
-    return turns_from_cues([Cue(turn, "", [Line("", turn.text)]) for turn in turns])
+        return TurnsWithNotes(turns, [])
+    return turns_from_cues([Cue(turn, "", [CueLine("", turn.text)]) for turn in turns])

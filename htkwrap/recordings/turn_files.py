@@ -12,7 +12,7 @@ from htkwrap.audio import duration
 from htkwrap.core.errors import InputError, some_of, suggestion
 from htkwrap.data.annotations import shared_folders
 from htkwrap.data.files import list_files
-from htkwrap.data.readers.manifest import turns_in_table
+from htkwrap.data.readers.csv import turns_in_table
 from htkwrap.data.tables.paths import stem_of
 from htkwrap.formats import rows
 from htkwrap.formats.elan import linked_media, read_elan
@@ -21,7 +21,7 @@ from htkwrap.formats.label_files import read_rttm
 from htkwrap.formats.textgrid import read_textgrid
 from htkwrap.formats.tiers import Turn
 from htkwrap.formats.transcripts import read_subtitles, read_whisperx
-from htkwrap.recordings.cues import Reading, list_possible_names, turns_from_cues
+from htkwrap.recordings.cues import TurnsWithNotes, list_possible_names, turns_from_cues
 from htkwrap.recordings.tiers import turns_from_tiers
 
 TIERS, SUBTITLES = (".eaf", ".textgrid"), (".vtt", ".srt")
@@ -63,7 +63,7 @@ class TurnFiles:
         if not path.is_dir():
             self._check_single_file(len(recordings))
 
-    def read(self, recording: Path) -> tuple[Path, Reading]:
+    def read(self, recording: Path) -> tuple[Path, TurnsWithNotes]:
         """Return the recording's file of turns, and what it holds. An InputError concerns only that one."""
         if self._path.is_dir():
             return self._read_from_folder(recording)
@@ -111,7 +111,7 @@ class TurnFiles:
                         files[name].append(file)
         return files
 
-    def _read_from_folder(self, recording: Path) -> tuple[Path, Reading]:
+    def _read_from_folder(self, recording: Path) -> tuple[Path, TurnsWithNotes]:
         name = stem_of(recording.name)
         named_alike = self._files_by_name[name] or self._files_by_name[_ZOOM_VIDEO.sub("", name)]
         files = [file for file in named_alike if file.suffix.lower() in SUFFIXES] or self._files_by_content[
@@ -131,7 +131,7 @@ class TurnFiles:
             reading.notes.append(f"Not used: {', '.join(others)}.")
         return file, reading
 
-    def _choose_among(self, files: Sequence[Path], recording: Path) -> tuple[Path, Reading]:
+    def _choose_among(self, files: Sequence[Path], recording: Path) -> tuple[Path, TurnsWithNotes]:
         """Take the preferred format that names its speakers. Zoom also saves captions that do not."""
         nameless = []
         for suffix in SUFFIXES:
@@ -149,7 +149,7 @@ class TurnFiles:
             nameless += readings
         return nameless[0]
 
-    def _read_file(self, file: Path, recording: Path) -> Reading:
+    def _read_file(self, file: Path, recording: Path) -> TurnsWithNotes:
         name = self._name_within(file, recording)
         suffix = file.suffix.lower()
         if suffix in TIERS:
@@ -160,7 +160,9 @@ class TurnFiles:
         elif suffix in SUBTITLES:
             reading = self._read_subtitles(file)
         else:
-            reading = Reading(read_whisperx(file) if suffix == ".json" else self._list_turns(file)[name], [])
+            reading = TurnsWithNotes(
+                read_whisperx(file) if suffix == ".json" else self._list_turns(file)[name], []
+            )
         if suffix in TABLES and not name:
             _check_columns(file, reading, recording)
         if all(turn.problem for turn in reading.turns):
@@ -168,7 +170,7 @@ class TurnFiles:
             raise InputError(f"{file}: it holds no turns.{example}")
         return reading
 
-    def _read_subtitles(self, file: Path) -> Reading:
+    def _read_subtitles(self, file: Path) -> TurnsWithNotes:
         cues = read_subtitles(file)
         chosen = self._tiers
         if chosen and self._is_for_one:
@@ -268,7 +270,7 @@ def _find_namesake_beside(file: Path, recording: Path) -> Path | None:
     return None
 
 
-def _check_columns(file: Path, reading: Reading, recording: Path) -> None:
+def _check_columns(file: Path, reading: TurnsWithNotes, recording: Path) -> None:
     """Refuse a table that lists several recordings under a heading of its own, and note missing names."""
     for heading in reading.turns[0].fields if reading.turns else ():
         cells = {stem_of(turn.fields[heading]) for turn in reading.turns}

@@ -130,7 +130,9 @@ class Best(str):
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
+    """A table of the report, which is written as HTML and as LaTeX."""
+
     name: str  # of its LaTeX file
     caption: str
     header: Sequence[str]
@@ -148,7 +150,7 @@ class Table:
         labels: int = 1,
         digits: int = 1,
         folded: bool = False,
-    ) -> "Table":
+    ) -> "ReportTable":
         rows = [
             [
                 number(cell, digits)
@@ -162,7 +164,7 @@ class Table:
         ]
         return cls(name, caption, list(map(str, table.columns)), rows, labels, folded)
 
-    def without_constant(self, *headings: str) -> "Table":
+    def without_constant(self, *headings: str) -> "ReportTable":
         """Those of these columns that are the same in every row go into the caption."""
         gone = [
             n
@@ -204,11 +206,11 @@ class Points(NamedTuple):
     sentences: Sequence[str]
 
 
-Block = str | Caution | Points | Table | Plot
+Block = str | Caution | Points | ReportTable | Plot
 
 
-class Section(NamedTuple):
-    """One without blocks does not bear on the run, and is left out."""
+class ReportSection(NamedTuple):
+    """A titled part of the report. One without blocks does not bear on the run, and is left out."""
 
     title: str
     blocks: Sequence[Block]
@@ -225,7 +227,12 @@ def score_text(metric: str, value: float, low: float | None = None, high: float 
     return (number(value, digits) or "undefined") + bounds
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
+def format_count(count: int, noun: str, plural: str = "") -> str:
+    """Write a number with its noun, in the singular or the plural.
+
+    >>> format_count(1, "fold"), format_count(1200, "corpus", "corpora")
+    ('1 fold', '1,200 corpora')
+    """
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 

@@ -126,7 +126,7 @@ class Lettering:
     def label(self, text: object) -> str:
         """The text as it can be drawn. A character without a font becomes its code point."""
         words = "".join(character if character.isprintable() else " " for character in str(text))
-        families = {each: family_for(each) for each in words if each not in SMALL_CHARACTERS}
+        families = {word: family_for(word) for word in words if word not in SMALL_CHARACTERS}
         for family in families.values():
             if family and family not in (*OWN_FAMILIES, *self.families):
                 self.families.append(family)
@@ -233,7 +233,7 @@ class Canvas(Lettering):
         labels, left = [self.label(name) for name in names], NUMBERS + LINE + PAD / 2
         inner = PAGE - left - 2 * PAD
         room = inner / len(labels) - PAD
-        broken = ["\n".join(each.rsplit(" ", 1)) for each in labels]
+        broken = ["\n".join(label.rsplit(" ", 1)) for label in labels]
         if self.width(labels) > room >= self.width(broken):
             labels = broken
         upright = self.width(labels) > room

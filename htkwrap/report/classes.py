@@ -12,7 +12,7 @@ from matplotlib.colors import to_rgb
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.evaluation.metrics import Classification, Regression, Sequences
 from htkwrap.recipes.outcome import Cell
-from htkwrap.report.blocks import Block, Context, Plot, Section, Table, number
+from htkwrap.report.blocks import Block, Context, Plot, ReportSection, ReportTable, number
 from htkwrap.report.canvas import LINE, PAD, Canvas
 from htkwrap.report.palette import BLUE, GREY, INK
 
@@ -24,7 +24,7 @@ SHOWN = 10  # errors of each task
 MOST_CLIPS, MOST_LABELS = 6, 6  # of one item
 
 
-def classes(context: Context) -> Section:
+def classes(context: Context) -> ReportSection:
     results = context.outcome.results
     plots: list[Block] = []
     tables: list[Block] = []
@@ -49,7 +49,7 @@ def classes(context: Context) -> Section:
         "A row is the truth and a column the prediction. The numbers are counts over all folds, "
         "and the shade is their share of the row."
     )
-    return Section("Confusions", [words, *plots, *tables] if tables else [])
+    return ReportSection("Confusions", [words, *plots, *tables] if tables else [])
 
 
 def _is_drawn(context: Context, cell: Cell) -> bool:
@@ -62,7 +62,7 @@ def _is_aside(context: Context, cell: Cell) -> bool:
     return bool(cell.protocol != context.plan.recipe.main_protocol)
 
 
-def _by_class(context: Context, cell: Cell, statistics: Classification) -> Table:
+def _by_class(context: Context, cell: Cell, statistics: Classification) -> ReportTable:
     scores = statistics.by_class()
     rows = [
         [label, *map(str, counts), *(number(scores[name][place]) for name in ("recall", "precision", "f1"))]
@@ -70,7 +70,9 @@ def _by_class(context: Context, cell: Cell, statistics: Classification) -> Table
     ]
     header = ["truth", *statistics.labels, "recall", "precision", "F1"]
     caption = f"Counts, and recall, precision and F1 by class in percent: {context.title(cell)}."
-    return Table("_".join(["classes", *cell]), caption, header, rows, folded=cell not in context.leading)
+    return ReportTable(
+        "_".join(["classes", *cell]), caption, header, rows, folded=cell not in context.leading
+    )
 
 
 def _by_emotion(context: Context, cell: Cell, statistics: Classification) -> list[Block]:
@@ -94,10 +96,12 @@ def _by_emotion(context: Context, cell: Cell, statistics: Classification) -> lis
         rows.append(["right, here", *map(number, shares[list(class_of.values()), range(len(class_of))])])
         rows.append(["right, published", *(number(published.get(emotion)) for emotion in class_of)])
     caption = f"The percentage of each emotion that was given each class: {context.title(cell)}."
-    return [Table("_".join(["emotions", *cell]), caption, ["", *class_of], rows, folded=not has_figures)]
+    return [
+        ReportTable("_".join(["emotions", *cell]), caption, ["", *class_of], rows, folded=not has_figures)
+    ]
 
 
-def _edits(context: Context, cell: Cell, statistics: Sequences) -> Table:
+def _edits(context: Context, cell: Cell, statistics: Sequences) -> ReportTable:
     """Tables 4 to 7 of Hübner et al., with the deletions and insertions that they leave out."""
     counts, published = statistics.confusions, context.published(cell)
     paired = counts[:-1, :-1]
@@ -116,7 +120,7 @@ def _edits(context: Context, cell: Cell, statistics: Sequences) -> Table:
         f"Counts, and the diagonal's share of the sum, which leaves out deletions: {context.title(cell)}."
     )
     folded = cell not in context.leading and not published
-    return Table.of("_".join(["classes", *cell]), caption, whole, folded=folded)
+    return ReportTable.of("_".join(["classes", *cell]), caption, whole, folded=folded)
 
 
 def _draw_confusions(counts: Ints, rows: Sequence[str], columns: Sequence[str], canvas: Canvas) -> None:
@@ -157,7 +161,7 @@ def _draw_confusions(counts: Ints, rows: Sequence[str], columns: Sequence[str], 
     canvas.text(xs.mean(), foot + LINE / 2, "predicted", ha="center", color=GREY)
 
 
-def targets(context: Context) -> Section:
+def targets(context: Context) -> ReportSection:
     plots: list[Block] = []
     for cell, result in context.outcome.results.items():
         statistics = result.statistics
@@ -172,7 +176,7 @@ def targets(context: Context) -> Section:
             )
             draw = partial(_draw_scatter, statistics.truth[shown], statistics.predicted[shown], cell.task)
             plots.append(Plot("_".join(["scatter", *cell]), caption, draw, _is_aside(context, cell)))
-    return Section("Numeric targets", plots)
+    return ReportSection("Numeric targets", plots)
 
 
 def _draw_scatter(truth: Floats, predicted: Floats, target: str, canvas: Canvas) -> None:
@@ -190,13 +194,13 @@ class Ranking(NamedTuple):
     badness: Floats  # of each tested item; 0 where it is right
 
 
-def errors(context: Context) -> Section:
+def errors(context: Context) -> ReportSection:
     tables: list[Block] = [table for cell in context.leading if (table := _worst(context, cell))]
     words = (
         "The buttons play the tested files from where they lay during the run. No audio is in this report, "
         "so it can be passed on; the buttons then show a cross."
     )
-    return Section("Errors to listen to", [words, *tables] if tables else [])
+    return ReportSection("Errors to listen to", [words, *tables] if tables else [])
 
 
 def _ranking(context: Context, cell: Cell) -> Ranking | None:
@@ -215,7 +219,7 @@ def _ranking(context: Context, cell: Cell) -> Ranking | None:
     return None
 
 
-def _worst(context: Context, cell: Cell) -> Table | None:
+def _worst(context: Context, cell: Cell) -> ReportTable | None:
     if not (ranking := _ranking(context, cell)) or not ranking.badness.any():
         return None
     tested = context.outcome.results[cell]
@@ -230,7 +234,7 @@ def _worst(context: Context, cell: Cell) -> Table | None:
     ]
     header = ["item", "speaker", "truth", "predicted", ranking.heading]
     audio = [tested.data.utterances[item].clips[:MOST_CLIPS] for item in tested.items[worst]]
-    return Table(
+    return ReportTable(
         f"errors_{cell.task}", f"{ranking.title}: {context.title(cell)}.", header, rows, 4, audio=audio
     )
 

@@ -55,18 +55,22 @@ def export(table: pd.DataFrame, format: str, out: Path) -> None:
     if not (recordings := timelines_of(table)):
         return
     is_one_file = _names_a_file(format, out) and (format == "html" or len(recordings) == 1)
-    targets = [out] if is_one_file else _targets([each.path for each in recordings], out, SUFFIXES[format])
+    targets = (
+        [out]
+        if is_one_file
+        else _targets([recording.path for recording in recordings], out, SUFFIXES[format])
+    )
     if format != "html":
         save_new(
             {
-                target: _labels(each, format, target.parent).encode()
-                for each, target in zip(recordings, targets, strict=True)
+                target: _labels(recording, format, target.parent).encode()
+                for recording, target in zip(recordings, targets, strict=True)
             }
         )
         return
     system, classes, files = str(table["system"].iloc[0]), classes_in(table), {}
     for shown, target in zip(
-        [recordings] if is_one_file else [[each] for each in recordings], targets, strict=True
+        [recordings] if is_one_file else [[recording] for recording in recordings], targets, strict=True
     ):
         files[target], sides = page_files(
             shown, system, classes, target, table.attrs.get("arousal") == "speaking_rate"

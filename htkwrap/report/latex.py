@@ -6,7 +6,7 @@ from itertools import groupby, product
 from typing import NamedTuple
 
 from htkwrap.formats.files import printable
-from htkwrap.report.blocks import Best, Table
+from htkwrap.report.blocks import Best, ReportTable
 
 ROWS_ON_A_PAGE = 40
 COLUMN, PAGE, GAP = 229, 469, 7  # points, in a two-column article; and between a table's columns
@@ -69,7 +69,7 @@ class Fit(NamedTuple):
     parts: list[list[int]]  # the table's columns, in as many tabulars as it takes
 
 
-def fit(table: Table) -> Fit:
+def fit(table: ReportTable) -> Fit:
     """By the widths of Computer Modern, which is wider than the Times of most conferences."""
     widths = [max(map(_points, column)) + GAP for column in zip(table.header, *table.rows, strict=True)]
     every = list(range(len(widths)))
@@ -92,16 +92,16 @@ def _points(text: str) -> float:
     return sum(widths) * (1.15 if isinstance(text, Best) else 1)
 
 
-def latex(table: Table) -> str:
+def latex(table: ReportTable) -> str:
     """A table that is longer or wider than a page is cut into several."""
     size, spans_both, parts = fit(table)
     tabulars = []
     for columns, first in product(parts, range(0, max(len(table.rows), 1), ROWS_ON_A_PAGE)):
         header, *rows = (
-            " & ".join(_cell(row[each]) for each in columns) + r" \\"
+            " & ".join(_cell(row[column]) for column in columns) + r" \\"
             for row in [table.header, *table.rows[first : first + ROWS_ON_A_PAGE]]
         )
-        sides = "".join("l" if each < table.labels else "r" for each in columns)
+        sides = "".join("l" if column < table.labels else "r" for column in columns)
         opening = rf"\noindent{{\{size}\setlength{{\tabcolsep}}{{3pt}}\begin{{tabular}}{{@{{}}{sides}@{{}}}}"
         lines = [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}"]
         tabulars.append(
@@ -132,7 +132,7 @@ def escaped(text: str) -> str:
         if is_known:
             pieces += map(_known, characters)
         else:
-            codes = " ".join(f"U+{ord(each):04X}" for each in characters)
+            codes = " ".join(f"U+{ord(character):04X}" for character in characters)
             pieces.append(rf"\otherscript{{{characters}}}{{[{codes}]}}")
     # Hyphens would join into a dash, and a leading [ or * would belong to the line break before it.
     return re.sub(r"(?<=-)(?=-)|^(?=[\[*])", "{}", "".join(pieces))

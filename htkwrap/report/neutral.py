@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.measures.settings import BUSSO_BROAD, Reference
-from htkwrap.report.blocks import Block, Context, Plot, Section, Table
+from htkwrap.report.blocks import Block, Context, Plot, ReportSection, ReportTable
 from htkwrap.report.canvas import LINE, PAD, PAGE, Canvas
 from htkwrap.report.palette import INK, looks, system_looks
 
@@ -50,10 +50,10 @@ def _class_names(reference: Reference | None) -> dict[str, str]:
     }
 
 
-def likelihoods(context: Context) -> Section:
+def likelihoods(context: Context) -> ReportSection:
     reference, segments = _reference(context), _above_chance(context, "segments")
     if not reference or "stream" not in segments or not len(segments):
-        return Section("", [])
+        return ReportSection("", [])
     classes = {
         letter: name for letter, name in _class_names(reference).items() if letter != reference.silence
     }
@@ -85,9 +85,11 @@ def likelihoods(context: Context) -> Section:
         ]
     key = [[name, letter, " ".join(reference.classes[letter])] for letter, name in classes.items()]
     blocks.append(
-        Table("phone_classes", "The phones of each class.", ["class", "in CSV files", "phones"], key, 3, True)
+        ReportTable(
+            "phone_classes", "The phones of each class.", ["class", "in CSV files", "phones"], key, 3, True
+        )
     )
-    return Section("Likelihood scores", blocks)
+    return ReportSection("Likelihood scores", blocks)
 
 
 def _draw_error_bars(series: Series, classes: Mapping[str, str], canvas: Canvas) -> None:
@@ -115,10 +117,10 @@ def _draw_histograms(series: Series, classes: Mapping[str, str], canvas: Canvas)
         axes.set_ylim(0, None)
 
 
-def importance(context: Context) -> Section:
+def importance(context: Context) -> ReportSection:
     table = _above_chance(context, "importance")
     if not len(table):
-        return Section("", [])
+        return ReportSection("", [])
     names = table["name"].mask(
         table["kind"] == "class", table["name"].replace(_class_names(_reference(context)))
     )
@@ -132,7 +134,7 @@ def importance(context: Context) -> Section:
     )
     if bars["cell"].nunique() == 1:
         caption = f"{bars['cell'].iloc[0]}: p{caption[1:]}"
-    return Section(
+    return ReportSection(
         "What carries the decision", [Plot("importance", caption, partial(_draw_importance, bars))]
     )
 

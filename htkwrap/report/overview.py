@@ -14,7 +14,16 @@ from htkwrap.evaluation.metrics import (
     speaker_share,
 )
 from htkwrap.recipes.outcome import Cell
-from htkwrap.report.blocks import Block, Caution, Context, Points, Section, counted, listed, score_text
+from htkwrap.report.blocks import (
+    Block,
+    Caution,
+    Context,
+    Points,
+    ReportSection,
+    format_count,
+    listed,
+    score_text,
+)
 
 CONSEQUENCE = (
     "A system can then score by recognising the voice. Trust only protocols that test new speakers, "
@@ -48,7 +57,11 @@ def confounding(context: Context) -> list[Caution]:
 
 
 def _of_emotions(context: Context) -> str:
-    pairs = [(each.speaker, label) for each in context.plan.corpus.utterances for label in each.emotions]
+    pairs = [
+        (utterance.speaker, label)
+        for utterance in context.plan.corpus.utterances
+        for label in utterance.emotions
+    ]
     known = pd.DataFrame([pair for pair in pairs if all(pair)], columns=["speaker", "emotion"])
     counts = known.value_counts().unstack(fill_value=0).to_numpy()
     if (strength := cramers_v(counts)) <= CONFOUNDED:
@@ -71,7 +84,7 @@ def _of_target(context: Context, cell: Cell) -> str:
     return f"Speaker and {cell.task} are confounded: who speaks explains {100 * share:.0f} % of its variance."
 
 
-def overview(context: Context) -> Section:
+def overview(context: Context) -> ReportSection:
     blocks: list[Block] = []
     topics = (_headline, _raters, _rivals, _protocols, _classes, _speakers, _groups)
     for cell in context.leading:
@@ -86,9 +99,9 @@ def overview(context: Context) -> Section:
         blocks.append("Where a system is not clearly better than guessing, its own figures are left out.")
     if left_out := len({item for item, _ in context.findings.excluded}):
         blocks.append(
-            f"Left out: {counted(left_out, 'item')}, which the section Data lists with the reasons."
+            f"Left out: {format_count(left_out, 'item')}, which the section Data lists with the reasons."
         )
-    return Section("What this run found", [*blocks, *confounding(context)])
+    return ReportSection("What this run found", [*blocks, *confounding(context)])
 
 
 def _amount(metric: str, value: float) -> str:
@@ -107,10 +120,11 @@ def _task(context: Context, cell: Cell) -> str:
     )
     classes = f"{len(statistics.labels)} classes, " if isinstance(statistics, Classification) else ""
     task = context.task(cell.task)
-    return f"{task[:1].upper()}{task[1:]}: {classes}{counted(len(items), 'item')} tested"
+    return f"{task[:1].upper()}{task[1:]}: {classes}{format_count(len(items), 'item')} tested"
 
 
 def _headline(context: Context, cell: Cell) -> list[str]:
+    """Say in a paragraph what one system scored, on which speakers, and what guessing would score."""
     scores, metric = context.scores[cell], context.metric(cell)
     audience = AUDIENCES[context.has_heard_speakers(cell)]
     sentences = [
@@ -121,7 +135,7 @@ def _headline(context: Context, cell: Cell) -> list[str]:
         words.format(_amount(name, scores[name].value)) for name, words in ALSO.items() if name in scores
     ]
     guessing = "Always guessing the commonest emotion scores" if metric == "accuracy" else "Guessing gives"
-    doubt = ", and this is not clearly better" * context.at_chance(cell)
+    doubt = ", and this is not clearly better" if context.at_chance(cell) else ""
     sentences.append(f"{guessing} {_amount(metric, context.chance(cell))}{doubt}.")
     return [" ".join(sentences)]
 
@@ -151,7 +165,8 @@ def _rivals(context: Context, cell: Cell) -> list[str]:
             own, (other, theirs) = scores.pop(cell.system), scores.popitem()
             is_partial = pair.speakers < len(context.outcome.results[cell].statistics.speakers)
             against = (
-                f" on its {counted(pair.speakers, 'speaker')}, against {_amount(metric, own)}" * is_partial
+                f" on its {format_count(pair.speakers, 'speaker')}, against {_amount(metric, own)}"
+                * is_partial
             )
             verdict = "is significant" if pair.p_holm < SIGNIFICANT else "is not significant"
             useless = ", which is not clearly better than guessing" * context.at_chance(
@@ -174,10 +189,12 @@ def _protocols(context: Context, cell: Cell) -> list[str]:
         if other[:2] == cell[:2] and other != cell and not context.is_matrix(other)
     ]
     matrices = [
-        each for each in context.scores if each[:2] == cell[:2] and each != cell and context.is_matrix(each)
+        score
+        for score in context.scores
+        if score[:2] == cell[:2] and score != cell and context.is_matrix(score)
     ]
     also = [f"{context.quoted(cell.system)} also reached {'; '.join(others)}."] if others else []
-    return also + [_of_matrix(context, each) for each in matrices]
+    return also + [_of_matrix(context, matrix) for matrix in matrices]
 
 
 def _classes(context: Context, cell: Cell) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from htkwrap.data.pooling import corpus_names
 from htkwrap.recipes.loading import as_yaml
 from htkwrap.report import canvas, classes, neutral, overview, results, sequence, training
-from htkwrap.report.blocks import Caution, Context, Plot, Table, listed
+from htkwrap.report.blocks import Caution, Context, Plot, ReportTable, listed
 from htkwrap.report.canvas import Picture, render
 from htkwrap.report.html import fill
 from htkwrap.report.latex import fit, latex
@@ -39,7 +39,7 @@ SECTIONS = (
 def write_report(folder: Path, context: Context) -> None:
     sections = [section for make in SECTIONS if (section := make(context)).blocks]
     blocks = [block for section in sections for block in section.blocks]
-    tables = [block for block in blocks if isinstance(block, Table)]
+    tables = [block for block in blocks if isinstance(block, ReportTable)]
     plots = [block for block in blocks if isinstance(block, Plot)]
     names = {
         id(block): name
@@ -57,7 +57,7 @@ def write_report(folder: Path, context: Context) -> None:
         (folder / "figures" / f"{name}.svg").write_bytes(picture.svg)
         (folder / "figures" / f"{name}.pdf").write_bytes(picture.pdf)
 
-    undrawable = list(dict.fromkeys(label for each in pictures.values() for label in each.undrawable))
+    undrawable = list(dict.fromkeys(label for picture in pictures.values() for label in picture.undrawable))
     if undrawable:
         notice = (
             f"No font on this computer can draw {listed(undrawable[:10])}, "

@@ -15,9 +15,9 @@ from htkwrap.report.blocks import (
     Block,
     Context,
     Plot,
-    Section,
-    Table,
-    counted,
+    ReportSection,
+    ReportTable,
+    format_count,
     listed,
     score_text,
 )
@@ -86,7 +86,7 @@ def _draw(table: pd.DataFrame, axis: str, canvas: Canvas) -> None:
     axes.hlines(chance, x - 0.4, x + 0.4, color=GREY, linestyle="--", linewidth=0.8)
 
 
-def across_corpora(context: Context) -> Section:
+def across_corpora(context: Context) -> ReportSection:
     blocks: list[Block] = []
     cells = list(filter(context.is_matrix, context.scores))
     for task, protocol in dict.fromkeys(cell[1:] for cell in cells):
@@ -102,7 +102,7 @@ def across_corpora(context: Context) -> Section:
             rows.append([*corpora, *(texts.get(cell.system, "") for cell in rivals)])
         caption = f"{METRICS[metric].axis} within and across corpora (task: {context.task(task)})."
         header = ["trained on", "tested on", *(context.shown(cell.system) for cell in rivals)]
-        blocks.append(Table(f"corpora_{task}_{protocol}", caption, header, rows, 2).without_constant())
+        blocks.append(ReportTable(f"corpora_{task}_{protocol}", caption, header, rows, 2).without_constant())
     for cell in cells:
         caption = (
             f"{METRICS[context.metric(cell)].title} of {context.title(cell)}. A row is the training corpus, "
@@ -110,8 +110,8 @@ def across_corpora(context: Context) -> Section:
         )
         matrix = _cells(context, cell).pivot(index="train", columns="test", values="text")
         table = matrix.reset_index(names="trained on", allow_duplicates=True)
-        blocks.append(Table.of("_".join(["matrix", *cell]), caption, table, folded=True))
-    return Section("Across corpora", blocks)
+        blocks.append(ReportTable.of("_".join(["matrix", *cell]), caption, table, folded=True))
+    return ReportSection("Across corpora", blocks)
 
 
 def _cells(context: Context, cell: Cell) -> pd.DataFrame:
@@ -140,7 +140,7 @@ def protocols_in_words(context: Context) -> list[str]:
             paragraphs.append(
                 f"{context.quoted(name)} is the saved model {Path(keys.saved).name}, {use}.{caveat}"
             )
-    if any(each.format == "timelines" for each in context.plan.recipe.corpora) and getattr(
+    if any(corpus.format == "timelines" for corpus in context.plan.recipe.corpora) and getattr(
         context.plan, "saved", None
     ):
         paragraphs.append(
@@ -149,7 +149,7 @@ def protocols_in_words(context: Context) -> list[str]:
         )
     if augment := context.plan.recipe.augment:
         kinds = listed([name for name, value in augment if value and name != "copies"])
-        copies = counted(augment.copies, "altered copy", "altered copies")
+        copies = format_count(augment.copies, "altered copy", "altered copies")
         paragraphs.append(f"Training was augmented with {copies} of each item ({kinds}). No copy is tested.")
     return paragraphs
 
@@ -167,7 +167,7 @@ def _split(context: Context, name: str) -> str:
     protocol = context.plan.recipe.protocols[name]
     match protocol.split:
         case "random":
-            splits = counted(protocol.repeats, "seeded split")
+            splits = format_count(protocol.repeats, "seeded split")
             return f"{splits}, each testing {100 * protocol.test:g} % of the items."
         case "fixed":
             dev = ", with its dev part for tuning" * any(len(fold.dev) for fold in context.plan.folds[name])
@@ -191,7 +191,7 @@ def _help_given(context: Context, name: str) -> list[str]:
         )
     if protocol.enrol:
         sentences.append(
-            f"Each speaker is enrolled with {counted(protocol.enrol, 'neutral item')} of their own, "
+            f"Each speaker is enrolled with {format_count(protocol.enrol, 'neutral item')} of their own, "
             "which are not tested; a new speaker needs the same."
         )
     if context.plan.recipe.audio.level != "none" and protocol.level_from == "corpus":
@@ -253,7 +253,7 @@ LAYOUTS = (
 )
 
 
-def results(context: Context) -> Section:
+def results(context: Context) -> ReportSection:
     blocks: list[Block] = []
     for layout in LAYOUTS:
         if cells := [cell for cell in context.quotable if context.scores[cell].keys() >= set(layout.metrics)]:
@@ -263,10 +263,10 @@ def results(context: Context) -> Section:
     blocks += [*figures(context), _intervals_in_words(context), *protocols_in_words(context)]
     if published := context.plan.recipe.published:
         blocks.append(f"Published figures: {published.source}.")
-    return Section("Results", [*blocks, *dict.fromkeys(context.outcome.notes)])
+    return ReportSection("Results", [*blocks, *dict.fromkeys(context.outcome.notes)])
 
 
-def _scores(context: Context, layout: Layout, cells: list[Cell]) -> Table:
+def _scores(context: Context, layout: Layout, cells: list[Cell]) -> ReportTable:
     tasks, protocols, rows = [cell.task for cell in cells], [cell.protocol for cell in cells], []
     for cell in sorted(cells, key=lambda cell: (tasks.index(cell.task), protocols.index(cell.protocol))):
         scores, figures = context.scores[cell], context.published(cell)
@@ -283,9 +283,9 @@ def _scores(context: Context, layout: Layout, cells: list[Cell]) -> Table:
         rows.append(row)
     rows += _raters(context) if "ccc" in layout.metrics else []
     caption = f"{layout.caption}, pooled over folds{', on synthetic speech' * context.synthetic}."
-    return Table.of(layout.name, caption, pd.DataFrame(rows, dtype=object), len(CELL) + 1).without_constant(
-        "task", "protocol", "speakers", "chance", "guessing"
-    )
+    return ReportTable.of(
+        layout.name, caption, pd.DataFrame(rows, dtype=object), len(CELL) + 1
+    ).without_constant("task", "protocol", "speakers", "chance", "guessing")
 
 
 def _is_best(context: Context, cell: Cell) -> bool:
@@ -326,7 +326,7 @@ def _intervals_in_words(context: Context) -> str:
     return " ".join(sentences)
 
 
-def differences(context: Context) -> Section:
+def differences(context: Context) -> ReportSection:
     table = context.rows("paired")
     rows = [
         [
@@ -340,7 +340,7 @@ def differences(context: Context) -> Section:
         for pair in table.itertuples()
     ]
     if not rows:
-        return Section("", [])
+        return ReportSection("", [])
     header = [
         "task",
         "protocol",
@@ -360,10 +360,10 @@ def differences(context: Context) -> Section:
         * bool(table["speakers"].min() < 6)
     )
     caption = "Paired differences between systems, with 95 % intervals."
-    return Section(
+    return ReportSection(
         "Do the systems differ?",
         [
-            Table("paired", caption, header, rows, 5).without_constant(
+            ReportTable("paired", caption, header, rows, 5).without_constant(
                 "task", "protocol", "metric", "speakers"
             ),
             words,
@@ -371,17 +371,17 @@ def differences(context: Context) -> Section:
     )
 
 
-def groups(context: Context) -> Section:
+def groups(context: Context) -> ReportSection:
     texts: dict[str, dict[Cell, dict[str, str]]] = {}
     for row in context.rows("groups").itertuples():
         cell = Cell(row.system, row.task, row.protocol)
         if row.metric == context.metric(cell) and cell in context.quotable:
             scores = texts.setdefault(row.by, {}).setdefault(cell, {})
             scores[context.shown(row.group)] = score_text(row.metric, row.value, row.low, row.high)
-    return Section("Groups", [_by_group(context, column, cells) for column, cells in texts.items()])
+    return ReportSection("Groups", [_by_group(context, column, cells) for column, cells in texts.items()])
 
 
-def _by_group(context: Context, column: str, cells: dict[Cell, dict[str, str]]) -> Table:
+def _by_group(context: Context, column: str, cells: dict[Cell, dict[str, str]]) -> ReportTable:
     def labels(cell: Cell) -> list[str]:
         return [*context.labels(cell).values(), METRICS[context.metric(cell)].title]
 
@@ -389,16 +389,16 @@ def _by_group(context: Context, column: str, cells: dict[Cell, dict[str, str]]) 
     caption = f"Scores by {column}, with 95 % intervals given enough speakers. groups.csv has every metric."
     if len(names) <= MOST_COLUMNS:
         rows = [[*labels(cell), *(own.get(name, "") for name in names)] for cell, own in cells.items()]
-        return Table(f"by_{column}", caption, [*header, *names], rows, len(header)).without_constant(
+        return ReportTable(f"by_{column}", caption, [*header, *names], rows, len(header)).without_constant(
             *header[1:]
         )
     rows = [[*labels(cell), name, text] for cell, own in cells.items() for name, text in own.items()]
-    return Table(
+    return ReportTable(
         f"by_{column}", caption, [*header, column, "score"], rows, len(header) + 1, len(rows) > 20
     ).without_constant(*header[1:])
 
 
-def speakers(context: Context) -> Section:
+def speakers(context: Context) -> ReportSection:
     plots: list[Block] = []
     tables: list[Block] = []
     for leader in context.leading:
@@ -424,9 +424,9 @@ def speakers(context: Context) -> Section:
             f"{context.shown(system)}, {context.protocol(protocol)}" for protocol, system in wide.columns
         ]
         tables.append(
-            Table.of(f"speakers_{leader.task}", caption, wide.reset_index(), 1, metric.digits, True)
+            ReportTable.of(f"speakers_{leader.task}", caption, wide.reset_index(), 1, metric.digits, True)
         )
-    return Section("Speakers", [*plots, *tables])
+    return ReportSection("Speakers", [*plots, *tables])
 
 
 def _draw_speakers(scores: pd.DataFrame, axis: str, canvas: Canvas) -> None:

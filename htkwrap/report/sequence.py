@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from htkwrap.recipes.sequence.plan import SequenceRecipe
-from htkwrap.report.blocks import Block, Context, Plot, Section, Table
+from htkwrap.report.blocks import Block, Context, Plot, ReportSection, ReportTable
 from htkwrap.report.canvas import PAGE, Canvas
 from htkwrap.report.palette import GREY, INK, looks
 
@@ -21,7 +21,7 @@ AROUSAL = {
 }
 
 
-def transitions(context: Context) -> Section:
+def transitions(context: Context) -> ReportSection:
     items, pairs = context.rows("items"), context.rows("transitions")
     blocks: list[Block] = []
     if len(items):
@@ -29,7 +29,9 @@ def transitions(context: Context) -> Section:
         table = table.assign(all=table.sum(axis=1))
         table.loc["all"] = table.sum()
         blocks.append(
-            Table.of("items", "Items by their number of transitions and by gender.", table.reset_index())
+            ReportTable.of(
+                "items", "Items by their number of transitions and by gender.", table.reset_index()
+            )
         )
     if len(pairs):
         labels = sorted({*pairs["from"], *pairs["to"]})
@@ -39,11 +41,11 @@ def transitions(context: Context) -> Section:
             .reindex(labels, columns=labels, fill_value=0)
         )
         caption = "Transitions from the emotion of a row to that of a column."
-        blocks.append(Table.of("transitions", caption, matrix.reset_index(allow_duplicates=True)))
-    return Section("Sequences in the corpus", blocks)
+        blocks.append(ReportTable.of("transitions", caption, matrix.reset_index(allow_duplicates=True)))
+    return ReportSection("Sequences in the corpus", blocks)
 
 
-def space(context: Context) -> Section:
+def space(context: Context) -> ReportSection:
     recipe, (rates, example, path) = context.plan.recipe, map(context.rows, ("rates", "example", "path"))
     blocks: list[Block] = []
     if isinstance(recipe, SequenceRecipe) and (len(rates) or len(path)):
@@ -62,7 +64,7 @@ def space(context: Context) -> Section:
         )
         blocks += [
             Plot("rates", caption, partial(_draw_rates, summary, recipe.valence, recipe.full_arousal)),
-            Table.of("rates", "Words per second.", summary.reset_index(), digits=2, folded=True),
+            ReportTable.of("rates", "Words per second.", summary.reset_index(), digits=2, folded=True),
         ]
     if len(example) and len(path):
         caption = (
@@ -71,7 +73,7 @@ def space(context: Context) -> Section:
             "emotions, its valence from the models' likelihoods, its arousal, and its path through the space."
         )
         blocks.append(Plot("timeline", caption, partial(_draw_example, example, path)))
-    return Section("The valence-arousal space", blocks)
+    return ReportSection("The valence-arousal space", blocks)
 
 
 def _draw_rates(summary: pd.DataFrame, valence: Mapping[str, float], full: float, canvas: Canvas) -> None:

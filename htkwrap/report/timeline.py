@@ -39,7 +39,9 @@ class Voice(NamedTuple):
         return ", ".join(filter(None, [self.speaker, f"channel {self.channel}" * bool(self.channel)]))
 
 
-class Stretch(NamedTuple):
+class Bar(NamedTuple):
+    """A stretch of time in the timeline, with the label or number that colours it."""
+
     start: float
     end: float
     value: str | float  # a label, or a number
@@ -58,7 +60,7 @@ class Track(NamedTuple):
 
     task: str
     voice: Voice
-    stretches: list[Stretch]
+    stretches: list[Bar]
     derived: bool  # it says more of another track's stretches: their words, valence or arousal
     lane: int = 1
 
@@ -70,11 +72,11 @@ class Track(NamedTuple):
 
     @property
     def numeric(self) -> bool:
-        return any(not isinstance(each.value, str) for each in self.stretches)
+        return any(not isinstance(stretch.value, str) for stretch in self.stretches)
 
     @property
     def spans(self) -> list[Span]:
-        return [Span(each.start, each.end, each.text) for each in self.stretches]
+        return [Span(stretch.start, stretch.end, stretch.text) for stretch in self.stretches]
 
 
 class Timeline(NamedTuple):
@@ -100,20 +102,20 @@ def classes_in(table: pd.DataFrame) -> list[str]:
 
 
 def _tracks(rows: Sequence[Row], seconds: float) -> list[Track]:
-    found: dict[Voice, dict[tuple[str, bool], list[Stretch]]] = {}
+    found: dict[Voice, dict[tuple[str, bool], list[Bar]]] = {}
     for row in rows:
         own = found.setdefault(Voice(str(row.get("speaker", "")), int(row.get("channel", 0)) or None), {})
         start, end = float(row.get("start", 0)), min(float(row.get("end", seconds)), seconds)
         value = next((row[name] for name in ("value", "predicted", "label") if name in row), "")
         marks = bool(row.get("familiar", True)), bool(row.get("overlap")), bool(row.get("masked"))
         own.setdefault((row.get("task", "emotion"), False), []).append(
-            Stretch(start, end, value, row.get("probability"), *marks)
+            Bar(start, end, value, row.get("probability"), *marks)
         )
         for name in DIMENSIONS:
             if name in row:
-                own.setdefault((name, True), []).append(Stretch(start, end, float(row[name]), None, *marks))
+                own.setdefault((name, True), []).append(Bar(start, end, float(row[name]), None, *marks))
         if TEXT in row and row.get("task") == rows[0].get("task"):
-            own.setdefault((TEXT, True), []).append(Stretch(start, end, row[TEXT]))
+            own.setdefault((TEXT, True), []).append(Bar(start, end, row[TEXT]))
     return [
         Track(task, voice, lane, derived, number)
         for voice, own in found.items()
@@ -122,14 +124,14 @@ def _tracks(rows: Sequence[Row], seconds: float) -> list[Track]:
     ]
 
 
-def _of_one_kind(stretches: Sequence[Stretch]) -> Sequence[Stretch]:
+def _of_one_kind(stretches: Sequence[Bar]) -> Sequence[Bar]:
     """Numbers go without `no_speech`."""
-    return [each for each in stretches if not isinstance(each.value, str)] or stretches
+    return [stretch for stretch in stretches if not isinstance(stretch.value, str)] or stretches
 
 
-def _lanes(stretches: Sequence[Stretch]) -> list[list[Stretch]]:
+def _lanes(stretches: Sequence[Bar]) -> list[list[Bar]]:
     """A table's timed rows may overlap, which a tier cannot hold."""
-    lanes: list[list[Stretch]] = []
+    lanes: list[list[Bar]] = []
     for stretch in sorted(stretches, key=lambda each: each[:2]):
         if lane := next((lane for lane in lanes if lane[-1].end <= stretch.start + TOUCHING), None):
             lane.append(stretch._replace(start=max(stretch.start, lane[-1].end)))
@@ -147,7 +149,7 @@ class Scale(NamedTuple):
         return 10 + 80 * (value - self.low) / (self.high - self.low) if self.high > self.low else 50
 
 
-class Reading(NamedTuple):
+class StretchDetails(NamedTuple):
     """All that is known of one voice's stretch."""
 
     start: float
@@ -164,7 +166,9 @@ def page_files(
     A browser lets no page take one channel out of a local file, so each side needs a file of its own.
     """
     tracks = [track for recording in recordings for track in _drawn(recording)]
-    labels = {each.value for track in tracks for each in track.stretches if isinstance(each.value, str)}
+    labels = {
+        stretch.value for track in tracks for stretch in track.stretches if isinstance(stretch.value, str)
+    }
     colours = {
         label: look["color"] for label, look in looks(sorted({*classes, *labels} - set(NO_SPEECH))).items()
     }
@@ -173,7 +177,7 @@ def page_files(
     titles |= {task: f"emotion, {task}" for task in tasks[1:]} | (
         {"arousal": "speaking rate"} if rate_is_arousal else {}
     )
-    sides = {each.path: _sides(each, page) for each in recordings}
+    sides = {recording.path: _sides(recording, page) for recording in recordings}
     text = fill(
         "timeline",
         title=recordings[0].path.name if len(recordings) == 1 else f"{len(recordings)} recordings",
@@ -234,7 +238,7 @@ def _side(path: Path, channel: int) -> bytes:
     return content.getvalue()
 
 
-def _readings(recording: Timeline, titles: dict[str, str]) -> list[Reading]:
+def _readings(recording: Timeline, titles: dict[str, str]) -> list[StretchDetails]:
     voices: dict[tuple[Voice, int], list[Track]] = {}
     for track in recording.tracks:
         voices.setdefault((track.voice, track.lane), []).append(track)
@@ -252,16 +256,16 @@ def _readings(recording: Timeline, titles: dict[str, str]) -> list[Reading]:
             marks = ["unfamiliar"] * (not stretch.familiar) + ["overlapped"] * stretch.overlap
             words = next((each.text for track, each in found if track.task == TEXT), "")
             line = f"{voice.name}: " * bool(voice.name) + " \N{MIDDLE DOT} ".join([*facts, *marks])
-            readings.append(Reading(stretch.start, stretch.end, line, words))
+            readings.append(StretchDetails(stretch.start, stretch.end, line, words))
     return sorted(readings)
 
 
-def _at(track: Track, time: float) -> Stretch | None:
+def _at(track: Track, time: float) -> Bar | None:
     place = bisect_right(track.stretches, time, key=lambda each: each.start) - 1
     return track.stretches[place] if place >= 0 and time <= track.stretches[place].end else None
 
 
-def _fact(stretch: Stretch, title: str) -> str:
+def _fact(stretch: Bar, title: str) -> str:
     if not isinstance(stretch.value, str):
         return f"{title} {stretch.text}"
     return stretch.text + ("" if stretch.probability is None else f", probability {stretch.probability:.2f}")
@@ -271,7 +275,7 @@ def _scales(tracks: Sequence[Track], rate_is_arousal: bool) -> dict[str, Scale]:
     """One for each numeric task, the same for all voices."""
     values: dict[str, list[float]] = {}
     for track in filter(lambda track: track.numeric, tracks):
-        values.setdefault(track.task, []).extend(float(each.value) for each in track.stretches)
+        values.setdefault(track.task, []).extend(float(stretch.value) for stretch in track.stretches)
     scales = {}
     for task, own in values.items():
         # A rating of that name may be on a scale of its own, such as 1 to 5.

@@ -13,15 +13,24 @@ from htkwrap.data.synthetic import SYNTHETIC
 from htkwrap.evaluation.metrics import METRICS, headline
 from htkwrap.evaluation.results import UNKNOWN
 from htkwrap.recipes.outcome import Cell
-from htkwrap.report.blocks import CELL, Block, Context, Plot, Section, Table, counted, score_text
+from htkwrap.report.blocks import (
+    CELL,
+    Block,
+    Context,
+    Plot,
+    ReportSection,
+    ReportTable,
+    format_count,
+    score_text,
+)
 from htkwrap.report.canvas import Canvas
 from htkwrap.report.palette import BLUE, GREY, system_looks
 
 
-def sweep(context: Context) -> Section:
+def sweep(context: Context) -> ReportSection:
     table, keys = context.rows("sweep"), list(context.plan.recipe.sweep)
     if not len(table):
-        return Section("", [])
+        return ReportSection("", [])
     blocks: list[Block] = ["Every point is scored on the test data, so the best of them flatters."]
     headlines = table[
         table["metric"] == table.groupby(CELL)["metric"].transform(lambda own: headline(set(own)))
@@ -32,9 +41,9 @@ def sweep(context: Context) -> Section:
         shown = rows[[*keys, *CELL]].assign(**{METRICS[name].title: scores})
         blocks += [
             Plot("sweep", caption, partial(_draw_sweep, rows, keys, METRICS[name].axis)),
-            Table.of("sweep", caption, shown, len(keys) + len(CELL)),
+            ReportTable.of("sweep", caption, shown, len(keys) + len(CELL)),
         ]
-    return Section("Sweep", blocks)
+    return ReportSection("Sweep", blocks)
 
 
 def _draw_sweep(table: pd.DataFrame, keys: list[str], axis: str, canvas: Canvas) -> None:
@@ -49,16 +58,16 @@ def _draw_sweep(table: pd.DataFrame, keys: list[str], axis: str, canvas: Canvas)
         axes.vlines(x, rows["low"], rows["high"], color=looks[name]["color"], linewidth=0.7)
 
 
-def tuning(context: Context) -> Section:
+def tuning(context: Context) -> ReportSection:
     table = context.rows("choices")
     if not len(table):
-        return Section("", [])
+        return ReportSection("", [])
     keys = [key for key in Cell._fields if key in table]
     usual = table.drop(columns="fold").groupby(keys, sort=False).agg(_usual).reset_index()
     caption = (
         "What the recipe leaves open, each fold chooses without its test part. This is the median over folds."
     )
-    return Section("Tuning", [Table.of("choices", caption, usual, len(keys))])
+    return ReportSection("Tuning", [ReportTable.of("choices", caption, usual, len(keys))])
 
 
 def _usual(values: pd.Series) -> str:
@@ -69,12 +78,14 @@ def _usual(values: pd.Series) -> str:
     )
 
 
-def curves(context: Context) -> Section:
+def curves(context: Context) -> ReportSection:
     found = {name: setup.curve for name, setup in context.outcome.setups.items() if setup.curve}
     caption = (
         "The HMMs' fit to their training data at each Baum-Welch pass. On top: the Gaussians in each state."
     )
-    return Section("Training", [Plot("training", caption, partial(_draw_curves, found))] if found else [])
+    return ReportSection(
+        "Training", [Plot("training", caption, partial(_draw_curves, found))] if found else []
+    )
 
 
 def _draw_curves(curves: dict[str, list[tuple[int, float]]], canvas: Canvas) -> None:
@@ -91,21 +102,24 @@ def _draw_curves(curves: dict[str, list[tuple[int, float]]], canvas: Canvas) -> 
         axes.grid(axis="y")
 
 
-def data(context: Context) -> Section:
+def data(context: Context) -> ReportSection:
     corpus, findings, by_speaker = context.plan.corpus, context.findings, counts(context.plan.corpus)
-    totals = Counter(label for each in corpus.utterances for label in each.emotions if label)
+    totals = Counter(label for utterance in corpus.utterances for label in utterance.emotions if label)
     emotions, speakers = sorted(totals), corpus.column("speaker")
-    people = counted(len(set(speakers) - {""}), "known speaker" if "" in speakers else "speaker")
+    people = format_count(len(set(speakers) - {""}), "known speaker" if "" in speakers else "speaker")
     sizes = ", ".join(f"{name} {totals[name]}" for name in emotions)
     blocks: list[Block] = [
-        f"{counted(len(corpus), 'item')} by {people}, {corpus.samples.sum() / corpus.rate / 60:.1f} minutes, "
+        f"{format_count(len(corpus), 'item')} by {people}, "
+        f"{corpus.samples.sum() / corpus.rate / 60:.1f} minutes, "
         f"analysed at {corpus.rate} Hz{': ' * bool(sizes)}{sizes}."
     ]
     if emotions:
         rows = [
             [name or UNKNOWN, *(str(own[label]) for label in emotions)] for name, own in by_speaker.items()
         ]
-        blocks.append(Table("corpus", "Emotions by speaker.", ["speaker", *emotions], rows, folded=True))
+        blocks.append(
+            ReportTable("corpus", "Emotions by speaker.", ["speaker", *emotions], rows, folded=True)
+        )
     for key, source in context.plan.recipe.sources.items():
         entry = CATALOGUE.get(Path(source.path).name) or CATALOGUE.get(source.format)
         if entry and source.path not in SYNTHETIC:
@@ -116,6 +130,8 @@ def data(context: Context) -> Section:
         commonest = Counter(reason for _, reason in findings.excluded).most_common(12)
         blocks += [
             f"Left out: {'; '.join(f'{reason} ({count})' for reason, count in commonest)}.",
-            Table("excluded", "Each item that was left out.", ["item", "reason"], findings.excluded, 2, True),
+            ReportTable(
+                "excluded", "Each item that was left out.", ["item", "reason"], findings.excluded, 2, True
+            ),
         ]
-    return Section("Data", blocks)
+    return ReportSection("Data", blocks)

@@ -117,11 +117,15 @@ def _provenance(study: Study) -> dict[str, object]:
         "versions": {"python": platform.python_version()} | versions(),
         "code_digest": code_digest(),
         "encoders": {
-            name: {"model": each.model, "revision": each.commit, "sha256": each.weights_sha256}
-            for name, each in study.encoders.items()
+            name: {"model": encoder.model, "revision": encoder.commit, "sha256": encoder.weights_sha256}
+            for name, encoder in study.encoders.items()
         },
         "data": {
-            name: {"utterances": len(each), "audio_digest": each.speech.key, "digest": digest(each.key)}
-            for name, each in datasets.items()
+            name: {
+                "utterances": len(dataset),
+                "audio_digest": dataset.speech.key,
+                "digest": digest(dataset.key),
+            }
+            for name, dataset in datasets.items()
         },
     }

@@ -81,7 +81,11 @@ def make_case(engine: Engine, folder: Path) -> Case:
     demo_reference(folder)
     utterances = read_corpus(REFERENCE, folder, Findings())[:24]
     corpus = usable(
-        utterances, [examine(each.clips[0], GRID.rate) for each in utterances], [GRID], 3, Findings()
+        utterances,
+        [examine(utterance.clips[0], GRID.rate) for utterance in utterances],
+        [GRID],
+        3,
+        Findings(),
     )
     frames = Frames.of(list(engine.code(corpus.speech, CODING)), CODING.kind)
     phones = labelled_segments(REFERENCE, corpus, GRID)
@@ -148,10 +152,10 @@ def against_arithmetic(engine: Engine, case: Case) -> Iterator[Check]:
     ):
         best = sum(_chain_score(trained, rows, found.of(n), np.maximum) for n, rows in enumerate(frames))
         yield name, abs(best - found.score.sum()) / frames.lengths.sum(), 0.001
-    said, heard = (
+    said, hypothesis = (
         np.repeat(each.label, each.lengths) for each in (engine.align(case.first, frames, phones), found)
     )
-    yield "initialise (share of frames misheard)", float(np.mean(said != heard)), 0.3
+    yield "initialise (share of frames misheard)", float(np.mean(said != hypothesis)), 0.3
 
 
 def _chain_score(models: Models, rows: Floats, labels: Segments, combine: np.ufunc) -> float:

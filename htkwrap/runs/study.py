@@ -24,7 +24,7 @@ from htkwrap.measures.settings import OPENSMILE
 from htkwrap.recipes.document import Document
 from htkwrap.recipes.kinds import Plan, Recipe, plan_of
 from htkwrap.recipes.loading import Loaded
-from htkwrap.recipes.locations import located, recipe_files
+from htkwrap.recipes.locations import recipe_files, resolve_paths
 from htkwrap.recipes.sequence.plan import TASK, SequencePlan
 from htkwrap.recipes.utterance.plan import read_saved
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
@@ -106,15 +106,19 @@ class Study:
 
     @property
     def encoders(self) -> dict[str, Encoder]:
-        return {name: each for name, each in self.plan.recipe.features.items() if isinstance(each, Encoder)}
+        return {
+            name: feature
+            for name, feature in self.plan.recipe.features.items()
+            if isinstance(feature, Encoder)
+        }
 
     @property
     def key(self) -> object:
         """All that the results depend on. Whatever a recipe names by its path is here by its content."""
         recipe, corpus = self.plan.recipe, self.plan.corpus
-        weights = [each.fingerprint for each in self.encoders.values()]
+        weights = [encoder.fingerprint for encoder in self.encoders.values()]
         noises = [each.content for each in noise_files(recipe.augment, corpus.rate)] if recipe.augment else []
-        linked = [clip.path for each in corpus.utterances for clip in each.clips]  # from the report
+        linked = [clip.path for utterance in corpus.utterances for clip in utterance.clips]  # from the report
         variants = [(values, variant.key) for values, variant in self.variants]
         inputs = [self.plan.key, weights, noises, linked]
         return [self.name, inputs, self.engine.key, self.templates, self.findings, variants]
@@ -128,13 +132,13 @@ def extras(loaded: Loaded) -> list[str]:
     """Those of the package's that a recipe needs."""
     recipe, streams = loaded.recipe, list(loaded.recipe.features.values())
     measures = set(getattr(recipe, "used_measures", ()))
-    if isinstance(recipe, UtteranceRecipe) and any(each.saved for each in recipe.systems.values()):
+    if isinstance(recipe, UtteranceRecipe) and any(system.saved for system in recipe.systems.values()):
         with suppress(InputError):  # the run will say what is amiss
-            found = cast(UtteranceRecipe, located(loaded, data_folder(None), Progress(), only=()))
+            found = cast(UtteranceRecipe, resolve_paths(loaded, data_folder(None), Progress(), only=()))
             for model in read_saved(found, Findings())[1].values():
                 streams += model.system.features.values()
                 measures |= {name.partition(".")[0] for name in model.system.columns or ()}
-    encoder = any(isinstance(each, Encoder) for each in streams)
+    encoder = any(isinstance(stream, Encoder) for stream in streams)
     return ["encoder"] * encoder + ["opensmile"] * bool(measures & set(OPENSMILE))
 
 
@@ -142,7 +146,7 @@ def examine(loaded: Loaded, data: Path | None, show: Callable[[Plan], None] = la
     """Raises with every fault at once. `show` sees the plan first, faulty or not."""
     progress, findings = current().progress, Findings()
     progress.say(f"Engine: {current_engine().name}")
-    recipe = located(loaded, data_folder(data), progress)
+    recipe = resolve_paths(loaded, data_folder(data), progress)
     templates = Templates.from_folder(Path(recipe.templates)) if recipe.templates else Templates()
     changed = _changed_files(recipe, templates, findings) if recipe.templates else []
     with using(templates=templates.overrides):
@@ -179,7 +183,9 @@ def examine(loaded: Loaded, data: Path | None, show: Callable[[Plan], None] = la
 
 def _changed_files(recipe: Recipe, templates: Templates, findings: Findings) -> list[str]:
     changed: set[str] = set()
-    for coding in [each for each in recipe.features.values() if isinstance(each, FilterBank)] or [Mfcc()]:
+    for coding in [feature for feature in recipe.features.values() if isinstance(feature, FilterBank)] or [
+        Mfcc()
+    ]:
         with TemporaryDirectory() as scratch:
             try:
                 changed.update(changed_files(Path(scratch), templates, coding))

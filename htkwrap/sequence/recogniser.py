@@ -18,7 +18,7 @@ from htkwrap.data.splicing import Conditions, concatenated, with_pauses
 from htkwrap.data.turns import ROUNDING, Turns, emotions_of, has_pauses, timelines, times_of
 from htkwrap.evaluation.folds import INNER_FOLDS, Fold, Splits
 from htkwrap.evaluation.protocols import Protocol
-from htkwrap.evaluation.results import CrossValidation, Trial
+from htkwrap.evaluation.results import CrossValidation, FoldResult
 from htkwrap.features.extractor import Extractor
 from htkwrap.hmm.training import Training
 from htkwrap.runtime.context import current, using
@@ -90,8 +90,8 @@ def _labels_at(spans: Sequence[Span], moments: Floats) -> Texts:
     return np.where(moments < np.r_[ends, 0][latest], labels[latest], "")
 
 
-class Found(NamedTuple):
-    """A trial's details."""
+class FoldDetails(NamedTuple):
+    """What the report shows of one fold's recogniser."""
 
     system: SequenceSystem
     rows: pd.DataFrame  # the timelines of its items
@@ -107,7 +107,7 @@ class SequenceTraining:
     def seed(self) -> int:
         return self.data.settings.seed
 
-    def tester(self, task: None, protocol: Protocol, explain: bool) -> Callable[[Fold], Trial]:
+    def tester(self, task: None, protocol: Protocol, explain: bool) -> Callable[[Fold], FoldResult]:
         """Return the function that trains on a fold's training part, and answers for its test part."""
         check_protocol(protocol)
         return self._trial
@@ -132,17 +132,17 @@ class SequenceTraining:
                 recordings, _ = with_pauses(self.corpus.take(trial.items), splicing, conditions, [self.seed])
                 system, items = trial.details.system, np.arange(len(recordings))
                 own = trial_of(
-                    trial.fold, recordings, items, Found(system, system.follow(Turns.of(recordings)))
+                    trial.fold, recordings, items, FoldDetails(system, system.follow(Turns.of(recordings)))
                 )
                 trials.append(own._replace(items=items + sum(map(len, parts))))
                 parts.append(recordings)
                 advance(1)
         return replace(result, data=concatenated(parts), trials=trials)
 
-    def _trial(self, fold: Fold) -> Trial:
+    def _trial(self, fold: Fold) -> FoldResult:
         system, _ = learn(self.data.fold(np.sort(fold.train)), fold.dev)
         rows = system.timelines(self.data.recordings, np.sort(fold.test), self.data.phrases)
-        return trial_of(fold.name, self.corpus, fold.test, Found(system, rows))
+        return trial_of(fold.name, self.corpus, fold.test, FoldDetails(system, rows))
 
 
 def check_protocol(protocol: Protocol) -> None:
@@ -151,17 +151,17 @@ def check_protocol(protocol: Protocol) -> None:
         raise InputError("normalise, enrol and level_from are for whole utterances, and not for sequences.")
 
 
-def trial_of(fold: str, corpus: Dataset, items: Ints, found: Found) -> Trial:
+def trial_of(fold: str, corpus: Dataset, items: Ints, found: FoldDetails) -> FoldResult:
     """An item counts even without any row. Pauses do only if all unlabelled time is known to be pause."""
     tested, spans = corpus.take(items), spans_by_item(found.rows, items.tolist())
     durations = (tested.samples / tested.rate).tolist()
     seconds = np.array(list(map(seconds_of, timelines(tested), spans, durations)))
     answers = {
         "truth": [" ".join(emotions_of(item)) for item in tested.utterances],
-        "predicted": [" ".join(sequence_of(each)) for each in spans],
+        "predicted": [" ".join(sequence_of(span)) for span in spans],
     }
     known = all(map(has_pauses, corpus.utterances))
-    return Trial(fold, items, answers, found.system.choices, found, seconds if known else seconds[:, :2])
+    return FoldResult(fold, items, answers, found.system.choices, found, seconds if known else seconds[:, :2])
 
 
 class SequenceRecogniser(BaseEstimator):  # type: ignore[misc]
@@ -239,7 +239,7 @@ class SequenceRecogniser(BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Dataset, y: None = None) -> float:
         """The accuracy, up to 1: emotions found, less those inserted, over the true ones."""
-        trial = trial_of("", X, np.arange(len(_labelled(X))), Found(self.system_, self.timelines(X)))
+        trial = trial_of("", X, np.arange(len(_labelled(X))), FoldDetails(self.system_, self.timelines(X)))
         return float(CrossValidation(X, "accuracy", [], [trial]).scores.loc["accuracy", "value"] / 100)
 
     def training(self, X: Dataset, apart: Sequence[str] = ()) -> SequenceTraining:
@@ -258,14 +258,14 @@ class SequenceSearch:
         self.search = search
         self.corpus = corpus
 
-    def tester(self, task: None, protocol: Protocol, explain: bool) -> Callable[[Fold], Trial]:
+    def tester(self, task: None, protocol: Protocol, explain: bool) -> Callable[[Fold], FoldResult]:
         """Return the function that searches a fold's training part, and answers for its test part."""
         check_protocol(protocol)
 
-        def test(fold: Fold) -> Trial:
+        def test(fold: Fold) -> FoldResult:
             best, choices = self._fit_best(fold.train, protocol.apart)
             rows = best.timelines(self.corpus.take(fold.test))
-            found = Found(best.system_, rows.assign(utterance=fold.test[rows["utterance"]]))
+            found = FoldDetails(best.system_, rows.assign(utterance=fold.test[rows["utterance"]]))
             trial = trial_of(fold.name, self.corpus, fold.test, found)
             return trial._replace(choices={**trial.choices, **choices})
 

@@ -55,7 +55,7 @@ class Recordings:
         if not len(turns):
             raise InputError("None of these recordings holds any speech.")
         speech, lengths = turns.speech, grid.counts(turns.speech.samples)
-        streams = [each.extract(speech, f"Coding {name}") for name, each in features.items()]
+        streams = [feature.extract(speech, f"Coding {name}") for name, feature in features.items()]
         traced = partial(per_utterance, speech, partial(_voice_frames, grid), "Measuring the voice")
         fingerprint = source_digest("sequence/recordings.py", "features/voice", "kernels")
         voice = cached_frames("contours", speech, grid, traced, fingerprint)
@@ -173,7 +173,7 @@ class Recordings:
 
 
 def grid_of(features: Mapping[str, Extractor], rate: int) -> Grid:
-    grids = {each.grid(rate) for each in features.values()}
+    grids = {feature.grid(rate) for feature in features.values()}
     if len(grids) > 1:
         raise InputError("features: streams are joined frame by frame, so they need one window and one hop")
     return grids.pop()

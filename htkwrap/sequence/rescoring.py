@@ -125,7 +125,7 @@ def _of_places(recordings: Recordings, item: int, start: int, stop: int, *places
     return change_measures(recordings.contours[item][start:stop], np.array(places, np.int64))
 
 
-class Graph(NamedTuple):
+class StretchGraph(NamedTuple):
     """The possible stretches of one item. None reaches across a pause."""
 
     edges: Ints  # (stretches, 2): the nodes that each runs between
@@ -135,7 +135,7 @@ class Graph(NamedTuple):
 
 
 class Lattice(NamedTuple):
-    graph: Graph
+    graph: StretchGraph
     acoustic: Floats  # (stretches, emotions)
     evidence: Floats
 
@@ -160,13 +160,13 @@ class Rescorer:
     per_second: float | None = None  # how often a stretch's evidence counts; without it, once in all
 
     def rescore(
-        self, models: Models, recordings: Recordings, heard: Observations, first: Segments
+        self, models: Models, recordings: Recordings, observations: Observations, first: Segments
     ) -> Segments:
-        lattices = self.lattices(models, recordings, heard, first)
+        lattices = self.lattices(models, recordings, observations, first)
         return Segments.join([lattice.best(self.network, self.weight) for lattice in lattices])
 
     def lattices(
-        self, models: Models, recordings: Recordings, heard: Observations, first: Segments
+        self, models: Models, recordings: Recordings, observations: Observations, first: Segments
     ) -> list[Lattice]:
         """One for each item of `first`, which is the decoder's hypothesis in original frames."""
         items = np.unique(first.utterance).tolist()
@@ -174,8 +174,8 @@ class Rescorer:
         for batch in range(0, len(items), BATCH):
             graphs = self._graphs(recordings, items[batch : batch + BATCH], first)
             stretches = Segments.join([graph.stretches for graph in graphs])
-            observed = heard.from_original(stretches)
-            acoustic = likelihoods(models, heard.frames, observed)
+            observed = observations.from_original(stretches)
+            acoustic = likelihoods(models, observations.frames, observed)
             acoustic[observed.lengths < models.states] = IMPOSSIBLE
             scores = self.classifier.scores(stretch_measures(self.measures, recordings, stretches))
             evidence = log_softmax(scores, axis=1)
@@ -185,12 +185,19 @@ class Rescorer:
             lattices += map(Lattice, graphs, np.split(acoustic, cuts), np.split(evidence, cuts))
         return lattices
 
-    def _graphs(self, recordings: Recordings, items: Sequence[int], first: Segments) -> list[Graph]:
+    def _graphs(self, recordings: Recordings, items: Sequence[int], first: Segments) -> list[StretchGraph]:
         turns = [(item, turn) for item in items for turn in recordings.turns_of(item)]
         changes = iter(self._changes(recordings, turns, first))
-        return [self._graph(item, recordings.turns_of(item), changes) for item in items]
+        return [self._build_graph(item, recordings.turns_of(item), changes) for item in items]
 
-    def _graph(self, item: int, turns: Sequence[range], changes: Iterator[tuple[Ints, Floats]]) -> Graph:
+    def _build_graph(
+        self, item: int, turns: Sequence[range], changes: Iterator[tuple[Ints, Floats]]
+    ) -> StretchGraph:
+        """Build the graph of one item's possible stretches. None reaches across a pause.
+
+        The nodes are the ends of turns and the candidate changes of emotion. A stretch joins up to
+        `MOST_PIECES` of the pieces between them. One entry is taken from `changes` for each turn.
+        """
         nodes, log_odds, pauses = [0], [0.0], [0]
         for turn, (places, odds) in zip(turns, changes, strict=False):
             nodes += [*places.tolist(), turn.stop]
@@ -206,7 +213,7 @@ class Rescorer:
         )
         unfinished = (edges[:, 1] - edges[:, 0] == MOST_PIECES) | np.isin(edges[:, 1], pauses)
         rows = np.c_[np.full(len(edges), item), np.array(nodes)[edges], np.zeros(len(edges), int)]
-        return Graph(edges, np.array(log_odds), unfinished, Segments.from_rows(rows))
+        return StretchGraph(edges, np.array(log_odds), unfinished, Segments.from_rows(rows))
 
     def _changes(
         self, recordings: Recordings, turns: Sequence[tuple[int, range]], first: Segments

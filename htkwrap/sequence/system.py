@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from htkwrap.audio import Speech
-from htkwrap.classifiers.decision import Familiarity
+from htkwrap.classifiers.calibration import Familiarity
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.hmms import Models, Network, Segments
 from htkwrap.core.stored import stored
@@ -37,7 +37,7 @@ LONGEST = 300.0  # seconds of speech in a turn, and about as many in a passage a
 def shortened(times: Floats, longest: float) -> Floats:
     """Each of (turns, 2) times in the fewest equal pieces of at most `longest` seconds."""
     cuts = (np.linspace(start, end, 1 + int(np.ceil((end - start) / longest))) for start, end in times)
-    return np.array([piece for each in cuts for piece in pairwise(each)]).reshape(-1, 2)
+    return np.array([piece for cut in cuts for piece in pairwise(cut)]).reshape(-1, 2)
 
 
 def each_batch(turns: Turns) -> Iterator[tuple[Ints, Turns]]:
@@ -168,21 +168,21 @@ class SequenceSystem:
         items = items[recordings.frames.lengths[items] > 0]
         if not len(items):
             return self._no_rows()
-        heard = self._heard(recordings)
-        decoded = decode(self.models, heard.take(items).frames, self.network)
-        found = in_original_frames(decoded, items, recordings, heard)
+        observations = self._make_observations(recordings)
+        decoded = decode(self.models, observations.take(items).frames, self.network)
+        found = in_original_frames(decoded, items, recordings, observations)
         if self.rescorer:
-            found = self.rescorer.rescore(self.models, recordings, heard, found)
+            found = self.rescorer.rescore(self.models, recordings, observations, found)
         return self.describe(recordings, recordings.split_at_turns(found), phrases)
 
     def describe(
         self, recordings: Recordings, stretches: Segments, phrases: Sequence[Sequence[Phrase]] = ()
     ) -> pd.DataFrame:
         """Each stretch's time in its original audio, and its place in the space."""
-        heard = self._heard(recordings)
-        observed = heard.from_original(stretches)
+        observations = self._make_observations(recordings)
+        observed = observations.from_original(stretches)
         per_frame = (
-            likelihoods(self.models, heard.frames, observed) / np.maximum(observed.lengths, 1)[:, None]
+            likelihoods(self.models, observations.frames, observed) / np.maximum(observed.lengths, 1)[:, None]
         )
         per_frame[observed.lengths < self.states] = np.nan
         arousal = (
@@ -192,7 +192,7 @@ class SequenceSystem:
         )
         rows = self._rows(stretches, recordings.seconds(stretches), arousal, per_frame)
         if self.levels:
-            rows["familiar"] = self.levels.judged(loudness(recordings, stretches))[1]
+            rows["familiar"] = self.levels.judge(loudness(recordings, stretches))[1]
         return rows
 
     def _speaking_rates(
@@ -206,7 +206,7 @@ class SequenceSystem:
         words, seconds = np.concatenate(said).T
         return np.asarray(words / np.maximum(seconds, recordings.grid.period))
 
-    def _heard(self, recordings: Recordings) -> Observations:
+    def _make_observations(self, recordings: Recordings) -> Observations:
         dropout = np.inf if self.whole_utterances else LONGEST_DROPOUT
         return Observations.of(
             recordings, self.silence, self.threshold, self.states, self.projection, dropout
@@ -231,10 +231,10 @@ class SequenceSystem:
 
 
 def in_original_frames(
-    decoded: Segments, items: Ints, recordings: Recordings, heard: Observations
+    decoded: Segments, items: Ints, recordings: Recordings, observations: Observations
 ) -> Segments:
-    """From a decoding of `heard.take(items)`. A change that is nearly at a pause moves there."""
-    found = heard.to_original(replace(decoded, utterance=items[decoded.utterance]))
+    """From a decoding of `observations.take(items)`. A change that is nearly at a pause moves there."""
+    found = observations.to_original(replace(decoded, utterance=items[decoded.utterance]))
     first, period = recordings.frames.spans[found.utterance, 0], recordings.grid.period
     pauses = recordings.turns[recordings.turns.start > 0]
     pause_rows = recordings.frames.spans[pauses.utterance, 0] + pauses.start

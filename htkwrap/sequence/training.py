@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from htkwrap.classifiers.decision import Familiarity
+from htkwrap.classifiers.calibration import Familiarity
 from htkwrap.classifiers.examples import Examples
-from htkwrap.classifiers.fitting import evidence_weights, fit, searched
+from htkwrap.classifiers.fitting import fit_evidence_weights, fit_predictor, search_grid
 from htkwrap.classifiers.predictors import Trees
 from htkwrap.classifiers.settings import LEAST_EXAMPLES
 from htkwrap.core.arrays import Floats, Ints, Mask, Texts
@@ -117,8 +117,8 @@ def with_copies(
         for copy in range(conditions.copies):
             more, members = with_pauses(dataset.take(own), splicing, conditions, [settings.seed, copy], apart)
             parts.append(more)
-            sources += [own[each].tolist() for each in members]
-    item = np.repeat(np.arange(len(sources)), [len(each) for each in sources])
+            sources += [own[member].tolist() for member in members]
+    item = np.repeat(np.arange(len(sources)), [len(source) for source in sources])
     return concatenated(parts), Copies(item, np.concatenate(sources), dataset.related)
 
 
@@ -211,19 +211,19 @@ class TrainingSet:
         return Projection.fit(self.recordings.frames.cut(stretches), self.settings.projection, labels)
 
     @cached_property
-    def heard(self) -> Observations:
+    def observations(self) -> Observations:
         method, states = self.settings.silence.method, self.settings.model.states
         return Observations.of(self.recordings, method, self.threshold, states, self.projection)
 
-    def heard_truth(self, items: Ints) -> Segments:
+    def observed_truth(self, items: Ints) -> Segments:
         """The truth in the frames that the HMMs hear, less the emotions of which too little is left."""
-        segments = self.heard.take(items).from_original(self.truth(items))
+        segments = self.observations.take(items).from_original(self.truth(items))
         return segments[segments.lengths >= self.settings.model.states].merged()
 
     @property
     def for_hmms(self) -> TrainingData:
         """Each model starts from the files that hold only its emotion, if there are enough of them."""
-        frames, segments = self.heard.take(self.items).frames, self.heard_truth(self.items)
+        frames, segments = self.observations.take(self.items).frames, self.observed_truth(self.items)
         alone = np.bincount(segments.utterance)[segments.utterance] == 1
         scarce = np.bincount(segments.label[alone], minlength=len(self.labels)) < MIN_EXAMPLES
         return TrainingData(frames, segments[alone | scarce[segments.label]], segments, self.settings.model)
@@ -243,7 +243,7 @@ def fit_rescorer(data: TrainingSet, settings: Rescoring, network: Network, weigh
     truth = truth[truth.lengths > 0]
     values, items = stretch_measures(settings.measures, data.recordings, truth), truth.utterance
     examples = Examples.of(values, truth.label, data.labels, data.people[items], data.copies.families[items])
-    classifier = fit(searched(settings.classifier, examples, seed), examples, seed)
+    classifier = fit_predictor(search_grid(settings.classifier, examples, seed), examples, seed)
     rescorer = Rescorer(
         list(settings.measures), classifier, None, 0.0, network, weight, per_second=settings.per_second
     )
@@ -304,8 +304,8 @@ class InnerFold(NamedTuple):
     models: Models
     test: Ints
 
-    def hits(self, decodings: Sequence[Segments]) -> Ints:
-        """For each decoding of the test items: the emotions that it has right, less those that it inserts."""
+    def count_net_hits(self, decodings: Sequence[Segments]) -> Ints:
+        """Count for each decoding of the test items the emotions that it has right, less its insertions."""
         truth, one_group = self.data.truth(self.test), np.zeros(len(self.test), int)
         counts = [edit_counts(truth, found, one_group, len(self.data.labels)) for found in decodings]
         return net_hits(np.concatenate(counts)).astype(np.int64)
@@ -331,8 +331,8 @@ def best_network(folds: Sequence[InnerFold]) -> int:
     """The place, among a training set's networks, of the one with the highest accuracy."""
 
     def hits(fold: InnerFold) -> Ints:
-        return fold.hits(
-            try_networks(fold.models, fold.data.heard.take(fold.test).frames, fold.data.networks)
+        return fold.count_net_hits(
+            try_networks(fold.models, fold.data.observations.take(fold.test).frames, fold.data.networks)
         )
 
     return int(np.argmax(sum(map(hits, folds)))) if len(folds[0].data.networks) > 1 else 0
@@ -346,12 +346,14 @@ def best_rescorer(
     def hits(fold: InnerFold) -> Ints:
         inner, models, test = fold
         network = inner.networks[choice]
-        (decoded,) = try_networks(models, inner.heard.take(test).frames, [network])
-        first = in_original_frames(decoded, test, inner.recordings, inner.heard)
+        (decoded,) = try_networks(models, inner.observations.take(test).frames, [network])
+        first = in_original_frames(decoded, test, inner.recordings, inner.observations)
         rescorer = fit_rescorer(inner, settings, network, 0)
-        lattices = rescorer.lattices(models, inner.recordings, inner.heard, first)
-        paths = ([each.best(rescorer.network, weight) for each in lattices] for weight in EVIDENCE_WEIGHTS)
-        return fold.hits([Segments.join(each).take(test) for each in paths])
+        lattices = rescorer.lattices(models, inner.recordings, inner.observations, first)
+        paths = (
+            [lattice.best(rescorer.network, weight) for lattice in lattices] for weight in EVIDENCE_WEIGHTS
+        )
+        return fold.count_net_hits([Segments.join(path).take(test) for path in paths])
 
     weight = settings.weight
     if weight is None:
@@ -363,15 +365,15 @@ def acoustic_scale(folds: Sequence[InnerFold]) -> float:
     """The factor that makes log probabilities of the log likelihoods per frame."""
     evidence, truth = [], []
     for data, models, test in folds:
-        segments = data.heard_truth(test)
-        scores = likelihoods(models, data.heard.take(test).frames, segments)
+        segments = data.observed_truth(test)
+        scores = likelihoods(models, data.observations.take(test).frames, segments)
         evidence.append(scores / segments.lengths[:, None])
         truth.append(segments.label)
-    return float(evidence_weights(np.concatenate(evidence)[..., None], np.concatenate(truth))[0])
+    return float(fit_evidence_weights(np.concatenate(evidence)[..., None], np.concatenate(truth))[0])
 
 
 def _can_be_trained(data: TrainingSet, items: Ints) -> bool:
-    examples = data.heard_truth(items).label if len(items) else items
+    examples = data.observed_truth(items).label if len(items) else items
     return bool(np.bincount(examples, minlength=len(data.labels)).min() >= MIN_EXAMPLES)
 
 
@@ -412,7 +414,7 @@ def learn(data: TrainingSet, dev: Ints = NO_ITEMS) -> tuple[SequenceSystem, Trai
 
 def _levels(data: TrainingSet) -> Familiarity | None:
     streams, stretches = data.settings.features.values(), data.stretches_of(data.items)
-    if data.settings.silence.method != "fixed" and not any(each.hears_level for each in streams):
+    if data.settings.silence.method != "fixed" and not any(stream.hears_level for stream in streams):
         return None
     levels = loudness(data.recordings, stretches[stretches.lengths > 0])
     return Familiarity.fit(levels, np.arange(len(levels)), [])[0]

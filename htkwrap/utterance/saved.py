@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from htkwrap.classifiers.decision import Decision
+from htkwrap.classifiers.calibration import CalibratedPredictor
 from htkwrap.classifiers.estimators import ClassLearner, Learner
 from htkwrap.classifiers.examples import Examples
-from htkwrap.classifiers.linear import adapted
+from htkwrap.classifiers.linear import adapt_predictor
 from htkwrap.classifiers.predictors import Predictor, Regrouped
 from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.core.errors import InputError
@@ -53,7 +53,7 @@ class Saved(Learner):
     def facing(self, task: Task, way: str) -> Self:
         return type(self)(self.system, self.adapt, task, way)
 
-    def ready(self, labels: Sequence[Any]) -> Decision:
+    def ready(self, labels: Sequence[Any]) -> CalibratedPredictor:
         """The saved decision, among these classes only."""
         task = (self.task or Task([], np.zeros(0)))._replace(labels=list(labels))
         saved = ready_for(self.system, task, self.way)
@@ -65,7 +65,7 @@ class Saved(Learner):
     def learn(self, examples: Examples) -> Predictor:
         ready = self.ready(examples.pool.labels).predictor
         known = ready.members.any(axis=0) if isinstance(ready, Regrouped) else np.ones(1, bool)
-        return adapted(ready, np.asarray(known), examples) if self.adapt else ready
+        return adapt_predictor(ready, np.asarray(known), examples) if self.adapt else ready
 
 
 class SavedClassifier(ClassLearner, Saved):
@@ -77,13 +77,13 @@ class SavedRegressor(RegressorMixin, Saved):  # type: ignore[misc]
         return self._scores(X)[:, 0]
 
 
-def ready_for(system: UtteranceSystem, task: Task, way: str) -> Decision:
+def ready_for(system: UtteranceSystem, task: Task, way: str) -> CalibratedPredictor:
     """The target of the task's name; or of the system's sets of classes, the one that covers most of its."""
-    decisions: Mapping[str, Decision] = getattr(system, way)
+    decisions: Mapping[str, CalibratedPredictor] = getattr(system, way)
     if not decisions:
         raise InputError(f"the saved model has no decisions for {way} speakers.")
     if not task.labels:
-        targets = {name: each for name, each in decisions.items() if not each.labels}
+        targets = {name: decision for name, decision in decisions.items() if not decision.labels}
         if task.name not in targets:
             raise InputError(
                 f"the saved model has no target '{task.name}', but {', '.join(targets) or 'only classes'}."
@@ -94,7 +94,7 @@ def ready_for(system: UtteranceSystem, task: Task, way: str) -> Decision:
         members = members_of(decisions[name].labels, task.labels, task.class_of)
         return int(members.any(axis=0).sum()), name == task.name
 
-    if not (names := [name for name, each in decisions.items() if each.labels]):
+    if not (names := [name for name, decision in decisions.items() if decision.labels]):
         raise InputError(f"the saved model has no classes, only the targets {', '.join(decisions)}.")
     return decisions[max(names, key=coverage)]
 

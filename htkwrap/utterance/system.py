@@ -1,6 +1,7 @@
 """A trained system for whole utterances, as it is saved and applied, with the record of its training data.
 
-It holds no audio and no names: only about ten spectral peaks a second, and digests of the speakers' names.
+The record holds no audio and no names: only about ten spectral peaks a second, and digests of the
+speakers' names.
 """
 
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from htkwrap.audio.survey import LANDMARK
-from htkwrap.classifiers.decision import Decision
+from htkwrap.classifiers.calibration import CalibratedPredictor
 from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.core.errors import InputError, some_of
 from htkwrap.core.frames import unmap
@@ -109,9 +110,9 @@ class UtteranceSystem:
 
     measures: list[Measure]  # none if the decisions take the dataset itself
     columns: list[str] | None  # that the measures must give; format 1 did not record them
-    plain: dict[str, Decision]
-    normalised: dict[str, Decision] = field(default_factory=dict)
-    enrolled: dict[str, Decision] = field(default_factory=dict)
+    plain: dict[str, CalibratedPredictor]
+    normalised: dict[str, CalibratedPredictor] = field(default_factory=dict)
+    enrolled: dict[str, CalibratedPredictor] = field(default_factory=dict)
     # Its training data must never test it. Older models have only the digests, or neither.
     training_digests: Ints | None = None  # as `Dataset.marks`
     record: TrainingRecord | None = None
@@ -125,11 +126,12 @@ class UtteranceSystem:
     def states(self) -> int:
         """The fewest frames that an utterance may have."""
         return max(
-            (each.hmms_.models.states for each in self.measures if isinstance(each, NeutralModel)), default=3
+            (measure.hmms_.models.states for measure in self.measures if isinstance(measure, NeutralModel)),
+            default=3,
         )
 
     def apply(self, data: Dataset, enrolment: Dataset | None = None, normalise: bool = False) -> pd.DataFrame:
-        """A row for each utterance and task.
+        """Predict every task for each utterance, and return a row for each such pair.
 
         To `normalise` needs a named speaker who said enough. The `enrolment` serves speakers of its names.
         """
@@ -172,11 +174,13 @@ class UtteranceSystem:
         return table
 
 
-def decide(decisions: Mapping[str, Decision], table: Table, recorded: Floats | None) -> pd.DataFrame:
+def decide(
+    decisions: Mapping[str, CalibratedPredictor], table: Table, recorded: Floats | None
+) -> pd.DataFrame:
     values = table.rows(slice(None))
     rows = [
-        pd.DataFrame({"utterance": np.arange(len(values)), "task": task} | each(values, recorded))
-        for task, each in decisions.items()
+        pd.DataFrame({"utterance": np.arange(len(values)), "task": task} | decision(values, recorded))
+        for task, decision in decisions.items()
     ]
     return pd.concat(rows, ignore_index=True).round(6)
 

@@ -11,10 +11,10 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from htkwrap.classifiers.decision import Decision
+from htkwrap.classifiers.calibration import CalibratedPredictor
 from htkwrap.classifiers.examples import Examples
-from htkwrap.classifiers.fitting import expert_weights
-from htkwrap.classifiers.learning import steps_of, tuned
+from htkwrap.classifiers.fitting import get_expert_weights
+from htkwrap.classifiers.learning import get_active_steps, tuned
 from htkwrap.classifiers.predictors import Bounded
 from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.core.errors import InputError
@@ -23,7 +23,7 @@ from htkwrap.data.dataset import Dataset
 from htkwrap.data.tables.measures import in_order
 from htkwrap.evaluation.folds import USUAL_COUNT, Fold, choose_enrolment
 from htkwrap.evaluation.protocols import Protocol
-from htkwrap.evaluation.results import Trial
+from htkwrap.evaluation.results import FoldResult
 from htkwrap.evaluation.tasks import Task
 from htkwrap.measures.base import Measure, SpeechMeasure, measures_in
 from htkwrap.measures.conditions import recording_conditions
@@ -106,8 +106,10 @@ class UtteranceTraining:
         measures, head, per_speaker = _parts(estimator) if values is None else ([], estimator, False)
         if per_speaker:
             check_speakers(corpus)
-        measures = [clone(each).fit(corpus.take(final), y[final]) for each in measures]
-        tables = [each.measured(data) for each in measures] or [Table.of(data if values is None else values)]
+        measures = [clone(measure).fit(corpus.take(final), y[final]) for measure in measures]
+        tables = [measure.measured(data) for measure in measures] or [
+            Table.of(data if values is None else values)
+        ]
         by_corpus = getattr(estimator, "hold_out", "") == "corpus"
         regressor = getattr(estimator, "for_targets", None)
         return cls(
@@ -140,7 +142,7 @@ class UtteranceTraining:
 
     @cached_property
     def recorded(self) -> Floats | None:
-        hears = any(isinstance(each, SpeechMeasure) for each in self.measures)
+        hears = any(isinstance(measure, SpeechMeasure) for measure in self.measures)
         return recording_conditions(self.data) if hears else None
 
     @cached_property
@@ -150,15 +152,16 @@ class UtteranceTraining:
             find_training_audio(self.saved, self.corpus) if self.saved else np.zeros(len(self.corpus), bool)
         )
 
-    def tester(self, task: Task, protocol: Protocol, explain: bool) -> Callable[[Fold], Trial]:
+    def tester(self, task: Task, protocol: Protocol, explain: bool) -> Callable[[Fold], FoldResult]:
+        """Make the function that trains and tests one fold. It refuses a saved model's training audio."""
         if not self.table.columns and (protocol.normalise or protocol.enrol):
             raise InputError("normalise and enrol need a pipeline that starts with measures, or values.")
         key = self._key([task, protocol, explain, self.recorded])
         was_trained_on = self.was_trained_on  # once, and not in each worker
 
-        def test(fold: Fold) -> Trial:
+        def test(fold: Fold) -> FoldResult:
             refuse_training_audio(self.corpus, was_trained_on, fold.test[task.taken[fold.test]])
-            return self._trial(task, protocol, explain, key, fold)
+            return self._run_fold(task, protocol, explain, key, fold)
 
         return test
 
@@ -184,7 +187,7 @@ class UtteranceTraining:
             "plain": final,
         }  # the slowest first
 
-        def decide(way: str) -> dict[str, Decision]:
+        def decide(way: str) -> dict[str, CalibratedPredictor]:
             if not ways[way].any() or (self.saved and not getattr(self.saved, way)):
                 return {}
             fold = Fold(
@@ -198,7 +201,7 @@ class UtteranceTraining:
                 name: self._examples(self.table, task, way == "normalised", fold)
                 for name, task in tasks.items()
             }
-            if way != "plain" and not all(each.trainable for each in examples.values()):
+            if way != "plain" and not all(example.trainable for example in examples.values()):
                 return {}
             own = {name: self._decision(task, examples[name], way, True)[0] for name, task in tasks.items()}
             # A saved system's targets stay, since its measures do.
@@ -226,7 +229,8 @@ class UtteranceTraining:
     def from_audio(self, keeps: Callable[[Measure], bool] = lambda _: True) -> Self | None:
         """With those of its measures that new audio has, and that it `keeps`. None if there are none."""
         parts = [
-            (each.from_audio(), each, table) for each, table in zip(self.measures, self.tables, strict=False)
+            (measure.from_audio(), measure, table)
+            for measure, table in zip(self.measures, self.tables, strict=False)
         ]
         kept = [
             (part, table if part is whole else part.measured(self.data))
@@ -241,16 +245,19 @@ class UtteranceTraining:
             else None
         )
 
-    def _trial(self, task: Task, protocol: Protocol, explain: bool, key: str | None, fold: Fold) -> Trial:
+    def _run_fold(
+        self, task: Task, protocol: Protocol, explain: bool, key: str | None, fold: Fold
+    ) -> FoldResult:
+        """Train on a fold and predict its test items, or take the result from the cache under `key`."""
         items = fold.test[task.taken[fold.test]]
 
         def compute() -> bytes:
             return json.dumps(self._answers(task, protocol, explain, fold, items), default=_plain).encode()
 
         if not len(items):
-            return Trial(fold.name, items, {})
+            return FoldResult(fold.name, items, {})
         found = json.loads(current().cache.data("fold", [key, fold], compute) if key else compute())
-        return Trial(
+        return FoldResult(
             fold.name,
             items,
             {"truth": task.answers[items]} | found.pop("answers"),
@@ -277,7 +284,7 @@ class UtteranceTraining:
         }
         found = {
             "answers": {"predicted": columns["predicted"]} | probabilities,
-            "choices": choices | expert_weights(decision.predictor, table),
+            "choices": choices | get_expert_weights(decision.predictor, table),
             "blank": np.isnan(table.values[items]).all(axis=1)
             if table.columns
             else np.zeros(len(items), bool),
@@ -288,21 +295,23 @@ class UtteranceTraining:
 
     def _decision(
         self, task: Task, examples: Examples, way: str, final: bool
-    ) -> tuple[Decision, dict[str, object]]:
+    ) -> tuple[CalibratedPredictor, dict[str, object]]:
         estimator, choices = tuned(self.classifier if task.labels else self.regressor, examples)
         if isinstance(estimator, Saved):
             estimator = estimator.facing(task, way)
             if not estimator.adapt:
                 return estimator.ready(examples.pool.labels), choices
-        kept = max((each.TRANSFER for each in self.fitted_measures), default=Measure.TRANSFER)
-        decision = Decision.fit(estimator, examples, task.neutral, self.recorded, kept, final)
+        kept = max(
+            (fitted_measure.TRANSFER for fitted_measure in self.fitted_measures), default=Measure.TRANSFER
+        )
+        decision = CalibratedPredictor.fit(estimator, examples, task.neutral, self.recorded, kept, final)
         if task.from_places:
             decision = replace(decision, predictor=Bounded(decision.predictor, 1.0))
         return decision, choices
 
     def _refitted(self, protocol: Protocol, fold: Fold) -> Table:
         """With each measure that learns fitted on the fold alone."""
-        if not any(each.learns for each in self.measures):
+        if not any(measure.learns for measure in self.measures):
             return self.table
         training, tables = self.corpus.take(fold.train), list(self.tables)
         for place, measure in enumerate(self.measures):
@@ -337,7 +346,7 @@ class UtteranceTraining:
 
     def _key(self, more: object) -> str | None:
         """All that a fold's result depends on. None if that is anyone else's code."""
-        learning = [each for each in self.measures if each.learns]
+        learning = [measure for measure in self.measures if measure.learns]
         try:
             estimators = digest(
                 [
@@ -370,7 +379,7 @@ class UtteranceTraining:
 
 def _parts(estimator: Any) -> tuple[list[Measure], Any, bool]:
     """The measures that it starts with, what follows them, and whether they are standardised by speaker."""
-    if not isinstance(estimator, Pipeline) or len(steps := steps_of(estimator)) < 2:
+    if not isinstance(estimator, Pipeline) or len(steps := get_active_steps(estimator)) < 2:
         return [], estimator, False
     (_, first), *others = steps
     if not (measures := measures_in(first.measure if isinstance(first, PerSpeaker) else first)):

@@ -6,7 +6,7 @@ import htkwrap
 from htkwrap.core.errors import Findings
 from htkwrap.data.reading import read_source
 from htkwrap.recipes.loading import load_recipe
-from htkwrap.recipes.locations import located
+from htkwrap.recipes.locations import resolve_paths
 from htkwrap.runtime.progress import Progress
 
 TWELVE = {
@@ -30,7 +30,7 @@ TWELVE = {
 
 
 def utterances(shared, case):
-    corpus = located(load_recipe(shared / f"cases/{case}.yaml"), shared, Progress()).corpus
+    corpus = resolve_paths(load_recipe(shared / f"cases/{case}.yaml"), shared, Progress()).corpus
     found = read_source(corpus, findings := Findings())
     assert findings.faults == []
     return found

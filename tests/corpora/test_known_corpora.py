@@ -1,10 +1,12 @@
 from collections import Counter
+from typing import get_args
 
 import pytest
 import trees
 from corpus_checks import examine, faults, lay, read
 
-from htkwrap.data.readers import READERS
+from htkwrap.data.readers import import_reader
+from htkwrap.data.sources import Format
 from htkwrap.measures.settings import BUSSO_BROAD, Reference
 
 
@@ -173,6 +175,6 @@ def test_smartkom_states_cover_their_turn(tmp_path, anger):
     assert [item for item, _ in findings.excluded] == ["w001_pk_AAA_002", "w002_pk"]
 
 
-@pytest.mark.parametrize("format", READERS)
+@pytest.mark.parametrize("format", get_args(Format))
 def test_an_empty_folder_is_told_the_layout(tmp_path, format):
-    assert READERS[format].LAYOUT in faults(format, tmp_path, pattern="{speaker}_{emotion}.wav")
+    assert import_reader(format).LAYOUT in faults(format, tmp_path, pattern="{speaker}_{emotion}.wav")

@@ -8,7 +8,7 @@ import pytest
 from corpus_checks import examine, faults, lay, read
 
 import htkwrap
-from htkwrap.data.readers.manifest import rows_to_predict
+from htkwrap.data.readers.csv import rows_to_predict
 from htkwrap.formats.rows import embedded_files
 from htkwrap.recipes.guessing.corpus import propose
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from corpus_checks import examine, faults, lay, read, table
 
-from htkwrap.data.readers.manifest import rows_to_predict
+from htkwrap.data.readers.csv import rows_to_predict
 
 ANGER = {"start": 0.5, "end": 1.234, "labels": ["anger"], "channel": 0}
 JOY = {"start": 2, "end": 3, "labels": ["joy"]}

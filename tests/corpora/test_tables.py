@@ -9,7 +9,7 @@ import pytest
 from corpus_checks import examine, faults, lay, read, table
 
 from htkwrap.core.errors import Findings, InputError
-from htkwrap.data.readers.manifest import rows_to_predict
+from htkwrap.data.readers.csv import rows_to_predict
 from htkwrap.data.sources import Corpus
 from htkwrap.data.tables.measures import read_measures
 from htkwrap.formats.table import parse_seconds

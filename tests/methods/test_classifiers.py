@@ -1,5 +1,8 @@
 """Our array forms against the scikit-learn estimators that they were read from."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -13,10 +16,10 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from htkwrap import Classifier, ProductOfExperts, Regressor, TwoStage
-from htkwrap.classifiers import linear
+from htkwrap.classifiers import linear, standard
 from htkwrap.classifiers.examples import Examples
-from htkwrap.classifiers.fitting import evidence_weights, fit, searched
-from htkwrap.classifiers.settings import CLASSIFIERS, ClassifierSettings, RegressorSettings
+from htkwrap.classifiers.fitting import fit_evidence_weights, fit_predictor, search_grid
+from htkwrap.classifiers.settings import CLASSIFIERS, ClassifierSettings, FitFunction, RegressorSettings
 from htkwrap.measures.table import Column, Table
 
 
@@ -36,7 +39,9 @@ def examples(values, truth, sounds=None):
 
 def scores(name, values, truth, new, **settings):
     return (
-        fit(ClassifierSettings(name=name, settings=settings), examples(values, truth), 0).parts[0].scores(new)
+        fit_predictor(ClassifierSettings(name=name, settings=settings), examples(values, truth), 0)
+        .parts[0]
+        .scores(new)
     )
 
 
@@ -66,7 +71,7 @@ def test_probabilities(name, classes):
         "gradient_boosting": ensemble.GradientBoostingClassifier(init="zero", random_state=0, **trees),
     }[name]
     theirs.fit(values, truth, *[compute_sample_weight("balanced", truth)] * (name == "gradient_boosting"))
-    ours = scores(name, values, truth, new, **(trees if "n_estimators" in CLASSIFIERS[name] else {}))
+    ours = scores(name, values, truth, new, **(trees if "n_estimators" in CLASSIFIERS[name].settings else {}))
     np.testing.assert_allclose(softmax(ours, axis=1), theirs.predict_proba(new), atol=4e-3)
 
 
@@ -112,7 +117,7 @@ def test_equation_3_multiplies_over_the_classes_found():
         known, found = ~np.isnan(values[:, columns.start]), ~np.isnan(new[:, columns.start])
         lda = EqualPriors("lsqr").fit(values[known, columns], truth[known])
         expected[found] *= lda.predict_proba(new[found, columns])
-    found = fit(ClassifierSettings(), examples(values, truth, "AABBCC"), 0).scores(new)
+    found = fit_predictor(ClassifierSettings(), examples(values, truth, "AABBCC"), 0).scores(new)
     np.testing.assert_allclose(np.exp(found), expected, atol=1e-9)
     assert found[0].argmax() == 0
 
@@ -120,7 +125,7 @@ def test_equation_3_multiplies_over_the_classes_found():
 def test_learned_weights_silence_a_class_that_only_overfits():
     random, truth = np.random.default_rng(0), np.arange(120) % 2
     values = np.c_[truth + 0.6 * random.normal(size=120), random.normal(size=(120, 40))]
-    useful, noise = fit(
+    useful, noise = fit_predictor(
         ClassifierSettings(combine="weighted"), examples(values, truth, "A" + "B" * 40), 0
     ).weights
     assert useful > 0.6
@@ -129,7 +134,9 @@ def test_learned_weights_silence_a_class_that_only_overfits():
 
 def test_the_first_stage_alone_decides_on_neutral():
     values, truth, new = problem(3)
-    staged = fit(ClassifierSettings(stages=2), examples(values, truth), 0).scores(new).argmax(axis=1)
+    staged = (
+        fit_predictor(ClassifierSettings(stages=2), examples(values, truth), 0).scores(new).argmax(axis=1)
+    )
     gate = LinearDiscriminantAnalysis(priors=[0.5, 0.5]).fit(values, truth > 0)
     which = LinearDiscriminantAnalysis(priors=[0.5, 0.5]).fit(values[truth > 0], truth[truth > 0])
     np.testing.assert_array_equal(staged, np.where(gate.predict(new), which.predict(new), 0))
@@ -139,13 +146,13 @@ def test_a_grid_takes_what_generalises():
     values = np.random.default_rng(0).normal(size=(200, 2))
     truth = (np.hypot(*values.T) > 1.2).astype(int)
     grid = ClassifierSettings(name="svm", grid={"gamma": ["10000", "1", "0.00001"]})
-    assert searched(grid, examples(values, truth), 0).settings.gamma == 1
+    assert search_grid(grid, examples(values, truth), 0).settings.gamma == 1
 
 
 def test_calibration_recovers_a_known_temperature():
     random = np.random.default_rng(0)
     logits = random.normal(size=(5000, 3))
-    assert evidence_weights(
+    assert fit_evidence_weights(
         10 * logits[..., None], (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
     ) == pytest.approx([0.1], rel=0.1)
 
@@ -160,7 +167,7 @@ def test_a_folds_discriminant_is_scikit_learns(shrinkage, width, oddity):
     values[: {"constant": 150, "constant in the fold": 130}.get(oddity, 0), 1] = 7
     values[140, 2] += 1e7 * (oddity == "outlier left out")
     pool, train = examples(values, truth), np.arange(130)
-    ours = linear.lda(pool.take(train), 0, shrinkage).scores(values)
+    ours = linear.fit_lda(pool.take(train), 0, shrinkage).scores(values)
     scaled = (values - values[train].mean(axis=0)) / np.where(
         values[train].std(axis=0), values[train].std(axis=0), 1
     )
@@ -174,7 +181,7 @@ def test_without_shrinkage_the_discriminant_takes_the_pseudo_inverse(width):
     random, truth = np.random.default_rng(width), np.arange(60) % 3
     values = random.normal(size=(70, width)) + 0.2 * random.normal(size=(3, width))[np.arange(70) % 3]
     values, new = values[:60], values[60:]
-    ours = linear.lda(examples(values, truth), 0).scores(new)
+    ours = linear.fit_lda(examples(values, truth), 0).scores(new)
     theirs = LinearDiscriminantAnalysis(priors=np.full(3, 1 / 3)).fit(values, truth).decision_function(new)
     ours, theirs = (each - each.mean(axis=1, keepdims=True) for each in (ours, theirs))
     np.testing.assert_allclose(ours, theirs * np.vdot(ours, theirs) / np.vdot(theirs, theirs), atol=1e-6)
@@ -186,7 +193,7 @@ def test_the_corpus_priors_give_the_higher_accuracy_and_equal_ones_the_higher_re
     truth = (random.random(4000) < 0.1).astype(int)
     values = (truth + random.normal(size=4000))[:, None]
     equal, corpus = (
-        fit(ClassifierSettings(priors=priors), examples(values, truth), 0)
+        fit_predictor(ClassifierSettings(priors=priors), examples(values, truth), 0)
         .scores(np.array([[0.6], [2.2], [3.8]]))
         .argmax(axis=1)
         for priors in ("equal", "corpus")
@@ -205,7 +212,9 @@ def test_regressors(name):
         "svm": svm.SVR(gamma="auto"),
         "random_forest": ensemble.RandomForestRegressor(max_features="sqrt", random_state=0, **trees),
     }[name]
-    ours = fit(RegressorSettings(name=name, settings=trees), Examples.of(values, truth, []), 0).scores(new)
+    ours = fit_predictor(
+        RegressorSettings(name=name, settings=trees), Examples.of(values, truth, []), 0
+    ).scores(new)
     np.testing.assert_allclose(ours[:, 0], theirs.fit(values, truth).predict(new), atol=0.01)
 
 
@@ -215,7 +224,7 @@ def test_a_dev_part_alone_decides_the_grid():
     truth[150:] = 1 - truth[150:]  # on dev the setting that learns is the worse one
     pool = examples(values, truth).pool
     grid = ClassifierSettings(name="svm", grid={"gamma": ["1", "10000"]})
-    assert searched(grid, Examples(pool, np.arange(150), np.arange(150, 200)), 0).settings.gamma == 10000
+    assert search_grid(grid, Examples(pool, np.arange(150), np.arange(150, 200)), 0).settings.gamma == 10000
 
 
 @parametrize_with_checks([Classifier(), Regressor(), TwoStage(linear_model.LogisticRegression())])
@@ -230,3 +239,17 @@ def test_ensembles_nest_and_can_be_searched():
     found = GridSearchCV(model, {"estimator__weighted": [False, True]}, cv=2).fit(values, labels)
     gate = found.best_estimator_.estimator.fit(values, labels != "neutral")
     np.testing.assert_array_equal(found.predict(new) != "neutral", gate.predict(new))
+
+
+def test_the_classifier_that_the_manual_adds_takes_one_function_and_one_line(monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/architecture.md").read_text("utf-8")
+    names = dict(vars(standard))
+    exec(re.search(r"```python\n(@standardised.*?)```", manual, re.S)[1], names)
+    monkeypatch.setattr(standard, "fit_perceptron", names["fit_perceptron"], raising=False)
+    monkeypatch.setitem(CLASSIFIERS, "perceptron", FitFunction("standard:fit_perceptron", "alpha"))
+    values, truth = np.array([[0.0], [1.0], [8.0], [9.0]]), np.array([0, 0, 1, 1])
+    assert scores("perceptron", values, truth, values, alpha=0.01).argmax(axis=1).tolist() == [0, 0, 1, 1]
+
+    monkeypatch.setitem(CLASSIFIERS, "perceptron", FitFunction("standard:fit_perceptron"))
+    with pytest.raises(ValueError, match="perceptron takes no settings, not alpha"):
+        ClassifierSettings(name="perceptron", settings={"alpha": 1})

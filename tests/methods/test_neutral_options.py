@@ -125,7 +125,7 @@ def test_a_sweep_gives_each_points_own_result_and_compare_pairs_them(demo, tmp_p
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_each_classifier_learns_and_is_saved_exactly(name, corpus, tmp_path):
-    settings = ", settings: {n_estimators: 10}" * ("n_estimators" in CLASSIFIERS[name])
+    settings = ", settings: {n_estimators: 10}" * ("n_estimators" in CLASSIFIERS[name].settings)
     classifier = f"classifier={{name: {name}, combine: joint{settings}}}"
     outcome, models = conduct(study_of("demo", *QUICK, classifier, "protocols.speaker_out.folds=2"))
     assert min(scores_of(outcome, "uar").values()) > 45

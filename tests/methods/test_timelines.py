@@ -17,7 +17,7 @@ from htkwrap.classifiers import standard
 from htkwrap.classifiers.examples import Examples
 from htkwrap.data.dataset import load
 from htkwrap.data.splicing import Conditions, Splicing, join_rows, speech_bounds, splice, with_pauses
-from htkwrap.data.turns import surveyed, times_of
+from htkwrap.data.turns import survey_clips, times_of
 from htkwrap.model.model import Model
 from htkwrap.sequence import system
 from htkwrap.sequence.recogniser import SequenceRecogniser
@@ -40,7 +40,7 @@ def recogniser(sentences):
 
 def unlabelled(path, *pieces):
     soundfile.write(path, np.concatenate(pieces), RATE, "PCM_16")
-    return htkwrap.Dataset.of_clips([Clip(path)], surveyed([[Clip(path)]], RATE)[0], RATE)
+    return htkwrap.Dataset.of_clips([Clip(path)], survey_clips([[Clip(path)]], RATE)[0], RATE)
 
 
 def dialogues(folder, sentences, between):
@@ -235,7 +235,7 @@ def test_kernel_ridge_is_scikit_learns_and_is_approximated_for_many_examples(mon
     )
     for most, tolerance in ((300, 1e-5), (100, 0.03)):
         monkeypatch.setattr(standard, "MOST_SUPPORT", most)
-        fitted = standard.kernel_ridge(Examples.of(values, truth, range(3)), 0, alpha=2, gamma=0.2)
+        fitted = standard.fit_kernel_ridge(Examples.of(values, truth, range(3)), 0, alpha=2, gamma=0.2)
         np.testing.assert_allclose(fitted.scores(values), expected, atol=tolerance)
 
 

@@ -12,7 +12,7 @@ from htkwrap.core.errors import Findings
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.utterance import Utterance
 from htkwrap.evaluation.folds import Fold
-from htkwrap.evaluation.results import CrossValidation, Trial
+from htkwrap.evaluation.results import CrossValidation, FoldResult
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.recipes.outcome import Cell, Outcome, analyse
 from htkwrap.report.blocks import Context
@@ -50,7 +50,7 @@ def context_of(corpus, predictions, *settings, folds=None):
             task, metric, classes = "arousal", "ccc", []
             answers = {"truth": corpus.numbers("arousal"), "predicted": own}
         trials = [
-            Trial(fold.name, fold.test, {name: each[fold.test] for name, each in answers.items()})
+            FoldResult(fold.name, fold.test, {name: each[fold.test] for name, each in answers.items()})
             for fold in folds
         ]
         outcome.add_result(Cell(system, task, "test"), CrossValidation(corpus, metric, classes, trials))

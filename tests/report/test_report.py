@@ -21,7 +21,7 @@ from htkwrap.cli.summaries import show_comparison, show_results
 from htkwrap.evaluation.folds import Fold
 from htkwrap.formats.results import write_csv
 from htkwrap.report import page
-from htkwrap.report.blocks import Best, Plot, Points, Table
+from htkwrap.report.blocks import Best, Plot, Points, ReportTable
 from htkwrap.report.canvas import SETTINGS, Canvas, small_font, use_small_font
 from htkwrap.report.latex import fit, latex
 
@@ -52,7 +52,7 @@ def blocks_of(context):
 
 def words_of(context):
     """All but tables and figures."""
-    return " ".join(str(block) for block in blocks_of(context) if not isinstance(block, Table | Plot))
+    return " ".join(str(block) for block in blocks_of(context) if not isinstance(block, ReportTable | Plot))
 
 
 def write_run(folder, outcome, *systems):
@@ -79,7 +79,7 @@ def test_the_findings_are_the_predictions(study):
     assert "“close” reached CCC 0.9" in numbers
     assert "confounded" not in words_of(context)
 
-    tables = {block.name: block.rows for block in blocks_of(context) if isinstance(block, Table)}
+    tables = {block.name: block.rows for block in blocks_of(context) if isinstance(block, ReportTable)}
     scores = [float(row[1]) for row in tables["speakers_all"]]
     assert scores == sorted(scores)
     confidence = np.where(found != corpus["emotion"], predictions["strong"].max(axis=1), 0)
@@ -97,7 +97,7 @@ def test_the_recipes_first_system_leads_although_it_loses(study):
         "“weak”",
         "“far”",
     ]
-    tables = {block.name: block for block in blocks if isinstance(block, Table)}
+    tables = {block.name: block for block in blocks if isinstance(block, ReportTable)}
     for task, system in [("all", "weak"), ("arousal", "far")]:
         assert f"“{system}”" in tables[f"errors_{task}"].caption
         assert f"worst to best for “{system}” " in tables[f"speakers_{task}"].caption
@@ -165,7 +165,7 @@ def test_a_score_is_rounded_once_wherever_it_is_shown(tmp_path):
     truth, is_right = np.arange(1356) % 2, np.arange(1356) % 678 < 2 * 229
     predictions = {"never": np.eye(2)[1 - truth], "often": np.eye(2)[np.where(is_right, truth, 1 - truth)]}
     context = context_of(corpus, predictions, "report_by=room")
-    shown = {block.name: latex(block) for block in blocks_of(context) if isinstance(block, Table)}
+    shown = {block.name: latex(block) for block in blocks_of(context) if isinstance(block, ReportTable)}
     shown = {name: shown[name] for name in ("results", "paired", "by_room", "speakers_all")}
 
     for system in predictions:
@@ -252,8 +252,8 @@ def test_phone_classes_have_names(demo):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_tables_compile_in_a_paper_and_alone(awkward, tmp_path):
     characters = [*map(chr, range(0x250)), *"\u2028\u2212\ufeff\U0001f620\udcff"]
-    tables = [block for block in blocks_of(awkward) if isinstance(block, Table)]
-    tables.append(Table("all", "a\nb", ["[", "*"], [[each * 2, each] for each in characters]))
+    tables = [block for block in blocks_of(awkward) if isinstance(block, ReportTable)]
+    tables.append(ReportTable("all", "a\nb", ["[", "*"], [[each * 2, each] for each in characters]))
     for number, table in enumerate(tables):
         (tmp_path / f"{number}.tex").write_text(latex(table), "utf-8")
     inputs = "\n\n".join(rf"\input{{{number}}}" for number in range(len(tables)))
@@ -271,7 +271,7 @@ def test_names_constants_and_the_best_score(study):
     corpus, predictions = study
     systems = {"weak": predictions["weak"], "strong": predictions["strong"], "none": guesses(corpus, 0, 3)}
     context = context_of(corpus, systems, "names={strong: Ours, all: three moods}")
-    blocks = {each.name: each for each in blocks_of(context) if isinstance(each, Table | Plot)}
+    blocks = {each.name: each for each in blocks_of(context) if isinstance(each, ReportTable | Plot)}
     assert blocks["results"].header == ["system", "UAR", "accuracy", "macro F1"]
     assert "Task: three moods;" in blocks["results"].caption
     assert [row[0] for row in blocks["results"].rows if isinstance(row[1], Best)] == ["Ours"]
@@ -302,10 +302,10 @@ def test_no_table_sticks_out_of_a_two_column_paper(study, tmp_path, in_floats):
         "03a01Fa",
         "WWMM",
     ]
-    tables = [block for block in blocks_of(context_of(*study)) if isinstance(block, Table)]
+    tables = [block for block in blocks_of(context_of(*study)) if isinstance(block, ReportTable)]
     for width in [*range(2, 12), 30] * 2:
         cells = [[words[each] for each in row] for row in random.integers(len(words), size=(2, width))]
-        tables.append(Table("", "", cells[0], cells[1:]))
+        tables.append(ReportTable("", "", cells[0], cells[1:]))
     inputs = ""
     for number, table in enumerate(tables):
         (tmp_path / f"{number}.tex").write_text(latex(table), "utf-8")

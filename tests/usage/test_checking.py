@@ -143,7 +143,7 @@ def test_two_spellings_in_sequences(tmp_path):
         ({"anger"}, 16000, "analysed at 8000 Hz"),
         ({"anger", "happiness", "neutral", "sadness"}, 8000, "analysed at 8000 Hz"),
         ({"anger", "happiness", "neutral"}, 8000, "analysed at 8000 Hz"),
-        (set(), 16000, "this and 0 other files hold nothing above 4 kHz"),
+        (set(), 16000, "nothing above 4 kHz in this file."),
     ],
 )
 def test_a_narrow_band_is_never_passed_over(study, emotions, rate, expected):

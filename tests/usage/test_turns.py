@@ -16,7 +16,7 @@ import htkwrap
 from htkwrap import HtkwrapError, Model
 from htkwrap.formats.elan import elan_text, linked_media
 from htkwrap.formats.tiers import Turn
-from htkwrap.formats.transcripts import Cue, Line
+from htkwrap.formats.transcripts import Cue, CueLine
 from htkwrap.recordings.cues import turns_from_cues
 from htkwrap.recordings.turn_files import TurnFiles
 
@@ -61,7 +61,7 @@ def read(talk, path, *tiers):
 
 
 def speakers_of(texts, chosen=()):
-    subtitles = [Cue(Turn(second, second + 1), "", [Line("", text)]) for second, text in enumerate(texts)]
+    subtitles = [Cue(Turn(second, second + 1), "", [CueLine("", text)]) for second, text in enumerate(texts)]
     return [turn.speaker for turn in turns_from_cues(subtitles, chosen).turns]
 
 

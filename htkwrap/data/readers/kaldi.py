@@ -134,7 +134,7 @@ def _sox(words: Iterator[str], conversion: Conversion) -> None:
         elif not opened:
             raise _refusal(word)  # before the input, a format option overrules its header
         elif word in ("-r", "--rate", "rate"):
-            conversion.resample(next((each for each in words if each not in ("-v", "-h")), ""))
+            conversion.resample(next((word for word in words if word not in ("-v", "-h")), ""))
         elif word in ("-b", "--bits"):
             _expect(word, words, {"16", "24", "32"})
         elif word in ("-e", "--encoding"):
@@ -254,7 +254,9 @@ def _recordings(
             conversions[key] = parse_conversion(value) if value.endswith("|") else Conversion(value)
         except ValueError as error:
             findings.fault(where, str(error))
-    files = _located({each.file for each in conversions.values()}, folder, source, findings)
+    files = _find_audio_files(
+        {conversion.file for conversion in conversions.values()}, folder, source, findings
+    )
     clips = {}
     for key, conversion in conversions.items():
         file, rate = files[conversion.file], conversion.rate
@@ -269,7 +271,7 @@ def _recordings(
     return clips
 
 
-def _located(names: set[str], folder: Path, source: Source, findings: Findings) -> dict[str, Path]:
+def _find_audio_files(names: set[str], folder: Path, source: Source, findings: Findings) -> dict[str, Path]:
     findings.advise(
         folder, "no such file", "If the audio was moved, set `audio_folder`, from the data folder."
     )

@@ -46,7 +46,9 @@ def label_files(path: Path) -> list[Path]:
 def _audio_of(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
     linked = linked_media(labels) if labels.suffix.lower() == ".eaf" else []
     # Beside `a.mp3`, the labels of `a.wav` are called `a.wav.TextGrid`.
-    named = [each for each in namesakes if each.name.casefold() == labels.stem.casefold()] or namesakes
+    named = [
+        namesake for namesake in namesakes if namesake.name.casefold() == labels.stem.casefold()
+    ] or namesakes
     nearness = {
         each: (each.parent == labels.parent, shared_folders(labels.as_posix(), each)) for each in named
     }
@@ -114,7 +116,7 @@ def _task(named: Sequence[tuple[TierName, Tier]], wanted: str | None, labels: Pa
 
 
 def _is_numeric(intervals: Sequence[Interval]) -> bool:
-    labels = [label for each in intervals if (label := each.label.strip()) not in ("", "no_speech")]
+    labels = [label for interval in intervals if (label := interval.label.strip()) not in ("", "no_speech")]
     try:
         return bool([parse_number(label) for label in labels]) and any("." in label for label in labels)
     except ValueError:

@@ -161,7 +161,7 @@ class _Finder:
         """Paths from another machine: the folder stands for a beginning that they all share."""
         levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
         shared = [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, levels)]
-        taken = {each.path for each in others.values()}
+        taken = {other.path for other in others.values()}
         for cut in range(1, len(shared) + 1):
             prefix = "/".join(shared[:cut]) + "/"
             tails = {name: name.removeprefix(prefix) for name in names}

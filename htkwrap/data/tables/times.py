@@ -164,7 +164,7 @@ def regions_in(cell: str) -> list[dict[str, str]]:
         regions = json.loads(cell)
     except (ValueError, RecursionError) as error:
         raise ValueError(_EXPECTED) from error
-    if not all(isinstance(each, dict) and each.keys() >= {"start", "end"} for each in regions):
+    if not all(isinstance(region, dict) and region.keys() >= {"start", "end"} for region in regions):
         raise ValueError(_EXPECTED)
     return list(map(_cells, regions))
 

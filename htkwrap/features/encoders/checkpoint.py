@@ -65,8 +65,8 @@ def chunks(samples: Samples, grid: Grid, seconds: float) -> Iterator[Chunk]:
     pieces = -(-count // (longest - 2 * context))
     for first, stop in pairwise(count * index // pieces for index in range(pieces + 1)):
         start, end = max(0, first - context), min(count, stop + context)
-        heard = samples[start * grid.hop : (end - 1) * grid.hop + grid.window]
-        yield Chunk(heard, grid.rate, slice(first - start, stop - start), stop == count)
+        with_context = samples[start * grid.hop : (end - 1) * grid.hop + grid.window]
+        yield Chunk(with_context, grid.rate, slice(first - start, stop - start), stop == count)
 
 
 def levelled(samples: Floats, hop: int) -> Floats:
@@ -98,7 +98,7 @@ class Design(BaseModel):
     def grid(self) -> Grid:
         """At its own rate. The times are rounded up, since a grid cuts them to whole samples."""
         rate, samples = self.sampling_rate, (max(self.window, self.hop), self.hop)
-        return Grid(rate, *(-(-each * HTK_UNITS // rate) / HTK_UNITS for each in samples))
+        return Grid(rate, *(-(-sample * HTK_UNITS // rate) / HTK_UNITS for sample in samples))
 
     @property
     def longest(self) -> float:

@@ -1,7 +1,4 @@
-"""Runs an encoder in PyTorch, on a GPU or on threads. This is imported only in a process of its own.
-
-Transformers' class insists on 30 s of input and on every layer, and takes seconds to import.
-"""
+"""Runs an encoder in PyTorch, on a GPU or on threads. This is imported only in a process of its own."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -65,13 +62,15 @@ def byte_products_work() -> bool:
     weight = torch.linspace(-1, 1, 32 * 64).reshape(32, 64)
     bias = torch.ones(32)
     try:
-        product = ByteProduct(weight, bias)(weight)
+        product = QuantisedLayer(weight, bias)(weight)
         return bool(torch.allclose(product, functional.linear(weight, weight, bias), atol=0.5))
     except (AttributeError, RuntimeError, TypeError):
         return False
 
 
-class Product:
+class LinearLayer:
+    """Multiplies frames by a matrix of weights, and adds a bias."""
+
     def __init__(self, weight: Tensor, bias: Tensor, arithmetic: Arithmetic) -> None:
         self.weight, self.bias = (
             each.to(arithmetic.device, arithmetic.dtype, copy=True) for each in (weight, bias)
@@ -81,8 +80,11 @@ class Product:
         return functional.linear(rows.to(self.weight.dtype), self.weight, self.bias)
 
 
-class ByteProduct:
-    """Each row and each output has its own scale, so no frame depends on its neighbours."""
+class QuantisedLayer:
+    """A linear layer that multiplies in 8-bit integers.
+
+    Each row and each output has its own scale, so no frame depends on its neighbours.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         weight, self.bias = weight.to(torch.float32, copy=True), bias.to(torch.float32, copy=True)
@@ -102,6 +104,11 @@ class ByteProduct:
 
 
 class Whisper:
+    """Runs Whisper's encoder on audio of any length, up to a given layer.
+
+    Transformers' class insists on 30 s of input and on every layer, and takes seconds to import.
+    """
+
     def __init__(
         self, weights: Sequence[Path], design: WhisperDesign, depth: int, arithmetic: Arithmetic
     ) -> None:
@@ -118,16 +125,16 @@ class Whisper:
                     if (name := key.rpartition("encoder.")[2]).startswith(needed):
                         stored[name] = file.get_tensor(key)
 
-        def product(*names: str) -> Product | ByteProduct:
+        def product(*names: str) -> LinearLayer | QuantisedLayer:
             parts = [stored[f"{name}.weight"].flatten(1) for name in names]
             weight = torch.cat(parts) if len(parts) > 1 else parts[0]
             bias = torch.cat([stored.get(f"{name}.bias", parts[0][:, 0] * 0) for name in names])
             if not arithmetic.in_bytes:
-                return Product(weight, bias, arithmetic)
+                return LinearLayer(weight, bias, arithmetic)
             return (
-                ByteProduct(weight, bias)
+                QuantisedLayer(weight, bias)
                 if names != ("conv1",)
-                else Product(weight, bias, arithmetic._replace(dtype=torch.float32))
+                else LinearLayer(weight, bias, arithmetic._replace(dtype=torch.float32))
             )
 
         self.products = {name: product(name) for name in ("conv1", "conv2")}

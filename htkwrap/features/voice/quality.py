@@ -1,6 +1,6 @@
 """Measures a voice's quality in each frame: its harmonics, its periods and the shape of its spectrum.
 
-From the strongest peak of each voiced run, the next period is where the waveform repeats itself best.
+Periods are found from the strongest peak of each voiced run: the next is where the waveform repeats best.
 """
 
 from functools import cache
@@ -236,7 +236,7 @@ def _sums(rate: int) -> _Sums:
         [slope(band(hz, *edges)) for edges in pairwise(TILT_EDGES)],
         [inside / inside.sum() for inside in flat],
     )
-    return _Sums(*(np.column_stack(each).astype(np.float32) for each in columns))
+    return _Sums(*(np.column_stack(column).astype(np.float32) for column in columns))
 
 
 def _shape(shares: Floats, hz: Floats, sums: _Sums) -> Floats:

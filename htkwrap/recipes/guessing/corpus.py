@@ -7,7 +7,7 @@ from pathlib import Path
 
 from htkwrap.core.errors import Findings, InputError
 from htkwrap.data.files import File, common_folder, list_files, relative_path
-from htkwrap.data.readers import READERS, timelines
+from htkwrap.data.readers import import_reader, timelines
 from htkwrap.data.sources import Corpus, Format
 from htkwrap.data.tables.columns import emotion_share
 from htkwrap.data.tables.paths import audio_around, stem_of
@@ -43,8 +43,9 @@ def propose(path: Path, for_sequences: bool = False) -> Proposal:
     tables = _tables(files)
     if not is_sorted and (known := _known_format(path, len(recordings))):
         doubts = [
-            f"The labels are {known}'s own, and not those of {each.path}. To use that, name it with --corpus."
-            for each in tables[:1]
+            f"The labels are {known}'s own, and not those of {table.path}. "
+            "To use that, name it with --corpus."
+            for table in tables[:1]
         ]
         return Proposal(known, path, doubts=doubts)
     if tables:
@@ -70,8 +71,8 @@ def is_export(path: Path) -> bool:
             tiers = read_elan(file) if file.suffix.lower() == ".eaf" else read_textgrid(file)
             names = [TierName.parse(tier.name) for tier in tiers]
             is_ours = any(
-                each.task in ("five", "all", "arousal") or each.speaker or each.channel is not None
-                for each in names
+                name.task in ("five", "all", "arousal") or name.speaker or name.channel is not None
+                for name in names
             )
             if is_ours and any(
                 emotion_share([each.label for each in tier.intervals or [] if each.label]) >= 0.4
@@ -105,7 +106,7 @@ def _known_format(path: Path, recordings: int) -> Format | None:
     for format in KNOWN:
         findings = Findings()
         with suppress(InputError):
-            found = list(READERS[format].read(Corpus(format=format, path=str(path)), path, findings))
+            found = list(import_reader(format).read(Corpus(format=format, path=str(path)), path, findings))
             if found and sum("not named like" in reason for _, reason in findings.excluded) < recordings / 2:
                 return format
     return None
@@ -120,7 +121,7 @@ def _tables(files: list[File]) -> list[Proposal]:
     proposals: list[Proposal] = []
     folders = [folder for folder, count in Counter(shard.parent for shard in shards).items() if count > 1]
     for table in [*folders, *tables][:MOST_TABLES]:
-        if table in shards and any(each.path == table.parent for each in proposals):
+        if table in shards and any(proposal.path == table.parent for proposal in proposals):
             continue
         with suppress(InputError):
             proposal = _with_timeline(from_table(table))
@@ -132,7 +133,7 @@ def _tables(files: list[File]) -> list[Proposal]:
 def _first_of(proposals: list[Proposal]) -> Proposal:
     first, *others = proposals
     if others:
-        names = ", ".join(str(each.path) for each in others[:5])
+        names = ", ".join(str(other.path) for other in others[:5])
         first.doubts.append(f"Only {first.path} is used, and not {names}. Name another with --corpus.")
     return first
 

@@ -137,7 +137,7 @@ def _emotion_slot(slots: list[_Slot], doubts: list[str]) -> _Slot | None:
     for slot in few:
         values = sorted(set(slot.values))
         if slot.level and not any(
-            _LIKE_A_SPEAKER.fullmatch(each) or each.lower() in _PARTS for each in values
+            _LIKE_A_SPEAKER.fullmatch(value) or value.lower() in _PARTS for value in values
         ):
             doubts.append(
                 f"The folders {', '.join(values[:5])} are taken for emotions. Correct `pattern` if not."
@@ -148,7 +148,7 @@ def _emotion_slot(slots: list[_Slot], doubts: list[str]) -> _Slot | None:
 
 def _is_named(slot: _Slot, places: list[_Slot]) -> bool:
     """As `Actor_01/`, `spk1` or the `03` of `speaker_03`."""
-    before = [each for each in places if each[:2] == (0, slot.word - 1)]
+    before = [place for place in places if place[:2] == (0, slot.word - 1)]
     is_numbered = all(map(str.isdecimal, slot.values))
     return all(map(_SPEAKER.fullmatch, slot.values)) or any(
         is_numbered and all(map(_SPEAKER_WORD.fullmatch, each.values)) for each in before

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from htkwrap import audio
 from htkwrap.core.errors import Findings, InputError
 from htkwrap.data.files import relative_path, short_names
-from htkwrap.data.readers.manifest import channel_index
+from htkwrap.data.readers.csv import channel_index
 from htkwrap.data.tables.columns import NO_COLUMN, by_heading, cell_of, emotion_share
 from htkwrap.data.tables.paths import (
     audio_around,
@@ -65,7 +65,7 @@ def _told_apart(column: str, cells: dict[str, list[str]], files: list[Path]) -> 
     if len(present) > len({stem for _, stem in present}):
         for heading, folders in cells.items():
             if (
-                sum((each, stem_of(name)) in present for each, name in zip(folders, names, strict=True))
+                sum((folder, stem_of(name)) in present for folder, name in zip(folders, names, strict=True))
                 > len(names) / 2
             ):
                 return f"{{{heading}}}/{{{column}}}"
@@ -224,23 +224,23 @@ def _audio(proposal: Proposal, cells: list[str]) -> list[Path | None]:
     """Each row's file."""
     home, names = proposal.folder.resolve(), {cell for cell in cells if cell and "\0" not in cell}
     files = locate_audio(names, home, False, Findings())
-    if sum(os.path.isfile(each.path) for each in files.values()) <= len(files) / 2:  # noqa: PTH113
+    if sum(os.path.isfile(file.path) for file in files.values()) <= len(files) / 2:  # noqa: PTH113
         folders = likely_folders(names, home)
         if not folders:
             proposal.doubts.append("The audio was not found near the table. Set `audio_folder`.")
             return []
-        first, *rivals = (relative_path(each, home) for each in folders)
+        first, *rivals = (relative_path(folder, home) for folder in folders)
         proposal.keys["audio_folder"] = first
         files = locate_audio(names, folders[0], True, Findings())
         if apart := [
             name
-            for name, each in zip(rivals, folders[1:], strict=True)
-            if not folders[0].is_relative_to(each)
+            for name, folder in zip(rivals, folders[1:], strict=True)
+            if not folders[0].is_relative_to(folder)
         ]:
             proposal.doubts.append(
                 f"Files of these names also lie in {', '.join(apart)}. Check `audio_folder`."
             )
-    found = {cell: each.path for cell, each in files.items() if os.path.isfile(each.path)}  # noqa: PTH113
+    found = {cell: file.path for cell, file in files.items() if os.path.isfile(file.path)}  # noqa: PTH113
     if lost := sorted(names - found.keys()):
         proposal.doubts.append(
             f"{len(lost)} files are missing, such as {lost[0]}. Restore or `exclude` them."
@@ -250,7 +250,7 @@ def _audio(proposal: Proposal, cells: list[str]) -> list[Path | None]:
 
 def _misfits(proposal: Proposal, cells: dict[str, list[str]]) -> dict[str, str]:
     """A heading of ours may mean something else in this table."""
-    for heading in (each for each in cells if heading_name(each) == "channel"):
+    for heading in (cell for cell in cells if heading_name(cell) == "channel"):
         try:
             list(map(channel_index, set(cells[heading])))
         except ValueError:

@@ -87,11 +87,12 @@ def add_corpus(outcome: Outcome, recipe: SequenceRecipe, corpus: Dataset) -> Non
     sequences = [emotions_of(item) for item in corpus.utterances]
     genders = [item.gender or "unknown" for item in corpus.utterances]
     outcome.add(
-        "items", pd.DataFrame({"transitions": [len(each) - 1 for each in sequences], "gender": genders})
+        "items",
+        pd.DataFrame({"transitions": [len(sequence) - 1 for sequence in sequences], "gender": genders}),
     )
     outcome.add(
         "transitions",
-        pd.DataFrame([pair for each in sequences for pair in pairwise(each)], columns=["from", "to"]),
+        pd.DataFrame([pair for sequence in sequences for pair in pairwise(sequence)], columns=["from", "to"]),
     )
     _add_rates(outcome, recipe, corpus)
     _add_notes(outcome, recipe, corpus)
@@ -144,7 +145,9 @@ def add_result(outcome: Outcome, cell: Cell, result: CrossValidation) -> None:
         outcome.add("segments", rows.filter(regex="^(?!score_)"), **where)
         outcome.add("scores", rows.drop(columns=["valence", "arousal"]), **where)
         outcome.add(
-            "choices", pd.DataFrame([{"fold": each.fold, **each.choices} for each in result.trials]), **where
+            "choices",
+            pd.DataFrame([{"fold": trial.fold, **trial.choices} for trial in result.trials]),
+            **where,
         )
 
 
@@ -153,7 +156,7 @@ def add_example(outcome: Outcome, data: TrainingSet, result: CrossValidation) ->
     corpus, recordings = result.data, data.recordings
     lengths, period = recordings.frames.lengths, recordings.grid.period
     variety = [len(set(item.emotions)) * bool(lengths[n]) for n, item in enumerate(corpus.utterances)]
-    trials = ((each.details, item) for each in result.trials for item in each.items)
+    trials = ((trial.details, item) for trial in result.trials for item in trial.items)
     (system, rows), item = max(trials, key=lambda trial: variety[trial[1]])
     if not (frames := int(lengths[item])):
         return

@@ -145,7 +145,9 @@ def _read(recipe: SequenceRecipe, findings: Findings) -> tuple[SequenceRecipe, D
     def items_of(utterances: list[Utterance], corpus: Corpus) -> list[Utterance]:
         utterances = sampled(utterances, corpus.sample, recipe.seed, findings)
         if recipe.unlabelled == "pause":
-            utterances = [replace(each, fields={**each.fields, **PAUSES}) for each in utterances]
+            utterances = [
+                replace(utterance, fields={**utterance.fields, **PAUSES}) for utterance in utterances
+            ]
         return utterances if corpus.sequences else as_recordings(utterances, corpus, findings, recipe.apart)
 
     recipe, datasets = read_datasets(recipe, items_of, findings)

@@ -128,7 +128,7 @@ def _measures(
     measures |= {f"opensmile_{name}": OpenSmile(name, trim) for name in among(OPENSMILE)}
     if among(["table"]):
         measures["user_table"] = UserTable(side.table)
-    own = [each for each in system.measures if isinstance(each, Measure)]
+    own = [measure for measure in system.measures if isinstance(measure, Measure)]
     return measures | {f"own_measure_{number}": each for number, each in enumerate(own, 1)}
 
 

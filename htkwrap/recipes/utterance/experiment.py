@@ -84,7 +84,7 @@ def add_hmms(outcome: Outcome, system: str, plan: UtterancePlan, training: Utter
     recipe = plan.recipe
     streams = [name for name in recipe.full_systems[system].features if name in recipe.modelled_streams]
     # A user's own come after the recipe's.
-    models = (each for each in training.measures if isinstance(each, NeutralModel))
+    models = (measure for measure in training.measures if isinstance(measure, NeutralModel))
     for stream, model in zip(streams, models, strict=False):
         if stream not in outcome.setups:
             _add_setup(outcome, stream, plan, model)
@@ -141,7 +141,7 @@ def add_targets(outcome: Outcome, plan: UtterancePlan) -> None:
         if len(raters) < 2:
             continue
         tested = np.unique(
-            np.concatenate([each.items for cell, each in outcome.results.items() if cell.task == name])
+            np.concatenate([result.items for cell, result in outcome.results.items() if cell.task == name])
         )
         given, people = ratings(name, plan.recipe, plan.corpus)[tested], plan.corpus.people[tested]
         for place, rater in enumerate(raters):
@@ -177,7 +177,7 @@ def _add_segments(
     rows = {"utterance": found.utterance, "emotion": corpus.column("emotion")[found.utterance]}
     rows |= {"start": found.start * period, "end": found.stop * period} | _scored(found, model)
     outcome.add(
-        "segments", in_file_time(pd.DataFrame(rows), model.heard(corpus)), system=system, stream=stream
+        "segments", in_file_time(pd.DataFrame(rows), model.trim_audio(corpus)), system=system, stream=stream
     )
     if model.level != "none":
         gains = ", ".join(
@@ -191,7 +191,7 @@ def _add_segments(
 def _replay(plan: UtterancePlan, model: NeutralModel, folder: Path) -> None:
     from htkwrap.hmm.replay import TrainingData, write_replay
 
-    hmms, speech, training = model.unadapted_, model.heard(plan.corpus).speech, None
+    hmms, speech, training = model.unadapted_, model.trim_audio(plan.corpus).speech, None
     if hmms.speech and hmms.examples:
         frames = hmms.frames(hmms.speech)
         training = TrainingData(frames, hmms.examples, hmms.examples, plan.recipe.model, hmms.speech)

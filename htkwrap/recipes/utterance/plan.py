@@ -180,7 +180,7 @@ def check_saved(
     try:
         refuse_training_audio(corpus, find_training_audio(model.system, corpus), tested)
         model = model._replace(shares_speakers=_shares_speakers(model, recipe, corpus.take(tested)))
-        for way in dict.fromkeys(each.way for each in recipe.protocols.values()):
+        for way in dict.fromkeys(protocol.way for protocol in recipe.protocols.values()):
             for task in tasks.values():
                 ready = ready_for(model.system, task, way)
                 members = members_of(ready.labels, task.labels, task.class_of)
@@ -274,9 +274,9 @@ def class_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Fi
         )
     elif (
         any(
-            (each.classifier or recipe.classifier).stages == 2
-            for each in recipe.full_systems.values()
-            if not each.saved
+            (full_system.classifier or recipe.classifier).stages == 2
+            for full_system in recipe.full_systems.values()
+            if not full_system.saved
         )
         and len(labels) > 2
         and neutral is None
@@ -404,6 +404,6 @@ def _notice_overruled(recipe: UtteranceRecipe, findings: Findings) -> None:
         if (
             (is_swept or is_set)
             and recipe.systems
-            and all(getattr(each, key) for each in recipe.systems.values())
+            and all(getattr(system, key) for system in recipe.systems.values())
         ):
             findings.notice(key, f"every system has its own, so this is not used. Change systems.NAME.{key}.")

@@ -76,11 +76,11 @@ def _sets(names: Sequence[str], configs: Sequence[str]) -> list[ModelSet]:
     """A file without models, such as `macros`, belongs to those in its folder, or else to all."""
     files = [file for name in map(Path, names) for file in _files_in(name)]
     shared = [
-        each
-        for each in files
-        if each.stat().st_size <= MAX_BYTES and not re.search(rb"~h\b", read_bytes(each))
+        file
+        for file in files
+        if file.stat().st_size <= MAX_BYTES and not re.search(rb"~h\b", read_bytes(file))
     ]
-    mains = [each for each in files if each not in shared] or [shared.pop()]
+    mains = [file for file in files if file not in shared] or [shared.pop()]
     if configs not in ([], [BY_FEATURES]) and len(configs) != len(mains):
         raise InputError(f"reference.config: there are {len(mains)} sets of models, and each needs a file.")
     sets = []
@@ -170,7 +170,7 @@ def _with_codings(
             findings.notice(
                 f"features.{name}", "it is coded as its models' config says, in place of these keys."
             )
-    kept = {name: each for name, each in recipe.features.items() if name not in unserved}
+    kept = {name: feature for name, feature in recipe.features.items() if name not in unserved}
     return recipe.model_copy(update={"features": kept | {name: own.features for name, own in hmms.items()}})
 
 
@@ -203,10 +203,12 @@ def read_reference(
     if own.hmms:
         rms = float(speech.rms[~speech.held_out].mean()) if speech else None
         return ReferenceData(
-            speech, None, [], {name: replace(each, rms=rms) for name, each in own.hmms.items()}
+            speech, None, [], {name: replace(hmm, rms=rms) for name, hmm in own.hmms.items()}
         )
     if speech and settings.dictionary:
-        untimed = replace(speech, utterances=[replace(each, phones=()) for each in speech.utterances])
+        untimed = replace(
+            speech, utterances=[replace(utterance, phones=()) for utterance in speech.utterances]
+        )
         spoken = spoken_words(untimed, settings, findings)
         phones = [
             [phone_name(phone) for word in words for each in word for phone in each] for words in spoken
@@ -260,12 +262,16 @@ def _check_phone_times(recipe: UtteranceRecipe, reference: Dataset, findings: Fi
     for utterance in reference.utterances:
         if not utterance.phones:
             findings.fault(utterance.origin, "no phone times. Supply them, or list it under `exclude`.")
-    spoken = ((each.origin, [span.label for span in each.phones]) for each in reference.utterances)
+    spoken = (
+        (utterance.origin, [span.label for span in utterance.phones]) for utterance in reference.utterances
+    )
     if not all_mapped(recipe.reference, spoken, findings):
         return
     training = reference.take(~reference.held_out)
     for grid in {recipe.features[stream].grid(reference.rate) for stream in recipe.modelled_streams}:
-        _check_room(training, [len(each.phones) for each in training.utterances], grid, states, findings)
+        _check_room(
+            training, [len(utterance.phones) for utterance in training.utterances], grid, states, findings
+        )
         segments = labelled_segments(recipe.reference, training, grid)
         counts = np.bincount(segments.label[segments.lengths >= states], minlength=len(classes))
         for name, count in zip(classes, counts, strict=True):
@@ -329,7 +335,7 @@ def read_side_inputs(
                 for source, dataset in members
             ]
             tables = [pd.DataFrame(values, columns=names) for names, values in read]
-            if any(list(each) != list(tables[0]) for each in tables):
+            if any(list(table) != list(tables[0]) for table in tables):
                 raise InputError("table: each corpus's table needs the same columns")
             table = pd.concat(tables).set_axis(corpus.column("id"))
             parts = np.split(np.arange(len(corpus)), np.cumsum(list(map(len, tables)))[:-1])

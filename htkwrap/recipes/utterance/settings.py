@@ -87,7 +87,7 @@ class System(Section):
 
     @property
     def named_measures(self) -> list[str]:
-        return [each for each in self.measures if isinstance(each, str)]
+        return [measure for measure in self.measures if isinstance(measure, str)]
 
 
 _Streams = BeforeValidator(
@@ -159,7 +159,11 @@ class UtteranceRecipe(Common):
     @property
     def modelled_streams(self) -> list[str]:
         """Those that have neutral HMMs. An encoder's frames have them only when they are projected."""
-        systems = [each for each in self.full_systems.values() if set(NEUTRAL) & set(each.named_measures)]
+        systems = [
+            full_system
+            for full_system in self.full_systems.values()
+            if set(NEUTRAL) & set(full_system.named_measures)
+        ]
         names = dict.fromkeys(name for system in systems for name in system.features if name in self.features)
         return [name for name in names if getattr(self.features[name], "dimensions", True)]
 
@@ -179,7 +183,9 @@ class UtteranceRecipe(Common):
     @property
     def needs_neutral(self) -> bool:
         fitted = self.audio.level == "neutral_rms" or self.adaptation or self.reference.own_neutral
-        return bool(fitted and self.modelled_streams) or any(each.enrol for each in self.protocols.values())
+        return bool(fitted and self.modelled_streams) or any(
+            protocol.enrol for protocol in self.protocols.values()
+        )
 
     def learners_of(self, system: str) -> list[LearnerSettings]:
         if (own := self.full_systems[system]).saved:
@@ -212,7 +218,9 @@ class UtteranceRecipe(Common):
                     ("systems", name),
                     f"no features are called '{stream}'. {suggestion(stream, self.features)}",
                 )
-            encoders = [each for each in system.features if isinstance(self.features.get(each), Encoder)]
+            encoders = [
+                feature for feature in system.features if isinstance(self.features.get(feature), Encoder)
+            ]
             if "pooled" in system.named_measures and not encoders:
                 yield ("systems", name), "pooled needs `features` of the kind ENCODER"
             needy = sorted(set(NEUTRAL) & set(system.named_measures))

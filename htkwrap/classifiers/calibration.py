@@ -43,7 +43,7 @@ HELD_OUT = 300  # examples; enough for one factor
 @stored("spread", "mean scale axes variances rest")
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """Where the training data lie, as a Gaussian: their principal axes, and one variance for all others."""
+    """Describes the training data by a Gaussian: their principal axes, and one variance for all others."""
 
     mean: Floats  # (measures,)
     scale: Floats
@@ -53,6 +53,7 @@ class Spread:
 
     @classmethod
     def fit(cls, values: Floats, rows: Ints) -> Self:
+        """Fit to a sample of the given rows of (examples, measures) `values`."""
         values = values[np.random.default_rng(0).permutation(rows)[:MAX_EXAMPLES]]
         mean, scale = moments(values)
         scaled = standardise(values, mean, scale, np.float32)
@@ -68,7 +69,7 @@ class Spread:
         return cls(mean, scale, axes.T, variances.clip(min=rest), rest)
 
     def distances(self, values: Floats) -> Floats:
-        """The logarithm of each row's mean squared Mahalanobis distance, over the measures that it has."""
+        """Compute the log of each row's mean squared Mahalanobis distance, over the measures that it has."""
         scaled = standardise(values, self.mean, self.scale).clip(-1e6, 1e6)
         along = (scaled @ self.axes) ** 2
         across = ((scaled**2).sum(axis=1) - along.sum(axis=1)).clip(min=0)
@@ -79,15 +80,17 @@ class Spread:
 @stored("familiarity", "spread typical limit")
 @dataclass(frozen=True, eq=False)
 class Familiarity:
+    """Judges whether input lies as near the training data as held-out speakers did."""
+
     spread: Spread
     typical: float  # the median distance of held-out speakers
     limit: float  # of familiar distances
 
     @classmethod
     def fit(cls, values: Floats, rows: Ints, folds: Folds) -> tuple[Self, Floats]:
-        """From those `rows` of (examples, measures), with NaN for missing ones.
+        """Fit to those `rows` of (examples, measures) `values`, with NaN for missing ones.
 
-        Also the distance of each fold's test rows from its training rows, fold after fold.
+        Also return the distance of each fold's test rows from its training rows, fold after fold.
         """
         spread = Spread.fit(values, rows)
         held_out = [Spread.fit(values, train).distances(values[test]) for train, test in folds]
@@ -96,11 +99,11 @@ class Familiarity:
         return cls(spread, typical, max(limit, typical + 0.1)), distances
 
     def novelty(self, distances: Floats) -> Floats:
-        """0 up to the typical distance, and 1 at the limit."""
+        """Rescale distances, so that up to the typical one they are 0, and at the limit 1."""
         return np.asarray((distances - self.typical).clip(min=0) / (self.limit - self.typical))
 
-    def judged(self, values: Floats) -> tuple[Floats, Mask]:
-        """Each row's distance, and whether it is familiar. A row of which nothing was measured is not."""
+    def judge(self, values: Floats) -> tuple[Floats, Mask]:
+        """Return each row's distance, and whether it is familiar. A row without any measure is not."""
         distances = self.spread.distances(values)
         return distances, np.asarray((distances <= self.limit) & ~np.isnan(values).all(axis=1))
 
@@ -108,9 +111,10 @@ class Familiarity:
 @stored("confidence", "familiarity skill factor kept", version=2)
 @dataclass(frozen=True, eq=False)
 class Confidence:
-    """A softmax of the scaled scores, mixed with equal probabilities as far as the input is unfamiliar.
+    """Turns scores into probabilities: their softmax, flattened as far as the input is unfamiliar.
 
-    For each utterance, `distances` are those of its measures, and `studio` is its conditions' novelty.
+    For each utterance, `distances` says how far its measures lie from the training data, and
+    `conditions_novelty` how new its recording conditions are.
     """
 
     familiarity: Familiarity | None  # of the measures
@@ -119,11 +123,12 @@ class Confidence:
     kept: float | None = None  # the trust that is left on another corpus; in version 1, half the skill
 
     def calibrated(
-        self, scores: Floats, truth: Ints, distances: Floats, studio: Floats, left_out: float
+        self, scores: Floats, truth: Ints, distances: Floats, conditions_novelty: Floats, left_out: float
     ) -> Self:
-        """So that on these held-out speakers the mean probability of the predicted class is the accuracy.
+        """Return a copy whose mean probability for the predicted class is the held-out accuracy.
 
-        `left_out` is the share of the data that the models behind the `scores` went without.
+        `scores` and `truth` are of held-out speakers. `left_out` is the share of the data that the models
+        behind the `scores` went without.
         """
         chance = 1 / scores.shape[1]
         # One more example, a guess, keeps a small sample without errors from claiming certainty.
@@ -131,7 +136,7 @@ class Confidence:
         unscaled = replace(self, skill=max(0.0, accuracy - chance) / (1 - chance), factor=1.0)
         # The final model also learns from what each fold left out. That gains most halfway to perfection.
         accuracy += min(left_out, MOST_LEFT_OUT) * unscaled.skill * (1 - accuracy)
-        trust, growth = unscaled._doubts(distances, studio)
+        trust, growth = unscaled._compute_doubts(distances, conditions_novelty)
         deficits = (scores - scores.max(axis=1, keepdims=True)) / growth
 
         def mean_probability(log_factor: float) -> float:
@@ -147,17 +152,20 @@ class Confidence:
         log_factor = brentq(lambda log_factor: mean_probability(log_factor) - target, *LOG_FACTORS)
         return replace(unscaled, factor=float(np.exp(log_factor)))
 
-    def probabilities(self, scores: Floats, distances: Floats, studio: Floats) -> Floats:
-        """(utterances, classes), in the same order of size as the `scores`."""
-        trust, growth = self._doubts(distances, studio)
+    def probabilities(self, scores: Floats, distances: Floats, conditions_novelty: Floats) -> Floats:
+        """Compute (utterances, classes) of probabilities, in the same order of size as the `scores`."""
+        trust, growth = self._compute_doubts(distances, conditions_novelty)
         return np.asarray(
             trust * softmax(scores * self.factor / growth, axis=1) + (1 - trust) / scores.shape[1]
         )
 
-    def _doubts(self, distances: Floats, studio: Floats) -> tuple[Floats, Floats]:
-        """As columns: the trust, and how much linear scores grow with the distance, as evidence does not."""
+    def _compute_doubts(self, distances: Floats, conditions_novelty: Floats) -> tuple[Floats, Floats]:
+        """Return two columns: the trust, and how much mere distance inflates linear scores."""
         kept = self.kept or max(LEAST_TRUST, self.skill / 2)
-        trust, growth = np.interp(studio, OTHER_STUDIO, [1, kept]), np.ones(len(studio))
+        trust, growth = (
+            np.interp(conditions_novelty, OTHER_STUDIO, [1, kept]),
+            np.ones(len(conditions_novelty)),
+        )
         if self.familiarity:
             novelty = self.familiarity.novelty(distances)
             trust = np.minimum(trust, np.interp(novelty, [DOUBTFUL, 1, HOPELESS], [1, kept, LEAST_TRUST]))
@@ -167,7 +175,9 @@ class Confidence:
 
 @stored("decision", "predictor labels neutral confidence familiarity conditions", version=2)
 @dataclass(frozen=True)
-class Decision:
+class CalibratedPredictor:
+    """A fitted classifier or regressor, with what it needs to say how sure it is."""
+
     predictor: Predictor
     labels: Sequence[Any]  # none for a regression
     neutral: str | None = None
@@ -185,10 +195,11 @@ class Decision:
         kept: float,
         final: bool,
     ) -> Self:
-        """`recorded` has the pool's recording conditions, and `kept` is as for `Confidence`.
+        """Fit the estimator to the examples, and calibrate it on speakers held out from them.
 
-        One of many folds holds out only one part to calibrate on. A `final` decision holds out each in turn,
-        and also learns which measures are familiar.
+        `recorded` has the pool's recording conditions, and `kept` is as for `Confidence`. One of many folds
+        holds out only one part to calibrate on. The `final` model holds out each part in turn, and also
+        learns which measures are familiar.
         """
         predictor, labels = learn(estimator, examples), list(examples.pool.labels)
         if not final and not labels:
@@ -200,12 +211,12 @@ class Decision:
         folds = [(train.rows, test.rows) for train, test in inner]
         familiarity = conditions = None
         distances: Floats = np.zeros(sum(len(test) for _, test in inner))
-        studio = distances
+        conditions_novelty = distances
         if final and examples.table.columns:
             familiarity, distances = Familiarity.fit(examples.table.values, examples.rows, folds)
         if recorded is not None:
-            conditions, studio = Familiarity.fit(recorded, examples.rows, folds)
-            studio = conditions.novelty(studio)
+            conditions, conditions_novelty = Familiarity.fit(recorded, examples.rows, folds)
+            conditions_novelty = conditions.novelty(conditions_novelty)
         if not labels:
             return cls(predictor, labels, familiarity=familiarity, conditions=conditions)
         confidence = Confidence(familiarity, skill=0.5, factor=1.0, kept=kept)
@@ -214,28 +225,28 @@ class Decision:
                 predictor if len(train) == len(examples) else learn(estimator, train) for train, _ in inner
             )
             scores = np.vstack(
-                [each.scores(test.values) for each, (_, test) in zip(fits, inner, strict=True)]
+                [fitted.scores(test.values) for fitted, (_, test) in zip(fits, inner, strict=True)]
             )
             left_out = 1 - float(np.mean([len(train) for train, _ in inner])) / len(examples)
             truth = np.concatenate([test.truth for _, test in inner])
-            confidence = confidence.calibrated(scores, truth, distances, studio, left_out)
+            confidence = confidence.calibrated(scores, truth, distances, conditions_novelty, left_out)
         return cls(predictor, labels, neutral, confidence, conditions=conditions)
 
     def __call__(self, values: Floats, recorded: Floats | None) -> Arrays:
-        """Columns, with a row for each of (utterances, measures)."""
+        """Predict for (utterances, measures). Return named columns, with a row for each utterance."""
         scores = self.predictor.scores(values)
         distances: Floats = np.zeros(len(scores))
-        studio = distances
+        conditions_novelty = distances
         familiar: Arrays = {}
         if self.conditions and recorded is not None:
-            studio = self.conditions.novelty(self.conditions.spread.distances(recorded))
-        if judge := self.confidence.familiarity if self.confidence else self.familiarity:
-            distances, known = judge.judged(values)
-            familiar = {"familiar": known & (studio <= OTHER_STUDIO[1])}
+            conditions_novelty = self.conditions.novelty(self.conditions.spread.distances(recorded))
+        if familiarity := self.confidence.familiarity if self.confidence else self.familiarity:
+            distances, known = familiarity.judge(values)
+            familiar = {"familiar": known & (conditions_novelty <= OTHER_STUDIO[1])}
         if not self.labels:
             return {"predicted": scores[:, 0].round(6), "value": scores[:, 0], **familiar}
         probabilities = (
-            self.confidence.probabilities(scores, distances, studio)
+            self.confidence.probabilities(scores, distances, conditions_novelty)
             if self.confidence
             else softmax(scores, axis=1)
         )
@@ -243,5 +254,5 @@ class Decision:
             "predicted": named(self.labels, scores.argmax(axis=1)),
             "probability": probabilities.max(axis=1),
             **familiar,
-            **{f"p_{label}": each for label, each in zip(self.labels, probabilities.T, strict=True)},
+            **{f"p_{label}": column for label, column in zip(self.labels, probabilities.T, strict=True)},
         }

@@ -58,7 +58,7 @@ TURNS = "Its first line names the columns start, end and speaker, and perhaps pa
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
     table = _only_table(path, source) if path.is_dir() else path
-    expected = [*COLUMNS, *(heading for each in source.columns.values() for heading in headings_in(each))]
+    expected = [*COLUMNS, *(heading for column in source.columns.values() for heading in headings_in(column))]
     sheet = read_sheet(table, expected, findings, source.encoding, source.sheet)
     embedded = embedded_column(sheet, source.columns.get("path"))
     columns = {"path": "path"} | source.columns | ({"path": embedded} if embedded else {})
@@ -158,7 +158,7 @@ def _on_disk(cells: set[str], table: Path, source: Source, findings: Findings) -
     if not os.path.isdir(folder):  # noqa: PTH112 (Path's own methods raise on an unknown user or a long name)
         raise InputError(f"{table}: audio_folder: there is no folder {folder}. {_where_else(cells, home)}")
     files = locate_audio(cells, folder, source.audio_folder is not None, findings)
-    if sum(os.path.isfile(each.path) for each in files.values()) < len(files) / 2:  # noqa: PTH113
+    if sum(os.path.isfile(file.path) for file in files.values()) < len(files) / 2:  # noqa: PTH113
         findings.advise(table, "no such file", lambda: _where_else(cells, home))
     else:
         findings.advise(table, "no such file", "Restore what is missing, or list it under `exclude`.")
@@ -316,7 +316,7 @@ def _read(table: Path) -> tuple[Sheet, dict[str, str]]:
     sheet = read_sheet(table, LIKELY, findings)
     findings.stop_on_faults()
     guessed = by_heading(
-        {each: [row.cells[heading_name(each)] for row in sheet.rows] for each in sheet.headings}
+        {heading: [row.cells[heading_name(heading)] for row in sheet.rows] for heading in sheet.headings}
     )
     exact = {name: name for name in ("path", "speaker", "text") if name in sheet.names}
     usual = [
@@ -333,20 +333,20 @@ def _turns(sheet: Sheet, columns: dict[str, str]) -> Iterator[Turn]:
     meant = {
         *map(heading_name, [*columns.values(), *sheet.embedded]),
         "channel",
-        *(each.name for each in times.values()),
+        *(time.name for time in times.values()),
     }
     others = [
-        each
-        for each in sheet.headings
-        if heading_name(each).partition(".")[0] not in meant and heading_name(each) not in meant
+        heading
+        for heading in sheet.headings
+        if heading_name(heading).partition(".")[0] not in meant and heading_name(heading) not in meant
     ]
     for row in sheet.rows:
         speaker, text = (
             row.cells.get(heading_name(columns.get(name, name)), "") for name in ("speaker", "text")
         )
         fields = {
-            tidy(each): plain_number(tidy(row.cells[heading_name(each)]), decimal_comma=row.decimal_comma)
-            for each in others
+            tidy(other): plain_number(tidy(row.cells[heading_name(other)]), decimal_comma=row.decimal_comma)
+            for other in others
         }
         turn = Turn(0.0, 0.0, speaker_name(speaker), tidy(text), row.line, fields=fields)
         try:
