@@ -117,7 +117,7 @@ def _sounding(info: AudioInfo) -> tuple[float, float]:
 
 def _candidates(peaks: Sequence[NDArray[np.void]], sides: Ints) -> list[_Match]:
     """Each clip's likeliest partners on other sides."""
-    owners = np.repeat(np.arange(len(peaks)), [len(peak) for peak in peaks])
+    owners = np.repeat(np.arange(len(peaks)), list(map(len, peaks)))
     joined = np.concatenate(peaks)
     frames, bins = joined["frame"].astype(np.int64), joined["bin"].astype(np.int64)
     # Equal triples start in the same bin, so the bins can be taken a few at a time.

@@ -193,7 +193,7 @@ def check_audio(
 
     def at(rate: int) -> dict[str, list[AudioInfo]]:
         cache, workers = current().cache, current().workers
-        clips = {key: [utterance.clips[0] for utterance in item] for key, item in items.items()}
+        clips = {key: [utterance.clips[0] for utterance in corpus] for key, corpus in items.items()}
         return {key: survey(clip, rate, cache, workers) if clip else [] for key, clip in clips.items()}
 
     infos = at(rate)

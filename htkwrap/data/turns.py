@@ -75,7 +75,7 @@ class Turns:
     @classmethod
     def cut(cls, speech: Speech, times: Sequence[Floats]) -> Self:
         """From (turns, 2) times for each utterance of `speech`."""
-        item = np.repeat(np.arange(len(times)), [len(time) for time in times])
+        item = np.repeat(np.arange(len(times)), list(map(len, times)))
         spans, samples = np.concatenate(times), speech.samples[item]
         is_part = (spans[:, 0] > 0) | (spans[:, 1] < samples / speech.rate)
         parts = np.flatnonzero(is_part)

@@ -179,7 +179,7 @@ def _timing(contours: Contours) -> Floats:
         _run_lengths(~contours.speech),
         np.diff(np.flatnonzero(contours.nucleus)),
     ]
-    lengths = [_summary(stretch.tolist() or [0]) for stretch in stretches]
+    lengths = [_summary(durations.tolist() or [0]) for durations in stretches]
     shares = [voiced.sum() / speech, contours.speech.sum() / max(len(contours), 1)]
     rates = np.array([contours.nucleus.sum(), len(voiced)]) / (speech * contours.period)
     return np.concatenate([shares, rates, np.log((np.ravel(lengths) + 1) * contours.period)])

@@ -201,7 +201,7 @@ def table_of(found: Predictions, system: Any, name: str, has_turns: bool) -> pd.
         table["text"] = _texts(table, places, recordings)
     table = table[
         [
-            *(first_column for first_column in FIRST_COLUMNS if first_column in table),
+            *(name for name in FIRST_COLUMNS if name in table),
             *table.columns.difference(FIRST_COLUMNS, sort=False),
         ]
     ]

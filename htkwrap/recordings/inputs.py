@@ -129,7 +129,7 @@ def _several(audio: Any) -> list[Any]:
     if hasattr(audio, "__array__") and np.asarray(audio).dtype.kind not in "OU":
         return [audio]
     sources = list(audio)
-    return [sources] if sources and all(isinstance(source, Real) for source in sources) else sources
+    return [sources] if sources and all(isinstance(sample, Real) for sample in sources) else sources
 
 
 def _rows_of(table: pd.DataFrame) -> list[Input]:

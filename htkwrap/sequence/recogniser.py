@@ -158,7 +158,7 @@ def trial_of(fold: str, corpus: Dataset, items: Ints, found: FoldDetails) -> Fol
     seconds = np.array(list(map(seconds_of, timelines(tested), spans, durations)))
     answers = {
         "truth": [" ".join(emotions_of(item)) for item in tested.utterances],
-        "predicted": [" ".join(sequence_of(span)) for span in spans],
+        "predicted": [" ".join(sequence_of(timeline)) for timeline in spans],
     }
     known = all(map(has_pauses, corpus.utterances))
     return FoldResult(fold, items, answers, found.system.choices, found, seconds if known else seconds[:, :2])

@@ -118,7 +118,7 @@ def with_copies(
             more, members = with_pauses(dataset.take(own), splicing, conditions, [settings.seed, copy], apart)
             parts.append(more)
             sources += [own[member].tolist() for member in members]
-    item = np.repeat(np.arange(len(sources)), [len(source) for source in sources])
+    item = np.repeat(np.arange(len(sources)), list(map(len, sources)))
     return concatenated(parts), Copies(item, np.concatenate(sources), dataset.related)
 
 

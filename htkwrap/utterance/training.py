@@ -201,7 +201,7 @@ class UtteranceTraining:
                 name: self._examples(self.table, task, way == "normalised", fold)
                 for name, task in tasks.items()
             }
-            if way != "plain" and not all(example.trainable for example in examples.values()):
+            if way != "plain" and not all(of_task.trainable for of_task in examples.values()):
                 return {}
             own = {name: self._decision(task, examples[name], way, True)[0] for name, task in tasks.items()}
             # A saved system's targets stay, since its measures do.

@@ -333,7 +333,7 @@ def _turns(sheet: Sheet, columns: dict[str, str]) -> Iterator[Turn]:
     meant = {
         *map(heading_name, [*columns.values(), *sheet.embedded]),
         "channel",
-        *(time.name for time in times.values()),
+        *(column.name for column in times.values()),
     }
     others = [
         heading

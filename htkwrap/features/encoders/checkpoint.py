@@ -98,7 +98,7 @@ class Design(BaseModel):
     def grid(self) -> Grid:
         """At its own rate. The times are rounded up, since a grid cuts them to whole samples."""
         rate, samples = self.sampling_rate, (max(self.window, self.hop), self.hop)
-        return Grid(rate, *(-(-sample * HTK_UNITS // rate) / HTK_UNITS for sample in samples))
+        return Grid(rate, *(-(-count * HTK_UNITS // rate) / HTK_UNITS for count in samples))
 
     @property
     def longest(self) -> float:

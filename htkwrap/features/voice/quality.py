@@ -236,7 +236,7 @@ def _sums(rate: int) -> _Sums:
         [slope(band(hz, *edges)) for edges in pairwise(TILT_EDGES)],
         [inside / inside.sum() for inside in flat],
     )
-    return _Sums(*(np.column_stack(column).astype(np.float32) for column in columns))
+    return _Sums(*(np.column_stack(group).astype(np.float32) for group in columns))
 
 
 def _shape(shares: Floats, hz: Floats, sums: _Sums) -> Floats:
