@@ -45,7 +45,7 @@ class Options(NamedTuple):
         return self.by is not None
 
 
-class Predictions(NamedTuple):
+class ModelOutput(NamedTuple):
     """What a model made of its inputs."""
 
     recordings: list[Input]  # every input, whatever became of it
@@ -54,7 +54,7 @@ class Predictions(NamedTuple):
     is_timeline: bool
 
 
-def found_in(inputs: Sequence[Input], system: Any, options: Options) -> Predictions:
+def found_in(inputs: Sequence[Input], system: Any, options: Options) -> ModelOutput:
     """Find the speech in the inputs, and apply the system to it."""
     if options.turns:
         inputs = split_into_turns(inputs, options.turns, options.tiers, options.rate)
@@ -77,8 +77,8 @@ def found_in(inputs: Sequence[Input], system: Any, options: Options) -> Predicti
         neutral = find_speech(_mark_timed(options.enrolment), options.rate, options.telephone, system)
         enrolment = Enrolment(neutral, spoken)
     if not spoken:
-        return Predictions(recordings, pd.DataFrame({"place": np.zeros(0, int)}), enrolment, is_timeline)
-    return Predictions(recordings, predict_inputs(system, spoken, options, enrolment), enrolment, is_timeline)
+        return ModelOutput(recordings, pd.DataFrame({"place": np.zeros(0, int)}), enrolment, is_timeline)
+    return ModelOutput(recordings, predict_inputs(system, spoken, options, enrolment), enrolment, is_timeline)
 
 
 def _mark_timed(inputs: Sequence[Input]) -> list[Input]:
@@ -174,7 +174,7 @@ def _identify_speaker(speech: Input, one_speaker: bool, local_names: set[str]) -
 OURS |= {"overlap", "masked", "normalised", "enrolled"}
 
 
-def table_of(found: Predictions, system: Any, name: str, has_turns: bool) -> pd.DataFrame:
+def table_of(found: ModelOutput, system: Any, name: str, has_turns: bool) -> pd.DataFrame:
     recordings = found.recordings
     others = _without_answers(found, system)
     parts = [each for each in (found.rows, pd.DataFrame(others)) if len(each)]
@@ -225,7 +225,7 @@ def own_columns(recordings: Sequence[Input], taken: Collection[str]) -> pd.DataF
     return table
 
 
-def _without_answers(found: Predictions, system: Any) -> list[dict[str, object]]:
+def _without_answers(found: ModelOutput, system: Any) -> list[dict[str, object]]:
     silence = (
         [{"task": task, "predicted": NO_SPEECH} for task in system.plain]
         if isinstance(system, UtteranceSystem)

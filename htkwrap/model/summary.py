@@ -8,7 +8,7 @@ import pandas as pd
 
 from htkwrap.core.arrays import Ints
 from htkwrap.data.stretches import stretch_times
-from htkwrap.model.predictions import Options, Predictions, own_columns, predict_inputs
+from htkwrap.model.predictions import ModelOutput, Options, own_columns, predict_inputs
 from htkwrap.recordings.acoustics import MEASURES, measure_voice, trace_speech
 from htkwrap.recordings.enrolment import Enrolment
 from htkwrap.recordings.inputs import Input
@@ -19,7 +19,7 @@ DECIMALS = 4
 COUNTS = ("seconds", "overlap_seconds", "unfamiliar_seconds", "stretches", "unused")
 
 
-def summary_of(found: Predictions, system: Any, options: Options) -> pd.DataFrame:
+def summary_of(found: ModelOutput, system: Any, options: Options) -> pd.DataFrame:
     recordings, overlap = found.recordings, Overlap(found.recordings)
     keys = _keys(
         recordings, options.by or (), {*COUNTS, *MEASURES, *_targets(system), "file", "speaker", "channel"}
@@ -69,7 +69,7 @@ def _classes(system: Any) -> dict[str, Sequence[Any]]:
     return {"": system.models.names}
 
 
-def _timed(found: Predictions, overlap: Overlap) -> pd.DataFrame:
+def _timed(found: ModelOutput, overlap: Overlap) -> pd.DataFrame:
     """Bring the predictions of both kinds of model into one shape, with three more columns.
 
     `seconds` is each row's length, and `overlap` the part of it in which others speak. `weight` is what it
@@ -154,7 +154,7 @@ def _neutral(enrolment: Enrolment, system: Any, options: Options) -> pd.DataFram
     """The targets and the measures of each enrolled person's neutral speech."""
     group, people = pd.factorize(np.array(enrolment.people, object))
     overlap = Overlap([])
-    found = Predictions(
+    found = ModelOutput(
         enrolment.recordings, predict_inputs(system, enrolment.recordings, options, enrolment), None, False
     )
     means = _means(_timed(found, overlap), group, system)
