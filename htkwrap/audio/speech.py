@@ -28,6 +28,7 @@ from htkwrap.runtime.digests import source_digest
 from htkwrap.runtime.progress import Advance, Progress
 from htkwrap.runtime.workers import Workers
 
+# For telling sounds from their background, and tones from other sounds:
 BINS = slice(3, 218)  # 47 to 3400 Hz, which a telephone has too
 POOL = 8  # chunks over which the background is averaged
 LASTING = 8  # pools to either side: what stays for four seconds is background
@@ -70,7 +71,7 @@ WAITING_SECONDS = 600  # more audio takes long enough to show progress
 
 
 class Sounds(NamedTuple):
-    """For each chunk."""
+    """Marks which chunks of 32 ms stand out from the background, and which of those are tones."""
 
     audible: Mask
     tonal: Mask  # audible, and either a single sine or unchanging, as no voice is for long
@@ -99,7 +100,7 @@ def _is_tonal(power: Floats) -> Mask:
 
 
 def nearby_maximum(values: Floats | Mask, reach: int) -> Floats:
-    """Over `reach` rows to either side."""
+    """Replace each row by the maximum over `reach` rows to either side of it."""
     padded, covered = values[np.arange(-reach, len(values) + reach).clip(0, len(values) - 1)], 1
     while step := min(covered, 2 * reach + 1 - covered):
         padded, covered = np.maximum(padded[step:], padded[:-step]), covered + step
@@ -107,7 +108,10 @@ def nearby_maximum(values: Floats | Mask, reach: int) -> Floats:
 
 
 def _background(power: Floats) -> Floats:
-    """(chunks, bins). A running minimum and then a running maximum, which keeps a step in level sharp."""
+    """Estimate the background's power, as (chunks, bins).
+
+    A running minimum and then a running maximum keep a step in level sharp.
+    """
     rounding = _WINDOW @ _WINDOW / 12
     if len(power) < SHORTEST:
         return np.full_like(power, rounding)

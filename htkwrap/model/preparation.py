@@ -87,7 +87,7 @@ def check_estimator(estimator: Any) -> None:
 
 def make_task(estimator: Any, data: Dataset, y: str | ArrayLike | Task) -> Task | None:
     """Make the task that `y` describes: classes, or numbers for a regressor. Sequences have none."""
-    if not isinstance(_searched(estimator), SequenceRecogniser):
+    if not isinstance(_unwrap_sequence_search(estimator), SequenceRecogniser):
         return (
             y
             if isinstance(y, Task)
@@ -100,7 +100,7 @@ def make_task(estimator: Any, data: Dataset, y: str | ArrayLike | Task) -> Task 
 
 def get_seed(estimator: Any, seed: int | None) -> int:
     """Return the seed that was given, or else the estimator's own."""
-    return getattr(_searched(estimator), "seed", 0) if seed is None else seed
+    return getattr(_unwrap_sequence_search(estimator), "seed", 0) if seed is None else seed
 
 
 def get_neutral(estimator: Any, data: Dataset) -> str:
@@ -110,13 +110,13 @@ def get_neutral(estimator: Any, data: Dataset) -> str:
 
 def get_augment(estimator: Any, augment: Mapping[str, Any] | None) -> Augment | None:
     """Return the augmentation that was given, or else the estimator's own, as checked settings."""
-    keys = getattr(_searched(estimator), "augment", None) if augment is None else augment
+    keys = getattr(_unwrap_sequence_search(estimator), "augment", None) if augment is None else augment
     if keys and not isinstance(keys, Mapping | Augment):
         raise InputError('augment: expected the keys of a recipe, as {"noise": {"snr": [5, 25]}}.')
     return checked(Augment, **dict(keys)) if keys else None
 
 
-def _searched(estimator: Any) -> Any:
+def _unwrap_sequence_search(estimator: Any) -> Any:
     """Return the sequence recogniser that a search tunes, or else the estimator itself."""
     inner = estimator.estimator if is_search(estimator) else None
     return inner if isinstance(inner, SequenceRecogniser) else estimator

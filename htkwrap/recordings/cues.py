@@ -125,6 +125,7 @@ def _find_names(cues: Sequence[Cue], prefixes: Counter[Prefix]) -> set[str]:
     spoken = [cue for cue in cues if cue.lines and not _is_only_sound(cue)]
     voices = {line.voice for cue in spoken for line in cue.lines if line.voice}
     openings = [_split_prefix(cue.lines[0].text)[0] for cue in spoken]
+    opening_counts = Counter(openings)
     names = voices | _find_sure_names(openings, has_colon=True)
     # A file that has its names before a colon or in tags has only sounds in brackets.
     candidates = [prefix for prefix in prefixes if prefix.has_colon or not names]
@@ -142,7 +143,6 @@ def _find_names(cues: Sequence[Cue], prefixes: Counter[Prefix]) -> set[str]:
         follows_sentence = bool(names) and prefix.has_colon and prefix in after_sentence
         return _looks_like_name(prefix.name) or opening_counts[prefix] > 1 or follows_sentence
 
-    opening_counts = Counter(openings)
     doubtful = [
         prefix for prefix in candidates if not _match_name(prefix.name, names) and might_be_name(prefix)
     ]

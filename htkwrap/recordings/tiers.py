@@ -113,13 +113,17 @@ def _choose_plainly(tiers: Sequence[Tier]) -> list[Tier]:
         )
     for tier, other in permutations(people, 2):
         if doubt := _find_doubt(tier, other):
-            examples = [f"'{tier.name}' (such as \"{tidy(_intervals(tier)[0].label)[:30]}\")" for tier in own]
+            examples = map(_describe_with_example, own)
             raise InputError(
                 f"the tier '{tier.name}' {doubt}, so it could be a person, or an annotation. "
                 f'Name each tier that holds a person\'s turns with --tier, as --tier "{own[0].name}". '
                 f"The tiers are {', '.join(examples)}"
             )
     return people
+
+
+def _describe_with_example(tier: Tier) -> str:
+    return f"'{tier.name}' (such as \"{tidy(_intervals(tier)[0].label)[:30]}\")"
 
 
 def _find_doubt(tier: Tier, other: Tier) -> str:

@@ -45,12 +45,12 @@ def _fit_model(name: str, pipeline: RecipePipeline, plan: UtterancePlan, outcome
     training = prepare_training(pipeline, plan.corpus, any_task, plan.recipe.seed, subset=plan.final)
     add_hmms(outcome, name, plan, training)
     add_measures(outcome, name, training)
-    if not _is_worth_saving(plan.recipe, name) or not (savable := training.from_audio(is_savable)):
+    if not _is_worth_saving(plan.recipe, name) or not (saved_part := training.from_audio(is_savable)):
         return None
     title = f"Training {name} on all speakers"
     model = Model(pipeline).fit(plan.corpus, plan.tasks, subset=plan.final, savable=True, title=title)
     system = cast(UtteranceSystem, model.systems[ONLY_SYSTEM])
-    add_fitted(outcome, name, system, savable, is_whole=savable is training)
+    add_fitted(outcome, name, system, saved_part, is_whole=saved_part is training)
     return model
 
 
@@ -75,12 +75,16 @@ def _test_system(
 
 
 def _is_worth_saving(recipe: UtteranceRecipe, name: str) -> bool:
-    """A model that is scored as it is has been saved already, and the user's own estimator cannot be."""
+    """Tell whether the run saves this system.
+
+    A model that is scored as it is has been saved already, and the user's own estimator cannot be.
+    """
     system = recipe.full_systems[name]
     return system.adapt if system.saved else all(keys.estimator is None for keys in recipe.learners_of(name))
 
 
 def add_hmms(outcome: Outcome, system: str, plan: UtterancePlan, training: UtteranceTraining) -> None:
+    """Add to the outcome each stream's neutral HMMs, and the phone classes that they find in the corpus."""
     recipe = plan.recipe
     streams = [name for name in recipe.full_systems[system].features if name in recipe.modelled_streams]
     # A user's own come after the recipe's.
@@ -92,6 +96,7 @@ def add_hmms(outcome: Outcome, system: str, plan: UtterancePlan, training: Utter
 
 
 def add_measures(outcome: Outcome, system: str, training: UtteranceTraining) -> None:
+    """Add to the outcome each utterance's measures, for scores.csv."""
     corpus = training.corpus
     labels = {name: corpus.column(name) for name in ("id", "speaker", "emotion")}
     outcome.add("scores", training.table.take(np.arange(len(corpus))).frame(), system=system, **labels)
@@ -100,6 +105,10 @@ def add_measures(outcome: Outcome, system: str, training: UtteranceTraining) -> 
 def add_fitted(
     outcome: Outcome, name: str, system: UtteranceSystem, training: UtteranceTraining, is_whole: bool
 ) -> None:
+    """Add to the outcome what the saved system predicts for the corpus.
+
+    `is_whole` is False if the system had to be saved without some of its measures.
+    """
     rows = decide(system.plain, training.table, training.recorded)
     outcome.add_fitted(name, training.corpus, rows[rows["utterance"] < len(training.corpus)])
     if not is_whole:
@@ -110,6 +119,7 @@ def add_fitted(
 
 
 def add_result(outcome: Outcome, cell: Cell, result: CrossValidation, training: UtteranceTraining) -> None:
+    """Add to the outcome one test's scores, what its folds tuned, and each family of measures' importance."""
     outcome.add_result(cell, result)
     trials = [trial for trial in result.trials if len(trial.items)]
     if count := len({item for trial in trials for item in trial.items[trial.details["blank"]].tolist()}):
@@ -131,7 +141,7 @@ def add_result(outcome: Outcome, cell: Cell, result: CrossValidation, training: 
 
 
 def add_targets(outcome: Outcome, plan: UtterancePlan) -> None:
-    """Where each target's numbers come from, and how well each of its raters agrees with the others' mean."""
+    """Add to the outcome where each target's numbers come from, and how well its raters agree."""
     if placed := [name for name, task in plan.tasks.items() if task.from_places]:
         outcome.notes.append(
             f"The corpus has no ratings of {' or '.join(placed)}. Each item's value is its emotion's fixed "
