@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 from htkwrap.recipes.loading import load_recipe
-from htkwrap.runs.contents import conduct
-from htkwrap.runs.study import examine
+from htkwrap.runs.contents import run_experiment
+from htkwrap.runs.study import examine_recipe
 
 DATA = Path(sys.argv[1]).absolute()
 BEST = ["residuals", "occupancy", "durations", "spectral", "voice_quality", "prosodic"]
@@ -62,7 +62,9 @@ SEQUENCE_OPTIONS = {
 
 
 def results(recipe, settings):
-    return conduct(examine(load_recipe(recipe, settings), DATA), final=False)[0].table("results")
+    return run_experiment(examine_recipe(load_recipe(recipe, settings), DATA), final=False)[0].get_table(
+        "results"
+    )
 
 
 def scores(recipe, settings, metrics=("uar",)):

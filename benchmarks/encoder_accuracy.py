@@ -24,7 +24,7 @@ from htkwrap.classifiers.examples import Examples
 from htkwrap.classifiers.linear import fit_fused
 from htkwrap.core.hmms import Network
 from htkwrap.data import effects
-from htkwrap.data.augmentation import Augment, augmented
+from htkwrap.data.augmentation import Augment, add_augmented_copies
 from htkwrap.hmm.decoding import decode
 from htkwrap.measures.pooled import PooledFrames
 
@@ -132,7 +132,7 @@ def noise():
     table = pd.read_csv(as_corpus(clean)["corpus"]["path"]).assign(path=altered("emodb", condition))
     table.to_csv(path := Path(SCRATCH.name, "noisy.csv"), index=False)
     tests = {"clean": clean, condition: htkwrap.load("csv", path)}
-    copied, _ = augmented(clean, Augment(noise={"snr": [5, 25]}))
+    copied, _ = add_augmented_copies(clean, Augment(noise={"snr": [5, 25]}))
     for title, data in (("Without", clean), ("With", copied)):
         training = PooledFrames().table(data).values, data.column("emotion"), data.column("speaker")
         for name, test in tests.items():
@@ -173,10 +173,10 @@ def removal():
     )
     data = corpus("emodb")
     residuals = model.fit_transform(data).filter(like=".mean.").to_numpy()
-    models, frames = model.hmms_.models, model.hmms_.frames(data.speech)
+    models, frames = model.hmms_.models, model.hmms_.code(data.speech)
     found, means = decode(models, frames, Network.loop(len(models.names))), []
     for index, rows in enumerate(frames):
-        labels = np.repeat(found.of(index).label, found.of(index).lengths)
+        labels = np.repeat(found.select_utterance(index).label, found.select_utterance(index).lengths)
         means.append(rows[labels != models.names.index(classes.silence)].mean(axis=0))
     for asked, apart in (("sentence", "speaker"), ("speaker", "sentence"), ("emotion", "speaker")):
         labels, groups = data.column(asked), data.column(apart)

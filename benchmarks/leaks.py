@@ -19,8 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from htkwrap.data.dataset import load
 from htkwrap.data.effects import add_noise, coloured_noise
-from htkwrap.evaluation.folds import make_folds
-from htkwrap.evaluation.protocols import Protocol
+from htkwrap.evaluation.folds import Protocol, make_folds
 from htkwrap.runtime.context import using
 
 RATE, REPEATS = 16000, 20

@@ -17,14 +17,14 @@ import soundfile
 
 from htkwrap import audio
 from htkwrap.audio import Clip
-from htkwrap.audio.speech import speech_spans
-from htkwrap.audio.survey import survey
+from htkwrap.audio.speech import find_speech_in_batch
+from htkwrap.audio.survey import survey_audio
 from htkwrap.data.dataset import Dataset
 from htkwrap.features.prosody import Prosody
-from htkwrap.features.voice.contours import per_voice
-from htkwrap.measures.voice import statistics
+from htkwrap.features.voice.contours import map_contours
+from htkwrap.measures.voice import compute_statistics
 from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.context import current, using
+from htkwrap.runtime.context import get_runtime, using
 from htkwrap.runtime.workers import Workers
 
 RATE, SECONDS, REPEATS = 48000, 60, 119
@@ -58,7 +58,7 @@ def timed(title, work):
 
 
 def surveyed(clips):
-    return Dataset.of_clips(clips, survey(clips, 16000, current().cache, Workers()), 16000)
+    return Dataset.of_clips(clips, survey_audio(clips, 16000, get_runtime().cache, Workers()), 16000)
 
 
 def main(folder, suffix="mp3"):
@@ -69,10 +69,10 @@ def main(folder, suffix="mp3"):
             "survey of 2,000 rows", lambda: surveyed([Clip(path, 3.5 * n, 3.5 * n + 3) for n in range(2000)])
         )
         timed("loading them", lambda: [len(audio.load(clips, 16000)) for clips in rows.speech.clips])
-        timed("finding speech", lambda: speech_spans(whole.speech))
+        timed("finding speech", lambda: find_speech_in_batch(whole.speech))
         timed("prosody of the whole", lambda: Prosody().extract(whole.speech))
-        spectral = partial(statistics, "spectral")
-        timed("contours and statistics of the whole", lambda: list(per_voice(whole.speech, spectral, "")))
+        spectral = partial(compute_statistics, "spectral")
+        timed("contours and statistics of the whole", lambda: list(map_contours(whole.speech, spectral, "")))
 
 
 if __name__ == "__main__":

@@ -19,19 +19,19 @@ import synthetic
 from measuring import best_time, own_peak
 
 from htkwrap.audio import Clip
-from htkwrap.audio.survey import examine
+from htkwrap.audio.survey import examine_clip
 from htkwrap.core.errors import Findings
 from htkwrap.core.hmms import Network
 from htkwrap.core.timing import Grid
-from htkwrap.data.dataset import usable
+from htkwrap.data.dataset import keep_usable
 from htkwrap.data.synthetic import RATE, save
 from htkwrap.data.utterance import Utterance
 from htkwrap.features.filter_banks import Mfcc
 from htkwrap.hmm import decoding, training
-from htkwrap.hmm.engines import current_engine
+from htkwrap.hmm.engines import make_current_engine
 from htkwrap.hmm.training import Topology
 from htkwrap.htk.programs import Programs
-from htkwrap.measures.settings import Reference, labelled_segments
+from htkwrap.measures.settings import Reference, phones_to_segments
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.context import using
 from htkwrap.runtime.workers import Workers
@@ -70,23 +70,29 @@ def prepare(folder, files, seconds, count, components):
         utterances.append(
             Utterance(str(n), (Clip(folder / f"{n}.wav"),), "", str(n), phones=tuple(speech.phones))
         )
-    corpus = usable(utterances, [examine(each.clips[0], RATE) for each in utterances], [GRID], 3, Findings())
-    phones = labelled_segments(REFERENCE, corpus, GRID)
+    corpus = keep_usable(
+        utterances, [examine_clip(each.clips[0], RATE) for each in utterances], [GRID], 3, Findings()
+    )
+    phones = phones_to_segments(REFERENCE, corpus, GRID)
     # For more models than classes, each class is divided at random.
     labels = phones.label + 8 * (np.random.default_rng(0).integers(count // 8, size=len(phones)))
     phones = replace(phones, label=np.unique(labels, return_inverse=True)[1])
     frames = CODING.extract(corpus.speech)
     names = [f"m{n}" for n in range(phones.label.max() + 1)]
-    models = training.train(names, frames, phones, phones, Topology(mixtures=components, passes=2), "").models
+    models = training.train_hmms(
+        names, frames, phones, phones, Topology(mixtures=components, passes=2), ""
+    ).models
     return corpus.speech, frames, phones, models
 
 
 def operation(name, engine, folder, speech, frames, phones, models):
     """Seconds and peak MB, in a process of its own. Coding and decoding write their results to files."""
-    pieces = training.trainable(frames, phones, models.states)
+    pieces = training.cut_for_training(frames, phones, models.states)
     action = {
         "coding": lambda: CODING.extract(speech),
-        "Baum-Welch": lambda: current_engine().working_in(folder / "cache/htk").reestimate(models, *pieces),
+        "Baum-Welch": lambda: (
+            make_current_engine().working_in(folder / "cache/htk").reestimate(models, *pieces)
+        ),
         "decoding": lambda: decoding.decode(models, frames, Network.loop(len(models.names))),
     }[name]
     return best_time(lambda: afresh(engine, folder, action), 6), own_peak()
@@ -125,10 +131,10 @@ def main(shapes, release):
                 theirs.append(dict.fromkeys(OPERATIONS, likelihoods) | {"coding": coding})
             if htk:
                 theirs.append(
-                    {name: pool.apply(operation, (name, "htk", folder, *case))[0] for name in OPERATIONS}
+                    {name: pool.predict(operation, (name, "htk", folder, *case))[0] for name in OPERATIONS}
                 )
             for name in OPERATIONS:
-                seconds, peak = pool.apply(operation, (name, "builtin", folder, *case))
+                seconds, peak = pool.predict(operation, (name, "builtin", folder, *case))
                 beside = "".join(
                     f"{thousands / peer[name]:9.0f}{peer[name] / seconds:7.1f}" for peer in theirs
                 )

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from htkwrap.audio import Clip, convert, load
-from htkwrap.audio.speech import detect_speech, nearby_maximum, speech_spans
-from htkwrap.audio.survey import survey
+from htkwrap.audio import Clip, load, resample
+from htkwrap.audio.speech import detect_speech, dilate, find_speech_in_batch
+from htkwrap.audio.survey import survey_audio
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.effects import coloured_noise
 from htkwrap.data.files import list_files
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
 RATE, HOP = 16000, 160
 COLLAR = 25  # hops
@@ -43,15 +43,17 @@ def timeline_errors(utterances, snr, colour, rate, random):
     wave, truth = np.concatenate(pieces), np.array(truth)
     noise = coloured_noise(len(wave), RATE, colour, random)
     wave += noise * (1500 * 10 ** (-snr / 20) / noise.std())
-    edges = detect_speech(convert(wave, RATE, rate), rate).ravel()
+    edges = detect_speech(resample(wave, RATE, rate), rate).ravel()
     found = edges.searchsorted(np.arange(len(truth)) * HOP / RATE, "right") % 2 == 1
-    return np.mean(~found[truth]), np.mean(found[~nearby_maximum(truth, COLLAR)])
+    return np.mean(~found[truth]), np.mean(found[~dilate(truth, COLLAR)])
 
 
 def share_with_speech(folder):
     clips = [Clip(file.path) for file in list_files(folder) if file.is_audio]
-    data = Dataset.of_clips(clips, survey(clips, RATE, current().cache, current().workers), RATE)
-    found = sum(len(each) > 0 for each in speech_spans(data.speech, first_only=True))
+    data = Dataset.of_clips(
+        clips, survey_audio(clips, RATE, get_runtime().cache, get_runtime().workers), RATE
+    )
+    found = sum(len(each) > 0 for each in find_speech_in_batch(data.speech, first_only=True))
     print(f"{folder.name}: speech in {found} of {len(clips)} files", flush=True)
 
 
@@ -66,7 +68,9 @@ def main(corpora):
             ("at 8 kHz", 1, 8000),
         ):
             started = time.process_time()
-            found = sum(len(detect_speech(convert(gain * each, RATE, rate), rate)) > 0 for each in utterances)
+            found = sum(
+                len(detect_speech(resample(gain * each, RATE, rate), rate)) > 0 for each in utterances
+            )
             speed = sum(map(len, utterances)) / RATE / (time.process_time() - started)
             print(f"{name} {title}: speech in {found} of {len(paths)} files, at {speed:.0f} times real time")
         random = np.random.default_rng(0)

@@ -9,10 +9,10 @@ from htkwrap.data.synthetic import (
     LEXICON,
     PAUSE,
     RATE,
-    new_voice,
+    draw_voice,
+    format_timit_labels,
     save,
     speak,
-    timit_labels,
     write_table,
 )
 
@@ -22,7 +22,7 @@ DISTINCT = 400  # sentences; further files repeat them with fresh noise
 
 def sentences(count, seconds, seed, emotions=("neutral",), speakers=10):
     random = np.random.default_rng(seed)
-    voices = [new_voice(("female", "male")[n % 2], random) for n in range(speakers)]
+    voices = [draw_voice(("female", "male")[n % 2], random) for n in range(speakers)]
     words = max(1, round(WORDS_A_SECOND * seconds))
     pause = [PAUSE] * (seconds > 1)
     return (
@@ -46,7 +46,7 @@ def reference(folder, files):
             stem.with_suffix(".wav"),
             speech.samples + 1e-4 * random.standard_normal(len(speech.samples), np.float32),
         )
-        stem.with_suffix(".phn").write_text(timit_labels(speech)[".phn"])
+        stem.with_suffix(".phn").write_text(format_timit_labels(speech)[".phn"])
 
 
 def emotional(folder, files, speakers=10):

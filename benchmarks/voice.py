@@ -17,11 +17,11 @@ import numpy as np
 import pandas as pd
 
 import htkwrap
-from htkwrap.audio import FULL_SCALE, Clip, convert, load
+from htkwrap.audio import FULL_SCALE, Clip, load, resample
 from htkwrap.core.timing import Grid
 from htkwrap.data.files import list_files
-from htkwrap.features.voice.contours import Contours, frame_levels, speech_mask
-from htkwrap.features.voice.pitch import HIGHEST, LOWEST, centres, track_pitch
+from htkwrap.features.voice.contours import Contours, mark_loud_frames, measure_levels
+from htkwrap.features.voice.pitch import HIGHEST, LOWEST, find_frame_centres, track_pitch
 from htkwrap.formats.label_files import read_rttm
 from htkwrap.recordings.acoustics import REACH
 
@@ -39,7 +39,9 @@ def praat_pitch(samples):
 
     sound = parselmouth.Sound(samples / FULL_SCALE, GRID.rate)
     pitch = sound.to_pitch_ac(GRID.period, pitch_floor=LOWEST, pitch_ceiling=HIGHEST)
-    nearest = np.rint((centres(GRID.count(len(samples)), GRID) - pitch.x1) / pitch.dx).astype(int)
+    nearest = np.rint(
+        (find_frame_centres(GRID.count_frames(len(samples)), GRID) - pitch.x1) / pitch.dx
+    ).astype(int)
     return pitch.selected_array["frequency"].take(nearest, mode="clip")
 
 
@@ -77,7 +79,7 @@ def praat_pauses(samples, turns):
     """Pauses a minute for each speaker: Praat's silences between their sounds, unless another speaks."""
     import parselmouth
 
-    times = centres(GRID.count(len(samples)), GRID)
+    times = find_frame_centres(GRID.count_frames(len(samples)), GRID)
 
     def within(spans):
         return sum(((times >= start) & (times < end) for start, end, *_ in spans), 0 * times) > 0
@@ -198,7 +200,7 @@ def compare_pauses(folder):
         "one recording, fading by 30 dB": [(signal * np.geomspace(3, 0.1, len(signal)), speech)],
     }
     for name, pairs in conditions.items():
-        masks = [speech_mask(frame_levels(convert(x, GRID.rate, GRID.rate), GRID)) for x, _ in pairs]
+        masks = [mark_loud_frames(measure_levels(resample(x, GRID.rate, GRID.rate), GRID)) for x, _ in pairs]
         labels = [speech[GRID.window // 2 :: GRID.hop] for _, speech in pairs]
         found = np.concatenate(masks)
         truth = np.concatenate([speech[: len(mask)] for speech, mask in zip(labels, masks, strict=True)])
@@ -218,7 +220,7 @@ def labelled_syllables(path):
 def compare_rate(folder):
     rows = []
     for path, samples in recordings(folder).items():
-        seconds = speech_mask(frame_levels(samples, GRID)).sum() * GRID.period
+        seconds = mark_loud_frames(measure_levels(samples, GRID)).sum() * GRID.period
         labelled = labelled_syllables(folder / "silb" / f"{path.stem}.silb")
         if labelled[0]:  # one file has no labels
             rows.append((Contours.trace(samples, GRID).nucleus.sum(), seconds, *labelled))

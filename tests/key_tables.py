@@ -10,8 +10,8 @@ from htkwrap.data.sources import Annotation, Source
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.kinds import KINDS
 from htkwrap.measures.settings import NAMES, MeasureName
-from htkwrap.recipes.kinds import SEQUENCES, schema_of
-from htkwrap.recipes.settings import Common
+from htkwrap.recipes.loading import SEQUENCES, choose_schema
+from htkwrap.recipes.settings import BaseRecipe
 
 PAGE = Path(__file__).parents[1] / "docs" / "keys.md"
 HEAD = """# Every key
@@ -117,10 +117,10 @@ def feature_tables():
 
 def page():
     done = {Section}
-    lines = [HEAD, "## In every recipe\n", *tables("At the top", fields_of(Common), done)]
+    lines = [HEAD, "## In every recipe\n", *tables("At the top", fields_of(BaseRecipe), done)]
     for title, experiment in {"For utterances": None, f"For `experiment: {SEQUENCES}`": SEQUENCES}.items():
         lines += [f"## {title}\n"]
-        lines += tables("At the top", fields_of(schema_of(experiment), Common), done)
+        lines += tables("At the top", fields_of(choose_schema(experiment), BaseRecipe), done)
     return "\n".join(lines)
 
 

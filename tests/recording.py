@@ -43,7 +43,7 @@ def models(folder):
 
 def frames(utterances, folder="mfb"):
     files = [read_parameters(FOLDER / folder / f"{name}.fea") for name in utterances]
-    return Frames.of([file.frames for file in files], files[0].kind)
+    return Frames.from_arrays([file.frames for file in files], files[0].kind)
 
 
 def segments(path, utterances, names=NAMES, inclusive=False):

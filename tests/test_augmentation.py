@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier
 import htkwrap
 from htkwrap.core.errors import InputError
 from htkwrap.core.timing import Span
-from htkwrap.data.augmentation import Augment, augmented
+from htkwrap.data.augmentation import Augment, add_augmented_copies
 from htkwrap.data.dataset import load
 from htkwrap.data.effects import (
     add_noise,
@@ -85,15 +85,15 @@ def test_speed_raises_the_pitch_and_shortens():
 
 
 def test_a_copy_depends_on_its_original_and_the_seed_alone(data):
-    whole, originals = augmented(data, EVERYTHING, 0)
+    whole, originals = add_augmented_copies(data, EVERYTHING, 0)
     assert len(set(whole.contents)) == len(set(whole["id"])) == 3 * len(data)
     own = [whole.contents[item] for item in np.flatnonzero(originals == 5)]
-    assert augmented(data[5], EVERYTHING, 0)[0].contents == own
-    assert not set(augmented(data[5], EVERYTHING, 1)[0].contents[1:]) & set(own)
+    assert add_augmented_copies(data[5], EVERYTHING, 0)[0].contents == own
+    assert not set(add_augmented_copies(data[5], EVERYTHING, 1)[0].contents[1:]) & set(own)
 
 
 def test_only_the_training_part_gets_its_copies(data):
-    whole, originals = augmented(data, EVERYTHING, 0)
+    whole, originals = add_augmented_copies(data, EVERYTHING, 0)
     assert (whole.related == data.related[originals]).all()
     seen = []
 
@@ -111,22 +111,22 @@ def test_only_the_training_part_gets_its_copies(data):
 
 def test_label_times_follow_the_speed(data):
     timed = replace(data[0], utterances=[replace(data.utterances[0], timeline=(Span(0.5, 1, "joy"),))])
-    (span,) = augmented(timed, Augment(speed={"factor": 0.8}))[0].utterances[1].timeline
+    (span,) = add_augmented_copies(timed, Augment(speed={"factor": 0.8}))[0].utterances[1].timeline
     assert (span.start, span.end) == pytest.approx((0.625, 1.25), abs=1e-3)
 
 
 def test_a_folder_of_noises(data, tmp_path):
     augment = Augment(noises={"folder": str(tmp_path), "snr": 20})
     with pytest.raises(InputError, match="folder with audio files"):
-        augmented(data, augment)
+        add_augmented_copies(data, augment)
     soundfile.write(tmp_path / "hum.flac", 0.1 * np.sin(2 * np.pi * 1000 * np.arange(4410) / 44100), 44100)
-    both = augmented(data[0], augment)[0]
+    both = add_augmented_copies(data[0], augment)[0]
     added = both.waveform(1) - both.waveform(0)
     assert np.abs(np.fft.rfft(added, RATE)).argmax() == 1000
     assert 20 * np.log10(both.waveform(0).std() / added.std()) == pytest.approx(20, abs=0.1)
     (tmp_path / "broken.wav").write_text("no audio")
     with pytest.raises(InputError, match=r"broken\.wav"):
-        augmented(data, augment)
+        add_augmented_copies(data, augment)
 
 
 def test_a_recipe_switches_alterations_on_and_off():

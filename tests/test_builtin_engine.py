@@ -42,14 +42,14 @@ def test_coding(config, wave, features):
 )
 def test_initialise(folder, result):
     frames, theirs = htk.frames(TRAIN, folder), htk.models(result)
-    prototypes = Models.prototypes(NAMES, frames.kind, theirs.states, theirs.floor)
+    prototypes = Models.make_prototypes(NAMES, frames.kind, theirs.states, theirs.floor)
     assert_same_models(engine.initialise(prototypes, frames, htk.examples(frames)), theirs)
 
 
 def test_initialise_from_whole_files():
     frames = htk.frames(TRAIN)
     whole = Segments.from_rows([(index, 0, length, 0) for index, length in enumerate(frames.lengths)])
-    prototypes = Models.prototypes(["whole"], frames.kind, 3, htk.models("hmm0").floor)
+    prototypes = Models.make_prototypes(["whole"], frames.kind, 3, htk.models("hmm0").floor)
     assert_same_models(engine.initialise(prototypes, frames, whole), read_macros(FOLDER / "init_whole/whole"))
 
 

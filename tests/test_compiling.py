@@ -9,7 +9,10 @@ import pytest
 
 from htkwrap.core.shipped import PACKAGE
 
-PROGRAM = "from htkwrap.kernels.elementary import padded; padded(3); print(len(padded.stats.cache_misses))"
+PROGRAM = (
+    "from htkwrap.kernels.elementary import round_to_vectors as kernel; "
+    "kernel(3); print(len(kernel.stats.cache_misses))"
+)
 
 
 @pytest.fixture

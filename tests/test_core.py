@@ -26,7 +26,7 @@ from htkwrap import (
     VoiceStatistics,
     cross_validate,
 )
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
 pytestmark = pytest.mark.usefixtures("one_core")
 PLAIN = {
@@ -143,16 +143,16 @@ def test_an_extractors_settings_can_be_searched(data, scores):
     pipeline = make_pipeline(scores, ProductOfExperts())
     key = "neutralmodel__features__channels"
     result = cross_validate(GridSearchCV(pipeline, {key: [2, 13]}, cv=2), data, folds=2)
-    assert {trial.choices[key] for trial in result.trials} <= {2, 13}
+    assert {trial.choices[key] for trial in result.fold_results} <= {2, 13}
     assert pipeline.get_params()[key] == 13
     assert NeutralModel(None, Fbank()).set_params(features__channels=9).features == Fbank(channels=9)
 
 
 def test_one_setting_leaves_the_others_alone():
     with htkwrap.using(engine="htk"), htkwrap.using(jobs=1):
-        assert current().engine == "htk"
+        assert get_runtime().engine == "htk"
     with htkwrap.using(jobs=1):
-        assert current().engine is None  # so that `run` still looks for HTK
+        assert get_runtime().engine is None  # so that `run` still looks for HTK
 
 
 def test_a_recipe_without_hmms_is_no_neutral_model(tmp_path):
@@ -200,7 +200,7 @@ def test_own_code_is_pickled_without_paths_and_never_saved(data, scores, tmp_pat
     measures = make_union(htkwrap.FunctionMeasure(crest), scores)
     model = Model(make_pipeline(measures, StandardScaler(), LogisticRegression())).fit(data)
     pickled = pickle.dumps(model)
-    for path in (current().cache.folder, data.utterances[0].clips[0].path.parent, Path.cwd()):
+    for path in (get_runtime().cache.folder, data.utterances[0].clips[0].path.parent, Path.cwd()):
         assert str(path).encode() not in pickled
     pd.testing.assert_frame_equal(pickle.loads(pickled).predict(data[:2]), model.predict(data[:2]))
     with pytest.raises(HtkwrapError, match="holds no code"):

@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import Models, Segments
-from htkwrap.measures.neutral import PRIOR_FRAMES, direction_columns, directions
+from htkwrap.measures.neutral import PRIOR_FRAMES, measure_directions, name_direction_columns
 
 GROUPS = {"vowel": ["a", "i"], "speech": ["a", "i", "s"]}
 SEGMENTS = Segments.from_rows([(0, 0, 10, 3), (0, 10, 25, 0), (0, 25, 30, 2), (0, 32, 52, 0), (0, 52, 62, 1)])
@@ -37,10 +37,10 @@ def frames():
 
 
 def named(measure, models, frames, segments=SEGMENTS):
-    (values,) = directions(measure, models, GROUPS, Frames.of([frames], "USER"), segments)
+    (values,) = measure_directions(measure, models, GROUPS, Frames.from_arrays([frames], "USER"), segments)
     assert values.dtype == np.float32
     return dict(
-        zip([column.name for column in direction_columns(measure, models, GROUPS)], values, strict=True)
+        zip([column.name for column in name_direction_columns(measure, models, GROUPS)], values, strict=True)
     )
 
 
@@ -73,7 +73,7 @@ def test_residuals_equal_brute_force(models, frames, block, monkeypatch):
 
 
 def test_residuals_tell_apart_two_departures_of_equal_likelihood():
-    models = Models.prototypes(["a"], "USER", 3, np.zeros(2))
+    models = Models.make_prototypes(["a"], "USER", 3, np.zeros(2))
     models = replace(models, variances=4 * models.variances)
     frames = np.random.default_rng(0).normal([1, -1], 2, (20000, 2)).astype(np.float32)
     values = named("residuals", models, frames, Segments.from_rows([(0, 0, len(frames), 0)]))

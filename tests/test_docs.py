@@ -23,9 +23,9 @@ import yaml
 
 from htkwrap import htk
 from htkwrap.cli.commands import app
-from htkwrap.data.synthetic import demo_emotions
+from htkwrap.data.synthetic import write_demo_emotions
 from htkwrap.recipes.loading import load_recipe
-from htkwrap.runs.study import extras
+from htkwrap.runs.study import list_extras
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -56,7 +56,7 @@ def commands(page, *programs):
 @pytest.fixture
 def tutorial_folder(tmp_path, monkeypatch):
     """With synthetic speech in place of the reader's own, and of the TIMIT sample."""
-    demo_emotions(tmp_path / "recordings")
+    write_demo_emotions(tmp_path / "recordings")
     shutil.copytree(tmp_path / "recordings/f1", tmp_path / "new_audio")
     trees.timit(tmp_path / "data/timit_sample")
     monkeypatch.chdir(tmp_path)
@@ -193,6 +193,6 @@ def test_the_commands_for_real_corpora_pass_their_checks(shared):
     assert runs
     for arguments in runs:
         settings = CLI.commands["run"].make_context("run", list(arguments)).params["settings"]
-        if not extras(load_recipe(arguments[0], settings or [])):
+        if not list_extras(load_recipe(arguments[0], settings or [])):
             check = ["check", *arguments, "--data", str(shared / "corpora")]
             assert not CLI.main(check, standalone_mode=False), arguments

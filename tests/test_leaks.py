@@ -12,9 +12,8 @@ from running import study_of
 from htkwrap.core.errors import InputError
 from htkwrap.data.dataset import load
 from htkwrap.data.effects import add_noise, coloured_noise, telephone
-from htkwrap.data.utterance import usual_spellings
-from htkwrap.evaluation.folds import inner_folds, make_folds, shares_speakers
-from htkwrap.evaluation.protocols import Protocol
+from htkwrap.data.utterance import find_usual_spellings
+from htkwrap.evaluation.folds import Protocol, make_folds, make_inner_folds, shares_speakers
 
 RATE = 16000
 RANDOM, BY_SPEAKER = Protocol(split="random", repeats=10), Protocol(split="speaker")
@@ -50,7 +49,7 @@ def remembered(data, protocol, sources):
     """The accuracy of a classifier that only knows again what it has heard. Chance is a quarter."""
     truth, right = data["emotion"], []
     folds = make_folds(protocol, data, truth, 0)
-    for fold in [*folds, *inner_folds(data.people, data.related, 3)]:
+    for fold in [*folds, *make_inner_folds(data.people, data.related, 3)]:
         assert len(fold.train) > len(data) / 4
         heard = dict(zip(sources[fold.train], truth[fold.train], strict=True))
         right += [heard.get(sources[item], "a") == truth[item] for item in fold.test]
@@ -196,4 +195,4 @@ def test_takes_of_one_sentence_are_not_copies(shared):
 
 def test_what_editors_and_spreadsheets_make_of_a_name():
     names = ["O'Neil", "O\u2019Neil", "a-1", "a\u20131", "8", "8,0"]
-    assert len(set(usual_spellings(names).values())) == 3
+    assert len(set(find_usual_spellings(names).values())) == 3

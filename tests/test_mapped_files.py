@@ -12,7 +12,7 @@ import htkwrap
 from htkwrap.features.extractor import STORE, read_frames, write_frames
 from htkwrap.runtime import workers
 from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.context import current, scratch_cache, using
+from htkwrap.runtime.context import get_runtime, use_scratch_cache, using
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="asks Linux which files are mapped")
 
@@ -44,8 +44,8 @@ def frames_in(cache):
 
 
 def test_a_scratch_cache_goes_though_its_frames_and_large_arrays_were_read():
-    with scratch_cache():
-        cache = current().cache
+    with use_scratch_cache():
+        cache = get_runtime().cache
         assert frames_in(cache).rows().sum() == 300
         assert held(cache.folder)
         kept = cache.arrays("large", "ones", lambda: {"values": np.ones(1 << 18)})
@@ -74,10 +74,11 @@ def test_pruning_leaves_what_the_system_refuses(tmp_path, monkeypatch):
 
 def test_workers_that_are_kept_let_go(monkeypatch):
     monkeypatch.setattr(workers, "WORTH_NEW_PROCESSES", 0)
-    with using(jobs=2), scratch_cache():
-        frames = [frames_in(current().cache)] * 4
+    with using(jobs=2), use_scratch_cache():
+        frames = [frames_in(get_runtime().cache)] * 4
         assert (
-            list(current().workers.map(lambda each: each.rows().sum(), frames, holds_gil=True)) == [300] * 4
+            list(get_runtime().workers.map(lambda each: each.rows().sum(), frames, holds_gil=True))
+            == [300] * 4
         )
 
 

@@ -73,7 +73,7 @@ def test_a_saved_model_knows_its_training_audio_again(saved, trained_on, tmp_pat
 
 def test_other_takes_of_a_sentence_are_not_training_audio(shared):
     data = htkwrap.load("emodb", shared / "corpora/emodb")
-    record = TrainingRecord.of(data[::2])
+    record = TrainingRecord.from_dataset(data[::2])
     assert record.find_audio(data).tolist() == [item % 2 == 0 for item in range(len(data))]
 
 

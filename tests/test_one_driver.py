@@ -17,7 +17,7 @@ from htkwrap import Classifier, HtkwrapError, Model, PerSpeaker, SequenceRecogni
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.recipes.sequence import experiment as sequences
 from htkwrap.recipes.utterance import experiment as utterances
-from htkwrap.runs.contents import conduct
+from htkwrap.runs.contents import run_experiment
 from htkwrap.utterance.training import UtteranceTraining
 
 pytestmark = pytest.mark.usefixtures("one_core")
@@ -56,8 +56,8 @@ def test_a_run_reports_what_cross_validate_and_fit_return(monkeypatch, recipe, e
     assert experiment.cross_validate is htkwrap.cross_validate
     results = record_calls(monkeypatch, experiment, "cross_validate")
     fitted = record_calls(monkeypatch, Model, "fit")
-    prepared = record_calls(monkeypatch, UtteranceTraining, "of")
-    outcome, models = conduct(study_of(recipe, *SMALL))
+    prepared = record_calls(monkeypatch, UtteranceTraining, "prepare")
+    outcome, models = run_experiment(study_of(recipe, *SMALL))
     assert results and list(outcome.results.values()) == results
     assert fitted and list(models.values()) == fitted
     assert len(prepared) == (len(models) if recipe == "demo" else 0)  # each system is measured once

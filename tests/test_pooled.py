@@ -9,9 +9,11 @@ from sklearn.preprocessing import StandardScaler
 
 from htkwrap.classifiers import linear
 from htkwrap.classifiers.examples import Examples
-from htkwrap.features.encoders.checkpoint import GRID
-from htkwrap.measures.pooled import without_pauses
+from htkwrap.core.timing import Grid
+from htkwrap.measures.pooled import remove_pauses
 from htkwrap.measures.table import Column, Table
+
+GRID = Grid(16000, 0.025, 0.020)  # of most encoders
 
 
 def synthetic(count, width):
@@ -63,8 +65,8 @@ def test_pauses_are_cut_whatever_their_length():
     def cut(seconds):
         pause = np.zeros(16000 * seconds, np.int16)
         spans = np.array([[0, 0.5], [seconds + 0.5, seconds + 1]]) + seconds
-        return without_pauses(np.r_[pause, word, pause, word, pause], spans, GRID)
+        return remove_pauses(np.r_[pause, word, pause, word, pause], spans, GRID)
 
     np.testing.assert_array_equal(cut(1), cut(5))
     assert len(cut(1)) == pytest.approx(1.6 * 16000, rel=0.05)
-    assert len(without_pauses(np.zeros(100, np.int16), np.empty((0, 2)), GRID)) == GRID.window
+    assert len(remove_pauses(np.zeros(100, np.int16), np.empty((0, 2)), GRID)) == GRID.window

@@ -12,7 +12,7 @@ from htkwrap.features.projection import Projection
 RNG = np.random.default_rng(0)
 LABELS = np.arange(30) % 3
 VALUES = (RNG.normal(size=(3, 8))[LABELS, None] + RNG.normal(size=(30, 50, 8))) @ RNG.normal(size=(8, 8))
-FRAMES, ROWS = Frames.of(list(VALUES), "USER"), VALUES.reshape(-1, 8)
+FRAMES, ROWS = Frames.from_arrays(list(VALUES), "USER"), VALUES.reshape(-1, 8)
 
 
 def test_principal_components():

@@ -17,7 +17,7 @@ import htkwrap
 from htkwrap.core.shipped import PACKAGE
 from htkwrap.core.stored import FORMS, Form
 from htkwrap.model import storage
-from htkwrap.runtime.digests import file_digest
+from htkwrap.runtime.cache import digest_file
 
 STORED = Path(__file__).parent / "data" / "format1"
 AUDIO = [recording.FOLDER / "wav" / name for name in ("u13.wav", "u14.wav")]
@@ -77,7 +77,7 @@ def test_arrays_that_would_expand_are_refused(tmp_path):
     folder = shutil.copytree(STORED / "sequence/model", tmp_path / "model")
     np.savez_compressed(folder / "arrays.npz", arr_0=np.zeros(10**6))
     index = json.loads((folder / "model.json").read_text())
-    index["digests"]["arrays.npz"] = file_digest(folder / "arrays.npz")
+    index["digests"]["arrays.npz"] = digest_file(folder / "arrays.npz")
     (folder / "model.json").write_text(json.dumps(index))
     with pytest.raises(htkwrap.HtkwrapError, match="would expand"):
         htkwrap.predict(tmp_path, AUDIO)

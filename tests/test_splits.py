@@ -14,11 +14,10 @@ from htkwrap.audio import Clip
 from htkwrap.audio.survey import AudioInfo
 from htkwrap.core.errors import Findings, InputError
 from htkwrap.data.dataset import Dataset, load
-from htkwrap.data.pooling import Member, pool, pooled
+from htkwrap.data.pooling import Member, pool, pool_members
 from htkwrap.data.sources import Corpus
 from htkwrap.data.utterance import Utterance
-from htkwrap.evaluation.folds import inner_folds, make_folds, shares_speakers
-from htkwrap.evaluation.protocols import Protocol
+from htkwrap.evaluation.folds import Protocol, make_folds, make_inner_folds, shares_speakers
 from htkwrap.recipes.loading import load_recipe
 
 
@@ -75,7 +74,7 @@ def test_no_audio_lies_on_both_sides(seed, keys):
     )
     folds = make_folds(protocol, data, random.integers(3, size=60), seed)
     assert not any(data.held_out[fold.train].any() for fold in folds)
-    for fold in [*folds, *inner_folds(speakers, data.related, 3)]:
+    for fold in [*folds, *make_inner_folds(speakers, data.related, 3)]:
         parts = [set(sounds[part]) for part in (fold.train, fold.dev, fold.test)]
         assert len(set.union(*parts)) == sum(map(len, parts))
     if protocol.split in ("speaker", "group"):
@@ -86,7 +85,7 @@ def test_no_audio_lies_on_both_sides(seed, keys):
 
 def test_inner_folds_hold_partners_out_together():
     speakers, dialogues = np.repeat(range(6), 4), np.repeat(range(3), 8)
-    assert [(len(fold.train), len(fold.test)) for fold in inner_folds(speakers, dialogues, 3)] == [
+    assert [(len(fold.train), len(fold.test)) for fold in make_inner_folds(speakers, dialogues, 3)] == [
         (16, 8)
     ] * 3
 
@@ -183,7 +182,7 @@ def test_known_corpora_need_no_asking(formats, people, asks):
         Member(f"corpus.{n}", Corpus(format=each, path="x"), dataset(names, tag=str(n)))
         for n, (each, names) in enumerate(zip(formats, (["03", "08"], ["3", "8"]), strict=True))
     ]
-    data = pooled(members, findings)
+    data = pool_members(members, findings)
     assert (len(set(data.people)), bool(findings.faults), len(set(data["id"]))) == (people, asks, 4)
 
 

@@ -7,7 +7,13 @@ from scipy.stats import skew
 from htkwrap.core.timing import Grid
 from htkwrap.features.voice.contours import Contours
 from htkwrap.measures.settings import VoiceMeasure
-from htkwrap.measures.voice import FUNCTIONALS, correlations, functionals, statistic_names, statistics
+from htkwrap.measures.voice import (
+    FUNCTIONALS,
+    compute_functionals,
+    compute_statistics,
+    correlate_contours,
+    name_statistics,
+)
 
 RATE = 16000
 MEASURES = get_args(VoiceMeasure)
@@ -35,7 +41,7 @@ def named(contours):
     return {
         name: value
         for measure in MEASURES
-        for name, value in zip(statistic_names(measure), statistics(measure, contours), strict=True)
+        for name, value in zip(name_statistics(measure), compute_statistics(measure, contours), strict=True)
     }
 
 
@@ -60,13 +66,15 @@ def test_functionals_equal_their_definitions():
         **dict(zip(["low", "median", "high"], np.percentile(values, [20, 50, 80]), strict=True)),
         **dict(zip(["fall", "drift", "rise"], np.percentile(change, [10, 50, 90]), strict=True)),
     }
-    found = dict(zip(FUNCTIONALS, functionals(contour[None], chosen)[0], strict=True))
+    found = dict(zip(FUNCTIONALS, compute_functionals(contour[None], chosen)[0], strict=True))
     assert found == pytest.approx(expected, abs=1e-3)
 
 
 def test_correlations_are_pearsons_and_zero_with_a_constant():
     rows = np.random.default_rng(0).normal(size=(2, 50))
-    assert correlations(np.vstack([rows, np.ones(50)])) == pytest.approx([np.corrcoef(rows)[0, 1], 0, 0])
+    assert correlate_contours(np.vstack([rows, np.ones(50)])) == pytest.approx(
+        [np.corrcoef(rows)[0, 1], 0, 0]
+    )
 
 
 def test_prosody_of_a_swelling_glide_through_an_octave():
@@ -142,7 +150,7 @@ def test_any_signal_gives_finite_values_with_distinct_names(rate, frames, amplit
     contours = trace(amplitude * square, rate)
     assert len(contours) == frames
     for measure in MEASURES:
-        values = statistics(measure, contours)
+        values = compute_statistics(measure, contours)
         assert values.dtype == np.float32
-        assert values.shape == (len(set(statistic_names(measure))),)
+        assert values.shape == (len(set(name_statistics(measure))),)
         assert np.isfinite(values).all()

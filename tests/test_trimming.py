@@ -11,13 +11,13 @@ from test_speech import RATE, noise, sentence
 import htkwrap
 from htkwrap import audio
 from htkwrap.core.timing import Grid
-from htkwrap.data.trimming import speech_bounds, trimmed
-from htkwrap.measures.pooled import without_pauses
+from htkwrap.data.trimming import find_speech_bounds, trim_silence
+from htkwrap.measures.pooled import remove_pauses
 
 
 def bounds(wave):
-    samples = audio.convert(wave, RATE, RATE)
-    return np.array(speech_bounds(samples, htkwrap.detect_speech(samples, RATE), RATE))
+    samples = audio.resample(wave, RATE, RATE)
+    return np.array(find_speech_bounds(samples, htkwrap.detect_speech(samples, RATE), RATE))
 
 
 @settings(max_examples=20)
@@ -42,8 +42,8 @@ def test_a_knock_within_the_speech_cuts_none_of_it(seed, place):
     wave, knock = np.pad(speech, RATE), RATE + int(place * len(speech))
     wave[knock : knock + 800] += 9000 * noise(800)
     assert bounds(wave) / RATE == pytest.approx(bounds(np.pad(speech, RATE)) / RATE, abs=0.3)
-    samples = audio.convert(wave, RATE, RATE)
-    encoded = without_pauses(samples, htkwrap.detect_speech(samples, RATE), Grid(RATE))
+    samples = audio.resample(wave, RATE, RATE)
+    encoded = remove_pauses(samples, htkwrap.detect_speech(samples, RATE), Grid(RATE))
     assert len(encoded) > 0.9 * len(speech)
 
 
@@ -65,7 +65,7 @@ def test_a_timed_row_keeps_its_place_in_its_file(tmp_path):
     (tmp_path / "a.csv").write_text(
         f"path,emotion,speaker,start,end\na.wav,joy,1,1.23457,{len(wave) / RATE + 5}"
     )
-    data = trimmed(htkwrap.load("csv", tmp_path / "a.csv"))
+    data = trim_silence(htkwrap.load("csv", tmp_path / "a.csv"))
     assert data.offsets == pytest.approx([3], abs=0.15)
     assert len(data.waveform(0)) == data.samples[0]
     assert data.rms == pytest.approx([data.waveform(0).std() * audio.FULL_SCALE], rel=0.01)

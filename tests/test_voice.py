@@ -10,20 +10,20 @@ from htkwrap.features.prosody import Prosody
 from htkwrap.features.voice.contours import (
     DIGITAL_SILENCE,
     Contours,
-    frame_levels,
-    per_voice,
-    prosody_frames,
-    speech_mask,
-    voice_track,
+    map_contours,
+    mark_loud_frames,
+    measure_levels,
+    track_to_prosody,
+    track_voice,
 )
-from htkwrap.features.voice.pitch import centres, track_pitch
+from htkwrap.features.voice.pitch import find_frame_centres, track_pitch
 
 GRID = Grid(16000)
 RATE = GRID.rate
 
 
 def syllable_times(samples, grid):
-    return centres(grid.count(len(samples)), grid)[Contours.trace(samples, grid).nucleus]
+    return find_frame_centres(grid.count_frames(len(samples)), grid)[Contours.trace(samples, grid).nucleus]
 
 
 def voice(f0, rate=RATE):
@@ -46,7 +46,7 @@ def talking(seconds):
 
 
 def share_right(mask):
-    return np.mean(mask == centres(len(mask), GRID).astype(int) % 2)
+    return np.mean(mask == find_frame_centres(len(mask), GRID).astype(int) % 2)
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 22050, 48000])
@@ -54,7 +54,7 @@ def share_right(mask):
 def test_pitch_follows_a_glide(rate, start, end):
     grid = Grid(rate)
     f0, strength = track_pitch(pcm(voice(np.linspace(start, end, rate), rate)), grid)
-    expected = start + (end - start) * centres(len(f0), grid)
+    expected = start + (end - start) * find_frame_centres(len(f0), grid)
     assert f0[2:-2] == pytest.approx(expected[2:-2], rel=0.01)
     assert strength[2:-2].min() > 0.9
 
@@ -85,39 +85,39 @@ def test_pitch_agrees_with_praat(shared):
 
 def test_level_of_a_sine_ignores_an_offset():
     sine = 1000 * np.sin(2 * np.pi * 400 * np.arange(RATE) / RATE)
-    assert frame_levels(pcm(sine + 5000), GRID) == pytest.approx(10 * np.log10(1000**2 / 2), abs=0.01)
-    assert frame_levels(np.zeros(RATE, np.int16), GRID) == pytest.approx(DIGITAL_SILENCE)
+    assert measure_levels(pcm(sine + 5000), GRID) == pytest.approx(10 * np.log10(1000**2 / 2), abs=0.01)
+    assert measure_levels(np.zeros(RATE, np.int16), GRID) == pytest.approx(DIGITAL_SILENCE)
 
 
 @pytest.mark.parametrize("gain", [0.01, 1, 4])
 @pytest.mark.parametrize("deviation", [0, 10, 800])
 def test_speech_is_found_at_any_gain_and_noise(gain, deviation):
     signal = gain * (talking(5) + noise(5 * RATE, deviation))
-    assert share_right(speech_mask(frame_levels(pcm(signal), GRID))) > 0.97
+    assert share_right(mark_loud_frames(measure_levels(pcm(signal), GRID))) > 0.97
 
 
 def test_digital_silence_does_not_turn_noise_into_speech():
     signal = np.pad(talking(5) + noise(5 * RATE, 300), (0, RATE))
-    mask = speech_mask(frame_levels(pcm(signal), GRID))
+    mask = mark_loud_frames(measure_levels(pcm(signal), GRID))
     assert share_right(mask[:500]) > 0.97
     assert not mask[500:].any()
 
 
 def test_threshold_follows_a_fading_recording():
     signal = (talking(120) + noise(120 * RATE, 30)) * np.geomspace(4, 0.04, 120 * RATE)
-    assert share_right(speech_mask(frame_levels(pcm(signal), GRID))) > 0.97
+    assert share_right(mark_loud_frames(measure_levels(pcm(signal), GRID))) > 0.97
 
 
 def test_a_closure_is_speech_and_a_click_is_not():
     levels = np.repeat([20.0, 70, 20, 70, 20, 70, 20], [50, 30, 8, 30, 50, 2, 50])
-    assert np.flatnonzero(speech_mask(levels)).tolist() == list(range(50, 118))
+    assert np.flatnonzero(mark_loud_frames(levels)).tolist() == list(range(50, 118))
 
 
 def test_prosody_drops_register_and_gain_but_keeps_range():
     octave = np.geomspace(1, 2, RATE)
     swell = np.geomspace(0.1, 1, RATE)
-    low = prosody_frames(voice_track(pcm(voice(110 * octave) * swell), GRID))[2:-2]
-    high = prosody_frames(voice_track(pcm(voice(220 * octave) * swell / 10), GRID))[2:-2]
+    low = track_to_prosody(track_voice(pcm(voice(110 * octave) * swell), GRID))[2:-2]
+    high = track_to_prosody(track_voice(pcm(voice(220 * octave) * swell / 10), GRID))[2:-2]
     assert low == pytest.approx(high, abs=0.7)
     seconds = (len(low) - 1) * GRID.period
     assert low[-1, :2] - low[0, :2] == pytest.approx([12 * seconds, 20 * seconds], abs=0.7)
@@ -138,10 +138,10 @@ def test_each_swell_of_the_voice_is_a_syllable(per_second):
 @pytest.mark.parametrize("amplitude", [0, 1, 32767])
 def test_every_frame_gets_a_finite_value(grid, frames, amplitude):
     samples = pcm(amplitude * np.sign(np.sin(np.arange(grid.window + (frames - 1) * grid.hop) / 20)))
-    levels, prosody = frame_levels(samples, grid), prosody_frames(voice_track(samples, grid))
+    levels, prosody = measure_levels(samples, grid), track_to_prosody(track_voice(samples, grid))
     assert prosody.shape == (frames, 3)
     assert prosody.dtype == np.float32
-    for contour in (*track_pitch(samples, grid), levels, speech_mask(levels), *prosody.T):
+    for contour in (*track_pitch(samples, grid), levels, mark_loud_frames(levels), *prosody.T):
         assert contour.shape == (frames,)
         assert np.isfinite(contour).all()
     assert len(syllable_times(samples, grid)) <= frames
@@ -150,7 +150,7 @@ def test_every_frame_gets_a_finite_value(grid, frames, amplitude):
 def test_a_cached_pitch_track_gives_the_same_prosody_and_contours():
     waves = [pcm(voice(hz * np.linspace(1, 1.5, 8000))) for hz in (110, 220)]
     speech = Dataset.from_arrays(waves, GRID.rate).speech
-    contours = per_voice(speech, lambda each: each.values, "")
+    contours = map_contours(speech, lambda each: each.values, "")
     for wave, frames, values in zip(waves, Prosody().extract(speech), contours, strict=True):
         assert np.array_equal(frames, Prosody()(wave))
         assert np.array_equal(values, Contours.trace(wave, GRID).values)

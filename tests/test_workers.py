@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import htkwrap
 from htkwrap.core.errors import InputError
 from htkwrap.htk import programs
-from htkwrap.runtime.context import current, using
+from htkwrap.runtime.context import get_runtime, using
 from htkwrap.runtime.workers import Workers
 
 FEWER = {
@@ -33,7 +33,7 @@ FEWER = {
 
 def same_predictions(outcome, run):
     """As those of the same systems and protocols in a run on one core."""
-    found = pd.read_csv(StringIO(outcome.table("predictions").to_csv(index=False)))
+    found = pd.read_csv(StringIO(outcome.get_table("predictions").to_csv(index=False)))
     expected = pd.read_csv(run / "predictions.csv").merge(found[["system", "protocol"]].drop_duplicates())
     pd.testing.assert_frame_equal(found, expected[found.columns], atol=1e-4)
 
@@ -140,10 +140,12 @@ def test_the_callers_threads_are_given_back(jobs):
 
 
 def test_using_holds_within_its_block_and_its_workers(tmp_path):
-    before = current()
+    before = get_runtime()
     with using(jobs=2, cache=tmp_path), using(engine="auto"):
-        seen = set(current().workers.map(lambda _: (current().cache.folder, current().engine), range(2)))
-    assert (seen, current().cache) == ({(tmp_path, "auto")}, before.cache)
+        seen = set(
+            get_runtime().workers.map(lambda _: (get_runtime().cache.folder, get_runtime().engine), range(2))
+        )
+    assert (seen, get_runtime().cache) == ({(tmp_path, "auto")}, before.cache)
     for wrong in ({"jobs": 0}, {"engine": "hkt"}):
         with pytest.raises(InputError), using(**wrong):
             pass
@@ -208,5 +210,5 @@ def test_a_cluster(cluster, demo_sequence, tmp_path, monkeypatch):
         "demo", out=tmp_path / "htk", engine="htk", jobs=2, scheduler=address, settings=settings
     )
     here = outcome_of("demo", *(f"{key}={value or 'null'}" for key, value in settings.items()))
-    assert there["value"].tolist() == pytest.approx(here.table("results")["value"].tolist(), abs=2)
+    assert there["value"].tolist() == pytest.approx(here.get_table("results")["value"].tolist(), abs=2)
     assert list((tmp_path / "htk/htk").rglob("HERest-2.log"))

@@ -3,7 +3,16 @@
 import numpy as np
 import soxr
 
-from htkwrap.data.synthetic import PAUSE, RATE, new_voice, new_words, save, speak, timit_labels, write_table
+from htkwrap.data.synthetic import (
+    PAUSE,
+    RATE,
+    draw_voice,
+    draw_words,
+    format_timit_labels,
+    save,
+    speak,
+    write_table,
+)
 
 USER_STATES = {
     "Neutral": "neutral",
@@ -28,15 +37,15 @@ def timit(folder, *, upper=False, kaggle=False, speakers=12, sentences=4):
     root = folder / "data" if kaggle else folder
     for number in range(speakers):
         gender = "female" if number % 3 == 0 else "male"
-        voice = new_voice(gender, random)
+        voice = draw_voice(gender, random)
         code = f"{gender[0]}a{chr(97 + number // 26)}{chr(97 + number % 26)}0"
         home = root / case(f"{'test' if number % 4 == 3 else 'train'}/dr{number % 8 + 1}/{code}")
         for stem in ["sa1", "sa2", f"si{500 + number}", *(f"sx{n}" for n in range(3, 10))][:sentences]:
-            speech = speak([PAUSE, *new_words(7, random), PAUSE], voice, "neutral", random)
+            speech = speak([PAUSE, *draw_words(7, random), PAUSE], voice, "neutral", random)
             save(home / case(f"{stem}.wav"), speech.samples, container="NIST")
             if kaggle:
                 save(home / f"{stem.upper()}.WAV.wav", speech.samples)
-            for suffix, text in timit_labels(speech).items():
+            for suffix, text in format_timit_labels(speech).items():
                 (home / case(stem + suffix)).write_text(text)
     write(root / case("doc/spkrinfo.txt"), ["; speaker information"])
     return folder
@@ -46,7 +55,7 @@ def ema(folder):
     """All 680 files. 600 are shared sentences; every fifth prompt has no votes."""
     random = np.random.default_rng(12)
     emotions = {"happy": "happiness", "angry": "anger", "sad": "sadness", "neutral": "neutral"}
-    sentences = [new_words(3, random) for _ in range(14)]
+    sentences = [draw_words(3, random) for _ in range(14)]
     notes = folder / "HumanEval"
     orders = {}
     for group, count in [("ab", 14), ("ls_jn", 10)]:
@@ -56,7 +65,7 @@ def ema(folder):
         places = ["\t".join(map(str, [s + 1, *np.flatnonzero(order == s) + 1])) for s in range(10)]
         write(notes / f"matched_uid_{group}.txt", ["Sent\tUtterance", *places])
     for speaker, name, gender in [("ab", "abe", "male"), ("jn", "joy", "female"), ("ls", "lau", "female")]:
-        voice = new_voice(gender, random)
+        voice = draw_voice(gender, random)
         votes = ["WaveFile\tHappy\tAngry\tSad\tNeutral\tOther"] if speaker == "ls" else []
         for label, emotion in emotions.items():
             for prompt, sentence in enumerate(orders["ab" if speaker == "ab" else "ls_jn"], 1):
@@ -79,10 +88,10 @@ def ccd(folder):
     rows = []
     for caller in range(30):
         gender = "female" if caller % 2 else "male"
-        voice = new_voice(gender, random)
+        voice = draw_voice(gender, random)
         for turn in range(8):
             label, emotion = ("negative", "anger") if turn < 2 else ("neutral", "neutral")
-            speech = speak([PAUSE, *new_words(random.integers(1, 5), random), PAUSE], voice, emotion, random)
+            speech = speak([PAUSE, *draw_words(random.integers(1, 5), random), PAUSE], voice, emotion, random)
             name = f"calls/{caller:03}_{turn}.wav"
             save(folder / name, soxr.resample(speech.samples, RATE, 8000), 8000)
             rows.append([name, label, f"{caller:03}", gender, [1, 1, 1, 0.75, 0.5][(caller + turn) % 5]])
@@ -100,7 +109,7 @@ def smartkom(folder):
         # The first four states stay apart under the paper's merge.
         turns += [list(random.permutation(states[:4])[:count]) for count in (2, 2, 2, 2, 3, 3, 4)]
         session = f"w{number:03}_pk"
-        _session(folder / "SK-Public" / session, speaker, new_voice(gender, random), turns, random)
+        _session(folder / "SK-Public" / session, speaker, draw_voice(gender, random), turns, random)
     write_table(folder / "speakers.csv", ["speaker", "gender"], speakers.items())
     return folder
 
@@ -115,7 +124,7 @@ def _session(home, speaker, voice, turns, random):
         turn_begin, first_word = at, len(tiers["ORT"])
         tiers["ORT"].append(f'{first_word}\t<"ahm>')
         for state in states:
-            speech = speak([PAUSE, *new_words(3, random), PAUSE], voice, USER_STATES[state], random)
+            speech = speak([PAUSE, *draw_words(3, random), PAUSE], voice, USER_STATES[state], random)
             links = {word: len(tiers["ORT"]) + place for place, word in enumerate(speech.words)}
             tiers["ORT"] += [f"{link}\t{word.label}" for word, link in links.items()]
             for start, end, phone in speech.phones:
@@ -152,7 +161,7 @@ def iemocap(folder):
     codes |= {"fru": "anger", "xxx": "neutral"}
     for number in range(1, 6):
         home = folder / f"Session{number}"
-        voices = {"F": new_voice("female", random), "M": new_voice("male", random)}
+        voices = {"F": draw_voice("female", random), "M": draw_voice("male", random)}
         for dialog in (f"Ses{number:02}F_impro01", f"Ses{number:02}M_script01_2"):
             verdicts = ["% [START_TIME - END_TIME] TURN_NAME EMOTION [V, A, D]"]
             lines = []
@@ -161,7 +170,7 @@ def iemocap(folder):
             for turn, (code, emotion) in enumerate(codes.items()):
                 for actor, voice in voices.items():
                     name = f"{dialog}_{actor}{turn:03}"
-                    speech = speak([PAUSE, *new_words(3, random), PAUSE], voice, emotion, random)
+                    speech = speak([PAUSE, *draw_words(3, random), PAUSE], voice, emotion, random)
                     save(home / "sentences" / "wav" / dialog / f"{name}.wav", speech.samples)
                     end = start + len(speech.samples) / RATE
                     verdicts += ["", f"[{start:.4f} - {end:.4f}]\t{name}\t{code}\t[2.0000, 2.5000, 2.0000]"]

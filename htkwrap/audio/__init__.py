@@ -1,31 +1,41 @@
-"""Audio files, recognised by content, as the mono 16-bit samples that both engines code."""
+"""Reads audio as the mono 16-bit samples that both engines code.
 
-from collections.abc import Iterator, Sequence
+A `Clip` names part of a file, and `load` gives its samples. Files are recognised by their content.
+"""
+
+import io
+import wave
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import soxr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from htkwrap import audio
 from htkwrap.audio.decoding import FULL_SCALE as FULL_SCALE
 from htkwrap.audio.decoding import decode
 from htkwrap.audio.headers import TRUNCATED, UnusableAudio
 from htkwrap.audio.recordings import (
-    Recording,
-    checked_blocks,
-    file_version,
-    opened,
-    quantised,
-    reader_fingerprint,
-    recording,
-    seconds_in,
+    DecodedAudio,
+    InMemory,
+    count_seconds,
+    decode_file,
+    fingerprint_reader,
+    open_audio,
+    quantise,
+    read_blocks,
+    read_version,
 )
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.errors import InputError
+from htkwrap.core.frames import split_into_shards
 from htkwrap.core.timing import to_samples
+from htkwrap.runtime.context import get_runtime
+from htkwrap.runtime.progress import Progress
 
 Samples = NDArray[np.int16]
 BLOCK = 1 << 20  # samples
@@ -52,8 +62,8 @@ class Clip(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Speech:
-    """The audio of many utterances."""
+class AudioBatch:
+    """The audio of many utterances, by reference. An utterance is one or more clips, played in a row."""
 
     clips: Sequence[tuple[Clip, ...]]
     names: Sequence[str]  # for messages
@@ -62,47 +72,49 @@ class Speech:
     key: str  # stands for the samples in cache keys, which is true only if the clips have versions
 
 
-class Part(NamedTuple):
-    """Where a clip's samples lie."""
+class SampleRange(NamedTuple):
+    """Where a clip's samples lie in its recording."""
 
-    recording: Recording
+    recording: DecodedAudio
     samples: range
     channel: int | None
 
     def blocks(self) -> Iterator[Samples]:
         for first in self.samples[::BLOCK]:
-            yield self.recording.mono(first, min(first + BLOCK, self.samples.stop), self.channel)
+            yield self.recording.read_mono(first, min(first + BLOCK, self.samples.stop), self.channel)
 
 
 @dataclass(frozen=True)
-class Unloaded:
-    """A long clip's samples, which are read as they are sliced."""
+class LazySamples:
+    """A long clip's samples, which are read only as they are sliced."""
 
-    part: Part
+    part: SampleRange
 
     def __len__(self) -> int:
         return len(self.part.samples)
 
     def __getitem__(self, span: slice) -> Samples:
         recording, samples, channel = self.part
-        return recording.mono(samples[span].start, samples[span].stop, channel)
+        return recording.read_mono(samples[span].start, samples[span].stop, channel)
 
 
-Signal = Samples | Unloaded
+Signal = Samples | LazySamples
 
 
-def signal(clips: Sequence[Clip], rate: int) -> Signal:
-    """The samples of `load`, for a reader who takes a slice at a time."""
-    parts = [_part(clip, rate) for clip in clips]
-    return Unloaded(parts[0]) if len(parts) == 1 and len(parts[0].samples) > BLOCK else _joined(parts)
+def open_signal(clips: Sequence[Clip], rate: int) -> Signal:
+    """Return the samples that `load` would, for a reader who takes a slice at a time. A long clip stays on
+    disk.
+    """
+    parts = [_locate_or_refuse(clip, rate) for clip in clips]
+    return LazySamples(parts[0]) if len(parts) == 1 and len(parts[0].samples) > BLOCK else _concatenate(parts)
 
 
 def load(clips: Sequence[Clip], rate: int) -> Samples:
-    """The clips one after the other."""
-    return _joined([_part(clip, rate) for clip in clips])
+    """Read the clips, one after the other, as mono samples at `rate` Hz."""
+    return _concatenate([_locate_or_refuse(clip, rate) for clip in clips])
 
 
-def _joined(parts: Sequence[Part]) -> Samples:
+def _concatenate(parts: Sequence[SampleRange]) -> Samples:
     joined, filled = np.empty(sum(len(part.samples) for part in parts), np.int16), 0
     for part in parts:
         for block in part.blocks():
@@ -112,52 +124,55 @@ def _joined(parts: Sequence[Part]) -> Samples:
 
 
 def stream(clips: Sequence[Clip], rate: int) -> Iterator[Samples]:
-    """The samples of `load` in blocks, for audio of any length. They may be read-only."""
+    """Yield the samples that `load` would give in blocks, for audio of any length. They may be read-only."""
     for clip in clips:
-        yield from _part(clip, rate).blocks()
+        yield from _locate_or_refuse(clip, rate).blocks()
 
 
-def locate_clip(clip: Clip, rate: int) -> Part:
+def locate_clip(clip: Clip, rate: int) -> SampleRange:
     """Find which samples and channel of its recording a clip means, at the given rate."""
-    whole = recording(clip.path, rate, clip.version)
+    whole = decode_file(clip.path, rate, clip.version)
     if clip.channel is not None and not 0 <= clip.channel < whole.channels:
         raise UnusableAudio(f"it has no channel {clip.channel + 1}, only {whole.channels}")
     stop = whole.length if clip.end is None else min(to_samples(clip.end, rate), whole.length)
-    return Part(whole, range(max(0, to_samples(clip.start, rate)), stop), clip.channel)
+    return SampleRange(whole, range(max(0, to_samples(clip.start, rate)), stop), clip.channel)
 
 
-def _part(clip: Clip, rate: int) -> Part:
-    with _naming(clip.path):
+def _locate_or_refuse(clip: Clip, rate: int) -> SampleRange:
+    with _name_file_in_errors(clip.path):
         return locate_clip(clip, rate)
 
 
-def length(clips: Sequence[Clip], rate: int) -> int:
-    """How many samples `load` gives."""
-    return sum(len(_part(clip, rate).samples) for clip in clips)
+def count_samples(clips: Sequence[Clip], rate: int) -> int:
+    """Count the samples that `load` would give."""
+    return sum(len(_locate_or_refuse(clip, rate).samples) for clip in clips)
 
 
-def key_of(clips: Sequence[Clip], rate: int) -> object:
-    """Stands for the samples of `load` in cache keys."""
+def make_cache_key(clips: Sequence[Clip], rate: int) -> object:
+    """Make what stands for the clips' samples in a cache key."""
     return [
         rate,
-        [(clip.version or file_version(clip.path), *clip[1:4]) for clip in clips],
-        reader_fingerprint(),
+        [(clip.version or read_version(clip.path), *clip[1:4]) for clip in clips],
+        fingerprint_reader(),
     ]
 
 
-def own_rate(path: Path) -> int:
-    with _naming(path), opened(path) as (file, _):
-        return next(checked_blocks(file)).rate
+def read_sample_rate(path: Path) -> int:
+    """Read a file's own sample rate, in Hz."""
+    with _name_file_in_errors(path), open_audio(path) as (file, _):
+        return next(read_blocks(file)).rate
 
 
-def duration(path: Path) -> float:
-    """The seconds that the file really holds, whatever its header says."""
-    with _naming(path):
-        return seconds_in(path, file_version(path))
+def measure_duration(path: Path) -> float:
+    """Measure the seconds that a file really holds, whatever its header says."""
+    with _name_file_in_errors(path):
+        return count_seconds(path, read_version(path))
 
 
 def is_audio(path: Path) -> bool:
-    """By its content. A file that was cut short or damaged is, so that it is reported."""
+    """Tell by its content whether a file is audio. A truncated or damaged one counts, so that it is
+    reported.
+    """
     try:
         if not path.is_file():
             return False
@@ -167,15 +182,80 @@ def is_audio(path: Path) -> bool:
         return str(error).startswith((TRUNCATED, "damaged"))
 
 
-def convert(samples: Samples | Floats, source_rate: int, rate: int) -> Samples:
+def resample(samples: Samples | Floats, source_rate: int, rate: int) -> Samples:
+    """Bring samples on the 16-bit scale from `source_rate` to `rate`, as 16-bit integers."""
     if source_rate != rate:
         samples = soxr.resample(samples.astype(np.float32, copy=False), source_rate, rate)
-    return quantised(samples)
+    return quantise(samples)
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _name_file_in_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except UnusableAudio as error:
         raise InputError(f"{path}: {error}") from error
+
+
+RATES = range(8000, 384_001)
+
+
+def as_samples(samples: ArrayLike, rate: int) -> Samples:
+    """Check a caller's mono floats from -1 to 1, or 16-bit integers, and return them as 16-bit samples."""
+    array = np.asarray(samples)
+    if rate not in RATES:
+        raise InputError(f"rate is {rate!r}: expected whole Hz, from {RATES[0]} to {RATES[-1]}.")
+    if array.ndim != 1 or not array.size:
+        raise InputError(f"samples have the shape {array.shape}: expected one channel, as (samples,).")
+    if array.dtype == np.int16:
+        return np.ascontiguousarray(array)
+    if array.dtype.kind != "f":
+        raise InputError(f"samples are of type {array.dtype}: expected floats from -1 to 1, or int16.")
+    if not np.isfinite(array).all():
+        raise InputError(f"sample {np.isfinite(array).argmin()} is not finite.")
+    if np.mean(np.abs(array) > 1.2) > 0.001:
+        raise InputError(f"samples reach {np.abs(array).max():g}: scale them to lie within -1 and 1.")
+    return resample(array.astype(np.float32) * FULL_SCALE, rate, rate)
+
+
+def as_file(samples: ArrayLike, rate: int, name: str) -> InMemory:
+    """Wrap a caller's samples as a WAV file in memory, so that they are read as any recording is."""
+    try:
+        checked = as_samples(samples, rate)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    with wave.open(content := io.BytesIO(), "wb") as file:
+        file.setparams((1, 2, int(rate), len(checked), "NONE", ""))
+        file.writeframes(checked.data)
+    return InMemory.of(name, content.getvalue())
+
+
+SHARD_SECONDS = 60
+
+Result = TypeVar("Result")
+
+
+def map_utterances(speech: AudioBatch, function: Callable[[Samples], Result], title: str) -> Iterator[Result]:
+    """Apply a function to the samples of each utterance, on all cores, and yield the results in order."""
+
+    def run(shard: slice) -> list[Result]:
+        return [function(audio.load(clips, speech.rate)) for clips in speech.clips[shard]]
+
+    return map_shards(speech, run, title)
+
+
+def map_shards(
+    speech: AudioBatch, function: Callable[[slice], Sequence[Result]], title: str, quiet_up_to: float = 0
+) -> Iterator[Result]:
+    """Apply a function to runs of neighbouring utterances, on all cores, and yield one result for each
+    utterance.
+
+    The function gets a slice of the batch. Up to `quiet_up_to` seconds of speech show no progress.
+    """
+    seconds = int(speech.samples.sum()) // speech.rate
+    parts = split_into_shards(speech.samples, 1 + seconds // SHARD_SECONDS) if len(speech.clips) else []
+    is_quiet = quiet_up_to and (seconds <= quiet_up_to or len(parts) == 1)
+    with (Progress() if is_quiet else get_runtime().progress).task(title, len(speech.clips)) as advance:
+        for results in get_runtime().workers.map(function, parts, holds_gil=True):
+            advance(len(results))
+            yield from results

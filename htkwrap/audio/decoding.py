@@ -16,7 +16,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from htkwrap.audio.headers import SAVE_AGAIN, TRUNCATED, UnusableAudio, check_sizes, mp3_counts, read_at
+from htkwrap.audio.headers import SAVE_AGAIN, TRUNCATED, UnusableAudio, check_sizes, read_at, read_mp3_counts
 from htkwrap.core.arrays import Floats
 
 if TYPE_CHECKING:
@@ -66,8 +66,8 @@ AVI_UNCOUNTED = 1 << 30  # the length in a file that was written to a pipe
 CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
-class Located(NamedTuple):
-    """A packet that could be decoded."""
+class LocatedPacket(NamedTuple):
+    """A packet that could be decoded, with its place in the file and the damage before it."""
 
     frames: list["AudioFrame"]
     start: int  # in the file
@@ -76,9 +76,9 @@ class Located(NamedTuple):
     failed: list[int]  # the sizes of the packets in the hole that have a header
 
 
-def locate_packets(packets: Iterable[Decoded], file: BinaryIO) -> Iterator[Located]:
+def locate_packets(packets: Iterable[Decoded], file: BinaryIO) -> Iterator[LocatedPacket]:
     """Find each packet in the file, since FFmpeg's own positions leave out the bytes that it skips."""
-    counts = mp3_counts(file)
+    counts = read_mp3_counts(file)
     before, end, header, failed = -1, counts.start, b"", []
     for packet, frames in packets:
         data = bytes(packet).lstrip(b"\0")
@@ -91,19 +91,26 @@ def locate_packets(packets: Iterable[Decoded], file: BinaryIO) -> Iterator[Locat
             hole = hole if counts.packets and hole > LONGEST_MP3_PACKET else 0
         elif hole and _TAG.search(read_at(file, before, min(start - before, SEARCH_BYTES))):
             hole = 0
-        yield Located(frames, start, len(data), hole, failed)
+        yield LocatedPacket(frames, start, len(data), hole, failed)
         before, end, header, failed = start, start + len(data), data[:2], []
 
 
-def lost_seconds(packets: Iterable[Decoded], file: BinaryIO) -> dict[int, float]:
-    """For each hole, by the start of the packet after it."""
+def estimate_lost_seconds(packets: Iterable[Decoded], file: BinaryIO) -> dict[int, float]:
+    """Estimate the seconds that are lost in each damaged stretch, keyed by the start of the packet after
+    it.
+    """
     rows = [
         (
-            *(each.start, each.size, each.hole, sum(frame.samples / frame.rate for frame in each.frames)),
-            *(len(each.failed), sum(each.failed), max(each.failed, default=0)),
+            *(
+                packet.start,
+                packet.size,
+                packet.hole,
+                sum(frame.samples / frame.rate for frame in packet.frames),
+            ),
+            *(len(packet.failed), sum(packet.failed), max(packet.failed, default=0)),
         )
-        for each in locate_packets(packets, file)
-        if each.size
+        for packet in locate_packets(packets, file)
+        if packet.size
     ]
     starts, sizes, holes, lengths, failures, failed_bytes, largest_failed = np.array(rows).T
     length = float(np.median(lengths))
@@ -118,17 +125,20 @@ def lost_seconds(packets: Iterable[Decoded], file: BinaryIO) -> dict[int, float]
     else:
         is_framed = (holes > 0) & (failed_bytes == holes) & (largest_failed <= sizes.max())
         lost, guessed = failures * is_framed, guessed * ~is_framed
-        counts, end = mp3_counts(file), starts[-1] + sizes[-1]
+        counts, end = read_mp3_counts(file), starts[-1] + sizes[-1]
         guessed = np.append(guessed, max(0, counts.end - end) / usual_size)  # the end may be lost too
         missing = counts.packets - len(rows) - lost.sum()
         # The header of joined files counts only the first, and it can be damaged as well.
         is_counted = end <= counts.end and 0 <= missing <= RATE_RANGE * guessed.sum()
-        lost += _shared_out(guessed, missing if is_counted else None, length)[:-1]
+        lost += _apportion_lost_packets(guessed, missing if is_counted else None, length)[:-1]
     return dict(zip(starts[holes > 0].astype(int).tolist(), (lost[holes > 0] * length).tolist(), strict=True))
 
 
-def _shared_out(guessed: Floats, missing: float | None, length: float) -> Floats:
-    """The packets in each hole, from guesses by its size and, if known, the number `missing` in all."""
+def _apportion_lost_packets(guessed: Floats, missing: float | None, length: float) -> Floats:
+    """Round the guesses at each hole's packets, so that they add up to the number `missing` if that is known.
+
+    The file is refused if too much of its time would rest on guesses.
+    """
     if missing is None:
         is_known = guessed.sum() * length <= MOST_GUESSED
     else:
@@ -144,7 +154,7 @@ def _shared_out(guessed: Floats, missing: float | None, length: float) -> Floats
 
 
 def _find(file: BinaryIO, data: bytes, start: int) -> int:
-    """Where `data` next lies; `start` if nowhere."""
+    """Return the next position of `data` in the file, or `start` if there is none."""
     position, count = start, len(data)
     while (found := (window := read_at(file, position, count)).find(data)) < 0:
         if len(window) < count:
@@ -161,7 +171,9 @@ class _Stamped(NamedTuple):
 
 
 class Clock:
-    """Of a track in a container that knows its packets' times."""
+    """Times the frames of a track whose container knows its packets' times, and so finds gaps and
+    overlaps.
+    """
 
     def __init__(self, stream: "Stream", file: BinaryIO) -> None:
         self._stream, self._file, self._kind = stream, file, stream.container.format.name
@@ -169,8 +181,10 @@ class Clock:
         self._setback = -math.inf  # by how much their clock last went back
         self._starts_damaged = False
 
-    def watching(self, packets: Iterable["Packet[Any]"]) -> Iterator["Packet[Any]"]:
-        """The track's own packets. Those of pictures show where the parts of a joined video meet."""
+    def select_own_packets(self, packets: Iterable["Packet[Any]"]) -> Iterator["Packet[Any]"]:
+        """Yield the track's own packets. Those of pictures only show where the parts of a joined video
+        meet.
+        """
         for packet in packets:
             if packet.stream.index == self._stream.index:
                 yield packet
@@ -180,23 +194,28 @@ class Clock:
                     self._setback = setback
                 self._pictures[index] = time + float((packet.duration or 0) * packet.time_base)
 
-    def placed(self, packets: Iterable[Decoded]) -> Iterator[Placed]:
+    def place_frames(self, packets: Iterable[Decoded]) -> Iterator[Placed]:
+        """Yield each frame with the gap before it. A jump in time counts only if the following frames
+        agree.
+        """
         lead, link = None, b""
-        for each, following in _looking_ahead(self._stamped(packets)):
+        for stamped, following in _look_ahead(self._stamp_frames(packets)):
             if lead is None:
-                lead, link = min([each.lead, *self._starts()]), self._link(each)
-            gap = each.lead - lead
-            if abs(gap) <= each.tolerance or any(abs(f.lead - lead) <= each.tolerance for f in following):
-                yield 0.0, each.frame
+                lead, link = min([stamped.lead, *self._list_start_times()]), self._read_ogg_serial(stamped)
+            gap = stamped.lead - lead
+            if abs(gap) <= stamped.tolerance or any(
+                abs(f.lead - lead) <= stamped.tolerance for f in following
+            ):
+                yield 0.0, stamped.frame
                 continue
             overlap = 0.0 if self._kind.startswith(JOINABLE) else LONGEST_OVERLAP
-            if not -overlap < gap < LONGEST_GAP or self._link(each) != link:
+            if not -overlap < gap < LONGEST_GAP or self._read_ogg_serial(stamped) != link:
                 gap, self._setback = gap + self._setback, -math.inf
                 gap = gap if 0 < gap < LONGEST_GAP else 0.0
-            lead, link = each.lead, self._link(each)
-            yield gap, each.frame
+            lead, link = stamped.lead, self._read_ogg_serial(stamped)
+            yield gap, stamped.frame
 
-    def _stamped(self, packets: Iterable[Decoded]) -> Iterator[_Stamped]:
+    def _stamp_frames(self, packets: Iterable[Decoded]) -> Iterator[_Stamped]:
         jitter = JITTER if self._kind.startswith(TIMED) else math.inf
         seconds, lead, tolerance = 0.0, 0.0, ROUNDING
         ticks = float(1 / (self._stream.time_base or 1))
@@ -210,8 +229,10 @@ class Clock:
                 yield _Stamped(frame, lead, tolerance, packet.pos or 0)
                 seconds, tolerance = seconds + frame.samples / frame.rate, jitter
 
-    def _starts(self) -> Iterator[float]:
-        """The track's own counts only after damage: it may lie before a decoder's delay."""
+    def _list_start_times(self) -> Iterator[float]:
+        """Yield the start times of the streams. The track's own counts only after damage, as it ignores any
+        delay.
+        """
         streams = self._stream.container.streams
         for stream in (*streams.video, *streams.audio):
             is_own = stream.index == self._stream.index
@@ -220,8 +241,10 @@ class Clock:
                 # Only MPEG's clock wraps. Elsewhere, what lies before zero is not played.
                 yield start if self._kind.startswith("mpeg") else max(0.0, start)
 
-    def _link(self, stamped: _Stamped) -> bytes:
-        """The serial number of an Ogg page. Each link of a chain has its own, and its own clock."""
+    def _read_ogg_serial(self, stamped: _Stamped) -> bytes:
+        """Read the serial number of a frame's Ogg page. Each link of a chain has its own, and its own
+        clock.
+        """
         return read_at(self._file, stamped.position + 14, 4) if self._kind == "ogg" else b""
 
 
@@ -230,14 +253,14 @@ def time_by_counting(
 ) -> Iterator[Placed]:
     """Time the packets of a bare stream. `losses`, the seconds in its holes, is called only at a hole."""
     gap = 0.0
-    for each in locate_packets(packets, file):
-        gap += losses().get(each.start, 0.0) if each.hole else 0.0
-        for frame in each.frames:
+    for packet in locate_packets(packets, file):
+        gap += losses().get(packet.start, 0.0) if packet.hole else 0.0
+        for frame in packet.frames:
             yield gap, frame
             gap = 0.0
 
 
-def _looking_ahead(frames: Iterator[_Stamped]) -> Iterator[tuple[_Stamped, deque[_Stamped]]]:
+def _look_ahead(frames: Iterator[_Stamped]) -> Iterator[tuple[_Stamped, deque[_Stamped]]]:
     following = deque(islice(frames, WITNESSES))
     while following:
         following.extend(islice(frames, 1))
@@ -245,22 +268,26 @@ def _looking_ahead(frames: Iterator[_Stamped]) -> Iterator[tuple[_Stamped, deque
 
 
 class Block(NamedTuple):
+    """Some consecutive samples of all channels, with their rate."""
+
     wave: Wave
     rate: int
 
 
 class _Undecodable(UnusableAudio):
-    """A whole track's fault, which does not spoil the others."""
+    """A whole track cannot be decoded, which does not spoil the other tracks."""
 
 
 def decode(file: BinaryIO) -> Iterator[Block]:
-    """Blocks of one rate, with the channels of all tracks. A fault may be raised after any of them."""
-    with _container(file) as first, ExitStack() as others:
+    """Decode a file into blocks of one rate, with the channels of all tracks. Any block may be followed by a
+    fault.
+    """
+    with _open_container(file) as first, ExitStack() as others:
         tracks, rates, faults = list[Iterator[Block]](), list[int](), list[UnusableAudio]()
-        for stream in _audio_tracks(first):
+        for stream in _list_audio_tracks(first):
             # Each track reads the file by itself, so that none piles up while another is silent.
-            container = others.enter_context(_container(file)) if tracks or faults else first
-            blocks = _blocks(file, container, container.streams[stream.index])
+            container = others.enter_context(_open_container(file)) if tracks or faults else first
+            blocks = _decode_track(file, container, container.streams[stream.index])
             try:
                 if block := next(blocks, None):
                     tracks.append(chain([block], blocks))
@@ -271,35 +298,35 @@ def decode(file: BinaryIO) -> Iterator[Block]:
                 faults.append(fault)
         if not tracks:
             raise faults[0]
-        for wave in _side_by_side([_uniform(track, max(rates)) for track in tracks]):
+        for wave in _stack_tracks([_make_uniform(track, max(rates)) for track in tracks]):
             yield Block(wave, max(rates))
 
 
-def outlasts(file: BinaryIO, seconds: float) -> bool:
+def is_longer_than(file: BinaryIO, seconds: float) -> bool:
     """Tell whether the audio is longer than `seconds`, by its header and its packets. Nothing is decoded."""
-    with _container(file) as container:
+    with _open_container(file) as container:
         if (container.duration or 0) / 1e6 <= seconds:
             return False
-        packets = _packets(container, _audio_tracks(container)[0])
+        packets = _demux(container, _list_audio_tracks(container)[0])
         lengths = ((packet.duration or 0) * float(packet.time_base or 0) for packet in packets)
         return any(total > seconds for total in accumulate(lengths))
 
 
 @contextmanager
-def _container(file: BinaryIO) -> Iterator["InputContainer"]:
+def _open_container(file: BinaryIO) -> Iterator["InputContainer"]:
     import av
 
     # Tags need not be UTF-8. Until version 19, which dropped the argument, PyAV had to be told so.
     tags: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        with av.open(_Patched(file), "r", container_options=OPTIONS, **tags) as container:
+        with av.open(_PatchedFile(file), "r", container_options=OPTIONS, **tags) as container:
             yield container
     except av.FFmpegError as error:
         raise UnusableAudio("not readable as audio. Save it again as WAV or FLAC") from error
 
 
-class _Patched:
-    """A file with a patch, a position of its own, and no name, so that FFmpeg goes by its content."""
+class _PatchedFile:
+    """Shows FFmpeg a file with its header corrected, and with no name, so that it goes by the content."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._patch, self._position = file, check_sizes(file), 0
@@ -322,23 +349,23 @@ class _Patched:
         return self._position
 
 
-def _audio_tracks(container: "InputContainer") -> Sequence["Stream"]:
+def _list_audio_tracks(container: "InputContainer") -> Sequence["Stream"]:
     if not container.streams.audio:
         raise UnusableAudio("it has no audio track")
     return container.streams.audio
 
 
-def _packets(container: "InputContainer", *streams: "Stream") -> Iterator["Packet[Any]"]:
+def _demux(container: "InputContainer", *streams: "Stream") -> Iterator["Packet[Any]"]:
     with suppress(IndexError):  # PyAV's, after the last packet, if damage has made up another stream
         yield from container.demux(*streams)
 
 
-def _blocks(file: BinaryIO, container: "InputContainer", stream: "Stream") -> Iterator[Block]:
-    """One track, with silence wherever a player has nothing of it to play."""
+def _decode_track(file: BinaryIO, container: "InputContainer", stream: "Stream") -> Iterator[Block]:
+    """Decode one track, with silence wherever a player has nothing of it to play."""
     pending: list[AudioFrame] = []
     held = 0  # samples in `pending`
     seconds = overlap = longest_frame = 0.0
-    for gap, frame in _placed(file, container, stream):
+    for gap, frame in _place_frames(file, container, stream):
         length = frame.samples / frame.rate
         longest_frame = max(longest_frame, length)
         if gap or overlap:
@@ -347,13 +374,13 @@ def _blocks(file: BinaryIO, container: "InputContainer", stream: "Stream") -> It
             overlap -= length
             continue
         if gap or held >= BLOCK:
-            yield from _joined(pending)
-            yield from _silence(round(gap * frame.rate), frame)
+            yield from _join_frames(pending)
+            yield from _make_silence(round(gap * frame.rate), frame)
             pending, held = [], 0
         pending.append(frame)
         seconds += gap + length
         held += frame.samples
-    yield from _joined(pending)
+    yield from _join_frames(pending)
     _check_length(container, stream, seconds, longest_frame)
 
 
@@ -367,7 +394,7 @@ def _check_length(
         allowed = longest_frame if container.format.name == "caf" else SHORTFALL_SECONDS
         if stated - seconds > allowed:
             raise UnusableAudio(f"{TRUNCATED}, {seconds:.2f} of {stated:.2f} s")
-    _check_shortfall(seconds, _stated_seconds(container, stream))
+    _check_shortfall(seconds, _read_stated_seconds(container, stream))
 
 
 def _check_shortfall(seconds: float, stated: float) -> None:
@@ -377,8 +404,10 @@ def _check_shortfall(seconds: float, stated: float) -> None:
         )
 
 
-def _stated_seconds(container: "InputContainer", stream: "Stream") -> float:
-    """Of a track in AVI or Matroska, where FFmpeg passes over damage without a word; otherwise 0."""
+def _read_stated_seconds(container: "InputContainer", stream: "Stream") -> float:
+    """Read a track's stated length in AVI or Matroska, where FFmpeg passes over damage silently. Elsewhere it
+    is 0.
+    """
     kind = container.format.name
     if kind == "avi" and stream.frames < AVI_UNCOUNTED:
         return float(stream.frames * (stream.time_base or 0))
@@ -391,7 +420,8 @@ def _stated_seconds(container: "InputContainer", stream: "Stream") -> float:
     return end - (container.start_time or 0) / 1e6
 
 
-def _placed(file: BinaryIO, container: "InputContainer", stream: "Stream") -> Iterator[Placed]:
+def _place_frames(file: BinaryIO, container: "InputContainer", stream: "Stream") -> Iterator[Placed]:
+    """Yield a track's frames with the gaps before them, by the container's times or else by counting."""
     kind = container.format.name
     if not stream.codec_context:
         raise _Undecodable("not readable: its codec is unknown. Save it again as WAV or FLAC")
@@ -399,14 +429,14 @@ def _placed(file: BinaryIO, container: "InputContainer", stream: "Stream") -> It
         raise _Undecodable("programs disagree on the bit order of its codec, G.726. Save it again as PCM")
     if kind in BARE and stream.codec_context.name.startswith(SYNCHRONISING):
         return time_by_counting(
-            _decoded(_packets(container, stream), kind), file, cache(partial(_losses, file))
+            _decode_packets(_demux(container, stream), kind), file, cache(partial(_find_losses, file))
         )
     clock = Clock(stream, file)
     pictures = container.streams.video if kind.startswith("mpeg") else ()
-    packets = _decoded(clock.watching(_packets(container, stream, *pictures)), kind)
+    packets = _decode_packets(clock.select_own_packets(_demux(container, stream, *pictures)), kind)
     if kind.startswith("mov"):
         packets = _require_all_packets(packets, stream)
-    return clock.placed(packets)
+    return clock.place_frames(packets)
 
 
 def _require_all_packets(packets: Iterable[Decoded], stream: "Stream") -> Iterator[Decoded]:
@@ -421,14 +451,14 @@ def _require_all_packets(packets: Iterable[Decoded], stream: "Stream") -> Iterat
     _check_shortfall((end - start) * tick, (stream.duration or 0) * tick)
 
 
-def _losses(file: BinaryIO) -> dict[int, float]:
-    with _container(file) as container:
-        return lost_seconds(
-            _decoded(_packets(container, container.streams.audio[0]), container.format.name), file
+def _find_losses(file: BinaryIO) -> dict[int, float]:
+    with _open_container(file) as container:
+        return estimate_lost_seconds(
+            _decode_packets(_demux(container, container.streams.audio[0]), container.format.name), file
         )
 
 
-def _decoded(packets: Iterable["Packet[Any]"], kind: str) -> Iterator[Decoded]:
+def _decode_packets(packets: Iterable["Packet[Any]"], kind: str) -> Iterator[Decoded]:
     import av
 
     count = failures = frame_count = 0
@@ -446,21 +476,23 @@ def _decoded(packets: Iterable["Packet[Any]"], kind: str) -> Iterator[Decoded]:
         raise UnusableAudio(f"damaged: {failures} of its {count} packets cannot be decoded")
 
 
-def _silence(samples: int, like: "AudioFrame") -> Iterator[Block]:
+def _make_silence(samples: int, like: "AudioFrame") -> Iterator[Block]:
     for first in range(0, samples, BLOCK):
         yield Block(np.zeros((min(BLOCK, samples - first), like.layout.nb_channels), np.int16), like.rate)
 
 
-def _joined(frames: list["AudioFrame"]) -> Iterator[Block]:
+def _join_frames(frames: list["AudioFrame"]) -> Iterator[Block]:
     for (_, channels, rate), group in groupby(
         frames, lambda f: (f.format.name, f.layout.nb_channels, f.rate)
     ):
         alike = list(group)
-        rows = np.concatenate([_samples_of(frame) for frame in alike], axis=1)
-        yield Block(_scaled(rows.T if alike[0].format.is_planar else rows.reshape(-1, channels)), rate)
+        rows = np.concatenate([_get_planes(frame) for frame in alike], axis=1)
+        yield Block(
+            _scale_to_16_bits(rows.T if alike[0].format.is_planar else rows.reshape(-1, channels)), rate
+        )
 
 
-def _samples_of(frame: "AudioFrame") -> NDArray[np.generic]:
+def _get_planes(frame: "AudioFrame") -> NDArray[np.generic]:
     """Return a row for each of the frame's planes."""
     if frame.format.name == "s64":  # which PyAV does not convert
         count = frame.samples * frame.layout.nb_channels
@@ -468,7 +500,7 @@ def _samples_of(frame: "AudioFrame") -> NDArray[np.generic]:
     return frame.to_ndarray()
 
 
-def _scaled(wave: NDArray[np.generic]) -> Wave:
+def _scale_to_16_bits(wave: NDArray[np.generic]) -> Wave:
     if wave.dtype == np.int16:
         return wave.astype(np.int16, copy=False)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -479,8 +511,10 @@ def _scaled(wave: NDArray[np.generic]) -> Wave:
     return floats
 
 
-def _uniform(blocks: Iterator[Block], rate: int) -> Iterator[Wave]:
-    """With the channels of the first block. Files that were joined may differ in rate and channels."""
+def _make_uniform(blocks: Iterator[Block], rate: int) -> Iterator[Wave]:
+    """Bring all blocks to one rate and to the channels of the first. Files that were joined may differ in
+    both.
+    """
     channels = 0
     for own_rate, run in groupby(blocks, lambda block: block.rate):
         resampler = None
@@ -496,8 +530,8 @@ def _uniform(blocks: Iterator[Block], rate: int) -> Iterator[Wave]:
             yield resampler.resample_chunk(np.zeros((0, channels), np.float32), last=True)
 
 
-def _side_by_side(tracks: Sequence[Iterator[Wave]]) -> Iterator[Wave]:
-    """Those that end early are padded with silence."""
+def _stack_tracks(tracks: Sequence[Iterator[Wave]]) -> Iterator[Wave]:
+    """Put the tracks side by side as channels. Those that end early are padded with silence."""
     waves = [next(track) for track in tracks]
     while True:
         waves = [

@@ -1,4 +1,4 @@
-"""What an audio file's header says: where its plain samples lie, and whether all of its bytes are there.
+"""Reads audio files' headers, to find where plain samples lie and whether all of a file's bytes are there.
 
 FFmpeg believes a size that is too small and passes over one that is too large, both without a word. Where
 each block of a file says where the next one lies, it takes a damaged block for the end, or skips its time.
@@ -38,7 +38,7 @@ EXTENSIBLE = 0xFFFE  # a WAV file's codec is then named further on
 
 
 class UnusableAudio(InputError):
-    """A fault of a file's bytes, which holds for every copy of them. The message does not name the file."""
+    """A file's bytes are faulty, and so are those of every copy. The message does not name the file."""
 
 
 class Patch(NamedTuple):
@@ -49,6 +49,8 @@ class Patch(NamedTuple):
 
 
 class Mp3Counts(NamedTuple):
+    """Where an MP3 file's audio lies, and how many packets it has, as far as its header says."""
+
     start: int  # in bytes, after an ID3 tag
     end: int = 0
     packets: int = 0
@@ -78,9 +80,9 @@ def check_sizes(file: BinaryIO) -> Patch:
             short = False
         case b"OggS", _:
             _check_first_ogg_pages(file, size)
-            short = _ogg_is_short(read_at(file, max(0, size - LARGEST_OGG_PAGE), LARGEST_OGG_PAGE))
+            short = _is_ogg_truncated(read_at(file, max(0, size - LARGEST_OGG_PAGE), LARGEST_OGG_PAGE))
         case b"\x1aE\xdf\xa3", _:
-            short = size < _matroska_size(head)
+            short = size < _read_matroska_size(head)
         case b"0&\xb2u", _:  # Windows Media
             properties = read_at(file, 0, 1 << 16).partition(_ASF_PROPERTIES)[2]
             short = size < int.from_bytes(properties[24:32], "little") < UNKNOWN_SIZE
@@ -88,14 +90,16 @@ def check_sizes(file: BinaryIO) -> Patch:
             _check_mp4_boxes(file, size)
             short = False
         case _:
-            short = size + MP3_SLACK < mp3_counts(file).end
+            short = size + MP3_SLACK < read_mp3_counts(file).end
     if short:
         raise UnusableAudio(TRUNCATED)
     return Patch()
 
 
 def _check_samples_chunk(file: BinaryIO, size: int, name: bytes, order: Literal["little", "big"]) -> Patch:
-    start, stated = next(((at, length) for each, at, length in chunks(file, order) if each == name), (0, 0))
+    start, stated = next(
+        ((at, length) for chunk, at, length in walk_chunks(file, order) if chunk == name), (0, 0)
+    )
     if not start:
         return Patch()
     end = start + stated
@@ -111,7 +115,7 @@ def _check_samples_chunk(file: BinaryIO, size: int, name: bytes, order: Literal[
     return Patch(start - 4, min(size - start, 0xFFFFFFFF).to_bytes(4, order))
 
 
-def chunks(file: BinaryIO, order: Literal["little", "big"]) -> Iterator[tuple[bytes, int, int]]:
+def walk_chunks(file: BinaryIO, order: Literal["little", "big"]) -> Iterator[tuple[bytes, int, int]]:
     """Yield each chunk's name, where its content starts, and its stated size."""
     position = 12
     while len(header := read_at(file, position, 8)) == 8 and any(header):
@@ -121,7 +125,7 @@ def chunks(file: BinaryIO, order: Literal["little", "big"]) -> Iterator[tuple[by
 
 
 def _holds_no_samples(file: BinaryIO, start: int, size: int, order: Literal["little", "big"]) -> bool:
-    """Whether all from `start` on is another chunk, a tag or padding."""
+    """Tell whether everything from `start` on is another chunk, a tag or padding."""
     header = read_at(file, start, 12)
     if header[:4] == b"RIFF" and header[8:] == b"WAVE":
         raise UnusableAudio("several WAV files joined byte by byte. Join them in an audio editor")
@@ -131,14 +135,16 @@ def _holds_no_samples(file: BinaryIO, start: int, size: int, order: Literal["lit
     return size - start <= MOST_PADDING and not read_at(file, start, MOST_PADDING).strip(b"\0")
 
 
-def _ogg_is_short(tail: bytes) -> bool:
-    """Whether the last page is incomplete. Its end-of-stream flag proves nothing: voice messages lack it."""
+def _is_ogg_truncated(tail: bytes) -> bool:
+    """Tell whether the last page is incomplete. Its end-of-stream flag proves nothing: voice messages lack
+    it.
+    """
     page = tail[tail.rfind(b"OggS\0") :]
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 
-def _matroska_size(head: bytes) -> int:
-    """Where the segment ends; 0 if the file was recorded live, and does not say."""
+def _read_matroska_size(head: bytes) -> int:
+    """Read where the segment ends. It is 0 if the file was recorded live, and does not say."""
     field = head.partition(b"\x18\x53\x80\x67")[2]
     width = 9 - field[0].bit_length() if field else 0  # a number's leading zeros give its width
     unknown = (1 << 7 * width) - 1
@@ -146,8 +152,10 @@ def _matroska_size(head: bytes) -> int:
     return 0 if stated == unknown else len(head) - len(field) + width + stated
 
 
-def mp3_counts(file: BinaryIO) -> Mp3Counts:
-    """By the tag in the first frame. Without one, only the start is known."""
+def read_mp3_counts(file: BinaryIO) -> Mp3Counts:
+    """Read the counts from the tag in an MP3 file's first frame. Without that tag, only the start is
+    known.
+    """
     head = read_at(file, 0, 10)
     id3_size = sum(byte << 7 * (3 - place) for place, byte in enumerate(head[6:]))
     start = 10 + id3_size if head.startswith(b"ID3") else 0
@@ -245,12 +253,13 @@ def read_at(file: BinaryIO, position: int, count: int) -> bytes:
     return file.read(count)
 
 
-def plain_samples(data: bytes) -> tuple[NDArray[np.int16], int] | None:
-    """(samples, channels) and the rate of a 16-bit WAV or SPHERE file whose header accounts for every byte.
+def read_plain_samples(data: bytes) -> tuple[NDArray[np.int16], int] | None:
+    """Return the (samples, channels) and the rate of a plain 16-bit WAV or SPHERE file, or None for any
+    other.
 
-    For a short file this is many times quicker than FFmpeg.
+    The header must account for every byte. For a short file this is many times quicker than FFmpeg.
     """
-    layout = _wave_layout(data) if data[:4] == b"RIFF" else _sphere_layout(data)
+    layout = _parse_wave_header(data) if data[:4] == b"RIFF" else _parse_sphere_header(data)
     if not layout or not layout.channels or layout.size % (2 * layout.channels):
         return None
     return np.frombuffer(data, "<i2", layout.size // 2, layout.start).reshape(
@@ -265,22 +274,22 @@ class _Layout(NamedTuple):
     rate: int
 
 
-def _wave_layout(data: bytes) -> _Layout | None:
-    found = list(islice(chunks(io.BytesIO(data), "little"), MOST_CHUNKS))
-    places = {name: (start, size) for name, start, size in found}
-    if data[8:12] != b"WAVE" or not places.keys() >= {b"fmt ", b"data"} or b"RIFF" in places:
+def _parse_wave_header(data: bytes) -> _Layout | None:
+    found = list(islice(walk_chunks(io.BytesIO(data), "little"), MOST_CHUNKS))
+    chunks = {name: (start, size) for name, start, size in found}
+    if data[8:12] != b"WAVE" or not chunks.keys() >= {b"fmt ", b"data"} or b"RIFF" in chunks:
         return None
-    (start, size), (_, last_start, last_size) = places[b"fmt "], found[-1]
-    if size < 16 or last_start + last_size != len(data) or not all(map(CHUNK_NAME.match, places)):
+    (start, size), (_, last_start, last_size) = chunks[b"fmt "], found[-1]
+    if size < 16 or last_start + last_size != len(data) or not all(map(CHUNK_NAME.match, chunks)):
         return None
     codec, channels, rate, step, bits = struct.unpack_from("<HHI4xHH", data, start)
     is_pcm = codec == 1 or (codec == EXTENSIBLE and data[start + 24 : start + 26] == b"\1\0")
     return (
-        _Layout(*places[b"data"], channels, rate) if is_pcm and (bits, step) == (16, 2 * channels) else None
+        _Layout(*chunks[b"data"], channels, rate) if is_pcm and (bits, step) == (16, 2 * channels) else None
     )
 
 
-def _sphere_layout(data: bytes) -> _Layout | None:
+def _parse_sphere_header(data: bytes) -> _Layout | None:
     if not data.startswith(b"NIST_1A\n   1024\n"):
         return None
     fields = dict(re.findall(rb"(\w+) -\w+ (\S+)\n", data[:1024]))

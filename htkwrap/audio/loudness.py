@@ -1,4 +1,4 @@
-"""How loud a recording is from moment to moment, beside its own background and its own speech."""
+"""Measures how loud a recording is from moment to moment, beside its own background and its own speech."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Loudness:
         if len(left_over):
             powers.append(left_over.var(keepdims=True, dtype=np.float32))
         self._powers = np.concatenate(powers)
-        self._speech_power = max(loud_power(self._powers), 1.0)
+        self._speech_power = max(average_loud_power(self._powers), 1.0)
         background = float(np.quantile(self._powers, BACKGROUND))
         self._least_audible = max(ABOVE_BACKGROUND * background, BELOW_SPEECH * self._speech_power)
 
@@ -47,6 +47,6 @@ class Loudness:
         return self._powers[first : max(first + 1, round(end / self._period))]
 
 
-def loud_power(powers: Floats) -> float:
+def average_loud_power(powers: Floats) -> float:
     """Average the frames' powers that are above average. The length of pauses hardly changes this."""
     return float(powers[powers >= min(powers.mean(), powers.max())].mean())

@@ -1,4 +1,4 @@
-"""A file's audio at one rate, with cheap access to any part of it, and the digest of its bytes.
+"""Gives cheap access to any part of a file's audio at one rate, and notices if the file changes meanwhile.
 
 What needs decoding or resampling is kept in the cache. A short file is read whole, a long one in parts.
 """
@@ -22,12 +22,11 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from htkwrap.audio.decoding import FULL_SCALE, Block, Wave, decode
-from htkwrap.audio.headers import UnusableAudio, plain_samples
+from htkwrap.audio.headers import UnusableAudio, read_plain_samples
 from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import InputError
-from htkwrap.runtime.cache import load_arrays, save_arrays
-from htkwrap.runtime.context import current
-from htkwrap.runtime.digests import source_digest
+from htkwrap.runtime.cache import digest_sources, load_arrays, save_arrays
+from htkwrap.runtime.context import get_runtime
 from htkwrap.runtime.progress import Progress
 
 SMALL_BYTES = 1 << 20  # such a file is read at once, and what is decoded is what was digested
@@ -42,7 +41,7 @@ _HEAD = struct.Struct("<3q")  # before a short recording's samples: channels, ow
 
 
 class InMemory(type(Path())):  # type: ignore[misc]
-    """Stands where a file's path would, and holds the bytes itself."""
+    """A path that holds its file's bytes itself, so that a caller's array can stand wherever a file does."""
 
     data = b""  # for the paths that pathlib derives from this one, such as its folder
 
@@ -62,15 +61,17 @@ class InMemory(type(Path())):  # type: ignore[misc]
         return hash(str(self))
 
 
-def file_version(path: Path) -> str:
-    """The digest of the file's bytes."""
-    with opened(path) as (_, version):
+def read_version(path: Path) -> str:
+    """Return a file's version, which is the digest of its bytes."""
+    with open_audio(path) as (_, version):
         return version
 
 
 @contextmanager
-def opened(path: Path, version: str = "") -> Iterator[tuple[BinaryIO, str]]:
-    """The file and its version. It must be the `version` given, and stay so until the block ends."""
+def open_audio(path: Path, version: str = "") -> Iterator[tuple[BinaryIO, str]]:
+    """Yield the open file and its version. It must be the `version` given, and stay so until the block
+    ends.
+    """
     if isinstance(path, InMemory):
         yield io.BytesIO(path.data), version or xxh3_128(path.data).hexdigest()
         return
@@ -78,7 +79,7 @@ def opened(path: Path, version: str = "") -> Iterator[tuple[BinaryIO, str]]:
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0))
     except OSError as error:
         cause = "no such file" if isinstance(error, FileNotFoundError) else error.strerror
-        raise (_changed(path) if version else InputError(f"{path}: {cause}")) from error
+        raise (_make_changed_error(path) if version else InputError(f"{path}: {cause}")) from error
     try:
         before = os.fstat(descriptor)
         if not stat.S_ISREG(before.st_mode):
@@ -87,20 +88,20 @@ def opened(path: Path, version: str = "") -> Iterator[tuple[BinaryIO, str]]:
             data = os.read(descriptor, before.st_size)
             while more := os.read(descriptor, SMALL_BYTES):
                 data += more
-            yield io.BytesIO(data), _agreed(path, xxh3_128(data).hexdigest(), version)
+            yield io.BytesIO(data), _require_version(path, xxh3_128(data).hexdigest(), version)
             return
         with open(descriptor, "rb", closefd=False) as file:
             try:
-                yield file, _agreed(path, _digest(file, before), version)
+                yield file, _require_version(path, _digest_large_file(file, before), version)
             finally:
-                if _stamp(os.fstat(descriptor)) != _stamp(before):
-                    raise _changed(path)
+                if _get_stamp(os.fstat(descriptor)) != _get_stamp(before):
+                    raise _make_changed_error(path)
     finally:
         os.close(descriptor)
 
 
-def _digest(file: BinaryIO, status: os.stat_result) -> str:
-    if known := _digests.get(_stamp(status)):
+def _digest_large_file(file: BinaryIO, status: os.stat_result) -> str:
+    if known := _digests.get(_get_stamp(status)):
         return known
     # A file that was only just written may change again without a new stamp.
     settled = abs(time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns)) > CLOCK_NS
@@ -108,26 +109,28 @@ def _digest(file: BinaryIO, status: os.stat_result) -> str:
     while block := file.read(SMALL_BYTES):
         state.update(block)
     if settled:
-        _digests[_stamp(status)] = state.hexdigest()
+        _digests[_get_stamp(status)] = state.hexdigest()
     return state.hexdigest()
 
 
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
+def _get_stamp(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _agreed(path: Path, found: str, expected: str) -> str:
+def _require_version(path: Path, found: str, expected: str) -> str:
     if expected and found != expected:
-        raise _changed(path)
+        raise _make_changed_error(path)
     return found
 
 
-def _changed(path: Path) -> InputError:
+def _make_changed_error(path: Path) -> InputError:
     return InputError(f"{path}: it changed while it was in use. Run again.")
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
+class DecodedAudio:
+    """All of a file's samples at one rate: in memory if they are few, and otherwise in the cache."""
+
     source: Wave | Path  # (length, channels), or a file of them as 16-bit integers
     length: int
     polarity: Floats  # -1 for each channel that would cancel the first, 1 for the others
@@ -142,83 +145,88 @@ class Recording:
     def seconds(self) -> float:
         return self.own_length / self.own_rate
 
-    def wave(self, first: int, stop: int) -> Wave:
-        """(samples, channels)."""
+    def read_channels(self, first: int, stop: int) -> Wave:
+        """Read the samples from `first` up to `stop`, as (samples, channels)."""
         if not isinstance(self.source, Path):
             return self.source[first:stop]
         count = max(0, min(stop, self.length) - first) * self.channels
         flat = np.fromfile(self.source, np.int16, count, offset=2 * self.channels * min(first, self.length))
         return flat.reshape(-1, self.channels)
 
-    def mono(self, first: int, stop: int, channel: int | None) -> NDArray[np.int16]:
-        """One channel, or else the mean of all."""
-        wave = self.wave(first, stop)
+    def read_mono(self, first: int, stop: int, channel: int | None) -> NDArray[np.int16]:
+        """Read one channel's samples from `first` up to `stop`, or with no channel the mean of all."""
+        wave = self.read_channels(first, stop)
         if channel is None and self.channels > 1:
-            return quantised(wave @ (self.polarity / self.channels))
-        return quantised(wave[:, channel or 0])
+            return quantise(wave @ (self.polarity / self.channels))
+        return quantise(wave[:, channel or 0])
 
 
 # Of the long ones, since the cache checks all of an entry's bytes each time it is asked.
-_stored: dict[tuple[str, int], Recording] = {}
+_stored: dict[tuple[str, int], DecodedAudio] = {}
 
 
-def recording(path: Path, rate: int, version: str = "") -> Recording:
-    """Of the file's bytes of that `version`, or without one of those that it holds now."""
-    version = version or file_version(path)
+def decode_file(path: Path, rate: int, version: str = "") -> DecodedAudio:
+    """Return the audio of a file's bytes of that `version`, or without one of those that it holds now."""
+    version = version or read_version(path)
     known = _stored.get((version, rate))
     if known and isinstance(known.source, Path):
-        if known.source.is_relative_to(current().cache.folder) and known.source.exists():
+        if known.source.is_relative_to(get_runtime().cache.folder) and known.source.exists():
             return known
-    elif short := _short_recording(path, rate, version):
+    elif short := _decode_short_file(path, rate, version):
         return short
-    _stored[version, rate] = _long_recording(path, rate, version)
+    _stored[version, rate] = _decode_long_file(path, rate, version)
     return _stored[version, rate]
 
 
 @lru_cache(4096)
-def seconds_in(path: Path, version: str) -> float:
+def count_seconds(path: Path, version: str) -> float:
+    """Count the seconds of audio in a file, by decoding it unless that has been done."""
     for (known_version, _), known in list(_stored.items()):
         if known_version == version:
             return known.seconds
-    with opened(path, version) as (file, _):
-        lengths, rates = zip(*((len(wave), rate) for wave, rate in checked_blocks(file)), strict=True)
+    with open_audio(path, version) as (file, _):
+        lengths, rates = zip(*((len(wave), rate) for wave, rate in read_blocks(file)), strict=True)
     return float(sum(lengths) / rates[0])
 
 
-def quantised(wave: Wave | Floats) -> NDArray[np.int16]:
+def quantise(wave: Wave | Floats) -> NDArray[np.int16]:
+    """Round and clip samples on the 16-bit scale to 16-bit integers."""
     if wave.dtype != np.int16:
         wave = np.rint(wave).clip(-FULL_SCALE, FULL_SCALE - 1)
     return np.ascontiguousarray(wave, np.int16)
 
 
 @cache
-def reader_fingerprint() -> object:
-    """Stands for the code that turns a file's bytes into samples."""
+def fingerprint_reader() -> object:
+    """Make what stands in cache keys for the code that turns a file's bytes into samples."""
     sources = (f"audio/{name}.py" for name in ("__init__", "decoding", "headers", "recordings"))
-    return [source_digest(*sources), library_version("av"), library_version("soxr")]
+    return [digest_sources(*sources), library_version("av"), library_version("soxr")]
 
 
 @lru_cache(4)  # timed rows of one file follow each other
-def _short_recording(path: Path, rate: int, version: str) -> Recording | None:
-    with opened(path, version) as (file, _):
-        plain = _plain_block(file)
+def _decode_short_file(path: Path, rate: int, version: str) -> DecodedAudio | None:
+    with open_audio(path, version) as (file, _):
+        plain = _read_plain_block(file)
         if plain and plain.rate == rate:
-            [(wave, own_rate)] = _checked([plain])
+            [(wave, own_rate)] = _check_blocks([plain])
             own_length = len(wave)
-        elif data := current().cache.data(
-            "recording_short", [version, rate], partial(_decoded_if_short, file, rate), reader_fingerprint()
+        elif data := get_runtime().cache.data(
+            "recording_short",
+            [version, rate],
+            partial(_decode_to_bytes_if_short, file, rate),
+            fingerprint_reader(),
         ):
             channels, own_rate, own_length = _HEAD.unpack_from(data)
             wave = np.frombuffer(data, np.int16, offset=_HEAD.size).reshape(-1, channels)
         else:
             return None
-    polarity = _polarity(_agreement(wave)) if wave.shape[1] > 1 else np.ones(1, np.float32)
-    return Recording(wave, len(wave), polarity, own_rate, own_length)
+    polarity = _find_polarity(_correlate_with_first(wave)) if wave.shape[1] > 1 else np.ones(1, np.float32)
+    return DecodedAudio(wave, len(wave), polarity, own_rate, own_length)
 
 
-def _decoded_if_short(file: BinaryIO, rate: int) -> bytes:
+def _decode_to_bytes_if_short(file: BinaryIO, rate: int) -> bytes:
     waves, own_length = [], 0
-    for wave, own_rate in checked_blocks(file):
+    for wave, own_rate in read_blocks(file):
         waves.append(wave)
         own_length += len(wave)
         if own_length > SHORT_SECONDS * own_rate:
@@ -226,56 +234,56 @@ def _decoded_if_short(file: BinaryIO, rate: int) -> bytes:
     whole: Floats = np.concatenate(waves)
     if own_rate != rate:
         whole = soxr.resample(whole.astype(np.float32, copy=False), own_rate, rate)
-    return _HEAD.pack(whole.shape[1], own_rate, own_length) + quantised(whole).tobytes()
+    return _HEAD.pack(whole.shape[1], own_rate, own_length) + quantise(whole).tobytes()
 
 
-def _long_recording(path: Path, rate: int, version: str) -> Recording:
+def _decode_long_file(path: Path, rate: int, version: str) -> DecodedAudio:
     def build(folder: Path) -> None:
-        with opened(path, version) as (file, _):
-            _store(_with_progress(file, f"Decoding {path.name}"), rate, folder)
+        with open_audio(path, version) as (file, _):
+            _write_store(_read_with_progress(file, f"Decoding {path.name}"), rate, folder)
 
-    folder = current().cache.step("recording", [version, rate], build, reader_fingerprint())
+    folder = get_runtime().cache.step("recording", [version, rate], build, fingerprint_reader())
     facts = load_arrays(folder)
     length = (folder / STORE).stat().st_size // (2 * len(facts["polarity"]))
-    return Recording(folder / STORE, length, facts["polarity"], *facts["own"].tolist())
+    return DecodedAudio(folder / STORE, length, facts["polarity"], *facts["own"].tolist())
 
 
-def _with_progress(file: BinaryIO, title: str) -> Iterator[Block]:
+def _read_with_progress(file: BinaryIO, title: str) -> Iterator[Block]:
     size, done = file.seek(0, 2), 0
-    with (current().progress if size > WAITING_BYTES else Progress()).task(title, size >> 20) as advance:
-        for block in checked_blocks(file):
+    with (get_runtime().progress if size > WAITING_BYTES else Progress()).task(title, size >> 20) as advance:
+        for block in read_blocks(file):
             yield block
             megabytes = max(done, file.tell() >> 20)
             advance(megabytes - done)
             done = megabytes
 
 
-def _store(blocks: Iterable[Block], rate: int, folder: Path) -> None:
+def _write_store(blocks: Iterable[Block], rate: int, folder: Path) -> None:
     resampler, own_length, agreement = None, 0, np.zeros(1)
     with (folder / STORE).open("wb") as store:
         for wave, own_rate in blocks:
-            own_length, agreement = own_length + len(wave), agreement + _agreement(wave)
+            own_length, agreement = own_length + len(wave), agreement + _correlate_with_first(wave)
             if own_rate != rate:
                 resampler = resampler or soxr.ResampleStream(own_rate, rate, wave.shape[1])
                 wave = resampler.resample_chunk(np.ascontiguousarray(wave, np.float32))
-            store.write(quantised(wave).data)
+            store.write(quantise(wave).data)
         if resampler:
-            store.write(quantised(resampler.resample_chunk(np.zeros_like(wave[:0]), last=True)).data)
-    save_arrays(folder, {"polarity": _polarity(agreement), "own": np.array([own_rate, own_length])})
+            store.write(quantise(resampler.resample_chunk(np.zeros_like(wave[:0]), last=True)).data)
+    save_arrays(folder, {"polarity": _find_polarity(agreement), "own": np.array([own_rate, own_length])})
 
 
-def checked_blocks(file: BinaryIO) -> Iterator[Block]:
-    """All of the file's audio, at its own rate, as far as it is fit for use."""
-    plain = _plain_block(file)
-    return _checked([plain] if plain else decode(file))
+def read_blocks(file: BinaryIO) -> Iterator[Block]:
+    """Yield all of a file's audio at its own rate, and raise `UnusableAudio` where it is unfit for use."""
+    plain = _read_plain_block(file)
+    return _check_blocks([plain] if plain else decode(file))
 
 
-def _plain_block(file: BinaryIO) -> Block | None:
-    plain = plain_samples(file.getvalue()) if isinstance(file, io.BytesIO) else None
+def _read_plain_block(file: BinaryIO) -> Block | None:
+    plain = read_plain_samples(file.getvalue()) if isinstance(file, io.BytesIO) else None
     return Block(*plain) if plain else None
 
 
-def _checked(blocks: Iterable[Block]) -> Iterator[Block]:
+def _check_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
     length = overshoots = 0
     for block in blocks:
         wave, rate = block
@@ -297,12 +305,12 @@ def _checked(blocks: Iterable[Block]) -> Iterator[Block]:
         raise UnusableAudio("its samples go far past full scale. Scale them to lie within -1 and 1")
 
 
-def _agreement(wave: Wave) -> Floats:
-    """The product of the first channel with each."""
+def _correlate_with_first(wave: Wave) -> Floats:
+    """Return the dot product of the first channel with each channel."""
     floats = wave.astype(np.float32, copy=False)
     with np.errstate(over="ignore", invalid="ignore"):
         return np.asarray(floats[:, 0] @ floats)
 
 
-def _polarity(agreement: Floats) -> Floats:
+def _find_polarity(agreement: Floats) -> Floats:
     return np.where(agreement < -agreement[0] / 2, -1, 1).astype(np.float32)

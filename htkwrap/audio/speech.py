@@ -18,13 +18,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from htkwrap import audio
-from htkwrap.audio import Clip, Samples, Speech
-from htkwrap.audio.mapping import per_shard
-from htkwrap.audio.silero import CHUNK, PACKAGE, RATE, speech_probabilities
-from htkwrap.audio.waveforms import as_samples
+from htkwrap.audio import AudioBatch, Clip, Samples, as_samples, map_shards
+from htkwrap.audio.silero import CHUNK, PACKAGE, RATE, predict_speech
 from htkwrap.core.arrays import Floats, Ints, Mask
-from htkwrap.runtime.context import current
-from htkwrap.runtime.digests import source_digest
+from htkwrap.runtime.cache import digest_sources
+from htkwrap.runtime.context import get_runtime
 from htkwrap.runtime.progress import Advance, Progress
 from htkwrap.runtime.workers import Workers
 
@@ -71,7 +69,7 @@ WAITING_SECONDS = 600  # more audio takes long enough to show progress
 
 
 class Sounds(NamedTuple):
-    """Marks which chunks of 32 ms stand out from the background, and which of those are tones."""
+    """Which chunks of 32 ms stand out from the background, and which of those are tones."""
 
     audible: Mask
     tonal: Mask  # audible, and either a single sine or unchanging, as no voice is for long
@@ -84,8 +82,8 @@ def find_sounds(wave: Floats) -> Sounds:
     margin = np.zeros(CHUNK // 2, wave.dtype)
     frames = sliding_window_view(np.concatenate([margin, wave, margin]), 2 * CHUNK)[::CHUNK]
     power = np.abs(rfft(frames * _WINDOW)[:, BINS]) ** 2
-    excess, total = power / _background(power), power.sum(axis=1)
-    audible = (excess.mean(axis=1) > AUDIBLE) & (total > RANGE * nearby_maximum(total, 31))
+    excess, total = power / _estimate_background(power), power.sum(axis=1)
+    audible = (excess.mean(axis=1) > AUDIBLE) & (total > RANGE * dilate(total, 31))
     return Sounds(audible, audible & _is_tonal(power * (excess > PARTIAL)))
 
 
@@ -99,7 +97,7 @@ def _is_tonal(power: Floats) -> Mask:
     return np.asarray(tonal)
 
 
-def nearby_maximum(values: Floats | Mask, reach: int) -> Floats:
+def dilate(values: Floats | Mask, reach: int) -> Floats:
     """Replace each row by the maximum over `reach` rows to either side of it."""
     padded, covered = values[np.arange(-reach, len(values) + reach).clip(0, len(values) - 1)], 1
     while step := min(covered, 2 * reach + 1 - covered):
@@ -107,7 +105,7 @@ def nearby_maximum(values: Floats | Mask, reach: int) -> Floats:
     return np.asarray(padded)
 
 
-def _background(power: Floats) -> Floats:
+def _estimate_background(power: Floats) -> Floats:
     """Estimate the background's power, as (chunks, bins).
 
     A running minimum and then a running maximum keep a step in level sharp.
@@ -117,83 +115,104 @@ def _background(power: Floats) -> Floats:
         return np.full_like(power, rounding)
     whole = np.concatenate([power, power[-2 : -2 - -len(power) % POOL : -1]])
     pooled = whole.reshape(-1, POOL, power.shape[1]).mean(axis=1)
-    lasting = nearby_maximum(-nearby_maximum(-pooled, LASTING), LASTING + 1)
+    lasting = dilate(-dilate(-pooled, LASTING), LASTING + 1)
     return np.asarray(lasting.clip(min=rounding).repeat(POOL, axis=0)[: len(power)])
 
 
 def detect_speech(samples: ArrayLike, rate: int) -> Floats:
-    """(stretches, 2): the start and end of each stretch of speech, in seconds, whatever its level.
+    """Find the stretches of a recording in which someone speaks, whatever its level.
 
-    `samples` are mono, at `rate` Hz: floats from -1 to 1, or 16-bit integers.
+    Args:
+        samples: One channel, as floats from -1 to 1 or as 16-bit integers.
+        rate: The sample rate, in Hz.
+
+    Returns:
+        An array of (stretches, 2), with the start and the end of each in seconds.
+
+    >>> import numpy as np
+    >>> import htkwrap
+    >>> hum = 0.1 * np.sin(2 * np.pi * 100 * np.arange(16000) / 16000)
+    >>> htkwrap.detect_speech(hum, rate=16000).shape
+    (0, 2)
     """
     if not np.size(samples):
         return np.zeros((0, 2))
     checked = as_samples(samples, rate)
     blocks = (checked[first : first + audio.BLOCK] for first in range(0, len(checked), audio.BLOCK))
-    return _stretches(_judged(blocks, int(rate)), len(checked) / rate)
+    return _chunks_to_stretches(_mark_passages(blocks, int(rate)), len(checked) / rate)
 
 
-def speech_spans(speech: Speech, first_only: bool = False) -> list[Floats]:
-    """`speech_in` each utterance."""
+def find_speech_in_batch(speech: AudioBatch, first_only: bool = False) -> list[Floats]:
+    """Find the stretches of speech in each utterance, as `find_speech_in_clips` does, on all cores."""
     # An utterance of one passage is heard whole anyway, and so has one entry in the cache.
     first_only &= bool(speech.samples.max(initial=0) * RATE > PASSAGE * CHUNK * speech.rate)
 
-    def of_shard(shard: slice) -> list[Floats]:
-        return [speech_in(clips, speech.rate, first_only) for clips in speech.clips[shard]]
+    def search_shard(shard: slice) -> list[Floats]:
+        return [find_speech_in_clips(clips, speech.rate, first_only) for clips in speech.clips[shard]]
 
-    return list(per_shard(speech, of_shard, "Finding the speech", WAITING_SECONDS))
+    return list(map_shards(speech, search_shard, "Finding the speech", WAITING_SECONDS))
 
 
-def speech_in(clips: Sequence[Clip], rate: int, first_only: bool = False) -> Floats:
-    """`detect_speech`, streaming and kept in the cache.
+def find_speech_in_clips(clips: Sequence[Clip], rate: int, first_only: bool = False) -> Floats:
+    """Find the stretches of speech in clips of any length, and keep them in the cache.
 
     With `first_only` it listens no further than to the first minute that holds speech.
     """
 
     def compute() -> bytes:
-        seconds = audio.length(clips, rate) / rate
-        progress = current().progress if seconds > WAITING_SECONDS else Progress()
+        seconds = audio.count_samples(clips, rate) / rate
+        progress = get_runtime().progress if seconds > WAITING_SECONDS else Progress()
         with progress.task("Finding the speech", int(seconds)) as advance:
-            blocks = _reported(audio.stream(clips, rate), rate, advance)
-            return _stretches(_judged(blocks, rate, first_only), seconds).tobytes()
+            blocks = _report_progress(audio.stream(clips, rate), rate, advance)
+            return _chunks_to_stretches(_mark_passages(blocks, rate, first_only), seconds).tobytes()
 
-    key = [audio.key_of(clips, rate), first_only]
-    return np.frombuffer(current().cache.data("speech", key, compute, detector_fingerprint())).reshape(-1, 2)
+    key = [audio.make_cache_key(clips, rate), first_only]
+    return np.frombuffer(get_runtime().cache.data("speech", key, compute, fingerprint_detector())).reshape(
+        -1, 2
+    )
 
 
 def holds_speech(blocks: Iterable[Samples], rate: int) -> bool:
-    """Listens no further than to the first speech."""
-    return any(passage.any() for passage in _judged(blocks, rate, first_only=True))
+    """Tell whether anyone speaks in the samples. It listens no further than to the first speech."""
+    return any(passage.any() for passage in _mark_passages(blocks, rate, first_only=True))
 
 
 @cache
-def detector_fingerprint() -> object:
+def fingerprint_detector() -> object:
+    """Make what stands for the detector's code and weights in cache keys."""
     return [
-        source_digest("audio/speech.py", "audio/silero.py"),
+        digest_sources("audio/speech.py", "audio/silero.py"),
         version(PACKAGE),
     ]
 
 
-def _reported(blocks: Iterable[Samples], rate: int, advance: Advance) -> Iterator[Samples]:
+def _report_progress(blocks: Iterable[Samples], rate: int, advance: Advance) -> Iterator[Samples]:
     for block in blocks:
         yield block
         advance(len(block) // rate)
 
 
-def _judged(blocks: Iterable[Samples], rate: int, first_only: bool = False) -> Iterator[Mask]:
-    """Which chunks are speech, a passage at a time. The passages of a long recording share the cores."""
-    passages, workers = _passages(blocks, rate), Workers(min(current().workers.jobs, MOST_THREADS))
+def _mark_passages(blocks: Iterable[Samples], rate: int, first_only: bool = False) -> Iterator[Mask]:
+    """Yield which chunks are speech, a passage at a time. The passages of a long recording share the
+    cores.
+    """
+    passages, workers = (
+        _split_into_passages(blocks, rate),
+        Workers(min(get_runtime().workers.jobs, MOST_THREADS)),
+    )
     while batch := list(islice(passages, 1 if first_only else PASSAGES_A_CORE * workers.width)):
-        for speech in workers.map(lambda passage: _speech_chunks(passage[0])[passage[1]], batch):
+        for speech in workers.map(lambda passage: _mark_speech(passage[0])[passage[1]], batch):
             yield speech
             if first_only and speech.any():
                 return
 
 
-def _passages(blocks: Iterable[Samples], rate: int) -> Iterator[tuple[Floats, slice]]:
-    """Each with its context, and which chunks are its own; however the samples are divided into blocks."""
+def _split_into_passages(blocks: Iterable[Samples], rate: int) -> Iterator[tuple[Floats, slice]]:
+    """Yield each passage with its context, and the slice of chunks that are its own, whatever the blocks'
+    sizes.
+    """
     wave, before = np.zeros(0, np.float32), 0
-    for block in blocks if rate == RATE else _resampled(blocks, rate):
+    for block in blocks if rate == RATE else _resample(blocks, rate):
         wave = np.concatenate([wave, block], dtype=np.float32)
         while len(wave) >= (size := (before + PASSAGE + CONTEXT) * CHUNK):
             yield wave[:size], slice(before, -CONTEXT)
@@ -202,36 +221,36 @@ def _passages(blocks: Iterable[Samples], rate: int) -> Iterator[tuple[Floats, sl
         yield np.pad(wave, (0, -len(wave) % CHUNK), "reflect"), slice(before, None)
 
 
-def _resampled(blocks: Iterable[Samples], rate: int) -> Iterator[Floats]:
+def _resample(blocks: Iterable[Samples], rate: int) -> Iterator[Floats]:
     resampler = soxr.ResampleStream(rate, RATE, 1)
     yield from (resampler.resample_chunk(block.astype(np.float32)) for block in blocks)
     yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
-def _speech_chunks(wave: Floats) -> Mask:
-    sounds, probabilities = find_sounds(wave), _probabilities(wave)
+def _mark_speech(wave: Floats) -> Mask:
+    """Mark the chunks of one passage that are speech, in the steps that the module's docstring describes."""
+    sounds, probabilities = find_sounds(wave), _predict_at_level(wave)
     speech = np.zeros(len(probabilities), bool)
-    for start, stop in _runs(probabilities > LIKELY):
+    for start, stop in find_runs(probabilities > LIKELY):
         sure = np.count_nonzero(probabilities[start:stop] > SURE)
         speech[start:stop] = sure >= BEYOND_DOUBT or (
             sure >= LEAST_SURE and _is_voice_like(sounds, start, stop)
         )
-    for start, stop in _bridged(_runs(sounds.audible & ~speech)):
+    for start, stop in _bridge_pauses(find_runs(sounds.audible & ~speech)):
         if stop - start >= SHORTEST_SHOUT and _is_voice_like(sounds, start, stop):
             # With a little of the pauses around it, but none of the speech, which would vouch for it.
-            before, after = (
-                speech[max(0, start - SHORTEST_PAUSE) : start],
-                speech[stop : stop + SHORTEST_PAUSE],
-            )
-            first, last = start - len(before) * (not before.any()), stop + len(after) * (not after.any())
-            is_speech = _speech_when_slower(wave[first * CHUNK : last * CHUNK])
+            before = speech[max(0, start - SHORTEST_PAUSE) : start]
+            after = speech[stop : stop + SHORTEST_PAUSE]
+            first = start if before.any() else start - len(before)
+            last = stop if after.any() else stop + len(after)
+            is_speech = _find_shouts(wave[first * CHUNK : last * CHUNK])
             speech[start:stop] |= is_speech[start - first : stop - first]
     speech = _widen(speech, sounds.audible)
-    for start, stop in _bridged(_runs(speech), PHRASE_PAUSE):
-        if _longest(probabilities[start:stop] > CONVINCED) < CONVINCING:
+    for start, stop in _bridge_pauses(find_runs(speech), PHRASE_PAUSE):
+        if _measure_longest_run(probabilities[start:stop] > CONVINCED) < CONVINCING:
             speech[start:stop] &= _convinces_when_slower(wave, start, stop)
     unexplained = sounds.audible & ~sounds.tonal
-    for start, stop in _runs(~speech):
+    for start, stop in find_runs(~speech):
         if not speech.any() or np.count_nonzero(unexplained[start:stop]) >= CONVINCING:
             distant = _find_distant_speech(wave[start * CHUNK : stop * CHUNK])
             speech[start:stop] = _widen(distant, sounds.audible[start:stop])
@@ -244,75 +263,88 @@ def _widen(speech: Mask, audible: Mask) -> Mask:
     for _ in range(GROWTH):
         speech[:-1] |= speech[1:] & audible[:-1]
         speech[1:] |= speech[:-1] & audible[1:]
-    return nearby_maximum(speech, MARGIN) > 0
+    return dilate(speech, MARGIN) > 0
 
 
 def _find_distant_speech(wave: Floats) -> Mask:
     """Mark the chunks that convince the detector when they are louder, and it has heard their background."""
     rehearsal = wave[: REHEARSAL * CHUNK]
     played = np.concatenate([rehearsal, wave])
-    probabilities = _probabilities(played, CLOSE)[len(rehearsal) // CHUNK :]
+    probabilities = _predict_at_level(played, CLOSE)[len(rehearsal) // CHUNK :]
     speech = np.zeros(len(probabilities), bool)
-    for start, stop in _bridged(_runs(probabilities > LIKELY), PHRASE_PAUSE):
-        speech[start:stop] = _longest(probabilities[start:stop] > SURE) >= CONVINCING
+    for start, stop in _bridge_pauses(find_runs(probabilities > LIKELY), PHRASE_PAUSE):
+        speech[start:stop] = _measure_longest_run(probabilities[start:stop] > SURE) >= CONVINCING
     return speech
 
 
 def _convinces_when_slower(wave: Floats, start: int, stop: int) -> bool:
     lead = min(start, LEAD)
-    slower = _slowed(wave[(start - lead) * CHUNK : (stop + SHORTEST_PAUSE) * CHUNK], SPEEDS[0])
-    return _longest(_probabilities(slower, SHOUTED)[int(lead / SPEEDS[0]) :] > SURE) >= CONVINCING_SLOWER
+    slower = _slow_down(wave[(start - lead) * CHUNK : (stop + SHORTEST_PAUSE) * CHUNK], SPEEDS[0])
+    return (
+        _measure_longest_run(_predict_at_level(slower, SHOUTED)[int(lead / SPEEDS[0]) :] > SURE)
+        >= CONVINCING_SLOWER
+    )
 
 
 def _is_voice_like(sounds: Sounds, start: int, stop: int) -> bool:
     audible, tonal = sounds.audible[start:stop], sounds.tonal[start:stop]
-    return bool(_longest(audible & ~tonal) >= SHORTEST_SYLLABLE and tonal.sum() < MOST_TONAL * audible.sum())
+    return bool(
+        _measure_longest_run(audible & ~tonal) >= SHORTEST_SYLLABLE
+        and tonal.sum() < MOST_TONAL * audible.sum()
+    )
 
 
-def _speech_when_slower(wave: Floats) -> Mask:
-    """The chunks near any that are sure. Even so the detector is sure of only parts of a shout."""
+def _find_shouts(wave: Floats) -> Mask:
+    """Play a sound slower, and mark the chunks near any that are then sure. Only parts of a shout ever
+    are.
+    """
     found = np.zeros(len(wave) // CHUNK, bool)
     for speed in SPEEDS:
-        sure = np.flatnonzero(_probabilities(_slowed(wave, speed)) > SURE)
+        sure = np.flatnonzero(_predict_at_level(_slow_down(wave, speed)) > SURE)
         if len(sure) > LEAST_SURE:
             found[(sure * speed).astype(int)] = True
             break
-    return nearby_maximum(found, NEARBY) > 0
+    return dilate(found, NEARBY) > 0
 
 
-def _slowed(wave: Floats, speed: float) -> Floats:
-    """A shout is also brighter than talk, so this falls by 6 dB an octave."""
+def _slow_down(wave: Floats, speed: float) -> Floats:
+    """Slow a sound down to `speed`. A shout is also brighter than talk, so it is dulled by 6 dB an octave."""
     duller = np.convolve(wave, 0.95 ** np.arange(100, dtype=np.float32))[: len(wave)]
     return np.asarray(soxr.resample(duller, speed * RATE, RATE))
 
 
-def _probabilities(wave: Floats, loudest: float = LOUDEST) -> Floats:
+def _predict_at_level(wave: Floats, loudest: float = LOUDEST) -> Floats:
     """Give each whole chunk's probability of speech, with the loudest chunk nearby brought to `loudest`."""
     chunks = wave[: len(wave) // CHUNK * CHUNK].reshape(-1, CHUNK)
     means = chunks.mean(axis=1)
     centred = chunks - (offset := np.median(means))
     variances = np.vecdot(centred, centred) / CHUNK - (means - offset) ** 2
-    centred *= loudest / np.sqrt(nearby_maximum(variances, NEARBY).clip(min=1))[:, None]
-    return speech_probabilities(centred)
+    centred *= loudest / np.sqrt(dilate(variances, NEARBY).clip(min=1))[:, None]
+    return predict_speech(centred)
 
 
-def _stretches(passages: Iterable[Mask], seconds: float) -> Floats:
-    runs = _bridged(_runs(np.concatenate([np.zeros(0, bool), *passages])))
+def _chunks_to_stretches(passages: Iterable[Mask], seconds: float) -> Floats:
+    runs = _bridge_pauses(find_runs(np.concatenate([np.zeros(0, bool), *passages])))
     return (runs * CHUNK / RATE).clip(max=seconds)
 
 
-def _runs(mask: Mask) -> Ints:
-    """(runs, 2): where each starts and stops."""
+def find_runs(mask: Mask) -> Ints:
+    """Find the runs of true values, as rows of start and stop.
+
+    >>> find_runs(np.array([True, True, False, True])).tolist()
+    [[0, 2], [3, 4]]
+    """
     closed = np.concatenate([[False], mask, [False]])
     return np.flatnonzero(closed[1:] != closed[:-1]).reshape(-1, 2)
 
 
-def _longest(mask: Mask) -> int:
-    starts, stops = _runs(mask).T
+def _measure_longest_run(mask: Mask) -> int:
+    starts, stops = find_runs(mask).T
     return int((stops - starts).max(initial=0))
 
 
-def _bridged(runs: Ints, pause: int = SHORTEST_PAUSE) -> Ints:
+def _bridge_pauses(runs: Ints, pause: int = SHORTEST_PAUSE) -> Ints:
+    """Join the runs that lie less than `pause` chunks apart."""
     kept = np.ones(runs.shape, bool)
     kept[1:, 0] = kept[:-1, 1] = runs[1:, 0] - runs[:-1, 1] >= pause
     return runs[kept].reshape(-1, 2)

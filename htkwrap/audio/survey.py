@@ -1,4 +1,6 @@
-"""One look at every clip's audio: whether it is fit for use, its length, its channels and its fingerprint."""
+"""Examines every clip's audio once: whether it is fit for use, its length, its channels and its
+fingerprint.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,26 +16,26 @@ from xxhash import xxh3_128
 
 from htkwrap import audio
 from htkwrap.audio import Clip
-from htkwrap.audio.decoding import outlasts
+from htkwrap.audio.decoding import is_longer_than
 from htkwrap.audio.headers import UnusableAudio
 from htkwrap.audio.recordings import LEAST_RATE as LEAST_RATE
 from htkwrap.audio.recordings import (
     WAITING_BYTES,
+    DecodedAudio,
     InMemory,
-    Recording,
-    file_version,
-    opened,
-    reader_fingerprint,
+    fingerprint_reader,
+    open_audio,
+    read_version,
 )
-from htkwrap.audio.speech import detector_fingerprint, holds_speech, nearby_maximum
+from htkwrap.audio.speech import dilate, fingerprint_detector, holds_speech
 from htkwrap.core.arrays import Arrays, Floats
 from htkwrap.core.errors import InputError
-from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.context import current, using
-from htkwrap.runtime.digests import source_digest
+from htkwrap.runtime.cache import Cache, digest_sources
+from htkwrap.runtime.context import get_runtime, using
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import Workers
 
+# For telling whether two channels hold the same speech:
 FRAME_SECONDS = 0.032
 VOICE_BINS = slice(4, 48)  # 125 to 1500 Hz, where a voice's harmonics stand out
 LONGEST_DELAY = 16  # frames, or half a second
@@ -41,6 +43,7 @@ LONGEST_DELAY = 16  # frames, or half a second
 UNLIKE, ALIKE = 0.42, 0.8
 BLOCK = 1024  # frames
 
+# For the fingerprint, by which copies are found:
 RATE = 4000  # Hz; the loud harmonics of a voice lie below half of this
 WINDOW, HOP = 256, 64  # samples
 BINS = slice(10, 120)  # 156 to 1875 Hz
@@ -52,45 +55,47 @@ _BLOCK = 4096  # frames
 _TAPER = np.hanning(WINDOW).astype(np.float32)
 
 
-def speech_channels(recording: Recording, rate: int) -> tuple[int, ...]:
-    """One channel for each voice track; none if all are alike, or if nobody speaks."""
+def find_speech_channels(recording: DecodedAudio, rate: int) -> tuple[int, ...]:
+    """Return one channel for each different voice track. There is none if all are alike, or if nobody
+    speaks.
+    """
     if recording.channels == 1:
         return ()
-    spectrograms = _spectrograms(recording, rate)
+    spectrograms = _compute_spectrograms(recording, rate)
 
-    def alike(channel: int, others: list[int]) -> bool:
-        return any(_same_speech(spectrograms[channel], spectrograms[other]) for other in others)
+    def is_like_any(channel: int, others: list[int]) -> bool:
+        return any(_is_same_speech(spectrograms[channel], spectrograms[other]) for other in others)
 
     # Of channels that are alike, the loudest is the one that the others overhear.
     loudest_first = np.argsort(-spectrograms.sum(axis=(1, 2)), kind="stable").tolist()
-    if all(alike(channel, loudest_first[:1]) for channel in loudest_first[1:]):
+    if all(is_like_any(channel, loudest_first[:1]) for channel in loudest_first[1:]):
         return ()
     kept: list[int] = []
     for channel in loudest_first:
-        if not alike(channel, kept) and holds_speech(_blocks(recording, channel, rate), rate):
+        if not is_like_any(channel, kept) and holds_speech(_read_channel(recording, channel, rate), rate):
             kept.append(channel)
     return tuple(sorted(kept))
 
 
-def _blocks(recording: Recording, channel: int, rate: int) -> Iterator[NDArray[np.int16]]:
+def _read_channel(recording: DecodedAudio, channel: int, rate: int) -> Iterator[NDArray[np.int16]]:
     for first in range(0, recording.length, 30 * rate):
-        yield recording.mono(first, first + 30 * rate, channel)
+        yield recording.read_mono(first, first + 30 * rate, channel)
 
 
-def _spectrograms(recording: Recording, rate: int) -> Floats:
-    """(channels, frames, bins) of magnitudes."""
+def _compute_spectrograms(recording: DecodedAudio, rate: int) -> Floats:
+    """Compute magnitudes as (channels, frames, bins)."""
     size = round(FRAME_SECONDS * rate)
     window = np.hanning(size).astype(np.float32)
     blocks = []
     for first in range(0, recording.length, BLOCK * size):
-        wave = recording.wave(first, first + BLOCK * size).T
+        wave = recording.read_channels(first, first + BLOCK * size).T
         frames = wave[:, : wave.shape[1] // size * size].reshape(len(wave), -1, size)
         blocks.append(np.abs(np.fft.rfft(frames * window)[..., VOICE_BINS]))
     return np.concatenate(blocks, axis=1)
 
 
-def _same_speech(first: Floats, second: Floats) -> bool:
-    likeness = _likeness(first, second)
+def _is_same_speech(first: Floats, second: Floats) -> bool:
+    likeness = _correlate_spectrograms(first, second)
     if not UNLIKE < likeness < ALIKE:
         return likeness >= ALIKE
     one, other = (levels / levels.max() for levels in (first.sum(axis=1), second.sum(axis=1)))
@@ -98,31 +103,35 @@ def _same_speech(first: Floats, second: Floats) -> bool:
 
 
 def _has_own_turn(levels: Floats, other: Floats) -> bool:
-    """Whether a channel is ever loud, and twice as near its peak as the other is around that time."""
+    """Tell whether a channel is ever loud, and twice as near its peak as the other is around that time."""
     loud = levels > max(0.25, 3 * float(np.quantile(levels, 0.1)))
-    return int(np.count_nonzero(loud & (levels > 2 * nearby_maximum(other, LONGEST_DELAY)))) >= 3
+    return int(np.count_nonzero(loud & (levels > 2 * dilate(other, LONGEST_DELAY)))) >= 3
 
 
-def _likeness(first: Floats, second: Floats) -> float:
-    """The mean correlation of the bins of two (frames, bins), at the best delay between them."""
+def _correlate_spectrograms(first: Floats, second: Floats) -> float:
+    """Return the mean correlation of the bins of two spectrograms, at the best delay between them."""
     count = len(first)
     if count < 2:
         return 1.0
-    first, second = (each - each.mean(axis=0) for each in (first, second))
-    first, second = (each / np.linalg.norm(each, axis=0).clip(min=1) for each in (first, second))
+    first, second = (spectrogram - spectrogram.mean(axis=0) for spectrogram in (first, second))
+    first, second = (
+        spectrogram / np.linalg.norm(spectrogram, axis=0).clip(min=1) for spectrogram in (first, second)
+    )
     delays = range(min(LONGEST_DELAY, count // 4) + 1)
     pairs = [(first, second), (second, first)]
     best = max(np.vdot(late[delay:], early[: count - delay]) for delay in delays for early, late in pairs)
     return float(best / first.shape[1])
 
 
-def landmarks(wave: NDArray[np.int16] | Floats, rate: int) -> NDArray[np.void]:
-    """Of mono samples, as `LANDMARK`s in the order of time; about ten for each second of speech."""
+def find_landmarks(wave: NDArray[np.int16] | Floats, rate: int) -> NDArray[np.void]:
+    """Find the spectral peaks that fingerprint mono samples, in the order of time. Speech has about ten a
+    second.
+    """
     low = soxr.resample(wave.astype(np.float32, copy=False), rate, RATE, "LQ")
     if len(low) < WINDOW:
         return np.zeros(0, LANDMARK)
     windows = sliding_window_view(low, WINDOW)[::HOP]
-    blocks = [_peaks(windows[first : first + _BLOCK], first) for first in range(0, len(windows), _BLOCK)]
+    blocks = [_find_peaks(windows[first : first + _BLOCK], first) for first in range(0, len(windows), _BLOCK)]
     frames, bins, heights = map(np.concatenate, zip(*blocks, strict=True))
     if not len(frames):
         return np.zeros(0, LANDMARK)
@@ -134,12 +143,12 @@ def landmarks(wave: NDArray[np.int16] | Floats, rate: int) -> NDArray[np.void]:
     return packed
 
 
-def _peaks(windows: Floats, first: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
-    """The frames, bins and heights of the local maxima."""
+def _find_peaks(windows: Floats, first: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """Return the frames, bins and heights of the spectrogram's local maxima."""
     from scipy.fft import rfft
 
     spectra = np.abs(rfft(windows * _TAPER)[:, BINS])
-    highest = nearby_maximum(nearby_maximum(spectra, NEARBY).T, NEARBY).T
+    highest = dilate(dilate(spectra, NEARBY).T, NEARBY).T
     # A hum or a tone is as strong at other times, and its maxima say nothing about the recording.
     floor = np.maximum(2 * spectra.mean(axis=0), spectra.max() / 100)
     frames, bins = np.nonzero((spectra == highest) & (spectra > floor))
@@ -153,10 +162,12 @@ SILENT = "digital silence throughout"
 BATCH_BYTES = 8 << 20
 
 _WINDOW = np.blackman(256).astype(np.float32)
-_speech_channels = lru_cache(1)(speech_channels)  # the clips of one file are examined in a row
+_speech_channels = lru_cache(1)(find_speech_channels)  # the clips of one file are examined in a row
 
 
 class AudioInfo(NamedTuple):
+    """What examining one clip found. If it has a `problem`, the clip cannot be used."""
+
     problem: str = ""
     rate: int = 0  # the file's own
     seconds: float = 0.0
@@ -169,8 +180,8 @@ class AudioInfo(NamedTuple):
     channels: tuple[int, ...] = ()  # those with different speech, if the clip names none
     fingerprint: NDArray[np.void] = np.zeros(0, LANDMARK)  # by which copies are found
 
-    def pinned(self, clip: Clip) -> Clip:
-        """The clip, held to the bytes and the channel that were examined."""
+    def pin(self, clip: Clip) -> Clip:
+        """Return the clip, held to the bytes and the channel that were examined."""
         channel = clip.channel if self.only_channel < 0 else self.only_channel
         return clip._replace(version=self.version, channel=channel)
 
@@ -178,12 +189,15 @@ class AudioInfo(NamedTuple):
 _SCALARS = AudioInfo._fields[:-2]
 
 
-def survey(clips: Sequence[Clip], rate: int, cache: Cache, workers: Workers) -> list[AudioInfo]:
-    """The key holds every file's bytes, so changed audio under an unchanged name is noticed."""
+def survey_audio(clips: Sequence[Clip], rate: int, cache: Cache, workers: Workers) -> list[AudioInfo]:
+    """Examine every clip, and keep the findings in the cache.
+
+    The key holds every file's digest, so changed audio under an unchanged name is noticed.
+    """
     versions, problems = {}, {}
     for path in {clip.path for clip in clips if not clip.version}:
         try:
-            versions[path] = file_version(path)
+            versions[path] = read_version(path)
         except InputError as error:
             problems[path] = AudioInfo(str(error).removeprefix(f"{path}: "))
     pinned = [clip if clip.version else clip._replace(version=versions.get(clip.path, "")) for clip in clips]
@@ -191,19 +205,21 @@ def survey(clips: Sequence[Clip], rate: int, cache: Cache, workers: Workers) -> 
 
     def compute() -> Arrays:
         with using(cache=cache):
-            return _packed(_examine_all(present, rate, workers))
+            return _pack(_examine_all(present, rate, workers))
 
-    sources = source_digest("audio/survey.py")
-    fingerprint = [sources, reader_fingerprint(), detector_fingerprint()]
+    sources = digest_sources("audio/survey.py")
+    fingerprint = [sources, fingerprint_reader(), fingerprint_detector()]
     key = [rate, [clip[1:] for clip in present]]
-    infos = _unpacked(cache.arrays("survey", key, compute, fingerprint)) if present else iter(())
+    infos = _unpack(cache.arrays("survey", key, compute, fingerprint)) if present else iter(())
     return [next(infos) if clip.version else problems[clip.path] for clip in pinned]
 
 
-def examine(clip: Clip, rate: int) -> AudioInfo:
-    """What is wrong with the file's bytes is its `problem`. That they cannot be had is an InputError."""
+def examine_clip(clip: Clip, rate: int) -> AudioInfo:
+    """Examine one clip. A fault in its bytes becomes its `problem`; a file that cannot be read is an
+    InputError.
+    """
     try:
-        return _examine(clip if clip.version else clip._replace(version=file_version(clip.path)), rate)
+        return _examine(clip if clip.version else clip._replace(version=read_version(clip.path)), rate)
     except UnusableAudio as error:
         return AudioInfo(str(error))
 
@@ -230,8 +246,8 @@ def _examine(clip: Clip, rate: int) -> AudioInfo:
         wave = block.astype(np.float32)
         content.update(block.data)
         energy += float(np.square(wave).sum(dtype=float))
-        spectrum += _spectrum(wave)
-        marks.append(landmarks(wave, rate))
+        spectrum += _sum_spectra(wave)
+        marks.append(find_landmarks(wave, rate))
         marks[-1]["frame"] += round(number * audio.BLOCK * RATE / (rate * HOP))
     return AudioInfo(
         problem="" if energy else SILENT,
@@ -249,14 +265,14 @@ def _examine(clip: Clip, rate: int) -> AudioInfo:
 
 
 def _is_plainly_too_long(clip: Clip) -> bool:
-    """Spares the decoding of a large file that would be refused."""
-    if clip.end is not None or _size(clip.path) < BATCH_BYTES:
+    """Tell from its packets that a large file is past the limit, which spares decoding it."""
+    if clip.end is not None or _get_size(clip.path) < BATCH_BYTES:
         return False
-    with opened(clip.path, clip.version) as (file, _):
-        return outlasts(file, clip.start + MAX_SECONDS + END_TOLERANCE)
+    with open_audio(clip.path, clip.version) as (file, _):
+        return is_longer_than(file, clip.start + MAX_SECONDS + END_TOLERANCE)
 
 
-def _size(path: Path) -> int:
+def _get_size(path: Path) -> int:
     try:
         return len(path.data) if isinstance(path, InMemory) else path.stat().st_size
     except OSError:  # reading it will name the cause
@@ -264,23 +280,23 @@ def _size(path: Path) -> int:
 
 
 def _examine_all(clips: Sequence[Clip], rate: int, workers: Workers) -> list[AudioInfo]:
-    """One worker has all clips of a file, so that it is decoded once."""
+    """Examine the clips on all cores. One worker has all clips of a file, so that it is decoded once."""
 
     def examine_batch(indices: list[int]) -> dict[int, AudioInfo]:
-        return {index: examine(clips[index], rate) for index in indices}
+        return {index: examine_clip(clips[index], rate) for index in indices}
 
-    of_file: dict[Path, list[int]] = defaultdict(list)
+    indices_by_file: dict[Path, list[int]] = defaultdict(list)
     for index, clip in enumerate(clips):
-        of_file[clip.path].append(index)
+        indices_by_file[clip.path].append(index)
     batches: dict[int, list[int]] = defaultdict(list)
     size = 0
-    for path, indices in of_file.items():
-        size += _size(path)
+    for path, indices in indices_by_file.items():
+        size += _get_size(path)
         batches[size // BATCH_BYTES] += indices
 
     infos: dict[int, AudioInfo] = {}
     # A single long file shows its own progress.
-    progress = current().progress if size > 5 * WAITING_BYTES and len(batches) > 1 else Progress()
+    progress = get_runtime().progress if size > 5 * WAITING_BYTES and len(batches) > 1 else Progress()
     with progress.task("Reading the audio", len(clips)) as advance:
         for batch in workers.map(examine_batch, [*batches.values()], holds_gil=True):
             infos |= batch
@@ -288,23 +304,24 @@ def _examine_all(clips: Sequence[Clip], rate: int, workers: Workers) -> list[Aud
     return [infos[index] for index in range(len(clips))]
 
 
-def _spectrum(wave: Floats) -> Floats:
-    """The summed power of at most 32 frames, spread evenly."""
+def _sum_spectra(wave: Floats) -> Floats:
+    """Sum the power spectra of at most 32 frames, spread evenly over the samples."""
     frames = wave[: len(wave) // len(_WINDOW) * len(_WINDOW)].reshape(-1, len(_WINDOW))
     return np.asarray(np.square(np.abs(np.fft.rfft(frames[:: 1 + len(frames) // 32] * _WINDOW))).sum(axis=0))
 
 
 def _is_telephone(spectrum: Floats, rate: int) -> bool:
+    """Tell whether a spectrum falls off a cliff above 4 kHz, as telephone speech does."""
+
     def mean_between(low: int, high: int) -> float:
         band = spectrum[low * len(_WINDOW) // rate + 1 : high * len(_WINDOW) // rate + 1]
         return float(band.sum()) / max(len(band), 1)
 
-    return rate >= 11000 and mean_between(4400, 5400) * 10 ** (TELEPHONE_CLIFF / 10) < mean_between(
-        2000, 3400
-    )
+    within_band, above_band = mean_between(2000, 3400), mean_between(4400, 5400)
+    return rate >= 11000 and above_band * 10 ** (TELEPHONE_CLIFF / 10) < within_band
 
 
-def _packed(infos: Sequence[AudioInfo]) -> Arrays:
+def _pack(infos: Sequence[AudioInfo]) -> Arrays:
     arrays = {name: np.array([getattr(info, name) for info in infos]) for name in _SCALARS}
     arrays["channels"] = np.array([channel for info in infos for channel in info.channels], np.int64)
     arrays["fingerprint"] = np.frombuffer(b"".join(info.fingerprint.tobytes() for info in infos), LANDMARK)
@@ -314,7 +331,7 @@ def _packed(infos: Sequence[AudioInfo]) -> Arrays:
     return arrays
 
 
-def _unpacked(arrays: Arrays) -> Iterator[AudioInfo]:
+def _unpack(arrays: Arrays) -> Iterator[AudioInfo]:
     channels, marks, ends = arrays["channels"].tolist(), arrays["fingerprint"], arrays["ends"].tolist()
     rows = zip(*(arrays[name].tolist() for name in _SCALARS), strict=True)
     for row, before, after in zip(rows, ends, ends[1:], strict=False):

@@ -18,8 +18,8 @@ from htkwrap.classifiers.learning import learn
 from htkwrap.classifiers.predictors import Predictor, standardise
 from htkwrap.core.arrays import Arrays, Floats, Ints, Mask
 from htkwrap.core.stored import stored
-from htkwrap.evaluation.tasks import named
-from htkwrap.measures.table import moments
+from htkwrap.evaluation.tasks import name_classes
+from htkwrap.measures.table import compute_moments
 
 MAX_EXAMPLES = 2000  # that describe the training data
 MAX_AXES = 64
@@ -55,7 +55,7 @@ class Spread:
     def fit(cls, values: Floats, rows: Ints) -> Self:
         """Fit to a sample of the given rows of (examples, measures) `values`."""
         values = values[np.random.default_rng(0).permutation(rows)[:MAX_EXAMPLES]]
-        mean, scale = moments(values)
+        mean, scale = compute_moments(values)
         scaled = standardise(values, mean, scale, np.float32)
         count = max(1, min(MAX_AXES, len(values) // 4, values.shape[1]))
         if values.shape[1] > MAX_AXES:
@@ -251,7 +251,7 @@ class CalibratedPredictor:
             else softmax(scores, axis=1)
         )
         return {
-            "predicted": named(self.labels, scores.argmax(axis=1)),
+            "predicted": name_classes(self.labels, scores.argmax(axis=1)),
             "probability": probabilities.max(axis=1),
             **familiar,
             **{f"p_{label}": column for label, column in zip(self.labels, probabilities.T, strict=True)},

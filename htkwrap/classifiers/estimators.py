@@ -1,4 +1,6 @@
-"""Our classifiers and regressors, and the pipeline that a recipe describes, as scikit-learn estimators."""
+"""Offers our classifiers and regressors, and the pipeline that a recipe describes, as scikit-learn
+estimators.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -20,18 +22,19 @@ from htkwrap.classifiers.predictors import Predictor, Reordered
 from htkwrap.classifiers.settings import ClassifierSettings, LearnerSettings, RegressorSettings
 from htkwrap.core.arrays import Floats, Ints, Texts
 from htkwrap.core.errors import BadArgument
-from htkwrap.core.settings import checked
-from htkwrap.data.augmentation import Augment, augmented
+from htkwrap.core.settings import parse_settings
+from htkwrap.data.augmentation import Augment, add_augmented_copies
 from htkwrap.data.dataset import Dataset, check_dataset
 from htkwrap.evaluation.folds import USUAL_COUNT
-from htkwrap.measures.base import measures_in
+from htkwrap.measures.base import list_measures
 from htkwrap.measures.table import Table
 
 
 class Learner(BaseEstimator):  # type: ignore[misc]
-    """Our estimators' base. A subclass gives `learn`, which fits `Examples` and returns a predictor."""
+    """The base of our estimators. A subclass gives `learn`, which fits `Examples` and returns a predictor."""
 
     def learn(self, examples: Examples) -> Predictor:
+        """Fit the examples, and return the result as plain arrays."""
         raise NotImplementedError
 
     def fit(
@@ -42,9 +45,14 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         related: Ints | None = None,
         corpora: Texts | None = None,
     ) -> Self:
-        """`X` is (utterances, measures), with NaN for what could not be measured.
+        """Fit the estimator to rows of measures.
 
-        Inner folds keep each of the `speakers`, and items of one `related` number, on one side.
+        Args:
+            X: The measures as (utterances, measures), with NaN for what could not be measured.
+            y: Each utterance's class or value.
+            speakers: Who speaks in each. Inner folds keep each speaker on one side.
+            related: A number for each. Inner folds keep equal numbers on one side.
+            corpora: The corpus that each comes from, where several are pooled.
         """
         values, truth = validate_data(self, X, y, dtype=float, ensure_all_finite="allow-nan")
         labels: list[Any] = []
@@ -66,7 +74,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
-    def _scores(self, X: ArrayLike) -> Floats:
+    def _compute_scores(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         X = X.to_numpy() if isinstance(X, pd.DataFrame) and not hasattr(self, "feature_names_in_") else X
         values = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", reset=False)
@@ -74,17 +82,22 @@ class Learner(BaseEstimator):  # type: ignore[misc]
 
 
 class ClassLearner(ClassifierMixin, Learner):  # type: ignore[misc]
+    """The base of our classifiers."""
+
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """(utterances, classes), in the order of `classes_`. `Model` and `cross_validate` calibrate them."""
-        return np.asarray(softmax(self._scores(X), axis=1))
+        """Return (utterances, classes) in the order of `classes_`. `Model` and `cross_validate` calibrate
+        these.
+        """
+        return np.asarray(softmax(self._compute_scores(X), axis=1))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        best = self._scores(X).argmax(axis=1)
+        """Return each utterance's likeliest class."""
+        best = self._compute_scores(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
 
-class Named(Learner):
-    """One that recipes know. Its parameters are their keys."""
+class NamedLearner(Learner):
+    """An estimator that recipes know by name. Its parameters are their keys."""
 
     seed: int
     settings: Any
@@ -93,27 +106,44 @@ class Named(Learner):
     @property
     def keys(self) -> LearnerSettings:
         """The parameters, checked as the keys of a recipe are."""
-        given = {key: each for key, each in self.get_params(False).items() if key not in ("seed", "neutral")}
+        given = {
+            key: value for key, value in self.get_params(False).items() if key not in ("seed", "neutral")
+        }
         if hasattr(given["name"], "fit"):
             given["estimator"] = given.pop("name")
         if isinstance(given["grid"], Mapping):
-            given["grid"] = {key: list(np.atleast_1d(each).tolist()) for key, each in given["grid"].items()}
-        return checked(ClassifierSettings if is_classifier(self) else RegressorSettings, **given)
+            given["grid"] = {key: list(np.atleast_1d(value).tolist()) for key, value in given["grid"].items()}
+        return parse_settings(ClassifierSettings if is_classifier(self) else RegressorSettings, **given)
 
-    def tuned(self, examples: Examples) -> tuple[Self, dict[str, object]]:
+    def tune(self, examples: Examples) -> tuple[Self, dict[str, object]]:
+        """Choose the best point of the `grid` on inner folds. Return an estimator with it, and what was
+        chosen.
+        """
         if not self.grid:
             return self, {}
         if getattr(self, "stages", 1) == 2:
-            examples = examples.regrouped(_places(examples, self.get_params()["neutral"]))
+            examples = examples.regrouped(_order_neutral_first(examples, self.get_params()["neutral"]))
         best = fitting.search_grid(self.keys, examples, self.seed).settings.model_dump(exclude_none=True)
         return clone(self).set_params(settings=best, grid=None), {name: best[name] for name in self.grid}
 
 
-class Classifier(ClassLearner, Named):
-    """A recipe's `classifier`, as `Classifier("fused")` or `Classifier("lda", {"shrinkage": 0.7})`.
+class Classifier(ClassLearner, NamedLearner):
+    """Any classifier that a recipe can name, as a scikit-learn estimator.
 
-    `name` may also be any scikit-learn classifier. The classes count equally, unless `priors` is `corpus`.
-    With two `stages`, `neutral` is as for `TwoStage`.
+    Args:
+        name: Its name in recipes, such as `lda`, `svm` or `fused`; or any scikit-learn classifier.
+        settings: Its settings, such as `{"shrinkage": 0.7}`.
+        grid: For some settings, the values to choose among on folds of the training speakers.
+        combine: `joint` for one classifier of all measures; `product` or `weighted` for a product of experts.
+        stages: With 2, it decides first between neutral and the rest, and then which emotion.
+        priors: `equal` lets all classes count equally, and `corpus` as often as they occur.
+        neutral: For two stages, as for `TwoStage`.
+        seed: Fixes whatever is random, such as a forest.
+
+    >>> import htkwrap
+    >>> classifier = htkwrap.Classifier("logistic").fit([[0], [1], [4], [5]], ["calm", "calm", "sad", "sad"])
+    >>> classifier.predict([[0.5], [4.5]]).tolist()
+    ['calm', 'sad']
     """
 
     def __init__(
@@ -137,11 +167,23 @@ class Classifier(ClassLearner, Named):
         if self.neutral is not None and self.stages == 1:
             raise BadArgument("neutral is for a classifier with two stages.")
         fit = partial(fitting.fit_predictor, self.keys, seed=self.seed)
-        return fit(examples) if self.stages == 1 else _neutral_first(fit, examples, self.neutral)
+        return fit(examples) if self.stages == 1 else _fit_with_neutral_first(fit, examples, self.neutral)
 
 
-class Regressor(RegressorMixin, Named):  # type: ignore[misc]
-    """A recipe's `regressor`, as `Regressor("ridge")`. `name` may also be any scikit-learn regressor."""
+class Regressor(RegressorMixin, NamedLearner):  # type: ignore[misc]
+    """Any regressor that a recipe can name, as a scikit-learn estimator.
+
+    Args:
+        name: Its name in recipes, such as `ridge`; or any scikit-learn regressor.
+        settings: Its settings.
+        grid: For some settings, the values to choose among on folds of the training speakers.
+        seed: Fixes whatever is random.
+
+    >>> import htkwrap
+    >>> arousal = htkwrap.Regressor("ridge").fit([[0], [1], [2], [3]], [-0.6, -0.2, 0.2, 0.6])
+    >>> bool(arousal.predict([[2.5]])[0] > 0)
+    True
+    """
 
     def __init__(
         self,
@@ -157,15 +199,23 @@ class Regressor(RegressorMixin, Named):  # type: ignore[misc]
         return fitting.fit_predictor(self.keys, examples, self.seed)
 
     def predict(self, X: ArrayLike) -> Floats:
-        return self._scores(X)[:, 0]
+        return self._compute_scores(X)[:, 0]
 
 
 class ProductOfExperts(ClassLearner):
     """One classifier for each phone class's scores, with their posteriors multiplied (Busso's equation 3).
 
-    `estimator` is a classifier's name in recipes, or any scikit-learn classifier. `experts` lists each one's
-    columns by number; by default the measures say which belong together.
-    With `weighted`, each expert counts by how well it predicts held-out speakers.
+    Args:
+        estimator: A classifier's name in recipes, or any scikit-learn classifier.
+        experts: Each expert's columns, by number. By default the measures say which belong together.
+        weighted: Whether each expert counts by how well it predicts held-out speakers.
+
+    >>> import numpy as np
+    >>> import htkwrap
+    >>> values = np.random.default_rng(0).normal(size=(20, 4)) + np.repeat([[0], [5]], 10, axis=0)
+    >>> product = htkwrap.ProductOfExperts("lda", experts=[[0, 1], [2, 3]])
+    >>> product.fit(values, ["calm"] * 10 + ["sad"] * 10).predict([[5, 5, 5, 5]]).tolist()
+    ['sad']
     """
 
     def __init__(
@@ -176,17 +226,25 @@ class ProductOfExperts(ClassLearner):
     def learn(self, examples: Examples) -> Predictor:
         if self.experts is None:
             _check_columns_are_known(examples)
-        blocks = examples.table.blocks() if self.experts is None else list(map(np.asarray, self.experts))
-        expert = fitting.make_expert_fitter(Classifier(self.estimator).keys, seed=0)
-        return (fitting.fit_weighted_product if self.weighted else fitting.fit_product)(
-            expert, blocks, examples
+        blocks = (
+            examples.table.group_by_expert() if self.experts is None else list(map(np.asarray, self.experts))
         )
+        expert = fitting.make_expert_fitter(Classifier(self.estimator).keys, seed=0)
+        combine = fitting.fit_weighted_product if self.weighted else fitting.fit_product
+        return combine(expert, blocks, examples)
 
 
 class TwoStage(ClassLearner):
-    """First `neutral` against the rest, then which emotion. `estimator` is as for `ProductOfExperts`.
+    """Decides first between neutral speech and the rest, and then which emotion the rest is.
 
-    `neutral` is by default the class of that name, or else the first.
+    Args:
+        estimator: A classifier's name in recipes, or any scikit-learn classifier. Each stage fits its own.
+        neutral: The neutral class. By default it is the one of that name, or else the first.
+
+    >>> import htkwrap
+    >>> values, emotions = [[0], [1], [5], [6], [10], [11]], ["neutral"] * 2 + ["joy"] * 2 + ["anger"] * 2
+    >>> htkwrap.TwoStage("lda").fit(values, emotions).predict([[0.5], [10.5]]).tolist()
+    ['neutral', 'anger']
     """
 
     def __init__(self, estimator: Any = "lda", neutral: object = None) -> None:
@@ -194,7 +252,9 @@ class TwoStage(ClassLearner):
 
     def learn(self, examples: Examples) -> Predictor:
         stage = Classifier(self.estimator) if isinstance(self.estimator, str) else self.estimator
-        return _neutral_first(partial(fitting.fit_two_stages, partial(learn, stage)), examples, self.neutral)
+        return _fit_with_neutral_first(
+            partial(fitting.fit_two_stages, partial(learn, stage)), examples, self.neutral
+        )
 
 
 class RecipePipeline(Pipeline):  # type: ignore[misc]
@@ -228,25 +288,29 @@ class RecipePipeline(Pipeline):  # type: ignore[misc]
         self.seed = seed
 
     def fit(self, X: Dataset, y: Any = None) -> Self:
-        """Unlike scikit-learn's own, this tells the last step what its columns mean, and who speaks."""
-        if len(self) != 2 or not (measures := measures_in(self[0])) or not isinstance(self[1], Learner):
+        """Fit the steps. Unlike scikit-learn's own, this tells the last what its columns mean, and who
+        speaks.
+        """
+        if len(self) != 2 or not (measures := list_measures(self[0])) or not isinstance(self[1], Learner):
             return super().fit(X, y)  # type: ignore[no-any-return]
         check_dataset(X)
-        data, originals = augmented(
-            X, checked(Augment, **dict(self.augment)) if self.augment else None, self.seed
+        data, originals = add_augmented_copies(
+            X, parse_settings(Augment, **dict(self.augment)) if self.augment else None, self.seed
         )
         table = Table.join([measure.fit(X, y).measured(data) for measure in measures])
-        self[1].fit(table.frame(), np.asarray(y)[originals], data.people, data.related, data.corpora)
+        self[1].fit(table.to_frame(), np.asarray(y)[originals], data.people, data.related, data.corpora)
         self[1].__dict__.pop("feature_names_in_", None)  # a union will hand it bare numbers
         return self
 
 
-def _neutral_first(fit: Callable[[Examples], Predictor], examples: Examples, neutral: object) -> Predictor:
-    places = _places(examples, neutral)
-    return Reordered(fit(examples.regrouped(places)), places) if places[0] else fit(examples)
+def _fit_with_neutral_first(
+    fit: Callable[[Examples], Predictor], examples: Examples, neutral: object
+) -> Predictor:
+    order = _order_neutral_first(examples, neutral)
+    return Reordered(fit(examples.regrouped(order)), order) if order[0] else fit(examples)
 
 
-def _places(examples: Examples, neutral: object) -> Ints:
+def _order_neutral_first(examples: Examples, neutral: object) -> Ints:
     """Number the classes anew, with the neutral one first."""
     if neutral is not None and neutral not in examples.pool.labels:
         raise BadArgument(f"neutral is {neutral!r}, which is none of {list(examples.pool.labels)}.")

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from htkwrap.classifiers.settings import LEAST_EXAMPLES
 from htkwrap.core.arrays import Floats, Ints, Mask, Texts
-from htkwrap.evaluation.folds import INNER_FOLDS, inner_folds
-from htkwrap.evaluation.tasks import named
+from htkwrap.evaluation.folds import INNER_FOLDS, make_inner_folds
+from htkwrap.evaluation.tasks import name_classes
 from htkwrap.measures.table import Table
 
 
@@ -93,7 +93,7 @@ class Examples:
 
     @cached_property
     def values(self) -> Any:
-        return self.pool.table.rows(self.rows)
+        return self.pool.table.get_rows(self.rows)
 
     @cached_property
     def truth(self) -> NDArray[Any]:
@@ -102,7 +102,7 @@ class Examples:
     @property
     def answers(self) -> NDArray[Any]:
         """The truth as the user gave it."""
-        return named(self.pool.labels, self.truth)
+        return name_classes(self.pool.labels, self.truth)
 
     @property
     def people(self) -> Ints:
@@ -145,7 +145,7 @@ class Examples:
         """Return the same examples with only some of the measures."""
         if np.array_equal(columns, np.arange(len(self.table.columns))):
             return self
-        return replace(self, pool=replace(self.pool, table=self.table.only(columns), shared={}))
+        return replace(self, pool=replace(self.pool, table=self.table.take_columns(columns), shared={}))
 
     def seen_as(self, table: Table) -> Self:
         """Return the same examples with other measures. `table` has a row for each of `with_dev`."""
@@ -168,7 +168,7 @@ class Examples:
             yield replace(self, dev=None), type(self)(self.pool, self.dev)
             return
         units, count = (self.corpora, len(self)) if self.by_corpus else (self.people, count)
-        for fold in inner_folds(units, self.pool.related[self.rows], count):
+        for fold in make_inner_folds(units, self.pool.related[self.rows], count):
             if (train := self.take(fold.train)).trainable:
                 yield train, self.take(fold.test)
 

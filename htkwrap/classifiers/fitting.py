@@ -75,7 +75,7 @@ def fit_predictor(settings: LearnerSettings, examples: Examples, seed: int) -> P
         if not isinstance(settings, ClassifierSettings):
             return cast(Predictor, fit_expert(examples))
         everything: list[Ints] = [np.arange(len(examples.table.columns))]
-        blocks = everything if settings.combine == "joint" else examples.table.blocks()
+        blocks = everything if settings.combine == "joint" else examples.table.group_by_expert()
         combine = fit_weighted_product if settings.combine == "weighted" else fit_product
         fit_stage = partial(combine, fit_expert, blocks)
         fit_stages = partial(fit_two_stages, fit_stage) if settings.stages == 2 else fit_stage

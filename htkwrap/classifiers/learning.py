@@ -24,8 +24,8 @@ from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.errors import InputError
 from htkwrap.core.stored import stored
 from htkwrap.evaluation.folds import INNER_FOLDS
-from htkwrap.measures.base import Measure, measures_in
-from htkwrap.measures.table import Column, Table, moments
+from htkwrap.measures.base import Measure, list_measures
+from htkwrap.measures.table import Column, Table, compute_moments
 
 LEAST_PROBABILITY = 1e-12
 LINEAR = (
@@ -47,7 +47,7 @@ class EstimatorInput:
             return cls()
         names = [column.name for column in columns]
         takes_nan = hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.allow_nan
-        return cls(names if all(names) else None, None if takes_nan else moments(examples.values)[0])
+        return cls(names if all(names) else None, None if takes_nan else compute_moments(examples.values)[0])
 
     def __call__(self, values: Any) -> Any:
         if self.filling is not None and np.isnan(values).any():
@@ -104,7 +104,7 @@ class Transformed:
     inner: Predictor
 
     def scores(self, values: Floats) -> Floats:
-        return self.inner.scores(self.step(values).rows(slice(None)))
+        return self.inner.scores(self.step(values).get_rows(slice(None)))
 
 
 @stored("scaler", "mean scale")
@@ -143,7 +143,7 @@ class Transformer:
 def fit_step(step: Any, examples: Examples) -> tuple[Any, Examples]:
     """Fit one step of a pipeline. Return it, and the examples as it hands them on."""
     values, everything = examples.values, examples.with_dev.values
-    if measures := measures_in(step):
+    if measures := list_measures(step):
         measuring = MeasureStep([clone(measure).fit(values, examples.answers) for measure in measures])
         return measuring, examples.seen_as(measuring(everything))
     given = EstimatorInput.of(step, examples)
@@ -185,7 +185,7 @@ def learn(estimator: Any, examples: Examples) -> Predictor:
     >>> predictor.scores(np.array([[0.5], [4.5]])).argmax(axis=1).tolist()
     [0, 1]
     """
-    estimator = tuned(estimator, examples)[0]
+    estimator = tune_estimator(estimator, examples)[0]
     if hasattr(estimator, "learn"):
         return estimator.learn(examples)  # type: ignore[no-any-return]
     if not isinstance(estimator, Pipeline):
@@ -202,10 +202,10 @@ def get_active_steps(pipeline: Pipeline) -> list[tuple[str, Any]]:
     return [(name, step) for name, step in pipeline.steps if step is not None and not isinstance(step, str)]
 
 
-def tuned(estimator: Any, examples: Examples) -> tuple[Any, dict[str, object]]:
+def tune_estimator(estimator: Any, examples: Examples) -> tuple[Any, dict[str, object]]:
     """Run any search. Return the estimator that it settles on, and the settings that it chose."""
-    if hasattr(estimator, "tuned"):
-        return estimator.tuned(examples)  # type: ignore[no-any-return]
+    if hasattr(estimator, "tune"):
+        return estimator.tune(examples)  # type: ignore[no-any-return]
     if isinstance(estimator, Pipeline) and is_search(estimator.steps[-1][1]):
         # Each candidate has the steps before it fitted afresh, so that they have not seen its judges.
         *before, (name, search) = estimator.steps
@@ -289,4 +289,4 @@ class _Candidate(BaseEstimator):  # type: ignore[misc]
         return float((accuracy_score if len(self._find_class_order) else r2_score)(y, self.predict(X)))
 
     def _scores(self, X: Ints) -> Floats:
-        return self.predictor_.scores(self.examples.table.rows(X[:, 0]))
+        return self.predictor_.scores(self.examples.table.get_rows(X[:, 0]))

@@ -12,7 +12,7 @@ from htkwrap.classifiers.examples import Examples, Pool, balance_classes
 from htkwrap.classifiers.predictors import Corrected, Linear, Predictor, Standardised, standardise
 from htkwrap.classifiers.standard import standardised
 from htkwrap.core.arrays import Floats, Ints, Mask
-from htkwrap.measures.table import moments
+from htkwrap.measures.table import compute_moments
 
 SINGLE_PRECISION_FROM = 0.1  # shrinkage, which bounds the condition number
 LEAST_VARIANCE = 1e-2  # of a fold's measure beside the pool's; subtraction would lose a smaller one
@@ -91,7 +91,7 @@ class ClassSums:
     @classmethod
     def of(cls, pool: Pool) -> Self:
         values = pool.table.values
-        mean, scale = moments(values[pool.truth >= 0])
+        mean, scale = compute_moments(values[pool.truth >= 0])
         sums, squares = np.zeros((2, pool.classes, len(mean)))
         products = np.zeros((pool.classes, len(mean), len(mean)), np.float32)
         for label in range(pool.classes):
@@ -165,7 +165,7 @@ def fit_fused(examples: Examples, seed: int, alpha: float | None = None) -> Pred
     Those of the regression's own examples are too good, most of all for rare classes and small corpora.
     """
     values = examples.table.values[examples.rows]
-    mean, deviation = moments(values)
+    mean, deviation = compute_moments(values)
     scale = deviation / np.sqrt(_weigh_measures(examples))
     scaled = np.asarray((values - mean.astype(values.dtype)) / scale.astype(values.dtype), np.float32)
     scaled[np.isnan(scaled)] = 0
@@ -252,7 +252,7 @@ def fit_cross_corpus(examples: Examples, seed: int, shrinkage: float = 0.5) -> P
     What is left between corpora counts as noise.
     """
     given, truth = examples.table.values[examples.rows], examples.truth
-    mean, scale = moments(given)
+    mean, scale = compute_moments(given)
     values = standardise(given, mean, scale, np.float32)
     targets = np.eye(examples.classes)[truth] if examples.classes else truth[:, None]
     corpora = np.unique(examples.corpora, return_inverse=True)[1]
@@ -320,6 +320,6 @@ def adapt_predictor(ready: Predictor, known: Mask, examples: Examples) -> Predic
     centred = scores - np.average(scores, axis=0, weights=weights)
     slope = max(0.0, weights @ np.vecdot(centred, targets)) / (weights @ np.vecdot(centred, centred) + 1e-12)
 
-    mean, scale = moments(values)
+    mean, scale = compute_moments(values)
     ridge = Ridge(values.shape[1]).fit(standardise(values, mean, scale), targets - slope * scores, weights)
     return Corrected(ready, slope * mixing, Standardised(mean, scale, Linear.of(ridge, classifies=False)))

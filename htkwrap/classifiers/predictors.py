@@ -274,7 +274,7 @@ class Trees:
         return cls(roots, measure, threshold, children, np.concatenate(leaves), voting)
 
     def scores(self, values: Floats) -> Floats:
-        from htkwrap.kernels.trees import leaf_sums
+        from htkwrap.kernels.trees import sum_leaves
 
         if not 0 <= self.measure.min() <= self.measure.max() < values.shape[1]:
             raise ValueError("a tree asks for a measure that there is not")
@@ -282,5 +282,5 @@ class Trees:
         single = np.nan_to_num(np.ascontiguousarray(values, np.float32), nan=LARGEST)
         measure, children = np.ascontiguousarray(self.measure), np.ascontiguousarray(self.children)
         threshold, leaves = np.nan_to_num(self.threshold.astype(float)), np.asarray(self.leaves, float)
-        total = leaf_sums(single, self.roots, measure, threshold, children, leaves)
+        total = sum_leaves(single, self.roots, measure, threshold, children, leaves)
         return np.log(total / len(self.roots) + 1e-3) if self.voting else total

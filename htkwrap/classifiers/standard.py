@@ -25,7 +25,7 @@ from htkwrap.classifiers.predictors import (
     standardise,
 )
 from htkwrap.core.arrays import Floats, Ints
-from htkwrap.measures.table import moments
+from htkwrap.measures.table import compute_moments
 
 MOST_SUPPORT = 4000  # examples that carry a kernel; the others still count in the fit
 
@@ -39,7 +39,7 @@ def standardised(estimator: Callable[..., Predictor]) -> Callable[..., Predictor
 
     def fit(examples: Examples, seed: int, precision: type = float, **settings: Any) -> Predictor | None:
         given, truth = examples.table.values[examples.rows], examples.truth
-        mean, scale = moments(given)
+        mean, scale = compute_moments(given)
         values = standardise(given, mean, scale, precision)
         if examples.classes and not _varies_within_classes(values, truth):
             return None

@@ -1,4 +1,4 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` is instant."""
+"""Defines the commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
 import gc
 import io
@@ -21,7 +21,7 @@ from htkwrap.core.errors import Findings, HtkwrapError, InputError
 
 if TYPE_CHECKING:
     from htkwrap.data.utterance import Utterance
-    from htkwrap.recipes.guessing.names import Candidate
+    from htkwrap.recipes.guessing.corpus import Candidate
     from htkwrap.runtime.workers import Workers
 
 MOST_SPEAKERS = 30  # with more, only the totals are shown
@@ -58,7 +58,7 @@ def new(
     from htkwrap.recipes.starter import start_recipe
 
     console = Console(sys.stdout)
-    starter = start_recipe(name, parent, corpus, partial(_ask, console))
+    starter = start_recipe(name, parent, corpus, partial(_ask_for_speaker, console))
     if starter.corpus:
         console.say(starter.corpus)
     if starter.utterances:
@@ -71,14 +71,14 @@ def new(
     console.say(f"Wrote {starter.path}. Next: {first}htkwrap check {shlex.quote(str(starter.path))}")
 
 
-def _ask(console: Console, candidates: list["Candidate"]) -> "Candidate | None":
+def _ask_for_speaker(console: Console, candidates: list["Candidate"]) -> "Candidate | None":
     if not (sys.stdin and sys.stdin.isatty() and console.stream.isatty()):
         return None
     from rich.prompt import IntPrompt
 
     console.say("Which part of the files' names is the speaker? A wrong one makes the score too high.")
     rows = [[number, candidate.pattern, candidate.summary] for number, candidate in enumerate(candidates, 1)]
-    console.table([*rows, [0, "", "choose later, or write another pattern, in the recipe"]], 3)
+    console.show_table([*rows, [0, "", "choose later, or write another pattern, in the recipe"]], 3)
     number = IntPrompt.ask("Number", choices=list(map(str, range(len(candidates) + 1))))
     return candidates[number - 1] if number else None
 
@@ -96,7 +96,7 @@ def _show_counts(console: Console, utterances: list["Utterance"]) -> None:
     emotions = sorted(name for name, _ in totals.most_common(MOST_SPEAKERS))
     rows = [[speaker, *(counts[speaker, name] for name in emotions)] for speaker in speakers]
     whole = ["(all)", *(totals[name] for name in emotions)]
-    console.table([["speaker", *emotions], *(rows if len(rows) <= MOST_SPEAKERS else []), whole], 1)
+    console.show_table([["speaker", *emotions], *(rows if len(rows) <= MOST_SPEAKERS else []), whole], 1)
     known = len({utterance.speaker for utterance in utterances} - {""})
     console.say(f"{len(utterances)} items, {len(totals)} emotions, {known} speakers.")
 
@@ -150,8 +150,8 @@ def run(
     from htkwrap.runs import folder, study
 
     console = Console(sys.stdout)
-    with _working(console, jobs, scheduler, engine):
-        examined = study.examine(load_recipe(recipe, settings or []), data)
+    with _set_up_runtime(console, jobs, scheduler, engine):
+        examined = study.examine_recipe(load_recipe(recipe, settings or []), data)
         show_exclusions(console, examined)
         show_results(console, folder.run_study(examined, out), examined)
 
@@ -172,8 +172,8 @@ def check(
     from htkwrap.runs import folder, study
 
     console, loaded = Console(sys.stdout), load_recipe(recipe, settings or [])
-    with _working(console, jobs, scheduler, engine):
-        examined = study.examine(loaded, data, lambda plan: show_counts(console, plan))
+    with _set_up_runtime(console, jobs, scheduler, engine):
+        examined = study.examine_recipe(loaded, data, lambda plan: show_counts(console, plan))
     show_exclusions(console, examined)
     folder.choose_folder(examined, out)
     console.say("No faults.")
@@ -232,9 +232,9 @@ def predict(
     ] = "auto",
 ) -> None:
     """Apply a model to new audio."""
-    from htkwrap.features.encoders.process import start_for
+    from htkwrap.features.encoders.process import start_early
 
-    start_for(run)
+    start_early(run)
     from htkwrap.formats.results import write_csv
     from htkwrap.model.model import Model
     from htkwrap.report import exporting
@@ -256,7 +256,7 @@ def predict(
         "normalise": normalise,
         "one_speaker": one_speaker,
     }
-    with _working(Console(sys.stderr), jobs):
+    with _set_up_runtime(Console(sys.stderr), jobs):
         model = Model.load(run)
         if summary:
             table, people = model.summarise(audio, by=by or (), enrol=enrol or None, **options)
@@ -271,7 +271,7 @@ def predict(
         findings = Findings()
         for row in table[table["problem"].notna()].to_dict("records"):
             is_timed = row.get("end", 0) > 0
-            findings.fault(
+            findings.add_fault(
                 row["file"] + (f"@{row['start']:g}-{row['end']:g}" if is_timed else ""), row["problem"]
             )
         findings.stop_on_faults()
@@ -283,7 +283,7 @@ def compare(first: RunFolder, second: RunFolder) -> None:
     from htkwrap.cli.summaries import show_comparison
     from htkwrap.runs import comparing
 
-    show_comparison(Console(sys.stdout), comparing.compare(first, second))
+    show_comparison(Console(sys.stdout), comparing.compare_runs(first, second))
 
 
 @app.command()
@@ -291,16 +291,16 @@ def doctor(jobs: Jobs = None) -> None:
     """Take a tiny case through every operation of each engine."""
     from htkwrap.runs.doctor import examine_engines
 
-    examine_engines(_workers(jobs), Console(sys.stdout))
+    examine_engines(_make_workers(jobs), Console(sys.stdout))
 
 
 @app.command("list")
 def list_recipes(data: Data = None) -> None:
     """Show the shipped recipes, and whether their data is there."""
     from htkwrap.cli.summaries import show_recipes
-    from htkwrap.runs.study import data_folder
+    from htkwrap.runs.study import choose_data_folder
 
-    show_recipes(Console(sys.stdout), data_folder(data))
+    show_recipes(Console(sys.stdout), choose_data_folder(data))
 
 
 app.command()(new)
@@ -309,9 +309,9 @@ app.command()(new)
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of recipes, for editors."""
-    from htkwrap.recipes.loading import json_schema
+    from htkwrap.recipes.loading import make_json_schema
 
-    print(json_schema())
+    print(make_json_schema())
 
 
 @app.command(hidden=True, context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
@@ -320,7 +320,7 @@ def extras(recipe: RecipeName, settings: Settings = None) -> None:
     from htkwrap.recipes.loading import load_recipe
     from htkwrap.runs import study
 
-    print(*study.extras(load_recipe(recipe, settings or [])))
+    print(*study.list_extras(load_recipe(recipe, settings or [])))
 
 
 @app.command()
@@ -337,34 +337,38 @@ def cache(
     console.say(f"Cache: {store.folder}")
     if prune is not None:
         console.say(f"Removed {len(store.prune(prune))} entries.")
-    show_cache(console, store.entries())
+    show_cache(console, store.list_entries())
 
 
-def _workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
-    from htkwrap.runtime.workers import Workers, available_cores
+def _make_workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
+    from htkwrap.runtime.workers import Workers, count_cores
 
-    return Workers(jobs or available_cores(), scheduler, may_fork=True)
+    return Workers(jobs or count_cores(), scheduler, may_fork=True)
 
 
 @contextmanager
-def _working(
+def _set_up_runtime(
     console: Console, jobs: int | None, scheduler: str | None = None, engine: str = "builtin"
 ) -> Iterator[None]:
     from htkwrap.runtime.context import using
     from htkwrap.runtime.workers import single_threaded
 
-    with using(workers=_workers(jobs, scheduler), progress=console, engine=str(engine)), single_threaded():
+    with (
+        using(workers=_make_workers(jobs, scheduler), progress=console, engine=str(engine)),
+        single_threaded(),
+    ):
         yield
 
 
 def _never_lose_ctrl_c(lost: "sys.UnraisableHookArgs") -> None:
-    """Python ignores an interrupt that lands in a finaliser or a callback. Steps survive a sudden end."""
+    """Exit on an interrupt that lands in a finaliser or a callback, which Python would ignore."""
     if lost.exc_type is KeyboardInterrupt:
         os._exit(130)
     sys.__unraisablehook__(lost)
 
 
 def main() -> None:
+    """Run the command line, and turn our errors into a message and an exit status."""
     sys.unraisablehook = _never_lose_ctrl_c
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""What the user sees: progress bars on a terminal, plain lines in a log."""
+"""Shows progress to the user: bars on a terminal, and plain lines in a log."""
 
 import os
 import re
@@ -16,6 +16,8 @@ LINE_SECONDS = 30
 
 
 class Console(Progress):
+    """Prints lines, tables and progress to a stream."""
+
     def __init__(self, stream: TextIO) -> None:
         self.stream, self.busy, self.owner = stream, False, (os.getpid(), threading.get_ident())
 
@@ -23,8 +25,8 @@ class Console(Progress):
         # A label must not be able to steer the terminal.
         print(_CONTROLS.sub("?", line), file=self.stream, flush=True)
 
-    def table(self, rows: Sequence[Sequence[object]], labels: int) -> None:
-        """The first `labels` columns are words, and stand to the left."""
+    def show_table(self, rows: Sequence[Sequence[object]], labels: int) -> None:
+        """Print rows in aligned columns. The first `labels` columns are words, and stand to the left."""
         cells = [list(map(str, row)) for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         for row in cells:
@@ -35,24 +37,24 @@ class Console(Progress):
 
     @contextmanager
     def task(self, title: str, total: int) -> Iterator[Advance]:
-        """Only the outermost task of the main thread shows."""
+        """Show the progress of the outermost task of the main thread, and then the time that it took."""
         if self.busy or self.owner != (os.getpid(), threading.get_ident()):
             yield lambda _: None
             return
         self.busy, started = True, time.monotonic()
         try:
-            with (self._bar if self.stream.isatty() else self._lines)(title, total) as advance:
+            with (self._show_bar if self.stream.isatty() else self._show_lines)(title, total) as advance:
                 yield advance
         finally:
             self.busy = False
         self.say(f"{title}: {time.monotonic() - started:.2f} s")
 
     @contextmanager
-    def _lines(self, title: str, total: int) -> Iterator[Advance]:
-        yield _throttled(lambda done: self.say(f"{title}: {done} of {total}"), LINE_SECONDS)
+    def _show_lines(self, title: str, total: int) -> Iterator[Advance]:
+        yield _throttle(lambda done: self.say(f"{title}: {done} of {total}"), LINE_SECONDS)
 
     @contextmanager
-    def _bar(self, title: str, total: int) -> Iterator[Advance]:
+    def _show_bar(self, title: str, total: int) -> Iterator[Advance]:
         from rich.console import Console as Terminal
         from rich.progress import Progress as Bars
 
@@ -60,10 +62,10 @@ class Console(Progress):
         with Bars(console=Terminal(file=self.stream), transient=True, auto_refresh=False) as bars:
             task = bars.add_task(title, total=total)
             bars.refresh()
-            yield _throttled(lambda done: bars.update(task, completed=done, refresh=True), REDRAW_SECONDS)
+            yield _throttle(lambda done: bars.update(task, completed=done, refresh=True), REDRAW_SECONDS)
 
 
-def _throttled(show: Advance, seconds: float) -> Advance:
+def _throttle(show: Advance, seconds: float) -> Advance:
     done, shown = 0, time.monotonic()
 
     def advance(count: int) -> None:

@@ -1,4 +1,4 @@
-"""Results, counts and lists as lines of text."""
+"""Prints results, counts and lists as lines of text."""
 
 import csv
 from collections import Counter
@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 
 from htkwrap.cli.console import Console
 from htkwrap.data.catalogue import CATALOGUE, is_present
-from htkwrap.data.dataset import counts
+from htkwrap.data.dataset import count_emotions
 from htkwrap.data.synthetic import SYNTHETIC
-from htkwrap.evaluation.metrics import METRICS, headline, p_text
-from htkwrap.recipes.kinds import Plan
-from htkwrap.recipes.loading import load_recipe, shipped_names
-from htkwrap.report.naming import protocol_title
+from htkwrap.evaluation.metrics import METRICS, choose_headline, format_p
+from htkwrap.recipes.loading import Plan, list_shipped_recipes, load_recipe
+from htkwrap.report.naming import label_protocol
 from htkwrap.runs.study import Study
 from htkwrap.runtime.cache import Entry
 
@@ -23,48 +22,54 @@ if TYPE_CHECKING:
 
 
 def show_counts(console: Console, plan: Plan) -> None:
-    table = counts(plan.corpus)
+    """Print the number of items for each speaker and emotion."""
+    table = count_emotions(plan.corpus)
     totals = sum(table.values(), Counter[str]())
     emotions = sorted(filter(None, totals))
     rows = [
         [name or "(unknown)", *(row[emotion] for emotion in emotions), row.total()]
         for name, row in [*table.items(), ("(all)", totals)]
     ]
-    console.table([["speaker", *emotions, "(all)"], *rows], 1)
+    console.show_table([["speaker", *emotions, "(all)"], *rows], 1)
 
 
 def show_exclusions(console: Console, study: Study) -> None:
+    """Print how many items were left out for each reason."""
     for reason, count in Counter(reason for _, reason in study.findings.excluded).most_common():
         console.say(f"Left out {count}: {reason}")
 
 
 def show_results(console: Console, folder: Path, study: Study) -> None:
-    """A table for each kind of result: classes, numbers and sequences."""
+    """Print a table for each kind of result: classes, numbers and sequences."""
     recipe, cells = study.plan.recipe, dict[tuple[str, str, str], dict[str, dict[str, str]]]()
     for row in _read_rows(folder / "results.csv"):
         if recipe.protocols[row["protocol"]].split != "matrix":
-            protocol = protocol_title(row["protocol"], recipe.protocols[row["protocol"]])
+            protocol = label_protocol(row["protocol"], recipe.protocols[row["protocol"]])
             cells.setdefault((row["system"], row["task"], protocol), {})[row["metric"]] = row
     if any(protocol.split == "matrix" for protocol in recipe.protocols.values()):
         for row in _read_rows(folder / "matrix.csv"):
-            protocol = protocol_title(row["protocol"], recipe.protocols[row["protocol"]])
+            protocol = label_protocol(row["protocol"], recipe.protocols[row["protocol"]])
             test = f"{protocol}: {row['train']} to {row['test']}"
             cells.setdefault((row["system"], row["task"], test), {})[row["metric"]] = row
     spliced = ", on spliced sequences" * any(corpus.sequences for corpus in recipe.corpora)
     speech = ", on synthetic speech" if study.synthetic else spliced
-    for main in dict.fromkeys(map(headline, cells.values())):
-        own = {cell: scores for cell, scores in cells.items() if headline(scores) == main}
-        metrics = list(dict.fromkeys(name for scores in own.values() for name in scores))
+    for main in dict.fromkeys(map(choose_headline, cells.values())):
+        of_kind = {cell: scores for cell, scores in cells.items() if choose_headline(scores) == main}
+        metrics = list(dict.fromkeys(name for scores in of_kind.values() for name in scores))
         rows = [["system", "task", "protocol", *metrics, f"95 % of {main}"]]
-        for (system, task, protocol), scores in own.items():
-            values = [_number(name, scores[name]["value"] if name in scores else "") for name in metrics]
+        for (system, task, protocol), scores in of_kind.items():
+            values = [
+                _format_score(name, scores[name]["value"] if name in scores else "") for name in metrics
+            ]
             low, high = (scores[main][bound] for bound in ("low", "high"))
-            interval = f"{_number(main, low)} to {_number(main, high)}" if low else "too few speakers"
+            interval = (
+                f"{_format_score(main, low)} to {_format_score(main, high)}" if low else "too few speakers"
+            )
             rows.append([system, task, protocol, *values, interval])
         console.say(
             f"\nScores {'in percent' if METRICS[main].percent else 'of the numeric targets'}{speech}:"
         )
-        console.table(rows, 3)
+        console.show_table(rows, 3)
     if study.variants:
         console.say(f"Sweep: {folder / 'sweep.csv'}")
     console.say(f"Report: {folder / 'report.html'}")
@@ -76,47 +81,54 @@ def _read_rows(path: Path) -> list[dict[str, str]]:
 
 
 def show_comparison(console: Console, table: "pd.DataFrame") -> None:
+    """Print the paired tests between two runs."""
     console.say(f"First: {table['first_run'].iloc[0]}\nSecond: {table['second_run'].iloc[0]}")
     shown = table.drop(columns=["first_run", "second_run"])
     for name in ("first", "second", "difference", "low", "high"):
-        shown[name] = list(map(_number, table["metric"], table[name]))
-    shown["p"] = table["p"].map(p_text)
-    console.table([shown.columns, *shown.to_numpy()], 5)
+        shown[name] = list(map(_format_score, table["metric"], table[name]))
+    shown["p"] = table["p"].map(format_p)
+    console.show_table([shown.columns, *shown.to_numpy()], 5)
     units = ["UAR and accuracy are in percent."] * any(METRICS[name].percent for name in table["metric"])
     synthetic = ["The scores are on synthetic speech."] * table.attrs["synthetic"]
     words = (
-        "The difference is the second less the first; low and high bound its 95 % interval, "
+        "The difference is the second minus the first; low and high bound its 95 % interval, "
         "unless there are too few speakers; p is from a two-sided paired permutation test by speaker."
     )
     console.say(" ".join([*units, *synthetic, words]))
 
 
-def _number(metric: str, score: str | float) -> str:
+def _format_score(metric: str, score: str | float) -> str:
     return "-" if score == "" or isnan(float(score)) else f"{float(score):z.{METRICS[metric].digits}f}"
 
 
 def show_recipes(console: Console, data: Path) -> None:
-    def state(name: str) -> str:
+    """Print the shipped recipes, and whether their corpora are there."""
+
+    def describe_corpus(name: str) -> str:
         if name in SYNTHETIC:
             return "synthesised on the spot"
         absent = "will be downloaded" if CATALOGUE[name].download else "missing"
         return f"{name}: {'present' if is_present(data / name) else absent}"
 
-    recipes = {name: load_recipe(name).recipe for name in shipped_names()}
+    recipes = {name: load_recipe(name).recipe for name in list_shipped_recipes()}
     rows = [
         [
             name,
             recipe.experiment or "utterances",
-            "; ".join(dict.fromkeys(state(source.path) for source in recipe.sources.values())),
+            "; ".join(dict.fromkeys(describe_corpus(source.path) for source in recipe.sources.values())),
         ]
         for name, recipe in recipes.items()
     ]
-    console.table([["recipe", "experiment", f"data in {data}"], *rows], 3)
+    console.show_table([["recipe", "experiment", f"data in {data}"], *rows], 3)
 
 
 def show_cache(console: Console, entries: list[Entry]) -> None:
-    steps = {step: list(own) for step, own in groupby(entries, key=lambda entry: entry.step)} | {
+    """Print how many entries the cache holds for each step, and their size."""
+    steps = {step: list(of_step) for step, of_step in groupby(entries, key=lambda entry: entry.step)} | {
         "(all)": entries
     }
-    rows = [[step, len(own), f"{sum(entry.size for entry in own) / 1e6:.1f}"] for step, own in steps.items()]
-    console.table([["step", "entries", "MB"], *rows], 1)
+    rows = [
+        [step, len(of_step), f"{sum(entry.size for entry in of_step) / 1e6:.1f}"]
+        for step, of_step in steps.items()
+    ]
+    console.show_table([["step", "entries", "MB"], *rows], 1)

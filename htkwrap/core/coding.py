@@ -1,4 +1,4 @@
-"""How speech is cut into frames and coded, in HCopy's terms."""
+"""The settings that say how speech is cut into frames and coded as features, in HCopy's terms."""
 
 from typing import ClassVar, Self
 
@@ -12,6 +12,8 @@ from htkwrap.core.timing import HTK_UNITS, Grid
 
 
 class Framing(Section):
+    """The kind of features, and the length and spacing of their frames."""
+
     QUALIFIERS: ClassVar[dict[str, str]]  # that each base kind takes
 
     kind: str = Field(
@@ -23,45 +25,49 @@ class Framing(Section):
 
     @field_validator("kind")
     @classmethod
-    def _known_kind(cls, kind: str) -> str:
+    def _normalise_kind(cls, kind: str) -> str:
+        """Check a kind such as `mfcc_d_0`, and spell it as HTK does: `MFCC_0_D`."""
         base, *given = kind.strip().upper().split("_")
         if base not in cls.QUALIFIERS:
             raise ValueError(f"a kind starts with one of {', '.join(cls.QUALIFIERS)}")
         if not set(given) <= set(cls.QUALIFIERS[base]):
-            raise ValueError(
-                f"{base} takes the qualifiers {', '.join('_' + each for each in cls.QUALIFIERS[base])}"
-            )
+            raise ValueError(f"{base} takes the qualifiers _{', _'.join(cls.QUALIFIERS[base])}")
         if {"0", "E"} <= set(given) or ("A" in given and "D" not in given):
             raise ValueError("_A needs _D, and _0 and _E exclude each other")
         if ("T" in given and "A" not in given) or (
             "N" in given and not ("D" in given and {"0", "E"} & set(given))
         ):
             raise ValueError("_T needs _A, and _N needs _D with _0 or _E")
-        return "_".join([base, *(each for each in cls.QUALIFIERS[base] if each in given)])
+        return "_".join([base, *(qualifier for qualifier in cls.QUALIFIERS[base] if qualifier in given)])
 
     @model_validator(mode="after")
-    def _frames_overlap(self) -> Self:
+    def _check_hop(self) -> Self:
         if self.hop > self.window:
             raise ValueError("the hop may not be longer than the window")
         return self
 
     @property
     def base(self) -> str:
+        """The kind without its qualifiers, such as `MFCC`."""
         return self.kind.partition("_")[0]
 
     @property
     def orders(self) -> int:
-        """How many blocks of deltas follow the static features."""
+        """The number of blocks of deltas that follow the static features."""
         return self.has("D") + self.has("A") + self.has("T")
 
     def has(self, qualifier: str) -> bool:
+        """Tell whether the kind has a qualifier, which is given without its underscore."""
         return qualifier in self.kind.split("_")
 
     def grid(self, rate: int) -> Grid:
+        """Return where the frames lie in a signal of `rate` Hz."""
         return Grid(rate, self.window, self.hop)
 
 
 class Coding(Framing):
+    """The settings of HCopy's filter bank, and of the cepstra that are computed from it."""
+
     QUALIFIERS: ClassVar[dict[str, str]] = {
         "MFCC": "0ENDATZ",
         "PLP": "0ENDATZ",
@@ -87,7 +93,7 @@ class Coding(Framing):
     )
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_consistency(self) -> Self:
         if self.base == "MFCC" and self.cepstra >= self.channels:
             raise ValueError(f"{self.cepstra} cepstra need more than {self.channels} channels")
         if self.base == "PLP" and self.lpc_order > self.channels:
@@ -96,10 +102,10 @@ class Coding(Framing):
             raise ValueError("high_hz must lie above low_hz")
         return self
 
-    def unused(self) -> list[str]:
-        cepstral = [] if self.is_cepstral else self.changed("cepstra", "lifter")
-        predictive = [] if self.base == "PLP" else self.changed("lpc_order", "compression")
-        return cepstral + predictive + ([] if self.has("E") else self.changed("normalise_energy"))
+    def list_unused_keys(self) -> list[str]:
+        cepstral = [] if self.is_cepstral else self.list_changed_keys("cepstra", "lifter")
+        predictive = [] if self.base == "PLP" else self.list_changed_keys("lpc_order", "compression")
+        return cepstral + predictive + ([] if self.has("E") else self.list_changed_keys("normalise_energy"))
 
     def check_hcopy_accepts(self) -> None:
         """Refuse the PLP settings on which HCopy stops with error +6371.
@@ -116,8 +122,10 @@ class Coding(Framing):
         if self.compression == 1:
             raise InputError("HTK refuses PLP unless its compression (COMPRESSFACT) is below 1.")
 
-    def at_rate(self, rate: int) -> Self:
-        """With band edges that HCopy accepts at this rate. Both engines code with these."""
+    def adjust_band_edges(self, rate: int) -> Self:
+        """Return these settings with band edges that HCopy accepts at `rate` Hz. Both engines code with
+        them.
+        """
         if self.high_hz is None and not self.low_hz:
             return self.model_copy(update={"low_hz": None})
         if self.high_hz not in (None, rate / 2):
@@ -127,11 +135,13 @@ class Coding(Framing):
         return self.model_copy(update={"high_hz": rate / 2 - margin})
 
     def as_stored(self) -> Self:
-        """As HCopy takes it: _N applies only on loading."""
+        """Return these settings as HCopy takes them: without `_N`, which applies only on loading."""
         return self.model_copy(update={"kind": self.kind.replace("_N", "")})
 
     def as_loaded(self, stored: Floats) -> Floats:
-        """Under _N, without the static energy in the last dimension."""
+        """Return stored frames as HTK loads them. Under `_N` that drops the static energy from the last
+        axis.
+        """
         return np.delete(stored, self.statics - 1, axis=-1) if self.has("N") else stored
 
     @property
@@ -140,5 +150,5 @@ class Coding(Framing):
 
     @property
     def statics(self) -> int:
-        """How many static features HCopy gives."""
+        """The number of static features that HCopy gives."""
         return (self.cepstra if self.is_cepstral else self.channels) + self.has("0") + self.has("E")

@@ -1,4 +1,7 @@
-"""What can go wrong, in words for the user. Only the command line prints or exits."""
+"""The errors that htkwrap raises, and a collector for the faults in a user's input.
+
+Messages are written for the user. Only the command line prints them or exits.
+"""
 
 import errno
 import re
@@ -10,8 +13,8 @@ from difflib import get_close_matches
 from tempfile import NamedTemporaryFile
 from warnings import warn
 
-EXAMPLES = 3  # of many faults of one kind
-MANY = 6
+MANY = 6  # from so many faults of one kind on, only examples are shown
+EXAMPLES = 3
 # What differs between faults of one kind: places, quoted text, file names and numbers.
 _PARTICULARS = re.compile(
     r"^[^\n]*?:\d+: |'[^']*'|(?:(?<=: )|^)[^:]*[/\\][^:]*(?=: )|(?<!\S)\S*(?:[/\\\d]|\.\w)\S*"
@@ -19,7 +22,15 @@ _PARTICULARS = re.compile(
 
 
 class HtkwrapError(Exception):
-    """A failure whose message says what happened, where, and what to do."""
+    """The base of all errors that htkwrap raises. Its message says what happened, where, and what to do.
+
+    >>> import htkwrap
+    >>> try:
+    ...     htkwrap.Mfcc(chanels=20)
+    ... except htkwrap.HtkwrapError as error:
+    ...     print(error)
+    chanels: unknown key. Did you mean 'channels'?
+    """
 
 
 class InputError(HtkwrapError):
@@ -33,7 +44,9 @@ class InputError(HtkwrapError):
 
 
 class BadArgument(InputError, ValueError):
-    """Also a ValueError, which is what scikit-learn expects of an estimator."""
+    """An argument of the library is wrong. It is also a ValueError, as scikit-learn expects of an
+    estimator.
+    """
 
 
 class EngineError(HtkwrapError):
@@ -46,7 +59,7 @@ class DeviceError(EngineError):
 
 @dataclass
 class Findings:
-    """Collects everything that is amiss, so that the user hears all of it at once."""
+    """Collects everything that is amiss in the input, so that the user hears all of it at once."""
 
     faults: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
@@ -55,24 +68,26 @@ class Findings:
     def __post_init__(self) -> None:
         self._advice: dict[tuple[str, str], str | Callable[[], str]] = {}
 
-    def fault(self, where: object, message: str) -> None:
-        """Something that would make a result wrong."""
+    def add_fault(self, where: object, message: str) -> None:
+        """Record something that would make a result wrong. The work stops later, at `stop_on_faults`."""
         self.faults.append(f"{where}: {message}")
 
-    def notice(self, where: object, message: str) -> None:
-        """Something that is handled rightly, but that the user should know."""
+    def add_notice(self, where: object, message: str) -> None:
+        """Record something that is handled rightly, but that the user should know."""
         self.notices.append(f"{where}: {message}")
 
     def exclude(self, item: str, reason: str) -> None:
-        """An utterance that takes no part. The report lists each."""
+        """Record that an utterance takes no part, and why. The report lists every one."""
         self.excluded.append((item, reason))
 
     def advise(self, place: object, phrase: str, advice: str | Callable[[], str]) -> None:
-        """The likely cause and remedy, should faults at `place` have `phrase` in them. It is said once."""
+        """Offer a likely cause and remedy, to be shown once if faults at `place` contain `phrase`."""
         self._advice[str(place), phrase] = advice
 
     def stop_or_warn(self, stacklevel: int) -> None:
-        """For the library, which has no report: what was noticed or left out is a warning."""
+        """Stop on any fault, and turn notices and exclusions into warnings. The library has no report for
+        them.
+        """
         self.stop_on_faults()
         for notice in self.notices:
             warn(notice, stacklevel=stacklevel + 1)
@@ -83,39 +98,41 @@ class Findings:
             )
 
     def raise_faults(self) -> None:
-        """All of them, for a caller that collects them."""
+        """Raise an `InputError` with every fault in full, for a caller that collects them."""
         if self.faults:
             raise InputError(*dict.fromkeys(self.faults))
 
     def stop_on_faults(self) -> None:
-        """For the user: many faults of one kind are one message, and the whole list goes to a file."""
+        """Raise an `InputError` for the user to read, if there is any fault.
+
+        Many faults of one kind become one message with examples, and the whole list goes to a file.
+        """
         if not (faults := list(dict.fromkeys(self.faults))):
             return
         kinds = defaultdict(list)
         for fault in faults:
             causes = [key for key in self._advice if fault.startswith(key[0]) and key[1] in fault]
-            kinds[causes[-1] if causes else None, " ".join(_PARTICULARS.sub(" ", fault).split())].append(
-                fault
-            )
+            wording = " ".join(_PARTICULARS.sub(" ", fault).split())
+            kinds[causes[-1] if causes else None, wording].append(fault)
         lines = []
         for (cause, _), alike in kinds.items():
             if len(alike) < MANY:
-                lines += [each.replace("\n", "\n  ") for each in alike]
+                lines += [fault.replace("\n", "\n  ") for fault in alike]
             else:
                 lines += [
                     f"{len(alike):,} faults of one kind, such as:",
-                    *(f"  {each}".replace("\n", "\n    ") for each in alike[:EXAMPLES]),
+                    *(f"  {fault}".replace("\n", "\n    ") for fault in alike[:EXAMPLES]),
                 ]
             if cause:
                 advice = self._advice[cause]
                 lines.append(f"  {advice if isinstance(advice, str) else advice()}")
         if any(len(alike) >= MANY for alike in kinds.values()):
-            lines.append(_saved(faults))
+            lines.append(_save_fault_list(faults))
         raise InputError("\n".join(lines))
 
 
-def _saved(faults: list[str]) -> str:
-    """A sentence that says where the list is."""
+def _save_fault_list(faults: list[str]) -> str:
+    """Write the faults to a temporary file, and return a sentence that says where it is."""
     try:
         with NamedTemporaryFile(
             "w",
@@ -132,8 +149,8 @@ def _saved(faults: list[str]) -> str:
 
 
 @contextmanager
-def writing(folder: object, advice: str) -> Iterator[None]:
-    """The system's error for a full disk does not say which disk."""
+def explain_full_disk(folder: object, advice: str) -> Iterator[None]:
+    """Turn a full disk within the block into an error that names `folder`. The system's error names none."""
     try:
         yield
     except OSError as error:
@@ -144,13 +161,23 @@ def writing(folder: object, advice: str) -> Iterator[None]:
         ) from error
 
 
-def some_of(names: Sequence[str]) -> str:
+def abridge(names: Sequence[str]) -> str:
+    """Join the first few names, and count the rest.
+
+    >>> abridge(["a", "b", "c", "d", "e"])
+    'a, b, c and 2 more'
+    """
     more = len(names) - EXAMPLES
-    return ", ".join(names[:EXAMPLES]) + f" and {more:,} more" * (more > 0)
+    shown = ", ".join(names[:EXAMPLES])
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest of `known`, or else lists them."""
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest of the `known` words, or else lists them.
+
+    >>> suggest("nuetral", ["anger", "neutral"])
+    "Did you mean 'neutral'?"
+    """
     choices = {choice.casefold(): choice for choice in sorted(known)}
     if nearest := get_close_matches(str(word).casefold(), choices, n=1):
         return f"Did you mean '{choices[nearest[0]]}'?"

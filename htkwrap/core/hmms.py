@@ -1,4 +1,4 @@
-"""The values that engines take and return."""
+"""HMMs, labelled segments and decoding networks: the values that both engines take and return."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -16,14 +16,18 @@ SPLIT_STEP = 0.2  # standard deviations
 Word = Sequence[Sequence[int]]  # its pronunciations, each as the numbers of its models
 
 
-def log_or_zero(probabilities: Floats) -> Floats:
+def take_log(probabilities: Floats) -> Floats:
+    """Take the logarithm of probabilities, with `LOG_ZERO` where they are 0."""
     return np.log(
         probabilities, where=probabilities > 0, out=np.full(probabilities.shape, LOG_ZERO), dtype=float
     )
 
 
-def first_transitions(states: int, topology: str = "left_to_right") -> Floats:
-    """With HTK's entry and exit states. A customary start, which sways only the first alignment."""
+def make_initial_transitions(states: int, topology: str = "left_to_right") -> Floats:
+    """Make the transition matrix that training starts from, with HTK's entry and exit states.
+
+    The values are customary, and sway only the first alignment.
+    """
     matrix = np.eye(states + 2, k=1)
     rows = matrix[1:-1]
     if topology == "left_to_right" or states == 1:
@@ -31,18 +35,16 @@ def first_transitions(states: int, topology: str = "left_to_right") -> Floats:
     elif topology == "skip":
         rows[:] = 0.3 * rows + 0.2 * np.eye(states, states + 2, k=3)
     else:
-        matrix[0, 1:-1], rows[:, 1:-1], rows[:, -1] = (
-            1 / states,
-            0.3 / (states - 1) * (1 - np.eye(states)),
-            0.1,
-        )
+        matrix[0, 1:-1] = 1 / states
+        rows[:, 1:-1] = 0.3 / (states - 1) * (1 - np.eye(states))
+        rows[:, -1] = 0.1
     rows[:, 1:-1] += np.diag(1 - rows.sum(axis=1))
     return matrix
 
 
 @dataclass(frozen=True, eq=False)
 class Models:
-    """HMMs of any topology, with diagonal Gaussian mixtures.
+    """A set of HMMs of any topology, with diagonal Gaussian mixtures.
 
     The numbers are single precision, as in HTK, so that a macro file holds them exactly. A model with fewer
     states than others is filled up with states that have no weights and no transitions.
@@ -69,11 +71,11 @@ class Models:
             )
 
     @classmethod
-    def prototypes(
+    def make_prototypes(
         cls, names: Sequence[str], kind: str, states: int, floor: Floats, topology: str = "left_to_right"
     ) -> Self:
-        """Untrained models of one component."""
-        shape, transitions = (len(names), states, 1, len(floor)), first_transitions(states, topology)
+        """Make untrained models with one Gaussian in each state."""
+        shape, transitions = (len(names), states, 1, len(floor)), make_initial_transitions(states, topology)
         return cls(
             tuple(names),
             kind,
@@ -86,7 +88,7 @@ class Models:
 
     @property
     def states(self) -> int:
-        """The most that any model has."""
+        """The most states that any model has."""
         return int(self.weights.shape[1])
 
     @property
@@ -100,11 +102,15 @@ class Models:
 
     @property
     def tees(self) -> Floats:
-        """For each model, the probability of being passed over without a frame."""
+        """Each model's probability of being passed over without a frame. HTK calls such a model a tee
+        model.
+        """
         return self.transitions[:, 0, -1]
 
-    def shortest(self) -> Ints:
-        """The fewest frames that each model takes; more than its states if no path leads through it."""
+    def count_fewest_frames(self) -> Ints:
+        """Count the fewest frames that each model takes. This exceeds its states if no path leads through
+        it.
+        """
         possible = self.transitions > 0
         reached, frames = possible[:, 0], np.zeros(len(self.names), np.int64)
         for _ in range(self.states + 1):
@@ -112,13 +118,16 @@ class Models:
             reached = reached | (reached[:, :, None] & possible).any(axis=1)
         return frames
 
-    def own_transitions(self, model: int) -> Floats:
-        """Without the states that fill it up."""
+    def get_transitions(self, model: int) -> Floats:
+        """Return one model's transition matrix, without the states that only fill it up."""
         own = [*range(self.sizes[model] + 1), -1]
         return np.asarray(self.transitions[model][np.ix_(own, own)])
 
     def without_tees(self) -> Self:
-        """For a loop, where each model takes a frame. One that never did is entered at its first state."""
+        """Return the models with no way to pass them over, as a loop needs.
+
+        A model that never took a frame is entered at its first state.
+        """
         transitions = self.transitions.copy()
         entries = transitions[:, 0]
         entries[:, -1] = 0
@@ -127,27 +136,31 @@ class Models:
         return replace(self, transitions=transitions)
 
     def arrays(self) -> Arrays:
+        """Return the arrays by name, for saving."""
         return {name: values for name, values in vars(self).items() if name not in ("names", "kind")}
 
     def take(self, which: Sequence[int]) -> Self:
-        """Some of the models, in the given order."""
+        """Select some of the models, in the given order."""
         chosen: dict[str, Any] = {
             name: values[list(which)] for name, values in self.arrays().items() if name != "floor"
         }
         return replace(self, names=tuple(self.names[index] for index in which), **chosen)
 
-    def constants(self) -> Floats:
-        """HTK's GCONST for each component: the log determinant of 2 pi times its covariance."""
+    def compute_gconsts(self) -> Floats:
+        """Compute HTK's GCONST for each component: the log determinant of 2 pi times its covariance."""
         return np.asarray(np.log(2 * np.pi * self.variances.astype(float)).sum(axis=-1))
 
     def split(self, components: int) -> Self:
-        """HHEd's MU: splits the heaviest Gaussians, to refill the dead ones and then to add new ones."""
+        """Split the heaviest Gaussians until each state has so many components, as HHEd's MU does.
+
+        Dead components are refilled first.
+        """
         added = [(0, 0), (0, 0), (0, components - self.components)]
         weights, means = np.pad(self.weights, added), np.pad(self.means, [*added, (0, 0)])
         variances = np.pad(self.variances, [*added, (0, 0)], constant_values=1)
-        constants = self.constants()
-        once = np.unique(self.state_ties, return_index=True)[1]
-        live = np.vstack(list(constants))[once][np.vstack(list(self.weights))[once] > 0]
+        constants = self.compute_gconsts()
+        untied = np.unique(self.state_ties, return_index=True)[1]
+        live = np.vstack(list(constants))[untied][np.vstack(list(self.weights))[untied] > 0]
         narrow = np.pad(constants < live.mean() - 4 * live.std(), added)
         for state in map(tuple, np.argwhere(weights.any(axis=2))):
             weight, mean, variance = weights[state], means[state], variances[state]
@@ -165,7 +178,9 @@ class Models:
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """Labelled runs of frames, by utterance and then by time. As a transcript, only their order counts."""
+    """Labelled runs of frames, ordered by utterance and then by time. As a transcript, only their order
+    counts.
+    """
 
     utterance: Ints
     start: Ints
@@ -175,7 +190,7 @@ class Segments:
 
     @classmethod
     def from_rows(cls, rows: Ints | Sequence[tuple[int, int, int, int]], score: Floats | None = None) -> Self:
-        """From rows of utterance, start, stop and label."""
+        """Make segments from rows of utterance, start, stop and label."""
         columns = np.array(rows, np.int64).reshape(-1, 4).T.copy()
         return cls(
             columns[0], columns[1], columns[2], columns[3], np.zeros(len(rows)) if score is None else score
@@ -183,7 +198,10 @@ class Segments:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
+        """Put several sets of segments one after the other, without renumbering their utterances."""
+        return cls(
+            *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls))
+        )
 
     def __len__(self) -> int:
         return len(self.label)
@@ -199,21 +217,24 @@ class Segments:
         return self.stop - self.start
 
     def bounds(self, utterances: int) -> Ints:
-        """Utterance `i` has the segments from `bounds[i]` up to `bounds[i + 1]`."""
+        """Find where each utterance's segments start: utterance `i` has those from `bounds[i]` to `bounds[i +
+        1]`.
+        """
         return np.searchsorted(self.utterance, np.arange(utterances + 1))
 
-    def of(self, utterance: int) -> Self:
+    def select_utterance(self, utterance: int) -> Self:
+        """Select the segments of one utterance."""
         return self[slice(*np.searchsorted(self.utterance, [utterance, utterance + 1]))]
 
     def take(self, utterances: Ints) -> Self:
-        """The segments of some utterances, given in rising order, which are numbered afresh."""
+        """Select the segments of some utterances, given in rising order, and number those afresh from 0."""
         kept = self[np.isin(self.utterance, utterances)]
         return type(self)(
             np.searchsorted(utterances, kept.utterance), kept.start, kept.stop, kept.label, kept.score
         )
 
-    def merged(self, joins: Mask | None = None) -> Self:
-        """Equal neighbours as one segment: all of them, or those where `joins` marks the second."""
+    def merge_repeats(self, joins: Mask | None = None) -> Self:
+        """Merge neighbours with the same label: all of them, or only where `joins` marks the second."""
         repeats = (np.diff(self.label, prepend=-1) == 0) & (np.diff(self.utterance, prepend=-1) == 0)
         first = np.flatnonzero(~(repeats if joins is None else repeats & joins))
         stop, score = np.maximum.reduceat(self.stop, first), np.add.reduceat(self.score, first)
@@ -222,11 +243,10 @@ class Segments:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Which model may follow which, and at what cost."""
+    """A decoding network: which model may follow which, and at what cost."""
 
-    log_probabilities: (
-        Floats  # (1 + models, models): from the start, then from each model; LOG_ZERO if barred
-    )
+    # (1 + models, models): from the start, then from each model. LOG_ZERO bars an arc.
+    log_probabilities: Floats
     weight: float = 1.0
     penalty: float = 0.0
 
@@ -236,16 +256,17 @@ class Network:
 
     @classmethod
     def loop(cls, models: int, penalty: float = 0.0) -> Self:
+        """Make the network in which any of so many models may follow any other."""
         return cls(np.zeros((1 + models, models)), penalty=penalty)
 
     @property
     def allowed(self) -> Mask:
         return self.log_probabilities > LOG_ZERO / 2
 
-    def in_arcs(self) -> Self:
-        """The same network, with its weight and penalty in the arcs."""
+    def fold_into_arcs(self) -> Self:
+        """Return the same network with its weight and penalty folded into the arcs."""
         return type(self)(self.costs())
 
     def costs(self) -> Floats:
-        """What each arc adds to a path's score."""
+        """Compute what each arc adds to a path's score."""
         return np.where(self.allowed, self.weight * self.log_probabilities + self.penalty, LOG_ZERO)

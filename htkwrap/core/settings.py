@@ -4,64 +4,70 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from htkwrap.core.errors import BadArgument, suggestion
+from htkwrap.core.errors import BadArgument, suggest
 
 
 def lower_case(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _listed(value: object) -> object:
+def _wrap_in_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
 AnyCase = BeforeValidator(lower_case)
-OneOrMore = BeforeValidator(_listed)
+OneOrMore = BeforeValidator(_wrap_in_list)
 
 
 Kind = TypeVar("Kind", bound=BaseModel)
 
 
-def checked(kind: type[Kind], /, **values: object) -> Kind:
-    """Settings from a caller's arguments."""
+def parse_settings(kind: type[Kind], /, **values: object) -> Kind:
+    """Make settings of the given kind from a caller's arguments, or raise `BadArgument` with every fault."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:
         lines = []
-        for each in error.errors():
-            key, message = ".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")
-            if each["type"] == "extra_forbidden" and len(each["loc"]) == 1:
-                message = f"unknown key. {suggestion(key, kind.model_fields)}"
+        for fault in error.errors():
+            key, message = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+            if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
+                message = f"unknown key. {suggest(key, kind.model_fields)}"
             lines.append(f"{key or kind.__name__}: {message}")
         raise BadArgument(*lines) from error
 
 
 class _Checking(type(BaseModel)):  # type: ignore[misc]
     def __call__(cls, /, *unnamed: object, **values: object) -> Any:
-        """A caller's slip is our error, and not pydantic's."""
+        """Construct a section, and report a caller's slip as our error in place of pydantic's."""
         if unnamed:
             raise BadArgument(f"{cls.__name__} takes its settings by name: {', '.join(cls.model_fields)}.")
-        section: Section = checked(cls, **values)
-        if unused := section.unused():
+        section: Section = parse_settings(cls, **values)
+        if unused := section.list_unused_keys():
             raise BadArgument(*(f"{key}: it has no effect on this {cls.__name__}" for key in unused))
         return section
 
 
 class Section(BaseModel, **{"metaclass": _Checking}):  # in a form that hides it from mypy
+    """A group of checked settings that cannot be changed, such as one section of a recipe."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
     )
 
-    def unused(self) -> list[str]:
-        """Keys that were changed, but that the others make pointless. Recipes may inherit such keys."""
+    def list_unused_keys(self) -> list[str]:
+        """List the keys that were changed, but that the other keys make pointless. A recipe may inherit
+        them.
+        """
         return []
 
-    def changed(self, *keys: str) -> list[str]:
+    def list_changed_keys(self, *keys: str) -> list[str]:
+        """List those of the `keys` whose values are not their defaults."""
         return [key for key in keys if getattr(self, key) != type(self).model_fields[key].default]
 
     @model_validator(mode="before")
     @classmethod
-    def _null_is_the_default(cls, values: object) -> object:
+    def _drop_nulls(cls, values: object) -> object:
+        """Drop the keys whose value is null, so that they take their defaults."""
         if not isinstance(values, dict):
             return values
         return {

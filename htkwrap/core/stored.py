@@ -1,4 +1,7 @@
-"""What a saved model may hold. Tags and keys are the format, so classes and attributes can be renamed."""
+"""Marks the classes that a saved model may hold.
+
+The tags and keys given here are the file format, so classes and attributes can be renamed.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
@@ -7,6 +10,8 @@ Class = TypeVar("Class", bound=type)
 
 
 class Form(NamedTuple):
+    """How one class is written in a saved model."""
+
     tag: str
     cls: type
     attributes: dict[str, str]  # by their keys in the file
@@ -20,7 +25,7 @@ FORMS: dict[str, Form] = {}
 def stored(
     tag: str, keys: str = "", *, version: int = 1, added: Mapping[str, object] = {}, **renamed: str
 ) -> Callable[[Class], Class]:
-    """Lets saved models hold a class, as the attributes that `keys` lists; or as `key="attribute"`.
+    """Let saved models hold a class under `tag`, as the attributes that `keys` lists or as `key="attribute"`.
 
     They are passed to the constructor, except those that end in `_`, which are fitted and are set afterwards.
     A class that comes to compute other numbers needs a new `version`, which earlier releases refuse, and a

@@ -1,4 +1,4 @@
-"""Seconds, samples and frames. Every rounding between them is made here."""
+"""Converts between seconds, samples and frames. Every rounding between them is made here."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,7 +26,12 @@ def to_samples(seconds: float, rate: int) -> int:
 
 @dataclass(frozen=True)
 class Grid:
-    """Where analysis frames lie in a signal, by HTK's rules: whole samples and no padding."""
+    """Where analysis frames lie in a signal, by HTK's rules: whole samples and no padding.
+
+    >>> grid = Grid(rate=16000)
+    >>> grid.window, grid.hop, grid.count_frames(16000)
+    (400, 160, 98)
+    """
 
     rate: int
     window_seconds: float = 0.025
@@ -34,22 +39,27 @@ class Grid:
 
     @property
     def window(self) -> int:
+        """The samples in a frame."""
         return round(self.window_seconds * HTK_UNITS) * self.rate // HTK_UNITS
 
     @property
     def hop(self) -> int:
+        """The samples from one frame to the next."""
         return round(self.hop_seconds * HTK_UNITS) * self.rate // HTK_UNITS
 
     @property
     def period(self) -> float:
-        """Seconds from one frame to the next, after the hop was cut to whole samples."""
+        """The seconds from one frame to the next, after the hop was cut to whole samples."""
         return self.hop / self.rate
 
-    def count(self, samples: int) -> int:
+    def count_frames(self, samples: int) -> int:
+        """Count the frames in a signal of so many samples."""
         return max(0, (samples - self.window) // self.hop + 1)
 
-    def counts(self, samples: Ints) -> Ints:
-        return np.array([self.count(each) for each in samples.tolist()], np.int64)
+    def count_frames_of_all(self, samples: Ints) -> Ints:
+        """Count the frames in each of several signals."""
+        return np.array([self.count_frames(length) for length in samples.tolist()], np.int64)
 
-    def frame_at(self, seconds: float) -> int:
+    def seconds_to_frame(self, seconds: float) -> int:
+        """Return the index of the last frame that starts at or before a time."""
         return to_samples(seconds, self.rate) // self.hop

@@ -1,3 +1,3 @@
-"""From a corpus on disk to a `Dataset`: readers, checks, duplicates, splicing and augmentation."""
+"""Turns a corpus on disk into a `Dataset`: readers, checks, duplicates, splicing and augmentation."""
 
 from htkwrap.data import effects as effects

@@ -1,4 +1,4 @@
-"""Phone and emotion times from the label files that a recipe names."""
+"""Reads the times of phones and emotions from the label files that a recipe names."""
 
 import math
 import os
@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from htkwrap.audio import Clip
-from htkwrap.core.errors import Findings, InputError, suggestion
+from htkwrap.core.errors import Findings, InputError, suggest
 from htkwrap.core.timing import HTK_UNITS, Span
 from htkwrap.data.sources import Annotation
-from htkwrap.data.utterance import within
+from htkwrap.data.utterance import crop_spans
 from htkwrap.formats.elan import read_elan
 from htkwrap.formats.files import read_fields, tidy
 from htkwrap.formats.label_files import is_xlabel, read_audacity, read_rttm, read_xlabel
@@ -23,8 +23,8 @@ SLACK = 0.02  # seconds by which rounded or hand-set boundaries may overlap
 SHORTEST_RECORDING = 0.05  # seconds; times in samples or seconds come out below it when read as HTK's
 
 
-class Labels(NamedTuple):
-    """Of one clip, timed from its start."""
+class ClipLabels(NamedTuple):
+    """One clip's labels, timed from its start."""
 
     spans: list[Span]
     origins: list[Span]  # the same times, each with its file's name and its line
@@ -51,32 +51,38 @@ class LabelFiles:
             for name, labels in mlf.read_mlf(self._master).items():
                 self._entries[name.rpartition("/")[2]][name] = labels
 
-    def labels(self, clip: Clip, speaker: str) -> Labels:
+    def read_labels(self, clip: Clip, speaker: str) -> ClipLabels:
+        """Read the labels that lie within a clip. `speaker` fills in a tier's name."""
         tier = self._tier and self._tier.replace("{speaker}", speaker)
         if (key := (clip.path, tier, clip.channel)) not in self._read:
-            path = self._master or self._own_file(clip.path)
+            path = self._master or self._locate_own_file(clip.path)
             intervals = (
-                self._from_master(path, clip) if self._master else self._from_own_file(path, clip, tier)
+                self._read_from_master(path, clip) if self._master else self._read_own_file(path, clip, tier)
             )
-            self._read[key] = path, self._in_order(intervals, path, clip.path)
+            self._read[key] = path, self._tidy_intervals(intervals, path, clip.path)
         path, intervals = self._read[key]
         end = math.inf if clip.end is None else clip.end
-        first = bisect_right(intervals, clip.start, key=lambda each: each.end)
-        inside = intervals[first : bisect_left(intervals, end, key=lambda each: each.start)]
-        origins = (Span(each.start, each.end, _place(path.name, each)) for each in inside)
-        return Labels(
-            within((each.span for each in inside), clip.start, end), within(origins, clip.start, end)
+        first = bisect_right(intervals, clip.start, key=lambda interval: interval.end)
+        inside = intervals[first : bisect_left(intervals, end, key=lambda interval: interval.start)]
+        origins = (
+            Span(interval.start, interval.end, _name_origin(path.name, interval)) for interval in inside
+        )
+        return ClipLabels(
+            crop_spans((interval.span for interval in inside), clip.start, end),
+            crop_spans(origins, clip.start, end),
         )
 
-    def _own_file(self, audio: Path) -> Path:
-        """Programs spell an extension such as .TextGrid in either case."""
+    def _locate_own_file(self, audio: Path) -> Path:
+        """Locate a recording's own label file. Programs spell an extension such as .TextGrid in either
+        case.
+        """
         path = audio.parent / self._files.replace("{stem}", audio.stem)
         spellings = (
             path.with_suffix(suffix) for suffix in (path.suffix, path.suffix.lower(), path.suffix.upper())
         )
         return next(filter(os.path.exists, spellings), path)
 
-    def _from_own_file(self, path: Path, clip: Clip, tier: str | None) -> list[Interval]:
+    def _read_own_file(self, path: Path, clip: Clip, tier: str | None) -> list[Interval]:
         self._claim(path.resolve(), clip.path)
         match path.suffix.lower():
             case ".textgrid":
@@ -88,68 +94,74 @@ class LabelFiles:
                 # A name with blanks must be the audio's, since a stray field would look like one.
                 if len(recordings) == 1 and " " not in min(recordings):
                     recordings = {clip.path.stem: recordings.popitem()[1]}
-                return _turns_of(clip, recordings, path)
+                return _select_rttm_turns(clip, recordings, path)
             case ".phn":
                 raise InputError(f"{path}: .phn files count in samples. Read them with format timit.")
         if is_xlabel(path, self._encoding):
             return read_xlabel(path, self._encoding)
         lines = read_fields(path, self._encoding)
-        if path.suffix.lower() == ".txt" and not _counts_as_htk_does(lines):
+        if path.suffix.lower() == ".txt" and not _has_htk_units(lines):
             return read_audacity(path, self._encoding)
-        intervals = _in_seconds(mlf.read_labels(path), path)
+        intervals = _convert_to_seconds(mlf.read_labels(path), path)
         return [interval._replace(line=line) for interval, (line, _) in zip(intervals, lines, strict=False)]
 
-    def _from_master(self, path: Path, clip: Clip) -> list[Interval]:
+    def _read_from_master(self, path: Path, clip: Clip) -> list[Interval]:
         audio = clip.path
         if path.suffix.lower() == ".rttm":
             self._claim(f"{path}, recording {audio.stem}", audio)
-            return _turns_of(clip, self._turns, path)
+            return _select_rttm_turns(clip, self._turns, path)
         entries = self._entries[audio.stem]
-        likeness = {name: shared_folders(name, audio) for name in entries}
+        likeness = {name: count_shared_folders(name, audio) for name in entries}
         best = max(likeness.values(), default=0)
         names = [name for name in entries if likeness[name] == best]
         if len(names) != 1:
             raise InputError(f"{path}: {'several entries' if names else 'no entry'} for {audio}")
         where = f"{path}, entry {names[0]}"
         self._claim(where, audio)
-        return _in_seconds(entries[names[0]], where)
+        return _convert_to_seconds(entries[names[0]], where)
 
     def _claim(self, labels: object, audio: Path) -> None:
-        """Equal base names in different folders must not share their labels."""
+        """Refuse labels that would serve two recordings, as they could for equal names in different
+        folders.
+        """
         if (owner := self._owners.setdefault(labels, audio)) != audio:
             raise InputError(f"{labels}: these labels would serve both {owner} and {audio}")
 
-    def _in_order(self, intervals: list[Interval], path: Path, audio: Path) -> list[Interval]:
-        """Without points, and without the slight overlaps. A label may begin before its audio."""
+    def _tidy_intervals(self, intervals: list[Interval], path: Path, audio: Path) -> list[Interval]:
+        """Drop points and trim slight overlaps, and refuse larger ones. A label may begin before its
+        audio.
+        """
         kept, reached = [], -math.inf
-        for each in intervals:
-            if each.start == each.end:
+        for label in intervals:
+            if label.start == label.end:
                 continue
-            if each.end < each.start or each.start < reached - SLACK:
-                if not each.label.strip():
+            if label.end < label.start or label.start < reached - SLACK:
+                if not label.label.strip():
                     continue
                 raise InputError(
-                    f"{_place(path, each)}: '{each.label}' at {each.start:g} s overlaps or is out of order"
-                    + (f", in {audio.name}." if self._master else ".")
+                    f"{_name_origin(path, label)}: '{label.label}' at {label.start:g} s "
+                    "overlaps or is out of order" + (f", in {audio.name}." if self._master else ".")
                 )
-            if each.end > reached:
-                kept.append(each._replace(start=max(each.start, reached)))
-                reached = each.end
+            if label.end > reached:
+                kept.append(label._replace(start=max(label.start, reached)))
+                reached = label.end
         if any(interval.start == interval.end and interval.label.strip() for interval in intervals):
-            self._findings.notice(
+            self._findings.add_notice(
                 self._files, "labels of a point in time have no length, and are passed over."
             )
         return kept
 
 
-def _place(file: object, interval: Interval) -> str:
+def _name_origin(file: object, interval: Interval) -> str:
     return f"{file}:{interval.line}" if interval.line else str(file)
 
 
-def _turns_of(clip: Clip, recordings: dict[str, dict[str, list[Interval]]], path: Path) -> list[Interval]:
+def _select_rttm_turns(
+    clip: Clip, recordings: dict[str, dict[str, list[Interval]]], path: Path
+) -> list[Interval]:
     names = [clip.path.stem, clip.path.name, tidy(clip.path.stem), tidy(clip.path.name)]
     if not (channels := next(filter(None, map(recordings.get, names)), None)):
-        known = suggestion(clip.path.stem, recordings)
+        known = suggest(clip.path.stem, recordings)
         raise InputError(f"{path}: no SPEAKER line for the recording '{clip.path.stem}'. {known}")
     if clip.channel is not None and len(channels) > 1:
         first = 0 if "0" in channels else 1  # NIST counts from 1, and some of Kaldi's scripts from 0
@@ -157,18 +169,19 @@ def _turns_of(clip: Clip, recordings: dict[str, dict[str, list[Interval]]], path
     return sorted(turn for turns in channels.values() for turn in turns)
 
 
-def _counts_as_htk_does(lines: list[tuple[int, list[str]]]) -> bool:
-    """Whether the last label ends at a whole number that is far too large for seconds."""
+def _has_htk_units(lines: list[tuple[int, list[str]]]) -> bool:
+    """Tell whether the last label ends at a whole number that is far too large for seconds."""
     end = "".join(lines[-1][1][1:2]) if lines else ""
     return end.isdecimal() and float(end) >= SHORTEST_RECORDING * HTK_UNITS
 
 
-def shared_folders(name: str, audio: Path) -> int:
+def count_shared_folders(name: str, audio: Path) -> int:
+    """Count the folders, from the innermost outwards, in which a label's path agrees with the audio's."""
     pairs = zip(reversed(name.split("/")[:-1]), reversed(audio.parent.parts), strict=False)
     return [*(ours == theirs for ours, theirs in pairs), False].index(False)
 
 
-def _in_seconds(labels: list[mlf.Label], where: object) -> list[Interval]:
+def _convert_to_seconds(labels: list[mlf.Label], where: object) -> list[Interval]:
     intervals = []
     for name, start, end, _ in labels:
         if start is None or end is None:

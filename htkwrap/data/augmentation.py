@@ -1,4 +1,4 @@
-"""Altered copies of a dataset's items, to train on."""
+"""Makes altered copies of a dataset's items to train on, with noise, rooms, microphones, codecs and speed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from htkwrap import audio
 from htkwrap.audio import Clip
-from htkwrap.audio.survey import survey
+from htkwrap.audio.survey import survey_audio
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.errors import InputError
 from htkwrap.core.settings import AnyCase, OneOrMore, Section
@@ -29,27 +29,27 @@ from htkwrap.data.effects import (
 )
 from htkwrap.data.files import list_files
 from htkwrap.data.utterance import Utterance
-from htkwrap.runtime.context import current, each_of
-from htkwrap.runtime.digests import digest, source_digest
+from htkwrap.runtime.cache import compute_digest, digest_sources
+from htkwrap.runtime.context import get_runtime, map_with_progress
 
 
-def _as_range(value: object) -> object:
+def _wrap_as_range(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value, value]
 
 
-def _ascending(value: tuple[float, float]) -> tuple[float, float]:
+def _sort_range(value: tuple[float, float]) -> tuple[float, float]:
     return min(value), max(value)
 
 
-def _switch(value: object) -> object:
-    """A recipe gives `true` as text."""
+def _parse_switch(value: object) -> object:
+    """Take `true` for a section with its defaults, and `false` for none. A recipe gives both as text."""
     word = str(value).strip().lower()
     return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
 
 
 # Each copy draws evenly between the two ends. One number stands for both.
-Range, Ordered = BeforeValidator(_as_range), AfterValidator(_ascending)
-Switch = BeforeValidator(_switch)
+Range, Ordered = BeforeValidator(_wrap_as_range), AfterValidator(_sort_range)
+Switch = BeforeValidator(_parse_switch)
 Decibels = Annotated[float, Field(ge=-20, le=80)]
 Seconds = Annotated[float, Field(ge=0.05, le=5)]
 Factor = Annotated[float, Field(ge=0.5, le=2)]
@@ -57,10 +57,14 @@ Kbits = Annotated[float, Field(ge=6, le=256)]
 
 
 class Alteration(Section):
+    """One way of altering audio."""
+
     share: float = Field(1.0, gt=0, le=1, description="The chance that a copy is altered in this way.")
 
 
 class Additive(Alteration):
+    """Noise that is added at some signal-to-noise ratio."""
+
     snr: Annotated[tuple[Decibels, Decibels], Range, Ordered] = Field(
         (5, 25), description="The lowest and highest ratio of the item's mean power to the noise's, in dB."
     )
@@ -126,8 +130,8 @@ class Augment(Section):
     codec: Annotated[Codec | None, Switch] = Field(None, description="Opus, as in a video call.")
 
     @model_validator(mode="after")
-    def _alters_something(self) -> Self:
-        if not any(isinstance(each, Alteration) for _, each in self):
+    def _require_alteration(self) -> Self:
+        if not any(isinstance(setting, Alteration) for _, setting in self):
             raise ValueError(f"name at least one of {', '.join(list(type(self).model_fields)[1:])}")
         return self
 
@@ -137,65 +141,71 @@ BATCH = 32
 
 
 class NoiseFile(NamedTuple):
+    """One of the user's recordings of noise, with the digest of its samples."""
+
     content: str
     seconds: float
     clip: Clip
 
 
-def augmented(data: Dataset, augment: Augment | None, seed: int = 0) -> tuple[Dataset, Ints]:
-    """The items followed by their copies, and for each of these its original's position.
+def add_augmented_copies(data: Dataset, augment: Augment | None, seed: int = 0) -> tuple[Dataset, Ints]:
+    """Return the items followed by their altered copies, and for each of these the position of its original.
 
     A copy has its original's labels and is related to it. What is done to it depends only on the original's
     samples, the settings and the seed. A test corpus gets no copies.
     """
     if not augment:
         return data, np.arange(len(data))
-    noises = noise_files(augment, data.rate)
+    noises = read_noise_files(augment, data.rate)
     copied = [
         (int(item), number) for number in range(augment.copies) for item in np.flatnonzero(~data.held_out)
     ]
-    names = [f"{digest([data.contents[item], number, seed])}.wav" for item, number in copied]
+    names = [f"{compute_digest([data.contents[item], number, seed])}.wav" for item, number in copied]
     sources = list(dict(zip(names, (data.speech.clips[item] for item, _ in copied), strict=True)).items())
 
     def render(folder: Path) -> None:
         def write(batch: Sequence[tuple[str, tuple[Clip, ...]]]) -> None:
             for name, clips in batch:
                 random = np.random.default_rng(int(Path(name).stem, 16))
-                samples = _altered(audio.load(clips, data.rate), data.rate, augment, noises, random)
+                samples = _alter(audio.load(clips, data.rate), data.rate, augment, noises, random)
                 soundfile.write(folder / name, samples, data.rate, "PCM_16")
 
-        each_of(
+        map_with_progress(
             "Augmenting", write, [sources[first : first + BATCH] for first in range(0, len(sources), BATCH)]
         )
 
     settings = augment.model_dump(mode="json", exclude={"noises": {"folder"}})
     key = [data.rate, names, settings, [noise.content for noise in noises]]
-    fingerprint = source_digest("data/augmentation.py", "data/effects.py")
-    folder = current().cache.step("augment", key, render, fingerprint)
+    fingerprint = digest_sources("data/augmentation.py", "data/effects.py")
+    folder = get_runtime().cache.step("augment", key, render, fingerprint)
 
     clips = [Clip(folder / name) for name in names]
-    infos = survey(clips, data.rate, current().cache, current().workers) if clips else []
+    infos = survey_audio(clips, data.rate, get_runtime().cache, get_runtime().workers) if clips else []
     copies = []
     for (item, number), clip, info in zip(copied, clips, infos, strict=True):
         if info.problem:
             raise InputError(
                 f"{data.utterances[item].origin}: its augmented copy is unusable: {info.problem}"
             )
-        copies.append(_copy(data.utterances[item], number, clip, float(info.samples / data.samples[item])))
+        copies.append(
+            _describe_copy(data.utterances[item], number, clip, float(info.samples / data.samples[item]))
+        )
     originals = np.array([*range(len(data)), *(item for item, _ in copied)], np.int64)
     together = [*data.utterances, *copies], [*data.infos, *((info,) for info in infos)]
     return Dataset(*together, data.rate, (data, originals)), originals
 
 
-def noise_files(augment: Augment, rate: int) -> list[NoiseFile]:
-    """The user's noises, in an order that ignores their names. One that is unusable is an InputError."""
+def read_noise_files(augment: Augment, rate: int) -> list[NoiseFile]:
+    """Find and check the user's noises, in an order that ignores their names. An unusable one is an
+    InputError.
+    """
     if not augment.noises:
         return []
     folder = Path(augment.noises.folder)
     paths = [file.path for file in list_files(folder) if file.is_audio] if folder.is_dir() else []
     if not paths:
         raise InputError(f"{folder}: augment.noises.folder should be a folder with audio files in it")
-    infos = survey([Clip(path) for path in paths], rate, current().cache, current().workers)
+    infos = survey_audio([Clip(path) for path in paths], rate, get_runtime().cache, get_runtime().workers)
     if problems := [
         f"{path}: {info.problem}" for path, info in zip(paths, infos, strict=True) if info.problem
     ]:
@@ -206,32 +216,24 @@ def noise_files(augment: Augment, rate: int) -> list[NoiseFile]:
     )
 
 
-def _altered(
+def _alter(
     samples: audio.Samples,
     rate: int,
     augment: Augment,
     noises: Sequence[NoiseFile],
     random: np.random.Generator,
 ) -> audio.Samples:
-    """In the order of the world: the speaker, the room, its noise, the microphone, the line."""
-    additive = [each for each in (augment.noise, augment.noises) if each]
-    offered: list[Alteration] = [
-        each
-        for each in (
-            augment.speed,
-            augment.reverberation,
-            augment.microphone,
-            augment.telephone,
-            augment.codec,
-        )
-        if each
-    ]
-    offered += [additive[random.integers(len(additive))]] if additive else []
+    """Alter one copy in the order of the real world: the speaker, the room, its noise, the microphone, the
+    line.
+    """
+    additive = list(filter(None, [augment.noise, augment.noises]))
+    others = [augment.speed, augment.reverberation, augment.microphone, augment.telephone, augment.codec]
+    offered: list[Alteration] = list(filter(None, others))
+    if additive:
+        offered.append(additive[random.integers(len(additive))])
+    chosen = [alteration for alteration in offered if random.random() < alteration.share]
     # A copy that nothing altered would only repeat its original.
-    chosen = [each for each in offered if random.random() < each.share] or [
-        offered[random.integers(len(offered))]
-    ]
-
+    chosen = chosen or [offered[random.integers(len(offered))]]
     wave: Floats = samples.astype(np.float32)
     if augment.speed and augment.speed in chosen:
         fastest = max(1.0, len(wave) / rate / LEAST_SECONDS)
@@ -258,8 +260,8 @@ def _altered(
     return np.rint(wave / max(1, np.abs(wave).max() / (audio.FULL_SCALE - 1))).astype(np.int16)
 
 
-def _copy(original: Utterance, number: int, clip: Clip, stretch: float) -> Utterance:
-    def scaled(spans: Sequence[Span]) -> tuple[Span, ...]:
+def _describe_copy(original: Utterance, number: int, clip: Clip, stretch: float) -> Utterance:
+    def scale(spans: Sequence[Span]) -> tuple[Span, ...]:
         return tuple(Span(start * stretch, end * stretch, label) for start, end, label in spans)
 
     return replace(
@@ -267,8 +269,8 @@ def _copy(original: Utterance, number: int, clip: Clip, stretch: float) -> Utter
         id=f"{original.id}~{number + 1}",
         clips=(clip,),
         is_copy=True,
-        phones=scaled(original.phones),
-        timeline=scaled(original.timeline),
-        speech=scaled(original.speech),
-        phrases=scaled(original.phrases),
+        phones=scale(original.phones),
+        timeline=scale(original.timeline),
+        speech=scale(original.speech),
+        phrases=scale(original.phrases),
     )

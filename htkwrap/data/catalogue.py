@@ -1,4 +1,4 @@
-"""The corpora that recipes know by name, and their download. A folder appears whole or not at all."""
+"""Lists the corpora that recipes know by name, and downloads the public ones, each whole or not at all."""
 
 import stat
 import zipfile
@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
 
-from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.errors import InputError, suggest
 from htkwrap.runtime.progress import Advance, Progress
 
 TIMEOUT = 30  # seconds without an answer
@@ -15,6 +15,8 @@ TIMEOUT = 30  # seconds without an answer
 
 @dataclass(frozen=True)
 class Download:
+    """Where a public corpus's archive is, and how to check it."""
+
     url: str
     checksum: str  # as `sha256:...` or `md5:...`
     size: int  # bytes
@@ -22,7 +24,7 @@ class Download:
 
 @dataclass
 class _Bar:
-    """What pooch expects of a progress bar. It counts whole chunks, and at the end all of it again."""
+    """Adapts our progress display to pooch, which counts whole chunks and at the end all of it again."""
 
     advance: Advance
     left: int
@@ -39,6 +41,7 @@ class _Bar:
 
 
 def fetch(download: Download, folder: Path, progress: Progress) -> None:
+    """Download an archive, check it, and unpack it as `folder`."""
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
@@ -70,7 +73,9 @@ def _retrieve(download: Download, scratch: Path, advance: Advance) -> Path:
 
 
 def _unpack(archive: Path, target: Path) -> Path:
-    """The folder that holds the contents, below the archive's own top folder if it has one."""
+    """Unpack an archive, and return the folder with its contents: the archive's own top folder, if it has
+    one.
+    """
     with zipfile.ZipFile(archive) as zipped:
         for member in zipped.infolist():
             path = PureWindowsPath(member.filename)  # knows both kinds of slash, and drives
@@ -94,6 +99,8 @@ def _install(unpacked: Path, folder: Path) -> None:
 
 @dataclass(frozen=True)
 class KnownCorpus:
+    """What a user needs in order to get a corpus and to cite it."""
+
     title: str
     licence: str
     where: str  # to get it
@@ -207,17 +214,17 @@ CATALOGUE = {
 
 
 def is_present(folder: Path) -> bool:
-    """A folder that is empty holds no corpus yet."""
+    """Tell whether a corpus's folder exists and holds anything."""
     return folder.is_dir() and any(folder.iterdir())
 
 
-def obtain(name: str, data: Path, progress: Progress) -> Path:
-    """The corpus's folder within `data`. A public corpus that is absent is downloaded."""
+def obtain_corpus(name: str, data: Path, progress: Progress) -> Path:
+    """Return a corpus's folder within `data`. A public corpus that is absent is downloaded first."""
     folder = data / name
     if is_present(folder):
         return folder
     if name not in CATALOGUE:
-        raise InputError(f"{folder}: no such corpus. {suggestion(name, CATALOGUE)}")
+        raise InputError(f"{folder}: no such corpus. {suggest(name, CATALOGUE)}")
     entry = CATALOGUE[name]
     meanwhile = f"The recipe {entry.alternative} runs without it."
     if not entry.download:

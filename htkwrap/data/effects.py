@@ -1,4 +1,4 @@
-"""Noise, rooms, microphones, lines and speed. Each function takes and gives mono floats, on any scale."""
+"""Simulates noise, rooms, microphones, telephone lines and speed. Samples are mono floats, on any scale."""
 
 from collections.abc import Callable
 from io import BytesIO
@@ -20,24 +20,24 @@ OPUS_KBITS = (6, 256)  # a second, at libsndfile's compression levels 1 and 0
 
 
 def coloured_noise(count: int, rate: int, colour: Colour, random: np.random.Generator) -> Floats:
-    """(count,): white, pink or brown noise of mean power 1."""
-    size = _fast_size(count)
+    """Make `count` samples of white, pink or brown noise, of mean power 1."""
+    size = _choose_fft_size(count)
     hertz = np.maximum(np.fft.rfftfreq(size, 1 / rate), LOWEST_HZ)
-    noise = np.fft.irfft(np.fft.rfft(random.standard_normal(size)) / hertz ** (SLOPES[colour] / 2), size)[
-        :count
-    ]
+    white = np.fft.rfft(random.standard_normal(size))
+    noise = np.fft.irfft(white / hertz ** (SLOPES[colour] / 2), size)[:count]
     return np.asarray(noise / _rms(noise), np.float32)
 
 
 def add_noise(samples: Floats, noise: Floats, snr: float) -> Floats:
-    """With the noise, repeated or cut to length, `snr` dB below the samples' mean power."""
+    """Add the noise, repeated or cut to length, `snr` dB below the samples' mean power."""
     noise = np.resize(noise, len(samples))
     gain = _rms(samples) / (_rms(noise) or np.inf) * 10 ** (-snr / 20)
     return np.asarray(samples + gain * noise, np.float32)
 
 
 def reverberate(samples: Floats, rate: int, rt60: float, random: np.random.Generator) -> Floats:
-    """In a simulated room whose echo falls by 60 dB in `rt60` seconds. Length and mean power stay.
+    """Play the samples in a simulated room whose echo falls by 60 dB in `rt60` seconds. Length and power
+    stay.
 
     The response is the direct sound, then decaying noise; at an `rt60` of 0.5 the two are equally strong.
     """
@@ -45,26 +45,26 @@ def reverberate(samples: Floats, rate: int, rt60: float, random: np.random.Gener
     response = random.standard_normal(len(seconds)) * 10 ** (-3 * seconds / rt60)
     response *= np.sqrt(rt60 / 0.5) / np.linalg.norm(response)
     response[0] = 1
-    size = _fast_size(len(samples) + len(response))
+    size = _choose_fft_size(len(samples) + len(response))
     altered = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size), size)[: len(samples)]
     return np.asarray(altered * _rms(samples) / (_rms(altered) or np.inf), np.float32)
 
 
 def telephone(samples: Floats, rate: int) -> Floats:
-    """Only the band from 300 to 3400 Hz, at the same rate and with no delay."""
-    return _filtered(samples, rate, lambda hertz: np.interp(hertz, TELEPHONE_BAND, [0, 1, 1, 0]))
+    """Keep only the band from 300 to 3400 Hz, at the same rate and with no delay."""
+    return _filter(samples, rate, lambda hertz: np.interp(hertz, TELEPHONE_BAND, [0, 1, 1, 0]))
 
 
 def microphone(samples: Floats, rate: int, gain: float, random: np.random.Generator) -> Floats:
-    """With each octave raised or lowered by up to `gain` dB, and with no delay."""
+    """Raise or lower each octave by a random amount of up to `gain` dB, with no delay."""
     decibels = random.uniform(-gain, gain, len(OCTAVES))
-    return _filtered(
+    return _filter(
         samples, rate, lambda hertz: 10 ** (np.interp(np.log1p(hertz), np.log1p(OCTAVES), decibels) / 20)
     )
 
 
 def codec(samples: Floats, rate: int, kbits: float) -> Floats:
-    """Through Opus at so many kbit a second, as in a video call."""
+    """Pass the samples through Opus at so many kbit a second, as a video call does."""
     inner = next((opus_rate for opus_rate in OPUS_RATES if opus_rate >= rate), OPUS_RATES[-1])
     scale, file = 2 * float(np.abs(samples).max()) or 1.0, BytesIO()
     level = float(np.interp(kbits, OPUS_KBITS, [1, 0]))
@@ -76,12 +76,12 @@ def codec(samples: Floats, rate: int, kbits: float) -> Floats:
 
 
 def change_speed(samples: Floats, factor: float) -> Floats:
-    """Played `factor` times as fast, so that pitch changes too."""
+    """Play the samples `factor` times as fast, so that their pitch changes too."""
     return np.asarray(soxr.resample(np.asarray(samples, np.float32), factor, 1))
 
 
-def _filtered(samples: Floats, rate: int, response: Callable[[Floats], Floats]) -> Floats:
-    size = _fast_size(len(samples) + rate // 10)
+def _filter(samples: Floats, rate: int, response: Callable[[Floats], Floats]) -> Floats:
+    size = _choose_fft_size(len(samples) + rate // 10)
     spectrum = np.fft.rfft(samples, size) * response(np.fft.rfftfreq(size, 1 / rate))
     return np.asarray(np.fft.irfft(spectrum, size)[: len(samples)], np.float32)
 
@@ -90,7 +90,7 @@ def _rms(samples: Floats) -> float:
     return float(np.sqrt(np.mean(np.square(samples, dtype=float))))
 
 
-def _fast_size(count: int) -> int:
+def _choose_fft_size(count: int) -> int:
     from scipy.fft import next_fast_len
 
     return int(next_fast_len(count, real=True))

@@ -15,26 +15,30 @@ from htkwrap.core.settings import AnyCase, Name, OneOrMore, Section
 from htkwrap.formats.files import tidy
 
 
-def emotion_name(label: str) -> str:
-    """One spelling for `Anger` and `anger `. No blanks, since sequences are labels joined by blanks."""
+def normalise_emotion(label: str) -> str:
+    """Give `Anger` and `anger ` one spelling. It has no blanks, since sequences are labels joined by
+    blanks.
+    """
     return "_".join(tidy(label).lower().split())
 
 
-def _label(label: str) -> str:
+def _validate_label(label: str) -> str:
     if not label.strip():
         raise ValueError("a label may not be blank")
-    return emotion_name(label)
+    return normalise_emotion(label)
 
 
-def _distinct(given: dict[str, object], validate: Callable[[object], dict[str, object]]) -> object:
+def _require_distinct_names(
+    given: dict[str, object], validate: Callable[[object], dict[str, object]]
+) -> object:
     if len(valid := validate(given)) < len(given):
         raise ValueError(f"two of {', '.join(given)} are one name, since case and blanks do not count")
     return valid
 
 
-Emotion = Annotated[str, AfterValidator(_label)]
+Emotion = Annotated[str, AfterValidator(_validate_label)]
 Emotions = Annotated[list[Emotion], OneOrMore]
-Classes = Annotated[dict[Emotion, Emotions], WrapValidator(_distinct)]
+Classes = Annotated[dict[Emotion, Emotions], WrapValidator(_require_distinct_names)]
 Format = Literal[
     "csv", "pattern", "kaldi", "timelines", "timit", "ema", "emodb", "ravdess", "iemocap", "smartkom"
 ]
@@ -43,19 +47,21 @@ OWN_FORMATS = ("csv", "pattern", "kaldi", "timelines")
 COLUMNS = ("path", "emotion", "speaker", "gender", "text", "start", "end", "channel", "agreement")
 
 
-def _column(name: str) -> str:
-    """Any other name makes a field, but a near miss is taken for a slip."""
+def _validate_column(name: str) -> str:
+    """Normalise a column's name. An unknown name makes a field, but a near miss of ours is taken for a
+    slip.
+    """
     name = " ".join(name.lower().split())
     if name not in COLUMNS and (nearest := get_close_matches(name, COLUMNS, 1, 0.8)):
         raise ValueError(f"did you mean '{nearest[0]}'?")
     return name
 
 
-Columns = dict[Annotated[str, AfterValidator(_column)], str]
+Columns = dict[Annotated[str, AfterValidator(_validate_column)], str]
 
 
-def _chosen(patterns: object) -> object:
-    """`new` lists the candidates where it cannot tell the speaker."""
+def _require_one_pattern(patterns: object) -> object:
+    """Refuse a list of patterns, which `new` writes where it cannot tell the speaker, until one is left."""
     if not isinstance(patterns, list) or not patterns:
         return patterns
     if len(patterns) > 1:
@@ -81,6 +87,8 @@ class Annotation(Section):
 
 
 class Source(Section):
+    """Where a corpus lies and how it is read."""
+
     format: Annotated[Format, AnyCase] = Field(
         description="How the corpus lies on disk. `csv` is any table: also JSON, Excel, ODS or Parquet."
     )
@@ -91,7 +99,7 @@ class Source(Section):
     audio_folder: str | None = Field(
         None, description="For `csv`, `kaldi` and `timelines`: where the audio lies, from the labels' folder."
     )
-    pattern: Annotated[str | None, BeforeValidator(_chosen)] = Field(
+    pattern: Annotated[str | None, BeforeValidator(_require_one_pattern)] = Field(
         None,
         description="What file names say, as `{speaker}_{emotion}_*.wav`. For `csv`: what the table lacks.",
     )

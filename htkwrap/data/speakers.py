@@ -1,4 +1,4 @@
-"""Who speaks: each speaker's name and gender, and which names hold only within one recording.
+"""Settles who speaks: each speaker's name and gender, and which names hold only within one recording.
 
 A diariser calls someone SPEAKER_00 in every recording, and a transcript calls someone Participant. Such a
 name is another person each time, and one person may have several of them.
@@ -10,13 +10,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from htkwrap.core.errors import Findings, some_of
-from htkwrap.data.files import short_names
+from htkwrap.core.errors import Findings, abridge
+from htkwrap.data.columns import can_fill, list_headings, map_columns
+from htkwrap.data.files import shorten_paths
 from htkwrap.data.sources import COLUMNS, Source
-from htkwrap.data.tables.columns import headings_in, is_served, with_columns
-from htkwrap.data.utterance import Utterance, gender_name, plain, speaker_name
+from htkwrap.data.utterance import Utterance, fold_name, normalise_gender, normalise_speaker
 from htkwrap.formats.files import tidy
-from htkwrap.formats.table import plain_number, read_sheet
+from htkwrap.formats.table import normalise_number, read_sheet
 
 Listing = tuple[str, str, dict[str, str]]  # where it was written, the gender as written, and the other cells
 
@@ -34,10 +34,13 @@ _NUMBERED = re.compile(rf"({_ROLES}|spkr?|s)[\s_-]*(\d{{1,3}}|(?<=\W|_)[a-z])|[a
 _COUNTER = re.compile(r"(\d{1,3}|\b[a-z]|_[a-z])$", re.IGNORECASE)  # at the end of a name in any language
 
 
-def with_speakers(utterances: list[Utterance], source: Source, findings: Findings) -> list[Utterance]:
-    """The table of speakers, if there is one, overrules the corpus's genders and adds its other columns."""
-    speakers = [speaker_name(utterance.speaker) for utterance in utterances]
-    listed = _listed(set(speakers) - {""}, source, findings) if source.speakers else {}
+def add_speaker_details(utterances: list[Utterance], source: Source, findings: Findings) -> list[Utterance]:
+    """Give each utterance its speaker's name and gender.
+
+    The table of speakers, if there is one, overrules the corpus's genders and adds its other columns.
+    """
+    speakers = [normalise_speaker(utterance.speaker) for utterance in utterances]
+    listed = _read_speaker_table(set(speakers) - {""}, source, findings) if source.speakers else {}
     claims = [
         (utterance.origin, speaker, utterance.gender)
         for utterance, speaker in zip(utterances, speakers, strict=True)
@@ -46,64 +49,66 @@ def with_speakers(utterances: list[Utterance], source: Source, findings: Finding
     claims += [
         (where, speaker, gender) for speaker, entries in listed.items() for where, gender, _ in entries
     ]
-    genders = _consistent(claims, findings)
-    if unusual := sorted({text for _, _, text in claims if gender_name(text) == "other" != text.lower()}):
-        findings.notice(
+    genders = _settle_genders(claims, findings)
+    if unusual := sorted(
+        {text for _, _, text in claims if normalise_gender(text) == "other" != text.lower()}
+    ):
+        findings.add_notice(
             source.speakers or source.path, f"these genders count as other: {', '.join(unusual[:20])}."
         )
     return [
         replace(
             utterance,
             speaker=speaker,
-            gender=genders.get(speaker) or ("" if speaker else gender_name(utterance.gender)),
+            gender=genders.get(speaker) or ("" if speaker else normalise_gender(utterance.gender)),
             fields=listed[speaker][0][2] | dict(utterance.fields) if speaker in listed else utterance.fields,
         )
         for utterance, speaker in zip(utterances, speakers, strict=True)
     ]
 
 
-def _listed(speakers: set[str], source: Source, findings: Findings) -> dict[str, list[Listing]]:
-    """The rows of the table of speakers for each of these."""
+def _read_speaker_table(speakers: set[str], source: Source, findings: Findings) -> dict[str, list[Listing]]:
+    """Read the rows of the table of speakers for each of these speakers."""
     path = Path(str(source.speakers))
     shared = {name: column for name, column in source.columns.items() if name in ("speaker", "gender")}
     named = [
-        heading for column in (shared | source.speaker_columns).values() for heading in headings_in(column)
+        heading for column in (shared | source.speaker_columns).values() for heading in list_headings(column)
     ]
     sheet = read_sheet(path, ["speaker", "gender", *named], findings, source.encoding)
     columns = {"speaker": "speaker", "gender": "gender"}
-    columns |= {name: column for name, column in shared.items() if is_served(column, sheet.names)}
+    columns |= {name: column for name, column in shared.items() if can_fill(column, sheet.names)}
     columns |= source.speaker_columns
     sheet.require(
-        [heading for column in columns.values() for heading in headings_in(column)],
+        [heading for column in columns.values() for heading in list_headings(column)],
         "Name yours under `speaker_columns`, as {speaker: ActorID, gender: Sex}.",
     )
     entries: dict[str, list[Listing]] = {}
     for row in sheet.rows:
-        cells = with_columns(row.cells, columns)
+        cells = map_columns(row.cells, columns)
         fields = {
-            name: plain_number(tidy(text), decimal_comma=row.decimal_comma)
+            name: normalise_number(tidy(text), decimal_comma=row.decimal_comma)
             for name, text in cells.items()
             if name not in COLUMNS
         }
         entries.setdefault(tidy(cells["speaker"]), []).append((f"{path}:{row.line}", cells["gender"], fields))
     # A spreadsheet turns 03 into 3.
-    respelt = {} if source.distinct_speakers else {plain(name): rows for name, rows in entries.items()}
-    listed = {name: rows for name in speakers if (rows := entries.get(name) or respelt.get(plain(name)))}
+    respelt = {} if source.distinct_speakers else {fold_name(name): rows for name, rows in entries.items()}
+    listed = {name: rows for name in speakers if (rows := entries.get(name) or respelt.get(fold_name(name)))}
     if absent := sorted(speakers - listed.keys()):
-        findings.notice(path, f"no gender for {len(absent)} speakers: {', '.join(absent[:20])}.")
+        findings.add_notice(path, f"no gender for {len(absent)} speakers: {', '.join(absent[:20])}.")
     return dict(sorted(listed.items()))
 
 
-def _consistent(claims: Iterable[tuple[str, str, str]], findings: Findings) -> dict[str, str]:
-    """Gender by speaker, from claims of place, speaker and gender."""
+def _settle_genders(claims: Iterable[tuple[str, str, str]], findings: Findings) -> dict[str, str]:
+    """Find each speaker's gender from claims of origin, speaker and gender. A contradiction is a fault."""
     first: dict[str, tuple[str, str]] = {}
     for where, speaker, text in claims:
         if (
             speaker
-            and (gender := gender_name(text))
+            and (gender := normalise_gender(text))
             and first.setdefault(speaker, (gender, where))[0] != gender
         ):
-            findings.fault(where, f"speaker '{speaker}' is {gender} here, but not at {first[speaker][1]}")
+            findings.add_fault(where, f"speaker '{speaker}' is {gender} here, but not at {first[speaker][1]}")
     return {speaker: gender for speaker, (gender, _) in first.items()}
 
 
@@ -160,15 +165,15 @@ def separate_local_speakers(
         # Files that were cut from recordings no longer say from which.
         doubtful = renamed | set(filter(is_local_name, names))
     if doubtful:
-        findings.notice(
+        findings.add_notice(
             source.path,
-            f"names such as {some_of(sorted(doubtful))} may be another person in each recording, and one "
+            f"names such as {abridge(sorted(doubtful))} may be another person in each recording, and one "
             "person may have several. So a score may not hold for new speakers. Give people their own names, "
             "or say where a name holds: `speaker_names: corpus` or `speaker_names: recording`.",
         )
     if not renamed and not doubtful:
         return list(utterances)
-    recordings = dict(zip(paths, short_names([path.absolute() for path in paths]), strict=True))
+    recordings = dict(zip(paths, shorten_paths([path.absolute() for path in paths]), strict=True))
     return [
         replace(
             utterance,

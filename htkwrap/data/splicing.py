@@ -21,21 +21,21 @@ from htkwrap.core.timing import Span
 from htkwrap.data.augmentation import Decibels, Ordered, Range, Switch
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.effects import Colour, coloured_noise
-from htkwrap.data.sources import Corpus, emotion_name
-from htkwrap.data.tables.measures import Lookup
+from htkwrap.data.measure_tables import UtteranceIndex
+from htkwrap.data.sources import Corpus, normalise_emotion
 from htkwrap.data.turns import (
     PAUSES,
     ROUNDING,
-    clips_within,
-    emotions_of,
     has_pauses,
+    list_emotions,
+    make_timelines,
+    slice_clips,
     survey_clips,
-    timelines,
 )
-from htkwrap.data.utterance import Utterance, longest
-from htkwrap.formats.table import sound_rows
-from htkwrap.runtime.context import current, each_of
-from htkwrap.runtime.digests import digest, source_digest
+from htkwrap.data.utterance import Utterance, find_longest_label
+from htkwrap.formats.table import read_sound_rows
+from htkwrap.runtime.cache import compute_digest, digest_sources
+from htkwrap.runtime.context import get_runtime, map_with_progress
 
 LENGTH_SHARES = (0.4, 0.35, 0.25)  # of spliced sequences with one, two and three utterances
 
@@ -43,24 +43,52 @@ Pause = Annotated[float, Field(ge=0.01, le=60)]
 
 
 def join_rows(dataset: Dataset) -> Dataset:
-    """With each speaker's timed rows of a file as one item, whose timeline they are."""
+    """Join each speaker's timed rows of a file into one item, whose timeline they become.
+
+    Args:
+        dataset: Items that are parts of recordings, as from a table with `start` and `end`.
+
+    Returns:
+        A `Dataset` with an item for each speaker in each recording, for `SequenceRecogniser`.
+
+    >>> import htkwrap
+    >>> rows = htkwrap.load("csv", "demo_sequences")  # synthetic speech
+    >>> len(rows), len(htkwrap.join_rows(rows))
+    (162, 96)
+    """
     findings = Findings()
-    items = as_recordings(dataset.utterances, Corpus(format="csv", path="rows"), findings)
+    items = join_timed_rows(dataset.utterances, Corpus(format="csv", path="rows"), findings)
     findings.stop_on_faults()
     return Dataset(items, survey_clips([item.clips for item in items], dataset.rate), dataset.rate)
 
 
 def splice(dataset: Dataset, seed: int = 0) -> Dataset:
-    """Each speaker's utterances joined in ones, twos and threes, with neighbours that differ in emotion."""
-    return spliced(dataset, Corpus(format="csv", path="rows", sequences="spliced"), seed, Findings())
+    """Join each speaker's utterances in ones, twos and threes, so that the emotion changes within an item.
+
+    Args:
+        dataset: Items with one emotion each. Every one is used once.
+        seed: Fixes which utterances are joined.
+
+    Returns:
+        A `Dataset` of sequences in which neighbours differ in emotion, for `SequenceRecogniser`.
+
+    >>> import htkwrap
+    >>> sequences = htkwrap.splice(htkwrap.load("csv", "demo_emotions"))
+    >>> max(len(item.emotions) for item in sequences.utterances)
+    3
+    """
+    return splice_utterances(
+        dataset, Corpus(format="csv", path="rows", sequences="spliced"), seed, Findings()
+    )
 
 
-def as_recordings(
-    utterances: Sequence[Utterance], corpus: Corpus, findings: Findings, apart: Sequence[str] = ()
+def join_timed_rows(
+    utterances: Sequence[Utterance], corpus: Corpus, findings: Findings, group_columns: Sequence[str] = ()
 ) -> list[Utterance]:
-    """One item for each speaker's timed rows on a channel of a file, from the first start to the last end.
+    """Make one item of each speaker's timed rows on a channel of a file, from the first start to the last
+    end.
 
-    Rows that differ in a column of `apart` make separate items.
+    Rows that differ in one of the `group_columns`, by which folds are made, become separate items.
     """
     rows: dict[tuple[Path, int | None, tuple[str, ...]], list[Utterance]] = defaultdict(list)
     items = []
@@ -69,41 +97,45 @@ def as_recordings(
         if utterance.timeline or clip.end is None:
             items.append(utterance)
         else:
-            rows[clip.path, clip.channel, tuple(_values(utterance, ["speaker", *apart]))].append(utterance)
+            rows[clip.path, clip.channel, tuple(_get_values(utterance, ["speaker", *group_columns]))].append(
+                utterance
+            )
     items_in = Counter(key[:2] for key in rows)
     for (path, channel, whose), parts in rows.items():
         parts.sort(key=lambda part: part.clips[0].start)
         times = [(clip.start, clip.end or 0.0) for part in parts for clip in part.clips]
         for (before, after), part in zip(pairwise(times), parts[1:], strict=True):
             if after[0] < before[1] - ROUNDING:
-                findings.fault(
+                findings.add_fault(
                     part.origin, f"starts at {after[0]:g} s, before the row before ends at {before[1]:g} s"
                 )
         # Where the rest is known to be pause, the first and last pauses are part of the test.
         start, end = (0.0, None) if has_pauses(parts[0]) else (times[0][0], max(end for _, end in times))
         if has_pauses(parts[0]) and items_in[path, channel] > 1:
-            findings.fault(
+            findings.add_fault(
                 parts[0].origin,
                 "unlabelled is pause, yet its recording also has rows of another speaker or part",
             )
         name = parts[0].id.rpartition("@")[0] or parts[0].id
         name = "#".join([name, *whose]) if items_in[path, channel] > 1 else name
-        item = _joined(name, parts, [(first - start, last - start) for first, last in times])
-        if corpus.max_emotions and len(emotions_of(item)) > corpus.max_emotions:
+        item = _join_utterances(name, parts, [(first - start, last - start) for first, last in times])
+        if corpus.max_emotions and len(list_emotions(item)) > corpus.max_emotions:
             findings.exclude(name, f"more than {corpus.max_emotions} emotions in a row")
         else:
             items.append(replace(item, clips=(Clip(path, start, end, channel),)))
     return items
 
 
-def spliced(
-    dataset: Dataset, corpus: Corpus, seed: int, findings: Findings, apart: Sequence[str] = ()
+def splice_utterances(
+    dataset: Dataset, corpus: Corpus, seed: int, findings: Findings, group_columns: Sequence[str] = ()
 ) -> Dataset:
-    """Sequences of whole utterances by one speaker, joined as audio with no gap."""
+    """Join whole utterances by one speaker into sequences with no gap, by the seeded rule or the corpus's
+    table.
+    """
     if corpus.sequences == "spliced":
-        plan = _by_rule(dataset, seed, apart)
+        plan = _plan_by_rule(dataset, seed, group_columns)
     else:
-        plan = _by_table(dataset, corpus, findings, apart)
+        plan = _plan_from_table(dataset, corpus, findings, group_columns)
     used = {index for indices in plan.values() for index in indices}
     for index, utterance in enumerate(dataset.utterances):
         if index not in used:
@@ -111,27 +143,30 @@ def spliced(
     items = []
     for name, indices in plan.items():
         edges = np.cumsum([0, *dataset.samples[indices]]) / dataset.rate
-        items.append(_joined(name, [dataset.utterances[i] for i in indices], list(pairwise(edges.tolist()))))
+        items.append(
+            _join_utterances(name, [dataset.utterances[i] for i in indices], list(pairwise(edges.tolist())))
+        )
     return Dataset(
         items, [tuple(dataset.infos[i][0] for i in indices) for indices in plan.values()], dataset.rate
     )
 
 
-def concatenated(parts: Sequence[Dataset]) -> Dataset:
+def concatenate_datasets(parts: Sequence[Dataset]) -> Dataset:
+    """Put the items of several datasets one after the other."""
     utterances = [utterance for part in parts for utterance in part.utterances]
     return Dataset(utterances, [infos for part in parts for infos in part.infos], parts[0].rate)
 
 
-def by_speaker(dataset: Dataset, apart: Sequence[str]) -> dict[str, list[int]]:
-    """The items that may be joined, under a name: one person's, which agree in the columns `apart`."""
+def group_joinable_items(dataset: Dataset, group_columns: Sequence[str]) -> dict[str, list[int]]:
+    """Group the items that may be joined, under a name: one person's, which agree in the `group_columns`."""
     groups = defaultdict(list)
     for index, (item, person) in enumerate(zip(dataset.utterances, dataset.people, strict=True)):
-        groups["#".join([person, *_values(item, apart)])].append(index)
+        groups["#".join([person, *_get_values(item, group_columns)])].append(index)
     return dict(sorted(groups.items()))
 
 
-def common_fields(parts: Sequence[Utterance]) -> dict[str, str]:
-    """A field on which the parts disagree says nothing of the whole."""
+def find_common_fields(parts: Sequence[Utterance]) -> dict[str, str]:
+    """Return the fields on which all parts agree. Any other says nothing of the whole."""
     return {
         name: value
         for name, value in parts[0].fields.items()
@@ -139,17 +174,22 @@ def common_fields(parts: Sequence[Utterance]) -> dict[str, str]:
     }
 
 
-def _values(item: Utterance, columns: Sequence[str]) -> list[str]:
+def _get_values(item: Utterance, columns: Sequence[str]) -> list[str]:
     return [str(item.fields.get(name, vars(item).get(name, ""))) for name in columns]
 
 
-def _by_rule(dataset: Dataset, seed: int, apart: Sequence[str]) -> dict[str, list[int]]:
-    """Each utterance once, in shuffled order, with neighbours that differ in emotion."""
+def _plan_by_rule(dataset: Dataset, seed: int, group_columns: Sequence[str]) -> dict[str, list[int]]:
+    """Plan sequences that use each utterance once, in shuffled order, with neighbours that differ in
+    emotion.
+    """
     random, emotions, plan = np.random.default_rng(seed), dataset.column("emotion"), {}
-    for speaker, items in by_speaker(dataset, apart).items():
-        own = random.permutation(items)
-        pools = {emotion: own[emotions[own] == emotion].tolist() for emotion in np.unique(emotions[own])}
-        for number in range(len(own)):
+    for speaker, items in group_joinable_items(dataset, group_columns).items():
+        shuffled = random.permutation(items)
+        pools = {
+            emotion: shuffled[emotions[shuffled] == emotion].tolist()
+            for emotion in np.unique(emotions[shuffled])
+        }
+        for number in range(len(shuffled)):
             indices: list[int] = []
             for _ in range(random.choice([1, 2, 3], p=LENGTH_SHARES)):
                 choices = [
@@ -164,67 +204,72 @@ def _by_rule(dataset: Dataset, seed: int, apart: Sequence[str]) -> dict[str, lis
     return plan
 
 
-def _by_table(
-    dataset: Dataset, corpus: Corpus, findings: Findings, apart: Sequence[str]
+def _plan_from_table(
+    dataset: Dataset, corpus: Corpus, findings: Findings, group_columns: Sequence[str]
 ) -> dict[str, list[int]]:
-    path, lookup = Path(str(corpus.sequences)), Lookup(dataset.utterances)
-    places: dict[str, dict[float, int]] = defaultdict(dict)
+    """Read which utterances to join from the corpus's table of `sequence`, `position` and `file`."""
+    path, lookup = Path(str(corpus.sequences)), UtteranceIndex(dataset.utterances)
+    by_position: dict[str, dict[float, int]] = defaultdict(dict)
     meanings: dict[str, str] = {}  # the table may have other names for the emotions, but not other opinions
-    for row in sound_rows(path, ["sequence", "position", "file"], findings, corpus.encoding):
+    for row in read_sound_rows(path, ["sequence", "position", "file"], findings, corpus.encoding):
         where = f"{path}:{row.line}"
         name = row.cells["sequence"]
         fitting = lookup(row.cells["file"])
         try:
             position = row.number("position")
         except ValueError as error:
-            findings.fault(where, f"position: {error}")
+            findings.add_fault(where, f"position: {error}")
             continue
         if len(fitting) != 1:
-            findings.fault(
+            findings.add_fault(
                 where, f"'{row.cells['file']}' fits {len(fitting)} of the corpus's usable utterances"
             )
-        elif not name or position in places[name]:
-            findings.fault(where, "each row needs a sequence, and its own position in it")
+        elif not name or position in by_position[name]:
+            findings.add_fault(where, "each row needs a sequence, and its own position in it")
         else:
-            places[name][position] = fitting[0]
+            by_position[name][position] = fitting[0]
             label, emotion = (
-                emotion_name(row.cells.get("emotion", "")),
+                normalise_emotion(row.cells.get("emotion", "")),
                 dataset.utterances[fitting[0]].emotion,
             )
             if label and meanings.setdefault(label, emotion) != emotion:
-                findings.fault(
+                findings.add_fault(
                     where, f"the corpus has this '{label}' as {emotion}, and another as {meanings[label]}"
                 )
-            members = [dataset.utterances[index] for index in places[name].values()]
-            for column in ("speaker", *apart):
-                if len({_values(member, [column])[0] for member in members}) > 1:
-                    findings.fault(where, f"sequence {name} has more than one {column}")
-    return {name: [members[position] for position in sorted(members)] for name, members in places.items()}
+            members = [dataset.utterances[index] for index in by_position[name].values()]
+            for column in ("speaker", *group_columns):
+                if len({_get_values(member, [column])[0] for member in members}) > 1:
+                    findings.add_fault(where, f"sequence {name} has more than one {column}")
+    return {
+        name: [members[position] for position in sorted(members)] for name, members in by_position.items()
+    }
 
 
-def _joined(name: str, parts: Sequence[Utterance], times: Sequence[tuple[float, float]]) -> Utterance:
+def _join_utterances(
+    name: str, parts: Sequence[Utterance], times: Sequence[tuple[float, float]]
+) -> Utterance:
     timeline, origins, speech, phrases = [], [], [], []
     for part, (start, end) in zip(parts, times, strict=True):
-        timeline += _delayed(part.timeline, start) or [Span(start, end, part.emotion)]
-        own = part.timeline or [Span(0, end - start, "")]
-        origins += _delayed([span._replace(label=part.origin_of(span)) for span in own], start)
-        speech += _delayed(part.speech, start)
+        timeline += _delay(part.timeline, start) or [Span(start, end, part.emotion)]
+        spans = part.timeline or [Span(0, end - start, "")]
+        origins += _delay([span._replace(label=part.name_origin(span)) for span in spans], start)
+        speech += _delay(part.speech, start)
         phrases.append(Span(start, end, part.text))
     return replace(
         parts[0],
         id=name,
         clips=tuple(clip for part in parts for clip in part.clips),
-        emotion=longest(timeline),
+        emotion=find_longest_label(timeline),
         text=" ".join(part.text for part in parts).strip(),
         timeline=tuple(timeline),
         timeline_origins=tuple(origins),
-        fields=common_fields(parts),
+        fields=find_common_fields(parts),
         speech=tuple(speech),
         phrases=tuple(phrases),
     )
 
 
-def _delayed(spans: Sequence[Span], seconds: float) -> list[Span]:
+def _delay(spans: Sequence[Span], seconds: float) -> list[Span]:
     return [Span(start + seconds, end + seconds, label) for start, end, label in spans]
 
 
@@ -273,7 +318,7 @@ CLEARANCE = 6.0  # dB above its own background, at least
 SHORTEST_SOUND = 3  # blocks; a shorter one is a click
 
 
-class Stretch(NamedTuple):
+class LabelledSpan(NamedTuple):
     """One labelled stretch of an item."""
 
     item: int
@@ -281,45 +326,53 @@ class Stretch(NamedTuple):
 
 
 class Script(NamedTuple):
-    """What one recording holds."""
+    """The plan of one spliced recording: its parts, its pauses and the seed of its noise."""
 
     name: str
-    parts: list[Stretch]
+    parts: list[LabelledSpan]
     pauses: list[float]  # seconds before each part, and after the last
     seed: int
 
 
-def with_pauses(
+def splice_with_pauses(
     dataset: Dataset,
     splicing: Splicing,
     conditions: Conditions,
     seed: Sequence[int],
-    apart: Sequence[str] = (),
+    group_columns: Sequence[str] = (),
 ) -> tuple[Dataset, list[Ints]]:
-    """Recordings that hold each labelled stretch of the dataset once, and the items that each is made of.
+    """Splice recordings with pauses and noise, which hold each labelled stretch of the dataset once.
 
-    They are rendered into the cache. A speaker's recordings depend on no other speaker, and their order and
-    pauses not on the `conditions`. Items that differ in a column of `apart` never share a recording.
+    Return them, and the items that each is made of. They are rendered into the cache. A speaker's recordings
+    depend on no other speaker, and their order and pauses not on the `conditions`. Items that differ in one
+    of the `group_columns` never share a recording.
     """
-    spans, scripts = timelines(dataset), []
-    for name, items in by_speaker(dataset, apart).items():
+    spans, scripts = make_timelines(dataset), []
+    for name, items in group_joinable_items(dataset, group_columns).items():
         parts = [
-            Stretch(item, span) for item in items for span in spans[item] if span.end - span.start > ROUNDING
+            LabelledSpan(item, span)
+            for item in items
+            for span in spans[item]
+            if span.end - span.start > ROUNDING
         ]
-        scripts += _scripts(name, parts, splicing, np.random.default_rng([*seed, int(digest(name), 16)]))
+        scripts += _plan_recordings(
+            name, parts, splicing, np.random.default_rng([*seed, int(compute_digest(name), 16)])
+        )
 
     def render(folder: Path) -> None:
         def write(number: int) -> list[tuple[float, float]]:
-            samples, times = _rendered(scripts[number], dataset, conditions)
+            samples, times = _render(scripts[number], dataset, conditions)
             soundfile.write(folder / f"{number}.wav", samples, dataset.rate, "PCM_16")
             return times
 
-        (folder / TIMES).write_text(json.dumps(each_of("Splicing", write, range(len(scripts)))))
+        (folder / TIMES).write_text(json.dumps(map_with_progress("Splicing", write, range(len(scripts)))))
 
-    fingerprint = source_digest("data/splicing.py", "data/effects.py")
-    folder = current().cache.step("splice", [dataset.speech.key, scripts, conditions], render, fingerprint)
+    fingerprint = digest_sources("data/splicing.py", "data/effects.py")
+    folder = get_runtime().cache.step(
+        "splice", [dataset.speech.key, scripts, conditions], render, fingerprint
+    )
     recordings = [
-        _recording(script, dataset, Clip(folder / f"{number}.wav"), times)
+        _describe_recording(script, dataset, Clip(folder / f"{number}.wav"), times)
         for number, (script, times) in enumerate(
             zip(scripts, json.loads((folder / TIMES).read_text()), strict=True)
         )
@@ -330,8 +383,10 @@ def with_pauses(
     ), members
 
 
-def speech_bounds(samples: Floats, rate: int) -> slice:
-    """Without the silence at either end, by level alone: the detector under test has no say in the truth."""
+def find_loud_part(samples: Floats, rate: int) -> slice:
+    """Find the samples between the silent ends by level alone, so the detector under test has no say in the
+    truth.
+    """
     size = round(BLOCK * rate)
     blocks = samples[: len(samples) // size * size].reshape(-1, size)
     levels = 10 * np.log10(blocks.var(axis=1) + 1e-9)
@@ -343,15 +398,15 @@ def speech_bounds(samples: Floats, rate: int) -> slice:
     return slice((ends[0] - SHORTEST_SOUND) * size, ends[-1] * size) if len(ends) else slice(None)
 
 
-def _scripts(
-    name: str, parts: Sequence[Stretch], splicing: Splicing, random: np.random.Generator
+def _plan_recordings(
+    name: str, parts: Sequence[LabelledSpan], splicing: Splicing, random: np.random.Generator
 ) -> list[Script]:
     pools, scripts = defaultdict(list), []
     for index in random.permutation(len(parts)):
         pools[parts[index].span.label].append(parts[index])
     count = -(-len(parts) // splicing.utterances)
     for number in range(count):
-        chosen: list[Stretch] = []
+        chosen: list[LabelledSpan] = []
         for _ in parts[number::count]:
             left = [label for label, pool in pools.items() if pool]
             stays = random.random() < splicing.same_emotion
@@ -367,13 +422,13 @@ def _scripts(
     return scripts
 
 
-def _rendered(
+def _render(
     script: Script, dataset: Dataset, conditions: Conditions
 ) -> tuple[audio.Samples, list[tuple[float, float]]]:
-    """The samples, and when each part starts and ends."""
+    """Render a script's samples, and return them with the start and end of each part."""
     rate, random = dataset.rate, np.random.default_rng(script.seed)
     utterances = [
-        _trimmed(audio.load(clips_within(dataset.speech.clips[item], start, end), rate), rate)
+        _trim_and_fade(audio.load(slice_clips(dataset.speech.clips[item], start, end), rate), rate)
         for item, (start, end, _) in script.parts
     ]
     gaps, lengths = np.rint(np.array(script.pauses) * rate).astype(int), np.array(list(map(len, utterances)))
@@ -392,20 +447,24 @@ def _rendered(
     return np.rint(wave).astype(np.int16), list(times)
 
 
-def _trimmed(samples: audio.Samples, rate: int) -> Floats:
-    """Faded at both ends, so that no click marks the edge."""
+def _trim_and_fade(samples: audio.Samples, rate: int) -> Floats:
+    """Cut off the silent ends, and fade both, so that no click marks the edge."""
     wave = samples.astype(np.float32)
-    wave = wave[speech_bounds(wave, rate)]
+    wave = wave[find_loud_part(wave, rate)]
     from_edge = np.minimum(np.arange(len(wave)), np.arange(len(wave))[::-1])
     return np.asarray((wave - wave.mean()) * np.minimum(from_edge / (BLOCK * rate), 1))
 
 
-def _recording(script: Script, dataset: Dataset, clip: Clip, times: Sequence[Sequence[float]]) -> Utterance:
+def _describe_recording(
+    script: Script, dataset: Dataset, clip: Clip, times: Sequence[Sequence[float]]
+) -> Utterance:
     items = [dataset.utterances[part.item] for part in script.parts]
     timeline = tuple(
         Span(start, end, part.span.label) for (start, end), part in zip(times, script.parts, strict=True)
     )
     first = items[0]
-    bare = Utterance(script.name, (clip,), first.speaker, first.origin, longest(timeline), first.gender)
-    fields = common_fields(items) | PAUSES
+    bare = Utterance(
+        script.name, (clip,), first.speaker, first.origin, find_longest_label(timeline), first.gender
+    )
+    fields = find_common_fields(items) | PAUSES
     return replace(bare, timeline=timeline, fields=fields, speaker_is_local=first.speaker_is_local)

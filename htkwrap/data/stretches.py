@@ -1,4 +1,4 @@
-"""Running speech, cut into stretches like the utterances that models are trained on."""
+"""Cuts running speech into stretches like the utterances that models are trained on."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,21 +6,24 @@ from itertools import pairwise
 
 import numpy as np
 
-from htkwrap.audio import Speech
-from htkwrap.audio.speech import speech_spans
-from htkwrap.audio.survey import survey
+from htkwrap.audio import AudioBatch
+from htkwrap.audio.speech import find_speech_in_batch
+from htkwrap.audio.survey import survey_audio
 from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import Findings
 from htkwrap.data.utterance import Utterance
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
 PAUSE, MARGIN, LONGEST, SHORTEST = 0.4, 0.15, 5.0, 0.3  # seconds
 SHORTEST_ORDINARY = 1.0  # seconds; what is shorter is mostly a hesitation or a listener's "mm"
 RATE = 16000  # Hz, the speech detector's
 
 
-def stretch_times(speech: Floats, seconds: float) -> Iterator[tuple[float, float]]:
-    """The (spans, 2) of `speech` between longer pauses, in even pieces, within so many `seconds` of audio."""
+def cut_at_pauses(speech: Floats, seconds: float) -> Iterator[tuple[float, float]]:
+    """Yield the times of stretches: the `speech` between longer pauses, in even pieces.
+
+    `speech` is (spans, 2) of starts and ends, within audio of so many `seconds`.
+    """
     for run in np.split(speech, np.flatnonzero(speech[1:, 0] - speech[:-1, 1] > PAUSE) + 1):
         if len(run):
             start = max(0.0, min(run[0, 0] - MARGIN, seconds - SHORTEST))
@@ -34,9 +37,13 @@ def cut_evenly(start: float, end: float) -> Iterator[tuple[float, float]]:
     return pairwise(np.linspace(start, end, 1 + count).round(3).tolist())
 
 
-def ordinary_stretches(recordings: Sequence[Utterance], findings: Findings) -> list[Utterance]:
-    """An item for each stretch. A recording that is unfit stays whole, so that it is reported as any is."""
-    infos = survey([recording.clips[0] for recording in recordings], RATE, current().cache, current().workers)
+def cut_recordings(recordings: Sequence[Utterance], findings: Findings) -> list[Utterance]:
+    """Make an item of each stretch of speech. An unfit recording stays whole, so that it is reported as any
+    is.
+    """
+    infos = survey_audio(
+        [recording.clips[0] for recording in recordings], RATE, get_runtime().cache, get_runtime().workers
+    )
     items = []
     sound = []
     for recording, info in zip(recordings, infos, strict=True):
@@ -44,14 +51,14 @@ def ordinary_stretches(recordings: Sequence[Utterance], findings: Findings) -> l
             items.append(recording)
         else:
             sound.append((recording, info))
-    clips = [(info.pinned(recording.clips[0]),) for recording, info in sound]
+    clips = [(info.pin(recording.clips[0]),) for recording, info in sound]
     lengths = np.array([info.samples for _, info in sound], np.int64)
-    audio = Speech(clips, [recording.origin for recording, _ in sound], lengths, RATE, key="")
-    for (whole, info), speech in zip(sound, speech_spans(audio), strict=True):
+    audio = AudioBatch(clips, [recording.origin for recording, _ in sound], lengths, RATE, key="")
+    for (whole, info), speech in zip(sound, find_speech_in_batch(audio), strict=True):
         (clip,) = whole.clips
         times = [
             (clip.start + start, clip.start + end)
-            for start, end in stretch_times(speech, info.seconds)
+            for start, end in cut_at_pauses(speech, info.seconds)
             if end - start >= SHORTEST_ORDINARY
         ]
         if not times:

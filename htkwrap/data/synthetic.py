@@ -1,4 +1,4 @@
-"""The demos' corpora, made from fixed seeds. They exercise the tool and say nothing of people.
+"""Synthesises the demos' corpora from fixed seeds. They exercise the tool and say nothing of people.
 
 The voice is a toy: pulses and noise through formants, coloured by speaker and emotion.
 """
@@ -22,6 +22,8 @@ SPEAKERS = {"f1": "female", "f2": "female", "f3": "female", "m1": "male", "m2": 
 
 
 class Sound(NamedTuple):
+    """How one phone sounds."""
+
     formants: tuple[int, int, int]  # Hz
     voicing: float  # the amplitude of the pulses
     noise: float
@@ -73,7 +75,7 @@ LEXICON = {
 
 
 class Manner(NamedTuple):
-    """Departures from a plain male voice. A speaker's and an emotion's add up."""
+    """How a voice departs from a plain male one. A speaker's manner and an emotion's add up."""
 
     pitch: float = 0.0  # octaves
     tilt: float = 0.0  # dB an octave
@@ -93,6 +95,8 @@ BETWEEN_TAKES = Manner(0.08, 0.55, 1.4, 0.07, 0.015)
 
 
 class Spoken(NamedTuple):
+    """A synthetic sentence, with the times of its phones and words."""
+
     samples: Floats  # from -1 to 1, at RATE
     phones: list[Span]
     words: list[Span]
@@ -102,17 +106,19 @@ class Spoken(NamedTuple):
         return " ".join(word.label for word in self.words)
 
 
-def new_voice(gender: str, random: np.random.Generator) -> Manner:
+def draw_voice(gender: str, random: np.random.Generator) -> Manner:
+    """Draw a random speaker of this gender."""
     typical = Manner(pitch=0.7, tract=0.1) if gender == "female" else Manner()
     return Manner(*random.normal(typical, BETWEEN_SPEAKERS))
 
 
-def new_words(count: int, random: np.random.Generator) -> list[str]:
+def draw_words(count: int, random: np.random.Generator) -> list[str]:
+    """Draw so many different words of the lexicon."""
     return [str(word) for word in random.choice(list(LEXICON), count, replace=False)]
 
 
 def speak(words: Sequence[str], voice: Manner, emotion: str, random: np.random.Generator) -> Spoken:
-    """Says words of the LEXICON, and PAUSE as a silence."""
+    """Synthesise words of the LEXICON, and PAUSE as a silence."""
     manner = Manner(*random.normal(np.add(voice, EMOTIONS[emotion]), BETWEEN_TAKES))
     phones, spoken, frames, hops = [], [], [], 0
     for word in words:
@@ -120,7 +126,7 @@ def speak(words: Sequence[str], voice: Manner, emotion: str, random: np.random.G
         for phone in LEXICON.get(word, PAUSE).split():
             seconds = SOUNDS[phone].seconds * 2**-manner.rate * random.uniform(0.85, 1.2)
             count = max(5, round(seconds * RATE / HOP))  # enough for three states of 10 ms
-            frames.append(_track(SOUNDS[phone], count))
+            frames.append(_make_track(SOUNDS[phone], count))
             phones.append(Span(hops * HOP / RATE, (hops + count) * HOP / RATE, phone))
             hops += count
         if word != PAUSE:
@@ -129,21 +135,22 @@ def speak(words: Sequence[str], voice: Manner, emotion: str, random: np.random.G
 
 
 def save(path: Path, samples: Floats, rate: int = RATE, container: str = "WAV") -> None:
+    """Write samples as a 16-bit file, and make its folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # Given a name, libsndfile waits for the disk as it closes each file.
     with path.open("wb") as file:
         soundfile.write(file, samples.clip(-1, 1), rate, "PCM_16", format=container)
 
 
-def _track(sound: Sound, count: int) -> Floats:
-    """Three formants, voicing and noise for each frame: (count, 5)."""
+def _make_track(sound: Sound, count: int) -> Floats:
+    """Make (count, 5): three formants, the voicing and the noise for each frame of a phone."""
     first = np.array([*sound.formants, sound.voicing, sound.noise], np.float32)
     last = np.array([*(sound.glide or sound.formants), sound.voicing, sound.noise], np.float32)
     return first + (last - first) * (np.arange(count, dtype=np.float32)[:, None] / count)
 
 
 def _render(track: Floats, manner: Manner, random: np.random.Generator) -> Floats:
-    """Filters overlapping frames of the source in the frequency domain, all at once."""
+    """Filter overlapping frames of the source in the frequency domain, all at once."""
     track = np.concatenate([track[:1], (track[:-1] + track[1:]) / 2, track[-1:]])
     count = len(track)
     progress = np.linspace(0, 1, count + 1)
@@ -154,10 +161,10 @@ def _render(track: Floats, manner: Manner, random: np.random.Generator) -> Float
     )
     hiss, room = (random.random((2, len(pulses)), np.float32) - 0.5) * 12**0.5
 
-    def framed(signal: Floats) -> Floats:
+    def cut_frames(signal: Floats) -> Floats:
         return np.lib.stride_tricks.sliding_window_view(signal, 2 * HOP)[::HOP]
 
-    source = (framed(pulses) * track[:, 3:4] + framed(hiss) * track[:, 4:5]) * _WINDOW
+    source = (cut_frames(pulses) * track[:, 3:4] + cut_frames(hiss) * track[:, 4:5]) * _WINDOW
     response = np.zeros((count, HOP + 1), np.float32)
     for formant, weight in zip((track[:, :3] * np.float32(2**manner.tract)).T, (1, 0.5, 0.25), strict=True):
         response += weight / (1 + ((_HERTZ - formant[:, None]) / (60 + 0.05 * formant[:, None])) ** 2)
@@ -172,48 +179,48 @@ _WINDOW = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)).astype(np.float
 _HERTZ = np.fft.rfftfreq(2 * HOP, 1 / RATE).astype(np.float32)
 
 
-def demo_reference(folder: Path) -> None:
-    """48 neutral sentences with phone times, laid out like TIMIT; 12 are in the test part."""
+def write_demo_reference(folder: Path) -> None:
+    """Write 48 neutral sentences with phone times, laid out like TIMIT. 12 of them are in the test part."""
     random = np.random.default_rng(1)
     for number in range(12):
         gender = "female" if number % 2 else "male"
-        voice = new_voice(gender, random)
+        voice = draw_voice(gender, random)
         home = folder / ("train" if number < 9 else "test") / "dr1" / f"{gender[0]}sy{chr(97 + number)}0"
         for sentence in range(1, 5):
-            speech = speak([PAUSE, *new_words(7, random), PAUSE], voice, "neutral", random)
+            speech = speak([PAUSE, *draw_words(7, random), PAUSE], voice, "neutral", random)
             save(home / f"sx{sentence}.wav", speech.samples)
-            for suffix, text in timit_labels(speech).items():
+            for suffix, text in format_timit_labels(speech).items():
                 (home / f"sx{sentence}{suffix}").write_text(text)
 
 
-def demo_emotions(folder: Path) -> None:
-    """120 sentences: five by each of six speakers in each of four emotions."""
+def write_demo_emotions(folder: Path) -> None:
+    """Write 120 sentences: five by each of six speakers in each of four emotions."""
     random = np.random.default_rng(2)
     rows = []
     for speaker, gender in SPEAKERS.items():
-        voice = new_voice(gender, random)
+        voice = draw_voice(gender, random)
         for emotion in EMOTIONS:
             for take in range(1, 6):
-                speech = speak([PAUSE, *new_words(4, random), PAUSE], voice, emotion, random)
+                speech = speak([PAUSE, *draw_words(4, random), PAUSE], voice, emotion, random)
                 name = f"{speaker}/{emotion}_{take}.wav"
                 save(folder / name, speech.samples)
                 rows.append([name, emotion, speaker, gender, speech.text])
     write_table(folder / "labels.csv", ["path", "emotion", "speaker", "gender", "text"], rows)
 
 
-def demo_sequences(folder: Path) -> None:
-    """96 recordings by six speakers: half hold one emotion, the others two or three."""
+def write_demo_sequences(folder: Path) -> None:
+    """Write 96 recordings by six speakers. Half hold one emotion, and the others two or three."""
     random = np.random.default_rng(3)
     manners = {"anger": "anger", "joy": "happiness", "neutral": "neutral", "sadness": "sadness"}
     names = list(manners)
     rows = []
     for speaker, gender in SPEAKERS.items():
-        voice = new_voice(gender, random)
+        voice = draw_voice(gender, random)
         for take, length in enumerate([1] * 8 + [2] * 5 + [3] * 3):
             name, pieces, start = f"{speaker}/{take + 1:02}.wav", [], 0.0
             # Steps of 1 to 3 among four emotions never repeat one.
-            for place in np.cumsum([take, *random.integers(1, 4, length - 1)]):
-                emotion, words = names[place % 4], new_words(4, random)
+            for step in np.cumsum([take, *random.integers(1, 4, length - 1)]):
+                emotion, words = names[step % 4], draw_words(4, random)
                 if random.random() < 0.4:
                     words.insert(random.integers(1, 4), PAUSE)
                 speech = speak([PAUSE, *words, PAUSE], voice, manners[emotion], random)
@@ -225,8 +232,8 @@ def demo_sequences(folder: Path) -> None:
     write_table(folder / "labels.csv", ["path", "start", "end", "emotion", "speaker", "gender", "text"], rows)
 
 
-def timit_labels(speech: Spoken) -> dict[str, str]:
-    """The text of a sentence's label files, by suffix."""
+def format_timit_labels(speech: Spoken) -> dict[str, str]:
+    """Return the text of a sentence's label files, by suffix."""
     phones = [
         f"{round(start * RATE)} {round(end * RATE)} {'h#' if phone == PAUSE else phone}\n"
         for start, end, phone in speech.phones
@@ -240,7 +247,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 SYNTHETIC: dict[str, Callable[[Path], None]] = {
-    "demo_reference": demo_reference,
-    "demo_emotions": demo_emotions,
-    "demo_sequences": demo_sequences,
+    "demo_reference": write_demo_reference,
+    "demo_emotions": write_demo_emotions,
+    "demo_sequences": write_demo_sequences,
 }

@@ -1,4 +1,4 @@
-"""Utterances without the silence at their ends, which tells of the editor and not of the speaker.
+"""Trims the silence from the ends of utterances, since it tells of the editor and not of the speaker.
 
 The detector says roughly where the speech is. The cut is then placed by the speech's own samples: even a
 shift of the frames changes a close decision, so padding must not move it at all.
@@ -11,16 +11,15 @@ from dataclasses import replace
 import numpy as np
 
 from htkwrap import audio
-from htkwrap.audio import Clip, Samples
-from htkwrap.audio.mapping import per_shard
-from htkwrap.audio.speech import WAITING_SECONDS, detector_fingerprint, speech_in
+from htkwrap.audio import Clip, Samples, map_shards
+from htkwrap.audio.speech import WAITING_SECONDS, find_speech_in_clips, fingerprint_detector
 from htkwrap.audio.survey import AudioInfo
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.timing import to_samples
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.utterance import Utterance
-from htkwrap.runtime.context import current
-from htkwrap.runtime.digests import digest, source_digest
+from htkwrap.runtime.cache import compute_digest, digest_sources
+from htkwrap.runtime.context import get_runtime
 
 FLOORS = (24, 18, 12)  # dB below the peak, at which speech ends; in noise the later ones serve
 HIGH = 4  # times the floor's power: a sample that only speech reaches
@@ -37,26 +36,31 @@ SHORTEST = 0.25  # less is not cut out
 Cut = tuple[int, int, float]  # the first sample, the one after the last, and their RMS
 
 
-def trimmed(data: Dataset) -> Dataset:
-    """Each item from where its speech begins to where it ends."""
+def trim_silence(data: Dataset) -> Dataset:
+    """Cut each item to where its speech begins and ends."""
     parts, known = [], data.memo.setdefault("trimmed", {})  # since every fold asks again
-    for item, infos, cut in zip(data.utterances, data.infos, _cuts(data), strict=True):
+    for item, infos, cut in zip(data.utterances, data.infos, _find_cuts(data), strict=True):
         if known.get(item.id, [None])[0] is not item:
-            known[item.id] = item, _part(item, infos, cut, data.rate)
+            known[item.id] = item, _apply_cut(item, infos, cut, data.rate)
         parts.append(known[item.id][1])
-    own = [item for item, _ in parts], [infos for _, infos in parts]
-    return Dataset(*own, data.rate, (data, np.arange(len(data))))
+    return Dataset(
+        [item for item, _ in parts], [infos for _, infos in parts], data.rate, (data, np.arange(len(data)))
+    )
 
 
-def with_margins(data: Dataset, seconds: float) -> Iterator[Samples]:
-    """Each item's trimmed samples, with so much more at either end. Beyond the item's own that is zeros."""
+def load_with_margins(data: Dataset, seconds: float) -> Iterator[Samples]:
+    """Yield each item's trimmed samples, with so many more seconds at either end. Beyond the item those are
+    zeros.
+    """
     margin = to_samples(seconds, data.rate)
-    for item, (first, stop, _) in zip(data.utterances, _cuts(data), strict=True):
+    for item, (first, stop, _) in zip(data.utterances, _find_cuts(data), strict=True):
         yield np.pad(audio.load(item.clips, data.rate), margin)[first : stop + 2 * margin]
 
 
-def speech_bounds(samples: audio.Signal, spans: Floats, rate: int) -> tuple[int, int]:
-    """The first sample and the one after the last. Without `spans` of speech, any sound is taken for it."""
+def find_speech_bounds(samples: audio.Signal, spans: Floats, rate: int) -> tuple[int, int]:
+    """Find the first sample of speech and the one after the last. Without `spans` of speech, any sound
+    counts.
+    """
     count, before, after = len(samples), to_samples(BEFORE, rate), to_samples(AFTER, rate)
     start, stop = np.rint(spans.ravel()[[0, -1]] * rate).astype(int).tolist() if len(spans) else (0, count)
     first, last = max(0, start - before), min(count, stop + before)
@@ -65,43 +69,48 @@ def speech_bounds(samples: audio.Signal, spans: Floats, rate: int) -> tuple[int,
     return (first, last) if last - first >= SHORTEST * rate else (0, count)
 
 
-def _cuts(data: Dataset) -> list[Cut]:
+def _find_cuts(data: Dataset) -> list[Cut]:
     keys, known = data.contents, data.memo.setdefault("cuts", {})
     if new := [item for item, key in enumerate(keys) if key not in known]:
         speech = data.take(new).speech
 
-        def of_shard(shard: slice) -> list[Cut]:
-            return [_cut(clips, data.rate) for clips in speech.clips[shard]]
+        def cut_shard(shard: slice) -> list[Cut]:
+            return [_find_cut(clips, data.rate) for clips in speech.clips[shard]]
 
-        cuts = per_shard(speech, of_shard, "Finding the speech", WAITING_SECONDS)
+        cuts = map_shards(speech, cut_shard, "Finding the speech", WAITING_SECONDS)
         known.update(zip((keys[item] for item in new), cuts, strict=True))
     return [known[key] for key in keys]
 
 
-def _cut(clips: Sequence[Clip], rate: int) -> Cut:
+def _find_cut(clips: Sequence[Clip], rate: int) -> Cut:
     def compute() -> bytes:
-        samples = audio.signal(clips, rate)
-        first, stop = speech_bounds(samples, speech_in(clips, rate), rate)
+        samples = audio.open_signal(clips, rate)
+        first, stop = find_speech_bounds(samples, find_speech_in_clips(clips, rate), rate)
         blocks = (samples[at : min(at + audio.BLOCK, stop)] for at in range(first, stop, audio.BLOCK))
         energy = sum(float(np.square(block, dtype=float).sum()) for block in blocks)
         return json.dumps([first, stop, (energy / (stop - first)) ** 0.5]).encode()
 
-    fingerprint = [source_digest("data/trimming.py"), detector_fingerprint()]
+    fingerprint = [digest_sources("data/trimming.py"), fingerprint_detector()]
     first, stop, rms = json.loads(
-        current().cache.data("trim", audio.key_of(clips, rate), compute, fingerprint)
+        get_runtime().cache.data("trim", audio.make_cache_key(clips, rate), compute, fingerprint)
     )
     return first, stop, rms
 
 
-def _part(
+def _apply_cut(
     item: Utterance, infos: Sequence[AudioInfo], cut: Cut, rate: int
 ) -> tuple[Utterance, tuple[AudioInfo, ...]]:
     (first, stop, rms), clips, kept = cut, [], []
     for clip, info in zip(item.clips, infos, strict=True):
-        if own := range(max(first, 0), min(stop, info.samples)):
-            origin, content = to_samples(clip.start, rate), digest([info.content, own.start, own.stop])
-            clips.append(clip._replace(start=(origin + own.start) / rate, end=(origin + own.stop) / rate))
-            kept.append(info._replace(seconds=len(own) / rate, samples=len(own), rms=rms, content=content))
+        if within := range(max(first, 0), min(stop, info.samples)):
+            origin = to_samples(clip.start, rate)
+            content = compute_digest([info.content, within.start, within.stop])
+            clips.append(
+                clip._replace(start=(origin + within.start) / rate, end=(origin + within.stop) / rate)
+            )
+            kept.append(
+                info._replace(seconds=len(within) / rate, samples=len(within), rms=rms, content=content)
+            )
         first, stop = first - info.samples, stop - info.samples
     return replace(item, clips=tuple(clips), phones=(), timeline=(), speech=(), phrases=()), tuple(kept)
 
@@ -115,12 +124,12 @@ def _find_onset(samples: Samples, detected: int, rate: int) -> int:
     window, rumble = to_samples(WINDOW, rate), to_samples(RUMBLE, rate)
     # In whole numbers, which no length of padding rounds otherwise.
     whole = samples.astype(np.int64)
-    power = _sums((rumble * whole - _sums(whole, rumble)) ** 2, window) / (window * rumble**2)
+    power = _sum_windows((rumble * whole - _sum_windows(whole, rumble)) ** 2, window) / (window * rumble**2)
     peak = power[detected:].max()
-    while (
-        onset := _find_rise(samples, power, peak, detected, rate)
-    ) > detected + DEEPEST * rate and peak > 1:
+    onset = _find_rise(samples, power, peak, detected, rate)
+    while onset > detected + DEEPEST * rate and peak > 1:
         peak /= STEP
+        onset = _find_rise(samples, power, peak, detected, rate)
     return onset
 
 
@@ -139,7 +148,7 @@ def _find_rise(samples: Samples, power: Floats, peak: float, detected: int, rate
     return first + int(np.argmax(np.square(samples[first : first + 3 * window], dtype=float) >= HIGH * least))
 
 
-def _sums(values: Ints, count: int) -> Ints:
-    """Of each value and those before it, `count` in all. An overflow on the way cancels."""
+def _sum_windows(values: Ints, count: int) -> Ints:
+    """Sum each value with those before it, `count` in all. An overflow on the way cancels."""
     sums = np.cumsum(values)
     return np.concatenate([sums[:count], sums[count:] - sums[:-count]])

@@ -1,4 +1,6 @@
-"""The record that every corpus reader returns, and one spelling for each of its labels."""
+"""Defines `Utterance`, the record that every corpus reader returns, and one spelling for each of its
+labels.
+"""
 
 import re
 import unicodedata
@@ -58,53 +60,59 @@ class Utterance:
 
     @property
     def emotions(self) -> list[str]:
-        """One for each span of the timeline, or else the one."""
+        """The emotion of each span of the timeline, or else the item's one emotion."""
         return [span.label for span in self.timeline] or [self.emotion]
 
-    def origin_of(self, span: Span) -> str:
-        """Where a span of the timeline was written, for messages."""
-        places = [part.label for part in self.timeline_origins if span.start <= part.start < span.end]
-        return ": ".join([self.origin, *places[:1]])
+    def name_origin(self, span: Span) -> str:
+        """Say where a span of the timeline was written, for messages."""
+        lines = [part.label for part in self.timeline_origins if span.start <= part.start < span.end]
+        return ": ".join([self.origin, *lines[:1]])
 
 
-def plain(name: str) -> str:
-    """The name without what a reader overlooks: case, blanks, invisible characters and leading zeros."""
+def fold_name(name: str) -> str:
+    """Strip from a name what a reader overlooks: case, blanks, invisible characters and leading zeros.
+
+    >>> fold_name("Speaker 08") == fold_name("speaker8")
+    True
+    """
     folded = unicodedata.normalize("NFKC", name).casefold().translate(_AS_TYPED)
-    visible = "".join(each for each in folded if unicodedata.category(each) not in _INVISIBLE_CATEGORIES)
+    visible = "".join(
+        character for character in folded if unicodedata.category(character) not in _INVISIBLE_CATEGORIES
+    )
     unpadded = re.sub(r"(?<!\d)0+(?=\d)", "", visible)
     # A spreadsheet turns a column of whole numbers into 8.0.
     return re.sub(r"^(\d+)[.,]0$", r"\1", _INVISIBLE.sub("", re.sub(r"(?<=\d)\s+(?=\d)", "_", unpadded)))
 
 
-def usual_spellings(names: Iterable[str]) -> dict[str, str]:
-    """For each name, the commonest of its spellings. One with nothing visible in it becomes blank."""
+def find_usual_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Map each name to the commonest of its spellings. One with nothing visible in it becomes blank."""
     counts, usual = Counter(names), {"": ""}
     by_use = sorted(counts, key=lambda name: (-counts[name], not name.isprintable(), name))
-    return {name: usual.setdefault(plain(name), name) for name in by_use}
+    return {name: usual.setdefault(fold_name(name), name) for name in by_use}
 
 
 @cache
-def phone_name(label: str) -> str:
-    """In lower case and without ARPAbet's stress digit. An empty interval is silence."""
+def normalise_phone(label: str) -> str:
+    """Spell a phone in lower case and without ARPAbet's stress digit. An empty interval is silence."""
     name = label.strip().lower()
     return name[:-1] if _STRESSED_VOWEL.fullmatch(name) else name or "sil"
 
 
 @cache
-def gender_name(label: str) -> str:
-    """`female`, `male`, `other` for any other answer, or nothing if it is unknown."""
+def normalise_gender(label: str) -> str:
+    """Spell a gender as `female`, `male` or `other`, or as nothing if it is unknown."""
     word = unicodedata.normalize("NFKC", tidy(label)).lower().rstrip(".")
     return _GENDERS.get(word, "other") if word else ""
 
 
 @cache
-def speaker_name(label: str) -> str:
-    """Nothing for a blank or a word such as `Unknown`, which stands for no one person."""
+def normalise_speaker(label: str) -> str:
+    """Tidy a speaker's name. A word such as `Unknown`, which stands for no one person, becomes blank."""
     return "" if _NOBODY.fullmatch(name := tidy(label)) else name
 
 
-def within(spans: Iterable[Span], start: float, end: float) -> list[Span]:
-    """What lies between two times, counted from the first."""
+def crop_spans(spans: Iterable[Span], start: float, end: float) -> list[Span]:
+    """Return what lies between two times, timed from the first of them."""
     return [
         Span(max(span.start, start) - start, min(span.end, end) - start, span.label)
         for span in spans
@@ -112,8 +120,8 @@ def within(spans: Iterable[Span], start: float, end: float) -> list[Span]:
     ]
 
 
-def joined(timeline: Iterable[Span]) -> tuple[Span, ...]:
-    """Equal neighbours become one span."""
+def merge_equal_spans(timeline: Iterable[Span]) -> tuple[Span, ...]:
+    """Merge neighbours with the same label into one span."""
     spans: list[Span] = []
     for span in timeline:
         if spans and spans[-1].label == span.label:
@@ -123,8 +131,8 @@ def joined(timeline: Iterable[Span]) -> tuple[Span, ...]:
     return tuple(spans)
 
 
-def longest(timeline: Iterable[Span]) -> str:
-    """The label with the most time in all; of equals, the first."""
+def find_longest_label(timeline: Iterable[Span]) -> str:
+    """Find the label with the most time in all. Of equals, the first wins."""
     seconds: dict[str, float] = defaultdict(float)
     for span in timeline:
         seconds[span.label] += span.end - span.start

@@ -1,18 +1,122 @@
-"""Splits a dataset into folds, with every item accounted for. Items that share audio stay on one side."""
+"""Splits a dataset into folds as a protocol says, with every item accounted for.
+
+Items that share audio always stay on one side of a split.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from htkwrap.core.arrays import Ints, Mask, Texts
-from htkwrap.core.errors import Findings, InputError, suggestion
+from htkwrap.core.errors import Findings, InputError, suggest
+from htkwrap.core.settings import AnyCase, Section
 from htkwrap.data.dataset import Dataset, check_dataset
-from htkwrap.data.duplicates import connected
-from htkwrap.data.utterance import plain, usual_spellings
-from htkwrap.evaluation.protocols import Protocol
+from htkwrap.data.duplicates import label_components
+from htkwrap.data.utterance import find_usual_spellings, fold_name
+
+
+def _classify_folds(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return "[lists]"
+    return "[name]" if isinstance(value, str) and value.strip().isalpha() else "[number]"
+
+
+Split = Literal["random", "speaker", "corpus", "group", "fixed", "matrix"]
+Folds = Annotated[
+    Annotated[int, Field(ge=2), Tag("[number]")]
+    | Annotated[list[Annotated[list[str], Field(min_length=1)]], Field(min_length=1), Tag("[lists]")]
+    | Annotated[Literal["emobox"], AnyCase, Tag("[name]")],
+    Discriminator(_classify_folds),
+]
+
+
+class Protocol(Section):
+    """How a corpus is split. Whatever the split, items that share audio never lie on both sides."""
+
+    split: Annotated[Split, AnyCase] = Field(
+        description="What is tested: `random` items; each `speaker` in turn; each `group` of items "
+        "that agree in a column; the `fixed` test part that a column names; the test `corpus`; or, "
+        "for `matrix`, each pooled corpus after training on each other one, "
+        "and on its own other speakers."
+    )
+    by: Annotated[Annotated[str, Field(min_length=1)] | None, AnyCase] = Field(
+        None,
+        description="For `group`: the column, such as `session` or `corpus`. "
+        "For `fixed`: the column that says train, dev or test, which is `set` unless named here.",
+    )
+    test: float = Field(0.2, gt=0, lt=1, description="For `random`: the share held out.")
+    repeats: int = Field(100, ge=1, le=1000, description="For `random`: how many splits.")
+    folds: Folds | None = Field(
+        None,
+        description="For `speaker`, `group` and within a `matrix`: a number of folds, not one for each; "
+        "a list for each fold of those that it tests, as `[[s1, s2], [s3, s4]]`; or `emobox`, "
+        "the six folds of RAVDESS's actors in the EmoBox benchmark, and six ordinary ones of other speakers.",
+    )
+    share_speakers: bool | None = Field(
+        None,
+        description="Whether a tested speaker's other items may be trained on. By default they may under "
+        "`random`, `fixed` and `group`, and may not between corpora.",
+    )
+    normalise: bool = Field(False, description="Standardise the measures per speaker, without labels.")
+    enrol: int | None = Field(
+        None,
+        ge=1,
+        description="Measure each speaker against so many of their neutral items, which are not tested.",
+    )
+    level_from: Annotated[Literal["training", "corpus"], AnyCase] = Field(
+        "training", description="`corpus` takes the gain from all neutral speech, test files included."
+    )
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if self.split == "group" and not self.by:
+            raise ValueError("a split by group needs `by`, the column that holds the groups, such as session")
+        if self.by and self.split not in ("group", "fixed"):
+            raise ValueError(
+                f"`by` is for the splits group and fixed. Did you mean {{split: group, by: {self.by}}}?"
+            )
+        if isinstance(self.folds, list) and self.split not in ("speaker", "group"):
+            raise ValueError("lists of folds are for the splits speaker and group")
+        if self.folds == "emobox" and self.split != "speaker":
+            raise ValueError("EmoBox's folds are for the split speaker")
+        if self.share_speakers and self.column == "speaker":
+            raise ValueError("a split by speaker shares no speakers")
+        if self.share_speakers is False and self.split == "random":
+            raise ValueError("a random split shares speakers. To keep them apart, split by speaker")
+        if self.normalise and self.enrol:
+            raise ValueError("normalise and enrol are two ways to know a speaker: give each its own protocol")
+        return self
+
+    def list_unused_keys(self) -> list[str]:
+        folds = [] if self.split in ("speaker", "group", "matrix") else self.list_changed_keys("folds")
+        return folds + ([] if self.split == "random" else self.list_changed_keys("test", "repeats"))
+
+    @property
+    def normalisation(self) -> str:
+        """How a speaker is made known: `plain` for not at all, `normalised` or `enrolled`."""
+        return "normalised" if self.normalise else "enrolled" if self.enrol else "plain"
+
+    @property
+    def group_columns(self) -> list[str]:
+        """The column that it splits by, if speech that differs in it must not be joined into one item."""
+        return [self.column] if self.column and self.column not in ("speaker", "corpus") else []
+
+    @property
+    def column(self) -> str | None:
+        """The column that decides which items are tested, if one does."""
+        return self.by or {"speaker": "speaker", "fixed": "set", "matrix": "corpus"}.get(self.split)
+
+    @property
+    def keeps_speakers_apart(self) -> bool:
+        """Whether no fold may train on a speaker whom it tests."""
+        if self.share_speakers is None:
+            return self.split == "corpus" or self.column in ("speaker", "corpus")
+        return not self.share_speakers
+
 
 MOST_SPEAKER_FOLDS = 10  # into which a test part is cut, to keep its speakers out of training
 
@@ -38,7 +142,9 @@ LEAST_RUNS = 20  # into which a chain of overlaps that is the whole corpus is cu
 USUAL_COUNT = 2  # of neutral items that enrol a speaker
 
 
-class Division(NamedTuple):
+class ProposedFold(NamedTuple):
+    """A split as masks of the items, before those that share audio with the test part are taken out."""
+
     name: str
     train: Mask
     test: Mask
@@ -46,7 +152,7 @@ class Division(NamedTuple):
 
 
 class Fold(NamedTuple):
-    """Positions in a dataset."""
+    """One split of a dataset into training and test items, by their positions."""
 
     name: str
     train: Ints
@@ -54,40 +160,48 @@ class Fold(NamedTuple):
     dev: Ints = np.zeros(0, np.int64)  # for tuning, where the corpus has such a part
     enrolment: Ints = np.zeros(0, np.int64)  # neutral items that make each speaker known
 
-    def within(self, items: Ints) -> "Fold":
-        """A fold of `data.take(items)`, as positions in `data`."""
+    def renumber(self, items: Ints) -> "Fold":
+        """Turn a fold of `data.take(items)` into one of `data`."""
         return Fold(self.name, items[self.train], items[self.test], items[self.dev])
 
 
 def make_folds(protocol: Protocol, data: Dataset, strata: Texts, seed: int) -> list[Fold]:
-    """A random split keeps the shares of `strata`, (items,). A split that cannot be made is an InputError."""
-    proposed = divisions(protocol, data, np.asarray(strata), seed)
+    """Make a protocol's folds, in which no test item shares audio with training.
+
+    A random split keeps the shares of the `strata`, one for each item. A split that cannot be made is an
+    InputError.
+    """
+    proposed = propose_folds(protocol, data, np.asarray(strata), seed)
     if protocol.keeps_speakers_apart and protocol.column != "speaker":
-        proposed = (part for whole in proposed for part in _speakers_apart(whole, data, protocol))
+        proposed = (part for whole in proposed for part in _keep_speakers_apart(whole, data, protocol))
     folds = []
     for name, train, test, dev in proposed:
         # The test part stays whole. Dev loses what shares audio with it, and training what does with either.
-        barred = data.sharing.touching(test)
+        barred = data.sharing.find_touching(test)
         dev = np.zeros(len(data), bool) if dev is None else dev & ~barred
         if dev.any():
-            barred |= data.sharing.touching(dev)
+            barred |= data.sharing.find_touching(dev)
         folds.append(Fold(name, np.flatnonzero(train & ~barred), np.flatnonzero(test), np.flatnonzero(dev)))
     return folds
 
 
-def final_items(protocols: Mapping[str, Protocol], folds: Mapping[str, list[Fold]], data: Dataset) -> Mask:
-    """What the saved model learns from: neither a test corpus nor a fixed split's test part."""
+def select_final_items(
+    protocols: Mapping[str, Protocol], folds: Mapping[str, list[Fold]], data: Dataset
+) -> Mask:
+    """Mark what the saved model learns from: everything but a test corpus and a fixed split's test part."""
     official = np.zeros(len(data), bool)
     for fold in (fold for name in folds if protocols[name].split == "fixed" for fold in folds[name]):
         official[fold.test] = True
-    return np.asarray(~data.held_out & ~data.sharing.touching(official))
+    return np.asarray(~data.held_out & ~data.sharing.find_touching(official))
 
 
-def inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
-    """For choices made inside a training fold: by speaker, or by related items if that cannot be."""
-    speakers, groups = (np.unique(each, return_inverse=True)[1] for each in (people, related))
+def make_inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
+    """Split a training part again, to make choices: by speaker, or by related items if that cannot be
+    done.
+    """
+    speakers, groups = (np.unique(values, return_inverse=True)[1] for values in (people, related))
 
-    def by(units: Ints) -> list[Fold]:
+    def split_by(units: Ints) -> list[Fold]:
         tests = [units % count == number for number in range(min(count, units.max() + 1))]
         return [
             Fold("", np.flatnonzero(~np.isin(groups, groups[test])), np.flatnonzero(test)) for test in tests
@@ -96,19 +210,21 @@ def inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
     def is_ample(folds: list[Fold]) -> bool:
         return all(2 * len(fold.train) > len(groups) - len(fold.test) for fold in folds)
 
-    if is_ample(folds := by(speakers)):
+    if is_ample(folds := split_by(speakers)):
         return folds
     # Partners in a dialogue overlap so often that they can only be held out together.
     size = speakers.max() + 1
-    circles = connected(
+    circles = label_components(
         size + groups.max() + 1, zip(speakers.tolist(), (size + groups).tolist(), strict=True)
     )
     units = np.unique(circles[speakers], return_inverse=True)[1]
-    return by(units if units.any() else groups)
+    return split_by(units if units.any() else groups)
 
 
 def shares_speakers(data: Dataset, folds: Sequence[Fold]) -> bool | None:
-    """Whether any fold tests a speaker whom it trains or tunes on. None if unknown speakers leave it open."""
+    """Tell whether any fold tests a speaker whom it trains or tunes on. It is None if speakers are
+    unknown.
+    """
     people = np.unique(data.people, return_inverse=True)[1]
     unknown = data.has_unknown_speaker
     is_open = False
@@ -120,8 +236,8 @@ def shares_speakers(data: Dataset, folds: Sequence[Fold]) -> bool | None:
     return None if is_open else False
 
 
-def _speakers_apart(whole: Division, data: Dataset, protocol: Protocol) -> Iterator[Division]:
-    """Tests the speakers who are also in training a few at a time, while training goes without them."""
+def _keep_speakers_apart(whole: ProposedFold, data: Dataset, protocol: Protocol) -> Iterator[ProposedFold]:
+    """Test the speakers who are also in training a few at a time, while training goes without them."""
     speakers = np.unique(data.people, return_inverse=True)[1]
     trained_on = (whole.train if whole.dev is None else whole.train | whole.dev) & ~whole.test
     shared = np.intersect1d(speakers[trained_on], speakers[whole.test])
@@ -129,43 +245,46 @@ def _speakers_apart(whole: Division, data: Dataset, protocol: Protocol) -> Itera
         yield whole._replace(train=whole.train & ~whole.test, test=strangers)
     count = min(len(shared), MOST_SPEAKER_FOLDS)
     for number in range(count):
-        own = np.isin(speakers, shared[number::count])
+        tested = np.isin(speakers, shared[number::count])
         # The folds of one cell of a matrix go by the cell's name.
         name = whole.name if protocol.split == "matrix" else f"{whole.name} ({number + 1})"
-        dev = None if whole.dev is None else whole.dev & ~own
-        yield Division(name, whole.train & ~whole.test & ~own, whole.test & own, dev)
+        dev = None if whole.dev is None else whole.dev & ~tested
+        yield ProposedFold(name, whole.train & ~whole.test & ~tested, whole.test & tested, dev)
 
 
-def divisions(protocol: Protocol, data: Dataset, strata: Texts, seed: int) -> Iterator[Division]:
+def propose_folds(protocol: Protocol, data: Dataset, strata: Texts, seed: int) -> Iterator[ProposedFold]:
+    """Propose the folds of whichever split the protocol names."""
     random = np.random.default_rng(seed)
     match protocol.split:
         case "random":
-            return _at_random(protocol, data, strata, random)
+            return _split_at_random(protocol, data, strata, random)
         case "speaker" | "group":
-            return _by_group(protocol, data, random)
+            return _split_by_group(protocol, data, random)
         case "fixed":
-            return _fixed(str(protocol.column), data)
+            return _split_as_fixed(str(protocol.column), data)
         case "corpus":
-            return _test_corpora(data)
+            return _split_by_test_corpus(data)
         case "matrix":
-            return _matrix(protocol, data, random)
+            return _split_as_matrix(protocol, data, random)
 
 
-def _at_random(
+def _split_at_random(
     protocol: Protocol, data: Dataset, strata: Texts, random: np.random.Generator
-) -> Iterator[Division]:
-    own, units = ~data.held_out, _units(data)
-    names, firsts = np.unique(units[own], return_index=True)
-    kinds = strata[own][firsts]
+) -> Iterator[ProposedFold]:
+    usable, units = ~data.held_out, _find_units(data)
+    names, firsts = np.unique(units[usable], return_index=True)
+    kinds = strata[usable][firsts]
     pools = [names[kinds == kind] for kind in np.unique(kinds)]
     sizes = [min(max(1, round(protocol.test * len(pool))), len(pool) - 1) for pool in pools]
     for number in range(1, protocol.repeats + 1):
         drawn = [random.permutation(pool)[:size] for pool, size in zip(pools, sizes, strict=True)]
-        yield Division(str(number), own, own & np.isin(units, np.concatenate(drawn)))
+        yield ProposedFold(str(number), usable, usable & np.isin(units, np.concatenate(drawn)))
 
 
-def _units(data: Dataset) -> Ints:
-    """What is drawn as one: related items, or a run of them where they form a long chain of overlaps."""
+def _find_units(data: Dataset) -> Ints:
+    """Number what is drawn as one: related items, or a run of them where they form a long chain of
+    overlaps.
+    """
     units, sharing = data.related.copy(), data.sharing
     groups, sizes = np.unique(units, return_counts=True)
     for group in groups[sizes > len(data) / LEAST_RUNS]:
@@ -177,21 +296,21 @@ def _units(data: Dataset) -> Ints:
     return units
 
 
-def _by_group(protocol: Protocol, data: Dataset, random: np.random.Generator) -> Iterator[Division]:
-    column, own = str(protocol.column), ~data.held_out
+def _split_by_group(protocol: Protocol, data: Dataset, random: np.random.Generator) -> Iterator[ProposedFold]:
+    column, usable = str(protocol.column), ~data.held_out
     if column == "speaker":
         # An unknown speaker may be any of the known ones, and so can lie on neither side.
         values = data.column("speaker")
-        own = own & (values != "")
-        if not own.any():
+        usable = usable & (values != "")
+        if not usable.any():
             raise InputError(
                 "no speaker is known, so none can be held out. Name their column `speaker`, or give its "
                 "heading as corpus.columns.speaker; or use a random or fixed split, "
                 "whose scores may not hold for new speakers"
             )
     else:
-        values = _filled(data, column)
-    names = np.unique(values[own])
+        values = _read_full_column(data, column)
+    names = np.unique(values[usable])
     if len(names) < 2:
         kinds = "speakers" if column == "speaker" else f"values of {column}"
         raise InputError(f"needs at least two {kinds}, and there is only {', '.join(names)}")
@@ -205,94 +324,99 @@ def _by_group(protocol: Protocol, data: Dataset, random: np.random.Generator) ->
     if isinstance(folds, str):
         folds = EMOBOX_FOLDS if are_ravdess_actors(names) else len(EMOBOX_FOLDS)
     if isinstance(folds, list):
-        tested = dict(enumerate(_listed(folds, names.tolist(), column, data), 1))
+        tested = dict(enumerate(_resolve_listed_folds(folds, names.tolist(), column, data), 1))
     elif folds and folds < len(names):
         tested = dict(enumerate(np.array_split(random.permutation(len(names)), folds), 1))
     else:
-        tested = {name: np.array([place]) for place, name in enumerate(names)}
-    places = np.searchsorted(names, values)
+        tested = {name: np.array([index]) for index, name in enumerate(names)}
+    group_numbers = np.searchsorted(names, values)
     for name, members in tested.items():
-        test = own & np.isin(places, members)
+        test = usable & np.isin(group_numbers, members)
         if test.any():
-            yield Division(str(name), own, test)
+            yield ProposedFold(str(name), usable, test)
 
 
 def are_ravdess_actors(speakers: Texts) -> bool:
-    return set(map(plain, speakers)) == {plain(actor) for fold in EMOBOX_FOLDS for actor in fold}
+    """Tell whether these speakers are just RAVDESS's 24 actors."""
+    return set(map(fold_name, speakers)) == {fold_name(actor) for fold in EMOBOX_FOLDS for actor in fold}
 
 
-def _listed(folds: list[list[str]], names: list[str], column: str, data: Dataset) -> list[Ints]:
-    """The places among `names` of those that each fold lists."""
+def _resolve_listed_folds(folds: list[list[str]], names: list[str], column: str, data: Dataset) -> list[Ints]:
+    """Find the positions among `names` of those that each fold lists."""
     # A subset, such as one gender's, need not have everyone whom the corpus has.
     everyone = set((data.parent[0] if data.parent else data).column(column)) - {""}
-    spelt = {plain(name): name for name in [*sorted(everyone), *names]}
-    for name in (name for fold in folds for name in fold if plain(name) not in spelt):
+    spelt = {fold_name(name): name for name in [*sorted(everyone), *names]}
+    for name in (name for fold in folds for name in fold if fold_name(name) not in spelt):
         raise InputError(
-            f"its folds list the {column} '{name}', which the corpus lacks. {suggestion(name, everyone)}"
+            f"its folds list the {column} '{name}', which the corpus lacks. {suggest(name, everyone)}"
         )
-    lists = [[name if name in names else spelt[plain(name)] for name in fold] for fold in folds]
+    lists = [[name if name in names else spelt[fold_name(name)] for name in fold] for fold in folds]
     return [np.flatnonzero(np.isin(names, fold)) for fold in lists]
 
 
-def _fixed(column: str, data: Dataset) -> Iterator[Division]:
-    own, values = ~data.held_out, _filled(data, column)
-    parts_of = {value: part_of(value) for value in sorted(set(values[own]))}
+def _split_as_fixed(column: str, data: Dataset) -> Iterator[ProposedFold]:
+    usable, values = ~data.held_out, _read_full_column(data, column)
+    parts_of = {value: normalise_part(value) for value in sorted(set(values[usable]))}
     if unknown := [value for value, part in parts_of.items() if not part]:
         raise InputError(
             f"{data.utterances[values.tolist().index(unknown[0])].origin}: {column} is '{unknown[0]}', "
             "where train, dev or test was expected. To test each value in turn, use split: group"
         )
     parts = np.array([parts_of.get(value, "") for value in values])
-    train, dev, test = (own & (parts == part) for part in PARTS)
+    train, dev, test = (usable & (parts == part) for part in PARTS)
     if not train.any() or not (dev | test).any():
         raise InputError(f"needs a train part and a test part, and {column} has only {', '.join(parts_of)}")
     # Many corpora withhold the labels of their test part.
     if not test.any():
         test, dev = dev, test
     for name in np.unique(values[test]):
-        yield Division(name, train, test & (values == name), dev)
+        yield ProposedFold(name, train, test & (values == name), dev)
 
 
-def part_of(value: str) -> str:
-    """train, dev or test, for `Train`, `valid`, `Test1`, `test_set` and the like; or else blank."""
-    word = re.split(r"[^a-z]", plain(re.sub(r"(?<=\w) ", "_", value)))[0].removesuffix("set")
+def normalise_part(value: str) -> str:
+    """Turn `Train`, `valid`, `Test1`, `test_set` and the like into train, dev or test. Anything else is
+    blank.
+    """
+    word = re.split(r"[^a-z]", fold_name(re.sub(r"(?<=\w) ", "_", value)))[0].removesuffix("set")
     return next((part for part, spellings in PARTS.items() if spellings.fullmatch(word)), "")
 
 
-def _test_corpora(data: Dataset) -> Iterator[Division]:
+def _split_by_test_corpus(data: Dataset) -> Iterator[ProposedFold]:
     if not data.held_out.any():
         raise InputError("a split by corpus needs a test corpus")
     corpora = data.corpora
     names = list(dict.fromkeys(corpora[data.held_out]))
     for name in names:
-        yield Division(
+        yield ProposedFold(
             name if len(names) > 1 else "test_corpus", ~data.held_out, data.held_out & (corpora == name)
         )
 
 
-def _matrix(protocol: Protocol, data: Dataset, random: np.random.Generator) -> Iterator[Division]:
-    """Within a corpus, speakers are held out, if it knows two. A test corpus is never trained on."""
-    corpora = _filled(data, "corpus") if "corpus" in data.column_names else np.full(len(data), "")
+def _split_as_matrix(
+    protocol: Protocol, data: Dataset, random: np.random.Generator
+) -> Iterator[ProposedFold]:
+    """Test each corpus after training on each other one, and on its own other speakers if it knows two."""
+    corpora = _read_full_column(data, "corpus") if "corpus" in data.column_names else np.full(len(data), "")
     names = list(dict.fromkeys(corpora))
     if len(names) < 2:
         raise InputError("a matrix needs at least two corpora")
     speakers = data.column("speaker")
     for source in dict.fromkeys(corpora[~data.held_out]):
-        own = ~data.held_out & (corpora == source)
+        of_source = ~data.held_out & (corpora == source)
         for target in names:
-            cell, known = f"{source}{ARROW}{target}", own & (speakers != "")
+            cell, known = f"{source}{ARROW}{target}", of_source & (speakers != "")
             if target != source:
-                yield Division(cell, own, corpora == target)
+                yield ProposedFold(cell, of_source, corpora == target)
             elif len(people := np.unique(speakers[known])) > 1:
                 count = min(len(people), protocol.folds) if isinstance(protocol.folds, int) else len(people)
                 for tested in np.array_split(random.permutation(people), count):
-                    yield Division(cell, known, known & np.isin(speakers, tested))
+                    yield ProposedFold(cell, known, known & np.isin(speakers, tested))
 
 
-def _filled(data: Dataset, column: str) -> Texts:
-    """The column, in one spelling for each value. It may be blank only in a test corpus."""
+def _read_full_column(data: Dataset, column: str) -> Texts:
+    """Read a column in one spelling for each value. It may be blank only in a test corpus."""
     given = ["" if value is None else str(value) for value in data.column(column)]
-    usual = usual_spellings(given)
+    usual = find_usual_spellings(given)
     values = np.array([usual[value] for value in given], object)
     blank = np.flatnonzero((values == "") & ~data.held_out)
     if len(blank):
@@ -332,7 +456,7 @@ def plan_folds(
     _note_unused(name, protocol, corpus, folds, findings)
     if not protocol.enrol:
         return folds
-    return _without_enrolment(
+    return _set_enrolment_aside(
         name, folds, corpus, choose_enrolment(corpus, neutral, protocol.enrol, seed), findings
     )
 
@@ -345,14 +469,24 @@ def make_protocol(seed: object, keys: Mapping[str, Any]) -> Protocol:
 
 
 class Splits:
-    """Splits of a Dataset, as in `GridSearchCV(..., cv=Splits("speaker", folds=5))`.
+    """Offers htkwrap's folds to scikit-learn, as the `cv` of a search or of `cross_val_score`.
 
-    `keys` are those of a recipe's protocol. A fixed split judges on its dev part, where it has one.
+    The data must be a `Dataset`. A fixed split judges on its dev part, where it has one.
+
+    Args:
+        split: What is tested, as in a recipe's protocol: `speaker`, `random`, `group`, `fixed` and so on.
+        seed: Fixes whatever is drawn at random.
+        keys: The protocol's other keys, such as `folds` or `by`.
+
+    >>> import htkwrap
+    >>> data = htkwrap.load("csv", "demo_emotions")
+    >>> [(len(train), len(test)) for train, test in htkwrap.Splits("speaker", folds=3).split(data)]
+    [(80, 40), (80, 40), (80, 40)]
     """
 
     def __init__(self, split: str = "speaker", seed: int = 0, **keys: Any) -> None:
         self.protocol, self.seed = make_protocol(seed, {"split": split} | keys), int(seed)
-        for key in self.protocol.changed("normalise", "enrol", "level_from"):
+        for key in self.protocol.list_changed_keys("normalise", "enrol", "level_from"):
             raise InputError(f"{key} is no part of a split: give it to cross_validate, or see PerSpeaker.")
 
     def __repr__(self) -> str:
@@ -360,7 +494,12 @@ class Splits:
         return f"Splits({', '.join(f'{key}={value!r}' for key, value in keys.items())})"
 
     def folds(self, data: Dataset, strata: ArrayLike | None = None) -> list[Fold]:
-        """List the folds. A random split keeps the shares of the emotions, and of any classes in `strata`."""
+        """List the folds, each with its `name` and the positions of its `train`, `dev` and `test` items.
+
+        Args:
+            data: The dataset to split.
+            strata: Classes whose shares a random split keeps, beside those of the emotions.
+        """
         check_dataset(data)
         classes = None if strata is None or np.asarray(strata).dtype.kind == "f" else strata
         return plan_folds(self.protocol, data, self.seed, Findings(), classes)
@@ -375,30 +514,30 @@ class Splits:
 
 
 def choose_enrolment(corpus: Dataset, neutral: str, count: int, seed: int) -> Ints:
-    """`count` neutral items at random, of each speaker who has so many."""
+    """Choose `count` neutral items at random, of each speaker who has so many."""
     candidates = np.random.default_rng(seed).permutation(np.flatnonzero(corpus.column("emotion") == neutral))
     by_speaker: dict[str, list[int]] = {}
     for item in candidates.tolist():
         by_speaker.setdefault(corpus.people[item], []).append(item)
     return np.array(
-        sorted(item for own in by_speaker.values() if len(own) >= count for item in own[:count]), int
+        sorted(item for items in by_speaker.values() if len(items) >= count for item in items[:count]), int
     )
 
 
-def _without_enrolment(
+def _set_enrolment_aside(
     protocol: str, folds: list[Fold], corpus: Dataset, enrolment: Ints, findings: Findings
 ) -> list[Fold]:
-    """The enrolment, and whatever shares audio with it, is neither tested nor trained on."""
+    """Take the enrolment, and whatever shares audio with it, out of every fold's training and test items."""
     used = np.zeros(len(corpus), bool)
     for fold in folds:
         used[fold.train] = used[fold.test] = used[fold.dev] = True
     if lacking := sorted(set(corpus.people[used]) - set(corpus.people[enrolment])):
-        findings.fault(
+        findings.add_fault(
             f"protocols.{protocol}.enrol",
             f"{len(lacking)} speakers have fewer neutral items than that, such as {lacking[0]}. "
             "Enrol fewer, or exclude those speakers.",
         )
-    spent = corpus.sharing.touching(np.isin(np.arange(len(corpus)), enrolment))
+    spent = corpus.sharing.find_touching(np.isin(np.arange(len(corpus)), enrolment))
     for item in np.flatnonzero(spent & used).tolist():
         findings.exclude(corpus.utterances[item].id, f"from {protocol}: it serves to enrol its speaker")
     return [
@@ -434,7 +573,7 @@ def _check_folds(protocol: Protocol, corpus: Dataset, folds: Sequence[Fold]) -> 
 def _note_unused(
     name: str, protocol: Protocol, corpus: Dataset, folds: Sequence[Fold], findings: Findings
 ) -> None:
-    """Counts the items that a protocol neither trains on nor tests."""
+    """Record the items that a protocol neither trains on nor tests, and any other surprise in its folds."""
     where, unused = f"protocols.{name}", ~corpus.held_out
     for fold in folds:
         unused[fold.train] = unused[fold.dev] = unused[fold.test] = False
@@ -449,13 +588,15 @@ def _note_unused(
     if isinstance(protocol.folds, list):
         tests = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=len(corpus))
         if never := np.count_nonzero((tests == 0) & ~corpus.held_out & ~unused):
-            findings.notice(where, f"{never} items are in none of its folds, and are only trained on.")
+            findings.add_notice(where, f"{never} items are in none of its folds, and are only trained on.")
         if again := np.count_nonzero(tests > 1):
-            findings.notice(where, f"{again} items are in several of its folds, and are tested in each.")
+            findings.add_notice(where, f"{again} items are in several of its folds, and are tested in each.")
     if protocol.folds == "emobox" and not are_ravdess_actors(corpus.column("speaker")[~corpus.held_out]):
-        findings.notice(
+        findings.add_notice(
             where,
             f"EmoBox's folds are of RAVDESS's 24 actors, so these speakers get {len(folds)} ordinary ones.",
         )
-    if protocol.split == "fixed" and part_of(folds[0].name) == "dev":
-        findings.notice(where, "the corpus has no test part, so its dev part is tested, and not tuned on.")
+    if protocol.split == "fixed" and normalise_part(folds[0].name) == "dev":
+        findings.add_notice(
+            where, "the corpus has no test part, so its dev part is tested, and not tuned on."
+        )

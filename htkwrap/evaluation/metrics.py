@@ -1,4 +1,4 @@
-"""The metrics of classes, numbers and sequences, with intervals from resampling the speakers."""
+"""Computes the metrics of classes, numbers and sequences, with intervals from resampling the speakers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
@@ -27,6 +27,8 @@ ROUNDING = 1e-12  # a variance below this share of the mean square is that of a 
 
 
 class Metric(NamedTuple):
+    """How a metric is shown."""
+
     title: str
     percent: bool = True
 
@@ -37,6 +39,7 @@ class Metric(NamedTuple):
 
     @property
     def axis(self) -> str:
+        """Its label on a figure's axis."""
         return f"{self.title} (%)" if self.percent else self.title
 
 
@@ -59,17 +62,18 @@ METRICS = {
 HEADLINES = ("uar", "ccc", "accuracy")  # of classes, of numbers and of sequences
 
 
-def headline(names: Collection[str]) -> str:
-    """The one that stands for a result with these metrics."""
+def choose_headline(names: Collection[str]) -> str:
+    """Choose the metric that stands for a result with these metrics."""
     return min(set(HEADLINES) & set(names), key=HEADLINES.index)
 
 
-def p_text(p: float, equals: str = "") -> str:
+def format_p(p: float, equals: str = "") -> str:
+    """Print a p-value with three decimals, after `equals` if it is not too small to show."""
     return "undefined" if isnan(p) else "< 0.001" if p < 0.001 else f"{equals}{p:.3f}"
 
 
 class Score(NamedTuple):
-    """With its 95 % interval. Without enough speakers the bounds are NaN."""
+    """A score with its 95 % interval. Without enough speakers the bounds are NaN."""
 
     value: float
     low: float
@@ -78,81 +82,92 @@ class Score(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Statistics(ABC):
-    """The results of tested items. Every array has one row for each item."""
+    """The results of tested items, from which metrics follow. Every array has one row for each item.
+
+    Each metric is a function of sums over items, so that speakers can be resampled by adding their sums.
+    """
 
     people: Texts  # who spoke each
     headline: ClassVar[str]
 
     @abstractmethod
-    def sums(self, groups: Ints, count: int) -> Floats:
-        """(count, statistics): added up over the items of each group."""
+    def sum_by_group(self, groups: Ints, count: int) -> Floats:
+        """Add up the statistics over the items of each of `count` groups, as (count, statistics)."""
 
     @abstractmethod
-    def _metrics(self, sums: Floats) -> dict[str, Floats]: ...
+    def _compute_metrics(self, sums: Floats) -> dict[str, Floats]: ...
 
-    def metrics(self, sums: Floats) -> dict[str, Floats]:
-        """For each row of sums; NaN where a metric is undefined."""
+    def compute_metrics(self, sums: Floats) -> dict[str, Floats]:
+        """Compute every metric for each row of sums. One that is undefined is NaN."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self._metrics(sums)
+            return self._compute_metrics(sums)
 
     def take(self, which: Ints | Mask) -> Self:
+        """Select some of the items."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(
             self, **{name: rows[which] for name, rows in values.items() if isinstance(rows, np.ndarray)}
         )
 
     @cached_property
-    def _numbered(self) -> tuple[list[str], Ints]:
+    def _speaker_numbers(self) -> tuple[list[str], Ints]:
         speakers = self.people.tolist()
         numbers = {name: number for number, name in enumerate(sorted(set(speakers)))}
         return list(numbers), np.array([numbers[name] for name in speakers], np.int64)
 
     @property
     def speakers(self) -> list[str]:
-        """Sorted, each once."""
-        return self._numbered[0]
+        """The speakers' names, sorted, each once."""
+        return self._speaker_numbers[0]
 
-    def unit_sums(self, seed: int) -> Floats:
-        """(units, statistics). A unit is a speaker or, where there are very many, a block of them."""
-        names, units = self._numbered
+    def sum_by_unit(self, seed: int) -> Floats:
+        """Add up the statistics of each unit of resampling: a speaker or, where there are very many, a block
+        of them.
+        """
+        names, units = self._speaker_numbers
         if len(names) > MOST_UNITS:
             units = np.random.default_rng(seed).permutation(len(names))[units] % MOST_UNITS
-        return self.sums(units, min(len(names), MOST_UNITS))
+        return self.sum_by_group(units, min(len(names), MOST_UNITS))
 
-    def scores(self, seed: int = 0) -> dict[str, Score]:
-        """Pooled over all items, with percentile intervals from resampling the speakers."""
-        sums = self.unit_sums(seed)
-        pooled = self.metrics(sums.sum(axis=0, keepdims=True))
+    def compute_scores(self, seed: int = 0) -> dict[str, Score]:
+        """Compute each metric over all items, with a percentile interval from resampling the speakers."""
+        sums = self.sum_by_unit(seed)
+        pooled = self.compute_metrics(sums.sum(axis=0, keepdims=True))
         if len(sums) < LEAST_SPEAKERS:
             return {name: Score(float(values[0]), np.nan, np.nan) for name, values in pooled.items()}
-        resampled = self.metrics(resampling(len(sums), seed) @ sums)
-        return {name: Score(float(values[0]), *interval(resampled[name])) for name, values in pooled.items()}
+        resampled = self.compute_metrics(draw_resamples(len(sums), seed) @ sums)
+        return {
+            name: Score(float(values[0]), *find_interval(resampled[name])) for name, values in pooled.items()
+        }
 
-    def by_speaker(self) -> dict[str, Floats]:
-        """Each metric, in the order of `speakers`."""
-        names, numbers = self._numbered
-        return self.metrics(self.sums(numbers, len(names)))
+    def score_speakers(self) -> dict[str, Floats]:
+        """Compute each metric for each speaker, in the order of `speakers`."""
+        names, numbers = self._speaker_numbers
+        return self.compute_metrics(self.sum_by_group(numbers, len(names)))
 
 
-def column_sums(rows: Floats, groups: Ints, count: int) -> Floats:
-    """(count, columns): the rows of each group, added up."""
+def sum_columns(rows: Floats, groups: Ints, count: int) -> Floats:
+    """Add up the rows of each of `count` groups, as (count, columns)."""
     return np.column_stack([np.bincount(groups, column, count) for column in rows.T]).astype(float)
 
 
 @lru_cache(maxsize=4)
-def resampling(units: int, seed: int) -> Floats:
-    """(RESAMPLES, units): how often each unit is drawn."""
+def draw_resamples(units: int, seed: int) -> Floats:
+    """Draw the bootstrap's samples, as (RESAMPLES, units) of how often each unit is drawn."""
     return np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), RESAMPLES).astype(float)
 
 
-def interval(resampled: Floats) -> tuple[float, float]:
+def find_interval(resampled: Floats) -> tuple[float, float]:
+    """Return the 95 % percentile interval of the resampled values that are defined."""
     defined = resampled[np.isfinite(resampled)]
     low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
     return float(low), float(high)
 
 
-def cramers_v(counts: Ints) -> float:
-    """Of (speakers, classes), none of them empty, with Bergsma's correction of its bias."""
+def compute_cramers_v(counts: Ints) -> float:
+    """Compute Cramér's V of a (speakers, classes) table with no empty row or column, corrected as by
+    Bergsma.
+    """
     (speakers, classes), total = counts.shape, int(counts.sum())
     if min(speakers, classes) < 2 or total <= max(speakers, classes):
         return 0.0
@@ -162,8 +177,8 @@ def cramers_v(counts: Ints) -> float:
     return float(np.sqrt(excess / freedom))
 
 
-def speaker_share(speakers: Texts, values: Floats) -> float:
-    """The share of the values' variance that lies between speakers, as an adjusted R²."""
+def compute_speaker_share(speakers: Texts, values: Floats) -> float:
+    """Compute the share of the values' variance that lies between speakers, as an adjusted R²."""
     _, numbers, sizes = np.unique(speakers, return_inverse=True, return_counts=True)
     if not 1 < len(sizes) < len(values) or not np.ptp(values):
         return 0.0
@@ -174,7 +189,9 @@ def speaker_share(speakers: Texts, values: Floats) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Classification(Statistics):
-    """Metrics in percent. `truth` and `predicted` are indices into `labels`."""
+    """The results of a classifier. `truth` and `predicted` are indices into `labels`. Metrics are in
+    percent.
+    """
 
     truth: Ints
     predicted: Ints
@@ -182,10 +199,10 @@ class Classification(Statistics):
     headline = "uar"
 
     @classmethod
-    def of(
+    def from_labels(
         cls, speakers: ArrayLike, truth: Iterable[str], predicted: Iterable[str], first: Sequence[str] = ()
     ) -> Self:
-        """From the classes' names, of which some may come `first`."""
+        """Make results from the classes' names. Those in `first` are numbered first."""
         said, hypothesis = list(truth), list(predicted)
         numbers = {
             label: number
@@ -196,17 +213,19 @@ class Classification(Statistics):
 
     @property
     def confusions(self) -> Ints:
-        """(true, predicted)"""
-        return self._crossed(self.truth, len(self.labels), self.predicted)
+        """The confusion matrix, as (true, predicted) counts."""
+        return self._cross_tabulate(self.truth, len(self.labels), self.predicted)
 
-    def sums(self, groups: Ints, count: int) -> Floats:
-        """For each class its hits, then for each its true items, then for each its predictions."""
+    def sum_by_group(self, groups: Ints, count: int) -> Floats:
+        """Count each group's hits for each class, then its true items for each, then its predictions for
+        each.
+        """
         right = self.truth == self.predicted
-        hits = self._crossed(groups[right], count, self.truth[right])
-        totals = [self._crossed(groups, count, side) for side in (self.truth, self.predicted)]
+        hits = self._cross_tabulate(groups[right], count, self.truth[right])
+        totals = [self._cross_tabulate(groups, count, side) for side in (self.truth, self.predicted)]
         return np.hstack([hits, *totals], dtype=float)
 
-    def _metrics(self, sums: Floats) -> dict[str, Floats]:
+    def _compute_metrics(self, sums: Floats) -> dict[str, Floats]:
         hits, true, predicted = np.hsplit(sums, 3)
         tested, seen = np.count_nonzero(true, axis=1), np.count_nonzero(true + predicted, axis=1)
         return {
@@ -216,8 +235,10 @@ class Classification(Statistics):
             "chance": 100 / tested,
         }
 
-    def by_class(self) -> dict[str, Floats | Ints]:
-        """In the order of `labels`. A class that was never predicted has no precision."""
+    def score_classes(self) -> dict[str, Floats | Ints]:
+        """Compute each class's precision, recall and F1. A class that was never predicted has no
+        precision.
+        """
         counts = self.confusions
         hits, true, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
         with np.errstate(invalid="ignore"):
@@ -228,29 +249,31 @@ class Classification(Statistics):
                 "f1": 200 * hits / (true + predicted),
             }
 
-    def _crossed(self, rows: Ints, count: int, classes: Ints) -> Ints:
+    def _cross_tabulate(self, rows: Ints, count: int, classes: Ints) -> Ints:
         width = len(self.labels)
         return np.bincount(rows * width + classes, minlength=count * width).reshape(count, width)
 
 
 @dataclass(frozen=True, eq=False)
 class Regression(Statistics):
+    """The results of a regressor."""
+
     truth: Floats
     predicted: Floats
     headline = "ccc"
 
     @classmethod
-    def of(cls, speakers: ArrayLike, truth: ArrayLike, predicted: ArrayLike) -> Self:
+    def from_values(cls, speakers: ArrayLike, truth: ArrayLike, predicted: ArrayLike) -> Self:
         return cls(np.asarray(speakers, object), np.asarray(truth, float), np.asarray(predicted, float))
 
-    def sums(self, groups: Ints, count: int) -> Floats:
+    def sum_by_group(self, groups: Ints, count: int) -> Floats:
         # No metric depends on the origin, and squares far from it would lose their digits.
         origin = np.median(self.truth)
         x, y = self.truth - origin, self.predicted - origin
         moments = np.column_stack([np.ones_like(x), x, y, x * x, y * y, x * y, np.abs(x - y)])
-        return column_sums(moments, groups, count)
+        return sum_columns(moments, groups, count)
 
-    def _metrics(self, sums: Floats) -> dict[str, Floats]:
+    def _compute_metrics(self, sums: Floats) -> dict[str, Floats]:
         x, y, xx, yy, xy, error = (sums[:, 1:] / sums[:, :1]).T
         true_variance, predicted_variance = xx - x * x, yy - y * y
         both_vary = (true_variance > ROUNDING * xx) & (predicted_variance > ROUNDING * yy)
@@ -264,7 +287,7 @@ class Regression(Statistics):
 
 @dataclass(frozen=True, eq=False)
 class Sequences(Statistics):
-    """Metrics in percent.
+    """The results of a sequence recogniser. Metrics are in percent.
 
     The first two columns of `seconds` are the labelled time that got the right label, and all labelled time.
     Where pauses are known five follow, which leave out a collar around each edge: speech, speech that got no
@@ -277,38 +300,39 @@ class Sequences(Statistics):
     headline = "accuracy"
 
     @classmethod
-    def of(
+    def from_labels(
         cls,
         speakers: ArrayLike,
         truth: Iterable[Iterable[str]],
-        found: Iterable[Iterable[str]],
+        recognised: Iterable[Iterable[str]],
         labels: Sequence[str],
         seconds: Floats | None = None,
     ) -> Self:
-        from htkwrap.kernels.edits import edit_counts
+        """Align each item's recognised labels with its true ones, and count the edits."""
+        from htkwrap.kernels.edits import count_edits
 
         numbers = {label: number for number, label in enumerate(labels)}
         said, hypothesis = (
             Segments.from_rows(
-                [(row, 0, 0, numbers[label]) for row, each in enumerate(side) for label in each]
+                [(row, 0, 0, numbers[label]) for row, sequence in enumerate(side) for label in sequence]
             )
-            for side in (truth, found)
+            for side in (truth, recognised)
         )
         names = np.asarray(speakers, object)
-        return cls(names, edit_counts(said, hypothesis, np.arange(len(names)), len(labels)), labels, seconds)
+        return cls(names, count_edits(said, hypothesis, np.arange(len(names)), len(labels)), labels, seconds)
 
     @property
     def confusions(self) -> Ints:
         return np.asarray(self.counts.sum(axis=0))
 
-    def sums(self, groups: Ints, count: int) -> Floats:
-        from htkwrap.kernels.edits import net_hits
+    def sum_by_group(self, groups: Ints, count: int) -> Floats:
+        from htkwrap.kernels.edits import count_net_hits
 
         hits, true = np.trace(self.counts, axis1=1, axis2=2), self.counts[:, :-1].sum(axis=(1, 2))
         times = [] if self.seconds is None else [self.seconds]
-        return column_sums(np.column_stack([net_hits(self.counts), hits, true, *times]), groups, count)
+        return sum_columns(np.column_stack([count_net_hits(self.counts), hits, true, *times]), groups, count)
 
-    def _metrics(self, sums: Floats) -> dict[str, Floats]:
+    def _compute_metrics(self, sums: Floats) -> dict[str, Floats]:
         net, hits, true = sums[:, :3].T
         shares = {"accuracy": net / true, "correct": hits / true}
         if self.seconds is not None:

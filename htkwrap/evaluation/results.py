@@ -1,4 +1,4 @@
-"""The result of a cross-validation, and the paired test between two of them."""
+"""Holds the result of a cross-validation, and tests whether two of them differ."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ from htkwrap.evaluation.metrics import (
     Regression,
     Sequences,
     Statistics,
-    interval,
-    resampling,
+    draw_resamples,
+    find_interval,
 )
 
 EXACT_UP_TO = 14  # speakers; with more, 2 ** 14 swaps are drawn at random
@@ -29,6 +29,8 @@ UNKNOWN = "(unknown)"
 
 
 class Difference(NamedTuple):
+    """The outcome of a paired test between two results, with the difference's 95 % interval."""
+
     metric: str
     first: float
     second: float
@@ -39,21 +41,23 @@ class Difference(NamedTuple):
     speakers: int
 
 
-def statistics_of(
+def gather_statistics(
     metric: str, rows: pd.DataFrame, labels: Sequence[Any] = (), seconds: Floats | None = None
 ) -> Statistics:
-    """From predictions with `id`, `speaker`, `truth` and `predicted`. The `metric` says their kind.
+    """Gather the statistics of predictions with `id`, `speaker`, `truth` and `predicted`.
 
-    The `labels` come first, and then any others that occur.
+    The headline `metric` says what kind they are. The `labels` are numbered first, and then any others.
     """
     people = rows["speaker"].mask(rows["speaker"] == "", "unknown (" + rows["id"] + ")").to_numpy(object)
     truth, predicted = rows["truth"].tolist(), rows["predicted"].tolist()
     if metric == Regression.headline:
-        return Regression.of(people, truth, predicted)
+        return Regression.from_values(people, truth, predicted)
     if metric == Classification.headline:
-        return Classification.of(people, truth, predicted, labels)
-    said, found = ([text.split() for text in side] for side in (truth, predicted))
-    return Sequences.of(people, said, found, sorted({*labels, *chain(*said, *found)}), seconds)
+        return Classification.from_labels(people, truth, predicted, labels)
+    said, recognised = ([text.split() for text in side] for side in (truth, predicted))
+    return Sequences.from_labels(
+        people, said, recognised, sorted({*labels, *chain(*said, *recognised)}), seconds
+    )
 
 
 def split_matrix(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -70,21 +74,23 @@ def split_matrix(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {name: part for name, part in parts.items() if len(part)}
 
 
-def difference(metric: str, first: pd.DataFrame, second: pd.DataFrame, seed: int = 0) -> Difference:
-    """The paired test of two tables of predictions."""
+def compare_predictions(metric: str, first: pd.DataFrame, second: pd.DataFrame, seed: int = 0) -> Difference:
+    """Run the paired test on two tables of predictions of the same items."""
     one, other = (
         set(zip(rows["id"], rows["speaker"], rows["truth"], strict=True)) for rows in (first, second)
     )
     if one != other:
         first_id = min(str(name) for name, _, _ in one ^ other)
         raise InputError(f"The two did not test the same items and labels, such as {first_id}.")
-    both = statistics_of(metric, pd.concat([first, second]))  # either may predict a class that is never true
+    both = gather_statistics(
+        metric, pd.concat([first, second])
+    )  # either may predict a class that is never true
     is_first = np.arange(len(both.people)) < len(first)
-    return paired_test(both.take(is_first), both.take(~is_first), seed)
+    return run_paired_test(both.take(is_first), both.take(~is_first), seed)
 
 
-def paired_test(first: Statistics, second: Statistics, seed: int = 0) -> Difference:
-    """A two-sided permutation test of the headline metric, which swaps the results speaker by speaker.
+def run_paired_test(first: Statistics, second: Statistics, seed: int = 0) -> Difference:
+    """Run a two-sided permutation test of the headline metric, which swaps the results speaker by speaker.
 
     Both must be of the same items, and classes must be numbered alike.
     """
@@ -92,40 +98,48 @@ def paired_test(first: Statistics, second: Statistics, seed: int = 0) -> Differe
         raise ValueError("a paired test needs the same speakers on both sides")
 
     def score(sums: Floats) -> Floats:
-        return first.metrics(sums)[first.headline]
+        return first.compute_metrics(sums)[first.headline]
 
-    ones, others = first.unit_sums(seed), second.unit_sums(seed)
-    moved = np.concatenate([swaps @ (others - ones) for swaps in np.array_split(_swaps(len(ones), seed), 16)])
+    ones, others = first.sum_by_unit(seed), second.sum_by_unit(seed)
+    moved = np.concatenate(
+        [swaps @ (others - ones) for swaps in np.array_split(_list_swaps(len(ones), seed), 16)]
+    )
     as_first, as_second = score(ones.sum(axis=0) + moved), score(others.sum(axis=0) - moved)
     differences = as_second - as_first
     observed = differences[0]
     p = np.mean(np.abs(differences) >= abs(observed) - 1e-9) if np.isfinite(observed) else np.nan
 
-    draws = resampling(len(ones), seed)
-    bounds = interval(score(draws @ others) - score(draws @ ones))
+    draws = draw_resamples(len(ones), seed)
+    bounds = find_interval(score(draws @ others) - score(draws @ ones))
     low, high = bounds if len(ones) >= LEAST_SPEAKERS else (np.nan, np.nan)
     return Difference(
-        first.headline,
-        float(as_first[0]),
-        float(as_second[0]),
-        float(observed),
-        low,
-        high,
-        float(p),
-        len(first.speakers),
+        metric=first.headline,
+        first=float(as_first[0]),
+        second=float(as_second[0]),
+        difference=float(observed),
+        low=low,
+        high=high,
+        p=float(p),
+        speakers=len(first.speakers),
     )
 
 
-def holm(p: Floats) -> Floats:
-    """Holm's correction for making several tests at once."""
+def correct_by_holm(p: Floats) -> Floats:
+    """Correct p-values for making several tests at once, by Holm's method.
+
+    >>> correct_by_holm(np.array([0.01, 0.04])).tolist()
+    [0.02, 0.04]
+    """
     order, corrected = np.argsort(p), np.empty(len(p))
     corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
     return np.minimum(corrected, 1)
 
 
 @lru_cache(maxsize=1)
-def _swaps(units: int, seed: int) -> Floats:
-    """(swaps, units): 1 where a unit's results change sides. The first row swaps nobody."""
+def _list_swaps(units: int, seed: int) -> Floats:
+    """List the swaps as (swaps, units), with 1 where a unit's results change sides. The first swaps
+    nobody.
+    """
     if units <= EXACT_UP_TO:
         return np.asarray(np.arange(2**units)[:, None] >> np.arange(units) & 1, np.uint8)
     swaps = np.random.default_rng(seed).integers(0, 2, (2**EXACT_UP_TO, units), np.uint8)
@@ -146,12 +160,23 @@ class FoldResult(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation:
-    """An item counts once for each fold that tests it."""
+    """The result of `cross_validate`. An item counts once for each fold that tests it.
+
+    >>> import htkwrap
+    >>> from sklearn.pipeline import make_pipeline
+    >>> data = htkwrap.load("csv", "demo_emotions")
+    >>> pipeline = make_pipeline(htkwrap.VoiceStatistics(), htkwrap.Classifier("logistic"))
+    >>> result: htkwrap.CrossValidation = htkwrap.cross_validate(pipeline, data)
+    >>> result.scores.index.tolist(), result.scores.columns.tolist()
+    (['uar', 'accuracy', 'f1', 'chance'], ['value', 'low', 'high'])
+    >>> len(result.predictions), result.by("gender").index[0]
+    (120, ('female', 'uar'))
+    """
 
     data: Dataset
     metric: str  # the headline, which says whether it is of classes, numbers or sequences
     labels: Sequence[Any]
-    trials: Sequence[FoldResult]
+    fold_results: Sequence[FoldResult]
     seed: int = 0
 
     def __repr__(self) -> str:
@@ -159,62 +184,74 @@ class CrossValidation:
 
     @cached_property
     def items(self) -> Ints:
-        return np.concatenate([trial.items for trial in self.trials])
+        return np.concatenate([result.items for result in self.fold_results])
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        """A row for each tested item."""
-        trials, names = self.trials, next(trial.answers for trial in self.trials if len(trial.items))
-        folds = np.repeat([trial.fold for trial in trials], [len(trial.items) for trial in trials])
-        answers = {name: [cell for trial in trials for cell in trial.answers.get(name, ())] for name in names}
+        """A table with a row for each tested item: its `fold`, `id`, `speaker`, `truth` and `predicted`."""
+        results, names = (
+            self.fold_results,
+            next(result.answers for result in self.fold_results if len(result.items)),
+        )
+        folds = np.repeat([result.fold for result in results], [len(result.items) for result in results])
+        answers = {
+            name: [cell for result in results for cell in result.answers.get(name, ())] for name in names
+        }
         return pd.DataFrame(
             {"fold": folds, "id": self.column("id"), "speaker": self.column("speaker")} | answers
         )
 
     @cached_property
     def statistics(self) -> Statistics:
-        seconds = [trial.seconds for trial in self.trials if trial.seconds is not None]
-        return statistics_of(
+        seconds = [result.seconds for result in self.fold_results if result.seconds is not None]
+        return gather_statistics(
             self.metric, self.predictions, self.labels, np.vstack(seconds) if seconds else None
         )
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """`value`, `low` and `high` for each metric. The bounds are a 95 % interval by speaker."""
-        return self._scores(self.statistics)
+        """A table of each metric's `value`, and the `low` and `high` ends of its 95 % interval by speaker."""
+        return self._tabulate_scores(self.statistics)
 
     @property
     def by_speaker(self) -> pd.DataFrame:
-        """Those who are known."""
+        """A table of each metric for each speaker who is known."""
         known = self.statistics.take(self.column("speaker") != "")
-        return pd.DataFrame(known.by_speaker(), pd.Index(known.speakers, object, name="speaker"))
+        return pd.DataFrame(known.score_speakers(), pd.Index(known.speakers, object, name="speaker"))
 
     @property
     def by_class(self) -> pd.DataFrame:
-        """Precision, recall and F1, in percent."""
+        """A table of each class's precision, recall and F1, in percent."""
         if not isinstance(self.statistics, Classification):
             raise InputError("Only a classifier has scores by class.")
-        return pd.DataFrame(self.statistics.by_class(), pd.Index(self.statistics.labels, name="class"))
+        return pd.DataFrame(self.statistics.score_classes(), pd.Index(self.statistics.labels, name="class"))
 
     @property
     def timelines(self) -> pd.DataFrame:
-        """For sequences: a row for each stretch of one emotion that a fold found."""
+        """For sequences, a table with a row for each stretch of one emotion that a fold found."""
         if self.metric != "accuracy":
             raise InputError("Only a sequence recogniser has timelines.")
-        parts = [trial.details.rows for trial in self.trials]
-        rows = pd.concat(parts, keys=[trial.fold for trial in self.trials], names=["fold"])
+        parts = [result.details.rows for result in self.fold_results]
+        rows = pd.concat(parts, keys=[result.fold for result in self.fold_results], names=["fold"])
         rows.insert(0, "id", self.data.column("id")[rows["utterance"]])
         return rows.reset_index("fold").reset_index(drop=True)
 
     def by(self, column: str) -> pd.DataFrame:
-        """The scores for each value of a column of the data, such as `gender`; or for each `fold`.
+        """Score each group of items by itself.
 
-        The folds of a matrix are its cells, as `a -> b`.
+        Args:
+            column: A column of the data, such as `gender`; or `fold`. A matrix's folds are its cells, as `a
+                -> b`.
+
+        Returns:
+            A table like `scores`, with the column's values as the outer index.
         """
-        groups = self.groups(column)
-        return pd.concat({name: self._scores(group) for name, group in groups.items()}, names=[column])
+        groups = self.group_statistics(column)
+        return pd.concat(
+            {name: self._tabulate_scores(group) for name, group in groups.items()}, names=[column]
+        )
 
-    def groups(self, column: str) -> dict[str, Statistics]:
+    def group_statistics(self, column: str) -> dict[str, Statistics]:
         values = self.predictions["fold"] if column == "fold" else self.column(column)
         names = pd.Series([UNKNOWN if value in ("", None) else str(value) for value in values], dtype=object)
         return {
@@ -222,13 +259,22 @@ class CrossValidation:
         }
 
     def column(self, name: str) -> Texts:
-        """Of the data, with a row for each prediction."""
+        """Return a column of the data, with a value for each row of `predictions`.
+
+        Args:
+            name: The column, such as `gender`.
+        """
         return self.data.column(name)[self.items]
 
     def compare(self, other: "CrossValidation", corpora: str = "across") -> Difference:
-        """Test, speaker by speaker, by how much the other's headline score exceeds this one's.
+        """Test, speaker by speaker, by how much another result's headline score exceeds this one's.
 
-        Of a matrix, only the tests `across` corpora are compared, or with `corpora="within"` the others.
+        Args:
+            other: A result on the same items.
+            corpora: Which tests of a matrix are compared: those `across` corpora, or those `within` them.
+
+        Returns:
+            Both scores as `first` and `second`, their `difference` with `low` and `high`, and the test's `p`.
         """
         if not isinstance(other, CrossValidation) or other.metric != self.metric:
             raise InputError("Only two results of cross_validate, of one kind of task, can be paired.")
@@ -240,8 +286,8 @@ class CrossValidation:
                     f"corpora is {corpora!r}, and this matrix has tests {' and '.join(parts)} them."
                 )
             sides.append(parts[""] if "" in parts else parts[corpora])
-        return difference(self.metric, sides[0], sides[1], self.seed)
+        return compare_predictions(self.metric, sides[0], sides[1], self.seed)
 
-    def _scores(self, statistics: Statistics) -> pd.DataFrame:
-        scores = statistics.scores(self.seed)
+    def _tabulate_scores(self, statistics: Statistics) -> pd.DataFrame:
+        scores = statistics.compute_scores(self.seed)
         return pd.DataFrame(scores.values(), pd.Index(scores, name="metric"))

@@ -1,4 +1,4 @@
-"""Frames from the middle layers of a pretrained speech encoder, computed in batches and cached."""
+"""Takes frames from the middle layers of a pretrained speech encoder, in batches, and caches them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -9,19 +9,24 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from htkwrap import audio
-from htkwrap.audio import Samples, Speech
+from htkwrap.audio import AudioBatch, Samples
 from htkwrap.core.arrays import Arrays, Floats
 from htkwrap.core.errors import InputError
-from htkwrap.core.frames import shards
+from htkwrap.core.frames import split_into_shards
 from htkwrap.core.settings import AnyCase, OneOrMore
 from htkwrap.core.stored import stored
 from htkwrap.core.timing import Grid
 from htkwrap.features.encoders import process
-from htkwrap.features.encoders.checkpoint import Checkpoint, Chunk, chunks, locate, moved_folder
+from htkwrap.features.encoders.checkpoint import (
+    Checkpoint,
+    Chunk,
+    cut_chunks,
+    find_moved_folder,
+    locate_checkpoint,
+)
 from htkwrap.features.extractor import Extractor
-from htkwrap.runtime.cache import load_arrays
-from htkwrap.runtime.context import DEVICE_PATTERN, check_device, current
-from htkwrap.runtime.digests import digest
+from htkwrap.runtime.cache import compute_digest, load_arrays
+from htkwrap.runtime.context import DEVICE_PATTERN, check_device, get_runtime
 
 STEP = "encoded"
 BATCH_SECONDS = 60  # packed together, for one thread
@@ -30,7 +35,7 @@ BATCH_SECONDS = 60  # packed together, for one thread
 VERSION = 1
 
 
-def encoded(
+def encode_chunks(
     chunks: Iterable[Chunk],
     checkpoint: Checkpoint,
     layers: Sequence[int],
@@ -38,22 +43,22 @@ def encoded(
     precision: str,
     fingerprint: object,
 ) -> Iterator[tuple[Chunk, Arrays]]:
-    """Each chunk with what `networks.encode` gives for it."""
-    cache, threads, version = current().cache, current().workers.width, digest(fingerprint)
-    for group in _groups(chunks, BATCH_SECONDS * threads):
-        keys = [digest([chunk.samples, chunk.rate]) for chunk in group]
+    """Yield each chunk with what `networks.encode` gives for it, from the cache where it can."""
+    cache, threads, version = get_runtime().cache, get_runtime().workers.width, compute_digest(fingerprint)
+    for group in _group_chunks(chunks, BATCH_SECONDS * threads):
+        keys = [compute_digest([chunk.samples, chunk.rate]) for chunk in group]
         known = {key: load_arrays(entry) for key in keys if (entry := cache.find(STEP, key, version))}
         missing = {key: chunk for key, chunk in zip(keys, group, strict=True) if key not in known}
         if missing:
-            pieces = [chunk.prepared(checkpoint.design.grid) for chunk in missing.values()]
-            batches = [pieces[part] for part in shards(np.array(list(map(len, pieces))), threads)]
+            pieces = [chunk.prepare(checkpoint.design.grid) for chunk in missing.values()]
+            batches = [pieces[part] for part in split_into_shards(np.array(list(map(len, pieces))), threads)]
             computed = process.encode(checkpoint, layers, device, precision, batches, threads)
             for key, new in zip(missing, computed, strict=True):
                 known[key] = cache.arrays(STEP, key, new.copy, version)
         yield from zip(group, map(known.__getitem__, keys), strict=True)
 
 
-def _groups(chunks: Iterable[Chunk], seconds: float) -> Iterator[list[Chunk]]:
+def _group_chunks(chunks: Iterable[Chunk], seconds: float) -> Iterator[list[Chunk]]:
     group, total = [], 0.0
     for chunk in chunks:
         group.append(chunk)
@@ -73,7 +78,16 @@ def _groups(chunks: Iterable[Chunk], seconds: float) -> Iterator[list[Chunk]]:
     sha256="weights_sha256",
 )
 class Encoder(Extractor):
-    """Whisper, wav2vec 2.0, HuBERT, WavLM or XLS-R. The recording's level does not matter."""
+    """Frames from a pretrained encoder: Whisper, wav2vec 2.0, HuBERT, WavLM or XLS-R.
+
+    Call it with mono samples and their rate to get (frames, width). The recording's level does not matter.
+    The model is downloaded when it is first used.
+
+    >>> import htkwrap
+    >>> encoder = htkwrap.Encoder(model="openai/whisper-tiny", layers=[2, 3])
+    >>> encoder.layers, encoder.precision
+    ((2, 3), 'int8')
+    """
 
     kind: Annotated[Literal["ENCODER"], BeforeValidator(lambda kind: str(kind).strip().upper())] = Field(
         "ENCODER", description="A pretrained speech encoder. It needs the extra `encoder`."
@@ -111,10 +125,14 @@ class Encoder(Extractor):
     _lost_from: Path | None = None  # the saved model that did not find its folder
 
     def found_from(self, saved: Path) -> Self:
-        """As the model in the folder `saved` holds it. Both folders may have moved since it was written."""
+        """Return the encoder that a saved model means, although both their folders may have moved.
+
+        Args:
+            saved: The saved model's folder.
+        """
         if self.revision:
             return self
-        if folder := moved_folder(self.model, self.sha256, saved):
+        if folder := find_moved_folder(self.model, self.sha256, saved):
             return self.model_copy(update={"model": str(folder)})
         lost = self.model_copy()
         lost._lost_from = saved.resolve()  # a fault only in use, since other systems may not need it
@@ -129,7 +147,7 @@ class Encoder(Extractor):
                 f"has the weights with the SHA-256 {self.sha256}. Put the encoder's folder at "
                 f"{self._lost_from.parent / name}, or under that name in any folder above."
             )
-        checkpoint = locate(self.model, self.revision)
+        checkpoint = locate_checkpoint(self.model, self.revision)
         design = checkpoint.design
         if max(self.layers, default=0) > design.depth:
             raise InputError(f"{self.model} has {design.depth} layers, so no layer {max(self.layers)}.")
@@ -139,7 +157,9 @@ class Encoder(Extractor):
 
     @property
     def used_layers(self) -> list[int]:
-        """Lower layers are close to the spectrum, and higher ones to the words."""
+        """The layers that are averaged, counted from 1. Lower ones are close to the spectrum, higher ones to
+        words.
+        """
         depth = self.checkpoint.design.depth
         return sorted(set(self.layers or range(max(1, round(depth / 3)), round(2 * depth / 3) + 1)))
 
@@ -149,13 +169,13 @@ class Encoder(Extractor):
 
     @property
     def weights_sha256(self) -> str:
-        found = self.checkpoint.sha256
-        if self.sha256 not in (None, found):
+        digest = self.checkpoint.sha256
+        if self.sha256 not in (None, digest):
             raise InputError(
-                f"{self.model}: these are not the weights that were recorded. Their SHA-256 is {found}, "
+                f"{self.model}: these are not the weights that were recorded. Their SHA-256 is {digest}, "
                 f"not {self.sha256}. Restore them, or train again with these."
             )
-        return found
+        return digest
 
     @property
     def width(self) -> int:
@@ -163,28 +183,26 @@ class Encoder(Extractor):
 
     @property
     def fingerprint(self) -> object:
-        return [self._network, self.chunk]
+        return [self._network_key, self.chunk]
 
     @property
-    def _network(self) -> object:
-        """What a chunk's frames depend on. Without the name, so that a copy in a folder shares the cache."""
+    def _network_key(self) -> object:
+        """What a chunk's frames depend on. The name is left out, so that a copy in a folder shares the
+        cache.
+        """
         checkpoint = self.checkpoint
-        network = [self.weights_sha256, checkpoint.config, checkpoint.design.standardises]
-        if (
-            not checkpoint.design.is_usual
-        ):  # so that the usual ones keep their keys, and their hours of frames
-            network.append(checkpoint.design)
+        network = [self.weights_sha256, checkpoint.config, checkpoint.design]
         return [VERSION, network, self.used_layers, self.precision]
 
     def grid(self, rate: int) -> Grid:
         return replace(self.checkpoint.design.grid, rate=rate)
 
-    def frames(self, samples: Samples, rate: int) -> Floats:
+    def compute_frames(self, samples: Samples, rate: int) -> Floats:
         return np.concatenate([block for block, _ in self.blocks([samples], rate)])
 
-    def each(self, speech: Speech, title: str) -> Iterator[Floats]:
+    def compute_batch(self, speech: AudioBatch, title: str) -> Iterator[Floats]:
         utterances = (audio.load(clips, speech.rate) for clips in speech.clips)
-        with current().progress.task(title, len(speech.clips)) as advance:
+        with get_runtime().progress.task(title, len(speech.clips)) as advance:
             parts = []
             for block, last in self.blocks(utterances, speech.rate):
                 parts.append(block)
@@ -194,25 +212,40 @@ class Encoder(Extractor):
                     advance(1)
 
     def blocks(self, utterances: Iterable[Samples], rate: int) -> Iterator[tuple[Floats, bool]]:
-        """The frames of one chunk after another, each with whether it ends its utterance.
+        """Encode utterances a chunk at a time, so that memory does not grow with their length or number.
 
-        Memory does not grow with their number. Chunks are cached by their samples, whatever recipe asks.
+        Args:
+            utterances: The 16-bit samples of each.
+            rate: Their sample rate, in Hz.
+
+        Returns:
+            An iterator over each chunk's frames, and whether it ends its utterance.
         """
-        for chunk, arrays in self._encoded(utterances, rate):
+        for chunk, arrays in self._encode(utterances, rate):
             yield arrays["frames"][chunk.kept].astype(np.float32), chunk.last
 
     def layer_means(self, utterances: Iterable[Samples], rate: int) -> Iterator[Floats]:
-        """For each utterance (layers, width): the mean over time of each layer, which `frames` averages."""
+        """Average each layer over the time of each utterance.
+
+        Args:
+            utterances: The 16-bit samples of each.
+            rate: Their sample rate, in Hz.
+
+        Returns:
+            An iterator with an array of (layers, width) for each utterance.
+        """
         means, weights = [], []
-        for chunk, arrays in self._encoded(utterances, rate):
+        for chunk, arrays in self._encode(utterances, rate):
             means.append(arrays["means"])
             weights.append(chunk.kept.stop - chunk.kept.start)
             if chunk.last:
                 yield np.average(means, axis=0, weights=weights).astype(np.float32)
                 means, weights = [], []
 
-    def _encoded(self, utterances: Iterable[Samples], rate: int) -> Iterator[tuple[Chunk, Arrays]]:
+    def _encode(self, utterances: Iterable[Samples], rate: int) -> Iterator[tuple[Chunk, Arrays]]:
         grid, seconds = self.grid(rate), min(self.chunk, self.checkpoint.design.longest)
-        pieces = (chunk for samples in utterances for chunk in chunks(samples, grid, seconds))
-        device = current().device if self.device == "auto" else self.device
-        return encoded(pieces, self.checkpoint, self.used_layers, device, self.precision, self._network)
+        pieces = (chunk for samples in utterances for chunk in cut_chunks(samples, grid, seconds))
+        device = get_runtime().device if self.device == "auto" else self.device
+        return encode_chunks(
+            pieces, self.checkpoint, self.used_layers, device, self.precision, self._network_key
+        )

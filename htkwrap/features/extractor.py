@@ -1,4 +1,4 @@
-"""The base class of all that turns audio into frames, and the frames' files in the cache."""
+"""Defines `Extractor`, the base class of all that turns audio into frames, and keeps frames in the cache."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,75 +8,83 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from htkwrap.audio import Samples, Speech
-from htkwrap.audio.mapping import per_utterance
-from htkwrap.audio.waveforms import as_samples
+from htkwrap.audio import AudioBatch, Samples, as_samples, map_utterances
 from htkwrap.core.arrays import Floats, Ints, Mask, Texts
 from htkwrap.core.errors import InputError
-from htkwrap.core.frames import Frames, spans_of, with_grid
+from htkwrap.core.frames import Frames, attach_grid, lengths_to_spans
 from htkwrap.core.settings import Section
 from htkwrap.core.timing import Grid
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
 STORE = "frames.f32"
 
 
-def cached_frames(
-    name: str, speech: Speech, grid: Grid, utterances: Callable[[], Iterable[Floats]], fingerprint: object
+def cache_frames(
+    name: str, speech: AudioBatch, grid: Grid, utterances: Callable[[], Iterable[Floats]], fingerprint: object
 ) -> Frames:
-    """Frames that neither engine codes. They stay valid for as long as the audio and the `fingerprint` do."""
-    folder = current().cache.step(
+    """Keep frames that no engine codes in the cache, for as long as the audio and the `fingerprint` stay the
+    same.
+    """
+    folder = get_runtime().cache.step(
         name, [speech.key, grid], lambda folder: write_frames(folder, utterances()), fingerprint
     )
-    return read_frames(folder, grid.counts(speech.samples), "USER", np.array(speech.names))
+    return read_frames(folder, grid.count_frames_of_all(speech.samples), "USER", np.array(speech.names))
 
 
-def side_by_side(streams: Sequence[Frames]) -> Frames:
+def join_streams(streams: Sequence[Frames]) -> Frames:
+    """Put several streams of the same utterances side by side, as one wider frame."""
     if len(streams) == 1:
         return streams[0]
     joined = map(np.hstack, zip(*streams, strict=True))
-    folder = current().cache.step(
+    folder = get_runtime().cache.step(
         "join", [stream.key for stream in streams], lambda folder: write_frames(folder, joined)
     )
     return read_frames(folder, streams[0].lengths, "USER", streams[0].names)
 
 
-def only(frames: Frames, kept: Sequence[Mask]) -> Frames:
-    """The frames that each utterance's mask keeps."""
+def select_frames(frames: Frames, kept: Sequence[Mask]) -> Frames:
+    """Keep the frames that each utterance's mask marks."""
     flat = np.concatenate(kept)
     if flat.all():
         return frames
     chosen = (rows[mask] for rows, mask in zip(frames, kept, strict=True))
-    folder = current().cache.step("select", [frames.key, flat], lambda folder: write_frames(folder, chosen))
+    folder = get_runtime().cache.step(
+        "select", [frames.key, flat], lambda folder: write_frames(folder, chosen)
+    )
     return read_frames(folder, np.array([np.count_nonzero(mask) for mask in kept]), frames.kind, frames.names)
 
 
 def write_frames(folder: Path, utterances: Iterable[Floats]) -> None:
+    """Write the utterances' frames one after the other into a folder's store."""
     with (folder / STORE).open("wb", buffering=1 << 20) as file:
         for frames in utterances:
             file.write(np.ascontiguousarray(frames, np.float32).data)
 
 
 def read_frames(folder: Path, lengths: Ints, kind: str, names: Texts) -> Frames:
+    """Open a folder's store as `Frames`, without reading it."""
     dimensions = (folder / STORE).stat().st_size // (4 * int(lengths.sum()))
     return Frames(
-        folder / STORE, spans_of(lengths), kind, np.zeros(dimensions, np.float32), names, folder.name
+        folder / STORE, lengths_to_spans(lengths), kind, np.zeros(dimensions, np.float32), names, folder.name
     )
 
 
 class Extractor(Section):
+    """Turns samples into frames. A subclass gives `width`, `fingerprint`, `grid` and `compute_frames`."""
+
     @property
     @abstractmethod
     def width(self) -> int:
-        """How many numbers a frame has."""
+        """The number of features in a frame."""
 
     @property
     @abstractmethod
     def fingerprint(self) -> object:
-        """Its settings and the version of its code: what stands for it in the cache."""
+        """What stands for it in cache keys: its settings and the version of its code."""
 
     @property
     def htk_kind(self) -> str:
+        """HTK's name for its features."""
         return "USER"
 
     @property
@@ -86,14 +94,14 @@ class Extractor(Section):
 
     @abstractmethod
     def grid(self, rate: int) -> Grid:
-        """Where its frames lie in audio of this rate."""
+        """Return where its frames lie in audio of this rate."""
 
     @abstractmethod
-    def frames(self, samples: Samples, rate: int) -> Floats:
-        """(grid.count(samples), width), of 16-bit samples that fill at least one window."""
+    def compute_frames(self, samples: Samples, rate: int) -> Floats:
+        """Compute (frames, width) from 16-bit samples that fill at least one window."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """For scikit-learn, whose searches then reach the settings, as `features__channels`."""
+        """Return the settings for scikit-learn, whose searches then reach them as `features__channels`."""
         return {name: getattr(self, name) for name in type(self).model_fields}
 
     def set_params(self, **settings: Any) -> Self:
@@ -112,17 +120,20 @@ class Extractor(Section):
         grid = self.grid(int(rate))
         if len(checked) < grid.window:
             raise InputError(f"{len(checked)} samples give no frame: a window has {grid.window}.")
-        return with_grid(np.asarray(self.frames(checked, int(rate)), np.float32), grid)
+        return attach_grid(np.asarray(self.compute_frames(checked, int(rate)), np.float32), grid)
 
-    def extract(self, speech: Speech, title: str = "Coding") -> Frames:
-        """The frames of many utterances, computed on all cores and kept in the cache."""
+    def extract(self, speech: AudioBatch, title: str = "Coding") -> Frames:
+        """Compute the frames of many utterances on all cores, and keep them in the cache."""
         name, grid = type(self).__name__.lower(), self.grid(speech.rate)
-        return cached_frames(name, speech, grid, lambda: self.each(speech, title), self.fingerprint)
+        return cache_frames(name, speech, grid, lambda: self.compute_batch(speech, title), self.fingerprint)
 
-    def each(self, speech: Speech, title: str) -> Iterator[Floats]:
+    def compute_batch(self, speech: AudioBatch, title: str) -> Iterator[Floats]:
+        """Yield the frames of each utterance, without the cache. `title` names the work in the progress
+        display.
+        """
         rate = speech.rate
-        return per_utterance(speech, lambda samples: self.frames(samples, rate), title)
+        return map_utterances(speech, lambda samples: self.compute_frames(samples, rate), title)
 
-    def amplified(self, frames: Frames, decibels: float) -> Frames:
-        """As if the samples had been scaled. Most features do not depend on the level."""
+    def apply_gain(self, frames: Frames, decibels: float) -> Frames:
+        """Change frames as if the samples had been scaled. Most features do not depend on the level."""
         return frames

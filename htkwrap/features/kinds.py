@@ -1,4 +1,4 @@
-"""The kinds of feature that a recipe can name."""
+"""Lists the kinds of feature that a recipe can name, and makes their extractors."""
 
 from typing import Annotated, Any
 
@@ -13,7 +13,7 @@ from htkwrap.features.prosody import Prosody
 KINDS: dict[str, type[Extractor]] = {**FILTER_BANKS, "PROSODY": Prosody, "ENCODER": Encoder}
 
 
-def kind_of(stream: object) -> type[Extractor]:
+def find_extractor_class(stream: object) -> type[Extractor]:
     """Return the class that a stream's `kind` names. The ValueError's message is for the user."""
     base = str(stream.get("kind", "") if isinstance(stream, dict) else "").strip().upper().partition("_")[0]
     if base not in KINDS:
@@ -23,15 +23,16 @@ def kind_of(stream: object) -> type[Extractor]:
     return KINDS[base]
 
 
-def _extractor(stream: Any) -> Extractor:
+def _make_extractor(stream: Any) -> Extractor:
     if isinstance(stream, Extractor):
         return stream
-    kind = kind_of(stream)
+    kind = find_extractor_class(stream)
     # A stream may inherit the keys of a filter bank that it replaces.
     stale = Coding.model_fields.keys() - kind.model_fields.keys()
     return kind.model_validate({key: value for key, value in stream.items() if key not in stale})
 
 
 Features = Annotated[
-    SerializeAsAny[Extractor], PlainValidator(_extractor, json_schema_input_type=Mfcc | Prosody | Encoder)
+    SerializeAsAny[Extractor],
+    PlainValidator(_make_extractor, json_schema_input_type=Mfcc | Prosody | Encoder),
 ]

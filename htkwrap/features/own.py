@@ -1,4 +1,4 @@
-"""The user's own frames, from a function of the audio."""
+"""Takes the user's own frames from a function of the audio."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -11,51 +11,66 @@ from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames
 from htkwrap.core.timing import Grid
-from htkwrap.features.extractor import Extractor, cached_frames
-from htkwrap.runtime.digests import digest
+from htkwrap.features.extractor import Extractor, cache_frames
+from htkwrap.runtime.cache import compute_digest
 
 COUNT = 4
 
 
 class Probes(NamedTuple):
-    """Real items, since a function may fail on made-up audio or find nothing in it."""
+    """A few real items on which a user's function is tried, to notice that it was edited.
+
+    Made-up audio would not do, since a function may fail on it or find nothing in it.
+    """
 
     clips: list[tuple[audio.Clip, ...]]
     rate: int
 
     @classmethod
-    def of(cls, speech: audio.Speech) -> Self:
-        """From the shortest to the longest, so that a change to padding or trimming shows."""
+    def choose(cls, speech: audio.AudioBatch) -> Self:
+        """Choose items from the shortest to the longest, so that a change to padding or trimming shows."""
         by_length = np.argsort(speech.samples, kind="stable")
-        places = np.unique(np.linspace(0, len(by_length) - 1, COUNT).astype(int))
-        return cls([speech.clips[item] for item in by_length[places]], speech.rate)
+        ranks = np.unique(np.linspace(0, len(by_length) - 1, COUNT).astype(int))
+        return cls([speech.clips[item] for item in by_length[ranks]], speech.rate)
 
-    def fingerprint(
+    def digest_results(
         self, compute: Callable[[audio.Samples, int], object], name: str, version: object
     ) -> str | None:
-        """None if the function's results may not be kept."""
+        """Digest what a function gives for these items. Return None if its results may not be kept."""
         if version is None:
             return None
         try:
             results = [compute(audio.load(clips, self.rate), self.rate) for clips in self.clips]
         except Exception:  # it is raised again if that item is among those asked for
             return None
-        return digest([name, str(version), results])
+        return compute_digest([name, str(version), results])
 
 
 class FunctionFeatures(Extractor):
-    """`function(samples, rate)` takes mono floats from -1 to 1, and gives (frames, `size`) every `hop`
-    seconds.
+    """Frames from your own function of the audio.
 
-    Frames that padding adds at either end are dropped. They are kept in the cache only under a `version`,
-    and reused only if a few items still give the same. Raise it after an edit that affects few items.
+    Call it with mono samples and their rate to get (frames, size). Frames that the function's padding adds at
+    either end are dropped.
+
+    >>> import numpy as np
+    >>> import htkwrap
+    >>> def power(samples, rate):
+    ...     return np.lib.stride_tricks.sliding_window_view(samples, 400)[::160].var(axis=1, keepdims=True)
+    >>> htkwrap.FunctionFeatures(function=power, size=1)(np.zeros(16000), rate=16000).shape
+    (98, 1)
     """
 
-    function: Callable[[Any, int], Any] = Field(exclude=True)
-    size: int = Field(ge=1)
-    window: float = Field(0.025, gt=0)
-    hop: float = Field(0.01, gt=0)
-    version: str | None = None
+    function: Callable[[Any, int], Any] = Field(
+        exclude=True, description="Takes mono floats from -1 to 1 and their rate, and gives (frames, size)."
+    )
+    size: int = Field(ge=1, description="The numbers in a frame.")
+    window: float = Field(0.025, gt=0, description="Frame length in seconds.")
+    hop: float = Field(0.01, gt=0, description="Seconds between frames.")
+    version: str | None = Field(
+        None,
+        description="Frames are cached only under a version, and reused only if a few items still give the "
+        "same. Raise it after an edit that affects few items.",
+    )
     _probes: Probes | None = None  # of the first speech that it was given, which folds have in common
 
     @property
@@ -69,13 +84,13 @@ class FunctionFeatures(Extractor):
     def grid(self, rate: int) -> Grid:
         return Grid(rate, self.window, self.hop)
 
-    def frames(self, samples: audio.Samples, rate: int) -> Floats:
-        found = self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate)
+    def compute_frames(self, samples: audio.Samples, rate: int) -> Floats:
+        result = self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate)
         try:
-            frames = np.asarray(found, np.float32)
+            frames = np.asarray(result, np.float32)
         except (TypeError, ValueError) as error:
             raise InputError(f"The function must give an array of (frames, {self.size}): {error}") from error
-        count = self.grid(rate).count(len(samples))
+        count = self.grid(rate).count_frames(len(samples))
         extra = len(np.atleast_1d(frames)) - count
         if frames.shape[1:] != (self.size,) or not 0 <= extra <= self.window / self.hop + 1:
             raise InputError(
@@ -85,15 +100,21 @@ class FunctionFeatures(Extractor):
             raise InputError("The function gives frames that are not finite.")
         return frames[extra // 2 :][:count]
 
-    def extract(self, speech: audio.Speech, title: str = "Coding") -> Frames:
-        probes = Probes.of(speech)
+    def extract(self, speech: audio.AudioBatch, title: str = "Coding") -> Frames:
+        probes = Probes.choose(speech)
         self._probes = self._probes or probes
         if fingerprint := self._fingerprint_on(probes):
-            return cached_frames(
-                "own_frames", speech, self.grid(speech.rate), lambda: self.each(speech, title), fingerprint
+            return cache_frames(
+                "own_frames",
+                speech,
+                self.grid(speech.rate),
+                lambda: self.compute_batch(speech, title),
+                fingerprint,
             )
-        return Frames.of(list(self.each(speech, title)), self.htk_kind)
+        return Frames.from_arrays(list(self.compute_batch(speech, title)), self.htk_kind)
 
     def _fingerprint_on(self, probes: Probes) -> object:
-        found = probes.fingerprint(self.frames, getattr(self.function, "__name__", ""), self.version)
-        return found and [found, self]
+        digest = probes.digest_results(
+            self.compute_frames, getattr(self.function, "__name__", ""), self.version
+        )
+        return digest and [digest, self]

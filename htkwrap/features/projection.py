@@ -1,4 +1,4 @@
-"""Wide frames reduced to the few uncorrelated dimensions that diagonal Gaussians can model."""
+"""Reduces wide frames to the few uncorrelated dimensions that diagonal Gaussians can model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames
 from htkwrap.core.stored import stored
 from htkwrap.features.extractor import read_frames, write_frames
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
 MAX_FRAMES = 50_000  # to fit on, evenly spaced
 BLOCK = 4096  # frames in memory at once
@@ -21,12 +21,14 @@ SHRINKAGE = 0.1  # of the covariance within classes, towards its diagonal
 @stored("projection", "mean weights")
 @dataclass(frozen=True, eq=False)
 class Projection:
+    """A linear map from wide frames, such as an encoder's, to a few dimensions."""
+
     mean: Floats  # (width,)
     weights: Floats  # (width, dimensions)
 
     @classmethod
     def fit(cls, frames: Frames, dimensions: int, labels: Ints | Sequence[Ints] | None = None) -> Self:
-        """Principal components of the standardised frames, scaled to unit variance.
+        """Fit the principal components of the standardised frames, scaled to unit variance.
 
         With `labels` the linear discriminants come first, one fewer than there are classes, and components
         of what they leave fill the rest. There is a label for each frame, utterance after utterance,
@@ -34,13 +36,13 @@ class Projection:
         """
         if not 1 <= dimensions <= frames.dimensions:
             raise InputError(f"Frames of {frames.dimensions} numbers cannot be projected to {dimensions}.")
-        values, classes = _sample(frames, labels)
+        values, classes = _sample_frames(frames, labels)
         mean, scale = values.mean(axis=0), values.std(axis=0)
         scale[scale < 1e-6] = 1
         values -= mean
         values /= scale
         total = (values.T @ values).astype(float) / len(values)
-        discriminants = _discriminants(values, classes, total)[:, :dimensions]
+        discriminants = _fit_discriminants(values, classes, total)[:, :dimensions]
         # Each discriminant has unit variance, so this takes away all that is correlated with it.
         explained = total @ discriminants
         variances, axes = np.linalg.eigh(total - explained @ explained.T)
@@ -56,25 +58,25 @@ class Projection:
         return int(self.weights.shape[1])
 
     def transform(self, rows: Floats) -> Floats:
-        """(frames, width) to (frames, dimensions)."""
+        """Project (frames, width) to (frames, dimensions)."""
         return (rows - self.mean) @ self.weights
 
     def __call__(self, frames: Frames) -> Frames:
-        """Of kind USER, and kept in the cache."""
+        """Project many utterances, and keep the result in the cache. Its kind is USER."""
 
-        def blocks() -> Iterator[Floats]:
+        def project_blocks() -> Iterator[Floats]:
             rows = frames.rows()
             for first, stop in frames.spans:
                 for start in range(first, stop, BLOCK):
                     yield self.transform(rows[start : min(stop, start + BLOCK)] + frames.shift)
 
-        folder = current().cache.step(
-            "projection", [frames.key, self], lambda folder: write_frames(folder, blocks())
+        folder = get_runtime().cache.step(
+            "projection", [frames.key, self], lambda folder: write_frames(folder, project_blocks())
         )
         return read_frames(folder, frames.lengths, "USER", frames.names)
 
 
-def _sample(frames: Frames, labels: Ints | Sequence[Ints] | None) -> tuple[Floats, Ints]:
+def _sample_frames(frames: Frames, labels: Ints | Sequence[Ints] | None) -> tuple[Floats, Ints]:
     rows = np.concatenate([np.arange(first, stop) for first, stop in frames.spans])
     if labels is None:
         classes = np.zeros(len(rows), int)
@@ -89,8 +91,8 @@ def _sample(frames: Frames, labels: Ints | Sequence[Ints] | None) -> tuple[Float
     return frames.rows()[rows[chosen]] + frames.shift, classes[chosen]
 
 
-def _discriminants(values: Floats, classes: Ints, total: Floats) -> Floats:
-    """(width, classes - 1): uncorrelated, of unit variance, and in order of how well they separate."""
+def _fit_discriminants(values: Floats, classes: Ints, total: Floats) -> Floats:
+    """Fit (width, classes - 1) linear discriminants: uncorrelated, of unit variance, and the best first."""
     members = (classes == np.unique(classes)[:, None]).astype(np.float32)
     counts = members.sum(axis=1, keepdims=True)
     means = (members @ values / counts).astype(float)

@@ -1,23 +1,36 @@
-"""Pitch, level and periodicity as frames for HMMs."""
+"""Defines the extractor that gives pitch, level and periodicity as frames for HMMs."""
 
 from collections.abc import Iterator
 from typing import ClassVar
 
-from htkwrap.audio import Samples, Speech
-from htkwrap.audio.mapping import per_shard
+from pydantic import Field
+
+from htkwrap.audio import AudioBatch, Samples, map_shards
 from htkwrap.core.arrays import Floats
 from htkwrap.core.coding import Framing
 from htkwrap.core.stored import stored
 from htkwrap.features.extractor import Extractor
-from htkwrap.runtime.digests import source_digest
+from htkwrap.runtime.cache import digest_sources
 
 
 @stored("prosody", "kind window hop")
 class Prosody(Framing, Extractor):
-    """F0 in semitones and level in dB, each less the utterance's median, and periodicity from 0 to 1."""
+    """Frames of F0 in semitones and level in dB, each less the utterance's median, and periodicity from 0 to
+    1.
+
+    Call it with mono samples and their rate to get (frames, width).
+
+    >>> import numpy as np
+    >>> import htkwrap
+    >>> tone = 0.1 * np.sin(2 * np.pi * 200 * np.arange(16000) / 16000)
+    >>> htkwrap.Prosody(kind="PROSODY")(tone, rate=16000).shape
+    (98, 3)
+    """
 
     QUALIFIERS: ClassVar[dict[str, str]] = {"PROSODY": "DA"}
-    kind: str = "PROSODY_D_A"
+    kind: str = Field(
+        "PROSODY_D_A", description="`PROSODY`, with `_D` for deltas and `_A` for accelerations."
+    )
 
     @property
     def width(self) -> int:
@@ -25,21 +38,21 @@ class Prosody(Framing, Extractor):
 
     @property
     def fingerprint(self) -> object:
-        return [self, source_digest("features/prosody.py", "features/voice", "kernels")]
+        return [self, digest_sources("features/prosody.py", "features/voice", "kernels")]
 
-    def frames(self, samples: Samples, rate: int) -> Floats:
-        from htkwrap.features.voice.contours import voice_track
+    def compute_frames(self, samples: Samples, rate: int) -> Floats:
+        from htkwrap.features.voice.contours import track_voice
 
-        return self._of_track(voice_track(samples, self.grid(rate)))
+        return self._track_to_frames(track_voice(samples, self.grid(rate)))
 
-    def each(self, speech: Speech, title: str) -> Iterator[Floats]:
-        from htkwrap.features.voice.contours import voice_tracks
+    def compute_batch(self, speech: AudioBatch, title: str) -> Iterator[Floats]:
+        from htkwrap.features.voice.contours import track_voices
 
-        tracks = voice_tracks(speech, self.grid(speech.rate))
-        return per_shard(speech, lambda shard: list(map(self._of_track, tracks.take(shard))), title)
+        tracks = track_voices(speech, self.grid(speech.rate))
+        return map_shards(speech, lambda shard: list(map(self._track_to_frames, tracks.take(shard))), title)
 
-    def _of_track(self, track: Floats) -> Floats:
-        from htkwrap.features.voice.contours import prosody_frames
-        from htkwrap.kernels.spectra import with_deltas
+    def _track_to_frames(self, track: Floats) -> Floats:
+        from htkwrap.features.voice.contours import track_to_prosody
+        from htkwrap.kernels.spectra import append_deltas
 
-        return with_deltas(prosody_frames(track), self.orders)
+        return append_deltas(track_to_prosody(track), self.orders)

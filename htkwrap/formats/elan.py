@@ -1,4 +1,4 @@
-"""ELAN's annotation documents (.eaf)."""
+"""Reads and writes ELAN's annotation documents (.eaf)."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, i
 import numpy as np
 
 from htkwrap.core.errors import InputError
-from htkwrap.formats.files import printable, read_bytes
+from htkwrap.formats.files import escape_unprintable, read_bytes
 from htkwrap.formats.tiers import Interval, Tier, Tiers
 
 Times = dict[str, tuple[float, float]]  # milliseconds, by annotation
@@ -19,15 +19,18 @@ _URL_START = re.compile(r"^file:(//)?(/(?=[A-Za-z]:))?")  # with the slash befor
 
 
 def read_elan(path: Path, audio_name: str = "") -> list[Tier]:
-    """Every tier, timed from the start of the linked recording with that file name."""
+    """Read every tier, with times from the start of the linked recording whose file name is `audio_name`."""
     try:
         document = fromstring(read_bytes(path).lstrip())
         if document.tag != "ANNOTATION_DOCUMENT":
             raise ValueError(f"it holds a <{document.tag[:40]}>")
         if document.find("HEADER[@TIME_UNITS]") is not document.find("HEADER[@TIME_UNITS='milliseconds']"):
             raise ValueError("its times are not in milliseconds")
-        times, origin = _with_dependents(_aligned(document), document), _origin(document, audio_name)
-        return [_tier(tier, times, origin) for tier in document.iter("TIER")]
+        times, origin = (
+            _time_dependent_annotations(_time_aligned_annotations(document), document),
+            _find_time_origin(document, audio_name),
+        )
+        return [_parse_tier(tier, times, origin) for tier in document.iter("TIER")]
     except KeyError as error:
         raise InputError(
             f"{path}: not readable as an ELAN file: {error} is missing, or has no time."
@@ -36,8 +39,8 @@ def read_elan(path: Path, audio_name: str = "") -> list[Tier]:
         raise InputError(f"{path}: not readable as an ELAN file: {error}.") from error
 
 
-def linked_media(path: Path) -> list[Path]:
-    """Where the document says that its recordings are. They need not be there."""
+def list_linked_media(path: Path) -> list[Path]:
+    """List the paths at which the document says that its recordings are. They need not exist."""
     try:
         descriptors = list(fromstring(read_bytes(path).lstrip()).iter("MEDIA_DESCRIPTOR"))
     except (ParseError, ValueError):  # reading its tiers will say so
@@ -50,8 +53,10 @@ def linked_media(path: Path) -> list[Path]:
     return [path.parent / _URL_START.sub("", spelling) for spelling in spellings]
 
 
-def elan_text(tiers: Tiers, audio: Path, relative_url: str) -> str:
-    """Write EAF 3.0, which counts whole milliseconds. ELAN tries `relative_url` when the audio has moved."""
+def format_elan(tiers: Tiers, audio: Path, relative_url: str) -> str:
+    """Return the tiers as EAF 3.0, in whole milliseconds. ELAN tries `relative_url` when the audio has
+    moved.
+    """
     document = Element(
         "ANNOTATION_DOCUMENT",
         {
@@ -66,7 +71,7 @@ def elan_text(tiers: Tiers, audio: Path, relative_url: str) -> str:
     header = SubElement(document, "HEADER", MEDIA_FILE="", TIME_UNITS="milliseconds")
     kind = "audio/x-wav" if audio.suffix.lower() == ".wav" else "audio/*"
     # ELAN takes what follows `file://` as a path, and would look for a file with %20 in its name.
-    absolute, relative = (printable(unquote(url)) for url in (audio.as_uri(), relative_url))
+    absolute, relative = (escape_unprintable(unquote(url)) for url in (audio.as_uri(), relative_url))
     SubElement(header, "MEDIA_DESCRIPTOR", MEDIA_URL=absolute, RELATIVE_MEDIA_URL=relative, MIME_TYPE=kind)
     order = SubElement(document, "TIME_ORDER")
 
@@ -76,7 +81,7 @@ def elan_text(tiers: Tiers, audio: Path, relative_url: str) -> str:
         for start, end, label in spans
     ]
     elements = {
-        name: SubElement(document, "TIER", TIER_ID=printable(name), LINGUISTIC_TYPE_REF=ELAN_TYPE)
+        name: SubElement(document, "TIER", TIER_ID=escape_unprintable(name), LINGUISTIC_TYPE_REF=ELAN_TYPE)
         for name in tiers
     }
     slots = []
@@ -90,8 +95,8 @@ def elan_text(tiers: Tiers, audio: Path, relative_url: str) -> str:
             TIME_SLOT_REF1=first,
             TIME_SLOT_REF2=last,
         )
-        SubElement(aligned, "ANNOTATION_VALUE").text = printable(label)
-    for time, slot in sorted(slots, key=lambda each: each[0]):
+        SubElement(aligned, "ANNOTATION_VALUE").text = escape_unprintable(label)
+    for time, slot in sorted(slots, key=lambda timed_slot: timed_slot[0]):
         SubElement(order, "TIME_SLOT", TIME_SLOT_ID=slot, TIME_VALUE=str(time))
     SubElement(header, "PROPERTY", NAME="lastUsedAnnotationId").text = str(len(annotations))
     SubElement(
@@ -105,7 +110,7 @@ def elan_text(tiers: Tiers, audio: Path, relative_url: str) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(document, "unicode")}\n'
 
 
-def _tier(tier: Element, times: Times, origin: int) -> Tier:
+def _parse_tier(tier: Element, times: Times, origin: int) -> Tier:
     intervals = []
     for annotation in tier.iterfind("ANNOTATION/*"):
         start, end = times[annotation.attrib["ANNOTATION_ID"]]
@@ -120,16 +125,21 @@ def _tier(tier: Element, times: Times, origin: int) -> Tier:
     )
 
 
-def _aligned(document: Element) -> Times:
-    """A boundary without a time of its own lies evenly between its neighbours in the tier."""
+def _time_aligned_annotations(document: Element) -> Times:
+    """Time the annotations that refer to time slots. A slot without a time lies evenly between its
+    neighbours.
+    """
     slots = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in document.iter("TIME_SLOT")}
     values = {slot: float(int(value)) for slot, value in slots.items() if value}
     order = {slot: place for place, slot in enumerate(slots)}
     times = dict[str, tuple[float, float]]()
     for tier in document.iter("TIER"):
         edges = {
-            each.attrib["ANNOTATION_ID"]: (each.attrib["TIME_SLOT_REF1"], each.attrib["TIME_SLOT_REF2"])
-            for each in tier.iter("ALIGNABLE_ANNOTATION")
+            annotation.attrib["ANNOTATION_ID"]: (
+                annotation.attrib["TIME_SLOT_REF1"],
+                annotation.attrib["TIME_SLOT_REF2"],
+            )
+            for annotation in tier.iter("ALIGNABLE_ANNOTATION")
         }
         used = sorted({slot for pair in edges.values() for slot in pair}, key=order.__getitem__)
         if known := {place: values[slot] for place, slot in enumerate(used) if slot in values}:
@@ -139,8 +149,8 @@ def _aligned(document: Element) -> Times:
     return times
 
 
-def _with_dependents(times: Times, document: Element) -> Times:
-    """Annotations that refer to another share its time equally, within each tier."""
+def _time_dependent_annotations(times: Times, document: Element) -> Times:
+    """Add the annotations that refer to another one. Within each tier they share its time equally."""
     families = defaultdict(list)
     for tier in document.iter("TIER"):
         children = defaultdict(list)
@@ -158,7 +168,7 @@ def _with_dependents(times: Times, document: Element) -> Times:
     return times
 
 
-def _origin(document: Element, audio_name: str) -> int:
+def _find_time_origin(document: Element, audio_name: str) -> int:
     """Return the milliseconds of the recording that lie before the document's time 0."""
     origins = {
         unquote(media.get("MEDIA_URL", "")).rpartition("/")[2].casefold(): int(media.get("TIME_ORIGIN") or 0)

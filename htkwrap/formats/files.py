@@ -15,7 +15,7 @@ from typing import NamedTuple
 from xxhash import xxh3_128
 
 from htkwrap.core.errors import HtkwrapError, InputError
-from htkwrap.runtime.digests import file_digest
+from htkwrap.runtime.cache import digest_file
 
 Location = str | os.PathLike[str]
 
@@ -28,7 +28,7 @@ REMEDY = "Save it as UTF-8 (in a spreadsheet, as CSV UTF-8), or set corpus.encod
 
 
 class Saver(NamedTuple):
-    """What saves a file, in the words that its error messages use."""
+    """Names what saves a file, in the words that its error messages use."""
 
     name: str  # of the command or the function
     path_option: str  # with which its user says where the file goes
@@ -38,12 +38,14 @@ PREDICT = Saver("predict", path_option="--out")
 
 
 def as_path(location: Location) -> Path:
+    """Turn a user's location into a `Path`, with `~` expanded."""
     if not isinstance(location, str | os.PathLike):
         raise InputError(f"{location!r} is not a path.")
     return Path(os.path.expanduser(location))  # noqa: PTH111 (Path's raises on an unknown user)
 
 
 def read_bytes(path: Location) -> bytes:
+    """Read a file, or raise an `InputError` that says why it cannot be read."""
     try:
         return Path(path).read_bytes()
     except OSError as error:
@@ -51,9 +53,9 @@ def read_bytes(path: Location) -> bytes:
 
 
 def write_bytes(path: Location, data: bytes) -> None:
-    """A full disk leaves the earlier file as it was."""
+    """Write a file whole or not at all, so that a full disk leaves the earlier one as it was."""
     try:
-        _save({Path(os.path.realpath(path)): data})
+        _save_atomically({Path(os.path.realpath(path)): data})
     except OSError as error:
         raise InputError(f"{path}: cannot be written. {error.strerror}.") from error
 
@@ -64,16 +66,16 @@ def save_replaceable(path: Path, content: bytes, saver: Saver = PREDICT) -> None
     Only a digest can tell an edited cell from one of ours, so a hidden file beside it keeps one.
     """
     if _is_stream(path):
-        with _failing_clearly(path.parent, saver):
+        with _explain_write_errors(path.parent, saver):
             path.write_bytes(content)
         return
     path = path.resolve()
     ours = xxh3_128(content).hexdigest()
-    earlier = file_digest(path) if path.is_file() else ours
+    earlier = digest_file(path) if path.is_file() else ours
     if earlier != ours or path.is_dir():
         check_replaceable(path, saver)
     # The receipt goes first and vouches for both, so that a stop between the two blocks no retry.
-    _export({_receipt(path): f"{earlier}\n{ours}\n".encode(), path: content}, saver)
+    _save_with_folders({_locate_receipt(path): f"{earlier}\n{ours}\n".encode(), path: content}, saver)
 
 
 def check_replaceable(path: Path, saver: Saver = PREDICT) -> None:
@@ -82,8 +84,8 @@ def check_replaceable(path: Path, saver: Saver = PREDICT) -> None:
         raise InputError(f"{path} is a folder. Name a file with {saver.path_option}.")
     if _is_stream(path) or _is_free(path):
         return
-    receipt = _receipt(path.resolve())
-    if not receipt.is_file() or file_digest(path).encode() not in receipt.read_bytes().split():
+    receipt = _locate_receipt(path.resolve())
+    if not receipt.is_file() or digest_file(path).encode() not in receipt.read_bytes().split():
         raise InputError(
             f"{path} exists and is not as {saver.name} left it, so it may hold your work and is left alone. "
             f"Delete it, or choose another name with {saver.path_option}."
@@ -95,23 +97,22 @@ def check_replaceable(path: Path, saver: Saver = PREDICT) -> None:
 
 
 def save_new(files: Mapping[Path, bytes]) -> None:
-    """All or none, and only where nothing is."""
+    """Save all of the files or none, and only where nothing exists yet."""
     if taken := [path for path in files if not _is_free(path)]:
         raise InputError(f"{taken[0]} exists, so it is left alone. Choose another place with --out.")
-    _export({path.resolve(): content for path, content in files.items()})
+    _save_with_folders({path.resolve(): content for path, content in files.items()})
 
 
-def _export(files: Mapping[Path, bytes], saver: Saver = PREDICT) -> None:
-    """Their folders are made if need be."""
+def _save_with_folders(files: Mapping[Path, bytes], saver: Saver = PREDICT) -> None:
     folders = {path.parent for path in files}
-    with _failing_clearly(min(folders, default=""), saver):
+    with _explain_write_errors(min(folders, default=""), saver):
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)
-        _save(files)
+        _save_atomically(files)
 
 
-def _save(files: Mapping[Path, bytes]) -> None:
-    """Everything is on the disk before anything gets its name."""
+def _save_atomically(files: Mapping[Path, bytes]) -> None:
+    """Write every file under a temporary name, and only then give each its own."""
     drafts: dict[Path, Path] = {}
     try:
         for path, content in files.items():
@@ -131,7 +132,7 @@ def _save(files: Mapping[Path, bytes]) -> None:
 
 
 @contextmanager
-def _failing_clearly(folder: Location, saver: Saver) -> Iterator[None]:
+def _explain_write_errors(folder: Location, saver: Saver) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -141,7 +142,7 @@ def _failing_clearly(folder: Location, saver: Saver) -> Iterator[None]:
         ) from error
 
 
-def _receipt(path: Path) -> Path:
+def _locate_receipt(path: Path) -> Path:
     return path.with_name(f".{path.name}.htkwrap")
 
 
@@ -158,19 +159,21 @@ class EncodingError(InputError):
 
 
 def tidy(text: str) -> str:
-    """One spelling for blanks and accents, and nothing that cannot be seen."""
+    """Normalise blanks and accents, and drop the characters that cannot be seen."""
     return " ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", text)).split())
 
 
-def printable(text: str) -> str:
-    """With escapes for what a terminal would obey, or UTF-8 and XML cannot hold."""
+def escape_unprintable(text: str) -> str:
+    """Escape the characters that a terminal would obey, or that UTF-8 and XML cannot hold."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def read_text(
     path: Path, encoding: str = UTF8, remedy: str = "Save it as UTF-8.", errors: str = "strict"
 ) -> str:
-    """With `\\n` at the end of each line, whatever the file has."""
+    """Read a text file, with a plain line feed at the end of each line. `remedy` ends the message if that
+    fails.
+    """
     data = read_bytes(path)
     codec = detect_encoding(data) if encoding == UTF8 else encoding
     try:
@@ -182,11 +185,13 @@ def read_text(
 
 
 def read_lines(path: Path, encoding: str = UTF8) -> list[str]:
-    """Every line, without its ending."""
+    """Read every line, without its ending."""
     return read_text(path, encoding, REMEDY).split("\n")
 
 
 def read_fields(path: Path, encoding: str = UTF8, limit: int = -1) -> list[tuple[int, list[str]]]:
-    """Each line that is not empty, with its number, split at its first `limit` runs of blanks."""
+    """Read the lines that are not empty, each with its number and split at its first `limit` runs of
+    blanks.
+    """
     lines = enumerate(read_lines(path, encoding), 1)
     return [(number, fields) for number, line in lines if (fields := line.strip().split(None, limit))]

@@ -1,4 +1,4 @@
-"""Timed labels with one on each line: Audacity's, xlabel, RTTM and BAS Partitur files."""
+"""Reads files with one timed label on each line: Audacity's, xlabel, RTTM and BAS Partitur files."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from htkwrap.core.errors import Findings, InputError
-from htkwrap.formats.files import UTF8, printable, read_fields, read_lines
+from htkwrap.formats.files import UTF8, escape_unprintable, read_fields, read_lines
 from htkwrap.formats.table import parse_number, parse_seconds
 from htkwrap.formats.tiers import Interval, Tiers, Turn
 
@@ -32,14 +32,14 @@ _SHAPES = {
 
 
 def read_audacity(path: Path, encoding: str = UTF8) -> list[Interval]:
-    """In the order of time. A point label ends where it starts."""
+    """Read an Audacity label track, in the order of time. A point label ends where it starts."""
     intervals = []
     for line, text in enumerate(read_lines(path, encoding), 1):
         # A line after a backslash holds the frequencies of the label above.
         if not text.strip(' \t\xa0,;"') or text.lstrip('"').startswith("\\"):
             continue
         readings = (
-            _interval(re.split(separator, text.strip(), maxsplit=2), line) for separator in _SEPARATORS
+            _parse_interval(re.split(separator, text.strip(), maxsplit=2), line) for separator in _SEPARATORS
         )
         if not (interval := next(filter(None, readings), None)):
             raise InputError(
@@ -49,21 +49,23 @@ def read_audacity(path: Path, encoding: str = UTF8) -> list[Interval]:
     return sorted(intervals)
 
 
-def audacity_text(tiers: Tiers) -> str:
-    """A label file is one track, so with several tiers each label has its tier's name in front."""
+def format_audacity(tiers: Tiers) -> str:
+    """Return the tiers as an Audacity label track. With several tiers, each label starts with its tier's
+    name.
+    """
     labels = [
         (start, end, f"{name}: {label}" if len(tiers) > 1 else label)
         for name, spans in tiers.items()
         for start, end, label in spans
     ]
     return "".join(
-        f"{start:.6f}\t{end:.6f}\t{' '.join(printable(label).split())}\n"
+        f"{start:.6f}\t{end:.6f}\t{' '.join(escape_unprintable(label).split())}\n"
         for start, end, label in sorted(labels)
     )
 
 
-def _interval(cells: list[str], line: int) -> Interval | None:
-    start, end, label = (_unquoted(cell.strip().rstrip(",;\t")) for cell in [*cells, "", ""][:3])
+def _parse_interval(cells: list[str], line: int) -> Interval | None:
+    start, end, label = (_unquote(cell.strip().rstrip(",;\t")) for cell in [*cells, "", ""][:3])
     try:
         first, last = (parse_seconds(time, decimal_comma="," in time) for time in (start, end))
     except ValueError:
@@ -71,18 +73,18 @@ def _interval(cells: list[str], line: int) -> Interval | None:
     return Interval(first, last, label, line)
 
 
-def _unquoted(cell: str) -> str:
-    """A spreadsheet puts quotation marks around some cells."""
+def _unquote(cell: str) -> str:
+    """Remove the quotation marks that a spreadsheet puts around some cells."""
     return cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
 
 
 def is_xlabel(path: Path, encoding: str = UTF8) -> bool:
-    """HTK's label files have the same extension, but no header."""
+    """Tell an xlabel file by its header. HTK's label files have the same extension, but no header."""
     return any(fields == ["#"] for _, fields in read_fields(path, encoding))
 
 
 def read_xlabel(path: Path, encoding: str = UTF8) -> list[Interval]:
-    """The label is the first of the fields that the header's `separator` divides."""
+    """Read an xlabel file. A label is the first of the fields that the header's `separator` divides."""
     lines, separator = iter(read_fields(path, encoding, limit=2)), ";"
     for _, fields in lines:
         if fields == ["#"]:
@@ -105,7 +107,7 @@ def read_xlabel(path: Path, encoding: str = UTF8) -> list[Interval]:
 def read_rttm(
     path: Path, encoding: str = UTF8, faulty: list[tuple[str, Turn]] | None = None
 ) -> dict[str, dict[str, list[Interval]]]:
-    """By recording and then by channel, in the order of time.
+    """Read an RTTM file's speaker turns, by recording and then by channel, in the order of time.
 
     A line that cannot be read is an InputError, or is added to `faulty` with its recording.
     """
@@ -114,7 +116,7 @@ def read_rttm(
         if kind.startswith((";", "#")) or kind.upper() in _OTHER_TYPES.split():
             continue
         try:
-            fields = _with_whole_name(fields)
+            fields = _rejoin_recording_name(fields)
             if kind.upper() != "SPEAKER" or not 7 <= len(fields) <= 9:
                 raise ValueError(f"expected {_SHAPE}")
             recording, channel, onset, length, _, _, label, *rest = fields
@@ -133,8 +135,10 @@ def read_rttm(
     }
 
 
-def _with_whole_name(fields: list[str]) -> list[str]:
-    """A recording's name may have blanks. It ends before the channel, two times and a field of text."""
+def _rejoin_recording_name(fields: list[str]) -> list[str]:
+    """Rejoin a recording's name that has blanks. It ends before the channel, two times and a field of
+    text.
+    """
     for words in range(max(1, len(fields) - 8), len(fields) - 5):
         start, duration, spelling = map(_NUMBER.fullmatch, fields[words + 1 : words + 4])
         if start and duration and not spelling:
@@ -142,7 +146,9 @@ def _with_whole_name(fields: list[str]) -> list[str]:
     return fields
 
 
-class Line(NamedTuple):
+class PartiturLine(NamedTuple):
+    """One entry of a tier in a BAS Partitur file."""
+
     line: int
     start: float  # in seconds; 0 in a tier without times
     end: float
@@ -150,8 +156,8 @@ class Line(NamedTuple):
     label: str
 
 
-def read_partitur(path: Path, encoding: str = UTF8) -> dict[str, list[Line]]:
-    """The tiers ORT, KAN, USH, USM, TRN and MAU, where present. Others are passed over."""
+def read_partitur(path: Path, encoding: str = UTF8) -> dict[str, list[PartiturLine]]:
+    """Read the tiers ORT, KAN, USH, USM, TRN and MAU of a BAS Partitur file. Other tiers are passed over."""
     lines = [line.strip().partition(":") for line in read_lines(path, encoding)]
     keys = [key for key, _, _ in lines]
     if "LBD" not in keys:
@@ -169,17 +175,17 @@ def read_partitur(path: Path, encoding: str = UTF8) -> dict[str, list[Line]]:
             continue
         shape, expected = _SHAPES[tier]
         if match := shape.fullmatch(rest.strip()):
-            tiers[tier].append(_entry(number, match.groupdict(""), rate))
+            tiers[tier].append(_parse_partitur_line(number, match.groupdict(""), rate))
         else:
-            findings.fault(f"{path}:{number}", f"{tier} takes {expected}, not '{rest.strip()[:60]}'")
+            findings.add_fault(f"{path}:{number}", f"{tier} takes {expected}, not '{rest.strip()[:60]}'")
     findings.raise_faults()
     return dict(tiers)
 
 
-def _entry(line: int, fields: dict[str, str], rate: float) -> Line:
+def _parse_partitur_line(line: int, fields: dict[str, str], rate: float) -> PartiturLine:
     begin = int(fields.get("begin", 0))
     end = begin + int(fields.get("duration", -1)) + 1  # the duration is one less than the sample count
     links = fields.get("links", "")
     # `3;4` is the place between two words, and -1 is no word.
     words = () if ";" in links else tuple(int(link) for link in links.split(",") if link.isdigit())
-    return Line(line, begin / rate, end / rate, words, fields["label"])
+    return PartiturLine(line, begin / rate, end / rate, words, fields["label"])

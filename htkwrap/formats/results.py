@@ -1,4 +1,4 @@
-"""The CSV files that we write. A spreadsheet must show users' text, not run it."""
+"""Writes our CSV files and reads them back. A spreadsheet must show users' text, and not run it."""
 
 import re
 from collections.abc import Iterator
@@ -8,51 +8,60 @@ from typing import TextIO
 
 import pandas as pd
 
-from htkwrap.formats.files import printable
+from htkwrap.formats.files import escape_unprintable
 
 _FORMULA = re.compile(r"'*\s*[=+@\t\r-]")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
 @contextmanager
-def any_file_names() -> Iterator[None]:
-    """Within this block tables keep text as Python's, since Arrow's cannot hold a name that is not UTF-8."""
+def allow_any_file_names() -> Iterator[None]:
+    """Make pandas keep text as Python strings within the block. Arrow's cannot hold a name that is not
+    UTF-8.
+    """
     with pd.option_context("mode.string_storage", "python"):
         yield
 
 
 def write_csv(target: Path | TextIO, table: pd.DataFrame) -> None:
-    _guarded_table(table).to_csv(target, index=False, lineterminator="\n")
+    """Write a table as CSV, with an apostrophe before any text that a spreadsheet would take for a
+    formula.
+    """
+    _guard_table(table).to_csv(target, index=False, lineterminator="\n")
 
 
-def _guarded_table(table: pd.DataFrame) -> pd.DataFrame:
+def _guard_table(table: pd.DataFrame) -> pd.DataFrame:
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude="number"):
         cells = table[name].tolist()
-        guarded = {cell: _guarded(cell) for cell in set(cells) if isinstance(cell, str)}
+        guarded = {cell: _guard_cell(cell) for cell in set(cells) if isinstance(cell, str)}
         safe[name] = pd.Series([guarded.get(cell, cell) for cell in cells], table.index, object)
-    return safe.rename(columns=_guarded)
+    return safe.rename(columns=_guard_cell)
 
 
 def write_measures(path: Path, table: pd.DataFrame) -> None:
-    """As `write_csv`, for millions of numbers: Arrow prints them ten times as fast, and quotes all text."""
+    """Write a table of millions of numbers as `write_csv` would. Arrow is ten times as fast, and quotes all
+    text.
+    """
     import pyarrow as pa
     from pyarrow import csv
 
-    safe = _guarded_table(table)
+    safe = _guard_table(table)
     columns = [pa.array(column.to_numpy(), from_pandas=True) for _, column in safe.items()]
     with path.open("wb") as file:
         csv.write_csv(pa.table(columns, list(safe)), file)
 
 
 def read_csv(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
-    """Every cell as the text that was written, so that `03` and `NA` stay labels."""
+    """Read one of our CSV files with every cell as the text that was written, so that `03` and `NA` stay
+    labels.
+    """
     table = pd.read_csv(path, usecols=columns, dtype=str, keep_default_na=False)
     return table.map(lambda text: text[1:] if text.startswith("'") and _FORMULA.match(text) else text)
 
 
-def _guarded(cell: object) -> object:
+def _guard_cell(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
-    text = printable(cell)
+    text = escape_unprintable(cell)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

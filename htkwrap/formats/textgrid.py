@@ -1,4 +1,6 @@
-"""Praat's TextGrid files: long, short, chronological and binary."""
+"""Reads Praat's TextGrid files in their long, short, chronological and binary forms, and writes the long
+one.
+"""
 
 import math
 import re
@@ -22,40 +24,41 @@ _TOKEN = re.compile(
 
 
 def read_textgrid(path: Path, encoding: str = UTF8) -> list[Tier]:
-    """Every tier, with its empty intervals. `encoding` is for a file that is not Unicode."""
+    """Read every tier, with its empty intervals. `encoding` is for a file that is not Unicode."""
     data = read_bytes(path)
-    values = _Binary(data) if data.startswith(_BINARY) else _Text(_decoded(path, encoding))
+    values = _BinaryReader(data) if data.startswith(_BINARY) else _TextReader(_decode(path, encoding))
     try:
         kind = values.name()
-        if kind == _CHRONOLOGICAL and isinstance(values, _Text):
-            return _chronological(values)
+        if kind == _CHRONOLOGICAL and isinstance(values, _TextReader):
+            return _read_chronological(values)
         if kind.startswith("ooTextFile"):
             kind = values.name()
         if kind.split()[:1] != ["TextGrid"]:
             raise ValueError(f"it holds a '{kind[:40]}'")
-        return _tier_by_tier(values)
+        return _read_tier_by_tier(values)
     except ValueError as error:
         where = f"{path}:{values.line}" if values.line else path
         raise InputError(f"{where}: not readable as a TextGrid: {error}.") from error
 
 
-def textgrid_text(tiers: Mapping[str, Sequence[Span]], seconds: float) -> str:
-    """Praat's long form, to be saved as UTF-8. Gaps become empty intervals, as Praat needs them."""
+def format_textgrid(tiers: Mapping[str, Sequence[Span]], seconds: float) -> str:
+    """Return the tiers in Praat's long form, to be saved as UTF-8."""
     domain = ["xmin = 0", f"xmax = {float(seconds)!r}"]
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *domain]
     lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
     for number, (name, spans) in enumerate(tiers.items(), 1):
-        intervals = list(_covering(spans, float(seconds)))
-        head = ['class = "IntervalTier"', f"name = {_quoted(name)}", *domain]
+        intervals = list(_fill_gaps(spans, float(seconds)))
+        head = ['class = "IntervalTier"', f"name = {_quote(name)}", *domain]
         lines += [f"    item [{number}]:", *(" " * 8 + line for line in head)]
         lines.append(f"        intervals: size = {len(intervals)}")
         for index, (start, end, label) in enumerate(intervals, 1):
-            body = [f"xmin = {start!r}", f"xmax = {end!r}", f"text = {_quoted(label)}"]
+            body = [f"xmin = {start!r}", f"xmax = {end!r}", f"text = {_quote(label)}"]
             lines += [f"        intervals [{index}]:", *(" " * 12 + line for line in body)]
     return "".join(f"{line}\n" for line in lines)
 
 
-def _covering(spans: Sequence[Span], seconds: float) -> Iterator[Span]:
+def _fill_gaps(spans: Sequence[Span], seconds: float) -> Iterator[Span]:
+    """Yield the spans with empty ones between them, since Praat needs a tier to cover the whole time."""
     reached = 0.0
     for span in sorted(spans):
         start, end = float(span.start), min(float(span.end), seconds)
@@ -70,19 +73,21 @@ def _covering(spans: Sequence[Span], seconds: float) -> Iterator[Span]:
         yield Span(reached, seconds, "")
 
 
-def _quoted(text: str) -> str:
+def _quote(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def _decoded(path: Path, encoding: str) -> str:
-    """The format names no encoding. Praat writes Unicode or Latin-1, and reads them in this order."""
+def _decode(path: Path, encoding: str) -> str:
+    """Read the text as Unicode or else as Latin-1, as Praat does. The format names no encoding."""
     try:
         return read_text(path)
     except EncodingError:
         return read_text(path, "latin-1" if encoding == UTF8 else encoding)
 
 
-class _Text:
+class _TextReader:
+    """Takes the values of a TextGrid in text form, one at a time."""
+
     def __init__(self, text: str) -> None:
         self._text, self._place, self.line = text, 0, 1
         self._tokens = (token for token in _TOKEN.finditer(text) if token.lastgroup)
@@ -114,7 +119,9 @@ class _Text:
         return self._take("flag") == "<exists>"
 
 
-class _Binary:
+class _BinaryReader:
+    """Takes the values of a binary TextGrid, one at a time."""
+
     line = 0
 
     def __init__(self, data: bytes) -> None:
@@ -149,27 +156,27 @@ class _Binary:
         return self._take(1) != b"\0"
 
 
-def _tier_by_tier(values: _Text | _Binary) -> list[Tier]:
+def _read_tier_by_tier(values: _TextReader | _BinaryReader) -> list[Tier]:
     values.time(), values.time()
     tiers = []
     for _ in range(values.count() if values.exists() else 0):
-        tiers.append(_empty_tier(values))
+        tiers.append(_read_tier_header(values))
         for _ in range(values.count()):
-            _add_entry(tiers[-1], values)
+            _read_entry(tiers[-1], values)
     return tiers
 
 
-def _chronological(values: _Text) -> list[Tier]:
+def _read_chronological(values: _TextReader) -> list[Tier]:
     values.time(), values.time()
-    tiers = [_empty_tier(values) for _ in range(values.count())]
+    tiers = [_read_tier_header(values) for _ in range(values.count())]
     while values.upcoming:
         if not 1 <= (number := values.count()) <= len(tiers):
             raise ValueError(f"there is no tier {number}")
-        _add_entry(tiers[number - 1], values)
+        _read_entry(tiers[number - 1], values)
     return tiers
 
 
-def _empty_tier(values: _Text | _Binary) -> Tier:
+def _read_tier_header(values: _TextReader | _BinaryReader) -> Tier:
     kind, name = values.name().partition(" ")[0], values.string()
     if kind not in ("IntervalTier", "TextTier"):
         raise ValueError(f"expected a tier, found '{kind[:40]}'")
@@ -177,7 +184,7 @@ def _empty_tier(values: _Text | _Binary) -> Tier:
     return Tier(name, [] if kind == "IntervalTier" else None)
 
 
-def _add_entry(tier: Tier, values: _Text | _Binary) -> None:
+def _read_entry(tier: Tier, values: _TextReader | _BinaryReader) -> None:
     start, line = values.time(), values.line
     if tier.intervals is None:
         values.string()

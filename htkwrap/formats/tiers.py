@@ -1,4 +1,4 @@
-"""What the formats of timed labels have in common."""
+"""Intervals, tiers and turns: what all formats of timed labels have in common."""
 
 import re
 from bisect import bisect_left
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.errors import InputError, suggest
 from htkwrap.core.timing import Span
 from htkwrap.formats.files import tidy
 
@@ -18,7 +18,7 @@ _EXPORTED_NAME = re.compile(
 
 
 class Interval(NamedTuple):
-    """A label as its file has it. Times are in seconds."""
+    """A timed label as its file has it. Times are in seconds."""
 
     start: float
     end: float
@@ -31,6 +31,8 @@ class Interval(NamedTuple):
 
 
 class Tier(NamedTuple):
+    """One named row of labels in an annotation file."""
+
     name: str
     intervals: list[Interval] | None  # None for a tier of points
     participant: str = ""  # in ELAN, as are the next two
@@ -68,17 +70,19 @@ class Turn(NamedTuple):
 
 
 def choose_tier(tiers: Sequence[Tier], name: str | None, path: Path) -> list[Interval]:
-    """The intervals of the tier with this name or number (from 1), or else of the only one with labels."""
+    """Return the intervals of the tier with this name or number (from 1), or else of the only one with
+    labels.
+    """
     timed = {number: tier for number, tier in enumerate(tiers, 1) if tier.intervals is not None}
     fitting = timed
     if name is not None:
         fitting = (
             {number: tier for number, tier in timed.items() if tier.name == name}
-            or {number: tier for number, tier in timed.items() if _plain(tier.name) == _plain(name)}
+            or {number: tier for number, tier in timed.items() if _fold_case(tier.name) == _fold_case(name)}
             or {number: tier for number, tier in timed.items() if str(number) == name}
         )
     if not fitting:
-        known = suggestion(name or "", (tier.name for tier in timed.values()))
+        known = suggest(name or "", (tier.name for tier in timed.values()))
         raise InputError(
             f"{path}: no interval tier '{name}'. {known}" if name else f"{path}: no interval tier."
         )
@@ -89,7 +93,7 @@ def choose_tier(tiers: Sequence[Tier], name: str | None, path: Path) -> list[Int
     return next(iter((labelled or fitting).values())).intervals or []
 
 
-def _plain(name: str) -> str:
+def _fold_case(name: str) -> str:
     return name.strip().casefold()
 
 
@@ -97,7 +101,7 @@ def _has_labels(tier: Tier) -> bool:
     return any(interval.label.strip() for interval in tier.intervals or [])
 
 
-def words_within(interval: Interval, words: Sequence[Interval]) -> str:
+def join_words_within(interval: Interval, words: Sequence[Interval]) -> str:
     """Join the labels of those `words`, in the order of time, whose middle lies in the interval."""
     first = bisect_left(words, interval.start, key=_middle)
     stop = bisect_left(words, interval.end, key=_middle)

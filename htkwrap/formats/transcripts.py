@@ -1,4 +1,4 @@
-"""Transcripts with times: WebVTT and SubRip subtitles, and WhisperX's JSON."""
+"""Reads transcripts with times: WebVTT and SubRip subtitles, and WhisperX's JSON."""
 
 import html
 import json
@@ -87,7 +87,7 @@ def _strip_markup(text: str) -> str:
 
 
 def read_whisperx(path: Path) -> list[Turn]:
-    """A turn's `line` is its segment's number. A segment is parted where its words change their speaker."""
+    """Read WhisperX's segments as turns. A turn's `line` is the number of its segment."""
     try:
         document = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
@@ -101,37 +101,41 @@ def read_whisperx(path: Path) -> list[Turn]:
     turns: list[Turn] = []
     for number, segment in enumerate(segments, 1):
         try:
-            turns += [turn._replace(line=number) for turn in _turns(segment)]
+            turns += [turn._replace(line=number) for turn in _split_by_speaker(segment)]
         except (KeyError, TypeError, AttributeError, ValueError):
             turns.append(Turn(line=number, problem="this segment has no start and end in seconds"))
     return turns
 
 
-def _turns(segment: dict[str, Any]) -> Iterator[Turn]:
+def _split_by_speaker(segment: dict[str, Any]) -> Iterator[Turn]:
+    """Yield a segment as one turn, or as several where its words change their speaker."""
     whole = Turn(
-        _time(segment["start"]), _time(segment["end"]), _name(segment), tidy(segment.get("text") or "")
+        _parse_time(segment["start"]),
+        _parse_time(segment["end"]),
+        _get_speaker(segment),
+        tidy(segment.get("text") or ""),
     )
     words, speaker = [], whole.speaker
     for word in segment.get("words") or []:
         # A numeral has no time, and so no speaker.
-        speaker = (_name(word) if word.get("start") is not None else "") or speaker
+        speaker = (_get_speaker(word) if word.get("start") is not None else "") or speaker
         words.append((speaker, word))
     runs = [(name, [word for _, word in run]) for name, run in groupby(words, key=lambda pair: pair[0])]
     if len(runs) < 2:
         yield whole._replace(speaker=speaker)
         return
-    blank = " " * (" " in whole.text)  # Chinese and Japanese have none
+    blank = " " if " " in whole.text else ""  # Chinese and Japanese have none
     for place, (name, run) in enumerate(runs):
         timed = [word for word in run if word.get("start") is not None] or [segment]
-        start = _time(timed[0]["start"]) if place else whole.start
-        end = _time(timed[-1]["end"]) if place < len(runs) - 1 else whole.end
+        start = _parse_time(timed[0]["start"]) if place else whole.start
+        end = _parse_time(timed[-1]["end"]) if place < len(runs) - 1 else whole.end
         yield Turn(start, end, name, tidy(blank.join(word.get("word", "") for word in run)))
 
 
-def _name(part: dict[str, Any]) -> str:
+def _get_speaker(part: dict[str, Any]) -> str:
     names = (part[key] for key in ("speaker", "speaker_id", "speaker_label") if part.get(key) is not None)
     return tidy(str(next(names, "")))
 
 
-def _time(value: object) -> float:
+def _parse_time(value: object) -> float:
     return parse_seconds(str(value))

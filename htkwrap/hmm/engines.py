@@ -1,4 +1,4 @@
-"""What an experiment may ask of an engine, which one runs, and cached steps that need it."""
+"""Says what an experiment may ask of an engine, chooses which one runs, and caches the steps that need it."""
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -6,16 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
-from htkwrap.audio import Speech
+from htkwrap.audio import AudioBatch
 from htkwrap.core.arrays import Arrays, Floats, Ints
 from htkwrap.core.coding import Coding
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import Models, Network, Segments, Word
-from htkwrap.htk.programs import HOW_TO_GET, Programs, missing_tools
-from htkwrap.htk.templates import Templates
+from htkwrap.htk.files import Templates
+from htkwrap.htk.programs import HOW_TO_GET, Programs, list_missing_tools
 from htkwrap.runtime.cache import Cache, load_arrays, save_arrays
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 from htkwrap.runtime.workers import Workers
 
 if TYPE_CHECKING:
@@ -23,52 +23,57 @@ if TYPE_CHECKING:
 
 
 class Engine(Protocol):
-    """Every utterance must have a frame for each state that it has to pass through."""
+    """The operations on HMMs that both HTK and the built-in engine provide.
+
+    Every utterance must have a frame for each state that it has to pass through.
+    """
 
     @property
     def name(self) -> str:
-        """As the user reads it."""
+        """The engine's name, as the user reads it."""
 
     @property
     def key(self) -> object:
-        """Whatever else than its inputs decides the results."""
+        """Whatever decides the results besides their inputs, for cache keys."""
 
     @property
     def reads_templates(self) -> bool:
         """Whether a recipe's own templates have any effect."""
 
     def working_in(self, folder: Path) -> Self:
-        """The same engine, with a folder for its files and logs."""
+        """Return the same engine with a folder for its files and logs."""
 
-    def code(self, speech: Speech, coding: Coding) -> Iterator[Floats]:
-        """Each utterance's float32 frames."""
+    def code(self, speech: AudioBatch, coding: Coding) -> Iterator[Floats]:
+        """Yield each utterance's features, as float32 (frames, dimensions)."""
 
     def initialise(self, prototypes: Models, frames: Frames, examples: Segments) -> Models:
-        """Viterbi training of each model on its own segments."""
+        """Train each model on its own segments, by Viterbi training."""
 
     def reestimate(self, models: Models, frames: Frames, transcripts: Segments) -> tuple[Models, float]:
-        """One exact, embedded Baum-Welch pass, and the log likelihood per frame before it."""
+        """Run one exact pass of embedded Baum-Welch. Also return the log likelihood per frame before it."""
 
     def split(self, models: Models, components: int) -> Models:
-        """More Gaussians in each state."""
+        """Split Gaussians until each state has so many components."""
 
     def adapt(self, models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
-        """MAP adaptation of the means."""
+        """Adapt the means by MAP. An old mean weighs as much as `tau` frames."""
 
     def decode(self, models: Models, frames: Frames, network: Network) -> Segments:
-        """The best path through the network, for each utterance."""
+        """Find each utterance's best path through the network."""
 
     def align(self, models: Models, frames: Frames, transcripts: Segments) -> Segments:
-        """The best path through each utterance's transcript."""
+        """Find the best path through each utterance's transcript."""
 
     def align_words(
         self, models: Models, frames: Frames, said: Sequence[Sequence[Word]]
     ) -> tuple[Segments, Ints]:
-        """The same through the best pronunciation of each word; and for each segment, its word's place."""
+        """Align the best pronunciation of each word. Also return the number of each segment's word in its
+        utterance.
+        """
 
 
 def choose_engine(choice: str, templates: Templates, workers: Workers, cache: Cache) -> Engine:
-    """`auto` takes HTK where it is installed."""
+    """Make the engine that is asked for. `auto` takes HTK where it is installed."""
     if choice not in ("auto", "htk", "builtin"):
         raise InputError(f"The engine is auto, htk or builtin, not '{choice}'.")
     if programs := None if choice == "builtin" else Programs.find():
@@ -77,30 +82,35 @@ def choose_engine(choice: str, templates: Templates, workers: Workers, cache: Ca
         return HtkEngine(programs, templates, workers, cache)
     if choice == "htk":
         raise InputError(
-            f"PATH lacks HTK's {', '.join(missing_tools())}. {HOW_TO_GET} Or use --engine builtin."
+            f"PATH lacks HTK's {', '.join(list_missing_tools())}. {HOW_TO_GET} Or use --engine builtin."
         )
     from htkwrap.hmm.builtin.engine import BuiltinEngine
 
     return BuiltinEngine(workers)
 
 
-def builtin_engine() -> "BuiltinEngine":
-    """For what no HTK tool prints. Numba is imported only here, when it is needed."""
+def make_builtin_engine() -> "BuiltinEngine":
+    """Make the built-in engine, for what no HTK tool prints. Numba is imported only here, when it is
+    needed.
+    """
     from htkwrap.hmm.builtin.engine import BuiltinEngine
 
-    return BuiltinEngine(current().workers)
+    return BuiltinEngine(get_runtime().workers)
 
 
-def current_engine() -> Engine:
-    runtime = current()
+def make_current_engine() -> Engine:
+    """Make the engine that the runtime names."""
+    runtime = get_runtime()
     return choose_engine(
         runtime.engine or "builtin", Templates(runtime.templates), runtime.workers, runtime.cache
     )
 
 
-def engine_folder(name: str, key: object, build: Callable[[Engine, Path], object]) -> Path:
-    """A cached step that needs the engine."""
-    runtime, engine = current(), current_engine()
+def cache_engine_folder(name: str, key: object, build: Callable[[Engine, Path], object]) -> Path:
+    """Return the cached folder that `build` fills with the engine's help. HTK's files also go to the
+    journal.
+    """
+    runtime, engine = get_runtime(), make_current_engine()
     entry = runtime.cache.step(
         name, [engine.key, key], lambda folder: build(engine.working_in(folder / "htk"), folder)
     )
@@ -109,7 +119,10 @@ def engine_folder(name: str, key: object, build: Callable[[Engine, Path], object
     return entry
 
 
-def engine_step(name: str, key: object, compute: Callable[[Engine], Arrays]) -> Arrays:
-    if not (engine := current_engine()).reads_templates:  # so it needs no folder to work in
-        return current().cache.arrays(name, [engine.key, key], partial(compute, engine))
-    return load_arrays(engine_folder(name, key, lambda engine, folder: save_arrays(folder, compute(engine))))
+def cache_engine_arrays(name: str, key: object, compute: Callable[[Engine], Arrays]) -> Arrays:
+    """Return the cached arrays that `compute` gives with the engine's help."""
+    if not (engine := make_current_engine()).reads_templates:  # so it needs no folder to work in
+        return get_runtime().cache.arrays(name, [engine.key, key], partial(compute, engine))
+    return load_arrays(
+        cache_engine_folder(name, key, lambda engine, folder: save_arrays(folder, compute(engine)))
+    )

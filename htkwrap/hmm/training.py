@@ -1,4 +1,4 @@
-"""The shape of a set of HMMs, and its training on either engine."""
+"""Trains a set of HMMs on either engine, and defines the settings for their shape."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,9 +13,9 @@ from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import MIN_EXAMPLES, Models, Segments
 from htkwrap.core.settings import AnyCase, Section
-from htkwrap.hmm.decoding import align, check_trellis, divided
-from htkwrap.hmm.engines import Engine, engine_step
-from htkwrap.runtime.context import current
+from htkwrap.hmm.decoding import align, check_trellis, divide_segments
+from htkwrap.hmm.engines import Engine, cache_engine_arrays
+from htkwrap.runtime.context import get_runtime
 from htkwrap.runtime.progress import Advance
 
 # Exact Baum-Welch costs frames times labels, so a longer utterance is cut where its label times say.
@@ -26,6 +26,8 @@ FLAT_START_PASSES = 8
 
 
 class Topology(Section):
+    """The shape of a set of HMMs, and how long they are trained."""
+
     states: int = Field(
         3,
         ge=1,
@@ -47,24 +49,30 @@ class Topology(Section):
 
     @property
     def sizes(self) -> list[int]:
-        """The Gaussians in a state at each stage of training."""
+        """The number of Gaussians in a state at each stage of training."""
         return sorted({min(2**n, self.mixtures) for n in range(self.mixtures.bit_length() + 1)})
 
 
-class Training(NamedTuple):
+class TrainedModels(NamedTuple):
+    """Trained models, with the learning curve."""
+
     models: Models
     curve: list[tuple[int, float]]  # for each pass: the Gaussians, and the log likelihood per frame
 
 
-def train(
+def train_hmms(
     names: Sequence[str],
     frames: Frames,
     examples: Segments,
     transcripts: Segments,
     topology: Topology,
     title: str,
-) -> Training:
-    """`examples` start the models; the passes use only the order of `transcripts`."""
+) -> TrainedModels:
+    """Train a model for each of the `names`, by Viterbi training and then Baum-Welch with more and more
+    Gaussians.
+
+    The timed `examples` start the models. Baum-Welch uses only the order of the `transcripts`.
+    """
     examples = examples[examples.lengths >= topology.states]
     for name, count in zip(names, np.bincount(examples.label, minlength=len(names)), strict=True):
         if count < MIN_EXAMPLES:
@@ -75,26 +83,26 @@ def train(
             )
 
     def initialise(engine: Engine) -> Arrays:
-        floor = variance_floor(frames, topology)
-        prototypes = Models.prototypes(names, frames.kind, topology.states, floor, topology.topology)
+        floor = compute_variance_floor(frames, topology)
+        prototypes = Models.make_prototypes(names, frames.kind, topology.states, floor, topology.topology)
         return engine.initialise(prototypes, frames, examples).arrays()
 
     key = [names, frames.key, examples, topology.states, topology.topology, topology.variance_floor]
-    with current().progress.task(title, len(topology.sizes) * topology.passes) as advance:
-        models = Models(tuple(names), frames.kind, **engine_step("initialise", key, initialise))
-        return refined(models, frames, transcripts, topology.sizes, topology.passes, advance)
+    with get_runtime().progress.task(title, len(topology.sizes) * topology.passes) as advance:
+        models = Models(tuple(names), frames.kind, **cache_engine_arrays("initialise", key, initialise))
+        return refine_hmms(models, frames, transcripts, topology.sizes, topology.passes, advance)
 
 
-def refined(
+def refine_hmms(
     models: Models,
     frames: Frames,
     transcripts: Segments,
     sizes: Sequence[int],
     passes: int,
     advance: Advance = lambda _: None,
-) -> Training:
-    """After so many `passes` at each of the `sizes`, in Gaussians."""
-    pieces, labels = trainable(frames, transcripts, models.states)
+) -> TrainedModels:
+    """Run so many `passes` of Baum-Welch at each of the `sizes`, which count the Gaussians in a state."""
+    pieces, labels = cut_for_training(frames, transcripts, models.states)
     curve = []
 
     def refine(models: Models, size: int, engine: Engine) -> Arrays:
@@ -107,22 +115,26 @@ def refined(
         return models.arrays() | {"scores": scores}
 
     for size in sizes:
-        arrays = engine_step(
+        arrays = cache_engine_arrays(
             "train", [models, pieces.key, labels, size, passes], partial(refine, models, size)
         )
         curve += [(size, score) for score in arrays.pop("scores").tolist()]
         models = Models(models.names, models.kind, **arrays)
-    return Training(models, curve)
+    return TrainedModels(models, curve)
 
 
-def flat_start(names: Sequence[str], frames: Frames, transcripts: Segments, topology: Topology) -> Segments:
-    """Times for labels that have none, from models whose states all start as the whole data's Gaussian.
+def time_by_flat_start(
+    names: Sequence[str], frames: Frames, transcripts: Segments, topology: Topology
+) -> Segments:
+    """Find times for labels that have none, with models whose states all start as the whole data's Gaussian.
 
     They run from left to right, or nothing would ever tell their states apart.
     """
-    flat = Models.prototypes(names, frames.kind, topology.states, variance_floor(frames, topology))
+    flat = Models.make_prototypes(
+        names, frames.kind, topology.states, compute_variance_floor(frames, topology)
+    )
     check_trellis(frames, np.bincount(transcripts.utterance, minlength=len(frames)), topology.states)
-    mean, variance = global_moments(frames)
+    mean, variance = compute_global_moments(frames)
     flat = replace(flat, means=flat.means + mean, variances=flat.variances * np.maximum(variance, flat.floor))
 
     def compute(engine: Engine) -> Arrays:
@@ -131,40 +143,45 @@ def flat_start(names: Sequence[str], frames: Frames, transcripts: Segments, topo
             models, _ = engine.reestimate(models, frames, transcripts)
         return models.arrays()
 
-    arrays = engine_step("flat_start", [flat, frames.key, transcripts], compute)
+    arrays = cache_engine_arrays("flat_start", [flat, frames.key, transcripts], compute)
     return align(Models(flat.names, flat.kind, **arrays), frames, transcripts)
 
 
-def adapt(models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
+def adapt_hmms(models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
+    """Adapt the models' means to the frames by MAP. An old mean weighs as much as `tau` frames."""
+
     def compute(engine: Engine) -> Arrays:
-        return {"means": engine.adapt(models, *trainable(frames, transcripts, models.states), tau).means}
+        return {
+            "means": engine.adapt(models, *cut_for_training(frames, transcripts, models.states), tau).means
+        }
 
     return replace(
-        models, means=engine_step("adapt", [models, frames.key, transcripts, tau], compute)["means"]
+        models, means=cache_engine_arrays("adapt", [models, frames.key, transcripts, tau], compute)["means"]
     )
 
 
-def variance_floor(frames: Frames, topology: Topology) -> Floats:
-    mean, variance = global_moments(frames)
+def compute_variance_floor(frames: Frames, topology: Topology) -> Floats:
+    """Compute the least variance that a Gaussian may have in each dimension."""
+    mean, variance = compute_global_moments(frames)
     power = mean**2 + variance
     # For a feature that hardly varies; and in proportion for one whose values are all tiny.
     least = LEAST_VARIANCE * np.where(power > 0, power.clip(1e-12, 1), 1)
     floor = np.maximum(topology.variance_floor * variance, least)
-    return np.array([float(f"{each:e}") for each in floor])  # the digits that HTK's `macros` file has
+    return np.array([float(f"{value:e}") for value in floor])  # the digits that HTK's `macros` file has
 
 
-def global_moments(frames: Frames) -> tuple[Floats, Floats]:
-    """The mean and the variance of all frames, under either engine."""
-    from htkwrap.kernels.gaussians import moments
+def compute_global_moments(frames: Frames) -> tuple[Floats, Floats]:
+    """Compute the mean and the variance of all frames, under either engine."""
+    from htkwrap.kernels.gaussians import compute_moments
 
-    mean, variance = moments(frames.rows(), frames.spans)
+    mean, variance = compute_moments(frames.rows(), frames.spans)
     return mean + frames.shift, variance
 
 
-def trainable(frames: Frames, transcripts: Segments, states: int) -> tuple[Frames, Segments]:
-    """The labelled utterances, a long one as several, with their labels."""
+def cut_for_training(frames: Frames, transcripts: Segments, states: int) -> tuple[Frames, Segments]:
+    """Return the labelled utterances with their labels, and a long one cut into several."""
     long = frames.lengths[transcripts.utterance] > LONGEST
-    labels = Segments.join([transcripts[~long], divided(transcripts[long], LONGEST)])
+    labels = Segments.join([transcripts[~long], divide_segments(transcripts[long], LONGEST)])
     long = np.arange(len(labels)) >= np.count_nonzero(~long)
     turns = np.c_[labels.utterance, long * labels.start // LONGEST, np.cumsum(long) // LABELS_IN_A_PIECE]
     opens = np.diff(turns, axis=0, prepend=-1).any(axis=1)

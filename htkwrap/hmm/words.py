@@ -1,4 +1,4 @@
-"""From words to the models that may say them, with pauses wherever a speaker may make one."""
+"""Turns words into the models that may say them, with pauses, and an alignment back into timed words."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from numbers import Real
 from typing import Any, NamedTuple, Self
 
 from htkwrap.core.arrays import Ints
-from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.errors import InputError, suggest
 from htkwrap.core.hmms import Models, Word
 from htkwrap.core.timing import Grid, Span
-from htkwrap.data.utterance import phone_name
-from htkwrap.formats.files import Location, Saver, as_path, printable, save_replaceable
-from htkwrap.formats.textgrid import textgrid_text
+from htkwrap.data.utterance import normalise_phone
+from htkwrap.formats.files import Location, Saver, as_path, escape_unprintable, save_replaceable
+from htkwrap.formats.textgrid import format_textgrid
 from htkwrap.htk.dictionary import Pronunciations
 
 SILENCES = ("sil", "<sil>", "h#", "pau", "silence", "sp")
@@ -22,71 +22,80 @@ SAVE_TEXTGRID = Saver("save_textgrid", path_option="`path`")
 
 @dataclass(frozen=True)
 class PhoneSet:
+    """Says which model stands for each phone, and which for silence."""
+
     numbers: Mapping[str, int]  # each phone's model
     silence: int | None
     pause: int | None  # a tee, such as `sp`
 
     @classmethod
-    def of(cls, models: Models, silence: str | None = None) -> Self:
-        """A phone that has no model of its own name takes one in another case, or with another stress."""
+    def from_models(cls, models: Models, silence: str | None = None) -> Self:
+        """Match phones with models. A phone with no model of its own name takes one in another case or
+        stress.
+        """
         names = list(enumerate(models.names))[::-1]
-        numbers = {phone_name(name): n for n, name in names} | {name.lower(): n for n, name in names}
+        numbers = {normalise_phone(name): n for n, name in names} | {name.lower(): n for n, name in names}
         numbers |= {name: n for n, name in names}
         if silence is not None and silence not in numbers:
-            raise InputError(f"silence: no model is called '{silence}'. {suggestion(silence, models.names)}")
+            raise InputError(f"silence: no model is called '{silence}'. {suggest(silence, models.names)}")
         quiet = [numbers[name] for name in (silence, *SILENCES) if name and name in numbers]
         return cls(
             numbers,
             *(next((n for n in quiet if bool(models.tees[n]) == is_tee), None) for is_tee in (False, True)),
         )
 
-    def word(self, spelling: str, pronunciations: Pronunciations) -> Word:
-        """Those for which there are models."""
+    def spell_word(self, spelling: str, pronunciations: Pronunciations) -> Word:
+        """Spell a word's pronunciations as models, and keep those for which all models exist."""
         if not pronunciations:
             raise InputError(f"the word '{spelling}' is not in the dictionary.")
-        found = [tuple(map(self._number, phones)) for phones in pronunciations]
-        if not (sayable := [phones for phones in dict.fromkeys(found) if min(phones) >= 0]):
-            raise InputError(
-                f"no model has the phone '{pronunciations[0][found[0].index(-1)]}' of the word '{spelling}'."
-            )
+        numbered = [tuple(map(self._find_model, phones)) for phones in pronunciations]
+        if not (sayable := [phones for phones in dict.fromkeys(numbered) if min(phones) >= 0]):
+            missing = pronunciations[0][numbered[0].index(-1)]
+            raise InputError(f"no model has the phone '{missing}' of the word '{spelling}'.")
         return sayable
 
-    def with_pauses(self, words: Sequence[Word]) -> list[Word]:
-        """Each pause is one more pronunciation, unless the words or their dictionary have one there."""
+    def allow_pauses(self, words: Sequence[Word]) -> list[Word]:
+        """Allow a pause after each word, as one more pronunciation, unless the words or their dictionary have
+        one.
+        """
         spoken: list[Word] = []
-        for place, word in enumerate(words):
-            forms, is_last = [tuple(phones) for phones in word], place == len(words) - 1
+        for index, word in enumerate(words):
+            forms, is_last = [tuple(phones) for phones in word], index == len(words) - 1
             if not self.is_quiet(word):
                 has_pause = any(phones[-1] in (self.silence, self.pause) for phones in forms)
-                may_pause = not has_pause and (is_last or not self.is_quiet(words[place + 1]))
+                may_pause = not has_pause and (is_last or not self.is_quiet(words[index + 1]))
                 if may_pause and self.pause is not None:
                     forms = [(*phones, self.pause) for phones in forms]
                 if self.silence is not None and (is_last or (may_pause and self.pause is None)):
                     forms += [(*phones, self.silence) for phones in forms if phones[-1] != self.silence]
-                if self.silence is not None and not place:
+                if self.silence is not None and not index:
                     forms += [(self.silence, *phones) for phones in forms]
             spoken.append(list(dict.fromkeys(forms)))
         return spoken
 
     def is_tee(self, word: Word) -> bool:
+        """Tell whether a word is only the pause that can be passed over."""
         return all(set(phones) == {self.pause} for phones in word)
 
     def is_quiet(self, word: Word) -> bool:
+        """Tell whether a word is only silence or pause."""
         return all(phone in (self.silence, self.pause) for phones in word for phone in phones)
 
-    def _number(self, phone: str) -> int:
+    def _find_model(self, phone: str) -> int:
         return next(
             (
-                self.numbers[each]
-                for each in (phone, phone.lower(), phone_name(phone))
-                if each in self.numbers
+                self.numbers[spelling]
+                for spelling in (phone, phone.lower(), normalise_phone(phone))
+                if spelling in self.numbers
             ),
             -1,
         )
 
 
 class Phone(NamedTuple):
-    """The frames from `start` up to `stop`. A pause that the speaker did not make has none."""
+    """One aligned phone, from frame `start` up to `stop`. A pause that the speaker did not make has no
+    frames.
+    """
 
     start: int
     stop: int
@@ -96,7 +105,7 @@ class Phone(NamedTuple):
 
 
 class Alignment(list[Phone]):
-    """An utterance's phones. `words` has each word's start and stop in frames, and its spelling.
+    """An utterance's aligned phones. `words` has each word's start and stop in frames, and its spelling.
 
     A word's frames do not include its pauses. `grid` is that of the extractor that gave the frames, if any.
     """
@@ -109,12 +118,12 @@ class Alignment(list[Phone]):
         self.grid = grid
 
     @classmethod
-    def of(
+    def from_segments(
         cls,
         rows: Sequence[tuple[int, int, Any, float]],
         *,
         labels: Ints,
-        places: Ints,
+        word_numbers: Ints,
         spellings: Sequence[str],
         words: Sequence[Word],
         phones: PhoneSet,
@@ -122,17 +131,18 @@ class Alignment(list[Phone]):
     ) -> Self:
         """Gather the decoded segments into phones and words.
 
-        For each row, `labels` has its model, and `places` the index of its word in `spellings` and `words`.
+        For each row, `labels` has its model, and `word_numbers` the index of its word in `spellings` and
+        `words`.
         """
         aligned = []
         spans: dict[int, tuple[int, int, str]] = {}
-        for row, label, place in zip(rows, labels.tolist(), places.tolist(), strict=True):
-            is_in_dictionary = any(label in pronunciation for pronunciation in words[place])
-            phone = Phone(*row, word=spellings[place] if is_in_dictionary else "")
+        for row, label, number in zip(rows, labels.tolist(), word_numbers.tolist(), strict=True):
+            is_in_dictionary = any(label in pronunciation for pronunciation in words[number])
+            phone = Phone(*row, word=spellings[number] if is_in_dictionary else "")
             aligned.append(phone)
             if label not in (phones.silence, phones.pause):
-                start = spans[place][0] if place in spans else phone.start
-                spans[place] = (start, phone.stop, spellings[place])
+                start = spans[number][0] if number in spans else phone.start
+                spans[number] = (start, phone.stop, spellings[number])
         return cls(aligned, list(spans.values()), grid)
 
     def word_times(self, hop: float | None = None) -> list[Span]:
@@ -141,18 +151,20 @@ class Alignment(list[Phone]):
         Frames from an extractor know their own times. For any others, `hop` is the seconds from one frame
         to the next, by default 0.01.
         """
-        return _to_seconds(self.words, self._period(hop))
+        return _to_seconds(self.words, self._choose_period(hop))
 
     def save_textgrid(self, path: Location, hop: float | None = None) -> None:
         """Write a TextGrid with the tiers `words` and `phones`. `hop` is as for `word_times`.
 
         An existing file is replaced only if this method wrote it and nobody has changed it since.
         """
-        phones = _to_seconds([(phone.start, phone.stop, phone.label) for phone in self], self._period(hop))
-        text = textgrid_text({"words": self.word_times(hop), "phones": phones}, phones[-1].end)
-        save_replaceable(as_path(path), printable(text).encode(), SAVE_TEXTGRID)
+        phones = _to_seconds(
+            [(phone.start, phone.stop, phone.label) for phone in self], self._choose_period(hop)
+        )
+        text = format_textgrid({"words": self.word_times(hop), "phones": phones}, phones[-1].end)
+        save_replaceable(as_path(path), escape_unprintable(text).encode(), SAVE_TEXTGRID)
 
-    def _period(self, hop: float | None) -> float:
+    def _choose_period(self, hop: float | None) -> float:
         if hop is not None and not (isinstance(hop, Real) and 0 < hop < inf):
             raise InputError(f"hop must be a number of seconds above 0, not {hop!r}.")
         # The extractor's own `hop` is what it was asked for, before that was cut to whole samples.

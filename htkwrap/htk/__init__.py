@@ -1,10 +1,10 @@
-"""HTK's files, read and written; and the driver of HTK 3.4.1, with its units of 100 ns and its safe names."""
+"""Reads and writes HTK's files, and drives HTK 3.4.1. Its units of 100 ns and its safe names stay in here."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from htkwrap.features.config import read_config
+    from htkwrap.features.filter_banks import read_config
     from htkwrap.htk.macros import read_macros, write_macros
     from htkwrap.htk.mlf import (
         Label,
@@ -33,8 +33,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """On first use, so that looking for HTK's programs imports nothing else."""
-    for part in ("htk.parameters", "htk.mlf", "htk.macros", "features.config") if name in __all__ else ():
+    """Import a public name on first use, so that looking for HTK's programs imports nothing else."""
+    for part in (
+        ("htk.parameters", "htk.mlf", "htk.macros", "features.filter_banks") if name in __all__ else ()
+    ):
         if hasattr(module := import_module(f"htkwrap.{part}"), name):
             return getattr(module, name)
     raise AttributeError(f"module 'htkwrap.htk' has no attribute '{name}'")

@@ -1,4 +1,6 @@
-"""Pronouncing dictionaries in the forms of CMUdict and HTK: `WORD [OUTPUT] PROBABILITY PHONE PHONE ...`."""
+"""Reads pronouncing dictionaries as CMUdict and HTK have them: `WORD [OUTPUT] PROBABILITY PHONE PHONE
+...`.
+"""
 
 import re
 import unicodedata
@@ -7,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from htkwrap.formats.files import UTF8, read_text
-from htkwrap.htk.strings import unescaped
+from htkwrap.htk.strings import unescape
 
 # A quote that is not closed at the end of a field is a letter, as in CMUdict's 'BOUT and "CLOSE-QUOTE.
 _FIELD = re.compile(
@@ -38,9 +40,9 @@ class Dictionary:
         found = self._exact.get(_compose(word)) or self._folded.get(_compose(word.lower()), [])
         return list(dict.fromkeys(found))
 
-    def words_in(self, text: str) -> list[str]:
+    def split_text(self, text: str) -> list[str]:
         """Split a text into words. A compound that the dictionary lacks is split at its hyphens too."""
-        return [part for word in words_of(text) for part in ([word] if self[word] else word.split("-"))]
+        return [part for word in split_words(text) for part in ([word] if self[word] else word.split("-"))]
 
 
 def read_dictionary(path: Path, encoding: str = UTF8) -> Dictionary:
@@ -51,7 +53,7 @@ def read_dictionary(path: Path, encoding: str = UTF8) -> Dictionary:
     return _parse_dictionary(read_text(path, encoding, errors="replace"))
 
 
-def words_of(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     """Split a text into words in lower case, without punctuation or bracketed notes such as [laughter]."""
     spoken = _NOTE.sub(" ", _compose(text.lower()).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
     # `\w` lacks combining marks, such as the vowel signs of Hindi and Thai, and `re` has no class of them.
@@ -86,12 +88,12 @@ def _split_fields(line: str) -> list[str]:
     for field in _FIELD.finditer(line):
         if fields and field[0] == "#":
             break
-        fields.append(unescaped(field["quoted"] or field[0]))
+        fields.append(unescape(field["quoted"] or field[0]))
     return fields
 
 
 def _is_probability(field: str) -> bool:
-    """A number above 1 is no probability, and SAMPA has the vowels 2, 3, 6 and 9."""
+    """Tell a probability from a phone. SAMPA has the vowels 2, 3, 6 and 9, but those are above 1."""
     return bool(_NUMBER.fullmatch(field)) and 0 < float(field) <= 1
 
 

@@ -1,4 +1,4 @@
-"""Finding and starting HTK's programs."""
+"""Finds and starts HTK's programs."""
 
 import os
 import re
@@ -23,21 +23,23 @@ HOW_TO_GET = (
 
 @dataclass(frozen=True)
 class Programs:
+    """One installation of HTK: the path of each tool, and the version."""
+
     paths: Mapping[str, str]
     version: str
 
     @classmethod
     def find(cls) -> Self | None:
-        """In HTK_BIN if that is set, else on PATH."""
-        if missing := missing_tools():
+        """Look for HTK in HTK_BIN if that is set, or else on PATH. Return None if it is not installed."""
+        if missing := list_missing_tools():
             if folder := os.environ.get("HTK_BIN"):
                 raise InputError(f"HTK_BIN is {folder}, which lacks {', '.join(missing)}.")
             return None
         paths = _find_programs()
-        return cls(paths, _version(paths["HVite"], Path(paths["HVite"]).stat().st_mtime_ns))
+        return cls(paths, _ask_version(paths["HVite"], Path(paths["HVite"]).stat().st_mtime_ns))
 
     def run(self, command: list[str], log: Path) -> tuple[int, str]:
-        """The exit status and output of a run in the log's folder."""
+        """Run a tool in the log's folder, write the log, and return the exit status and the output."""
         started = time.monotonic()
         status, output = _start([self.paths[command[0]], *command[1:]], log.parent)
         log.write_text(
@@ -47,7 +49,8 @@ class Programs:
         return status, output
 
 
-def missing_tools() -> list[str]:
+def list_missing_tools() -> list[str]:
+    """List the tools that we need and cannot find."""
     found = _find_programs()
     return [tool for tool in TOOLS if tool not in found]
 
@@ -59,15 +62,19 @@ def _find_programs() -> dict[str, str]:
 
 
 @cache
-def _version(program: str, _modified: int) -> str:
-    """Asked once for each installation, since every step looks for its engine."""
+def _ask_version(program: str, _modified: int) -> str:
+    """Ask HVite for its version. This is kept for each installation, since every step looks for its
+    engine.
+    """
     found = re.search(r"^HVite\s+(\S+)", _start([program, "-V"], Path(program).parent)[1], re.MULTILINE)
     return found[1] if found else "of unknown version"
 
 
 @cache
-def _tether() -> list[str]:
-    """A prefix under which a program dies with us, even by `kill -9`. Empty without util-linux's setpriv."""
+def _make_tether() -> list[str]:
+    """Make the prefix under which a program dies with us, even by `kill -9`. It needs util-linux's
+    setpriv.
+    """
     if setpriv := shutil.which("setpriv", path=os.defpath):
         prefix = [setpriv, "--pdeathsig", "KILL", "--"]
         if subprocess.run([*prefix, setpriv, "--version"], capture_output=True).returncode == 0:
@@ -81,7 +88,7 @@ def _start(command: list[str], folder: Path) -> tuple[int, str]:
     try:
         done = subprocess.run(
             # Asked for its version directly, a program that cannot run here says why.
-            command if command[1:] == ["-V"] else [*_tether(), *command],
+            command if command[1:] == ["-V"] else [*_make_tether(), *command],
             cwd=folder,
             env=environment,
             stdin=subprocess.DEVNULL,

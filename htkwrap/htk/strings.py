@@ -1,4 +1,4 @@
-"""Names as HTK's files spell them."""
+"""Spells names as HTK's files do, with quotes and escapes."""
 
 import re
 
@@ -10,15 +10,17 @@ STRING = r"""(?: "(?P<double>(?:[^"\\]|\\.)*)" | '(?P<single>(?:[^'\\]|\\.)*)' |
 _ESCAPE = re.compile(rb"\\(?:(?P<octal>[0-3][0-7]{2})|(?P<character>.))")
 
 
-def quoted(name: str) -> str:
-    """With three octal digits for each byte that is not printable ASCII, or that would end the string."""
+def quote(name: str) -> str:
+    """Quote a name, with three octal digits for each byte that is not printable ASCII or would end the
+    string.
+    """
     raw = name.encode(errors="replace")
     if not 0 < len(raw) <= LONGEST:
         raise InputError(f"A name in HTK's files has from 1 to {LONGEST} bytes, unlike '{name[:40]}'.")
     return '"' + re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%03o" % byte[0][0], raw).decode() + '"'
 
 
-def unescaped(text: str) -> str:
+def unescape(text: str) -> str:
     """Decode HTK's escapes: a backslash before a byte's three octal digits, or before any one character."""
     if "\\" not in text:
         return text

@@ -1,1 +1,4 @@
-"""Numba kernels for left-to-right HMMs with diagonal Gaussian mixtures."""
+"""The loops that Numba compiles: Gaussians, Baum-Welch, Viterbi, spectra and decision trees.
+
+They are written for speed, with flat arrays and with one frame or model in each lane of a vector.
+"""

@@ -1,4 +1,7 @@
-"""The trellis of an utterance's states, and the best path through it."""
+"""Builds the trellis of an utterance's states, and finds the best path through it.
+
+A node is one model in a transcript, a link is one state of a node, and a hop leads from node to node.
+"""
 
 from typing import NamedTuple
 
@@ -8,8 +11,8 @@ from numpy.typing import NDArray
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.hmms import LOG_ZERO
 from htkwrap.kernels.compiled import internal, kernel
-from htkwrap.kernels.elementary import padded
-from htkwrap.kernels.gaussians import Packed, new_scorer, score, whole_blocks
+from htkwrap.kernels.elementary import round_to_vectors
+from htkwrap.kernels.gaussians import PackedModels, make_scorer, round_to_blocks, score_states
 from htkwrap.kernels.vectors import LANES, element, load, read_only, store
 
 # The columns of an arc. Within a model it is one transition, and between two, an exit and an entry.
@@ -19,7 +22,10 @@ BATCH = 256  # frames; examples are short, so several are scored together
 
 
 class Trellis(NamedTuple):
-    """The first link is only left, before any frame, and the last is only entered, after all of them."""
+    """The links of one utterance, and the arcs between them.
+
+    The first link is only left, before any frame, and the last is only entered, after all of them.
+    """
 
     arcs: Ints  # (arcs, 5), by target: two links, two places in the flat transitions, and a hop or -1
     logs: Floats  # each arc's log probability
@@ -29,8 +35,10 @@ class Trellis(NamedTuple):
 
 
 @internal
-def trellis_of(labels: Ints, offset: int, hops: Ints, costs: Floats, packed: Packed, stride: int) -> Trellis:
-    """Of one utterance's nodes, which the `hops` count from `offset`."""
+def build_trellis(
+    labels: Ints, offset: int, hops: Ints, costs: Floats, packed: PackedModels, stride: int
+) -> Trellis:
+    """Build the trellis of one utterance's nodes, which the `hops` count from `offset`."""
     side, flat = packed.transitions.shape[1], packed.transitions.ravel()
     models, links = len(packed.sizes) - 1, 0
     nodes = np.empty((len(labels), 3), np.int64)  # each one's first link, size, and place in `flat`
@@ -40,11 +48,8 @@ def trellis_of(labels: Ints, offset: int, hops: Ints, costs: Floats, packed: Pac
         links += packed.sizes[model]
     most = (links + len(hops) * (side - 2)) * (side - 2) + 1
     arcs, logs, firsts = np.empty((most, 5), np.int64), np.empty(most), np.empty(links + 1, np.int64)
-    used, starts, places = (
-        np.empty(links, np.int64),
-        np.zeros(padded(links), np.int64),
-        np.zeros(len(packed.coefficients), np.int64),
-    )
+    used, starts = np.empty(links, np.int64), np.zeros(round_to_vectors(links), np.int64)
+    state_numbers = np.zeros(len(packed.coefficients), np.int64)
     count = distinct = stop = 0
     for node in range(len(labels)):
         first = stop
@@ -54,10 +59,10 @@ def trellis_of(labels: Ints, offset: int, hops: Ints, costs: Floats, packed: Pac
             link, state = nodes[node, 0] + j, labels[node] * (side - 2) + j
             firsts[link] = count
             if labels[node] >= 0:
-                if not places[state]:  # counted from 1
-                    used[distinct], places[state] = state, distinct + 1
+                if not state_numbers[state]:  # counted from 1
+                    used[distinct], state_numbers[state] = state, distinct + 1
                     distinct += 1
-                starts[link] = (places[state] - 1) * stride
+                starts[link] = (state_numbers[state] - 1) * stride
             # First from the model's own states, beginning with this one, so that of equal paths one stays.
             for hop in range(first - 1, stop):
                 within = hop < first
@@ -80,17 +85,19 @@ def trellis_of(labels: Ints, offset: int, hops: Ints, costs: Floats, packed: Pac
 
 
 @kernel
-def align(rows: Floats, labels: Ints, hops: Ints, costs: Floats, packed: Packed) -> tuple[Ints, Floats]:
-    """Each hop that is taken, with its frame; and the score of the node entered. None if no path fits."""
-    scorer = new_scorer(packed, len(rows), 0, 0)
-    trellis = trellis_of(labels, 0, hops, costs, packed, scorer.stride)
-    score(rows, packed, trellis.used, scorer, False)
+def align(rows: Floats, labels: Ints, hops: Ints, costs: Floats, packed: PackedModels) -> tuple[Ints, Floats]:
+    """Force-align one utterance. Return each hop that is taken with its frame, and the score of the node
+    entered.
+
+    Both are empty if no path fits.
+    """
+    scorer = make_scorer(packed, len(rows), 0, 0)
+    trellis = build_trellis(labels, 0, hops, costs, packed, scorer.stride)
+    score_states(rows, packed, trellis.used, scorer, False)
     links, path = len(trellis.firsts) - 1, np.empty(len(rows) + 1, np.int64)
     chosen = np.empty((len(rows) + 1) * links, np.uint16)
-    fits = (
-        _best_path(scorer.likelihoods, 0, len(rows), trellis, np.empty(2 * links), chosen, path)
-        > LOG_ZERO / 2
-    )
+    best = _find_best_path(scorer.likelihoods, 0, len(rows), trellis, np.empty(2 * links), chosen, path)
+    fits = best > LOG_ZERO / 2
     taken, scores, count = np.empty((len(labels), 2), np.int64), np.zeros(len(labels)), 0
     arcs, transitions = trellis.arcs, packed.transitions.ravel()
     for t in range((len(rows) + 1) * fits):
@@ -106,24 +113,27 @@ def align(rows: Floats, labels: Ints, hops: Ints, costs: Floats, packed: Packed)
 
 
 @kernel
-def accumulate(
-    rows: Floats, spans: Ints, labels: Ints, hops: Ints, costs: Floats, packed: Packed
+def accumulate_viterbi(
+    rows: Floats, spans: Ints, labels: Ints, hops: Ints, costs: Floats, packed: PackedModels
 ) -> tuple[Floats, Floats, float]:
-    """For one model of single Gaussians, of which each of the `spans` of `rows` is an example.
+    """Gather the statistics of Viterbi training, for one model of single Gaussians.
 
-    It gives each state's sum of terms, padded; the count of each flat transition; and the log likelihood.
+    Each of the `spans` of `rows` is an example. Return each state's sum of terms, padded; the count of each
+    flat transition; and the log likelihood.
     """
     states, size, room = len(packed.coefficients), rows.shape[1], BATCH
     for i in range(len(spans)):
-        room = max(room, whole_blocks(spans[i, 1] - spans[i, 0]))
-    scorer, batch = new_scorer(packed, room, room, room * states), np.empty((room, size), np.float32)
-    trellis = trellis_of(labels, 0, hops, costs, packed, scorer.stride)
-    width, terms, arcs, links = padded(2 * size + 1), scorer.terms, trellis.arcs, len(trellis.firsts) - 1
-    path, chosen, scores = (
-        np.empty(room + 1, np.int64),
-        np.empty((room + 1) * links, np.uint16),
-        np.empty(2 * links),
+        room = max(room, round_to_blocks(spans[i, 1] - spans[i, 0]))
+    scorer, batch = make_scorer(packed, room, room, room * states), np.empty((room, size), np.float32)
+    trellis = build_trellis(labels, 0, hops, costs, packed, scorer.stride)
+    width, terms, arcs, links = (
+        round_to_vectors(2 * size + 1),
+        scorer.terms,
+        trellis.arcs,
+        len(trellis.firsts) - 1,
     )
+    path, chosen = np.empty(room + 1, np.int64), np.empty((room + 1) * links, np.uint16)
+    scores = np.empty(2 * links)
     sums, taken, total, done = np.zeros((states, width)), np.zeros(len(arcs)), 0.0, 0
     while done < len(spans):
         filled, stop = 0, done
@@ -132,11 +142,11 @@ def accumulate(
             for j in range(len(source)):
                 target[j] = source[j]
             filled, stop = filled + spans[stop, 1] - spans[stop, 0], stop + 1
-        score(read_only(batch[:filled]), packed, trellis.used, scorer, True)
+        score_states(read_only(batch[:filled]), packed, trellis.used, scorer, True)
         first = 0
         for i in range(done, stop):
             frames = spans[i, 1] - spans[i, 0]
-            best = _best_path(scorer.likelihoods, first, frames, trellis, scores, chosen, path)
+            best = _find_best_path(scorer.likelihoods, first, frames, trellis, scores, chosen, path)
             if best > LOG_ZERO / 2:
                 total += best
                 taken[path[frames]] += 1
@@ -155,7 +165,7 @@ def accumulate(
 
 
 @internal
-def _best_path(
+def _find_best_path(
     likelihoods: Floats,
     first: int,
     frames: int,
@@ -164,7 +174,9 @@ def _best_path(
     chosen: NDArray[np.uint16],
     path: Ints,
 ) -> float:
-    """Writes the arcs taken into `path`, and returns its log likelihood. The frames begin at `first`."""
+    """Write the arcs of the best path into `path`, and return its log likelihood. The frames begin at
+    `first`.
+    """
     arcs, logs, firsts, _, starts = trellis
     links = len(firsts) - 1
     old, new = 0, links

@@ -1,4 +1,4 @@
-"""The one way in which kernels are compiled."""
+"""The decorators with which Numba compiles every kernel, and keeps it on disk."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,20 +9,22 @@ import numpy as np
 import scipy.linalg  # noqa: F401  Numba would load its BLAS only mid-call, too late to limit its threads
 from filelock import FileLock
 
-from htkwrap.runtime.digests import digest, file_digest
+from htkwrap.runtime.cache import compute_digest, digest_file
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 f32 = np.float32
 # Not the reordering of sums: results would then depend on whether a kernel came from the disk cache.
 SHORTCUTS = {"nnan", "ninf", "nsz", "contract"}
 _HERE = Path(__file__).parent
-_SOURCES = digest(
-    [file_digest(path) for path in sorted([*_HERE.glob("*.py"), _HERE.parent / "core/hmms.py"])]
+_SOURCES = compute_digest(
+    [digest_file(path) for path in sorted([*_HERE.glob("*.py"), _HERE.parent / "core/hmms.py"])]
 )[:12]
 
 
 def kernel(function: Function, **options: bool) -> Function:
-    """Compiled once per installation; releases the GIL; must meet no NaN or infinity."""
+    """Compile a function once for each installation. It releases the GIL, and must meet no NaN or
+    infinity.
+    """
     # Numba notices changes only in a kernel's own file, not in those of the kernels that it calls.
     # Where this folder cannot be written, Numba takes the user's cache folder.
     users_choice = numba.config.CACHE_DIR
@@ -36,7 +38,9 @@ def kernel(function: Function, **options: bool) -> Function:
     save = made._cache.save_overload
 
     def save_alone(*arguments: object) -> None:
-        """Two processes that saved two forms of a kernel at once could give both the same file."""
+        """Save under a lock. Two processes that saved two forms of a kernel at once could give both one
+        file.
+        """
         with FileLock(Path(made.stats.cache_path, "lock")):
             save(*arguments)
 
@@ -45,15 +49,16 @@ def kernel(function: Function, **options: bool) -> Function:
 
 
 def is_compiled(function: Any) -> bool:
+    """Tell whether a kernel's machine code is already on disk."""
     name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
     return any(Path(function.stats.cache_path).glob(f"{name}-*.nbi"))
 
 
 def inlined(function: Function) -> Function:
-    """A kernel that only others call, and that becomes part of them."""
+    """Compile a kernel that only other kernels call, so that it becomes part of them."""
     return kernel(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def internal(function: Function) -> Function:
-    """A kernel that only others call. It compiles sooner without an entry for Python."""
+    """Compile a kernel that only other kernels call. Without an entry for Python, that takes less time."""
     return kernel(function, no_cpython_wrapper=True)

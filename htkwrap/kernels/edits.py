@@ -1,4 +1,4 @@
-"""Label sequences against their truth, aligned as HResults aligns them."""
+"""Aligns recognised label sequences with the true ones, as HResults does, and counts the errors."""
 
 import numpy as np
 
@@ -9,15 +9,27 @@ from htkwrap.kernels.compiled import kernel
 SUBSTITUTION, DELETION, INSERTION = 10, 7, 7
 
 
-def edit_counts(truth: Segments, found: Segments, groups: Ints, labels: int) -> Ints:
-    """(groups, true label, found label), the last label standing for none. `groups` has each utterance's."""
+def count_edits(truth: Segments, recognised: Segments, groups: Ints, labels: int) -> Ints:
+    """Count the aligned pairs as (groups, true label, recognised label). `groups` has each utterance's group.
+
+    The last label stands for none, so its row has the insertions and its column the deletions.
+    """
     counts = np.zeros((groups.max() + 1, labels + 1, labels + 1), np.int64)
-    _count(truth.label, truth.bounds(len(groups)), found.label, found.bounds(len(groups)), groups, counts)
+    _count(
+        truth.label,
+        truth.bounds(len(groups)),
+        recognised.label,
+        recognised.bounds(len(groups)),
+        groups,
+        counts,
+    )
     return counts
 
 
-def net_hits(counts: Ints | Floats) -> Floats:
-    """For each group: the labels right less those inserted, which over the true labels is HResults' Acc."""
+def count_net_hits(counts: Ints | Floats) -> Floats:
+    """Count for each group the right labels less the inserted ones. Over the true labels, that is HResults'
+    Acc.
+    """
     return np.asarray(np.trace(counts, axis1=1, axis2=2) - counts[:, -1].sum(axis=1), float)
 
 

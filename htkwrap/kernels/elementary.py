@@ -13,19 +13,23 @@ LN2 = float(np.log(2))
 CACHE_LINE = 16  # single-precision numbers
 
 
-def _series(function: Callable[[Floats], Floats], degree: int, low: float, high: float) -> tuple[float, ...]:
-    """The coefficients of a polynomial that follows `function` from `low` to `high`."""
+def _fit_polynomial(
+    function: Callable[[Floats], Floats], degree: int, low: float, high: float
+) -> tuple[float, ...]:
+    """Return the coefficients of a polynomial that follows `function` from `low` to `high`."""
     polynomial = Chebyshev.interpolate(function, degree, [low, high]).convert(kind=Polynomial)
     return tuple(polynomial.coef.astype(float).tolist())
 
 
-_EXP2 = _series(np.exp2, 5, -0.5, 0.5)
-_LOG1P = _series(lambda x: np.log1p(x) / x, 7, 0, 1)
+_EXP2 = _fit_polynomial(np.exp2, 5, -0.5, 0.5)
+_LOG1P = _fit_polynomial(lambda x: np.log1p(x) / x, 7, 0, 1)
 
 
 @inlined
 def exp(x: Vector) -> Vector:
-    """For x <= 0, to single precision. Never under exp(-60), which keeps products clear of denormals."""
+    """Compute exp(x) for x <= 0, to single precision. It stays above exp(-60), so products have no
+    denormals.
+    """
     power = maximum(x, -60.0) * (1 / LN2)
     whole = rint(power)
     r, (c0, c1, c2, c3, c4, c5) = power - whole, _EXP2
@@ -34,7 +38,7 @@ def exp(x: Vector) -> Vector:
 
 @inlined
 def log(x: Vector) -> Vector:
-    """For x > 0, to single precision."""
+    """Compute log(x) for x > 0, to single precision."""
     # The power of two that brings x between sqrt(1/2) and sqrt(2), where the series converges fast.
     whole = exponent(x * 2**0.5)
     rest = ldexp(x, 0.0 - whole)
@@ -45,21 +49,25 @@ def log(x: Vector) -> Vector:
 
 @inlined
 def log1p(x: Vector) -> Vector:
-    """Of 1 + x, for x from 0 to 1. In few steps, since the forward pass waits for it at every frame."""
+    """Compute log(1 + x) for x from 0 to 1, in few steps, since the forward pass waits for it at every
+    frame.
+    """
     (c0, c1, c2, c3, c4, c5, c6, c7), square = _LOG1P, x * x
     low, high = c0 + c1 * x + square * (c2 + c3 * x), c4 + c5 * x + square * (c6 + c7 * x)
     return x * (low + square * square * high)
 
 
 @kernel
-def padded(count: int) -> int:
-    """Up to whole vectors."""
+def round_to_vectors(count: int) -> int:
+    """Round a count up to whole vectors."""
     return (count + LANES - 1) // LANES * LANES
 
 
 @internal
-def buffer(size: int) -> Floats:
-    """Single precision and unset. It starts at a cache line, so that no vector lies across two."""
+def allocate(size: int) -> Floats:
+    """Allocate unset single-precision numbers from the start of a cache line, so that no vector lies across
+    two.
+    """
     room = np.empty(size + CACHE_LINE, np.float32)
     first = -(np.int64(room.ctypes.data) // 4) % CACHE_LINE
     return room[first : first + size]

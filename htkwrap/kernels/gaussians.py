@@ -1,4 +1,4 @@
-"""Log likelihoods of mixtures: a matrix product and a log-sum-exp, with a frame in each lane.
+"""Computes the log likelihoods of mixtures as a matrix product and a log-sum-exp, with a frame in each lane.
 
 A Gaussian's log density is linear in [x, x squared, 1], the frame's *terms*. Frames are centred first, or
 single precision would lose the result in the difference of large numbers.
@@ -9,17 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from htkwrap.core.arrays import Floats, Ints
-from htkwrap.core.hmms import Models, log_or_zero
+from htkwrap.core.hmms import Models, take_log
 from htkwrap.kernels.compiled import inlined, internal, kernel
-from htkwrap.kernels.elementary import buffer, exp, log, padded
+from htkwrap.kernels.elementary import allocate, exp, log, round_to_vectors
 from htkwrap.kernels.vectors import LANES, element, load, load_pair, maximum, single, store, transpose
 
 BLOCK = 2 * LANES  # frames
 TILE = 6  # Gaussians; their sums for a block fill twelve registers, which even AVX2 has to spare
 
 
-class Packed(NamedTuple):
-    """Models as the kernels take them."""
+class PackedModels(NamedTuple):
+    """Models in the form that the kernels take."""
 
     coefficients: Floats  # (models * states, components, terms)
     centre: Floats  # (dimensions,): subtracted from each stored row
@@ -28,23 +28,25 @@ class Packed(NamedTuple):
     sizes: Ints  # (models + 1,)
 
 
-def pack(models: Models, shift: Floats, centre: Floats | None = None) -> Packed:
-    """For frames that are stored without `shift`. The centre is by default that of the models."""
+def pack_models(models: Models, shift: Floats, centre: Floats | None = None) -> PackedModels:
+    """Pack models for frames that are stored without their `shift`. The centre is by default the models'
+    own.
+    """
     if centre is None:
-        centre = centre_of(models)
+        centre = compute_centre(models)
     means = models.means - centre.astype(float)
     precisions = 1 / models.variances.astype(float)
     linear = means * precisions
-    constant = log_or_zero(models.weights) - 0.5 * (models.constants() + (means * linear).sum(axis=-1))
+    constant = take_log(models.weights) - 0.5 * (models.compute_gconsts() + (means * linear).sum(axis=-1))
     coefficients = np.concatenate([linear, -0.5 * precisions, constant[..., None]], axis=-1, dtype=np.float32)
     flat = coefficients.reshape(-1, *coefficients.shape[2:])
     ends = np.zeros_like(models.transitions[:1])
     ends[0, 0, 1] = ends[0, 1, -1] = 1
-    transitions = log_or_zero(np.concatenate([models.transitions, ends]))
-    return Packed(flat, (centre - shift).astype(np.float32), transitions, np.append(models.sizes, 1))
+    transitions = take_log(np.concatenate([models.transitions, ends]))
+    return PackedModels(flat, (centre - shift).astype(np.float32), transitions, np.append(models.sizes, 1))
 
 
-def centre_of(models: Models) -> Floats:
+def compute_centre(models: Models) -> Floats:
     """Compute the mean of all components' means, each weighted by its weight over its standard deviation.
 
     It is the narrow components that lose digits far from the centre.
@@ -54,8 +56,10 @@ def centre_of(models: Models) -> Floats:
 
 
 @kernel
-def moments(rows: Floats, spans: Ints) -> tuple[Floats, Floats]:
-    """The mean and the variance. In double precision, where HCompV's sums drift on millions of frames."""
+def compute_moments(rows: Floats, spans: Ints) -> tuple[Floats, Floats]:
+    """Compute the frames' mean and variance in double precision, where HCompV's sums drift on millions of
+    frames.
+    """
     size, count, origin = rows.shape[1], 0, rows[spans[0, 0]]
     linear, square = np.zeros(size), np.zeros(size)
     for i in range(len(spans)):
@@ -72,15 +76,15 @@ def moments(rows: Floats, spans: Ints) -> tuple[Floats, Floats]:
 
 
 @internal
-def whole_blocks(frames: int) -> int:
+def round_to_blocks(frames: int) -> int:
     return (frames + BLOCK - 1) // BLOCK * BLOCK
 
 
 @internal
-def expand(rows: Floats, centre: Floats, terms: Floats) -> None:
-    """Writes the terms of `rows`, each frame's padded with zeros to whole vectors."""
+def write_terms(rows: Floats, centre: Floats, terms: Floats) -> None:
+    """Write the terms of `rows`, with each frame's padded with zeros to whole vectors."""
     size = len(centre)
-    width = padded(2 * size + 1)
+    width = round_to_vectors(2 * size + 1)
     for t in range(len(rows)):
         at = t * width
         store(terms, at + width - LANES, single(0.0))
@@ -98,7 +102,7 @@ def expand(rows: Floats, centre: Floats, terms: Floats) -> None:
 
 
 class Scorer(NamedTuple):
-    """Room for scoring utterances. Matrices are flat, with `stride` frames to a row."""
+    """The buffers in which utterances are scored. Matrices are flat, with `stride` frames to a row."""
 
     stride: int
     likelihoods: Floats  # (states, stride)
@@ -111,36 +115,40 @@ class Scorer(NamedTuple):
 
 
 @internal
-def new_scorer(packed: Packed, frames: int, kept_frames: int, kept_shares: int) -> Scorer:
-    """For utterances of up to `frames`. Terms and shares are kept for one block, or for as many as given."""
+def make_scorer(packed: PackedModels, frames: int, kept_frames: int, kept_shares: int) -> Scorer:
+    """Make buffers for utterances of up to `frames`. Terms and shares are kept for one block, or as many as
+    given.
+    """
     states, components, width = packed.coefficients.shape
-    stride = whole_blocks(frames) + LANES  # rows a power of two apart would share their place in the cache
+    stride = round_to_blocks(frames) + LANES  # rows a power of two apart would share their place in the cache
     return Scorer(
         stride,
-        buffer(states * stride),
-        buffer(states * stride),
-        buffer(max(kept_shares, states * components * BLOCK) + TILE * BLOCK),
-        buffer(max(kept_frames, BLOCK) * padded(width)),
-        buffer(padded(width) * BLOCK),
+        allocate(states * stride),
+        allocate(states * stride),
+        allocate(max(kept_shares, states * components * BLOCK) + TILE * BLOCK),
+        allocate(max(kept_frames, BLOCK) * round_to_vectors(width)),
+        allocate(round_to_vectors(width) * BLOCK),
         np.empty(BLOCK, np.int64),
         np.empty(states * components + TILE, np.int64),
     )
 
 
 @internal
-def score(rows: Floats, packed: Packed, states: Ints, scorer: Scorer, keep: bool) -> None:
-    """Row `i` of the scorer's likelihoods gets those of `states[i]`. Posteriors need what `keep` keeps."""
+def score_states(rows: Floats, packed: PackedModels, states: Ints, scorer: Scorer, keep: bool) -> None:
+    """Write the log likelihoods of `states[i]` into row `i` of the scorer's. With `keep`, posteriors can
+    follow.
+    """
     _, components, width = packed.coefficients.shape
-    count, row_size = len(states) * components, padded(width)
+    count, row_size = len(states) * components, round_to_vectors(width)
     _, _, _, shares, terms, columns, starts, gaussians = scorer
-    for place in range(len(states)):
+    for slot in range(len(states)):
         for k in range(components):
-            gaussians[place * components + k] = (states[place] * components + k) * width
+            gaussians[slot * components + k] = (states[slot] * components + k) * width
     for spare in range(count, count + TILE):
         gaussians[spare] = 0
     for first in range(0, len(rows), BLOCK):
         block, kept = rows[first : first + BLOCK], first * keep
-        expand(block, packed.centre, terms[kept * row_size :])
+        write_terms(block, packed.centre, terms[kept * row_size :])
         for lane in range(BLOCK):  # spare lanes repeat the last frame
             starts[lane] = (kept + min(lane, len(block) - 1)) * row_size
         for term in range(0, row_size, LANES):
@@ -176,7 +184,7 @@ def _score_block(coefficients: Floats, states: int, scorer: Scorer, shares: Floa
 
 @inlined
 def _multiply(flat: Floats, gaussians: Ints, first: int, width: int, columns: Floats, out: Floats) -> None:
-    """The log densities of TILE Gaussians for a block of frames."""
+    """Compute the log densities of TILE Gaussians for a block of frames."""
     a, b, c = gaussians[first], gaussians[first + 1], gaussians[first + 2]
     d, e, f = gaussians[first + 3], gaussians[first + 4], gaussians[first + 5]
     sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = load_pair(columns, 0) * 0.0
@@ -197,8 +205,8 @@ def _multiply(flat: Floats, gaussians: Ints, first: int, width: int, columns: Fl
 
 
 @kernel
-def state_likelihoods(rows: Floats, packed: Packed) -> Floats:
-    """Every state's log likelihood of every row: (models * states, frames), with padding after the frames."""
-    states, scorer = len(packed.coefficients), new_scorer(packed, len(rows), 0, 0)
-    score(rows, packed, np.arange(states), scorer, False)
+def score_all_states(rows: Floats, packed: PackedModels) -> Floats:
+    """Compute every state's log likelihood of every row, as (models * states, frames and padding)."""
+    states, scorer = len(packed.coefficients), make_scorer(packed, len(rows), 0, 0)
+    score_states(rows, packed, np.arange(states), scorer, False)
     return scorer.likelihoods.reshape((states, scorer.stride))

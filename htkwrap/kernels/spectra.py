@@ -1,4 +1,4 @@
-"""Our FFT, and the filter banks and periodograms that are built on it.
+"""Computes spectra with our own FFT, and filter banks and periodograms from them, with a frame in each lane.
 
 Each two samples are taken as one complex number, so a transform of `size` samples has `size / 2` points.
 
@@ -13,7 +13,7 @@ import numpy as np
 from htkwrap.audio import Samples
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.kernels.compiled import inlined, internal, kernel
-from htkwrap.kernels.elementary import buffer, log, padded
+from htkwrap.kernels.elementary import allocate, log, round_to_vectors
 from htkwrap.kernels.vectors import (
     LANES,
     Vector,
@@ -30,22 +30,24 @@ from htkwrap.kernels.vectors import (
 COMPLEX = 2 * LANES  # a vector of real parts, then one of imaginary parts
 
 
-class Transform(NamedTuple):
-    places: Ints  # (size,): where in the buffer each sample goes
+class FftPlan(NamedTuple):
+    """The tables for an FFT of one size."""
+
+    positions: Ints  # (size,): where in the buffer each sample goes
     roots: Floats  # (size, 2): the cosine and the sine of -2 pi k / size
     radices: Ints  # the prime factors of the number of points
 
 
 @cache
-def transform_of(size: int) -> Transform:
-    """For an even number of samples. It is quick if their prime factors are small."""
+def plan_fft(size: int) -> FftPlan:
+    """Plan the FFT of an even number of samples. It is quick if their prime factors are small."""
     radices, order = [], np.zeros(1, np.int64)
     while (rest := size // 2 // len(order)) > 1:
         radix = next(factor for factor in range(2, rest + 1) if rest % factor == 0)
         radices.append(radix)
         order = np.add.outer(order, len(order) * np.arange(radix)).ravel()  # the digits, reversed
     angles = -2 * np.pi * np.arange(size) / size
-    return Transform(
+    return FftPlan(
         np.add.outer(order * COMPLEX, [0, LANES]).ravel(),
         np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32),
         np.array(radices, np.int64),
@@ -53,8 +55,8 @@ def transform_of(size: int) -> Transform:
 
 
 @internal
-def fft(values: Floats, transform: Transform) -> None:
-    """In place, by decimation in time. `values` needs room for twice as many vectors as samples."""
+def fft(values: Floats, transform: FftPlan) -> None:
+    """Transform in place, by decimation in time. `values` needs room for twice as many vectors as samples."""
     _, roots, radices = transform
     points, span = len(roots) // 2, 1
     for radix in radices:
@@ -63,10 +65,10 @@ def fft(values: Floats, transform: Transform) -> None:
             for k in range(span):
                 low = (group + k) * COMPLEX
                 if radix == 2:
-                    turned_x, turned_y = _turned(values, low + step, roots, k * stride)
+                    turned_x, turned_y = _load_twiddled(values, low + step, roots, k * stride)
                     x, y = load(values, low), load(values, low + LANES)
-                    _put(values, low, x + turned_x, y + turned_y)
-                    _put(values, low + step, x - turned_x, y - turned_y)
+                    _store_complex(values, low, x + turned_x, y + turned_y)
+                    _store_complex(values, low + step, x - turned_x, y - turned_y)
                 else:
                     _odd_butterfly(values, low, step, radix, roots, k * stride)
         span *= radix
@@ -74,34 +76,38 @@ def fft(values: Floats, transform: Transform) -> None:
 
 @inlined
 def _odd_butterfly(values: Floats, low: int, step: int, radix: int, roots: Floats, root: int) -> None:
-    """A transform by its definition, from a copy of its inputs that lies behind the points."""
+    """Transform an odd number of points by the definition, from a copy of them that lies behind the
+    others.
+    """
     spare, turn = len(roots) * LANES, len(roots) // radix
     for n in range(radix):
-        x, y = _turned(values, low + n * step, roots, n * root)
-        _put(values, spare + n * COMPLEX, x, y)
+        x, y = _load_twiddled(values, low + n * step, roots, n * root)
+        _store_complex(values, spare + n * COMPLEX, x, y)
     for k in range(radix):
         x, y, angle = load(values, spare), load(values, spare + LANES), 0
         for n in range(1, radix):
             angle += k - radix * (angle + k >= radix)
-            turned_x, turned_y = _turned(values, spare + n * COMPLEX, roots, angle * turn)
+            turned_x, turned_y = _load_twiddled(values, spare + n * COMPLEX, roots, angle * turn)
             x, y = x + turned_x, y + turned_y
-        _put(values, low + k * step, x, y)
+        _store_complex(values, low + k * step, x, y)
 
 
 @internal
-def magnitudes(spectrum: Floats, roots: Floats, power: bool, out: Floats) -> None:
-    """Of the real signal's bins up to half its rate, out of what `fft` left."""
+def write_magnitudes(spectrum: Floats, roots: Floats, power: bool, out: Floats) -> None:
+    """Write the magnitudes or powers of the real signal's bins, up to half its rate, from what `fft` left."""
     points = len(roots) // 2
     for k in range(points // 2 + 1):
-        x, y, mirror_x, mirror_y = doubled_bins(spectrum, roots, k)
+        x, y, mirror_x, mirror_y = untangle_bins(spectrum, roots, k)
         square, mirror_square = (x * x + y * y) * 0.25, (mirror_x * mirror_x + mirror_y * mirror_y) * 0.25
         store(out, k * LANES, square if power else sqrt(square))
         store(out, (points - k) * LANES, mirror_square if power else sqrt(mirror_square))
 
 
 @inlined
-def doubled_bins(spectrum: Floats, roots: Floats, k: int) -> tuple[Vector, Vector, Vector, Vector]:
-    """Twice the real signal's bin `k`, and twice the conjugate of the bin as far below half its rate."""
+def untangle_bins(spectrum: Floats, roots: Floats, k: int) -> tuple[Vector, Vector, Vector, Vector]:
+    """Return twice the real signal's bin `k`, and twice the conjugate of the bin as far below half its
+    rate.
+    """
     mirror = len(roots) // 2 - k if k else 0
     x, y = load(spectrum, k * COMPLEX), load(spectrum, k * COMPLEX + LANES)
     mirror_x, mirror_y = load(spectrum, mirror * COMPLEX), load(spectrum, mirror * COMPLEX + LANES)
@@ -112,27 +118,27 @@ def doubled_bins(spectrum: Floats, roots: Floats, k: int) -> tuple[Vector, Vecto
 
 
 @inlined
-def _turned(values: Floats, at: int, roots: Floats, root: int) -> tuple[Vector, Vector]:
+def _load_twiddled(values: Floats, at: int, roots: Floats, root: int) -> tuple[Vector, Vector]:
     x, y = load(values, at), load(values, at + LANES)
     cosine, sine = element(roots, 2 * root), element(roots, 2 * root + 1)
     return x * cosine - y * sine, x * sine + y * cosine
 
 
 @inlined
-def _put(values: Floats, at: int, x: Vector, y: Vector) -> None:
+def _store_complex(values: Floats, at: int, x: Vector, y: Vector) -> None:
     store(values, at, x)
     store(values, at + LANES, y)
 
 
 class Analysis(NamedTuple):
-    """A coding as the kernels take it, for an FFT of `size` samples."""
+    """A coding in the form that the kernels take, for an FFT of `size` samples."""
 
     hop: int
     window: Floats
     emphasis: float
     zero_mean: bool
     power: bool
-    transform: Transform
+    transform: FftPlan
     filters: Floats  # (channels, size / 2)
     bands: Ints  # (channels, 2): each filter's first bin, and the one after its last
     cosines: Floats  # (cepstra, channels); no rows for a filter bank
@@ -140,13 +146,18 @@ class Analysis(NamedTuple):
 
 
 @kernel
-def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, Floats]:
-    """The static features of `count` frames, and their raw energies. `samples` fill at least one vector."""
+def code_statics(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, Floats]:
+    """Compute the static features of `count` frames, and their raw energies. `samples` fill at least one
+    vector.
+    """
     hop, window, _, _, power, transform, filters, bands, cosines, linear = analysis
     (channels, bins), size = filters.shape, len(cosines) or len(filters)
-    statics, energies = np.empty((count, size), np.float32), np.empty(padded(count), np.float32)
-    frames, spectrum = buffer(max(padded(len(window)), bins + 1) * LANES), buffer(4 * bins * LANES)
-    logs, cepstra, starts = buffer(channels * LANES), buffer(size * LANES), np.empty(LANES, np.int64)
+    statics, energies = np.empty((count, size), np.float32), np.empty(round_to_vectors(count), np.float32)
+    frames, spectrum = (
+        allocate(max(round_to_vectors(len(window)), bins + 1) * LANES),
+        allocate(4 * bins * LANES),
+    )
+    logs, cepstra, starts = allocate(channels * LANES), allocate(size * LANES), np.empty(LANES, np.int64)
     for first in range(0, count, LANES):
         for lane in range(LANES):  # spare lanes repeat the last frame
             starts[lane] = min(first + lane, count - 1) * hop
@@ -155,7 +166,7 @@ def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, F
             transpose(samples, starts, 0, at, frames, at * LANES, LANES)
         _window(frames, analysis, spectrum, energies, first)
         fft(spectrum, transform)
-        magnitudes(spectrum, transform.roots, power, frames)
+        write_magnitudes(spectrum, transform.roots, power, frames)
         for channel in range(channels):
             total = single(0.0)
             for k in range(bands[channel, 0], bands[channel, 1]):
@@ -175,8 +186,8 @@ def analyse(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, F
 
 @internal
 def _window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floats, first: int) -> None:
-    """Pre-emphasised and tapered, in the transform's order."""
-    _, window, emphasis, zero_mean, _, (places, _, _), _, _, _, _ = analysis
+    """Pre-emphasise and taper a vector of frames, and put them into `spectrum` in the order of the FFT."""
+    _, window, emphasis, zero_mean, _, (positions, _, _), _, _, _, _ = analysis
     mean = energy = single(0.0)
     if zero_mean:
         for j in range(len(window)):
@@ -186,15 +197,16 @@ def _window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floa
     for j in range(len(window)):
         sample = load(frames, j * LANES) - mean
         energy += sample * sample
-        store(spectrum, element(places, j), (sample - before * emphasis) * window[j])
+        store(spectrum, element(positions, j), (sample - before * emphasis) * window[j])
         before = sample
-    for j in range(len(window), len(places)):
-        store(spectrum, element(places, j), single(0.0))
+    for j in range(len(window), len(positions)):
+        store(spectrum, element(positions, j), single(0.0))
     store(energies, first, energy)
 
 
 @kernel
 def subtract_mean(statics: Floats) -> None:
+    """Subtract each feature's mean over the frames, in place."""
     count, size = statics.shape
     means = np.zeros(size)
     for t in range(count):
@@ -206,10 +218,12 @@ def subtract_mean(statics: Floats) -> None:
 
 
 @kernel
-def with_deltas(statics: Floats, orders: int) -> Floats:
-    """Appends `orders` regressions over two frames each side, each of the one before, with edges repeated."""
+def append_deltas(statics: Floats, orders: int) -> Floats:
+    """Append `orders` blocks of deltas, each a regression over two frames to either side of the block
+    before.
+    """
     count, size = statics.shape
-    width = padded(size)
+    width = round_to_vectors(size)
     blocks = np.zeros((1 + orders, count, width), np.float32)
     for t in range(count):
         for d in range(size):
@@ -239,18 +253,22 @@ def with_deltas(statics: Floats, orders: int) -> Floats:
 
 
 @kernel
-def periodograms(
-    samples: Samples, hop: int, window: Floats, transform: Transform, bins: int, lags: int, back: Transform
+def compute_periodograms(
+    samples: Samples, hop: int, window: Floats, transform: FftPlan, bins: int, lags: int, back: FftPlan
 ) -> tuple[Floats, Floats]:
-    """Of the frames that fill `samples`, each less its mean and tapered by a `window` of at least LANES.
+    """Compute the periodograms of the frames that fill `samples`, each less its mean and tapered by `window`.
 
-    Gives the power in the first `bins` frequencies, (frames, bins), or with `lags` the autocorrelation of
-    that band through the transform `back`, (frames, lags); and the largest sample of each middle third.
+    Return the power in the first `bins` frequencies as (frames, bins), or with `lags` the autocorrelation of
+    that band through the FFT `back` as (frames, lags); and the largest sample in the middle third of each
+    frame. The window has at least LANES samples.
     """
-    width, size, length = len(window), len(transform.places), len(back.places)
+    width, size, length = len(window), len(transform.positions), len(back.positions)
     count, columns = (len(samples) - width) // hop + 1, lags or bins
-    rows, peaks = np.empty((padded(count), columns), np.float32), np.empty(padded(count), np.float32)
-    frames, spectrum = buffer(max(size, length) * LANES), buffer(2 * max(size, length) * LANES)
+    rows, peaks = (
+        np.empty((round_to_vectors(count), columns), np.float32),
+        np.empty(round_to_vectors(count), np.float32),
+    )
+    frames, spectrum = allocate(max(size, length) * LANES), allocate(2 * max(size, length) * LANES)
     starts, vectors = np.empty(LANES, np.int64), np.arange(LANES) * LANES
     for first in range(0, count, LANES):
         for lane in range(LANES):  # spare lanes repeat the last frame
@@ -260,7 +278,7 @@ def periodograms(
             transpose(samples, starts, 0, at, frames, at * LANES, LANES)
         _taper(frames, window, transform, spectrum, peaks, first)
         fft(spectrum, transform)
-        magnitudes(spectrum, transform.roots, True, frames)
+        write_magnitudes(spectrum, transform.roots, True, frames)
         if lags:
             _correlate(frames, bins, lags, back, spectrum)
         for j in range(0, columns, LANES):
@@ -271,9 +289,9 @@ def periodograms(
 
 @internal
 def _taper(
-    frames: Floats, window: Floats, transform: Transform, spectrum: Floats, peaks: Floats, first: int
+    frames: Floats, window: Floats, transform: FftPlan, spectrum: Floats, peaks: Floats, first: int
 ) -> None:
-    width, places = len(window), transform.places
+    width, positions = len(window), transform.positions
     # Summed as departures from the first sample, a constant leaves exact zeros.
     origin, total, peak = load(frames, 0), single(0.0), single(0.0)
     for j in range(width):
@@ -281,21 +299,21 @@ def _taper(
     mean = origin + total / width
     for j in range(width):
         sample = (load(frames, j * LANES) - mean) * element(window, j)
-        store(spectrum, element(places, j), sample)
+        store(spectrum, element(positions, j), sample)
         if width // 3 <= j < 2 * width // 3:
             peak = maximum(peak, absolute(sample))
-    for j in range(width, len(places)):
-        store(spectrum, element(places, j), single(0.0))
+    for j in range(width, len(positions)):
+        store(spectrum, element(positions, j), single(0.0))
     store(peaks, first, peak)
 
 
 @internal
-def _correlate(power: Floats, bins: int, lags: int, back: Transform, spectrum: Floats) -> None:
-    """In place. Power is real and even, so its transform is its inverse."""
-    places, roots, _ = back
-    for j in range(len(places)):
-        k = min(j, len(places) - j)
-        store(spectrum, element(places, j), load(power, k * LANES) if k < bins else single(0.0))
+def _correlate(power: Floats, bins: int, lags: int, back: FftPlan, spectrum: Floats) -> None:
+    """Turn power into autocorrelation, in place. Power is real and even, so its transform is its inverse."""
+    positions, roots, _ = back
+    for j in range(len(positions)):
+        k = min(j, len(positions) - j)
+        store(spectrum, element(positions, j), load(power, k * LANES) if k < bins else single(0.0))
     fft(spectrum, back)
     for lag in range(lags):
-        store(power, lag * LANES, doubled_bins(spectrum, roots, lag)[0] * 0.5)
+        store(power, lag * LANES, untangle_bins(spectrum, roots, lag)[0] * 0.5)

@@ -10,10 +10,10 @@ ABREAST = 16  # rows go down a tree together, so that none waits for another's m
 
 
 @kernel
-def leaf_sums(
+def sum_leaves(
     values: Floats, roots: Ints, measure: Ints, threshold: Floats, children: Ints, leaves: Floats
 ) -> Floats:
-    """For each row of `values`, the sum of the leaves that it reaches. Nothing checks the bounds."""
+    """Sum the leaves that each row of `values` reaches in all trees. Nothing checks the bounds."""
     sums, nodes = np.zeros((len(values), leaves.shape[1])), np.empty(ABREAST, np.int64)
     for root in roots:
         for first in range(0, len(values), ABREAST):

@@ -1,4 +1,4 @@
-"""Short vectors for kernels, as wide as the processor's registers.
+"""Gives kernels short vectors, as wide as the processor's registers, and arithmetic on them.
 
 The first parameter of each intrinsic is Numba's own.
 """
@@ -22,6 +22,8 @@ _INDEX = ir.IntType(32)
 
 
 class VectorType(types.Type):  # type: ignore[misc]
+    """Numba's type for a vector of numbers."""
+
     def __init__(self, dtype: Any, lanes: int = LANES) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"{dtype}x{lanes}")
@@ -35,7 +37,7 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         )
 
 
-class Code:
+class Emitter:
     """Emits the instructions of one operation."""
 
     def __init__(self, context: Any, builder: Any) -> None:
@@ -50,13 +52,13 @@ class Code:
         vector = self.context.get_value_type(VectorType(array_type.dtype, lanes))
         return self.builder.bitcast(self.address(array_type, array, offset), vector.as_pointer())
 
-    def converted(self, value: Any, source: Any, target: VectorType) -> Any:
-        """A scalar in every lane, or a vector in another precision."""
+    def convert(self, value: Any, source: Any, target: VectorType) -> Any:
+        """Put a scalar in every lane, or bring a vector to another precision."""
         builder, wanted = self.builder, self.context.get_value_type(target)
         if not isinstance(source, VectorType):
             scalar = self.context.cast(builder, value, source, target.dtype)
             first = builder.insert_element(wanted(ir.Undefined), scalar, _INDEX(0))
-            return self.shuffled(first, first, [0] * target.lanes)
+            return self.shuffle(first, first, [0] * target.lanes)
         if source.dtype == target.dtype:
             return value
         if isinstance(source.dtype, types.Integer):
@@ -65,7 +67,7 @@ class Code:
             value, wanted
         )
 
-    def shuffled(self, left: Any, right: Any, lanes: list[int]) -> Any:
+    def shuffle(self, left: Any, right: Any, lanes: list[int]) -> Any:
         return self.builder.shuffle_vector(left, right, ir.VectorType(_INDEX, len(lanes))(lanes))
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
@@ -74,25 +76,31 @@ class Code:
         return self.builder.call(function, arguments)
 
 
-def lowered(signature: Any, emit: Callable[..., Any]) -> Any:
-    return signature, lambda context, builder, _, arguments: emit(Code(context, builder), *arguments)
+def _lower(signature: Any, emit: Callable[..., Any]) -> Any:
+    return signature, lambda context, builder, _, arguments: emit(Emitter(context, builder), *arguments)
 
 
-def widest(*kinds: Any) -> VectorType:
+def _find_widest(*kinds: Any) -> VectorType:
     return max((kind for kind in kinds if isinstance(kind, VectorType)), key=lambda kind: kind.dtype.bitwidth)
 
 
 def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> None:
-    """A binary operation. A scalar takes the vector's precision, and of two vectors the wider counts."""
+    """Define a binary operation. A scalar takes the vector's precision, and of two vectors the wider
+    counts.
+    """
 
     def typer(left: Any, right: Any) -> Any:
         if isinstance(left, VectorType) or isinstance(right, VectorType):
-            return VectorType(types.boolean, widest(left, right).lanes) if compares else widest(left, right)
+            return (
+                VectorType(types.boolean, _find_widest(left, right).lanes)
+                if compares
+                else _find_widest(left, right)
+            )
         return None
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        code, common = Code(context, builder), widest(*signature.args)
-        return emit(builder, *map(code.converted, arguments, signature.args, [common] * 2))
+        code, common = Emitter(context, builder), _find_widest(*signature.args)
+        return emit(builder, *map(code.convert, arguments, signature.args, [common] * 2))
 
     type_callable(function)(lambda _: typer)
     for kinds in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
@@ -100,7 +108,7 @@ def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> 
 
 
 def maximum(left: Vector, right: Vector) -> Vector:
-    """Lane by lane. Only kernels can call it."""
+    """Take the greater of each lane. Only kernels can call it."""
     raise TypeError("vectors exist only inside kernels")
 
 
@@ -120,10 +128,10 @@ def intrinsic(function: Any) -> Any:
 
 def _loader(lanes: int) -> Any:
     def load(_: Any, array: Any, offset: Any) -> Any:
-        def emit(code: Code, values: Any, at: Any) -> Any:
+        def emit(code: Emitter, values: Any, at: Any) -> Any:
             return code.builder.load(code.pointer(array, values, at, lanes), align=1)
 
-        return lowered(VectorType(array.dtype, lanes)(array, intp), emit)
+        return _lower(VectorType(array.dtype, lanes)(array, intp), emit)
 
     return intrinsic(load)
 
@@ -133,100 +141,101 @@ load, load_pair = _loader(LANES), _loader(2 * LANES)  # a pair fills two registe
 
 @intrinsic
 def element(_: Any, array: Any, offset: Any) -> Any:
-    """One number, without the test for a negative index that brackets would make."""
+    """Load one number, without the test for a negative index that brackets would make."""
 
-    def emit(code: Code, values: Any, at: Any) -> Any:
+    def emit(code: Emitter, values: Any, at: Any) -> Any:
         return code.builder.load(code.address(array, values, at))
 
-    return lowered(array.dtype(array, intp), emit)
+    return _lower(array.dtype(array, intp), emit)
 
 
 @intrinsic
 def add(_: Any, array: Any, offset: Any, amount: Any) -> Any:
-    """To one number, which is found as by `element`."""
+    """Add to one number of an array, which is found as by `element`."""
 
-    def emit(code: Code, values: Any, at: Any, value: Any) -> Any:
+    def emit(code: Emitter, values: Any, at: Any, value: Any) -> Any:
         address = code.address(array, values, at)
         code.builder.store(code.builder.fadd(code.builder.load(address), value), address)
 
-    return lowered(types.void(array, intp, array.dtype), emit)
+    return _lower(types.void(array, intp, array.dtype), emit)
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """In the array's precision."""
+    """Store a vector at a flat offset, in the array's precision."""
 
-    def emit(code: Code, values: Any, at: Any, value: Any) -> Any:
-        converted = code.converted(value, vector, VectorType(array.dtype, vector.lanes))
+    def emit(code: Emitter, values: Any, at: Any, value: Any) -> Any:
+        converted = code.convert(value, vector, VectorType(array.dtype, vector.lanes))
         code.builder.store(converted, code.pointer(array, values, at, vector.lanes), align=1)
 
-    return lowered(types.void(array, intp, vector), emit)
+    return _lower(types.void(array, intp, vector), emit)
 
 
 @intrinsic
 def transpose(
     _: Any, source: Any, starts: Any, first: Any, shift: Any, target: Any, offset: Any, stride: Any
 ) -> Any:
-    """A square of LANES numbers a side, into float32.
+    """Transpose a square of LANES numbers a side, into float32.
 
     Row `i` begins at `starts[first + i] + shift` in `source`; column `j` goes to `offset + j * stride`.
     """
 
     def emit(
-        code: Code, values: Any, begins: Any, index: Any, moved: Any, out: Any, at: Any, step: Any
+        code: Emitter, values: Any, begins: Any, index: Any, moved: Any, out: Any, at: Any, step: Any
     ) -> Any:
         builder, rows = code.builder, []
         for row in range(LANES):
             begin = builder.load(code.address(starts, begins, builder.add(index, index.type(row))))
             loaded = builder.load(code.pointer(source, values, builder.add(begin, moved)), align=1)
-            rows.append(code.converted(loaded, VectorType(source.dtype), VectorType(float32)))
+            rows.append(code.convert(loaded, VectorType(source.dtype), VectorType(float32)))
         # Interleaving the first half of the rows with the second, log2(LANES) times, transposes them.
         half = LANES // 2
         low = [lane // 2 + LANES * (lane % 2) for lane in range(LANES)]
         orders = low, [lane + half for lane in low]
         for _ in range(half.bit_length()):
-            rows = [code.shuffled(rows[n], rows[n + half], order) for n in range(half) for order in orders]
+            rows = [code.shuffle(rows[n], rows[n + half], order) for n in range(half) for order in orders]
         for column, vector in enumerate(rows):
-            place = builder.add(at, builder.mul(step, step.type(column)))
-            builder.store(vector, code.pointer(target, out, place), align=1)
+            position = builder.add(at, builder.mul(step, step.type(column)))
+            builder.store(vector, code.pointer(target, out, position), align=1)
 
     assert starts.dtype == intp and target.dtype == float32
-    return lowered(types.void(source, starts, intp, intp, target, intp, intp), emit)
+    return _lower(types.void(source, starts, intp, intp, target, intp, intp), emit)
 
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
-    result = widest(chosen, other)
+    """Choose lane by lane, as `np.where` does."""
+    result = _find_widest(chosen, other)
 
-    def emit(code: Code, lanes: Any, first: Any, second: Any) -> Any:
+    def emit(code: Emitter, lanes: Any, first: Any, second: Any) -> Any:
         return code.builder.select(
-            lanes, code.converted(first, chosen, result), code.converted(second, other, result)
+            lanes, code.convert(first, chosen, result), code.convert(second, other, result)
         )
 
-    return lowered(result(mask, chosen, other), emit)
+    return _lower(result(mask, chosen, other), emit)
 
 
 @intrinsic
 def single(_: Any, value: Any) -> Any:
-    """A vector in single precision, or a scalar in every lane of one."""
+    """Bring a vector to single precision, or put a scalar in every lane of one."""
     result = VectorType(float32, getattr(value, "lanes", LANES))
-    return lowered(result(value), lambda code, given: code.converted(given, value, result))
+    return _lower(result(value), lambda code, given: code.convert(given, value, result))
 
 
 @intrinsic
 def bits(_: Any, mask: Any) -> Any:
-    """A comparison's lanes as the bits of a number."""
+    """Turn a comparison's lanes into the bits of a number."""
 
-    def emit(code: Code, lanes: Any) -> Any:
+    def emit(code: Emitter, lanes: Any) -> Any:
         return code.builder.zext(code.builder.bitcast(lanes, ir.IntType(mask.lanes)), ir.IntType(64))
 
-    return lowered(types.int64(mask), emit)
+    return _lower(types.int64(mask), emit)
 
 
 def _llvm_function(name: str) -> Any:
     def typed(_: Any, vector: Any) -> Any:
         full_name = f"llvm.{name}.v{vector.lanes}f{vector.dtype.bitwidth}"
-        return lowered(vector(vector), lambda code, value: code.call(full_name, value.type, value))
+        return _lower(vector(vector), lambda code, value: code.call(full_name, value.type, value))
 
     return intrinsic(typed)
 
@@ -236,34 +245,36 @@ sqrt, rint, absolute = map(_llvm_function, ("sqrt", "rint", "fabs"))
 
 @intrinsic
 def ldexp(_: Any, vector: Any, whole: Any) -> Any:
-    """Times two to the power of whole numbers, in single precision, by adding to the exponent's bits."""
+    """Multiply by two to the power of whole numbers, in single precision, by adding to the exponent's
+    bits.
+    """
 
-    def emit(code: Code, value: Any, power: Any) -> Any:
+    def emit(code: Emitter, value: Any, power: Any) -> Any:
         builder, integers = code.builder, code.context.get_value_type(VectorType(int32, vector.lanes))
         step = builder.shl(builder.fptosi(power, integers), integers([23] * vector.lanes))
         return builder.bitcast(builder.add(builder.bitcast(value, integers), step), value.type)
 
-    return lowered(vector(vector, vector), emit)
+    return _lower(vector(vector, vector), emit)
 
 
 @intrinsic
 def exponent(_: Any, vector: Any) -> Any:
-    """The binary logarithm, rounded down, of positive numbers in single precision."""
+    """Compute the binary logarithm, rounded down, of positive numbers in single precision."""
 
-    def emit(code: Code, value: Any) -> Any:
+    def emit(code: Emitter, value: Any) -> Any:
         builder, integers = code.builder, code.context.get_value_type(VectorType(int32, vector.lanes))
         biased = builder.lshr(builder.bitcast(value, integers), integers([23] * vector.lanes))
         return builder.sitofp(builder.sub(biased, integers([127] * vector.lanes)), value.type)
 
-    return lowered(vector(vector), emit)
+    return _lower(vector(vector), emit)
 
 
 @intrinsic
 def read_only(_: Any, array: Any) -> Any:
-    """As stored frames are, so that a kernel that takes both is compiled once."""
+    """Mark an array as read-only, as stored frames are, so that a kernel that takes both is compiled once."""
 
-    def emit(code: Code, values: Any) -> Any:
+    def emit(code: Emitter, values: Any) -> Any:
         code.context.nrt.incref(code.builder, array, values)
         return values
 
-    return lowered(array.copy(readonly=True)(array), emit)
+    return _lower(array.copy(readonly=True)(array), emit)

@@ -1,1 +1,1 @@
-"""Numbers that sum up an utterance, for a classifier."""
+"""Sums each utterance up as a row of numbers, for a classifier."""

@@ -1,4 +1,6 @@
-"""`NeutralModel`: how an utterance departs from HMMs of neutral speech (Busso, Lee and Narayanan)."""
+"""Measures how an utterance departs from HMMs of neutral speech, as Busso, Lee and Narayanan did, and
+further.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
@@ -11,23 +13,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from htkwrap.core.arrays import Arrays, Floats, Ints
 from htkwrap.core.errors import InputError
-from htkwrap.core.frames import Frames, shards
+from htkwrap.core.frames import Frames, split_into_shards
 from htkwrap.core.hmms import Models, Network, Segments
-from htkwrap.core.settings import checked
+from htkwrap.core.settings import parse_settings
 from htkwrap.core.stored import stored
 from htkwrap.data.dataset import Dataset
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.filter_banks import Mfcc
 from htkwrap.hmm.decoding import decode
-from htkwrap.hmm.training import Topology, adapt
-from htkwrap.kernels.edits import edit_counts, net_hits
-from htkwrap.kernels.gaussians import Packed, pack
+from htkwrap.hmm.training import Topology, adapt_hmms
+from htkwrap.kernels.edits import count_edits, count_net_hits
+from htkwrap.kernels.gaussians import PackedModels, pack_models
 from htkwrap.measures.base import Measure, SpeechMeasure
 from htkwrap.measures.neutral_hmms import NeutralHmms, decoded_phones
 from htkwrap.measures.settings import NEUTRAL, PhoneClasses
-from htkwrap.measures.table import Column, Table, moments
-from htkwrap.runtime.context import current
-from htkwrap.runtime.digests import digest
+from htkwrap.measures.table import Column, Table, compute_moments
+from htkwrap.runtime.cache import compute_digest
+from htkwrap.runtime.context import get_runtime
 
 Direction = Literal["residuals", "occupancy", "durations"]
 Groups = Mapping[str, Collection[str]]  # the classes in each; a class in none, such as silence, is ignored
@@ -39,7 +41,8 @@ LEAST_LOG_POSTERIOR = -40  # keeps products clear of denormals
 BLOCK, SHARD_FRAMES = 1024, 40_000  # frames
 
 
-def score_table(found: Segments, utterances: int, names: Sequence[str], silence: str) -> Table:
+def tabulate_scores(decoded: Segments, utterances: int, names: Sequence[str], silence: str) -> Table:
+    """Tabulate the mean and deviation of each phone class's scores, which are the paper's measures."""
     speech = [name != silence for name in names]
     columns = [
         Column(f"scores.{name}.{moment}", "scores", name)
@@ -47,21 +50,26 @@ def score_table(found: Segments, utterances: int, names: Sequence[str], silence:
         if name != silence
         for moment in ("mean", "deviation")
     ]
-    return Table(columns, score_moments(found, utterances, len(names))[:, speech].reshape(utterances, -1))
+    return Table(
+        columns, compute_score_moments(decoded, utterances, len(names))[:, speech].reshape(utterances, -1)
+    )
 
 
-def accuracy_table(
-    spoken: Sequence[Sequence[int]], found: Segments, names: Sequence[str], silence: str
+def tabulate_accuracy(
+    spoken: Sequence[Sequence[int]], decoded: Segments, names: Sequence[str], silence: str
 ) -> Table:
+    """Tabulate how accurately the phone classes that were `spoken` have been decoded."""
     said = Segments.from_rows(
         [(index, 0, 0, label) for index, labels in enumerate(spoken) for label in labels]
     )
-    accuracy = phone_accuracy(said, found, len(spoken), names, silence)
+    accuracy = compute_phone_accuracy(said, decoded, len(spoken), names, silence)
     return Table([Column("phone_accuracy", "phone_accuracy")], accuracy[:, None])
 
 
-def score_moments(segments: Segments, utterances: int, classes: int) -> Floats:
-    """(utterances, classes, 2): the mean and deviation of the segments' scores per frame; NaN for none."""
+def compute_score_moments(segments: Segments, utterances: int, classes: int) -> Floats:
+    """Compute the mean and deviation of the segments' scores per frame, as (utterances, classes, 2); NaN for
+    none.
+    """
     cell = segments.utterance * classes + segments.label
     scores = segments.score / segments.lengths
     counts = np.bincount(cell, minlength=utterances * classes).astype(float)
@@ -71,35 +79,41 @@ def score_moments(segments: Segments, utterances: int, classes: int) -> Floats:
     return np.column_stack([mean, deviation]).reshape(utterances, classes, 2)
 
 
-def phone_accuracy(
-    spoken: Segments, found: Segments, utterances: int, names: Sequence[str], silence: str
+def compute_phone_accuracy(
+    spoken: Segments, decoded: Segments, utterances: int, names: Sequence[str], silence: str
 ) -> Floats:
-    """HResults' accuracy of each utterance's broad classes, up to 1. Silence is left out on both sides."""
-    spoken, found = (side[side.label != names.index(silence)] for side in (spoken, found))
-    counts = edit_counts(spoken, found, np.arange(utterances), len(names))
-    return np.asarray(net_hits(counts) / np.maximum(counts[:, :-1].sum(axis=(1, 2)), 1))
+    """Compute HResults' accuracy of each utterance's broad classes, up to 1. Silence is left out on both
+    sides.
+    """
+    spoken, decoded = (side[side.label != names.index(silence)] for side in (spoken, decoded))
+    counts = count_edits(spoken, decoded, np.arange(utterances), len(names))
+    return np.asarray(count_net_hits(counts) / np.maximum(counts[:, :-1].sum(axis=(1, 2)), 1))
 
 
-def direction_table(measure: str, models: Models, groups: Groups, frames: Frames, found: Segments) -> Table:
+def tabulate_directions(
+    measure: str, models: Models, groups: Groups, frames: Frames, decoded: Segments
+) -> Table:
+    """Tabulate `measure_directions` on all cores, and keep the result in the cache."""
     direction = cast(Direction, measure)
 
-    def of_shard(shard: slice) -> Floats:
-        own = found[slice(*np.searchsorted(found.utterance, [shard.start, shard.stop]))]
-        renumbered = replace(own, utterance=own.utterance - shard.start)
-        return directions(direction, models, groups, frames.take(shard), renumbered)
+    def measure_shard(shard: slice) -> Floats:
+        segments = decoded[slice(*np.searchsorted(decoded.utterance, [shard.start, shard.stop]))]
+        renumbered = replace(segments, utterance=segments.utterance - shard.start)
+        return measure_directions(direction, models, groups, frames.take(shard), renumbered)
 
     def compute() -> Arrays:
-        parts = shards(frames.lengths, 1 + int(frames.lengths.sum()) // SHARD_FRAMES)
-        return {"values": np.concatenate(list(current().workers.map(of_shard, parts)))}
+        parts = split_into_shards(frames.lengths, 1 + int(frames.lengths.sum()) // SHARD_FRAMES)
+        return {"values": np.concatenate(list(get_runtime().workers.map(measure_shard, parts)))}
 
-    values = current().cache.arrays(measure, [models, groups, frames.key, found], compute)["values"]
-    return Table(direction_columns(direction, models, groups), values)
+    values = get_runtime().cache.arrays(measure, [models, groups, frames.key, decoded], compute)["values"]
+    return Table(name_direction_columns(direction, models, groups), values)
 
 
-def directions(
+def measure_directions(
     measure: Direction, models: Models, groups: Groups, frames: Frames, segments: Segments
 ) -> Floats:
-    """(utterances, `direction_columns`), finite and float32.
+    """Measure in which direction each utterance departs from the models, as finite float32 (utterances,
+    columns).
 
     - `residuals`: for each group and dimension, the mean and the log mean square of the residuals, which
       are frames less their components' means, in standard deviations, averaged by posterior.
@@ -110,22 +124,24 @@ def directions(
     classes, shape = np.flatnonzero(members.any(axis=0)), (len(frames), len(models.names))
     cells = np.ravel_multi_index((segments.utterance, segments.label), shape)
     class_frames, visits = (
-        np.bincount(cells, each, np.prod(shape)).reshape(shape)[:, classes]
-        for each in (segments.lengths, None)
+        np.bincount(cells, weights, np.prod(shape)).reshape(shape)[:, classes]
+        for weights in (segments.lengths, None)
     )
     if measure == "occupancy":
         values = np.sqrt(class_frames / np.maximum(class_frames.sum(axis=1, keepdims=True), 1))
     elif measure == "durations":
         values = np.log((class_frames + PRIOR_LENGTH) / (visits + 1))
     else:
-        totals, squares = members[:, classes] @ _residual_sums(models, classes, frames, segments)
+        totals, squares = members[:, classes] @ _sum_residuals(models, classes, frames, segments)
         counts = members[:, classes] @ class_frames[..., None] + PRIOR_FRAMES
         values = np.concatenate([totals / counts, np.log((squares + PRIOR_FRAMES) / counts)], axis=-1)
     return np.asarray(values, np.float32).reshape(len(frames), -1)
 
 
-def direction_columns(measure: Direction, models: Models, groups: Groups) -> list[Column]:
-    """Such as `residuals.vowel.mean.3`, whose dimension counts from 1, and `durations.N`."""
+def name_direction_columns(measure: Direction, models: Models, groups: Groups) -> list[Column]:
+    """Name the columns, such as `residuals.vowel.mean.3`, whose dimension counts from 1, and
+    `durations.N`.
+    """
     if measure != "residuals":
         pooled = [name for name in models.names if any(name in group for group in groups.values())]
         return [Column(f"{measure}.{name}", measure, name) for name in pooled]
@@ -137,27 +153,31 @@ def direction_columns(measure: Direction, models: Models, groups: Groups) -> lis
     ]
 
 
-def _residual_sums(models: Models, classes: Ints, frames: Frames, segments: Segments) -> Floats:
-    """(2, utterances, classes, dimensions): of the residuals, and of their squares."""
+def _sum_residuals(models: Models, classes: Ints, frames: Frames, segments: Segments) -> Floats:
+    """Sum the residuals and their squares, as (2, utterances, classes, dimensions)."""
     lengths, store = segments.lengths, frames.rows()
     firsts = frames.spans[segments.utterance, 0] + segments.start
     rows = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
     labels, utterances = np.repeat(segments.label, lengths), np.repeat(segments.utterance, lengths)
-    packed = pack(models, np.zeros_like(models.floor))
+    packed = pack_models(models, np.zeros_like(models.floor))
     sums = np.zeros((2, len(frames), len(classes), len(models.floor)))
-    for place, label in enumerate(classes.tolist()):
-        own = np.flatnonzero(labels == label)
-        for first in range(0, len(own), BLOCK):
-            block = own[first : first + BLOCK]
-            residuals = _residuals(models, packed, label, store[rows[block]] + frames.shift).astype(float)
+    for column, label in enumerate(classes.tolist()):
+        of_class = np.flatnonzero(labels == label)
+        for first in range(0, len(of_class), BLOCK):
+            block = of_class[first : first + BLOCK]
+            residuals = _compute_residuals(models, packed, label, store[rows[block]] + frames.shift).astype(
+                float
+            )
             present, starts = np.unique(utterances[block], return_index=True)
-            sums[0, present, place] += np.add.reduceat(residuals, starts)
-            sums[1, present, place] += np.add.reduceat(residuals**2, starts)
+            sums[0, present, column] += np.add.reduceat(residuals, starts)
+            sums[1, present, column] += np.add.reduceat(residuals**2, starts)
     return sums
 
 
-def _residuals(models: Models, packed: Packed, label: int, frames: Floats) -> Floats:
-    """Segments do not say which state a frame was in, so the model's states count as one mixture."""
+def _compute_residuals(models: Models, packed: PackedModels, label: int, frames: Floats) -> Floats:
+    """Compute each frame's residual. Segments do not say its state, so a model's states count as one
+    mixture.
+    """
     centred = frames - packed.centre
     terms = np.column_stack([centred, centred**2, np.ones(len(frames), np.float32)])
     # With a frame in each column, the sums over components run along whole rows.
@@ -173,13 +193,30 @@ def _residuals(models: Models, packed: Packed, label: int, frames: Floats) -> Fl
 class NeutralModel(SpeechMeasure):
     """Decodes each utterance with HMMs of neutral speech, and measures how it departs from them.
 
-    - `reference`: a Dataset with phone times, to train on; or a fitted HMMSet of the phone classes.
-    - `features`: by default MFCCs with mean removal. `classes`: by default the paper's Table 1.
-    - `measures`: any of `scores`, `residuals`, `occupancy`, `durations` and `phone_accuracy`. The last needs
-      `spoken`, each id's phone classes by number.
-    - `level="neutral_rms"` brings the training data's `neutral` speech to the reference's level, and `tau`
-      adapts the models to it. With `own_neutral` they are trained on it, and the reference only labels it.
-    - `missing`: what `transform` gives for a class that was not heard, the training `mean` or `nan`.
+    Args:
+        reference: A `Dataset` with phone times to train on, or a fitted `HMMSet` of the phone classes.
+        features: The extractor. By default it gives MFCCs with mean removal.
+        measures: Any of `scores`, `residuals`, `occupancy`, `durations` and `phone_accuracy`.
+        classes: The `PhoneClasses`. By default they are those of the paper's Table 1.
+        states: As for `HMMSet`.
+        topology: As for `HMMSet`.
+        mixtures: As for `HMMSet`.
+        passes: As for `HMMSet`.
+        variance_floor: As for `HMMSet`.
+        level: `neutral_rms` brings the training data's neutral speech to the reference's level.
+        tau: If given, the models are adapted to that speech by MAP, and an old mean weighs so many frames.
+        neutral: The emotion that counts as neutral speech.
+        own_neutral: Whether the models are trained on that speech. The reference then only labels it.
+        spoken: For `phone_accuracy`: each id's phone classes, by number.
+        missing: What stands for a class that an utterance lacks: the training `mean`, or `nan`.
+        prefix: Goes before the columns' names.
+        trim: Whether the silence at each utterance's ends is cut off first.
+
+    >>> import htkwrap
+    >>> reference, data = htkwrap.load("timit", "demo_reference"), htkwrap.load("csv", "demo_emotions")
+    >>> scores = htkwrap.NeutralModel(reference, mixtures=1).fit_transform(data)
+    >>> scores.shape, scores.columns[0]
+    ((120, 14), 'scores.F.mean')
     """
 
     hmms_: NeutralHmms
@@ -208,11 +245,23 @@ class NeutralModel(SpeechMeasure):
         prefix: str = "",
         trim: bool = True,
     ) -> None:
-        self.reference, self.features, self.measures, self.classes = reference, features, measures, classes
-        self.states, self.topology, self.mixtures = states, topology, mixtures
-        self.passes, self.variance_floor = passes, variance_floor
-        self.level, self.tau, self.neutral, self.own_neutral = level, tau, neutral, own_neutral
-        self.spoken, self.missing, self.prefix, self.trim = spoken, missing, prefix, trim
+        self.reference = reference
+        self.features = features
+        self.measures = measures
+        self.classes = classes
+        self.states = states
+        self.topology = topology
+        self.mixtures = mixtures
+        self.passes = passes
+        self.variance_floor = variance_floor
+        self.level = level
+        self.tau = tau
+        self.neutral = neutral
+        self.own_neutral = own_neutral
+        self.spoken = spoken
+        self.missing = missing
+        self.prefix = prefix
+        self.trim = trim
 
     @property
     def fingerprint(self) -> object:
@@ -244,25 +293,33 @@ class NeutralModel(SpeechMeasure):
         return copy(self).set_params(measures=measures) if measures else None
 
     def fit(self, X: Dataset, y: object = None, level_from: Dataset | None = None) -> Self:
-        """Learns only from the neutral utterances of `X`; or for the gain, from those of `level_from`."""
+        """Train the models on the reference, and fit any gain and adaptation to the neutral items.
+
+        Args:
+            X: The training items.
+            y: Ignored.
+            level_from: Other items, from whose neutral speech the gain is taken.
+        """
         super().fit(X)
         self._check()
-        self.hmms_ = self.unadapted_ = self._hmms(X)
+        self.hmms_ = self.unadapted_ = self._obtain_hmms(X)
         self.decibels_, self.gains_, self.means_ = 0.0, {}, None
         if self.level == "neutral_rms":
-            neutral = self.trim_audio(self._neutral(level_from or X))
-            corpora = _corpora(neutral)
-            self.decibels_ = self._gain(neutral.rms)
+            neutral = self.trim_audio(self._select_neutral(level_from or X))
+            corpora = neutral.corpora
+            self.decibels_ = self._compute_gain(neutral.rms)
             self.gains_ = {
-                name: self._gain(neutral.rms[corpora == name]) for name in sorted(set(corpora)) if name
+                name: self._compute_gain(neutral.rms[corpora == name])
+                for name in sorted(set(corpora))
+                if name
             }
         if self.tau:
-            neutral = self.trim_audio(self._neutral(X))
-            frames = self.hmms_.frames(neutral.speech, self.decibels_)
-            models = adapt(self.hmms_.models, frames, self._decoded(frames), self.tau)
+            neutral = self.trim_audio(self._select_neutral(X))
+            frames = self.hmms_.code(neutral.speech, self.decibels_)
+            models = adapt_hmms(self.hmms_.models, frames, self._decode(frames), self.tau)
             self.hmms_ = replace(self.hmms_, models=models)
         if self.missing == "mean":
-            self.means_ = moments(self.measured(X).values)[0]
+            self.means_ = compute_moments(self.measured(X).values)[0]
         return self
 
     def measured(self, data: Dataset) -> Table:
@@ -281,25 +338,35 @@ class NeutralModel(SpeechMeasure):
         return twin
 
     def __sklearn_clone__(self) -> Any:
-        """A fitted HMMSet stays fitted."""
+        """Clone the measure, but let a fitted `HMMSet` stay fitted."""
         twin = super().__sklearn_clone__()
         twin.reference = self.reference
         return twin
 
     def segments(self, data: Dataset) -> Segments:
-        """The phone classes of the trimmed audio, in frames, from a free loop, with their log likelihoods."""
+        """Decode the phone classes of the trimmed audio, through a free loop.
+
+        Args:
+            data: The items.
+
+        Returns:
+            Arrays with a value for each segment: its `utterance`, `start` and `stop` in frames, `label` and
+                `score`.
+        """
         check_is_fitted(self, "hmms_")
-        parts = [(rows, self._decoded(frames)) for rows, frames in self._by_gain(data)]
-        found = Segments.join([replace(own, utterance=rows[own.utterance]) for rows, own in parts])
-        return self.hmms_.by_class(found[np.argsort(found.utterance, kind="stable")])
+        parts = [(rows, self._decode(frames)) for rows, frames in self._code_by_gain(data)]
+        segments = Segments.join(
+            [replace(decoded, utterance=rows[decoded.utterance]) for rows, decoded in parts]
+        )
+        return self.hmms_.relabel_by_class(segments[np.argsort(segments.utterance, kind="stable")])
 
     def table(self, data: Dataset) -> Table:
         rows, tables = [], []
-        for own, frames in self._by_gain(data):
-            found, ids = self._decoded(frames), data.column("id")[own]
-            rows.append(own)
+        for items, frames in self._code_by_gain(data):
+            decoded, ids = self._decode(frames), data.column("id")[items]
+            rows.append(items)
             tables.append(
-                Table.join([self._measure(name, frames, found, list(ids)) for name in self.measures])
+                Table.join([self._measure(name, frames, decoded, list(ids)) for name in self.measures])
             )
         values = np.concatenate([table.values for table in tables])[np.argsort(np.concatenate(rows))]
         return Table(
@@ -311,25 +378,29 @@ class NeutralModel(SpeechMeasure):
         tags.requires_fit = True
         return tags
 
-    def _measure(self, name: str, frames: Frames, found: Segments, ids: list[str]) -> Table:
+    def _measure(self, name: str, frames: Frames, decoded: Segments, ids: list[str]) -> Table:
         hmms = self.hmms_
         if name == "scores":
-            return score_table(hmms.by_class(found), len(frames), hmms.classes, hmms.silence)
+            return tabulate_scores(hmms.relabel_by_class(decoded), len(frames), hmms.classes, hmms.silence)
         if name == "phone_accuracy":
-            if unspoken := [each for each in ids if each not in (self.spoken or {})]:
+            if unspoken := [item for item in ids if item not in (self.spoken or {})]:
                 raise InputError(f"spoken has no phones for {unspoken[0]}.")
-            spoken = [(self.spoken or {})[each] for each in ids]
-            return accuracy_table(spoken, hmms.by_class(found), hmms.classes, hmms.silence)
+            spoken = [(self.spoken or {})[item] for item in ids]
+            return tabulate_accuracy(spoken, hmms.relabel_by_class(decoded), hmms.classes, hmms.silence)
         if name == "residuals":  # from each model's own Gaussians
-            return direction_table(
-                name, replace(hmms.models, names=tuple(hmms.model_classes)), hmms.groups, frames, found
+            return tabulate_directions(
+                name, replace(hmms.models, names=tuple(hmms.model_classes)), hmms.groups, frames, decoded
             )
         one_each = hmms.models.take(list(map(hmms.model_classes.index, hmms.classes)))
-        return direction_table(
-            name, replace(one_each, names=tuple(hmms.classes)), hmms.groups, frames, hmms.by_class(found)
+        return tabulate_directions(
+            name,
+            replace(one_each, names=tuple(hmms.classes)),
+            hmms.groups,
+            frames,
+            hmms.relabel_by_class(decoded),
         )
 
-    def _hmms(self, training: Dataset) -> NeutralHmms:
+    def _obtain_hmms(self, training: Dataset) -> NeutralHmms:
         if isinstance(self.reference, NeutralHmms):
             return self.reference
         features, classes = self.features or Mfcc(kind="MFCC_0_D_A_Z"), self.classes or PhoneClasses()
@@ -337,20 +408,27 @@ class NeutralModel(SpeechMeasure):
             models = self.reference.models_
             if models.kind == "USER":  # the default of a set that was fitted on arrays, whatever they were
                 models = replace(models, kind=features.htk_kind)
-            return NeutralHmms.given(models, features, classes)
+            return NeutralHmms.from_models(models, features, classes)
         if self.reference.rate != training.rate:
             raise InputError(
                 f"The reference is at {self.reference.rate} Hz, and the data at {training.rate}."
             )
         reference = self.reference
         if self.own_neutral:  # untrimmed, as a reference is, or there might be no silence to learn
-            reference = decoded_phones(self._neutral(training), reference, classes)
-        topology = checked(Topology, **{name: getattr(self, name) for name in Topology.model_fields})
+            reference = decoded_phones(self._select_neutral(training), reference, classes)
+        topology = parse_settings(Topology, **{name: getattr(self, name) for name in Topology.model_fields})
         if self.own_neutral or not features.fingerprint:
             return NeutralHmms.train(reference, features, classes, topology)
         # Every fold is given the same reference.
-        key = digest(
-            [id(reference), features.fingerprint, classes, topology, current().engine, current().templates]
+        key = compute_digest(
+            [
+                id(reference),
+                features.fingerprint,
+                classes,
+                topology,
+                get_runtime().engine,
+                get_runtime().templates,
+            ]
         )
         if key not in reference.memo:
             reference.memo[key] = reference, NeutralHmms.train(reference, features, classes, topology)
@@ -367,8 +445,11 @@ class NeutralModel(SpeechMeasure):
             raise InputError("reference: expected a Dataset with phone times, or a fitted HMMSet.")
         if not isinstance(self.reference, Dataset):
             topology = {name: getattr(self, name) for name in Topology.model_fields}
-            for name in checked(Topology, **topology).changed(*topology) + ["own_neutral"] * self.own_neutral:
-                raise InputError(f"{name} is for training, and this reference is already trained.")
+            for_training = parse_settings(Topology, **topology).list_changed_keys(*topology)
+            if self.own_neutral:
+                for_training.append("own_neutral")
+            if for_training:
+                raise InputError(f"{for_training[0]} is for training, and this reference is already trained.")
         allowed = set(NEUTRAL) if self.spoken else set(NEUTRAL) - {"phone_accuracy"}
         if not self.measures or not set(self.measures) <= allowed:
             raise InputError(
@@ -379,32 +460,30 @@ class NeutralModel(SpeechMeasure):
         if self.tau is not None and not (isinstance(self.tau, Real) and self.tau > 0):
             raise InputError(f"tau is {self.tau}: expected a positive number of frames.")
 
-    def _neutral(self, data: Dataset) -> Dataset:
+    def _select_neutral(self, data: Dataset) -> Dataset:
         if not (neutral := data.column("emotion") == self.neutral).any():
             raise InputError(
                 f"The training data has no '{self.neutral}' utterance to fit the neutral model to."
             )
         return data.take(neutral)
 
-    def _gain(self, rms: Floats) -> float:
-        """In tenths of a decibel, so that folds of nearly the same speakers share one decoding."""
+    def _compute_gain(self, rms: Floats) -> float:
+        """Compute the gain in dB, rounded to tenths so that folds of nearly the same speakers share one
+        decoding.
+        """
         if self.hmms_.rms is None:
             raise InputError("A gain needs the reference's speech, and not only its models.")
         return round(float(20 * np.log10(self.hmms_.rms / rms.mean())), 1)
 
-    def _by_gain(self, data: Dataset) -> Iterator[tuple[Ints, Frames]]:
+    def _code_by_gain(self, data: Dataset) -> Iterator[tuple[Ints, Frames]]:
         speech = self.trim_audio(data).speech
-        gains = np.array([self.gains_.get(name, self.decibels_) for name in _corpora(data)])
+        gains = np.array([self.gains_.get(name, self.decibels_) for name in data.corpora])
         for gain in np.unique(gains).tolist():
             rows = np.flatnonzero(gains == gain)
             yield (
                 rows,
-                self.hmms_.frames(speech, gain, f"Coding {self.prefix[:-1] or 'the corpus'}").take(rows),
+                self.hmms_.code(speech, gain, f"Coding {self.prefix[:-1] or 'the corpus'}").take(rows),
             )
 
-    def _decoded(self, frames: Frames) -> Segments:
+    def _decode(self, frames: Frames) -> Segments:
         return decode(self.hmms_.models, frames, Network.loop(len(self.hmms_.models.names)))
-
-
-def _corpora(data: Dataset) -> Any:
-    return np.array([utterance.fields.get("corpus", "") for utterance in data.utterances], object)

@@ -1,4 +1,4 @@
-"""HMMs of neutral speech, and the phone times that they are trained on."""
+"""Trains HMMs of neutral speech, and finds the phone times that they are trained on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,21 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from htkwrap.audio import Speech
+from htkwrap.audio import AudioBatch
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import MIN_EXAMPLES, Models, Network, Segments
 from htkwrap.core.stored import stored
 from htkwrap.core.timing import Span
 from htkwrap.data.dataset import Dataset, check_dataset
-from htkwrap.data.utterance import phone_name
+from htkwrap.data.utterance import normalise_phone
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.filter_banks import Mfcc
 from htkwrap.features.projection import Projection
 from htkwrap.hmm.decoding import align_words, decode
-from htkwrap.hmm.training import Topology, train
+from htkwrap.hmm.training import Topology, train_hmms
 from htkwrap.hmm.words import PhoneSet
-from htkwrap.measures.settings import NOISES, PhoneClasses, labelled_segments
+from htkwrap.measures.settings import NOISES, PhoneClasses, phones_to_segments
 
 # Mean removal lets these models carry over to another microphone.
 FEATURES = Mfcc(kind="MFCC_0_D_A_Z")
@@ -37,13 +37,15 @@ PAPERS_CLASSES = PhoneClasses()
 )
 @dataclass(frozen=True, eq=False)
 class NeutralHmms:
+    """HMMs of the phone classes in neutral speech, with the features that they are for."""
+
     features: Extractor
     models: Models
     silence: str
     groups: dict[str, list[str]]  # the classes that residuals are pooled over
     projection: Projection | None = None  # of wide frames, such as an encoder's
     rms: float | None = None  # the mean level of the speech behind them
-    speech: Speech | None = None  # what they were trained on
+    speech: AudioBatch | None = None  # what they were trained on
     examples: Segments | None = None
     curve: list[tuple[int, float]] = field(default_factory=list)
     grouping: list[str] | None = None  # each model's class, if the models are of phones
@@ -59,16 +61,16 @@ class NeutralHmms:
         classes: PhoneClasses,
         topology: Topology,
     ) -> Self:
-        """On all but the reference's test part."""
+        """Train the models on all of the reference but its test part."""
         classes.check_times(reference)
         training = np.flatnonzero(~reference.held_out)
-        phones = labelled_segments(classes, reference.take(training), features.grid(reference.rate))
+        phones = phones_to_segments(classes, reference.take(training), features.grid(reference.rate))
         frames = features.extract(reference.speech, "Coding the reference").take(training)
         projection = None
         if dimensions := getattr(features, "dimensions", None):
             projection = Projection.fit(frames, dimensions)
             frames = projection(frames)
-        models, curve = train(
+        models, curve = train_hmms(
             list(classes.classes),
             frames,
             phones,
@@ -78,19 +80,19 @@ class NeutralHmms:
         )
         rms = float(reference.rms[training].mean())
         return cls(
-            features,
-            models,
-            classes.silence,
-            classes.pooling,
-            projection,
-            rms,
-            reference.take(training).speech,
-            phones,
-            curve,
+            features=features,
+            models=models,
+            silence=classes.silence,
+            groups=classes.pooling,
+            projection=projection,
+            rms=rms,
+            speech=reference.take(training).speech,
+            examples=phones,
+            curve=curve,
         )
 
     @classmethod
-    def given(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
+    def from_models(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
         """Make neutral models of the user's own HMMs, in the first of three ways that fits.
 
         1. Models that are named like the classes, in any case, are those classes.
@@ -122,7 +124,7 @@ class NeutralHmms:
 
     @classmethod
     def _with_grouped_phones(cls, models: Models, features: Extractor, classes: PhoneClasses) -> Self:
-        phones = [phone_name(name) for name in models.names]
+        phones = [normalise_phone(name) for name in models.names]
         class_numbers = classes.numbers
         most_are_in_a_class = sum(phone in class_numbers for phone in phones) > len(phones) / 2
         if not most_are_in_a_class:
@@ -146,39 +148,63 @@ class NeutralHmms:
 
     @property
     def model_classes(self) -> list[str]:
+        """Each model's class."""
         return self.grouping or list(self.models.names)
 
     @property
     def classes(self) -> list[str]:
+        """The classes, each once."""
         return list(dict.fromkeys(self.model_classes))
 
-    def by_class(self, found: Segments) -> Segments:
-        """Of segments that have the models' labels."""
-        return replace(found, label=np.array(list(map(self.classes.index, self.model_classes)))[found.label])
+    def relabel_by_class(self, segments: Segments) -> Segments:
+        """Replace each segment's model by that model's class."""
+        return replace(
+            segments, label=np.array(list(map(self.classes.index, self.model_classes)))[segments.label]
+        )
 
-    def frames(self, speech: Speech, decibels: float = 0.0, title: str = "Coding") -> Frames:
-        frames = self.features.amplified(self.features.extract(speech, title), decibels)
+    def code(self, speech: AudioBatch, decibels: float = 0.0, title: str = "Coding") -> Frames:
+        """Compute the frames that these models take, after a gain of so many decibels."""
+        frames = self.features.apply_gain(self.features.extract(speech, title), decibels)
         return self.projection(frames) if self.projection else frames
 
 
 def decoded_phones(speech: Dataset, start_from: Dataset, classes: PhoneClasses = PAPERS_CLASSES) -> Dataset:
-    """`speech` with phone times: decoded with models of `start_from`, then with its own until they settle."""
+    """Give phone times to speech that has no transcript, so that it can serve as a neutral reference.
+
+    It is decoded with models of other speech, and then with its own until the times settle.
+
+    Args:
+        speech: The items to label.
+        start_from: Speech that has phone times, such as TIMIT.
+        classes: The `PhoneClasses`.
+
+    Returns:
+        The same `Dataset` with phone times.
+
+    >>> import htkwrap
+    >>> reference, data = htkwrap.load("timit", "demo_reference"), htkwrap.load("csv", "demo_emotions")
+    >>> neutral = htkwrap.decoded_phones(data[data["emotion"] == "neutral"], reference)
+    >>> all(item.phones for item in neutral.utterances)
+    True
+    """
     check_dataset(speech)
     check_dataset(start_from)
     classes.check_times(start_from)
     names, frames = list(classes.classes), FEATURES.extract(speech.speech, "Coding the reference")
-    known = labelled_segments(classes, start_from, FEATURES.grid(start_from.rate))
+    known = phones_to_segments(classes, start_from, FEATURES.grid(start_from.rate))
     seed = FEATURES.extract(start_from.speech, "Coding the speech to start from")
     network = Network.loop(len(names), PENALTY)
-    found = decode(train(names, seed, known, known, TOPOLOGY, "Training to label").models, frames, network)
+    current = decode(
+        train_hmms(names, seed, known, known, TOPOLOGY, "Training to label").models, frames, network
+    )
     for _ in range(MOST_ROUNDS):
-        models = train(names, frames, found, found, TOPOLOGY, "Labelling the reference").models
-        previous, found = found, decode(models, frames, network)
-        if np.bincount(found.label, minlength=len(names)).min() < MIN_EXAMPLES:  # a class is dying out
-            return _with_phones(speech, previous, classes)
-        if _changed(previous, found) < SETTLED:
+        models = train_hmms(names, frames, current, current, TOPOLOGY, "Labelling the reference").models
+        previous, current = current, decode(models, frames, network)
+        if np.bincount(current.label, minlength=len(names)).min() < MIN_EXAMPLES:  # a class is dying out
+            return _attach_phones(speech, previous, classes)
+        if _measure_change(previous, current) < SETTLED:
             break
-    return _with_phones(speech, found, classes)
+    return _attach_phones(speech, current, classes)
 
 
 def aligned_phones(
@@ -187,61 +213,84 @@ def aligned_phones(
     classes: PhoneClasses = PAPERS_CLASSES,
     aligner: NeutralHmms | None = None,
 ) -> Dataset:
-    """`speech` with times for what is `spoken` in each utterance, by forced alignment.
+    """Give phone times to speech whose phones are known, by forced alignment.
 
-    That is a list of phones; or of words, each a list of its pronunciations, between which pauses may lie.
-    Without an `aligner`, models are trained from a flat start.
+    Args:
+        speech: The items to label.
+        spoken: For each item, a list of its phones; or of its words, each a list of its pronunciations.
+            Pauses may lie between words.
+        classes: The `PhoneClasses`.
+        aligner: Models to align with, as a recipe's `reference.aligner` gives. Without them, models are
+            trained from a flat start.
+
+    Returns:
+        The same `Dataset` with phone times.
+
+    >>> import htkwrap
+    >>> speech = htkwrap.load("timit", "demo_reference")
+    >>> spoken = [[phone.label for phone in item.phones[1:-1]] for item in speech.utterances]
+    >>> all(item.phones for item in htkwrap.aligned_phones(speech, spoken).utterances)
+    True
     """
     check_dataset(speech)
     if len(spoken) != len(speech):
         raise InputError(f"spoken has {len(spoken)} lists of phones, for {len(speech)} utterances.")
-    spoken = [[[tuple(own)]] if all(isinstance(each, str) for each in own) else own for own in spoken]
-    classes.check(phone_name(phone) for words in spoken for word in words for each in word for phone in each)
+    spoken = [
+        [[tuple(entry)]] if all(isinstance(phone, str) for phone in entry) else entry for entry in spoken
+    ]
+    classes.check(
+        normalise_phone(phone)
+        for words in spoken
+        for word in words
+        for pronunciation in word
+        for phone in pronunciation
+    )
     names, features = list(classes.classes), aligner.features if aligner else FEATURES
     phones = (
-        PhoneSet.of(aligner.models)
+        PhoneSet.from_models(aligner.models)
         if aligner
         else PhoneSet(classes.numbers, names.index(classes.silence), None)
     )
     frames = features.extract(speech.speech, "Coding the reference")
     ends = [[(phones.silence,)]] if phones.silence is not None else []
     said = [
-        phones.with_pauses([*ends, *(phones.word(" ".join(word[0]), word) for word in words), *ends])
+        phones.allow_pauses([*ends, *(phones.spell_word(" ".join(word[0]), word) for word in words), *ends])
         for words in spoken
     ]
     if aligner:
-        found = align_words(aligner.models, frames, said)[0]
-        found = replace(
-            found, label=np.array([names.index(name) for name in aligner.model_classes])[found.label]
+        current = align_words(aligner.models, frames, said)[0]
+        current = replace(
+            current, label=np.array([names.index(name) for name in aligner.model_classes])[current.label]
         )
-        return _with_phones(speech, found, classes, features)
+        return _attach_phones(speech, current, classes, features)
     rows = []
     for index, (words, length) in enumerate(zip(said, frames.lengths, strict=True)):
         labels = [label for word in words for label in word[0]]
         edges = pairwise(np.linspace(0, length, len(labels) + 1).astype(int))
         rows += [(index, start, stop, label) for (start, stop), label in zip(edges, labels, strict=True)]
-    found = Segments.from_rows(rows)
+    current = Segments.from_rows(rows)
     for _ in range(MOST_ROUNDS):
-        models = train(names, frames, found, found, TOPOLOGY, "Aligning the reference").models
-        previous, found = found, align_words(models, frames, said)[0]
-        if _changed(previous, found) < SETTLED:
+        models = train_hmms(names, frames, current, current, TOPOLOGY, "Aligning the reference").models
+        previous, current = current, align_words(models, frames, said)[0]
+        if _measure_change(previous, current) < SETTLED:
             break
-    return _with_phones(speech, found, classes)
+    return _attach_phones(speech, current, classes)
 
 
-def _changed(before: Segments, after: Segments) -> float:
+def _measure_change(before: Segments, after: Segments) -> float:
+    """Measure the share of frames whose label differs."""
     return float(np.mean(np.repeat(before.label, before.lengths) != np.repeat(after.label, after.lengths)))
 
 
-def _with_phones(
-    speech: Dataset, found: Segments, classes: PhoneClasses, features: Extractor = FEATURES
+def _attach_phones(
+    speech: Dataset, segments: Segments, classes: PhoneClasses, features: Extractor = FEATURES
 ) -> Dataset:
-    """Each class goes by one of its phones."""
+    """Give each item its segments as phone times. Each class goes by one of its phones."""
     phones = {number: phone for phone, number in classes.numbers.items()}
     period, utterances = features.grid(speech.rate).period, []
     for index, utterance in enumerate(speech.utterances):
-        own = found.of(index)
-        rows = zip(own.start.tolist(), own.stop.tolist(), own.label.tolist(), strict=True)
+        of_item = segments.select_utterance(index)
+        rows = zip(of_item.start.tolist(), of_item.stop.tolist(), of_item.label.tolist(), strict=True)
         spans = tuple(
             Span(start * period, (stop - 0.5) * period, phones[label]) for start, stop, label in rows
         )

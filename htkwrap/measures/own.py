@@ -1,4 +1,4 @@
-"""The user's own measures: a function of the audio, or a table of numbers."""
+"""Takes the user's own measures from a function of the audio, or from a table of numbers."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,19 +13,19 @@ from htkwrap import audio
 from htkwrap.core.arrays import Arrays, Floats
 from htkwrap.core.errors import InputError
 from htkwrap.data.dataset import Dataset, check_dataset
-from htkwrap.data.tables.measures import rows_by_id
+from htkwrap.data.measure_tables import select_rows_by_id
 from htkwrap.features.own import Probes
 from htkwrap.measures.base import Measure
 from htkwrap.measures.table import Column, Table
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
 # By function, version and dataset: the function, which keeps its id from being reused, and its fingerprint.
 _probed: ContextVar[dict[object, tuple[object, str | None]]] = ContextVar("probed")
 
 
 @contextmanager
-def probing_once() -> Iterator[None]:
-    """For a block in which nobody can edit a function."""
+def probe_once() -> Iterator[None]:
+    """Try each user's function only once within the block, in which nobody can edit it."""
     token = _probed.set({})
     try:
         yield
@@ -34,10 +34,19 @@ def probing_once() -> Iterator[None]:
 
 
 class FunctionMeasure(Measure):
-    """`function(samples, rate)` takes mono floats from -1 to 1, and gives numbers by name, or a row of them.
+    """Measures each utterance with your own function.
 
-    Its results are kept only under a `version`, and reused only if a few items still give the same. Raise the
-    version after an edit that affects few items.
+    Args:
+        function: Takes mono floats from -1 to 1 and their rate. It gives numbers by name, or a row of them.
+        version: Results are cached only under a version, and reused only if a few items still give the same.
+            Raise it after an edit that affects few items.
+
+    >>> import htkwrap
+    >>> def loudness(samples, rate):
+    ...     return {"rms": samples.std(), "peak": abs(samples).max()}
+    >>> table = htkwrap.FunctionMeasure(loudness).fit_transform(htkwrap.load("csv", "demo_emotions"))
+    >>> table.columns.tolist()
+    ['loudness.rms', 'loudness.peak']
     """
 
     _fingerprint: str | None = None
@@ -65,7 +74,10 @@ class FunctionMeasure(Measure):
         name = self._name
 
         def compute() -> Arrays:
-            rows = [self._row(audio.load(clips, data.rate), data.rate) for clips in data.speech.clips]
+            rows = [
+                self._measure_utterance(audio.load(clips, data.rate), data.rate)
+                for clips in data.speech.clips
+            ]
             for origin, row in zip(data.speech.names, rows, strict=True):
                 if not row or row.keys() != rows[0].keys():
                     raise InputError(f"{origin}: {name} must give the same measures for every utterance.")
@@ -77,12 +89,14 @@ class FunctionMeasure(Measure):
 
         fingerprint = self._fingerprint_on(data)
         arrays = (
-            current().cache.arrays("own", data.speech.key, compute, fingerprint) if fingerprint else compute()
+            get_runtime().cache.arrays("own", data.speech.key, compute, fingerprint)
+            if fingerprint
+            else compute()
         )
-        return Table([Column(f"{name}.{each}", name) for each in arrays["names"]], arrays["values"])
+        return Table([Column(f"{name}.{key}", name) for key in arrays["names"]], arrays["values"])
 
     def __sklearn_clone__(self) -> Any:
-        """With the same function, which may hold a large model, and not a copy of it."""
+        """Clone the measure with the same function, which may hold a large model, and not a copy of it."""
         twin = super().__sklearn_clone__()
         twin.function = self.function
         return twin
@@ -96,17 +110,17 @@ class FunctionMeasure(Measure):
         if key not in known:
             known[key] = (
                 self.function,
-                Probes.of(data.speech).fingerprint(self._row, self._name, self.version),
+                Probes.choose(data.speech).digest_results(self._measure_utterance, self._name, self.version),
             )
         return known[key][1]
 
-    def _row(self, samples: audio.Samples, rate: int) -> dict[str, float]:
-        found = self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate)
+    def _measure_utterance(self, samples: audio.Samples, rate: int) -> dict[str, float]:
+        result = self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate)
         try:
             pairs = (
-                found.items()
-                if isinstance(found, Mapping | pd.Series)
-                else enumerate(np.atleast_1d(found), 1)
+                result.items()
+                if isinstance(result, Mapping | pd.Series)
+                else enumerate(np.atleast_1d(result), 1)
             )
             return {str(key): float(value) for key, value in pairs}
         except (TypeError, ValueError) as error:
@@ -116,18 +130,29 @@ class FunctionMeasure(Measure):
 
 
 class UserTable(Measure):
-    """Numbers that were measured elsewhere: a pandas table whose index holds the utterances' ids."""
+    """Takes numbers that were measured elsewhere.
+
+    Args:
+        numbers: A pandas table whose index holds the items' ids.
+
+    >>> import pandas as pd
+    >>> import htkwrap
+    >>> data = htkwrap.load("csv", "demo_emotions")
+    >>> numbers = pd.DataFrame({"words": [len(text.split()) for text in data["text"]]}, index=data["id"])
+    >>> htkwrap.UserTable(numbers).fit_transform(data[:3])["table.words"].tolist()
+    [4.0, 4.0, 4.0]
+    """
 
     def __init__(self, numbers: pd.DataFrame) -> None:
         self.numbers = numbers
 
     def from_audio(self) -> None:
-        """New audio has no row."""
+        """Return None, since new audio has no row in the table."""
 
     def table(self, data: Dataset) -> Table:
         if not isinstance(self.numbers, pd.DataFrame):
             raise InputError("numbers: expected a pandas DataFrame whose index holds the utterances' ids.")
-        rows = rows_by_id(self.numbers, data, "The table")
+        rows = select_rows_by_id(self.numbers, data, "The table")
         columns = [Column(f"table.{name}", "table") for name in self.numbers]
         try:
             return Table(columns, rows.to_numpy(float, na_value=np.nan))

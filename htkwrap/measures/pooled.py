@@ -1,22 +1,24 @@
-"""An utterance as the mean over time of each layer of a pretrained encoder."""
+"""Sums an utterance up as the mean over time of each layer of a pretrained encoder."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from htkwrap import audio
 from htkwrap.audio import Samples
-from htkwrap.audio.loudness import loud_power
-from htkwrap.audio.speech import speech_spans
+from htkwrap.audio.loudness import average_loud_power
+from htkwrap.audio.speech import find_speech_in_batch
 from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import InputError
 from htkwrap.core.stored import stored
 from htkwrap.core.timing import Grid, to_samples
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.trimming import DEEPEST, with_margins
+from htkwrap.data.trimming import DEEPEST, load_with_margins
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.extractor import Extractor
-from htkwrap.measures.base import SpeechMeasure
+from htkwrap.measures.base import Measure, SpeechMeasure
 from htkwrap.measures.table import Column, Table
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
 MARGIN = 0.25  # seconds kept around detected speech, since the detector misses breaths and soft edges
 QUIET = 35  # dB below the louder frames: what is trimmed from both ends
@@ -27,16 +29,36 @@ BLOCK = 10_000  # frames held as floats at once
 
 @stored("pooled_frames", "features stream trim", version=2, added={"trim": False})
 class PooledFrames(SpeechMeasure):
-    """Each layer's mean over the speech, side by side. `features` is by default `Encoder()`.
+    """The mean over the speech of each layer of a pretrained encoder, side by side.
 
-    Pauses are cut out before the encoder hears them: they shift all its frames, and differ between corpora.
+    Pauses are cut out before the encoder gets the audio: they shift all its frames, and differ between
+    corpora.
+
+    Args:
+        features: The `Encoder`. By default it is Whisper small.
+        stream: Goes before the columns' names, where a system has several encoders.
+        trim: Whether the silence at each utterance's ends is cut off first.
+
+    >>> import htkwrap
+    >>> from sklearn.pipeline import make_pipeline
+    >>> pooled = htkwrap.PooledFrames(htkwrap.Encoder(model="openai/whisper-tiny"))
+    >>> system = make_pipeline(pooled, htkwrap.Classifier("ridge"))
     """
 
     TRANSFER = 0.6
 
     def __init__(self, features: Encoder | None = None, stream: str = "", trim: bool = True) -> None:
-        self.features, self.trim = features, trim
-        self.stream = stream  # before the columns' names, where a system has several encoders
+        self.features, self.stream, self.trim = features, stream, trim
+
+    @classmethod
+    def make_steps(
+        cls, names: Sequence[str], streams: Mapping[str, Extractor], trim: bool
+    ) -> dict[str, Measure]:
+        encoders = {name: stream for name, stream in streams.items() if isinstance(stream, Encoder)}
+        return {
+            f"pooled_{name}": cls(encoder, name if len(encoders) > 1 else "", trim)
+            for name, encoder in encoders.items()
+        }
 
     @property
     def encoder(self) -> Encoder:
@@ -62,22 +84,24 @@ class PooledFrames(SpeechMeasure):
         ]
         # An encoder makes use of the breaths and fading ends that trimming takes.
         whole = (audio.load(clips, speech.rate) for clips in speech.clips)
-        waves, lead = (with_margins(data, MARGIN), MARGIN) if self.trim else (whole, 0)
+        waves, lead = (load_with_margins(data, MARGIN), MARGIN) if self.trim else (whole, 0)
         utterances = (
-            without_pauses(samples, spans + lead, encoder.grid(speech.rate))
-            for samples, spans in zip(waves, speech_spans(speech), strict=True)
+            remove_pauses(samples, spans + lead, encoder.grid(speech.rate))
+            for samples, spans in zip(waves, find_speech_in_batch(speech), strict=True)
         )
-        closed = (with_silence(samples, speech.rate) for samples in utterances)
+        closed = (append_silence(samples, speech.rate) for samples in utterances)
         values = np.empty((len(data), len(columns)), np.float32)
-        with current().progress.task("Encoding", len(data)) as advance:
+        with get_runtime().progress.task("Encoding", len(data)) as advance:
             for row, means in enumerate(encoder.layer_means(closed, speech.rate)):
                 values[row] = means.ravel()
                 advance(1)
         return Table(columns, values)
 
 
-def without_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
-    """The `spans` of speech, in seconds, joined and trimmed. Without any, all of it is taken for speech."""
+def remove_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
+    """Join the `spans` of speech, in seconds, and trim the result. Without any, all of it is taken for
+    speech.
+    """
     if len(spans):
         near = np.zeros(len(samples), bool)
         for start, end in spans.tolist():
@@ -87,7 +111,7 @@ def without_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
     frames = samples[: len(samples) // grid.hop * grid.hop].reshape(-1, grid.hop)
     blocks = np.array_split(frames, 1 + len(frames) // BLOCK)
     powers = np.concatenate([block.var(axis=1, dtype=np.float32) for block in blocks])
-    is_audible = powers >= loud_power(powers) * 10 ** (-QUIET / 10)
+    is_audible = powers >= average_loud_power(powers) * 10 ** (-QUIET / 10)
     if len(spans):  # beside a loud knock, speech itself would seem quiet
         edge = round((MARGIN + DEEPEST) / grid.period)
         is_audible[edge:-edge] = True
@@ -95,7 +119,9 @@ def without_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
     return samples[max(0, audible[0] - EDGE) * grid.hop : (audible[-1] + 1 + EDGE) * grid.hop]
 
 
-def with_silence(samples: Samples, rate: int) -> Samples:
-    """Whisper was trained with silence after the speech, and its frames there sum the utterance up."""
+def append_silence(samples: Samples, rate: int) -> Samples:
+    """Append silence. Whisper was trained with some after the speech, and its frames there sum the utterance
+    up.
+    """
     count = min(round(SILENCE * len(samples)), to_samples(MOST_SILENCE, rate))
     return np.pad(samples, (0, count), "mean")  # the mean, so that an offset makes no step

@@ -1,25 +1,32 @@
-"""What a recipe says of measures: their names, the phone classes and the neutral reference."""
+"""Defines what a recipe says of measures: their names, the phone classes and the neutral reference."""
 
 from collections.abc import Collection, Iterable
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PlainSerializer, PlainValidator, field_validator, model_validator
 
-from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.errors import InputError, suggest
 from htkwrap.core.hmms import Segments
 from htkwrap.core.settings import AnyCase, OneOrMore, Section, lower_case
 from htkwrap.core.timing import Grid
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.sources import Format, Source
-from htkwrap.data.utterance import phone_name
+from htkwrap.data.utterance import normalise_phone
 
 VoiceMeasure = Literal["spectral", "voice_quality", "prosodic"]
 
 NEUTRAL = ("scores", "residuals", "occupancy", "durations", "phone_accuracy")
 VOICE = get_args(VoiceMeasure)
 OPENSMILE = ("egemaps", "compare")
-NAMES = (*NEUTRAL, *VOICE, "pooled", *OPENSMILE, "table")
+# The measures that need only audio, as `module:class`. A module is imported when it is first needed.
+AUDIO_MEASURES = {
+    **dict.fromkeys(VOICE, "voice:VoiceStatistics"),
+    "pooled": "pooled:PooledFrames",
+    **dict.fromkeys(OPENSMILE, "opensmile:OpenSmile"),
+}
+NAMES = (*NEUTRAL, *AUDIO_MEASURES, "table")
 
 BUSSO_BROAD = {
     "F": "iy ih eh ae ix",
@@ -35,7 +42,14 @@ NOISES = ("br", "cg", "lg", "ls", "ns", "spn", "nsn", "sp")  # as aligners name 
 BY_FEATURES = "features"
 
 
+def import_measure(name: str) -> Any:
+    """Return the class of the measure that recipes know by this name."""
+    module, _, class_name = AUDIO_MEASURES[name].partition(":")
+    return getattr(import_module(f"htkwrap.measures.{module}"), class_name)
+
+
 def check_installed(names: Collection[str]) -> None:
+    """Refuse the measures that need openSMILE, if it is not installed."""
     if set(OPENSMILE) & set(names) and not find_spec("opensmile"):
         raise InputError(
             'The measures egemaps and compare need openSMILE: pip install ".[opensmile]" in the htkwrap '
@@ -43,23 +57,29 @@ def check_installed(names: Collection[str]) -> None:
         )
 
 
-def _measure(value: object) -> object:
+def _parse_measure(value: object) -> object:
     if hasattr(value, "from_audio"):  # a Measure, from Python
         return value
     if (name := str(value).strip().lower()) not in NAMES:
-        raise ValueError(f"no measure is called '{name[:60]}'. {suggestion(name, NAMES)}")
+        raise ValueError(f"no measure is called '{name[:60]}'. {suggest(name, NAMES)}")
     return name
 
 
 MeasureName = Annotated[
     Any,
-    PlainValidator(_measure, json_schema_input_type=Literal[NAMES]),
+    PlainValidator(_parse_measure, json_schema_input_type=Literal[NAMES]),
     PlainSerializer(lambda value: value if isinstance(value, str) else type(value).__name__),
 ]
 
 
 class PhoneClasses(Section):
-    """Which phones share an HMM."""
+    """Says which phones share an HMM. By default they are the broad classes of Busso's Table 1.
+
+    >>> import htkwrap
+    >>> classes = htkwrap.PhoneClasses(classes={"V": "aa iy", "C": "t s", "S": "sil"})
+    >>> classes.numbers
+    {'aa': 0, 'iy': 0, 't': 1, 's': 1, 'sil': 2}
+    """
 
     classes: dict[str, list[str]] = Field(
         "busso_broad",
@@ -77,9 +97,9 @@ class PhoneClasses(Section):
 
     @property
     def numbers(self) -> dict[str, int]:
-        """Each phone's class."""
+        """The number of each phone's class."""
         return {
-            phone_name(phone): number
+            normalise_phone(phone): number
             for number, phones in enumerate(self.classes.values())
             for phone in phones
         }
@@ -91,7 +111,11 @@ class PhoneClasses(Section):
         return {name: [name] for name in self.classes if name != self.silence}
 
     def check(self, phones: Iterable[str]) -> None:
-        """That models of these classes can be trained on such phones."""
+        """Raise an error unless models of these classes can be trained on such phones.
+
+        Args:
+            phones: The phones that occur in the speech.
+        """
         named = {self.silence, *(name for members in self.groups.values() for name in members)}
         if absent := sorted(named - self.classes.keys()):
             raise InputError(f"silence and groups name {', '.join(absent)}, and there is no such class.")
@@ -105,7 +129,7 @@ class PhoneClasses(Section):
 
     @field_validator("classes", mode="before", json_schema_input_type=str | dict[str, list[str] | str])
     @classmethod
-    def _phone_lists(cls, value: object) -> object:
+    def _parse_classes(cls, value: object) -> object:
         table = BUSSO_BROAD if lower_case(value) == "busso_broad" else value
         if not isinstance(table, dict):
             raise ValueError("expected busso_broad, or the phones of each class")
@@ -145,7 +169,10 @@ class Reference(PhoneClasses, Source):
 
     @model_validator(mode="before")
     @classmethod
-    def _labelled_somehow(cls, values: object) -> object:
+    def _default_to_timit_labels(cls, values: object) -> object:
+        """Label a reference that has no phone times, dictionary or models by starting from the TIMIT
+        sample.
+        """
         if not isinstance(values, dict) or lower_case(values.get("format") or "timit") == "timit":
             return values
         if any(values.get(key) for key in ("phones", "dictionary", "models", "start_from")):
@@ -153,14 +180,21 @@ class Reference(PhoneClasses, Source):
         return values | {"start_from": {"format": "timit", "path": "timit_sample"}}
 
 
-def labelled_segments(classes: PhoneClasses, dataset: Dataset, grid: Grid) -> Segments:
-    """One for each phone: equal neighbours stay apart. As in HInit, each has the frame in which it ends."""
+def phones_to_segments(classes: PhoneClasses, dataset: Dataset, grid: Grid) -> Segments:
+    """Make a segment of each phone, so equal neighbours stay apart. As in HInit, each has the frame in which
+    it ends.
+    """
     numbers, rows = classes.numbers, []
     for index, (utterance, frames) in enumerate(
-        zip(dataset.utterances, grid.counts(dataset.samples).tolist(), strict=True)
+        zip(dataset.utterances, grid.count_frames_of_all(dataset.samples).tolist(), strict=True)
     ):
         rows += [
-            (index, min(grid.frame_at(start), frames), min(grid.frame_at(end) + 1, frames), numbers[phone])
+            (
+                index,
+                min(grid.seconds_to_frame(start), frames),
+                min(grid.seconds_to_frame(end) + 1, frames),
+                numbers[phone],
+            )
             for start, end, phone in utterance.phones
         ]
     return Segments.from_rows(rows)

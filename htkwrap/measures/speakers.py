@@ -1,4 +1,4 @@
-"""Two ways to know a speaker: by all of their utterances, or by a few neutral ones."""
+"""Makes measures relative to their speaker: by all of that speaker's utterances, or by a few neutral ones."""
 
 from typing import Self
 from warnings import warn
@@ -12,36 +12,52 @@ from htkwrap.core.arrays import Texts
 from htkwrap.core.errors import InputError
 from htkwrap.data.dataset import Dataset
 from htkwrap.measures.base import Measure
-from htkwrap.measures.table import Table, moments
+from htkwrap.measures.table import Table, compute_moments
 
 LEAST_TO_NORMALISE = 10  # utterances of one speaker
 
 
-def normalised(table: Table, data: Dataset) -> Table:
-    """Standardised within each speaker. No label is used."""
+def normalise_by_speaker(table: Table, data: Dataset) -> Table:
+    """Standardise each measure within each speaker. No label is used."""
     # A speaker's altered copies are another recording of them.
     voices = pd.DataFrame(
         {"person": data.people, "copy": [utterance.is_copy for utterance in data.utterances]}
     )
     values = table.values.copy()
     for rows in voices.groupby(["person", "copy"]).indices.values():
-        mean, scale = moments(values[rows])
+        mean, scale = compute_moments(values[rows])
         values[rows] = (values[rows] - mean) / scale
     return Table(table.columns, values)
 
 
-def enrolled(table: Table, speakers: Texts, neutral: Table, neutral_speakers: Texts) -> Table:
-    """With each measure's difference from its mean over the speaker's `neutral` rows, where there are any."""
+def add_enrolled_differences(table: Table, speakers: Texts, neutral: Table, neutral_speakers: Texts) -> Table:
+    """Append each measure's difference from its mean over the speaker's `neutral` rows, where there are
+    any.
+    """
     differences = np.full_like(table.values, np.nan)
     for speaker in set(neutral_speakers.tolist()):
-        own, rows = neutral.values[neutral_speakers == speaker], speakers == speaker
-        differences[rows] = table.values[rows] - np.where(np.isnan(own).all(axis=0), np.nan, moments(own)[0])
+        enrolment, rows = neutral.values[neutral_speakers == speaker], speakers == speaker
+        differences[rows] = table.values[rows] - np.where(
+            np.isnan(enrolment).all(axis=0), np.nan, compute_moments(enrolment)[0]
+        )
     columns = [column._replace(name=f"enrolled.{column.name}") for column in table.columns]
     return Table([*table.columns, *columns], np.hstack([table.values, differences]))
 
 
 class PerSpeaker(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """A measure, `normalised`. It needs many utterances in varied emotions from each speaker."""
+    """Standardises a measure within each speaker, without labels.
+
+    It needs many utterances in varied emotions from each speaker, also in testing.
+
+    Args:
+        measure: The measure to standardise.
+
+    >>> import htkwrap
+    >>> data = htkwrap.load("csv", "demo_emotions")
+    >>> table = htkwrap.PerSpeaker(htkwrap.VoiceStatistics(["prosodic"])).fit_transform(data)
+    >>> bool(abs(table[data["speaker"] == "f1"].mean()).max() < 0.001)
+    True
+    """
 
     def __init__(self, measure: Measure) -> None:
         self.measure = measure
@@ -54,7 +70,7 @@ class PerSpeaker(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         table = Table.of(self.measure_.transform(X))
         check_speakers(X)
-        return normalised(table, X).frame(X.column("id"))
+        return normalise_by_speaker(table, X).to_frame(X.column("id"))
 
     def get_feature_names_out(self, input_features: object = None) -> Texts:
         check_is_fitted(self)
@@ -62,6 +78,7 @@ class PerSpeaker(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def check_speakers(data: Dataset) -> None:
+    """Refuse items without a speaker, and warn of a speaker with too few items to normalise by."""
     if not all(speakers := data.column("speaker")):
         raise InputError("PerSpeaker needs each utterance's speaker.")
     if (counts := pd.Series(speakers).value_counts()).min() < LEAST_TO_NORMALISE:

@@ -1,4 +1,4 @@
-"""Measures of many utterances."""
+"""Holds the measures of many utterances, together with what each column means."""
 
 import json
 from collections.abc import Sequence
@@ -16,24 +16,32 @@ MEANINGS = "htkwrap"  # in a DataFrame's attrs, as text, which pandas copies at 
 
 
 class Column(NamedTuple):
+    """The name of one measured number, and where it comes from."""
+
     name: str
     measure: str = ""  # as the recipe names it; blank for bare numbers
     phone_class: str = ""  # or the group of them that it describes
 
     @property
     def expert(self) -> str:
-        """In a product of experts each phone class has its own, and all other measures share one."""
+        """Its expert in a product of experts. Each phone class's scores have their own, and all else shares
+        one.
+        """
         return self.phone_class if self.measure == "scores" else ""
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """A row of numbers for each utterance, under columns that say what they mean."""
+
     columns: Sequence[Column]
     values: Floats  # (utterances, columns); NaN where a class was not found
 
     @classmethod
     def of(cls, given: Any) -> Self:
-        """From what a caller or a transformer gives. What is not rows of numbers has no columns."""
+        """Make a table of what a caller or a transformer gives. What is not rows of numbers gets no
+        columns.
+        """
         if isinstance(given, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, given.dtypes)):
             meanings = json.loads(given.attrs.get(MEANINGS, "{}"))
             columns = [
@@ -45,15 +53,15 @@ class Table:
             return cls([Column("")] * given.shape[1], given)
         return cls([], given)
 
-    def frame(self, ids: Texts | None = None) -> pd.DataFrame:
-        """It remembers what its columns mean."""
+    def to_frame(self, ids: Texts | None = None) -> pd.DataFrame:
+        """Convert to a pandas table, which remembers what its columns mean."""
         index = None if ids is None else pd.Index(ids, name="id")
         frame = pd.DataFrame(self.values, index, [column.name for column in self.columns])
         frame.attrs[MEANINGS] = json.dumps({column.name: column[1:] for column in self.columns})
         return frame
 
-    def rows(self, which: Ints | slice) -> Any:
-        """As a predictor takes them."""
+    def get_rows(self, which: Ints | slice) -> Any:
+        """Return some rows in the form that a predictor takes."""
         given: Any = self.values
         if self.columns:
             return given[which].astype(float, copy=False)
@@ -63,6 +71,7 @@ class Table:
 
     @classmethod
     def join(cls, tables: Sequence[Self]) -> Self:
+        """Put tables of the same utterances side by side."""
         columns = [column for table in tables for column in table.columns]
         if len({column.name for column in columns}) < len(columns):  # as from one measure with two settings
             columns = [
@@ -73,19 +82,21 @@ class Table:
         return cls(columns, np.concatenate([table.values for table in tables], axis=1, dtype=np.float32))
 
     def take(self, rows: Ints | Mask) -> Self:
+        """Select some rows."""
         return type(self)(self.columns, self.values[rows])
 
-    def only(self, columns: Ints) -> Self:
-        return type(self)([self.columns[place] for place in columns], self.values[:, columns])
+    def take_columns(self, columns: Ints) -> Self:
+        """Select some columns."""
+        return type(self)([self.columns[index] for index in columns], self.values[:, columns])
 
-    def blocks(self) -> list[Ints]:
-        """The columns of each broad class's scores, and all the others together."""
+    def group_by_expert(self) -> list[Ints]:
+        """Group the columns by expert: each broad class's scores, and all the others together."""
         keys = np.array([column.expert for column in self.columns])
         return [np.flatnonzero(keys == key) for key in dict.fromkeys(keys)]
 
 
-def moments(values: Floats) -> tuple[Floats, Floats]:
-    """Each column's mean and deviation, without its NaNs; a deviation of 1 for a constant column."""
+def compute_moments(values: Floats) -> tuple[Floats, Floats]:
+    """Compute each column's mean and deviation without its NaNs. A constant column gets a deviation of 1."""
     blocks = np.array_split(values, 1 + values.size // BLOCK)
     mean, counts = values.sum(axis=0, dtype=float), max(len(values), 1)
     if incomplete := np.isnan(mean).any():

@@ -1,22 +1,24 @@
-"""Statistics of a voice's spectrum, quality and prosody."""
+"""Computes statistics of a voice's spectrum, quality and prosody."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 
+from htkwrap.audio.speech import find_runs
 from htkwrap.core.arrays import Arrays, Floats, Ints, Mask
 from htkwrap.core.errors import InputError
 from htkwrap.core.stored import stored
 from htkwrap.data.dataset import Dataset
-from htkwrap.features.voice.contours import QUALITY_NAMES, Contours, per_voice
+from htkwrap.features.extractor import Extractor
+from htkwrap.features.voice.contours import QUALITY_NAMES, Contours, map_contours
 from htkwrap.features.voice.quality import BAND_NAMES, CEPSTRUM_NAMES, SHAPE_NAMES
 from htkwrap.kernels.compiled import f32, kernel
-from htkwrap.measures.base import SpeechMeasure
+from htkwrap.measures.base import Measure, SpeechMeasure
 from htkwrap.measures.settings import VOICE, VoiceMeasure
 from htkwrap.measures.table import Column, Table
-from htkwrap.runtime.context import current
-from htkwrap.runtime.digests import source_digest
+from htkwrap.runtime.cache import digest_sources
+from htkwrap.runtime.context import get_runtime
 
 FUNCTIONALS = (
     *("mean", "low", "median", "high", "deviation", "skew"),  # where it lies
@@ -50,8 +52,9 @@ TIMING = (
 SOURCES = ("measures/voice.py", "features/voice", "kernels")
 
 
-def functionals(contours: Floats, chosen: Mask) -> Floats:
-    """(contours, FUNCTIONALS) over the chosen frames of (contours, frames). Zeros if none is chosen.
+def compute_functionals(contours: Floats, chosen: Mask) -> Floats:
+    """Sum up the chosen frames of (contours, frames) as (contours, FUNCTIONALS). It is zeros if none is
+    chosen.
 
     Deviation, speed (the mean absolute change) and roughness (the same of the change, over speed) are
     logarithms. Slope and curvature are covariances with time and its square, where all frames last 1.
@@ -60,24 +63,24 @@ def functionals(contours: Floats, chosen: Mask) -> Floats:
     table = np.zeros((len(contours), len(FUNCTIONALS)), np.float32)
     if len(frames):
         values, changes = ranked = np.empty((2, len(contours), len(frames)), np.float32)
-        _moments(np.ascontiguousarray(contours, np.float32), frames, values, changes, table)
+        _write_moments(np.ascontiguousarray(contours, np.float32), frames, values, changes, table)
         # Sorting is several times faster than `np.quantile` on rows as short as these.
         ranked.sort()
-        table[:, _LOW : _LOW + 3] = values.take(_ranks(VALUE_QUANTILES, len(frames)), axis=1)
-        table[:, _FALL : _FALL + 3] = changes.take(_ranks(CHANGE_QUANTILES, len(frames)), axis=1)
+        table[:, _LOW : _LOW + 3] = values.take(_find_ranks(VALUE_QUANTILES, len(frames)), axis=1)
+        table[:, _FALL : _FALL + 3] = changes.take(_find_ranks(CHANGE_QUANTILES, len(frames)), axis=1)
     return table
 
 
 @kernel
-def _moments(contours: Floats, frames: Ints, values: Floats, changes: Floats, table: Floats) -> None:
-    """Fills the chosen `values` and `changes`, and all of the `table` but its quantiles."""
+def _write_moments(contours: Floats, frames: Ints, values: Floats, changes: Floats, table: Floats) -> None:
+    """Fill the chosen `values` and `changes`, and all of the `table` but its quantiles."""
     count, length = len(frames), contours.shape[1]
     change, bend = np.empty(length, np.float32), np.empty(length, np.float32)
     middle = frames.sum() / count
     for row in range(len(contours)):
         # Changes are taken before frames are chosen, so that a gap makes no jump.
-        _gradient(contours[row], change)
-        _gradient(change, bend)
+        _write_gradient(contours[row], change)
+        _write_gradient(change, bend)
         total = speed = roughness = 0.0
         for n in range(count):
             frame = np.uint64(frames[n])  # unsigned, which spares the test for a negative index
@@ -104,8 +107,8 @@ def _moments(contours: Floats, frames: Ints, values: Floats, changes: Floats, ta
 
 
 @kernel
-def _gradient(contour: Floats, change: Floats) -> None:
-    """As `np.gradient`, and 0 for a single frame."""
+def _write_gradient(contour: Floats, change: Floats) -> None:
+    """Write what `np.gradient` would give, and 0 for a single frame."""
     last, inner, later = len(contour) - 1, change[1:], contour[2:]
     for n in range(last - 1):
         inner[n] = (later[n] - contour[n]) * f32(0.5)
@@ -113,20 +116,20 @@ def _gradient(contour: Floats, change: Floats) -> None:
     change[last] = contour[last] - contour[max(last - 1, 0)]
 
 
-def correlations(contours: Floats) -> Floats:
-    """Of each pair of rows, in the order of `itertools.combinations`; 0 with a constant row."""
+def correlate_contours(contours: Floats) -> Floats:
+    """Correlate each pair of rows, in the order of `itertools.combinations`. A constant row gives 0."""
     centred = contours - contours.sum(axis=1, keepdims=True) / max(contours.shape[1], 1)
     units = centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=np.sqrt(TINY))
     return np.asarray((units @ units.T)[~np.tri(len(units), dtype=bool)])
 
 
-def _ranks(shares: tuple[float, ...], count: int) -> list[int]:
-    """Of quantiles, to the nearest."""
+def _find_ranks(shares: tuple[float, ...], count: int) -> list[int]:
+    """Find the nearest rank to each quantile."""
     return [round(share * (count - 1)) for share in shares]
 
 
-def statistics(measure: VoiceMeasure, contours: Contours) -> Floats:
-    """A float32 vector in the order of `statistic_names`, always finite.
+def compute_statistics(measure: VoiceMeasure, contours: Contours) -> Floats:
+    """Compute one measure's statistics, as a finite float32 vector in the order of `name_statistics`.
 
     Neither the gain of the recording nor silence at either end has any say.
     """
@@ -138,17 +141,22 @@ def statistics(measure: VoiceMeasure, contours: Contours) -> Floats:
     chosen = {"speech": speech, "voiced": contours.voiced if contours.voiced.any() else speech}
     at_once = 1 + MOST_VALUES // max(len(contours), 1)
     parts = [
-        functionals(_without_gain(contours, names[first : first + at_once]), chosen[over])
+        compute_functionals(_select_without_gain(contours, names[first : first + at_once]), chosen[over])
         for over, names in SUMMARISED[measure].items()
         for first in range(0, len(names), at_once)
     ]
     if measure == "prosodic":
-        parts += [correlations(contours.named(COUPLED)[:, chosen["voiced"]]), _timing(contours)]
+        parts += [
+            correlate_contours(contours.select(COUPLED)[:, chosen["voiced"]]),
+            _measure_timing(contours),
+        ]
     return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
 
 
-def statistic_names(measure: VoiceMeasure) -> list[str]:
-    """Such as `spectral.speech.band3.median`: the measure, the frames, the contour and the functional."""
+def name_statistics(measure: VoiceMeasure) -> list[str]:
+    """Name each statistic by its measure, frames, contour and functional, as
+    `spectral.speech.band3.median`.
+    """
     names = [
         f"{over}.{contour}.{functional}"
         for over, contours in SUMMARISED[measure].items()
@@ -161,51 +169,67 @@ def statistic_names(measure: VoiceMeasure) -> list[str]:
     return [f"{measure}.{name}" for name in names]
 
 
-def _without_gain(contours: Contours, names: tuple[str, ...]) -> Floats:
-    """Levels become relative to their peak: as recorded, they tell more of the studio than of the speaker."""
-    rows = contours.named(names)
+def _select_without_gain(contours: Contours, names: tuple[str, ...]) -> Floats:
+    """Select contours, with levels relative to their peak. As recorded, they tell more of the studio than the
+    voice.
+    """
+    rows = contours.select(names)
     for number, name in enumerate(names):
         if name in LEVELS:
             rows[number] -= rows[number].max(initial=-np.inf)
     return rows
 
 
-def _timing(contours: Contours) -> Floats:
-    """Rates are per second of speech. The lengths of stretches are logarithms of seconds, plus one frame."""
-    speech, voiced = max(contours.speech.sum(), 1), _run_lengths(contours.voiced)
+def _measure_timing(contours: Contours) -> Floats:
+    """Measure the TIMING. Rates are per second of speech, and lengths are logarithms of seconds plus one
+    frame.
+    """
+    speech, voiced = max(contours.speech.sum(), 1), _measure_runs(contours.voiced)
     stretches = [
         voiced,
-        _run_lengths(~contours.voiced),
-        _run_lengths(~contours.speech),
+        _measure_runs(~contours.voiced),
+        _measure_runs(~contours.speech),
         np.diff(np.flatnonzero(contours.nucleus)),
     ]
-    lengths = [_summary(durations.tolist() or [0]) for durations in stretches]
+    lengths = [_summarise_lengths(durations.tolist() or [0]) for durations in stretches]
     shares = [voiced.sum() / speech, contours.speech.sum() / max(len(contours), 1)]
     rates = np.array([contours.nucleus.sum(), len(voiced)]) / (speech * contours.period)
     return np.concatenate([shares, rates, np.log((np.ravel(lengths) + 1) * contours.period)])
 
 
-def _summary(lengths: list[int]) -> tuple[float, float, int]:
-    """The mean, deviation and maximum. On so few numbers Python is quicker than NumPy."""
+def _summarise_lengths(lengths: list[int]) -> tuple[float, float, int]:
+    """Return the mean, deviation and maximum. On so few numbers Python is quicker than NumPy."""
     mean = sum(lengths) / len(lengths)
     return mean, (sum((length - mean) ** 2 for length in lengths) / len(lengths)) ** 0.5, max(lengths)
 
 
-def _run_lengths(mask: Mask) -> Ints:
-    closed = np.concatenate([[False], mask, [False]])
-    edges = np.flatnonzero(closed[1:] != closed[:-1])
-    return edges[1::2] - edges[::2]
+def _measure_runs(mask: Mask) -> Ints:
+    starts, stops = find_runs(mask).T
+    return np.asarray(stops - starts)
 
 
 @stored("voice_statistics", "kinds trim", version=2, added={"trim": False})
 class VoiceStatistics(SpeechMeasure):
-    """Statistics of `spectral`, `voice_quality` and `prosodic` contours.
+    """Statistics of the voice's contours, none of which depends on the recording's gain.
 
-    None depends on the recording's gain.
+    Args:
+        kinds: Any of `spectral`, `voice_quality` and `prosodic`.
+        trim: Whether the silence at each utterance's ends is cut off first.
+
+    >>> import htkwrap
+    >>> table = htkwrap.VoiceStatistics(["prosodic"]).fit_transform(htkwrap.load("csv", "demo_emotions"))
+    >>> len(table), "prosodic.voiced.pitch.median" in table
+    (120, True)
     """
 
     def __init__(self, kinds: Sequence[str] = VOICE, trim: bool = True) -> None:
         self.kinds, self.trim = kinds, trim
+
+    @classmethod
+    def make_steps(
+        cls, names: Sequence[str], streams: Mapping[str, Extractor], trim: bool
+    ) -> dict[str, Measure]:
+        return {"voice_statistics": cls(names, trim)}
 
     @property
     def fingerprint(self) -> object:
@@ -213,19 +237,19 @@ class VoiceStatistics(SpeechMeasure):
 
     def table(self, data: Dataset) -> Table:
         def compute() -> Arrays:
-            rows = per_voice(speech, _statistics, "Measuring the voice")
+            rows = map_contours(speech, _compute_all_statistics, "Measuring the voice")
             return {"values": np.array(list(rows))}
 
         if not self.kinds or not set(self.kinds) <= set(VOICE):
             raise InputError(f"kinds is {self.kinds!r}: expected a list of {', '.join(VOICE)}.")
         # The contours cost far more than their statistics, so all are taken at once.
         speech = self.trim_audio(data).speech
-        values = current().cache.arrays("voice", speech.key, compute, source_digest(*SOURCES))["values"]
-        columns = [Column(name, kind) for kind in VOICE for name in statistic_names(kind)]
-        return Table(columns, values).only(
+        values = get_runtime().cache.arrays("voice", speech.key, compute, digest_sources(*SOURCES))["values"]
+        columns = [Column(name, kind) for kind in VOICE for name in name_statistics(kind)]
+        return Table(columns, values).take_columns(
             np.flatnonzero([column.measure in self.kinds for column in columns])
         )
 
 
-def _statistics(contours: Contours) -> Floats:
-    return np.concatenate([statistics(kind, contours) for kind in VOICE])
+def _compute_all_statistics(contours: Contours) -> Floats:
+    return np.concatenate([compute_statistics(kind, contours) for kind in VOICE])

@@ -1,4 +1,4 @@
-"""The one class that fits, saves, loads and applies a model, for either kind of estimator."""
+"""Defines `Model`, which fits, saves, loads and applies either kind of estimator."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -12,16 +12,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from htkwrap.core.arrays import Mask
-from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.errors import InputError, suggest
 from htkwrap.core.stored import stored
 from htkwrap.data.dataset import Dataset, check_dataset
 from htkwrap.evaluation.folds import USUAL_COUNT
 from htkwrap.evaluation.tasks import Task
 from htkwrap.formats.files import Location, as_path
-from htkwrap.formats.results import any_file_names
+from htkwrap.formats.results import allow_any_file_names
 from htkwrap.model import storage
-from htkwrap.model.predictions import Options, found_in, table_of
+from htkwrap.model.predictions import Options, apply_system, tabulate_predictions
 from htkwrap.model.preparation import (
+    Training,
     check_estimator,
     get_augment,
     get_neutral,
@@ -29,9 +30,9 @@ from htkwrap.model.preparation import (
     make_task,
     prepare_training,
 )
-from htkwrap.model.summary import summary_of
+from htkwrap.model.summary import summarise_speakers
 from htkwrap.recordings.inputs import Audio, list_inputs
-from htkwrap.runtime.context import current, scratch_cache, using
+from htkwrap.runtime.context import get_runtime, use_scratch_cache, using
 from htkwrap.runtime.workers import single_threaded
 from htkwrap.sequence.system import SequenceSystem
 from htkwrap.utterance.saved import SavedMeasures
@@ -46,12 +47,41 @@ def is_savable(measure: object) -> bool:
     return isinstance(measure, SavedMeasures) or storage.is_storable(measure)
 
 
+def _keep_usable_measures(training: UtteranceTraining, savable: bool) -> UtteranceTraining:
+    """Drop the measures that need more than audio, and with `savable` those that hold the user's code."""
+    kept = training.keep_audio_measures(is_savable) if savable else training.keep_audio_measures()
+    if not kept:
+        raise InputError("A model takes only audio, and none of these measures comes from it alone.")
+    if kept is not training and not savable:
+        warn("A model takes only audio, so it does without tables and phone accuracy.", stacklevel=3)
+    return kept
+
+
 @stored("model", "rate synthetic own_coding systems telephone")
 @dataclass(eq=False, repr=False)
 class Model:
     """An estimator, trained for use on new recordings: with calibrated probabilities, and speech detection.
 
     `Model(estimator).fit(data)` makes one, and `Model.load` opens one that `save` or a run wrote.
+
+    Args:
+        estimator: What to train: as for `cross_validate`. The other arguments are filled in by `fit` and
+            `load`.
+        systems: The trained systems, by name.
+        rate: The sample rate at which audio is analysed, in Hz.
+        synthetic: Whether it was trained on synthetic speech.
+        own_coding: Whether a template changed the features, so that only HTK can repeat them.
+        telephone: Whether it was also trained on the telephone band, and so accepts such audio.
+        sealed: Whether its files were checked against a digest on loading, which the first format lacks.
+
+    >>> import htkwrap
+    >>> from sklearn.pipeline import make_pipeline
+    >>> data = htkwrap.load("csv", "demo_emotions")
+    >>> pipeline = make_pipeline(htkwrap.VoiceStatistics(), htkwrap.Classifier("logistic"))
+    >>> htkwrap.Model(pipeline).fit(data).save("mine")
+    >>> table = htkwrap.Model.load("mine").predict(data.waveform(0), rate=data.rate)
+    >>> table[["file", "task", "predicted"]].values.tolist()
+    [['array 1', 'emotion', 'anger']]
     """
 
     estimator: Any = None
@@ -59,9 +89,9 @@ class Model:
     systems: dict[str, UtteranceSystem | SequenceSystem] = field(default_factory=dict)
     rate: int = 0
     synthetic: bool = False
-    own_coding: bool = False  # a template coded otherwise than the recipe says
-    telephone: bool = False  # it was also trained on the telephone band
-    sealed: bool = True  # format 1 has no digest of its structure, so damage may show only in use
+    own_coding: bool = False
+    telephone: bool = False
+    sealed: bool = True
 
     def __repr__(self) -> str:
         return (
@@ -71,7 +101,7 @@ class Model:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """Once it is fitted, without the estimator, whose reference names files of this machine."""
+        """Pickle a fitted model without its estimator, whose reference names files of this machine."""
         return vars(self) | ({"estimator": None} if self.systems else {})
 
     def fit(
@@ -84,12 +114,19 @@ class Model:
         subset: Mask | None = None,
         savable: bool = False,
         title: str = "Training",
+        prepared: Training | None = None,
     ) -> Self:
-        """Train the estimator on `data`, and return this model. Its task is named after `y`.
+        """Train the estimator, and return this model. Measures that need more than audio are left out.
 
-        `y`, `augment`, `seed` and `title` are as for `cross_validate`; a run gives its tasks by name.
-        `subset` marks the items to train on, by default all. Measures that need more than audio are left out.
-        With `savable`, so are those that hold your own code.
+        Args:
+            data: The `Dataset`.
+            y: As for `cross_validate`. The model's task is named after it.
+            augment: As for `cross_validate`.
+            seed: As for `cross_validate`.
+            subset: A mask of the items to train on. By default all are.
+            savable: Whether to leave out the measures that hold your own code too, so that it can be saved.
+            title: As for `cross_validate`.
+            prepared: As for `cross_validate`.
         """
         check_estimator(self.estimator)
         check_dataset(data)
@@ -98,18 +135,28 @@ class Model:
         if subset.dtype != bool or subset.shape != (len(data),) or not subset.any():
             raise InputError(f"subset: expected a mask of {len(data)} items, with some True.")
         tasks = self._make_tasks(data, y)
+        for task in tasks.values():
+            if len(task.labels) == 1:
+                raise InputError(f"There is only '{task.labels[0]}' to train on.")
+        any_task = next(iter(tasks.values()), None)
+        origins: list[SavedMeasures] = []  # a model that is adapted stays what it was
+        system: UtteranceSystem | SequenceSystem
         with using(), single_threaded():
-            any_task = next(iter(tasks.values()), None)
-            training = prepare_training(self.estimator, data, any_task, seed, augment, subset=subset)
-            if tasks:
-                system = self._fit_utterances(training, tasks, savable, title)
+            training = prepared or prepare_training(
+                self.estimator, data, any_task, seed, augment, subset=subset
+            )
+            if isinstance(training, UtteranceTraining):
+                origins = [measure for measure in training.measures if isinstance(measure, SavedMeasures)]
+                neutral, enrol = (
+                    get_neutral(self.estimator, data),
+                    getattr(self.estimator, "enrol", USUAL_COUNT),
+                )
+                system = _keep_usable_measures(training, savable).fit_system(tasks, title, neutral, enrol)
             else:
-                with current().progress.task(title, 1):
-                    system = training.system(subset)[0]
+                with get_runtime().progress.task(title, 1):
+                    system = training.fit_system(subset)
         self.systems = {ONLY_SYSTEM: system}
         self.rate = data.rate
-        # A model that is adapted stays what it was.
-        origins = [step for step in getattr(training, "measures", ()) if isinstance(step, SavedMeasures)]
         copies = get_augment(self.estimator, augment)
         self.telephone = bool(copies and copies.telephone) or any(origin.telephone for origin in origins)
         self.synthetic = any(origin.synthetic for origin in origins)
@@ -123,23 +170,13 @@ class Model:
         task = make_task(self.estimator, data, y)
         return {y if isinstance(y, str) else "y": task} if task else {}
 
-    def _fit_utterances(
-        self, training: UtteranceTraining, tasks: Mapping[str, Task], savable: bool, title: str
-    ) -> UtteranceSystem:
-        audible = training.from_audio(is_savable) if savable else training.from_audio()
-        if not audible:
-            raise InputError("A model takes only audio, and none of these measures comes from it alone.")
-        if audible is not training and not savable:
-            warn("A model takes only audio, so it does without tables and phone accuracy.", stacklevel=3)
-        for task in tasks.values():
-            if len(task.labels) == 1:
-                raise InputError(f"There is only '{task.labels[0]}' to train on.")
-        neutral = get_neutral(self.estimator, training.corpus)
-        return audible.system(tasks, title, neutral, getattr(self.estimator, "enrol", USUAL_COUNT))
-
     @classmethod
     def join(cls, models: Mapping[str, "Model"]) -> Self:
-        """Gather fitted models of one rate into one, with a system under the name of each."""
+        """Gather fitted models of one rate into one, with a system for each.
+
+        Args:
+            models: The models, under the names that their systems get.
+        """
         return cls(
             systems={name: model.systems[ONLY_SYSTEM] for name, model in models.items()},
             rate=next(iter(models.values())).rate,
@@ -162,14 +199,27 @@ class Model:
         jobs: int | None = None,
         device: str | None = None,
     ) -> pd.DataFrame:
-        """For files, folders, tables that list files, a Dataset, or arrays of mono samples at `rate` Hz.
+        """Predict the emotions in new audio.
 
-        `audio` is one of these or several. A file that cannot be used has a row that says why, under
-        `problem`. An array's `file` is `array 1` and so on. A DataFrame's paths start from the working
-        folder. `turns` is a file that says who speaks when, or a folder with one for each recording.
-        `tiers` names its tiers that hold people's turns. `jobs` and `device` are as for `using`.
+        Args:
+            audio: A file, a folder, a table that lists files, a `Dataset` or an array of mono samples; or a
+                list of these. A DataFrame's paths start from the working folder.
+            rate: The sample rate of arrays, in Hz.
+            system: Which of the model's systems to use. By default it is the first.
+            scan: Whether to classify each stretch of speech, and not each file as a whole.
+            turns: A file that says who speaks when, or a folder with one for each recording.
+            tiers: The names of its tiers that hold people's turns.
+            normalise: Whether to standardise the measures within each named speaker.
+            one_speaker: Whether all of the audio is one person, within whom to standardise.
+            enrol: Neutral speech of the speakers, in any form that `audio` takes.
+            jobs: As for `using`.
+            device: As for `using`.
+
+        Returns:
+            A table with a row for each input, or stretch, and task. A file that cannot be used has a row that
+                says why, under `problem`. An array's `file` is `array 1` and so on.
         """
-        return self._apply(
+        return self._predict_and_summarise(
             audio,
             by=None,
             rate=rate,
@@ -187,13 +237,19 @@ class Model:
     def summarise(
         self, audio: Audio, *, by: str | Sequence[str] = (), **options: Any
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The predictions, and their summary for each file and speaker. `options` are those of `predict`.
+        """Predict, and sum the predictions and the voice up for each file and speaker.
 
-        `by` names columns of the table or the turns, by which the summary's rows are split further.
+        Args:
+            audio: As for `predict`.
+            by: Columns of the table or the turns, by which the summary's rows are split further.
+            options: Those of `predict`.
+
+        Returns:
+            Two tables: the predictions, and the summary.
         """
-        return self._apply(audio, [by] if isinstance(by, str) else list(by), **options)
+        return self._predict_and_summarise(audio, [by] if isinstance(by, str) else list(by), **options)
 
-    def _apply(
+    def _predict_and_summarise(
         self,
         audio: Audio,
         by: Sequence[str] | None,
@@ -210,19 +266,19 @@ class Model:
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         name = system or next(iter(self._fitted))
         if name not in self.systems:
-            raise InputError(f"The model has no system '{name}'. {suggestion(name, self.systems)}")
+            raise InputError(f"The model has no system '{name}'. {suggest(name, self.systems)}")
         if self.own_coding:
             raise InputError(
                 "The model was coded through a template's own settings, which predict cannot repeat."
             )
         if self.synthetic:
-            current().progress.say("This model was trained on synthetic speech.")
-        damage = nullcontext() if self.sealed else storage.damage_in(name)
+            get_runtime().progress.say("This model was trained on synthetic speech.")
+        damage = nullcontext() if self.sealed else storage.report_damage(name)
         with (
             using(jobs=jobs, engine="builtin", device=device),
             single_threaded(),
-            scratch_cache(),
-            any_file_names(),
+            use_scratch_cache(),
+            allow_any_file_names(),
             damage,
         ):
             options = Options(
@@ -236,10 +292,12 @@ class Model:
                 rate=self.rate,
                 telephone=self.telephone,
             )
-            found = found_in(list_inputs(audio, rate), self.systems[name], options)
-            table = table_of(found, self.systems[name], name, bool(options.turns))
+            output = apply_system(list_inputs(audio, rate), self.systems[name], options)
+            table = tabulate_predictions(output, self.systems[name], name, bool(options.turns))
             summary = (
-                summary_of(found, self.systems[name], options) if options.summary else table.iloc[:0, :0]
+                summarise_speakers(output, self.systems[name], options)
+                if options.summary
+                else table.iloc[:0, :0]
             )
         if isinstance(used := self.systems[name], SequenceSystem):
             table.attrs["arousal"] = "speaking_rate" if used.space.arousals is None else "places"
@@ -247,7 +305,11 @@ class Model:
         return table.set_axis(list(table), axis=1), summary.set_axis(list(summary), axis=1)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """As plain arrays, into a folder that is new or holds an earlier model."""
+        """Save the model as plain arrays, without any code.
+
+        Args:
+            folder: A folder that is new, or that holds an earlier model.
+        """
         if not storage.is_storable(self._fitted):
             raise InputError(
                 "A saved model holds no code, and this one has a function or an estimator that is not plain "
@@ -257,7 +319,11 @@ class Model:
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
-        """From what `save` wrote, a run's folder, or that folder's `model`."""
+        """Open a saved model.
+
+        Args:
+            folder: What `save` wrote, a run's folder, or that folder's `model`.
+        """
         model, format = storage.load(as_path(folder), cls)
         model.sealed = format > 1
         return model

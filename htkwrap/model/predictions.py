@@ -10,13 +10,19 @@ import pandas as pd
 
 from htkwrap.audio.survey import MAX_SECONDS
 from htkwrap.core.arrays import Ints
-from htkwrap.core.errors import InputError, suggestion
+from htkwrap.core.errors import InputError, suggest
 from htkwrap.data.stretches import LONGEST
 from htkwrap.recordings.enrolment import EVERYONE, Enrolment, find_local_names_in
-from htkwrap.recordings.inputs import Input, cut_into_stretches, find_speech, make_dataset, speaking_times
+from htkwrap.recordings.inputs import (
+    Input,
+    cut_into_stretches,
+    find_speaking_times,
+    find_speech,
+    make_dataset,
+)
 from htkwrap.recordings.overlap import Overlap
 from htkwrap.recordings.turns import share_out_words, split_into_turns
-from htkwrap.runtime.context import current, using
+from htkwrap.runtime.context import get_runtime, using
 from htkwrap.utterance.system import UtteranceSystem
 
 LONGEST_ENROLMENT = 10.0  # seconds that are still one utterance
@@ -24,11 +30,15 @@ LONGEST_ENROLMENT = 10.0  # seconds that are still one utterance
 NO_SPEECH = "no_speech"
 FIRST_COLUMNS = ["file", "system", "channel", "speaker", "start", "end", "task", "predicted", "emotional"]
 # What readers of the table take for ours, whether or not this model gives it.
-OURS = {*FIRST_COLUMNS, "label", "value", "probability", "familiar", "arousal", "valence", "problem", "text"}
+OURS = {
+    *FIRST_COLUMNS,
+    *("label", "value", "probability", "familiar", "arousal", "valence"),
+    *("problem", "text", "overlap", "masked", "normalised", "enrolled"),
+}
 
 
 class Options(NamedTuple):
-    """Those of `Model.predict`, and what the model takes."""
+    """The arguments of `Model.predict`, and what audio the model takes."""
 
     scan: bool
     turns: Path | None
@@ -42,6 +52,7 @@ class Options(NamedTuple):
 
     @property
     def summary(self) -> bool:
+        """Whether a summary is asked for."""
         return self.by is not None
 
 
@@ -49,12 +60,12 @@ class ModelOutput(NamedTuple):
     """What a model made of its inputs."""
 
     recordings: list[Input]  # every input, whatever became of it
-    rows: pd.DataFrame  # for those with speech, each with its recording's `place`
+    rows: pd.DataFrame  # for those with speech, each with its recording's `position`
     enrolment: Enrolment | None
     is_timeline: bool
 
 
-def found_in(inputs: Sequence[Input], system: Any, options: Options) -> ModelOutput:
+def apply_system(inputs: Sequence[Input], system: Any, options: Options) -> ModelOutput:
     """Find the speech in the inputs, and apply the system to it."""
     if options.turns:
         inputs = split_into_turns(inputs, options.turns, options.tiers, options.rate)
@@ -77,7 +88,7 @@ def found_in(inputs: Sequence[Input], system: Any, options: Options) -> ModelOut
         neutral = find_speech(_mark_timed(options.enrolment), options.rate, options.telephone, system)
         enrolment = Enrolment(neutral, spoken)
     if not spoken:
-        return ModelOutput(recordings, pd.DataFrame({"place": np.zeros(0, int)}), enrolment, is_timeline)
+        return ModelOutput(recordings, pd.DataFrame({"position": np.zeros(0, int)}), enrolment, is_timeline)
     return ModelOutput(recordings, predict_inputs(system, spoken, options, enrolment), enrolment, is_timeline)
 
 
@@ -96,18 +107,18 @@ def _check_options(system: Any, inputs: Sequence[Input], options: Options) -> No
         )
     if options.normalise and options.enrolment:
         raise InputError("--normalise and --enrol are two ways to know a speaker. Choose one.")
-    if options.normalise and not options.one_speaker and not any(each.speaker for each in inputs):
+    if options.normalise and not options.one_speaker and not any(part.speaker for part in inputs):
         raise InputError(
             "--normalise needs --turns, or a table with the column speaker. "
             "For one person, use --one-speaker."
         )
-    known = {name.lower(): name for each in inputs for name in each.fields}
+    known = {name.lower(): name for part in inputs for name in part.fields}
     for name in options.by or ():
         if name.strip().lower() not in {*known, "file", "speaker", "channel"}:
             raise InputError(
-                f"--by {name}: no table or turns have this column. {suggestion(name, known.values())}"
+                f"--by {name}: no table or turns have this column. {suggest(name, known.values())}"
             )
-    if options.one_speaker and len({each.speaker for each in inputs if not each.problem}) > 1:
+    if options.one_speaker and len({part.speaker for part in inputs if not part.problem}) > 1:
         raise InputError("--one-speaker: the input names several speakers. Use --normalise.")
     if normalise and not options.enrolment and not system.normalised:
         raise InputError("There is no normalised model: its corpus has no speakers, or it is an old run.")
@@ -130,12 +141,14 @@ def predict_inputs(
             spoken = cut_into_stretches(spoken, options.rate, LONGEST if options.turns else LONGEST / 2)
         rows = _predict_utterances(system, spoken, options, enrolment)
     else:
-        marked = [speaking_times(turn) for turn in spoken] if all(part.is_marked for part in spoken) else None
-        rows = system.apply(make_dataset(spoken, options.rate).speech, marked)
+        marked = (
+            [find_speaking_times(turn) for turn in spoken] if all(part.is_marked for part in spoken) else None
+        )
+        rows = system.predict(make_dataset(spoken, options.rate).speech, marked)
     items = rows.pop("utterance").to_numpy(int)
-    offsets = np.array([each.clip.start for each in spoken])[items]
+    offsets = np.array([part.clip.start for part in spoken])[items]
     times = {edge: (rows[edge] + offsets).round(4) for edge in ("start", "end") if edge in rows}
-    return rows.assign(place=np.array([each.place for each in spoken])[items], **times)
+    return rows.assign(position=np.array([part.position for part in spoken])[items], **times)
 
 
 def _predict_utterances(
@@ -148,19 +161,19 @@ def _predict_utterances(
     if enrolment and system.enrolled:
         pieces = cut_into_stretches(enrolment.recordings, rate, LONGEST_ENROLMENT)
         numbers = {name: str(number) for number, name in enumerate(enrolment.people)}
-        neutral = make_dataset(pieces, rate, [numbers[enrolment.people[piece.place]] for piece in pieces])
-        speakers = [numbers.get(enrolment.person(each), "") for each in spoken]
+        neutral = make_dataset(pieces, rate, [numbers[enrolment.people[piece.position]] for piece in pieces])
+        speakers = [numbers.get(enrolment.find_person(part), "") for part in spoken]
     # An utterance is measured whole, so only as many cores work as keep that much audio in memory.
-    fitting = max(1, int(MAX_SECONDS / max(each.info.seconds for each in spoken)))
-    with using(jobs=min(current().workers.jobs, fitting)):
-        rows = system.apply(
+    fitting = max(1, int(MAX_SECONDS / max(part.info.seconds for part in spoken)))
+    with using(jobs=min(get_runtime().workers.jobs, fitting)):
+        rows = system.predict(
             make_dataset(spoken, rate, speakers), neutral, options.normalise or options.one_speaker
         )
     if not (options.scan or options.turns):
         return rows
-    calm = rows["task"].map({task: each.neutral for task, each in system.plain.items()})
+    calm = rows["task"].map({task: predictor.neutral for task, predictor in system.plain.items()})
     emotional = (rows["predicted"].astype(object) != calm.astype(object)).astype("boolean").mask(calm.isna())
-    seconds = np.array([each.info.seconds if options.turns else each.info.samples / rate for each in spoken])
+    seconds = np.array([part.info.seconds if options.turns else part.info.samples / rate for part in spoken])
     return rows.assign(start=0.0, end=seconds[rows["utterance"]], emotional=emotional)
 
 
@@ -171,45 +184,49 @@ def _identify_speaker(speech: Input, one_speaker: bool, local_names: set[str]) -
     return f"{speech.speaker} in {speech.file}" if speech.speaker in local_names else speech.speaker
 
 
-OURS |= {"overlap", "masked", "normalised", "enrolled"}
-
-
-def table_of(found: ModelOutput, system: Any, name: str, has_turns: bool) -> pd.DataFrame:
-    recordings = found.recordings
-    others = _without_answers(found, system)
-    parts = [each for each in (found.rows, pd.DataFrame(others)) if len(each)]
-    table = pd.concat(parts).sort_values("place", kind="stable", ignore_index=True)
-    places = table.pop("place").to_numpy(int)
+def tabulate_predictions(output: ModelOutput, system: Any, name: str, has_turns: bool) -> pd.DataFrame:
+    """Make the table of predictions, in the inputs' order, with a row also for each input that got no
+    answer.
+    """
+    recordings = output.recordings
+    others = _list_unanswered(output, system)
+    parts = [rows for rows in (output.rows, pd.DataFrame(others)) if len(rows)]
+    table = pd.concat(parts).sort_values("position", kind="stable", ignore_index=True)
+    positions = table.pop("position").to_numpy(int)
 
     about = pd.DataFrame({"file": [recording.file for recording in recordings], "system": name})
     if any(recording.channel for recording in recordings):
         about["channel"] = pd.array([recording.channel for recording in recordings], "Int64")
     if has_turns or any(recording.speaker for recording in recordings):
         about["speaker"] = [recording.speaker for recording in recordings]
-    if not found.is_timeline and any(recording.is_timed for recording in recordings):
+    if not output.is_timeline and any(recording.is_timed for recording in recordings):
         about[["start", "end"]] = pd.DataFrame([recording.times for recording in recordings])
-    table = pd.concat([about.iloc[places].reset_index(drop=True), table], axis=1)
+    table = pd.concat([about.iloc[positions].reset_index(drop=True), table], axis=1)
     table = table.astype(
         {flag: "boolean" for flag in ("familiar", "normalised", "enrolled") if flag in table and others}
     )
     if has_turns and "start" in table:
         overlap = Overlap(recordings)
-        rows = list(zip((recordings[place] for place in places), table["start"], table["end"], strict=True))
+        rows = list(
+            zip((recordings[position] for position in positions), table["start"], table["end"], strict=True)
+        )
         table["overlap"] = [overlap.is_overlapped(*row) for row in rows]
         table["masked"] = [overlap.is_masked(*row) for row in rows]
     if any(recording.text for recording in recordings):
-        table["text"] = _texts(table, places, recordings)
+        table["text"] = _assign_texts(table, positions, recordings)
     table = table[
         [
             *(name for name in FIRST_COLUMNS if name in table),
             *table.columns.difference(FIRST_COLUMNS, sort=False),
         ]
     ]
-    return table.join(own_columns(recordings, {*OURS, *table}).iloc[places].reset_index(drop=True))
+    return table.join(
+        tabulate_own_columns(recordings, {*OURS, *table}).iloc[positions].reset_index(drop=True)
+    )
 
 
-def own_columns(recordings: Sequence[Input], taken: Collection[str]) -> pd.DataFrame:
-    """The other columns of the user's tables. One whose name is `taken` becomes `own_NAME`."""
+def tabulate_own_columns(recordings: Sequence[Input], taken: Collection[str]) -> pd.DataFrame:
+    """Tabulate the other columns of the user's tables. One whose name is `taken` becomes `own_NAME`."""
     spellings = {name.lower(): name for recording in reversed(recordings) for name in recording.fields}
     cells = [
         {spellings[name.lower()]: cell for name, cell in recording.fields.items()} for recording in recordings
@@ -219,36 +236,39 @@ def own_columns(recordings: Sequence[Input], taken: Collection[str]) -> pd.DataF
         name for name in table if name.lower() in taken or name.lower().startswith(("p_", "score_", "share_"))
     ]:
         free = next(
-            each for count in range(1, len(table.columns) + 2) if (each := "own_" * count + name) not in table
+            candidate
+            for count in range(1, len(table.columns) + 2)
+            if (candidate := "own_" * count + name) not in table
         )
         table = table.rename(columns={name: free})
     return table
 
 
-def _without_answers(found: ModelOutput, system: Any) -> list[dict[str, object]]:
+def _list_unanswered(output: ModelOutput, system: Any) -> list[dict[str, object]]:
     silence = (
         [{"task": task, "predicted": NO_SPEECH} for task in system.plain]
         if isinstance(system, UtteranceSystem)
         else [{"label": NO_SPEECH}]
     )
-    answered, rows = set(found.rows["place"]), list[dict[str, object]]()
-    for each in found.recordings:
-        if each.problem:
-            times = each.times if found.is_timeline and each.is_timed else {}
-            rows.append({"place": each.place, "problem": each.problem, **times})
-        elif each.place not in answered:
+    answered, rows = set(output.rows["position"]), list[dict[str, object]]()
+    for part in output.recordings:
+        if part.problem:
+            times = part.times if output.is_timeline and part.is_timed else {}
+            rows.append({"position": part.position, "problem": part.problem, **times})
+        elif part.position not in answered:
             rows += [
-                {"place": each.place, **row, **(each.times if found.is_timeline else {})} for row in silence
+                {"position": part.position, **row, **(part.times if output.is_timeline else {})}
+                for row in silence
             ]
     return rows
 
 
-def _texts(table: pd.DataFrame, places: Ints, recordings: Sequence[Input]) -> list[str]:
-    """A turn that was divided shares out its words."""
-    texts = np.array([recording.text for recording in recordings], object)[places]
+def _assign_texts(table: pd.DataFrame, positions: Ints, recordings: Sequence[Input]) -> list[str]:
+    """Give each row its input's text. A turn that was divided shares out its words."""
+    texts = np.array([recording.text for recording in recordings], object)[positions]
     if "start" in table:
         seconds = (table["end"] - table["start"]).to_numpy(float)
-        for rows in table.groupby([places, table.get("task", places)]).indices.values():
+        for rows in table.groupby([positions, table.get("task", positions)]).indices.values():
             if len(rows) > 1:
                 texts[rows] = share_out_words(texts[rows[0]], seconds[rows])
     return list(texts)

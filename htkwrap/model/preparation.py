@@ -1,12 +1,10 @@
 """Brings an estimator and its data together, for both `cross_validate` and `Model.fit`.
 
-Preparing measures every item once. What comes of it, a training, can then be tested on any fold or trained
+Preparing measures every item once. What comes of it, a `Training`, can then be tested on any fold or trained
 as the final system.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -15,28 +13,14 @@ from sklearn.base import clone, is_regressor
 from htkwrap.classifiers.learning import is_search
 from htkwrap.core.arrays import Mask
 from htkwrap.core.errors import InputError
-from htkwrap.core.settings import checked
+from htkwrap.core.settings import parse_settings
 from htkwrap.data.augmentation import Augment
 from htkwrap.data.dataset import Dataset
 from htkwrap.evaluation.tasks import Task
-from htkwrap.sequence.recogniser import SequenceRecogniser, SequenceSearch
+from htkwrap.sequence.recogniser import SequenceRecogniser, SequenceSearch, SequenceTraining
 from htkwrap.utterance.training import UtteranceTraining
 
-_prepared: ContextVar[dict[object, Any] | None] = ContextVar("prepared", default=None)
-
-
-@contextmanager
-def measuring_once() -> Iterator[None]:
-    """Let all calls within the block share one preparation.
-
-    They must all be for one estimator and one dataset, with the same seed and augmentation, and for tasks
-    that measures cannot tell apart. A run's tasks and protocols for one system are such calls.
-    """
-    token = _prepared.set({})
-    try:
-        yield
-    finally:
-        _prepared.reset(token)
+Training = UtteranceTraining | SequenceTraining | SequenceSearch
 
 
 def prepare_training(
@@ -47,36 +31,26 @@ def prepare_training(
     augment: Mapping[str, Any] | None = None,
     *,
     values: ArrayLike | None = None,
-    apart: Sequence[str] = (),
+    group_columns: Sequence[str] = (),
     subset: Mask | None = None,
-) -> Any:
-    """Measure the data for an estimator, and return its `UtteranceTraining` or `SequenceTraining`.
+) -> Training:
+    """Measure the data for an estimator of either kind.
 
-    Sequences have no `task`, since their items bring timelines. Items that differ in a column of `apart` are
-    never spliced together. The final system learns from the `subset`, by default all but a test corpus.
+    Sequences have no `task`, since their items bring timelines. Items that differ in one of the
+    `group_columns` are never spliced together. The final system learns from the `subset`, by default all
+    but a test corpus.
     """
-    subset = ~data.held_out if subset is None else subset
-    prepared = _prepared.get()
-    # Only an utterance's measures are fitted to the subset.
-    key = subset.tobytes() if task else None
-    if prepared and key in prepared:
-        return prepared[key]
-
     copies = get_augment(estimator, augment)
     if task:
-        # A recipe's tasks only group the emotions, and a measure that learns is told the emotions themselves.
-        y = data.column("emotion") if task.is_from_recipe else task.answers
-        training: Any = UtteranceTraining.of(estimator, data, y, seed, copies, values, final=subset)
-    elif values is not None:
+        return UtteranceTraining.prepare(estimator, data, task.answers, seed, copies, values, final=subset)
+    if values is not None:
         raise InputError("values: a sequence recogniser hears the audio itself.")
-    elif is_search(estimator):
-        search = clone(estimator).set_params(estimator__augment=copies, estimator__seed=seed)
-        training = SequenceSearch(search, data)
-    else:
-        training = clone(estimator).set_params(augment=copies, seed=seed).training(data, apart)
-    if prepared is not None:
-        prepared[key] = training
-    return training
+    if is_search(estimator):
+        return SequenceSearch(
+            clone(estimator).set_params(estimator__augment=copies, estimator__seed=seed), data
+        )
+    recogniser: SequenceRecogniser = clone(estimator).set_params(augment=copies, seed=seed)
+    return recogniser.training(data, group_columns)
 
 
 def check_estimator(estimator: Any) -> None:
@@ -91,7 +65,7 @@ def make_task(estimator: Any, data: Dataset, y: str | ArrayLike | Task) -> Task 
         return (
             y
             if isinstance(y, Task)
-            else Task.of(data, y, is_regressor(estimator), get_neutral(estimator, data))
+            else Task.from_target(data, y, is_regressor(estimator), get_neutral(estimator, data))
         )
     if not (isinstance(y, str) and y == "emotion"):
         raise InputError("y: a sequence recogniser learns from the items' own timelines.")
@@ -113,7 +87,7 @@ def get_augment(estimator: Any, augment: Mapping[str, Any] | None) -> Augment | 
     keys = getattr(_unwrap_sequence_search(estimator), "augment", None) if augment is None else augment
     if keys and not isinstance(keys, Mapping | Augment):
         raise InputError('augment: expected the keys of a recipe, as {"noise": {"snr": [5, 25]}}.')
-    return checked(Augment, **dict(keys)) if keys else None
+    return parse_settings(Augment, **dict(keys)) if keys else None
 
 
 def _unwrap_sequence_search(estimator: Any) -> Any:

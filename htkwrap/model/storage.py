@@ -24,11 +24,13 @@ from htkwrap.core.stored import FORMS, stored
 from htkwrap.core.timing import HTK_UNITS
 from htkwrap.features import kinds
 from htkwrap.features.encoder import Encoder
-from htkwrap.htk.files import safe_names, write_companions
+from htkwrap.htk.files import make_safe_names, write_companions
 from htkwrap.htk.macros import read_macros, write_macros
-from htkwrap.measures import neutral, opensmile, pooled, voice
-from htkwrap.runtime.digests import digest, file_digest
+from htkwrap.measures import neutral
+from htkwrap.measures.settings import AUDIO_MEASURES, import_measure
+from htkwrap.runtime.cache import compute_digest, digest_file
 
+# How format 1 named classes and keys:
 TAGS = {
     "SavedModel": "model",
     "SequenceSystem": "sequence_system",
@@ -50,85 +52,95 @@ VOICE = ("spectral", "voice_quality", "prosodic")
 FORMAT = 2
 INDEX, ARRAYS = "model.json", "arrays.npz"
 # Importing these marks every class that a model may hold, but for the systems' own, which `Model` imports.
-PARTS = (kinds, learning, predictors, neutral, opensmile, pooled, voice)
+PARTS = (kinds, learning, predictors, neutral, *map(import_measure, AUDIO_MEASURES))
 Kind = TypeVar("Kind")
 
 
-def from_format_1(model: dict[str, Any]) -> Any:
-    def converted(node: Any) -> Any:
+def migrate_format_1(model: dict[str, Any]) -> Any:
+    """Rewrite the structure of a model of format 1 as format 2 has it."""
+
+    def convert(node: Any) -> Any:
         if not isinstance(node, dict):
-            return list(map(converted, node)) if isinstance(node, list) else node
-        kind, members = node.get("$type"), {key: each for key, each in node.items() if key != "$type"}
+            return list(map(convert, node)) if isinstance(node, list) else node
+        kind, members = node.get("$type"), {key: member for key, member in node.items() if key != "$type"}
         if kind in ("array", "Models"):
             return {"type": "array" if kind == "array" else "hmms"} | members
         if kind == "Coding":
-            return _features(members, model["rate"])
-        members = {KEYS.get((str(kind), key), key): converted(member) for key, member in members.items()}
+            return _migrate_features(members, model["rate"])
+        members = {KEYS.get((str(kind), key), key): convert(member) for key, member in members.items()}
         if kind in (None, "Front"):
-            return _node("map", **members)
+            return _make_node("map", **members)
         if kind == "NeutralSystem":
-            return _utterance_system(**{key: member["members"] for key, member in members.items()})
+            return _migrate_utterance_system(**{key: member["members"] for key, member in members.items()})
         if kind == "Trees":
             del members["depth"]
-        return _node(TAGS[str(kind)], **members)
+        return _make_node(TAGS[str(kind)], **members)
 
-    return converted(model)
+    return convert(model)
 
 
-def _node(tag: str, /, **members: Any) -> dict[str, Any]:
+def _make_node(tag: str, /, **members: Any) -> dict[str, Any]:
     return {"type": tag, "version": 1, "members": members}
 
 
-def _features(coding: dict[str, Any], rate: int) -> dict[str, Any]:
+def _migrate_features(coding: dict[str, Any], rate: int) -> dict[str, Any]:
     tag = coding["kind"].partition("_")[0].lower()
     if tag == "prosody":
-        return _node(tag, kind=coding["kind"], window=coding["window"], hop=coding["hop"])
+        return _make_node(tag, kind=coding["kind"], window=coding["window"], hop=coding["hop"])
     if coding["low_hz"] and not coding["high_hz"]:  # the band then ended at half of HTK's rounded rate
         coding["high_hz"] = HTK_UNITS / (HTK_UNITS // rate) / 2
-    return _node(tag, **coding)
+    return _make_node(tag, **coding)
 
 
-def _utterance_system(
+def _migrate_utterance_system(
     front: dict[str, Any], labels: dict[str, Any], classifiers: dict[str, Any], neutral: dict[str, str]
 ) -> dict[str, Any]:
     streams, measures = front["models"]["members"], []
     if decoded := [name for name in front["measures"] if name not in VOICE]:
         for stream, models in streams.items():
             features = front["codings"]["members"][stream]
-            hmms = _node(
+            hmms = _make_node(
                 "neutral_hmms",
                 features=features,
                 models=models,
                 silence=front["silence"],
                 groups=front["groups"],
             )
-            prefix = f"{stream}." * (len(streams) > 1)
+            prefix = f"{stream}." if len(streams) > 1 else ""
             measures.append(
-                _node("neutral_model", measures=decoded, prefix=prefix, hmms=hmms, decibels=front["decibels"])
+                _make_node(
+                    "neutral_model", measures=decoded, prefix=prefix, hmms=hmms, decibels=front["decibels"]
+                )
             )
     if kinds := [name for name in front["measures"] if name in VOICE]:
-        measures.append(_node("voice_statistics", kinds=kinds))
+        measures.append(_make_node("voice_statistics", kinds=kinds))
     decisions = {
-        task: _node("decision", predictor=classifiers[task], labels=labels[task], neutral=neutral.get(task))
+        task: _make_node(
+            "decision", predictor=classifiers[task], labels=labels[task], neutral=neutral.get(task)
+        )
         for task in labels
     }
-    return _node("utterance_system", measures=measures, columns=None, plain=_node("map", **decisions))
+    return _make_node(
+        "utterance_system", measures=measures, columns=None, plain=_make_node("map", **decisions)
+    )
 
 
 stored("network", "log_probabilities weight penalty")(Network)
 
 
 def is_storable(system: object) -> bool:
-    """Not if it holds the user's own code."""
+    """Tell whether a saved model can hold this. It cannot hold the user's own code."""
     try:
-        _Writer().plain(system, ())
+        _Writer().to_json(system, ())
     except TypeError:
         return False
     return True
 
 
 def save(folder: Path, model: Any) -> None:
-    """All is written before any of an earlier model is replaced. Other files there are left alone."""
+    """Save a model. All is written before any of an earlier model is replaced, and other files are left
+    alone.
+    """
     try:
         if folder.exists() and not (folder / INDEX).is_file() and any(folder.iterdir()):
             raise InputError(
@@ -145,29 +157,29 @@ def save(folder: Path, model: Any) -> None:
 
 def _write(folder: Path, model: Any) -> None:
     writer = _Writer()
-    structure = writer.plain(model, ())
+    structure = writer.to_json(model, ())
     np.savez(folder / ARRAYS, allow_pickle=False, **writer.arrays)
     for file, (models, holder) in writer.hmms.items():
-        write_macros(folder / file, replace(models, names=safe_names(models.names)))
+        write_macros(folder / file, replace(models, names=make_safe_names(models.names)))
         streams = (
             list(holder.features.values()) if isinstance(holder.features, Mapping) else [holder.features]
         )
         network = getattr(holder, "network", Network.loop(len(models.names)))
         write_companions(folder / file, models, network, streams[0], model.rate)
-    digests = {name: file_digest(folder / name) for name in [ARRAYS, *writer.hmms]}
+    digests = {name: digest_file(folder / name) for name in [ARRAYS, *writer.hmms]}
     index = {"format": FORMAT, "digests": digests, "model": structure}
-    (folder / INDEX).write_text(json.dumps(index | {"digest": digest(index)}, indent=1))
+    (folder / INDEX).write_text(json.dumps(index | {"digest": compute_digest(index)}, indent=1))
 
 
 def load(run: Path, kind: type[Kind]) -> tuple[Kind, int]:
-    """The model and its format."""
-    folder = folder_of(run)
-    with damage_in(folder):
+    """Load a model from a run's folder or its own, and return it with the number of its format."""
+    folder = find_model_folder(run)
+    with report_damage(folder):
         return _load(folder, kind)
 
 
-def folder_of(run: Path) -> Path:
-    """The model's, from a run folder or from its own."""
+def find_model_folder(run: Path) -> Path:
+    """Return a model's folder, given that folder or its run's."""
     folder = run if (run / INDEX).is_file() else run / "model"
     if not (folder / INDEX).is_file():
         raise InputError(
@@ -177,7 +189,8 @@ def folder_of(run: Path) -> Path:
 
 
 @contextmanager
-def damage_in(folder: object) -> Iterator[None]:
+def report_damage(folder: object) -> Iterator[None]:
+    """Turn the errors that a damaged model causes within the block into a message for the user."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, zipfile.BadZipFile) as error:
@@ -186,14 +199,19 @@ def damage_in(folder: object) -> Iterator[None]:
 
 @dataclass
 class _Writer:
+    """Turns a model into JSON, and collects the arrays and HMMs that go into files of their own."""
+
     arrays: Arrays = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)  # of the arrays, by their digests
     hmms: dict[str, tuple[Models, Any]] = field(default_factory=dict)  # by file, with what holds them
 
-    def plain(self, value: Any, names: tuple[str, ...], holder: object = None) -> Any:
+    def to_json(self, value: Any, names: tuple[str, ...], holder: object = None) -> Any:
+        """Convert a value. `names` lead to it, and name the file of any HMMs. The user's own code is a
+        TypeError.
+        """
         if isinstance(value, np.ndarray):
             # The tasks of one system often have equal arrays.
-            name = self.names.setdefault(digest(value), f"arr_{len(self.arrays)}")
+            name = self.names.setdefault(compute_digest(value), f"arr_{len(self.arrays)}")
             self.arrays[name] = value
             return {"type": "array", "name": name}
         if isinstance(value, Models):
@@ -204,16 +222,16 @@ class _Writer:
         if form := next((form for form in FORMS.values() if form.cls is type(value)), None):
             names = (*names, getattr(value, "prefix", "").rstrip("."))
             members = {
-                key: self.plain(getattr(value, name), names, value) for key, name in form.attributes.items()
+                key: self.to_json(getattr(value, name), names, value) for key, name in form.attributes.items()
             }
             return {"type": form.tag, "version": form.version, "members": members}
         if isinstance(value, Mapping):
             return {
                 "type": "map",
-                "members": {key: self.plain(each, (*names, key)) for key, each in value.items()},
+                "members": {key: self.to_json(member, (*names, key)) for key, member in value.items()},
             }
         if isinstance(value, list | tuple):
-            return [self.plain(each, names) for each in value]
+            return [self.to_json(member, names) for member in value]
         if isinstance(value, str | int | float | np.generic | None):
             return value.item() if isinstance(value, np.generic) else value
         raise TypeError(f"a saved model cannot hold a {type(value).__name__}")
@@ -227,20 +245,24 @@ def _load(folder: Path, kind: type[Kind]) -> tuple[Kind, int]:
             f"{folder}: the model has format {index['format']}, and this htkwrap reads up to "
             f"{FORMAT}. Upgrade it."
         )
-    if index["format"] > 1 and index.pop("digest") != digest(index):
+    if index["format"] > 1 and index.pop("digest") != compute_digest(index):
         raise ValueError(f"{INDEX} has been edited")
     for name, expected in index["digests"].items():
-        if name not in files or file_digest(files[name]) != expected:
+        if name not in files or digest_file(files[name]) != expected:
             raise ValueError(f"{name} is missing or has changed")
     arrays = _read_arrays(files[ARRAYS])
-    model = _built(from_format_1(index["model"]) if index["format"] == 1 else index["model"], files, arrays)
+    model = _build(
+        migrate_format_1(index["model"]) if index["format"] == 1 else index["model"], files, arrays
+    )
     if not isinstance(model, kind):
         raise ValueError("it describes something else")
     return model, index["format"]
 
 
 def _read_arrays(path: Path) -> Arrays:
-    """Of any size, but never more than the file's own, so that a small file cannot fill the memory."""
+    """Read arrays of any size, but never more than the file's own, so that a small file cannot fill the
+    memory.
+    """
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
     compressed = any(member.compress_type != zipfile.ZIP_STORED for member in members)
@@ -250,9 +272,10 @@ def _read_arrays(path: Path) -> Arrays:
         return dict(archive)
 
 
-def _built(node: Any, files: Mapping[str, Path], arrays: Arrays) -> Any:
+def _build(node: Any, files: Mapping[str, Path], arrays: Arrays) -> Any:
+    """Build the object that a node of the JSON describes."""
     if not isinstance(node, dict):
-        return [_built(each, files, arrays) for each in node] if isinstance(node, list) else node
+        return [_build(member, files, arrays) for member in node] if isinstance(node, list) else node
     if node["type"] == "array":
         return arrays[node["name"]]
     if node["type"] == "hmms":
@@ -260,7 +283,7 @@ def _built(node: Any, files: Mapping[str, Path], arrays: Arrays) -> Any:
         return replace(
             models, names=tuple(label for label, _ in zip(node["labels"], models.names, strict=True))
         )
-    members = {key: _built(each, files, arrays) for key, each in node["members"].items()}
+    members = {key: _build(member, files, arrays) for key, member in node["members"].items()}
     if node["type"] == "map":
         return members
     form = FORMS[node["type"]]
@@ -274,10 +297,10 @@ def _built(node: Any, files: Mapping[str, Path], arrays: Arrays) -> Any:
         name = form.attributes[key]
         if name.endswith("_"):
             fitted[name] = value
-        else:  # what a property works out is given back under its key
-            arguments[
-                key if isinstance(getattr(form.cls, name, None), property | cached_property) else name
-            ] = value
+        elif isinstance(getattr(form.cls, name, None), property | cached_property):
+            arguments[key] = value  # what a property works out is given back under its key
+        else:
+            arguments[name] = value
     built = form.cls.model_validate(arguments) if issubclass(form.cls, Section) else form.cls(**arguments)
     vars(built).update(fitted)
     return built.found_from(files[INDEX].parent) if isinstance(built, Encoder) else built

@@ -1,4 +1,7 @@
-"""A row for each person in each recording, for statistics. Every column holds either words or numbers."""
+"""Sums predictions and voices up in a row for each person in each recording, for use in statistics.
+
+Every column holds either words or numbers.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.core.arrays import Ints
-from htkwrap.data.stretches import stretch_times
-from htkwrap.model.predictions import ModelOutput, Options, own_columns, predict_inputs
+from htkwrap.data.stretches import cut_at_pauses
+from htkwrap.model.predictions import ModelOutput, Options, predict_inputs, tabulate_own_columns
 from htkwrap.recordings.acoustics import MEASURES, measure_voice, trace_speech
 from htkwrap.recordings.enrolment import Enrolment
 from htkwrap.recordings.inputs import Input
@@ -19,29 +22,46 @@ DECIMALS = 4
 COUNTS = ("seconds", "overlap_seconds", "unfamiliar_seconds", "stretches", "unused")
 
 
-def summary_of(found: ModelOutput, system: Any, options: Options) -> pd.DataFrame:
-    recordings, overlap = found.recordings, Overlap(found.recordings)
-    keys = _keys(
-        recordings, options.by or (), {*COUNTS, *MEASURES, *_targets(system), "file", "speaker", "channel"}
+def summarise_speakers(output: ModelOutput, system: Any, options: Options) -> pd.DataFrame:
+    """Make the summary: speaking time, shares of the emotions, means of the targets, and measures of the
+    voice.
+
+    Throughout this module, `group` has the summary's row for each input.
+    """
+    recordings, overlap = output.recordings, Overlap(output.recordings)
+    keys = _tabulate_keys(
+        recordings,
+        options.by or (),
+        {*COUNTS, *MEASURES, *_list_targets(system), "file", "speaker", "channel"},
     )
     group = keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
     firsts = np.unique(group, return_index=True)[1]
-    rows, measured = _timed(found, overlap), _acoustics(recordings, group, options.rate, overlap)
-    counted = _counts(rows, group, recordings, system)
-    table = pd.concat(
-        [counted[["seconds"]], _shares(rows, group, system), _means(rows, group, system), measured], axis=1
+    rows, measured = (
+        _add_durations(output, overlap),
+        _tabulate_acoustics(recordings, group, options.rate, overlap),
     )
-    if found.enrolment:
-        neutral = _neutral(found.enrolment, system, options)
+    counts = _tabulate_counts(rows, group, recordings, system)
+    table = pd.concat(
+        [
+            counts[["seconds"]],
+            _tabulate_shares(rows, group, system),
+            _tabulate_means(rows, group, system),
+            measured,
+        ],
+        axis=1,
+    )
+    if output.enrolment:
+        neutral = _tabulate_baselines(output.enrolment, system, options)
         baseline = neutral.reindex(
-            [found.enrolment.person(recordings[first]) for first in firsts]
+            [output.enrolment.find_person(recordings[first]) for first in firsts]
         ).reset_index(drop=True)
         table = table.join((table[list(baseline)] - baseline).add_suffix("_change"))
-    table = table.join(counted.drop(columns="seconds")).round(DECIMALS)
+    table = table.join(counts.drop(columns="seconds")).round(DECIMALS)
     return pd.concat([keys.iloc[firsts].reset_index(drop=True), table], axis=1)
 
 
-def _keys(recordings: Sequence[Input], by: Sequence[str], taken: set[str]) -> pd.DataFrame:
+def _tabulate_keys(recordings: Sequence[Input], by: Sequence[str], taken: set[str]) -> pd.DataFrame:
+    """Tabulate the columns that say to which row of the summary each input belongs."""
     keys = pd.DataFrame(
         {
             "file": [recording.file for recording in recordings],
@@ -51,111 +71,129 @@ def _keys(recordings: Sequence[Input], by: Sequence[str], taken: set[str]) -> pd
     # Turns name the people. Without them, only the channel tells the sides of a call apart.
     if any(recording.is_one_side for recording in recordings) or "channel" in map(str.lower, by):
         keys["channel"] = pd.array([recording.channel for recording in recordings], "Int64")
-    own = own_columns(recordings, taken)
+    own_columns = tabulate_own_columns(recordings, taken)
     wanted = {name.strip().lower() for name in by}
     given = dict.fromkeys(name.lower() for recording in recordings for name in recording.fields)
-    return keys.join(own[[name for name, heading in zip(own, given, strict=True) if heading in wanted]])
+    return keys.join(
+        own_columns[[name for name, heading in zip(own_columns, given, strict=True) if heading in wanted]]
+    )
 
 
-def _targets(system: Any) -> list[str]:
+def _list_targets(system: Any) -> list[str]:
     if isinstance(system, UtteranceSystem):
-        return [task for task, each in system.plain.items() if not each.labels]
+        return [task for task, predictor in system.plain.items() if not predictor.labels]
     return ["arousal", "valence"]
 
 
-def _classes(system: Any) -> dict[str, Sequence[Any]]:
+def _list_classes(system: Any) -> dict[str, Sequence[Any]]:
     if isinstance(system, UtteranceSystem):
-        return {task: each.labels for task, each in system.plain.items() if each.labels}
+        return {task: predictor.labels for task, predictor in system.plain.items() if predictor.labels}
     return {"": system.models.names}
 
 
-def _timed(found: ModelOutput, overlap: Overlap) -> pd.DataFrame:
+def _add_durations(output: ModelOutput, overlap: Overlap) -> pd.DataFrame:
     """Bring the predictions of both kinds of model into one shape, with three more columns.
 
     `seconds` is each row's length, and `overlap` the part of it in which others speak. `weight` is what it
     counts towards its speaker's emotions: its length, or nothing if it is masked by another voice.
     """
-    rows = found.rows.rename(columns={"label": "predicted"})
-    inputs = [found.recordings[place] for place in rows["place"]]
+    rows = output.rows.rename(columns={"label": "predicted"})
+    inputs = [output.recordings[position] for position in rows["position"]]
     if "start" in rows:
         stretches = list(zip(inputs, rows["start"], rows["end"], strict=True))
         seconds = (rows["end"] - rows["start"]).to_numpy(float)
     else:
         stretches = [(part, *part.times.values()) for part in inputs]
-        seconds = np.array([_seconds(part) for part in inputs], float)
+        seconds = np.array([_count_speaking_seconds(part) for part in inputs], float)
     has_times = np.array(["start" in rows or part.is_timed for part in inputs], bool)
     is_masked = has_times & np.array([overlap.is_masked(*stretch) for stretch in stretches], bool)
     defaults = {"task": "", "predicted": "", "familiar": True}
     return rows.assign(
         **{name: value for name, value in defaults.items() if name not in rows},
         seconds=seconds,
-        overlap=np.where(has_times, [overlap.seconds(*stretch) for stretch in stretches], 0.0),
+        overlap=np.where(has_times, [overlap.measure_seconds(*stretch) for stretch in stretches], 0.0),
         weight=np.where(is_masked, 0.0, seconds),
     )
 
 
-def _seconds(whole: Input) -> float:
-    """A timed row counts as it is given, and a file without its longer pauses."""
+def _count_speaking_seconds(whole: Input) -> float:
+    """Count a timed row as it is given, and a whole file without its longer pauses."""
     if whole.is_timed:
         return whole.info.seconds
-    return sum(end - start for start, end in stretch_times(whole.speech, whole.info.seconds))
+    return sum(end - start for start, end in cut_at_pauses(whole.speech, whole.info.seconds))
 
 
-def _total(values: Any, rows: pd.DataFrame, group: Ints) -> pd.Series:
+def _sum_by_group(values: Any, rows: pd.DataFrame, group: Ints) -> pd.Series:
     return pd.Series(
-        np.bincount(group[rows["place"].to_numpy(int)], np.asarray(values, float), group.max() + 1)
+        np.bincount(group[rows["position"].to_numpy(int)], np.asarray(values, float), group.max() + 1)
     )
 
 
-def _counts(rows: pd.DataFrame, group: Ints, recordings: Sequence[Input], system: Any) -> pd.DataFrame:
-    own = rows[rows["task"] == next(iter(getattr(system, "plain", [""])))]
-    unused = ~np.isin(np.arange(len(recordings)), own["place"])
+def _tabulate_counts(
+    rows: pd.DataFrame, group: Ints, recordings: Sequence[Input], system: Any
+) -> pd.DataFrame:
+    first_task = rows[rows["task"] == next(iter(getattr(system, "plain", [""])))]
+    unused = ~np.isin(np.arange(len(recordings)), first_task["position"])
     values = (
-        own["seconds"],
-        own["overlap"],
-        own["seconds"] * ~own["familiar"].astype(bool),
-        np.ones(len(own)),
+        first_task["seconds"],
+        first_task["overlap"],
+        first_task["seconds"] * ~first_task["familiar"].astype(bool),
+        np.ones(len(first_task)),
     )
-    columns = [*(_total(value, own, group) for value in values), pd.Series(np.bincount(group, unused))]
+    columns = [
+        *(_sum_by_group(value, first_task, group) for value in values),
+        pd.Series(np.bincount(group, unused)),
+    ]
     return pd.DataFrame(dict(zip(COUNTS, columns, strict=True))).astype({"stretches": int, "unused": int})
 
 
-def _shares(rows: pd.DataFrame, group: Ints, system: Any) -> pd.DataFrame:
-    """Of the seconds, from 0 to 1. The classes of any further task have its name in front."""
+def _tabulate_shares(rows: pd.DataFrame, group: Ints, system: Any) -> pd.DataFrame:
+    """Tabulate each class's share of the seconds, from 0 to 1. A further task's classes have its name in
+    front.
+    """
     shares = {}
-    for number, (task, labels) in enumerate(_classes(system).items()):
-        own = rows[rows["task"] == task]
+    for number, (task, labels) in enumerate(_list_classes(system).items()):
+        of_task = rows[rows["task"] == task]
         for label in labels:
-            seconds = _total(own["weight"] * (own["predicted"] == label), own, group)
-            shares[f"{f'{task}_' * bool(number)}share_{label}"] = seconds / _total(own["weight"], own, group)
+            seconds = _sum_by_group(of_task["weight"] * (of_task["predicted"] == label), of_task, group)
+            name = f"{task}_share_{label}" if number else f"share_{label}"
+            shares[name] = seconds / _sum_by_group(of_task["weight"], of_task, group)
     return pd.DataFrame(shares, index=range(group.max() + 1))
 
 
-def _means(rows: pd.DataFrame, group: Ints, system: Any) -> pd.DataFrame:
-    """Each stretch counts by its length."""
+def _tabulate_means(rows: pd.DataFrame, group: Ints, system: Any) -> pd.DataFrame:
+    """Tabulate each target's mean, in which a stretch counts by its length."""
     means = {}
-    for target in _targets(system):
-        own, column = (
+    for target in _list_targets(system):
+        of_target, column = (
             (rows[rows["task"] == target], "value") if isinstance(system, UtteranceSystem) else (rows, target)
         )
-        values = own[column].astype(float) if len(own) else own["seconds"]
-        weights = own["weight"] * values.notna()
-        means[target] = _total(weights * values.fillna(0), own, group) / _total(weights, own, group)
+        values = of_target[column].astype(float) if len(of_target) else of_target["seconds"]
+        weights = of_target["weight"] * values.notna()
+        means[target] = _sum_by_group(weights * values.fillna(0), of_target, group) / _sum_by_group(
+            weights, of_target, group
+        )
     return pd.DataFrame(means, index=range(group.max() + 1))
 
 
-def _acoustics(recordings: Sequence[Input], group: Ints, rate: int, overlap: Overlap) -> pd.DataFrame:
+def _tabulate_acoustics(
+    recordings: Sequence[Input], group: Ints, rate: int, overlap: Overlap
+) -> pd.DataFrame:
     frames = trace_speech([recording for recording in recordings if recording.has_speech], rate, overlap)
-    measured = {number: measure_voice(own) for number, own in frames.groupby(group[frames["place"]])}
+    measured = {
+        number: measure_voice(of_group) for number, of_group in frames.groupby(group[frames["position"]])
+    }
     return pd.DataFrame(measured, index=list(MEASURES), dtype=float).T.reindex(range(group.max() + 1))
 
 
-def _neutral(enrolment: Enrolment, system: Any, options: Options) -> pd.DataFrame:
-    """The targets and the measures of each enrolled person's neutral speech."""
+def _tabulate_baselines(enrolment: Enrolment, system: Any, options: Options) -> pd.DataFrame:
+    """Tabulate the targets and the measures of each enrolled person's neutral speech."""
     group, people = pd.factorize(np.array(enrolment.people, object))
     overlap = Overlap([])
-    found = ModelOutput(
+    output = ModelOutput(
         enrolment.recordings, predict_inputs(system, enrolment.recordings, options, enrolment), None, False
     )
-    means = _means(_timed(found, overlap), group, system)
-    return means.join(_acoustics(enrolment.recordings, group, options.rate, overlap)).set_axis(people)
+    means = _tabulate_means(_add_durations(output, overlap), group, system)
+    return means.join(_tabulate_acoustics(enrolment.recordings, group, options.rate, overlap)).set_axis(
+        people
+    )

@@ -1,1 +1,1 @@
-"""From a recipe to estimators, corpora and folds, and from their results to tables."""
+"""Turns a recipe into estimators, corpora and folds, and their results into tables."""

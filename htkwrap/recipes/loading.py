@@ -15,22 +15,43 @@ import yaml
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from htkwrap.core.errors import Findings, InputError, suggestion
+from htkwrap.core.errors import Findings, InputError, suggest
 from htkwrap.core.settings import Key, Section, lower_case
 from htkwrap.core.shipped import RECIPES
-from htkwrap.features.kinds import kind_of
+from htkwrap.features.kinds import find_extractor_class
 from htkwrap.formats.files import read_text
-from htkwrap.recipes.document import DECIDING, MAX_BYTES, Document, Place, keys_in, parse
-from htkwrap.recipes.kinds import SEQUENCES, Recipe, schema_of
+from htkwrap.recipes.document import DECIDING, MAX_BYTES, Document, Origin, parse_yaml, walk_keys
+from htkwrap.recipes.sequence import plan as sequence_plan
 from htkwrap.recipes.sequence.plan import SequenceRecipe
-from htkwrap.recipes.settings import Common
+from htkwrap.recipes.settings import BaseRecipe
+from htkwrap.recipes.utterance import plan as utterance_plan
+from htkwrap.recipes.utterance.settings import UtteranceRecipe
+
+Recipe = UtteranceRecipe | SequenceRecipe
+Plan = utterance_plan.UtterancePlan | sequence_plan.SequencePlan
+SEQUENCES = "emotion_sequence"
+
+
+def choose_schema(experiment: object) -> type[Recipe]:
+    """Return the class of recipe that the key `experiment` stands for."""
+    return SequenceRecipe if lower_case(experiment) == SEQUENCES else UtteranceRecipe
+
+
+def plan_recipe(recipe: Recipe, findings: Findings) -> Plan:
+    """Read a recipe's data and make its folds, and check both before anything is trained."""
+    if isinstance(recipe, SequenceRecipe):
+        return sequence_plan.plan_sequences(recipe, findings)
+    return utterance_plan.plan_utterances(recipe, findings)
+
 
 MAX_EXTENDS = 10
 MAX_SWEEP = 256
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedRecipe:
+    """A checked recipe, with its name and the document that it was read from."""
+
     name: str
     recipe: Recipe
     document: Document
@@ -40,88 +61,94 @@ class Loaded:
         """Whether it holds objects of the caller's, which no key of the cache can stand for."""
         return not _is_plain(self.document.values)
 
-    def variants(self) -> Iterator[tuple[dict[str, str], "Loaded"]]:
-        """Each point of the sweep: its values in words, and its recipe."""
+    def list_variants(self) -> Iterator[tuple[dict[str, str], "LoadedRecipe"]]:
+        """Yield each point of the sweep: its values in words, and its recipe."""
         sweep = self.recipe.sweep
         if prod(map(len, sweep.values())) > MAX_SWEEP:
             raise InputError(
-                f"{self.document.place(('sweep',)).text}: a sweep has at most {MAX_SWEEP} points"
+                f"{self.document.find_origin(('sweep',)).text}: a sweep has at most {MAX_SWEEP} points"
             )
         for values in product(*sweep.values()) if sweep else ():
-            document = self.document.with_value(("sweep",), None, Place(self.name))
-            for key, value in _deciding_first(zip(sweep, values, strict=True)):
+            document = self.document.with_value(("sweep",), None, Origin(self.name))
+            for key, value in _put_deciding_first(zip(sweep, values, strict=True)):
                 document = document.with_value(
-                    tuple(key.split(".")), value, self.document.place(("sweep", key))
+                    tuple(key.split(".")), value, self.document.find_origin(("sweep", key))
                 )
-            words = {key: _in_words(value) for key, value in zip(sweep, values, strict=True)}
-            yield words, Loaded(self.name, _validated(document, Findings()), document)
+            words = {key: _format_value(value) for key, value in zip(sweep, values, strict=True)}
+            yield words, LoadedRecipe(self.name, _validate(document, Findings()), document)
 
 
-def shipped_names() -> list[str]:
+def list_shipped_recipes() -> list[str]:
+    """List the names of the recipes that come with htkwrap."""
     return sorted(path.stem for path in RECIPES.glob("*.yaml"))
 
 
 def load_recipe(
     recipe: str | os.PathLike[str] | Mapping[str, Any], settings: Sequence[str] | Mapping[str, Any] = ()
-) -> Loaded:
-    """From a name, a file or a mapping. `settings` are texts of KEY=VALUE, or values by their keys."""
+) -> LoadedRecipe:
+    """Load and check a recipe from a name, a file or a mapping.
+
+    `settings` change its keys, as texts of KEY=VALUE or as values by their keys.
+    """
     findings, settings = Findings(), [settings] if isinstance(settings, str) else settings or ()
     if not isinstance(recipe, str | os.PathLike | Mapping):
         raise InputError(f"A recipe is a name, a file or a mapping; not {recipe!r}.")
     if isinstance(recipe, Mapping):
         name, values = "recipe", _as_values(recipe)
-        own = Document(values, dict.fromkeys(keys_in(values), Place(name)))
-        document = _extended(own, Path(), findings, MAX_EXTENDS)
+        given = Document(values, dict.fromkeys(walk_keys(values), Origin(name)))
+        document = _apply_extends(given, Path(), findings, MAX_EXTENDS)
     else:
-        path = _find(os.fspath(recipe), Path())
-        name, document = path.stem, _read(path, findings, MAX_EXTENDS)
+        path = _find_recipe(os.fspath(recipe), Path())
+        name, document = path.stem, _read_document(path, findings, MAX_EXTENDS)
     pairs = (
         _as_values(settings).items()
         if isinstance(settings, Mapping)
-        else [_setting(setting, findings) for setting in settings]
+        else [_parse_setting(setting, findings) for setting in settings]
     )
-    for key, value in _deciding_first(pairs):
+    for key, value in _put_deciding_first(pairs):
         if key == "extends":
             raise InputError("--set extends: name that recipe itself, or change `extends` in the file")
         parts = key.split(".", 1) if key.startswith("sweep.") else key.split(".")
-        document = document.with_value(tuple(parts), value, Place(f"--set {key}"))
-    loaded = Loaded(name, _validated(document, findings), document)
-    list(loaded.variants())
+        document = document.with_value(tuple(parts), value, Origin(f"--set {key}"))
+    loaded = LoadedRecipe(name, _validate(document, findings), document)
+    list(loaded.list_variants())
     return loaded
 
 
-def as_yaml(recipe: Common) -> str:
-    """Every key with its value, defaults included."""
+def as_yaml(recipe: BaseRecipe) -> str:
+    """Write a recipe as YAML, with every key and its value, defaults included."""
     values = recipe.model_dump(mode="json", exclude_none=True)
     values = {key: values[key] for key in values.keys() & {"experiment"}} | values
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
 
 
-def _setting(setting: str, findings: Findings) -> tuple[str, Any]:
+def _parse_setting(setting: str, findings: Findings) -> tuple[str, Any]:
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not key or not equals:
         raise InputError(f"--set {setting}: expected KEY=VALUE, as in model.mixtures=8")
     # A path may hold what YAML would take for a comment or a mapping.
     plain = not text.startswith(("[", "{", '"', "'")) and text not in ("", "null", "~")
-    return key, text if plain else parse(text, f"--set {key}", None, findings)[0]
+    return key, text if plain else parse_yaml(text, f"--set {key}", None, findings)[0]
 
 
-def _deciding_first(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """A new classifier's name drops the old one's settings, but not those that are set along with it."""
+def _put_deciding_first(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Order settings so that a new classifier's name drops the old one's settings, but not those set along
+    with it.
+    """
     ordered: list[tuple[str, Any]] = []
     for key, value in pairs:
         section, _, last = key.rpartition(".")
-        siblings = [place for place, (other, _) in enumerate(ordered) if other.startswith(f"{section}.")]
+        siblings = [index for index, (other, _) in enumerate(ordered) if other.startswith(f"{section}.")]
         whole = [
-            place for place, (other, _) in enumerate(ordered) if key == other or key.startswith(f"{other}.")
+            index for index, (other, _) in enumerate(ordered) if key == other or key.startswith(f"{other}.")
         ]
-        later = [place for place in siblings if place > max(whole, default=-1)]
+        later = [index for index in siblings if index > max(whole, default=-1)]
         ordered.insert(later[0] if later and last in DECIDING else len(ordered), (key, value))
     return ordered
 
 
 def _as_values(value: Any) -> Any:
-    """A caller's values as YAML would give them. Objects such as an estimator stay as they are."""
+    """Convert a caller's values to what YAML would give. Objects such as an estimator stay as they are."""
     if isinstance(value, Mapping):
         return {str(key): _as_values(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple | set | range | np.ndarray):
@@ -137,71 +164,71 @@ def _is_plain(value: object) -> bool:
     return isinstance(value, str | None)
 
 
-def _find(name: str, folder: Path) -> Path:
-    if name in shipped_names():
+def _find_recipe(name: str, folder: Path) -> Path:
+    if name in list_shipped_recipes():
         return RECIPES / f"{name}.yaml"
-    own = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
-    for path in (own, Path(f"{own}.yaml"), Path(f"{own}.yml")):
+    base = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
+    for path in (base, Path(f"{base}.yaml"), Path(f"{base}.yml")):
         if os.path.isfile(path):  # noqa: PTH113 (Path's raises on a name too long)
             return path
     raise InputError(
-        f"There is no recipe '{name}', shipped or as a file. {suggestion(name, shipped_names())}"
+        f"There is no recipe '{name}', shipped or as a file. {suggest(name, list_shipped_recipes())}"
     )
 
 
-def _read(path: Path, findings: Findings, depth: int) -> Document:
+def _read_document(path: Path, findings: Findings, depth: int) -> Document:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a recipe has at most {MAX_BYTES:,} bytes")
     name, folder = (path.name, None) if path.parent == RECIPES else (str(path), path.absolute().parent)
-    values, places = parse(read_text(path), name, folder, findings)
+    values, origins = parse_yaml(read_text(path), name, folder, findings)
     if not isinstance(values, dict):
         raise InputError(f"{name}: a recipe is a list of keys and values, such as `extends: busso_emodb`")
-    return _extended(Document(values, places), path.parent, findings, depth)
+    return _apply_extends(Document(values, origins), path.parent, findings, depth)
 
 
-def _extended(document: Document, folder: Path, findings: Findings, depth: int) -> Document:
+def _apply_extends(document: Document, folder: Path, findings: Findings, depth: int) -> Document:
     if "extends" not in document.values:
         return document
-    where = document.place(("extends",)).text
+    where = document.find_origin(("extends",)).text
     if not depth:
         raise InputError(f"{where}: recipes extend each other in a circle, or more than {MAX_EXTENDS} deep")
     try:
-        parent = _find(_in_words(document.values.pop("extends")), folder)
+        parent = _find_recipe(_format_value(document.values.pop("extends")), folder)
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
-    return _read(parent, findings, depth - 1).overlaid(document)
+    return _read_document(parent, findings, depth - 1).overlay(document)
 
 
-def _validated(document: Document, findings: Findings) -> Recipe:
+def _validate(document: Document, findings: Findings) -> Recipe:
     experiment = lower_case(document.values.get("experiment"))
     is_misspelt = experiment not in (None, "neutral_model", SEQUENCES)
     if is_misspelt:
-        findings.fault(
-            document.place(("experiment",)).text,
+        findings.add_fault(
+            document.find_origin(("experiment",)).text,
             f"experiment must be neutral_model or {SEQUENCES}, or be left out for whole utterances",
         )
     # With a misspelt experiment, the other keys are still checked, against the likelier schema.
-    schema = schema_of(SEQUENCES if is_misspelt and "tasks" not in document.values else experiment)
+    schema = choose_schema(SEQUENCES if is_misspelt and "tasks" not in document.values else experiment)
     try:
         recipe = schema.model_validate(document.values)
-        problems = list(recipe.conflicts())
+        problems = list(recipe.find_conflicts())
     except ValidationError as error:
-        errors = [each for each in error.errors() if each["loc"] != ("experiment",)]
-        problems = [_explained(schema, detail, document) for detail in errors]
+        errors = [fault for fault in error.errors() if fault["loc"] != ("experiment",)]
+        problems = [_explain_error(schema, detail, document) for detail in errors]
         # Unknown keys need not hide what is amiss between the known ones.
         known = document
-        for (key, _), each in zip(problems, errors, strict=True):
-            if each["type"] == "extra_forbidden":
-                known = known.with_value(key, None, document.place(key))
+        for (key, _), fault in zip(problems, errors, strict=True):
+            if fault["type"] == "extra_forbidden":
+                known = known.with_value(key, None, document.find_origin(key))
         with suppress(ValidationError):
-            problems += schema.model_validate(known.values).conflicts()
+            problems += schema.model_validate(known.values).find_conflicts()
     for key, message in problems:
-        findings.fault(document.place(key).text, f"{'.'.join(key)}: {message}")
+        findings.add_fault(document.find_origin(key).text, f"{'.'.join(key)}: {message}")
     findings.stop_on_faults()
     return recipe
 
 
-def _explained(schema: type[Section], error: ErrorDetails, document: Document) -> tuple[Key, str]:
+def _explain_error(schema: type[Section], error: ErrorDetails, document: Document) -> tuple[Key, str]:
     """Return the key that one of pydantic's errors is about, and the error in words for the user."""
     key = tuple(str(part) for part in error["loc"] if not str(part).endswith(("]", "constrained-float")))
     match error["type"]:
@@ -213,10 +240,10 @@ def _explained(schema: type[Section], error: ErrorDetails, document: Document) -
             if len(key) == 1:
                 known = [*schema.model_fields, "extends"]
             elif key[0] == "features":  # a stream's keys depend on its kind, which the schema does not show
-                known = _keys_at(kind_of(document.values["features"][key[1]]), key[2:-1])
+                known = _list_keys_at(find_extractor_class(document.values["features"][key[1]]), key[2:-1])
             else:
-                known = _keys_at(schema, key[:-1])
-            return key, f"unknown key. {suggestion(key[-1], known)}"
+                known = _list_keys_at(schema, key[:-1])
+            return key, f"unknown key. {suggest(key[-1], known)}"
         case "too_short" | "string_too_short" if not error["input"]:
             return key, "this may not be empty"
         case "missing":
@@ -228,58 +255,62 @@ def _explained(schema: type[Section], error: ErrorDetails, document: Document) -
     message = (
         "Input should be keys and values" if error["type"] in ("model_type", "dict_type") else error["msg"]
     )
-    return key, f"{message.removeprefix('Input ')}, not {_in_words(error['input'])[:60]}"
+    return key, f"{message.removeprefix('Input ')}, not {_format_value(error['input'])[:60]}"
 
 
-def _keys_at(annotation: Any, key: Key) -> list[str]:
+def _list_keys_at(annotation: Any, key: Key) -> list[str]:
     if not (isinstance(annotation, type) and issubclass(annotation, Section)):
-        return [name for inner in get_args(annotation) for name in _keys_at(inner, key)]
-    for place, part in enumerate(key):
+        return [name for inner in get_args(annotation) for name in _list_keys_at(inner, key)]
+    for depth, part in enumerate(key):
         # The first part that is not a field is one of the user's own names.
         if part in annotation.model_fields and (
-            found := _keys_at(annotation.model_fields[part].annotation, key[place + 1 :])
+            keys := _list_keys_at(annotation.model_fields[part].annotation, key[depth + 1 :])
         ):
-            return found
+            return keys
     return list(annotation.model_fields)
 
 
-def _in_words(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_in_words(inner)}" for key, inner in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_format_value(inner)}" for key, inner in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_in_words, value)) + "]"
+        return "[" + ", ".join(map(_format_value, value)) + "]"
     return "null" if value is None else str(value)
 
 
-def json_schema() -> str:
-    """Since a recipe may extend another, no key is required and any may be null."""
+def make_json_schema() -> str:
+    """Make the JSON Schema of recipes. Since one may extend another, no key is required and any may be
+    null.
+    """
     schema = TypeAdapter(Recipe).json_schema()
     for name in ("UtteranceRecipe", "SequenceRecipe"):
-        extends = {"type": "string", "examples": shipped_names(), "description": "The recipe to start from."}
+        extends = {
+            "type": "string",
+            "examples": list_shipped_recipes(),
+            "description": "The recipe to start from.",
+        }
         schema["$defs"][name]["properties"]["extends"] = extends
-    return json.dumps(
-        {"$schema": "https://json-schema.org/draft/2020-12/schema"} | _lenient(schema), indent=1
-    )
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | _relax(schema), indent=1)
 
 
-def _lenient(node: Any) -> Any:
+def _relax(node: Any) -> Any:
     if not isinstance(node, dict):
-        return list(map(_lenient, node)) if isinstance(node, list) else node
+        return list(map(_relax, node)) if isinstance(node, list) else node
 
-    def described(inner: dict[str, Any]) -> dict[str, Any]:
+    def describe(inner: dict[str, Any]) -> dict[str, Any]:
         return {key: inner[key] for key in ("description", "default") if key in inner}
 
-    def nullable(inner: dict[str, Any]) -> dict[str, Any]:
-        return {"anyOf": [inner, {"type": "null"}]} | described(inner)
+    def allow_null(inner: dict[str, Any]) -> dict[str, Any]:
+        return {"anyOf": [inner, {"type": "null"}]} | describe(inner)
 
-    lenient = {key: _lenient(value) for key, value in node.items() if key != "required"}
+    lenient = {key: _relax(value) for key, value in node.items() if key != "required"}
     if lenient.get("type") == "object":
         for key in lenient.keys() & {"properties", "patternProperties"}:
-            lenient[key] = {name: nullable(inner) for name, inner in lenient[key].items()}
+            lenient[key] = {name: allow_null(inner) for name, inner in lenient[key].items()}
         if isinstance(lenient.get("additionalProperties"), dict):
-            lenient["additionalProperties"] = nullable(lenient["additionalProperties"])
+            lenient["additionalProperties"] = allow_null(lenient["additionalProperties"])
     elif lenient.get("type") == "array" and "items" in lenient:
-        return {"anyOf": [lenient, lenient["items"]]} | described(lenient)  # one item needs no brackets
+        return {"anyOf": [lenient, lenient["items"]]} | describe(lenient)  # one item needs no brackets
     elif lenient.get("type") == "string" and "enum" not in lenient:
         lenient["type"] = ["string", "number", "boolean"]  # to an editor, the label `1` is a number
     return lenient

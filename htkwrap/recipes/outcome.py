@@ -1,4 +1,4 @@
-"""What an experiment hands to the report, and the tables of a paper that follow from it."""
+"""Collects an experiment's results for the report, and derives the tables of a paper from them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,21 +12,29 @@ from htkwrap.core.hmms import Models, Network, Segments
 from htkwrap.data.dataset import Dataset
 from htkwrap.evaluation.folds import ARROW
 from htkwrap.evaluation.metrics import DECIMALS
-from htkwrap.evaluation.results import CrossValidation, Difference, difference, holm, split_matrix
+from htkwrap.evaluation.results import (
+    CrossValidation,
+    Difference,
+    compare_predictions,
+    correct_by_holm,
+    split_matrix,
+)
 from htkwrap.features.extractor import Extractor
-from htkwrap.recipes.settings import Common
+from htkwrap.recipes.settings import BaseRecipe
 
 ANALYSES = ("results", "speakers", "classes", "groups", "matrix", "paired")
 
 
-class Cell(NamedTuple):
+class ResultKey(NamedTuple):
+    """Names one result: a system, tested on a task under a protocol."""
+
     system: str
     task: str
     protocol: str
 
 
-class Setup(NamedTuple):
-    """One set of models, with what it was trained from and how it decodes."""
+class HmmSetup(NamedTuple):
+    """One set of HMMs, with what it was trained from and how it decodes."""
 
     coding: Extractor
     models: Models
@@ -39,32 +47,36 @@ class Setup(NamedTuple):
 
 @dataclass
 class Outcome:
-    results: dict[Cell, CrossValidation] = field(default_factory=dict)
-    setups: dict[str, Setup] = field(default_factory=dict)
+    """Everything that an experiment found: its results, its HMMs, notes for the reader, and named tables."""
+
+    results: dict[ResultKey, CrossValidation] = field(default_factory=dict)
+    setups: dict[str, HmmSetup] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     parts: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
 
-    def add(self, table: str, rows: pd.DataFrame, **constants: object) -> None:
-        """More rows for a table, behind columns that are the same for all of them."""
+    def add_rows(self, table: str, rows: pd.DataFrame, **constants: object) -> None:
+        """Add rows to a table, behind columns that are the same for all of them."""
         front = pd.DataFrame(constants, index=rows.index)
         self.parts.setdefault(table, []).append(pd.concat([front, rows], axis=1))
 
-    def table(self, name: str) -> pd.DataFrame:
+    def get_table(self, name: str) -> pd.DataFrame:
+        """Return a whole table, which is empty if nothing was added to it."""
         if len(parts := self.parts.get(name, [])) != 1:
             parts[:] = [pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()]
         return parts[0].reset_index(drop=True)
 
-    def add_result(self, cell: Cell, result: CrossValidation) -> None:
+    def add_result(self, cell: ResultKey, result: CrossValidation) -> None:
+        """Record one cross-validation and its predictions."""
         self.results[cell] = result
-        self.add("predictions", result.predictions, **cell._asdict())
+        self.add_rows("predictions", result.predictions, **cell._asdict())
 
     def add_fitted(self, system: str, corpus: Dataset, rows: pd.DataFrame) -> None:
-        """The final model's outputs on its own corpus, as `predict` gives them."""
-        self.add("fitted", in_file_time(rows, corpus), system=system)
+        """Record the final model's outputs on its own corpus, as `predict` gives them."""
+        self.add_rows("fitted", to_file_time(rows, corpus), system=system)
 
 
-def in_file_time(rows: pd.DataFrame, corpus: Dataset) -> pd.DataFrame:
-    """Utterance numbers become ids, and times count from the start of the file."""
+def to_file_time(rows: pd.DataFrame, corpus: Dataset) -> pd.DataFrame:
+    """Replace utterance numbers by ids, and let times count from the start of the file."""
     numbers = rows["utterance"].to_numpy()
     times = {
         edge: (rows[edge] + corpus.offsets[numbers]).round(4) for edge in ("start", "end") if edge in rows
@@ -72,18 +84,18 @@ def in_file_time(rows: pd.DataFrame, corpus: Dataset) -> pd.DataFrame:
     return rows.assign(utterance=corpus.column("id")[numbers], **times).rename(columns={"utterance": "id"})
 
 
-def analyse(outcome: Outcome, recipe: Common) -> None:
-    """Adds those of `ANALYSES` that apply."""
+def add_analyses(outcome: Outcome, recipe: BaseRecipe) -> None:
+    """Add the tables in `ANALYSES` that apply: scores by speaker, class and group, and paired tests."""
 
     def add(table: str, rows: pd.DataFrame, **constants: object) -> None:
-        outcome.add(table, rows.round(DECIMALS), **constants)
+        outcome.add_rows(table, rows.round(DECIMALS), **constants)
 
     for cell, result in outcome.results.items():
         where = cell._asdict()
         add("results", result.scores.reset_index(), **where)
         if recipe.protocols[cell.protocol].split == "matrix":
             # Scores by speaker, class or group would pool its tests within corpora and across them.
-            matrix = _by_group(result, "fold")
+            matrix = _score_groups(result, "fold")
             corpora = (
                 matrix.pop("group").str.split(ARROW, n=1, expand=True).set_axis(["train", "test"], axis=1)
             )
@@ -92,8 +104,8 @@ def analyse(outcome: Outcome, recipe: Common) -> None:
         add("speakers", result.by_speaker.reset_index(), **where)
         if result.metric == "uar":
             add("classes", result.by_class.reset_index(), **where)
-        for column in _groupings(result, recipe.report_by):
-            add("groups", _by_group(result, column), **where, by=column)
+        for column in _list_groupings(result, recipe.report_by):
+            add("groups", _score_groups(result, column), **where, by=column)
     has_matrix = any(protocol.split == "matrix" for protocol in recipe.protocols.values())
     for task, protocol in dict.fromkeys(cell[1:] for cell in outcome.results):
         rivals = {cell: result for cell, result in outcome.results.items() if cell[1:] == (task, protocol)}
@@ -107,8 +119,8 @@ def analyse(outcome: Outcome, recipe: Common) -> None:
                 )
 
 
-def _groupings(result: CrossValidation, asked: Sequence[str]) -> Iterator[str]:
-    """The columns that were asked for; gender and corpus too, where they tell items apart."""
+def _list_groupings(result: CrossValidation, asked: Sequence[str]) -> Iterator[str]:
+    """Yield the columns that were asked for; and gender and corpus too, where they tell items apart."""
     for column in dict.fromkeys(["gender", "corpus", *asked]):
         if column in asked or (
             column in result.data.column_names and len(set(result.column(column)) - {""}) > 1
@@ -116,24 +128,24 @@ def _groupings(result: CrossValidation, asked: Sequence[str]) -> Iterator[str]:
             yield column
 
 
-def _by_group(result: CrossValidation, column: str) -> pd.DataFrame:
+def _score_groups(result: CrossValidation, column: str) -> pd.DataFrame:
     rows = [
-        [group, len(own.people), len(own.speakers), metric, *score]
-        for group, own in result.groups(column).items()
-        for metric, score in own.scores(result.seed).items()
+        [group, len(statistics.people), len(statistics.speakers), metric, *score]
+        for group, statistics in result.group_statistics(column).items()
+        for metric, score in statistics.compute_scores(result.seed).items()
     ]
     return pd.DataFrame(rows, columns=["group", "items", "speakers", "metric", "value", "low", "high"])
 
 
-def _test_pairs(rivals: Mapping[Cell, CrossValidation], part: str) -> pd.DataFrame:
+def _test_pairs(rivals: Mapping[ResultKey, CrossValidation], part: str) -> pd.DataFrame:
     """Test each pair of systems on a `part` that `split_matrix` names. Holm's correction is over these."""
     table = pd.DataFrame(
-        {"first_system": first.system, "second_system": second.system} | found._asdict()
+        {"first_system": first.system, "second_system": second.system} | difference._asdict()
         for first, second in combinations(rivals, 2)
-        if (found := _test_common_speakers(rivals[first], rivals[second], part))
+        if (difference := _test_common_speakers(rivals[first], rivals[second], part))
     )
     if len(table):
-        table.insert(table.columns.get_loc("p") + 1, "p_holm", holm(table["p"].to_numpy()))
+        table.insert(table.columns.get_loc("p") + 1, "p_holm", correct_by_holm(table["p"].to_numpy()))
     return table
 
 
@@ -147,4 +159,4 @@ def _test_common_speakers(first: CrossValidation, second: CrossValidation, part:
         audio.append(sorted(result.data.contents[item] for item in result.items[rows[-1].index].tolist()))
     if not audio[0] or audio[0] != audio[1]:
         return None
-    return difference(first.metric, rows[0], rows[1], first.seed)
+    return compare_predictions(first.metric, rows[0], rows[1], first.seed)

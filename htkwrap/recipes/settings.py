@@ -1,4 +1,4 @@
-"""The settings that both experiments have."""
+"""Defines the settings that both kinds of recipe have."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
@@ -9,8 +9,8 @@ from htkwrap.core.coding import Coding
 from htkwrap.core.settings import AnyCase, Key, Name, OneOrMore, Section
 from htkwrap.data.augmentation import Augment
 from htkwrap.data.sources import Corpus, Emotion, Source
-from htkwrap.data.utterance import plain
-from htkwrap.evaluation.protocols import Protocol
+from htkwrap.data.utterance import fold_name
+from htkwrap.evaluation.folds import Protocol
 from htkwrap.features.kinds import Features
 from htkwrap.hmm.training import Topology
 
@@ -20,7 +20,7 @@ Corpora = Annotated[
 ]
 
 
-class Audio(Section):
+class AudioSettings(Section):
     sample_rate: int = Field(16000, ge=8000, le=48000, description="All audio is resampled to this, in Hz.")
     level: Annotated[Literal["none", "neutral_rms"], AnyCase] = Field(
         "none", description="`neutral_rms`: one gain brings the neutral speech's mean RMS to the reference's."
@@ -38,7 +38,9 @@ class Published(Section):
     )
 
 
-class Common(Section):
+class BaseRecipe(Section):
+    """The keys that both kinds of recipe have."""
+
     title: str = Field("", description="The report's heading.")
     names: dict[str, str] = Field(
         {},
@@ -49,7 +51,7 @@ class Common(Section):
     test_corpus: Corpora | None = Field(
         None, description="Only ever tested, by protocols that split by `corpus`. One or a list, as `corpus`."
     )
-    audio: Audio = Field(Audio(), description="How audio is prepared.")
+    audio: AudioSettings = Field(AudioSettings(), description="How audio is prepared.")
     augment: Augment | None = Field(None, description="Altered copies of the training part, to train on too.")
     features: dict[Name, Features] = Field({}, description="Streams of frames, by name.")
     model: Topology = Field(Topology(), description="The HMMs.")
@@ -73,12 +75,13 @@ class Common(Section):
 
     @property
     def corpora(self) -> list[Corpus]:
-        return list(self._keyed("corpus").values())
+        """The corpora that are trained on."""
+        return list(self._index_corpora("corpus").values())
 
     @property
     def keyed_corpora(self) -> dict[str, Corpus]:
         """The corpora, then the test corpora, under keys such as `corpus` or, in a list, `corpus.0`."""
-        return self._keyed("corpus") | self._keyed("test_corpus")
+        return self._index_corpora("corpus") | self._index_corpora("test_corpus")
 
     @property
     def sources(self) -> dict[str, Source]:
@@ -98,14 +101,15 @@ class Common(Section):
 
     @property
     def main_protocol(self) -> str:
-        """The one that the report looks into: the first by speaker, if there is one."""
+        """The protocol that the report looks into: the first by speaker, if there is one."""
         return min(self.protocols, key=lambda name: self.protocols[name].split != "speaker")
 
-    def at_rate(self, rate: int) -> Self:
+    def with_rate(self, rate: int) -> Self:
+        """Return the same recipe with another sample rate."""
         return self.model_copy(update={"audio": self.audio.model_copy(update={"sample_rate": rate})})
 
-    def conflicts(self) -> Iterator[tuple[Key, str]]:
-        """Keys that are each valid, but do not go together."""
+    def find_conflicts(self) -> Iterator[tuple[Key, str]]:
+        """Yield each key that is valid alone but does not go with the others, and the reason."""
         for name, coding in self.features.items():
             if (
                 isinstance(coding, Coding)
@@ -137,11 +141,11 @@ class Common(Section):
         }:
             yield ("test_corpus",), "no protocol uses it. Add one, as protocols.cross: {split: corpus}"
         named: dict[str, str] = {}
-        for place, corpus in self.keyed_corpora.items():
-            if corpus.name and named.setdefault(plain(corpus.name), place) != place:
-                yield (*place.split("."), "name"), f"two corpora are called '{corpus.name}'"
+        for where, corpus in self.keyed_corpora.items():
+            if corpus.name and named.setdefault(fold_name(corpus.name), where) != where:
+                yield (*where.split("."), "name"), f"two corpora are called '{corpus.name}'"
 
-    def _keyed(self, key: str) -> dict[str, Corpus]:
+    def _index_corpora(self, key: str) -> dict[str, Corpus]:
         given = getattr(self, key)
         if isinstance(given, list):
             return {f"{key}.{index}": corpus for index, corpus in enumerate(given)}

@@ -1,4 +1,4 @@
-"""A first recipe for a user."""
+"""Writes a user's first recipe, for `htkwrap new`."""
 
 import json
 from collections.abc import Callable
@@ -11,14 +11,12 @@ from pydantic import ValidationError
 
 from htkwrap.core.errors import Findings, InputError
 from htkwrap.core.shipped import MODELS
-from htkwrap.data.files import relative_path
+from htkwrap.data.files import make_relative
 from htkwrap.data.reading import read_source
 from htkwrap.data.sources import Corpus
 from htkwrap.data.utterance import Utterance
-from htkwrap.recipes.guessing.corpus import is_export, propose
-from htkwrap.recipes.guessing.names import Candidate, Proposal
-from htkwrap.recipes.kinds import Recipe
-from htkwrap.recipes.loading import json_schema, load_recipe, shipped_names
+from htkwrap.recipes.guessing.corpus import Candidate, Proposal, is_export, propose_corpus
+from htkwrap.recipes.loading import Recipe, list_shipped_recipes, load_recipe, make_json_schema
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
 
 SCHEMA_FILE = "htkwrap.schema.json"
@@ -79,63 +77,74 @@ def start_recipe(
     corpus: Path | None,
     choose: Callable[[list[Candidate]], Candidate | None] = lambda _: None,
 ) -> Starter:
-    """`choose` asks the user who speaks. Without an answer, the recipe lists the candidates.
+    """Write a short recipe that extends `parent`, with proposed keys for the `corpus` if one is given.
 
     `parent` is a recipe, or a model to adapt. For corrected predictions it is by default the ready model.
+    `choose` asks the user which part of the names is the speaker. Without an answer, the recipe lists the
+    candidates.
     """
     path = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
     if path.exists():
         raise InputError(f"{path} exists, so it is left alone. Choose another name.")
     is_corrected = bool(corpus and corpus.exists() and is_export(corpus))
     parent = parent or (READY if is_corrected and (MODELS / Path(READY).name).is_dir() else USUAL)
-    own = (
-        _adapting(parent, path)
-        if parent == READY or (parent not in shipped_names() and Path(parent).is_dir())
+    adapting = (
+        _make_adapting_keys(parent, path)
+        if parent == READY or (parent not in list_shipped_recipes() and Path(parent).is_dir())
         else None
     )
-    recipe, starter = load_recipe(USUAL if own else parent).recipe, Starter(path)
-    extends = parent if parent in shipped_names() else _relative(Path(parent), path)
+    recipe, starter = load_recipe(USUAL if adapting else parent).recipe, Starter(path)
+    extends = parent if parent in list_shipped_recipes() else _spell_path(Path(parent), path)
     parts = [
-        _SCHEMA + _ADAPTING + _lines(own) if own else _SCHEMA + _EXTENDING + _lines({"extends": extends})
+        _SCHEMA + _ADAPTING + _format_keys(adapting)
+        if adapting
+        else _SCHEMA + _EXTENDING + _format_keys({"extends": extends})
     ]
     if corpus:
-        proposal = propose(corpus, not isinstance(recipe, UtteranceRecipe))
+        proposal = propose_corpus(corpus, not isinstance(recipe, UtteranceRecipe))
         if proposal.candidates and (chosen := choose(proposal.candidates)):
             proposal.keys["pattern"], proposal.candidates = chosen.pattern, []
         starter.is_undecided = bool(proposal.candidates)
         _try_out(proposal, starter)
-        keys = {"format": proposal.format, "path": _relative(proposal.path, path)} | proposal.keys
-        starter.corpus = _corpus_lines(keys, proposal.candidates).rstrip()
+        keys = {"format": proposal.format, "path": _spell_path(proposal.path, path)} | proposal.keys
+        starter.corpus = _format_corpus(keys, proposal.candidates).rstrip()
         inherited = (
             recipe.corpus.model_fields_set - keys.keys()
-            if isinstance(recipe.corpus, Corpus) and not own
+            if isinstance(recipe.corpus, Corpus) and not adapting
             else ()
         )
-        changes = _lines({"protocols": _protocols(starter)} if own else _other_changes(recipe, starter))
+        changes = _format_keys(
+            {"protocols": _choose_protocols(starter)} if adapting else _list_other_changes(recipe, starter)
+        )
         notes = "".join(f"# To check: {' '.join(doubt.split())}\n" for doubt in proposal.doubts)
         parts += [
             notes
-            + _corpus_lines(keys | dict.fromkeys(sorted(inherited)), proposal.candidates)
+            + _format_corpus(keys | dict.fromkeys(sorted(inherited)), proposal.candidates)
             + _CORPUS_HINTS,
             changes,
         ]
     else:
-        parts += [_NO_CORPUS + _CORPUS_HINTS, _lines({"protocols": _protocols(starter)} if own else {})]
-    parts.append("" if own else _NEUTRAL_HINTS if isinstance(recipe, UtteranceRecipe) else _SEQUENCE_HINTS)
+        parts += [
+            _NO_CORPUS + _CORPUS_HINTS,
+            _format_keys({"protocols": _choose_protocols(starter)} if adapting else {}),
+        ]
+    parts.append(
+        "" if adapting else _NEUTRAL_HINTS if isinstance(recipe, UtteranceRecipe) else _SEQUENCE_HINTS
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(filter(None, parts)), "utf-8")
-    (path.parent / SCHEMA_FILE).write_text(json_schema(), "utf-8")
+    (path.parent / SCHEMA_FILE).write_text(make_json_schema(), "utf-8")
     return starter
 
 
-def _adapting(model: str, recipe: Path) -> dict[str, Any]:
-    saved = model if model == READY else _relative(Path(model), recipe)
+def _make_adapting_keys(model: str, recipe: Path) -> dict[str, Any]:
+    saved = model if model == READY else _spell_path(Path(model), recipe)
     systems = {"adapted": {"saved": saved, "adapt": True}, "ready": {"saved": saved}}
     return {"systems": systems, "tasks": {"emotion": "all"}}
 
 
-def _protocols(starter: Starter) -> dict[str, Any]:
-    """The strictest split that the corpus allows."""
+def _choose_protocols(starter: Starter) -> dict[str, Any]:
+    """Choose the strictest split that the corpus allows."""
     speakers = {utterance.speaker for utterance in starter.utterances} - {""}
     recordings = {utterance.fields.get("recording") for utterance in starter.utterances}
     if any(utterance.speaker_is_local for utterance in starter.utterances):
@@ -158,7 +167,7 @@ def _protocols(starter: Starter) -> dict[str, Any]:
 
 
 def _try_out(proposal: Proposal, starter: Starter) -> None:
-    """Reads the labels as a run will."""
+    """Read the labels as a run will, and note what they hold and what is amiss."""
     starter.doubts, findings = list(proposal.doubts), Findings()
     if proposal.candidates or not proposal.path.exists():
         return
@@ -173,8 +182,10 @@ def _try_out(proposal: Proposal, starter: Starter) -> None:
         starter.doubts.append(str(error))
 
 
-def _other_changes(recipe: Recipe, starter: Starter) -> dict[str, Any]:
-    """What the extended recipe says of its own corpora, and the splits that this one allows."""
+def _list_other_changes(recipe: Recipe, starter: Starter) -> dict[str, Any]:
+    """List the keys that undo what the extended recipe says of its own corpora, and the splits that this one
+    allows.
+    """
     changes: dict[str, Any] = {key: None for key in ("published", "test_corpus") if getattr(recipe, key)}
     speakers = {utterance.speaker for utterance in starter.utterances}
     several = len(speakers - {""}) > 1 or not starter.utterances
@@ -188,29 +199,31 @@ def _other_changes(recipe: Recipe, starter: Starter) -> dict[str, Any]:
     ]
     protocols: dict[str, Any] = dict.fromkeys(unfit)
     if len(unfit) == len(recipe.protocols):
-        protocols |= {name: {"folds": None} | keys for name, keys in _protocols(starter).items()}
+        protocols |= {name: {"folds": None} | keys for name, keys in _choose_protocols(starter).items()}
     elif not several:
         starter.doubts.append(_AT_RANDOM)
     return changes | ({"protocols": protocols} if protocols else {})
 
 
-def _relative(path: Path, recipe: Path) -> str:
-    """With `./`, a name cannot be taken for a corpus in the data folder."""
-    text = relative_path(path.resolve(), recipe.parent.resolve())
+def _spell_path(path: Path, recipe: Path) -> str:
+    """Spell a path from the recipe's folder. With `./`, a name cannot be taken for a corpus in the data
+    folder.
+    """
+    text = make_relative(path.resolve(), recipe.parent.resolve())
     if path.is_absolute() and text.startswith(".."):
         return path.as_posix()
     is_bare = text.partition("/")[0] not in (".", "..") and not Path(text).is_absolute()
     return f"./{text}" if path.is_dir() and is_bare else text
 
 
-def _corpus_lines(keys: dict[str, Any], candidates: list[Candidate]) -> str:
+def _format_corpus(keys: dict[str, Any], candidates: list[Candidate]) -> str:
     if not candidates:
-        return _lines({"corpus": keys})
+        return _format_keys({"corpus": keys})
     options = [f"  - {json.dumps(candidate.pattern)}  # {candidate.summary}\n" for candidate in candidates]
     return "".join(
-        [_lines({"corpus": {key: keys[key] for key in keys if key != "pattern"}}), _CHOOSE, *options]
+        [_format_keys({"corpus": {key: keys[key] for key in keys if key != "pattern"}}), _CHOOSE, *options]
     )
 
 
-def _lines(keys: dict[str, Any]) -> str:
+def _format_keys(keys: dict[str, Any]) -> str:
     return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, width=1000) if keys else ""

@@ -1,1 +1,1 @@
-"""Audio to predict, and conversations above all: who speaks when, and how each person sounds."""
+"""Prepares audio for prediction, and conversations above all: who speaks when, and how each person sounds."""

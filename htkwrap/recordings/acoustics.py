@@ -1,4 +1,4 @@
-"""A dozen plain measures of a person's speech, each with its unit. No model has a say in them."""
+"""Takes a dozen plain measures of a person's speech, each with its unit. No model has a say in them."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,13 +6,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from htkwrap.audio import FULL_SCALE, Samples
-from htkwrap.audio.mapping import per_utterance
+from htkwrap.audio import FULL_SCALE, Samples, map_utterances
 from htkwrap.core.arrays import Floats
 from htkwrap.core.timing import Grid
-from htkwrap.features.voice.contours import COLUMNS, Contours, voice_track
-from htkwrap.features.voice.pitch import centres
-from htkwrap.features.voice.quality import SUMS, period_sums
+from htkwrap.features.voice.contours import COLUMNS, Contours, track_voice
+from htkwrap.features.voice.pitch import find_frame_centres
+from htkwrap.features.voice.quality import SUMS, sum_periods
 from htkwrap.recordings.inputs import Input, cut_into_stretches, make_dataset
 from htkwrap.recordings.overlap import Overlap
 
@@ -38,27 +37,27 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 0.25, 10.0  # seconds; a longer silence is a bre
 def trace_speech(inputs: Sequence[Input], rate: int, overlap: Overlap) -> pd.DataFrame:
     """Make a row for each 10 ms of speech in which no other voice is heard.
 
-    The columns are those of `FRAME`; the input's `place`; a number for its `recording`; and `others_until`,
-    the seconds that others have spoken there so far.
+    The columns are those of `FRAME`; the input's `position`; a number for its `recording`; and
+    `others_until`, the seconds that others have spoken there so far.
     """
     grid = Grid(rate)
     stretches = cut_into_stretches(inputs, rate, whole_up_to=0)
-    stretches = [part for part in stretches if not part.info.problem and grid.count(part.info.samples)]
+    stretches = [part for part in stretches if not part.info.problem and grid.count_frames(part.info.samples)]
     speech = make_dataset(stretches, rate).speech
-    traces = per_utterance(speech, partial(_trace_frames, grid=grid), "Measuring the voices")
-    columns = [*FRAME, "place", "others_until"]
+    traces = map_utterances(speech, partial(_trace_frames, grid=grid), "Measuring the voices")
+    columns = [*FRAME, "position", "others_until"]
     blocks = [np.zeros((0, len(columns)))]
     for stretch, frames in zip(stretches, traces, strict=True):
         times = frames[:, 0] + stretch.clip.start
         edges = np.column_stack([times - PERIOD / 2, times + PERIOD / 2])
-        is_alone = np.diff(overlap.others_until(stretch, edges, same_channel=True))[:, 0] < 1e-6
-        places = np.full(len(times), stretch.place)
-        block = np.column_stack([times, frames[:, 1:], places, overlap.others_until(stretch, times)])
+        is_alone = np.diff(overlap.count_others_until(stretch, edges, same_channel=True))[:, 0] < 1e-6
+        positions = np.full(len(times), stretch.position)
+        block = np.column_stack([times, frames[:, 1:], positions, overlap.count_others_until(stretch, times)])
         blocks.append(block[is_alone])
-    table = pd.DataFrame(np.vstack(blocks), columns=columns).astype({"place": int})
+    table = pd.DataFrame(np.vstack(blocks), columns=columns).astype({"position": int})
     # Timed rows of one file go on from each other, and whole files do not.
-    recordings = {part.place: part.file if part.is_timed else part.place for part in inputs}
-    return table.assign(recording=pd.factorize(table["place"].map(recordings))[0])
+    recordings = {part.position: part.file if part.is_timed else part.position for part in inputs}
+    return table.assign(recording=pd.factorize(table["position"].map(recordings))[0])
 
 
 def measure_voice(frames: pd.DataFrame) -> dict[str, float]:
@@ -91,15 +90,15 @@ def measure_voice(frames: pd.DataFrame) -> dict[str, float]:
 
 def _trace_frames(samples: Samples, grid: Grid) -> Floats:
     """Return the columns of `FRAME` for the frames that hold speech."""
-    track = voice_track(samples, grid)
+    track = track_voice(samples, grid)
     voice = Contours.trace(samples, grid, track)
     f0 = track[:, 0] * voice.voiced
     columns = [
-        centres(len(f0), grid),
+        find_frame_centres(len(f0), grid),
         f0,
         voice.values[:, COLUMNS["level"]],
         voice.nucleus,
-        period_sums(samples, grid, f0),
+        sum_periods(samples, grid, f0),
     ]
     return np.asarray(np.column_stack(columns)[voice.speech])
 

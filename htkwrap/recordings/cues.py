@@ -1,4 +1,4 @@
-"""Who speaks in each subtitle.
+"""Works out who speaks in each subtitle.
 
 Only `<v Anna>` is standard. Most programs write `Anna:`, `[Anna]` or `(Anna)` before the words, which is also
 how "Also:" and "[laughs]" look. A prefix is taken for a name only where the whole file bears that out, and
@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from htkwrap.core.errors import InputError, some_of
+from htkwrap.core.errors import InputError, abridge
 from htkwrap.data.speakers import is_generic_name, is_numbered_name
 from htkwrap.formats.files import tidy
 from htkwrap.formats.tiers import Turn
@@ -73,9 +73,9 @@ def turns_from_cues(cues: Sequence[Cue], chosen: Collection[str] = ()) -> TurnsW
     notes = []
     people = {turn.speaker for turn in turns}
     if words := [repr(name) for name, _ in prefixes if not _match_name(name, people)]:
-        notes.append(f"Read as words, and not as people: {some_of(words)}.")
+        notes.append(f"Read as words, and not as people: {abridge(words)}.")
     if sounds:
-        notes.append(f"Not used, since they hold only a sound: {some_of(sounds)}.")
+        notes.append(f"Not used, since they hold only a sound: {abridge(sounds)}.")
     if shared:
         notes.append(
             f"In {shared} of its {len(cues)} cues several people speak. They share the cue's time by the "
@@ -203,7 +203,7 @@ def _ask_about(doubtful: Sequence[str], names: Sequence[str]) -> str:
         return " ".join(f'--tier "{name}"' for name in people or ["none"])
 
     return (
-        f"{some_of([repr(name) for name in doubtful])} could be a speaker's name, or part of the words. "
+        f"{abridge([repr(name) for name in doubtful])} could be a speaker's name, or part of the words. "
         f"Name the people with --tier. If it is words: {as_options(names)}. "
         f"If it is a person: {as_options([*names, *doubtful])}"
     )

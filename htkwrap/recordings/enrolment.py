@@ -1,13 +1,13 @@
-"""Whose neutral speech is whose, for `predict --enrol`."""
+"""Matches neutral recordings with the people who speak, for `predict --enrol`."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from htkwrap.core.errors import InputError, some_of
+from htkwrap.core.errors import InputError, abridge
 from htkwrap.data.speakers import find_local_names
-from htkwrap.data.utterance import plain
+from htkwrap.data.utterance import fold_name
 from htkwrap.recordings.inputs import Input
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
 EVERYONE = "the speaker"
 
@@ -26,7 +26,7 @@ class Enrolment:
                 )
         self.recordings = list(recordings)
         self._files = {path: path.resolve() for path in {part.clip.path for part in (*recordings, *speech)}}
-        self._local_names = {plain(name) for name in find_local_names_in(speech)}
+        self._local_names = {fold_name(name) for name in find_local_names_in(speech)}
         self._is_for_one = not all(part.speaker for part in recordings) or not any(
             part.speaker for part in speech
         )
@@ -36,11 +36,11 @@ class Enrolment:
             return
         files_by_name: dict[str, set[Path]] = {}
         for part in speech:
-            files_by_name.setdefault(plain(part.speaker), set()).add(self._files[part.clip.path])
+            files_by_name.setdefault(fold_name(part.speaker), set()).add(self._files[part.clip.path])
         self.people = [self._match(recording, files_by_name) for recording in recordings]
         self._report_missing(speech)
 
-    def person(self, speech: Input) -> str:
+    def find_person(self, speech: Input) -> str:
         """Return who speaks, as one of `people`, or nothing if they are not enrolled."""
         if self._is_for_one:
             return EVERYONE
@@ -48,10 +48,10 @@ class Enrolment:
         return person if person in self.people else ""
 
     def _identify(self, name: str, file: Path) -> str:
-        return f"{plain(name)} in {file}" if plain(name) in self._local_names else plain(name)
+        return f"{fold_name(name)} in {file}" if fold_name(name) in self._local_names else fold_name(name)
 
     def _match(self, recording: Input, files_by_name: dict[str, set[Path]]) -> str:
-        name, file = plain(recording.speaker), self._files[recording.clip.path]
+        name, file = fold_name(recording.speaker), self._files[recording.clip.path]
         files = files_by_name.get(name, set())
         if name not in self._local_names or file in files:
             return self._identify(name, file)
@@ -64,7 +64,7 @@ class Enrolment:
         return self._identify(name, min(files))
 
     def _check_one_speaker(self, speech: Sequence[Input]) -> None:
-        enrolled = {plain(recording.speaker) for recording in self.recordings}
+        enrolled = {fold_name(recording.speaker) for recording in self.recordings}
         speaking = {self._identify(part.speaker, self._files[part.clip.path]) for part in speech}
         if len(enrolled) > 1 or len(speaking) > 1 or any(part.is_one_side for part in speech):
             raise InputError(
@@ -73,14 +73,14 @@ class Enrolment:
             )
 
     def _report_missing(self, speech: Sequence[Input]) -> None:
-        missing = sorted({part.speaker or "(unknown)" for part in speech if not self.person(part)})
-        if speech and not any(map(self.person, speech)):
-            names = some_of(sorted({recording.speaker for recording in self.recordings}))
+        missing = sorted({part.speaker or "(unknown)" for part in speech if not self.find_person(part)})
+        if speech and not any(map(self.find_person, speech)):
+            names = abridge(sorted({recording.speaker for recording in self.recordings}))
             raise InputError(
-                f"--enrol has {names}, and those who speak are {some_of(missing)}. Use the same names."
+                f"--enrol has {names}, and those who speak are {abridge(missing)}. Use the same names."
             )
         if missing:
-            current().progress.say(f"Not enrolled: {some_of(missing)}.")
+            get_runtime().progress.say(f"Not enrolled: {abridge(missing)}.")
 
 
 def find_local_names_in(speech: Sequence[Input]) -> set[str]:

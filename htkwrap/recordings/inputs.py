@@ -1,4 +1,4 @@
-"""The audio that `predict` is given, where it holds speech, and the stretches into which it is cut.
+"""Lists the audio that `predict` is given, finds its speech, and cuts it into stretches.
 
 In a whole file the detector decides. A turn is speech because the user says so, unless it is silent. There
 the detector, which hears the whole recording once, only shows the pauses.
@@ -18,22 +18,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from htkwrap import audio
-from htkwrap.audio import Clip, Speech
+from htkwrap.audio import AudioBatch, Clip, as_file
 from htkwrap.audio.loudness import Loudness
-from htkwrap.audio.speech import speech_spans
-from htkwrap.audio.survey import LEAST_RATE, SILENT, AudioInfo, survey
-from htkwrap.audio.waveforms import as_file
+from htkwrap.audio.speech import find_speech_in_batch
+from htkwrap.audio.survey import LEAST_RATE, SILENT, AudioInfo, survey_audio
 from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import InputError
 from htkwrap.core.timing import Grid
 from htkwrap.data.dataset import FRAME, Dataset, as_table
 from htkwrap.data.files import list_files
-from htkwrap.data.readers.csv import is_table, rows_to_predict
-from htkwrap.data.stretches import LONGEST, MARGIN, PAUSE, cut_evenly, stretch_times
-from htkwrap.data.utterance import usual_spellings
+from htkwrap.data.readers.csv import is_table, read_rows_to_predict
+from htkwrap.data.stretches import LONGEST, MARGIN, PAUSE, cut_at_pauses, cut_evenly
+from htkwrap.data.utterance import find_usual_spellings
 from htkwrap.formats.files import Location, as_path
 from htkwrap.formats.tiers import Turn
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
 Source: TypeAlias = Location | NDArray[Any] | pd.DataFrame | Dataset
 Audio: TypeAlias = Source | Iterable[Source]
@@ -49,7 +48,7 @@ class Input:
 
     clip: Clip
     speaker: str = ""
-    place: int = 0  # among all of them
+    position: int = 0  # among all of them
     info: AudioInfo = field(default_factory=AudioInfo)
     problem: str = ""
     is_one_side: bool = False  # of a file whose channels were found to hold different speech
@@ -72,15 +71,17 @@ class Input:
 
     @property
     def channel(self) -> int | None:
-        """From 1, as users count."""
+        """The channel as users count, from 1."""
         return None if self.clip.channel is None else self.clip.channel + 1
 
     @property
     def is_timed(self) -> bool:
+        """Whether it is only part of its file."""
         return bool(self.clip.start or self.clip.end)
 
     @property
     def times(self) -> dict[str, float]:
+        """Its `start` and `end` in the file, in seconds."""
         return {
             "start": self.clip.start,
             "end": round(self.clip.end or self.clip.start + self.info.seconds, 4),
@@ -94,13 +95,13 @@ class Input:
 def list_inputs(audio: Audio, rate: int | None) -> list[Input]:
     """List each file once, each array, and every row of a table or a dataset."""
     inputs, seen, arrays = [], set[Path](), count(1)
-    for source in _several(audio):
+    for source in _list_sources(audio):
         if isinstance(source, Dataset):
             if any(len(utterance.clips) > 1 for utterance in source.utterances):
                 raise InputError("A dataset of spliced recordings has no files to predict.")
             inputs += [Input(utterance.clips[0], utterance.speaker) for utterance in source.utterances]
         elif isinstance(source, pd.DataFrame):
-            inputs += _rows_of(source)
+            inputs += _read_frame(source)
         elif not isinstance(source, str | PathLike):
             if not np.ndim(source):
                 raise InputError(f"{source!r} is no audio: expected a path, a table, or samples with rate=.")
@@ -108,22 +109,22 @@ def list_inputs(audio: Audio, rate: int | None) -> list[Input]:
                 raise InputError("Samples need their rate, as in predict(run, samples, rate=16000).")
             inputs.append(Input(Clip(as_file(source, rate, f"array {next(arrays)}"))))
         elif is_table(path := as_path(source)):
-            inputs += [Input.from_turn(*each, path.name) for each in rows_to_predict(path)]
+            inputs += [Input.from_turn(*row, path.name) for row in read_rows_to_predict(path)]
         elif path.suffix.lower() in ONLY_TURNS:
             raise InputError(f"{path} is no audio. If it says who speaks when, give it with --turns.")
         else:
-            found = [file.path for file in list_files(path) if file.is_audio] if path.is_dir() else [path]
-            if not found:
+            files = [file.path for file in list_files(path) if file.is_audio] if path.is_dir() else [path]
+            if not files:
                 raise InputError(f"{path}: no audio files here")
-            inputs += [Input(Clip(file)) for file in found if file not in seen]
-            seen.update(found)
+            inputs += [Input(Clip(file)) for file in files if file not in seen]
+            seen.update(files)
     if not inputs:
         raise InputError("Name at least one audio file or folder, or a table with rows.")
-    usual = usual_spellings(each.speaker for each in inputs)
-    return [replace(each, speaker=usual[each.speaker]) for each in inputs]
+    usual = find_usual_spellings(part.speaker for part in inputs)
+    return [replace(part, speaker=usual[part.speaker]) for part in inputs]
 
 
-def _several(audio: Any) -> list[Any]:
+def _list_sources(audio: Any) -> list[Any]:
     if isinstance(audio, str | bytes | pd.DataFrame | Dataset) or not isinstance(audio, Iterable):
         return [audio]
     if hasattr(audio, "__array__") and np.asarray(audio).dtype.kind not in "OU":
@@ -132,10 +133,10 @@ def _several(audio: Any) -> list[Any]:
     return [sources] if sources and all(isinstance(sample, Real) for sample in sources) else sources
 
 
-def _rows_of(table: pd.DataFrame) -> list[Input]:
-    """With paths as the caller wrote them, from the working folder."""
+def _read_frame(table: pd.DataFrame) -> list[Input]:
+    """Read a DataFrame's rows, with paths as the caller wrote them, from the working folder."""
     with as_table(table) as file:
-        rows = rows_to_predict(file, Path.cwd())
+        rows = read_rows_to_predict(file, Path.cwd())
     written = {
         as_path(cell).absolute(): Path(cell)
         for cell in table.to_numpy().ravel()
@@ -147,10 +148,10 @@ def _rows_of(table: pd.DataFrame) -> list[Input]:
     ]
 
 
-def check_audio(inputs: Sequence[Input], rate: int) -> list[Input]:
+def examine_inputs(inputs: Sequence[Input], rate: int) -> list[Input]:
     """Read each input's audio at `rate` Hz, and fill in its `info`."""
     clips = [part.clip for part in inputs if not part.problem]
-    infos = iter(survey(clips, rate, current().cache, current().workers) if clips else [])
+    infos = iter(survey_audio(clips, rate, get_runtime().cache, get_runtime().workers) if clips else [])
     return [part if part.problem else replace(part, info=next(infos)) for part in inputs]
 
 
@@ -168,19 +169,19 @@ def find_speech(
     says whether it takes narrow-band audio. With `first_only`, a long file is searched only until it speaks.
     """
     inputs = [
-        replace(part, place=place, problem=part.problem or _find_problem(part.info, rate, system))
-        for place, part in enumerate(_split_sides(check_audio(inputs, rate), rate))
+        replace(part, position=position, problem=part.problem or _find_problem(part.info, rate, system))
+        for position, part in enumerate(_split_sides(examine_inputs(inputs, rate), rate))
     ]
     sound = [part for part in inputs if not part.problem and not part.info.problem]
     speech = _find_marked_speech([part for part in sound if part.is_marked], rate)
     if unmarked := [part for part in sound if not part.is_marked]:
-        detected = speech_spans(make_dataset(unmarked, rate).speech, first_only)
-        speech |= zip((part.place for part in unmarked), detected, strict=True)
-    for place, spans in speech.items():
+        detected = find_speech_in_batch(make_dataset(unmarked, rate).speech, first_only)
+        speech |= zip((part.position for part in unmarked), detected, strict=True)
+    for position, spans in speech.items():
         # Only speech can lack bandwidth: a hum has little too.
-        problem = _check_bandwidth(inputs[place].info, rate) if len(spans) and not telephone else ""
-        inputs[place] = (
-            replace(inputs[place], problem=problem) if problem else replace(inputs[place], speech=spans)
+        problem = _check_bandwidth(inputs[position].info, rate) if len(spans) and not telephone else ""
+        inputs[position] = (
+            replace(inputs[position], problem=problem) if problem else replace(inputs[position], speech=spans)
         )
     return inputs
 
@@ -192,13 +193,13 @@ def cut_into_stretches(inputs: Sequence[Input], rate: int, whole_up_to: float = 
         if part.info.seconds <= whole_up_to:
             stretches.append(part)
             continue
-        for start, end in (_tile_turn if part.is_marked else stretch_times)(part.speech, part.info.seconds):
+        for start, end in (_tile_turn if part.is_marked else cut_at_pauses)(part.speech, part.info.seconds):
             clip = part.clip._replace(start=part.clip.start + start, end=part.clip.start + end)
             stretches.append(replace(part, clip=clip))
-    return check_audio(stretches, rate)
+    return examine_inputs(stretches, rate)
 
 
-def speaking_times(turn: Input) -> Floats:
+def find_speaking_times(turn: Input) -> Floats:
     """Return the (parts, 2) starts and ends of a marked turn without its long silences, from its start."""
     seconds = turn.info.seconds
     return _split_at(turn.speech, seconds, LONGEST_PAUSE) if seconds > LONGEST else np.array([[0, seconds]])
@@ -211,27 +212,27 @@ def _split_sides(inputs: Sequence[Input], rate: int) -> list[Input]:
         for part in inputs
         for channel in part.info.channels
     ]
-    checked = iter(check_audio(sides, rate))
+    checked = iter(examine_inputs(sides, rate))
     return [side for part in inputs for side in [next(checked) for _ in part.info.channels] or [part]]
 
 
 def _find_marked_speech(turns: Sequence[Input], rate: int) -> dict[int, Floats]:
-    """Return the (spans, 2) times of speech within each turn, by its place."""
+    """Return the (spans, 2) times of speech within each turn, by its position."""
     by_recording: dict[Clip, list[Input]] = defaultdict(list)
     for turn in turns:
-        by_recording[turn.info.pinned(turn.clip)._replace(start=0.0, end=None)].append(turn)
+        by_recording[turn.info.pin(turn.clip)._replace(start=0.0, end=None)].append(turn)
     clips = [(clip,) for clip in by_recording]
-    lengths = np.array([audio.length(clip, rate) for clip in clips], np.int64)
-    recordings = Speech(clips, [str(clip.path) for clip in by_recording], lengths, rate, key="")
+    lengths = np.array([audio.count_samples(clip, rate) for clip in clips], np.int64)
+    recordings = AudioBatch(clips, [str(clip.path) for clip in by_recording], lengths, rate, key="")
     speech = {}
-    for recording, detected in zip(by_recording, speech_spans(recordings), strict=True):
+    for recording, detected in zip(by_recording, find_speech_in_batch(recordings), strict=True):
         loudness = Loudness(recording, rate)
         for turn in by_recording[recording]:
-            speech[turn.place] = _speech_within(turn, detected, loudness) - turn.clip.start
+            speech[turn.position] = _select_speech_within(turn, detected, loudness) - turn.clip.start
     return speech
 
 
-def _speech_within(turn: Input, detected: Floats, loudness: Loudness) -> Floats:
+def _select_speech_within(turn: Input, detected: Floats, loudness: Loudness) -> Floats:
     """Return the detected speech within a turn, and any long gap in it that is not silent."""
     start, end = turn.clip.start, turn.clip.start + turn.info.seconds
     spans = detected[np.searchsorted(detected[:, 1], start, "right") : np.searchsorted(detected[:, 0], end)]
@@ -269,7 +270,7 @@ def _find_problem(info: AudioInfo, rate: int, system: Any) -> str:
     if info.problem:
         return "" if info.problem == SILENT else info.problem
     grids = [Grid(rate), *(stream.grid(rate) for stream in system.features.values())]
-    return "too short" if min(grid.count(info.samples) for grid in grids) < system.states else ""
+    return "too short" if min(grid.count_frames(info.samples) for grid in grids) < system.states else ""
 
 
 def _check_bandwidth(info: AudioInfo, rate: int) -> str:

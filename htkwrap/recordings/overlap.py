@@ -1,4 +1,4 @@
-"""When several people speak at once."""
+"""Measures when several people speak at once."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,37 +25,37 @@ class Overlap:
                 spans = [list(turn.times.values())] if turn.is_timed else turn.speech.tolist()
                 self._spans[turn.file].setdefault((turn.speaker, turn.channel), []).extend(spans)
 
-    def others_until(self, own: Input, times: Floats, same_channel: bool = False) -> Floats:
+    def count_others_until(self, part: Input, times: Floats, same_channel: bool = False) -> Floats:
         """Return the seconds that anyone else has spoken from the file's start up to each of the `times`.
 
         With `same_channel`, the other side of a call does not count, since it cannot be heard on this one.
         """
-        key = (own.file, own.speaker, own.channel, same_channel)
+        key = (part.file, part.speaker, part.channel, same_channel)
         if key not in self._curves:
             spans = [
                 span
-                for (speaker, channel), spans in self._spans[own.file].items()
-                if (speaker, channel) != (own.speaker, own.channel)
-                if not (same_channel and channel and own.channel and channel != own.channel)
+                for (speaker, channel), spans in self._spans[part.file].items()
+                if (speaker, channel) != (part.speaker, part.channel)
+                if not (same_channel and channel and part.channel and channel != part.channel)
                 for span in spans
             ]
             self._curves[key] = _accumulate(np.array(spans, float).reshape(-1, 2))
         return np.asarray(np.interp(times, *self._curves[key]))
 
-    def seconds(self, own: Input, start: float, end: float, same_channel: bool = False) -> float:
+    def measure_seconds(self, part: Input, start: float, end: float, same_channel: bool = False) -> float:
         """Return for how long anyone else speaks between two times."""
-        return float(np.ptp(self.others_until(own, np.array([start, end]), same_channel)))
+        return float(np.ptp(self.count_others_until(part, np.array([start, end]), same_channel)))
 
-    def is_overlapped(self, own: Input, start: float, end: float) -> bool:
+    def is_overlapped(self, part: Input, start: float, end: float) -> bool:
         """Tell whether anyone else speaks between two times."""
-        return self.seconds(own, start, end) > LEAST_OVERLAP
+        return self.measure_seconds(part, start, end) > LEAST_OVERLAP
 
-    def is_masked(self, own: Input, start: float, end: float) -> bool:
+    def is_masked(self, part: Input, start: float, end: float) -> bool:
         """Tell whether another voice can be heard for most of the time between two times."""
-        return self.seconds(own, start, end, same_channel=True) > MASKED * (end - start)
+        return self.measure_seconds(part, start, end, same_channel=True) > MASKED * (end - start)
 
 
-def seconds_until(spans: Floats, times: Floats) -> Floats:
+def count_seconds_until(spans: Floats, times: Floats) -> Floats:
     """Return how many seconds the (spans, 2) starts and ends cover up to each of the `times`."""
     return np.asarray(np.interp(times, *_accumulate(spans)))
 

@@ -1,4 +1,4 @@
-"""Who speaks when, from the tiers of Praat or ELAN.
+"""Works out who speaks when from the tiers of Praat or ELAN.
 
 Neither program says which tiers hold people's turns, and which hold phones, gestures or comments. People take
 turns, whereas an annotation lies within the speech that it is about. So tiers that take turns are read as
@@ -14,25 +14,25 @@ import numpy as np
 from htkwrap.core.errors import InputError
 from htkwrap.data.speakers import is_numbered_name
 from htkwrap.formats.files import tidy
-from htkwrap.formats.tiers import Interval, Tier, TierName, Turn, words_within
+from htkwrap.formats.tiers import Interval, Tier, TierName, Turn, join_words_within
 from htkwrap.formats.transcripts import Cue, CueLine
 from htkwrap.recordings.cues import TurnsWithNotes, turns_from_cues
-from htkwrap.recordings.overlap import seconds_until
+from htkwrap.recordings.overlap import count_seconds_until
 
 MOSTLY = 0.7  # of a tier's time: with more of it inside another tier, it may be an annotation of that
 MOST_SPEAKERS = 20
 LONGEST_WORD = 0.7  # seconds, on average
 
 
-def _word_in_name(words: str) -> re.Pattern[str]:
+def _compile_words(words: str) -> re.Pattern[str]:
     return re.compile(rf"(?:^|[\s_@:.-]+)(?:{words})(?:$|[\s_@:.-]+)", re.IGNORECASE)
 
 
 # What a tier holds, as a word in its name says.
-_TRANSCRIPT = _word_in_name(
+_TRANSCRIPT = _compile_words(
     r"text|tx|txt|transcri\w+|utterances?|sentences?|phrases?|speech|ort|turns?|words?"
 )
-_ANNOTATION = _word_in_name(
+_ANNOTATION = _compile_words(
     r"phones?|phonemes?|syllables?|notes?|comments?|gloss\w*|translation|gestures?|gaze|noises?|events?|"
     r"emotions?|arousal|valence|dominance|questions?|topics?|sections?|laughs?|laughter|pause[ns]?"
 )
@@ -59,8 +59,8 @@ def turns_from_tiers(tiers: Sequence[Tier], chosen: Collection[str], blank_is_pa
     if listing := _find_list_of_speakers(used):
         used = [listing]
         transcripts = [tier for tier in spoken if tier is not listing and _TRANSCRIPT.search(tier.name)][:1]
-        for interval in _intervals(listing):
-            text = words_within(interval, _intervals(transcripts[0])) if transcripts else ""
+        for interval in _get_intervals(listing):
+            text = join_words_within(interval, _get_intervals(transcripts[0])) if transcripts else ""
             turns.append(Turn(interval.start, interval.end, tidy(interval.label), text, interval.line))
     else:
         transcripts = []
@@ -77,14 +77,14 @@ def turns_from_tiers(tiers: Sequence[Tier], chosen: Collection[str], blank_is_pa
     return TurnsWithNotes(turns, notes)
 
 
-def _intervals(tier: Tier) -> list[Interval]:
+def _get_intervals(tier: Tier) -> list[Interval]:
     return tier.intervals or []
 
 
 def _drop_pauses(tier: Tier, blank_is_pause: bool) -> list[Interval]:
     return [
         interval
-        for interval in _intervals(tier)
+        for interval in _get_intervals(tier)
         if not _SILENCE.fullmatch(interval.label.strip()) and (interval.label.strip() or not blank_is_pause)
     ]
 
@@ -93,16 +93,18 @@ def _choose_plainly(tiers: Sequence[Tier]) -> list[Tier]:
     """Return the tiers that hold the turns, or ask if there is any doubt."""
     participants = {tier.name: tier.participant for tier in tiers}
     # A tier that depends on another says more of the same person's turns, unless it names someone else.
-    own = [
+    independent = [
         tier
         for tier in tiers
         if not tier.parent or tier.participant not in ("", participants.get(tier.parent))
     ]
-    if listing := _find_list_of_speakers(own):
+    if listing := _find_list_of_speakers(independent):
         return [listing]
     people: list[Tier] = []
-    for tier in sorted(own, key=lambda tier: (bool(_ANNOTATION.search(tier.name)), -len(_intervals(tier)))):
-        is_annotation = _ANNOTATION.search(tier.name) and _share_within(tier, people) > MOSTLY
+    for tier in sorted(
+        independent, key=lambda tier: (bool(_ANNOTATION.search(tier.name)), -len(_get_intervals(tier)))
+    ):
+        is_annotation = _ANNOTATION.search(tier.name) and _measure_share_within(tier, people) > MOSTLY
         if not is_annotation and not any(_has_turns_of(tier, person) for person in people):
             people.append(tier)
 
@@ -113,17 +115,18 @@ def _choose_plainly(tiers: Sequence[Tier]) -> list[Tier]:
         )
     for tier, other in permutations(people, 2):
         if doubt := _find_doubt(tier, other):
-            examples = map(_describe_with_example, own)
+            examples = map(_describe_with_example, independent)
             raise InputError(
                 f"the tier '{tier.name}' {doubt}, so it could be a person, or an annotation. "
-                f'Name each tier that holds a person\'s turns with --tier, as --tier "{own[0].name}". '
+                "Name each tier that holds a person's turns with --tier, "
+                f'as --tier "{independent[0].name}". '
                 f"The tiers are {', '.join(examples)}"
             )
     return people
 
 
 def _describe_with_example(tier: Tier) -> str:
-    return f"'{tier.name}' (such as \"{tidy(_intervals(tier)[0].label)[:30]}\")"
+    return f"'{tier.name}' (such as \"{tidy(_get_intervals(tier)[0].label)[:30]}\")"
 
 
 def _find_doubt(tier: Tier, other: Tier) -> str:
@@ -134,21 +137,23 @@ def _find_doubt(tier: Tier, other: Tier) -> str:
         return ""
     if tier.linguistic_type != other.linguistic_type:
         return f"is of another type than '{other.name}'"
-    if _share_within(tier, [other]) > MOSTLY:
+    if _measure_share_within(tier, [other]) > MOSTLY:
         return f"lies within the time of '{other.name}'"
     return "is named like an annotation" if _ANNOTATION.search(tier.name) else ""
 
 
-def _share_within(tier: Tier, others: Sequence[Tier]) -> float:
+def _measure_share_within(tier: Tier, others: Sequence[Tier]) -> float:
     """Return the share of a tier's time that the other tiers cover."""
-    own = np.array([interval[:2] for interval in _intervals(tier)])
-    theirs = np.array([interval[:2] for other in others for interval in _intervals(other)]).reshape(-1, 2)
-    return float(np.diff(seconds_until(theirs, own)).sum() / max(np.diff(own).sum(), 1e-9))
+    times = np.array([interval[:2] for interval in _get_intervals(tier)])
+    theirs = np.array([interval[:2] for other in others for interval in _get_intervals(other)]).reshape(-1, 2)
+    return float(np.diff(count_seconds_until(theirs, times)).sum() / max(np.diff(times).sum(), 1e-9))
 
 
 def _has_turns_of(tier: Tier, other: Tier) -> bool:
     """Tell whether a tier has exactly the other's times, or some of them. No second person would."""
-    return {interval[:2] for interval in _intervals(tier)} <= {interval[:2] for interval in _intervals(other)}
+    return {interval[:2] for interval in _get_intervals(tier)} <= {
+        interval[:2] for interval in _get_intervals(other)
+    }
 
 
 def _share_task(tier: Tier, other: Tier) -> bool:
@@ -160,19 +165,21 @@ def _share_task(tier: Tier, other: Tier) -> bool:
 def _find_list_of_speakers(tiers: Sequence[Tier]) -> Tier | None:
     """Find a tier whose labels are the people. It covers the time of all other speech."""
     for tier in tiers:
-        labels = {tidy(interval.label) for interval in _intervals(tier)}
+        labels = {tidy(interval.label) for interval in _get_intervals(tier)}
         are_numbered = all(is_numbered_name(label) and len(label) > 3 for label in labels)
         are_names = _SPEAKERS.fullmatch(tidy(tier.name)) and all(map(_is_short, labels))
         others = [other for other in tiers if not _ANNOTATION.search(other.name)]
-        if (are_numbered or are_names) and all(_share_within(other, [tier]) > MOSTLY for other in others):
+        if (are_numbered or are_names) and all(
+            _measure_share_within(other, [tier]) > MOSTLY for other in others
+        ):
             return tier
     return None
 
 
 def _labels_may_be_speakers(tier: Tier, tiers: Sequence[Tier]) -> bool:
     """Tell whether a few short labels come again and again, and are too long to be single words."""
-    labels = [tidy(interval.label) for interval in _intervals(tier)]
-    seconds = sum(interval.end - interval.start for interval in _intervals(tier))
+    labels = [tidy(interval.label) for interval in _get_intervals(tier)]
+    seconds = sum(interval.end - interval.start for interval in _get_intervals(tier))
     are_few = 1 < len(set(labels)) < min(len(labels), MOST_SPEAKERS)
     is_explained = tier.participant or _ANNOTATION.search(tier.name) or _list_tasks(tier, tiers)
     return (
@@ -215,7 +222,7 @@ def _find_transcript(tier: Tier, tiers: Sequence[Tier]) -> Tier | None:
     if transcript := next((other for other in tasks if _TRANSCRIPT.search(other.name)), None):
         return transcript
     is_prediction = any(_ANNOTATION.search(other.name) for other in (tier, *tasks))
-    has_sentences = any(" " in interval.label.strip() for interval in _intervals(tier))
+    has_sentences = any(" " in interval.label.strip() for interval in _get_intervals(tier))
     if has_sentences or not (is_prediction or _has_only_marks(tier)):
         return tier
     children = [other for other in tiers if other.parent == tier.name]
@@ -223,17 +230,17 @@ def _find_transcript(tier: Tier, tiers: Sequence[Tier]) -> Tier | None:
 
 
 def _has_only_marks(tier: Tier) -> bool:
-    labels = {tidy(interval.label) for interval in _intervals(tier)} - {tier.name, tier.participant}
+    labels = {tidy(interval.label) for interval in _get_intervals(tier)} - {tier.name, tier.participant}
     return all(map(_NO_WORDS.fullmatch, labels))
 
 
 def _read_person(tier: Tier, person: TierName, transcript: Tier | None) -> list[Turn]:
     turns = []
-    for interval in _intervals(tier):
+    for interval in _get_intervals(tier):
         if transcript is tier:
             text = tidy(interval.label)
         else:
-            text = words_within(interval, _intervals(transcript)) if transcript else ""
+            text = join_words_within(interval, _get_intervals(transcript)) if transcript else ""
         turns.append(
             Turn(interval.start, interval.end, person.speaker, text, interval.line, channel=person.channel)
         )

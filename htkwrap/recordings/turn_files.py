@@ -8,14 +8,13 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from htkwrap.audio import SUFFIXES as AUDIO_SUFFIXES
-from htkwrap.audio import duration
-from htkwrap.core.errors import InputError, some_of, suggestion
-from htkwrap.data.annotations import shared_folders
-from htkwrap.data.files import list_files
-from htkwrap.data.readers.csv import turns_in_table
-from htkwrap.data.tables.paths import stem_of
-from htkwrap.formats import rows
-from htkwrap.formats.elan import linked_media, read_elan
+from htkwrap.audio import measure_duration
+from htkwrap.core.errors import InputError, abridge, suggest
+from htkwrap.data.annotations import count_shared_folders
+from htkwrap.data.files import fold_stem, list_files
+from htkwrap.data.readers.csv import read_turn_table
+from htkwrap.formats import table
+from htkwrap.formats.elan import list_linked_media, read_elan
 from htkwrap.formats.files import tidy
 from htkwrap.formats.label_files import read_rttm
 from htkwrap.formats.textgrid import read_textgrid
@@ -25,7 +24,7 @@ from htkwrap.recordings.cues import TurnsWithNotes, list_possible_names, turns_f
 from htkwrap.recordings.tiers import turns_from_tiers
 
 TIERS, SUBTITLES = (".eaf", ".textgrid"), (".vtt", ".srt")
-TABLES = (".csv", ".tsv", *rows.WORKBOOKS)
+TABLES = (".csv", ".tsv", *table.WORKBOOKS)
 # In the order of preference: what a person may have corrected, then what says most.
 SUFFIXES = (*TIERS, ".json", *SUBTITLES, ".rttm", *TABLES)
 # What to do with the transcripts that we do not read.
@@ -58,7 +57,7 @@ class TurnFiles:
         self._tiers = [tidy(name) for name in tiers]
         self._namesakes: dict[str, list[Path]] = defaultdict(list)
         for recording in recordings:
-            self._namesakes[stem_of(recording.name)].append(recording)
+            self._namesakes[fold_stem(recording.name)].append(recording)
         self._listings: dict[Path, dict[str, list[Turn]]] = {}
         if not path.is_dir():
             self._check_single_file(len(recordings))
@@ -96,8 +95,8 @@ class TurnFiles:
     def _files_by_name(self) -> dict[str, list[Path]]:
         files = defaultdict(list)
         for file in self._files:
-            name = stem_of(file.stem)
-            files[name if name in self._namesakes else _without_addition(file)].append(file)
+            name = fold_stem(file.stem)
+            files[name if name in self._namesakes else _strip_addition(file)].append(file)
         return files
 
     @cached_property
@@ -107,12 +106,12 @@ class TurnFiles:
         for file in self._files:
             with suppress(InputError):  # a damaged file may be about any recording
                 if file.suffix.lower() in (".rttm", ".eaf", *TABLES):
-                    for name in {_stem_in(name) for name in self._recordings_named_in(file)}:
+                    for name in {_get_stem(name) for name in self._list_recordings_in(file)}:
                         files[name].append(file)
         return files
 
     def _read_from_folder(self, recording: Path) -> tuple[Path, TurnsWithNotes]:
-        name = stem_of(recording.name)
+        name = fold_stem(recording.name)
         named_alike = self._files_by_name[name] or self._files_by_name[_ZOOM_VIDEO.sub("", name)]
         files = [file for file in named_alike if file.suffix.lower() in SUFFIXES] or self._files_by_content[
             name
@@ -122,7 +121,7 @@ class TurnFiles:
                 f". {file.name} is not read. {ADVICE[file.suffix.lower()]}" for file in named_alike[:1]
             )
             raise InputError(f"{self._path} has no turns for it, such as {recording.stem}.rttm{advice}")
-        nearest = max(files, key=lambda file: shared_folders(file.as_posix(), recording))
+        nearest = max(files, key=lambda file: count_shared_folders(file.as_posix(), recording))
         self._check_namesakes(recording, nearest.as_posix(), nearest)
         rivals = [file for file in files if file.parent == nearest.parent]
         rivals = [file for file in rivals if not file.name.endswith(".info.json")] or rivals  # yt-dlp's
@@ -150,12 +149,12 @@ class TurnFiles:
         return nameless[0]
 
     def _read_file(self, file: Path, recording: Path) -> TurnsWithNotes:
-        name = self._name_within(file, recording)
+        name = self._find_name_within(file, recording)
         suffix = file.suffix.lower()
         if suffix in TIERS:
             tiers = read_elan(file, recording.name) if suffix == ".eaf" else read_textgrid(file)
             self._check_chosen(file, {tidy(tier.name) for tier in tiers})
-            with _naming(file):
+            with _name_file_in_errors(file):
                 reading = turns_from_tiers(tiers, self._tiers, blank_is_pause=suffix != ".eaf")
         elif suffix in SUBTITLES:
             reading = self._read_subtitles(file)
@@ -178,33 +177,33 @@ class TurnFiles:
         elif chosen and len(list_possible_names(cues).intersection(chosen)) < 2:
             # The answer is about other files, though the interviewer may be in this one too.
             chosen = []
-        with _naming(file):
+        with _name_file_in_errors(file):
             return turns_from_cues(cues, chosen)
 
     def _check_chosen(self, file: Path, present: set[str]) -> None:
         """Refuse a misspelt --tier. In a folder each file needs only some of the tiers."""
         missing = [name for name in self._tiers if name not in present]
         if missing and (self._is_for_one or len(missing) == len(self._tiers)):
-            raise InputError(f"{file} has no '{missing[0]}' for --tier. {suggestion(missing[0], present)}")
+            raise InputError(f"{file} has no '{missing[0]}' for --tier. {suggest(missing[0], present)}")
 
-    def _name_within(self, file: Path, recording: Path) -> str:
+    def _find_name_within(self, file: Path, recording: Path) -> str:
         """Return what the file calls the recording, and refuse a file that is about another one."""
-        names = self._recordings_named_in(file)
-        stem = stem_of(recording.name)
-        if own := [name for name in names if _stem_in(name) == stem]:
-            name = max(own, key=lambda name: shared_folders(name.replace("\\", "/"), recording))
+        names = self._list_recordings_in(file)
+        stem = fold_stem(recording.name)
+        if matching := [name for name in names if _get_stem(name) == stem]:
+            name = max(matching, key=lambda name: count_shared_folders(name.replace("\\", "/"), recording))
             if file == self._path:
                 self._check_namesakes(recording, name.replace("\\", "/"), file)
             return name
         if len(names) > 1 and file.suffix.lower() != ".eaf":
-            raise InputError(f"{file} has no turns of it. {suggestion(stem, names)}")
+            raise InputError(f"{file} has no turns of it. {suggest(stem, names)}")
         others = [name for name in names if name.lower() not in NAMELESS]
         is_renamed = _is_named_after(file, recording) and self._namesakes.keys().isdisjoint(
-            map(_stem_in, others)
+            map(_get_stem, others)
         )
-        if not is_renamed and (others := others or _recordings_named_like(file, recording)):
+        if not is_renamed and (others := others or _list_recordings_named_like(file, recording)):
             raise InputError(
-                f"{file} holds the turns of {some_of([PureWindowsPath(name).name for name in others])}. "
+                f"{file} holds the turns of {abridge([PureWindowsPath(name).name for name in others])}. "
                 f"If that is this recording under another name, call the file {recording.stem}{file.suffix}."
             )
         if twin := _find_namesake_beside(file, recording):
@@ -215,41 +214,41 @@ class TurnFiles:
             raise InputError(f"{file} does not say which recording its turns are of.")
         return next(iter(names), "")
 
-    def _recordings_named_in(self, file: Path) -> list[str]:
+    def _list_recordings_in(self, file: Path) -> list[str]:
         if file.suffix.lower() == ".eaf":
-            return list(dict.fromkeys(media.name for media in linked_media(file)))
+            return list(dict.fromkeys(media.name for media in list_linked_media(file)))
         return list(self._list_turns(file)) if file.suffix.lower() in (".rttm", *TABLES) else []
 
     def _list_turns(self, file: Path) -> dict[str, list[Turn]]:
         """Read an RTTM file or a table once, into turns by the names of their recordings."""
         if file not in self._listings:
-            turns = _read_rttm(file) if file.suffix.lower() == ".rttm" else turns_in_table(file)
+            turns = _read_rttm(file) if file.suffix.lower() == ".rttm" else read_turn_table(file)
             self._listings[file] = dict(turns) or {"": []}
         return self._listings[file]
 
     def _check_namesakes(self, recording: Path, name: str, file: Path) -> None:
-        for other in self._namesakes[stem_of(recording.name)]:
-            is_as_near = shared_folders(name, other) >= shared_folders(name, recording)
+        for other in self._namesakes[fold_stem(recording.name)]:
+            is_as_near = count_shared_folders(name, other) >= count_shared_folders(name, recording)
             if other.parent != recording.parent and is_as_near:
                 raise InputError(f"the turns in {file} could also be those of {other}. Rename one recording.")
 
 
-def _stem_in(name: str) -> str:
-    return stem_of(PureWindowsPath(name).name)
+def _get_stem(name: str) -> str:
+    return fold_stem(PureWindowsPath(name).name)
 
 
-def _without_addition(file: Path) -> str:
+def _strip_addition(file: Path) -> str:
     """Return the stem without what programs add, as in talk.en.vtt. In P1.2.vtt, the 2 is no addition."""
     stem = Path(file.stem)
-    return stem_of(stem.stem if stem.suffix[1:2].isalpha() else stem.name)
+    return fold_stem(stem.stem if stem.suffix[1:2].isalpha() else stem.name)
 
 
 def _is_named_after(file: Path, recording: Path) -> bool:
-    names = {stem_of(recording.name), _ZOOM_VIDEO.sub("", stem_of(recording.name))}
-    return not names.isdisjoint([stem_of(file.stem), _without_addition(file)])
+    names = {fold_stem(recording.name), _ZOOM_VIDEO.sub("", fold_stem(recording.name))}
+    return not names.isdisjoint([fold_stem(file.stem), _strip_addition(file)])
 
 
-def _recordings_named_like(file: Path, recording: Path) -> list[str]:
+def _list_recordings_named_like(file: Path, recording: Path) -> list[str]:
     """List the other audio, beside the recording or the file, that the file is named after."""
     folders = {file.parent, recording.parent}
     neighbours = (path for folder in folders if folder.is_dir() for path in folder.iterdir())
@@ -265,7 +264,7 @@ def _find_namesake_beside(file: Path, recording: Path) -> Path | None:
     if file.parent.resolve() != recording.parent.resolve():
         for suffix in AUDIO_SUFFIXES:
             twin = file.with_name(recording.stem + suffix)
-            if twin.is_file() and abs(duration(twin) - duration(recording)) > SAME_LENGTH:
+            if twin.is_file() and abs(measure_duration(twin) - measure_duration(recording)) > SAME_LENGTH:
                 return twin
     return None
 
@@ -273,8 +272,8 @@ def _find_namesake_beside(file: Path, recording: Path) -> Path | None:
 def _check_columns(file: Path, reading: TurnsWithNotes, recording: Path) -> None:
     """Refuse a table that lists several recordings under a heading of its own, and note missing names."""
     for heading in reading.turns[0].fields if reading.turns else ():
-        cells = {stem_of(turn.fields[heading]) for turn in reading.turns}
-        if stem_of(recording.name) in cells and len(cells) > 1 and not recording.stem.isdigit():
+        cells = {fold_stem(turn.fields[heading]) for turn in reading.turns}
+        if fold_stem(recording.name) in cells and len(cells) > 1 and not recording.stem.isdigit():
             raise InputError(f"{file}: its column '{heading}' seems to name recordings. Call it path.")
     if reading.turns and reading.turns[0].fields and not any(turn.speaker for turn in reading.turns):
         others = ", ".join(reading.turns[0].fields)
@@ -299,7 +298,7 @@ def _read_rttm(path: Path) -> dict[str, list[Turn]]:
 
 
 @contextmanager
-def _naming(file: Path) -> Iterator[None]:
+def _name_file_in_errors(file: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:

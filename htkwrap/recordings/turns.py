@@ -13,12 +13,12 @@ from htkwrap.audio.loudness import Loudness
 from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import InputError
 from htkwrap.data.stretches import LONGEST, PAUSE
-from htkwrap.data.utterance import speaker_name, usual_spellings
+from htkwrap.data.utterance import find_usual_spellings, normalise_speaker
 from htkwrap.formats.tiers import Turn
-from htkwrap.recordings.inputs import Input, check_audio
+from htkwrap.recordings.inputs import Input, examine_inputs
 from htkwrap.recordings.tiers import LONGEST_WORD
 from htkwrap.recordings.turn_files import TurnFiles
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
 # In seconds:
 LINGERING = 2.0  # by which the last subtitle may outlast its recording
@@ -37,7 +37,7 @@ def split_into_turns(recordings: Sequence[Input], path: Path, tiers: Sequence[st
         raise InputError("The table has times, and --turns gives times too. Leave one of them out.")
     files = TurnFiles(path, list(dict.fromkeys(recording.clip.path for recording in recordings)), tiers)
     # A whole recording may be longer than the limit, which holds only for each turn.
-    openings = check_audio([_opening_of(recording) for recording in recordings], rate)
+    openings = examine_inputs([_take_first_second(recording) for recording in recordings], rate)
     turns = []
     for recording, opening in zip(recordings, openings, strict=True):
         is_readable = bool(opening.info.rate)
@@ -63,10 +63,10 @@ def share_out_words(text: str, seconds: Floats) -> list[str]:
     return [blank.join(share) for share in shares]
 
 
-def _opening_of(recording: Input) -> Input:
+def _take_first_second(recording: Input) -> Input:
     try:
         return replace(
-            recording, clip=recording.clip._replace(end=min(1.0, audio.duration(recording.clip.path)))
+            recording, clip=recording.clip._replace(end=min(1.0, audio.measure_duration(recording.clip.path)))
         )
     except InputError:
         return recording
@@ -76,7 +76,7 @@ def _split(recording: Input, files: TurnFiles, sides: Sequence[int], rate: int) 
     """Read one recording's turns. `sides` are its channels, if it is a call."""
     path = recording.clip.path
     file, (turns, notes) = files.read(path)
-    turns = _fit_to_audio(_put_in_order(turns), audio.duration(path), file)
+    turns = _fit_to_audio(_put_in_order(turns), audio.measure_duration(path), file)
     if file.suffix.lower() == ".rttm" and not sides:  # its channels are microphones that were mixed
         turns = [turn._replace(channel=None) for turn in turns]
     if recording.clip.channel is not None:
@@ -89,7 +89,7 @@ def _split(recording: Input, files: TurnFiles, sides: Sequence[int], rate: int) 
 
     names = ", ".join(sorted({turn.speaker for turn in turns} - {""})) or "speakers without names"
     count = "1 turn" if len(turns) == 1 else f"{len(turns)} turns"
-    current().progress.say(" ".join([f"{file.name}: {count}, of {names}.", *notes]))
+    get_runtime().progress.say(" ".join([f"{file.name}: {count}, of {names}.", *notes]))
     return [
         Input.from_turn(path, turn._replace(fields={**recording.fields, **turn.fields}), file.name)
         for turn in turns
@@ -98,14 +98,14 @@ def _split(recording: Input, files: TurnFiles, sides: Sequence[int], rate: int) 
 
 def _put_in_order(turns: Sequence[Turn]) -> list[Turn]:
     """Sort the turns, with one spelling for each name, and times to the millisecond, as all formats have."""
-    usual = usual_spellings(speaker_name(turn.speaker) for turn in turns)
+    usual = find_usual_spellings(normalise_speaker(turn.speaker) for turn in turns)
     tidied = []
     for turn in turns:
         start, end = round(turn.start, 3), round(turn.end, 3)
         problem = turn.problem
         if not problem and not max(start, 0) < end:
             problem = f"it has no length: it runs from {start:g} to {end:g} s"
-        speaker = usual[speaker_name(turn.speaker)]
+        speaker = usual[normalise_speaker(turn.speaker)]
         tidied.append(turn._replace(start=max(start, 0.0), end=end, speaker=speaker, problem=problem))
     return sorted(tidied, key=lambda turn: (turn.start, turn.end, turn.speaker))
 

@@ -1,1 +1,1 @@
-"""The run's page, its figures and its tables."""
+"""Writes a run's report with its figures and tables, and the files and pages of `predict`."""

@@ -1,4 +1,4 @@
-"""What a report is made of. All text is plain; the page and the LaTeX files escape it."""
+"""Defines what a report is made of. All text is plain, and the page and the LaTeX files escape it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,17 +12,19 @@ from htkwrap.audio import Clip
 from htkwrap.core.errors import Findings
 from htkwrap.evaluation.folds import shares_speakers
 from htkwrap.evaluation.metrics import METRICS, Score, Sequences
-from htkwrap.recipes.kinds import Plan
-from htkwrap.recipes.outcome import Cell, Outcome
+from htkwrap.recipes.loading import Plan
+from htkwrap.recipes.outcome import Outcome, ResultKey
 from htkwrap.report.canvas import Canvas
-from htkwrap.report.naming import protocol_title
+from htkwrap.report.naming import label_protocol
 
-CELL = list(Cell._fields)
+CELL = list(ResultKey._fields)
 
 
 @dataclass(frozen=True)
-class Context:
-    """A run, with its outcome analysed."""
+class ReportContext:
+    """A finished run, with the answers that the report's sections ask of it. A `cell` names one of its
+    results.
+    """
 
     name: str
     plan: Plan
@@ -32,20 +34,22 @@ class Context:
     synthetic: bool
 
     @cached_property
-    def scores(self) -> dict[Cell, dict[str, Score]]:
-        """As results.csv has them, so that the two never differ in a last digit."""
-        scores: dict[Cell, dict[str, Score]] = {}
-        for row in self.rows("results").itertuples():
-            own = scores.setdefault(Cell(row.system, row.task, row.protocol), {})
-            own[row.metric] = Score(row.value, row.low, row.high)
+    def scores(self) -> dict[ResultKey, dict[str, Score]]:
+        """Each result's scores as results.csv has them, so that the two never differ in a last digit."""
+        scores: dict[ResultKey, dict[str, Score]] = {}
+        for row in self.select_rows("results").itertuples():
+            by_metric = scores.setdefault(ResultKey(row.system, row.task, row.protocol), {})
+            by_metric[row.metric] = Score(row.value, row.low, row.high)
         return scores
 
     @cached_property
     def shared_speakers(self) -> dict[str, bool | None]:
-        """By protocol: whether a tested speaker is heard in training. None if speakers are unknown."""
+        """For each protocol, whether a tested speaker is also trained on. It is None if speakers are
+        unknown.
+        """
         return {name: shares_speakers(self.plan.corpus, folds) for name, folds in self.plan.folds.items()}
 
-    def has_heard_speakers(self, cell: Cell) -> bool | None:
+    def was_trained_on_speakers(self, cell: ResultKey) -> bool | None:
         """Tell whether a system was trained on its test's speakers, in its folds or before it was saved."""
         answers = [self.shared_speakers[cell.protocol]]
         if saved := getattr(self.plan, "saved", {}).get(cell.system):
@@ -53,8 +57,10 @@ class Context:
         return True if True in answers else None if None in answers else False
 
     @cached_property
-    def leading(self) -> list[Cell]:
-        """For each task, the recipe's first system under the main protocol. The highest would flatter."""
+    def leading(self) -> list[ResultKey]:
+        """The result that leads each task: the first system's, under the main protocol. The highest would
+        flatter.
+        """
         cells = sorted(
             self.scores,
             key=lambda cell: (self.is_matrix(cell), cell.protocol != self.plan.recipe.main_protocol),
@@ -62,63 +68,79 @@ class Context:
         tasks = dict.fromkeys(cell.task for cell in self.scores)
         return [next(cell for cell in cells if cell.task == task) for task in tasks]
 
-    def metric(self, cell: Cell) -> str:
+    def get_metric(self, cell: ResultKey) -> str:
+        """Return the name of a result's headline metric."""
         return self.outcome.results[cell].statistics.headline
 
-    def headline(self, cell: Cell) -> Score:
-        return self.scores[cell][self.metric(cell)]
+    def get_headline(self, cell: ResultKey) -> Score:
+        """Return a result's headline score."""
+        return self.scores[cell][self.get_metric(cell)]
 
-    def rows(self, table: str, **values: str) -> pd.DataFrame:
-        """Those of an outcome's table that have these values."""
-        rows = self.outcome.table(table)
+    def select_rows(self, table: str, **values: str) -> pd.DataFrame:
+        """Select the rows of one of the outcome's tables that have these values."""
+        rows = self.outcome.get_table(table)
         for column, value in values.items():
             rows = rows[rows[column] == value] if len(rows) else rows
         return rows
 
-    def protocol(self, name: str) -> str:
-        return protocol_title(self.shown(name), self.plan.recipe.protocols[name])
+    def name_protocol(self, name: str) -> str:
+        """Return what the report calls a protocol."""
+        return label_protocol(self.display_name(name), self.plan.recipe.protocols[name])
 
-    def shown(self, name: str) -> str:
+    def display_name(self, name: str) -> str:
+        """Return what the report calls a system, corpus or group, as the recipe's `names` says."""
         return self.plan.recipe.names.get(name, name)
 
-    def quoted(self, system: str) -> str:
-        """For a sentence, in which a name such as `best` would be read as a word."""
-        return f"\u201c{self.shown(system)}\u201d"
+    def quote_system(self, system: str) -> str:
+        """Put a system's name in quotation marks, or a name such as `best` would be read as a word."""
+        return f"\u201c{self.display_name(system)}\u201d"
 
-    def task(self, name: str) -> str:
+    def name_task(self, name: str) -> str:
+        """Return what the report calls a task."""
         return self.plan.recipe.names.get(name, {"all": "all emotions"}.get(name, name))
 
-    def labels(self, cell: Cell) -> dict[str, str]:
+    def name_parts(self, cell: ResultKey) -> dict[str, str]:
+        """Return what the report calls a result's system, task and protocol."""
         return {
-            "system": self.shown(cell.system),
-            "task": self.task(cell.task),
-            "protocol": self.protocol(cell.protocol),
+            "system": self.display_name(cell.system),
+            "task": self.name_task(cell.task),
+            "protocol": self.name_protocol(cell.protocol),
         }
 
-    def is_matrix(self, cell: Cell) -> bool:
-        """Its score mixes tests within corpora and across them, and so is not one to quote."""
+    def is_matrix(self, cell: ResultKey) -> bool:
+        """Tell whether a result is a matrix. Its score mixes tests within corpora and across them, so is not
+        quoted.
+        """
         return self.plan.recipe.protocols[cell.protocol].split == "matrix"
 
     @cached_property
-    def quotable(self) -> list[Cell]:
+    def quotable(self) -> list[ResultKey]:
         """The results with one score. A matrix has one for each pair of corpora, in a section of its own."""
         return [cell for cell in self.scores if not self.is_matrix(cell)]
 
-    def chance(self, cell: Cell) -> float:
-        """For sequences, the accuracy of giving every recording the commonest emotion."""
+    def compute_chance(self, cell: ResultKey) -> float:
+        """Return what guessing scores. For sequences, that is giving every recording the commonest
+        emotion.
+        """
         if isinstance(statistics := self.outcome.results[cell].statistics, Sequences):
             true = statistics.counts[:, :-1].sum(axis=2)
             return float(100 * np.count_nonzero(true[:, true.sum(axis=0).argmax()]) / max(true.sum(), 1))
         return self.scores[cell]["chance"].value if "chance" in self.scores[cell] else 0.0
 
-    def at_chance(self, cell: Cell) -> bool:
-        """Its interval reaches down to chance; or without one, its score."""
-        return not np.fmin(self.headline(cell).low, self.headline(cell).value) > self.chance(cell)
+    def is_at_chance(self, cell: ResultKey) -> bool:
+        """Tell whether a result's interval reaches down to chance; or without an interval, its score."""
+        return not np.fmin(self.get_headline(cell).low, self.get_headline(cell).value) > self.compute_chance(
+            cell
+        )
 
-    def title(self, cell: Cell) -> str:
-        return "{} (task: {task}; protocol: {protocol})".format(self.quoted(cell.system), **self.labels(cell))
+    def name_result(self, cell: ResultKey) -> str:
+        """Name a result in a caption."""
+        return "{} (task: {task}; protocol: {protocol})".format(
+            self.quote_system(cell.system), **self.name_parts(cell)
+        )
 
-    def published(self, cell: Cell) -> dict[str, float]:
+    def get_published(self, cell: ResultKey) -> dict[str, float]:
+        """Return the published figures that the recipe gives for a result."""
         published = self.plan.recipe.published
         return published.scores.get("/".join(cell), {}) if published else {}
 
@@ -142,7 +164,7 @@ class ReportTable:
     audio: Sequence[Sequence[Clip]] = ()  # for each row
 
     @classmethod
-    def of(
+    def from_frame(
         cls,
         name: str,
         caption: str,
@@ -151,25 +173,22 @@ class ReportTable:
         digits: int = 1,
         folded: bool = False,
     ) -> "ReportTable":
-        rows = [
-            [
-                number(cell, digits)
-                if isinstance(cell, float)
-                else cell
-                if isinstance(cell, Best)
-                else str(cell)
-                for cell in row
-            ]
-            for row in table.astype(object).to_numpy()
-        ]
+        """Make a table of a DataFrame, with so many `digits` after the point."""
+
+        def format_cell(cell: object) -> str:
+            if isinstance(cell, float):
+                return format_number(cell, digits)
+            return cell if isinstance(cell, Best) else str(cell)
+
+        rows = [list(map(format_cell, row)) for row in table.astype(object).to_numpy()]
         return cls(name, caption, list(map(str, table.columns)), rows, labels, folded)
 
-    def without_constant(self, *headings: str) -> "ReportTable":
-        """Those of these columns that are the same in every row go into the caption."""
+    def move_constants_to_caption(self, *headings: str) -> "ReportTable":
+        """Move those of these columns that are the same in every row into the caption."""
         gone = [
             n
-            for n, each in enumerate(self.header)
-            if each in headings and len({row[n] for row in self.rows} - {""}) == 1
+            for n, heading in enumerate(self.header)
+            if heading in headings and len({row[n] for row in self.rows} - {""}) == 1
         ]
         facts = "; ".join(f"{self.header[n]}: {self.rows[0][n]}" for n in gone)
         header, *rows = (
@@ -189,6 +208,8 @@ class ReportTable:
 
 @dataclass(frozen=True)
 class Plot:
+    """A figure of the report, with the function that draws it."""
+
     name: str  # of its files
     caption: str
     draw: Callable[[Canvas], None]
@@ -202,6 +223,8 @@ class Caution(NamedTuple):
 
 
 class Points(NamedTuple):
+    """A heading with a list of sentences."""
+
     heading: str
     sentences: Sequence[str]
 
@@ -216,15 +239,16 @@ class ReportSection(NamedTuple):
     blocks: Sequence[Block]
 
 
-def number(value: float | None, digits: int = 1) -> str:
+def format_number(value: float | None, digits: int = 1) -> str:
+    """Print a number with a true minus sign. A missing one is blank."""
     return "" if value is None or pd.isna(value) else f"{value:z.{digits}f}".replace("-", "\N{MINUS SIGN}")
 
 
-def score_text(metric: str, value: float, low: float | None = None, high: float | None = None) -> str:
-    """As in a table's cell."""
+def format_score(metric: str, value: float, low: float | None = None, high: float | None = None) -> str:
+    """Print a score for a table's cell, with its interval in brackets if it has one."""
     digits = METRICS[metric].digits
-    bounds = "" if pd.isna(low) else f" [{number(low, digits)}, {number(high, digits)}]"
-    return (number(value, digits) or "undefined") + bounds
+    bounds = "" if pd.isna(low) else f" [{format_number(low, digits)}, {format_number(high, digits)}]"
+    return (format_number(value, digits) or "undefined") + bounds
 
 
 def format_count(count: int, noun: str, plural: str = "") -> str:
@@ -236,6 +260,11 @@ def format_count(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(words: Sequence[Any]) -> str:
+def join_with_and(words: Sequence[Any]) -> str:
+    """Join words as a sentence does.
+
+    >>> join_with_and(["anger", "joy", "fear"])
+    'anger, joy and fear'
+    """
     *others, last = map(str, words)
     return f"{', '.join(others)} and {last}" if others else last

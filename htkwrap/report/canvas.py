@@ -1,4 +1,4 @@
-"""The canvas on which figures are drawn, and its fonts."""
+"""Provides the canvas on which figures are drawn, laid out in inches, and finds fonts for their labels."""
 
 import io
 import warnings
@@ -19,8 +19,8 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from htkwrap.report.palette import GREY
-from htkwrap.runtime.context import current
-from htkwrap.runtime.digests import file_digest
+from htkwrap.runtime.cache import digest_file
+from htkwrap.runtime.context import get_runtime
 
 FULL, SMALL = "DejaVu Sans", "htkwrap Sans"
 SMALL_CHARACTERS = frozenset([*map(chr, range(0x20, 0x7F)), *"\N{MINUS SIGN}\N{HORIZONTAL ELLIPSIS}"])
@@ -56,8 +56,10 @@ SETTINGS: Any = {
 }
 
 
-def small_font() -> Path:
-    """DejaVu Sans cut down to ASCII. Cutting the whole font down anew for each PDF took half of its time."""
+def make_small_font() -> Path:
+    """Cut DejaVu Sans down to ASCII, once. Cutting the whole font down anew for each PDF took half of its
+    time.
+    """
 
     def build(folder: Path) -> None:
         options = subset.Options(hinting=False, notdef_outline=True, name_IDs=["*"])
@@ -71,12 +73,12 @@ def small_font() -> Path:
                     record.string = SMALL.replace(" ", "") if record.nameID == 6 else SMALL
             font.save(folder / "small.ttf")
 
-    fingerprint = file_digest(Path(__file__))
-    return current().cache.step("font", file_digest(_FULL_FILE), build, fingerprint) / "small.ttf"
+    fingerprint = digest_file(Path(__file__))
+    return get_runtime().cache.step("font", digest_file(_FULL_FILE), build, fingerprint) / "small.ttf"
 
 
 def use_small_font(path: Path) -> None:
-    """In place of one from another cache, which may be gone."""
+    """Register the small font with matplotlib, in place of one from another cache, which may be gone."""
     known = font_manager.fontManager.ttflist
     if not any(entry.fname == str(path) for entry in known):
         known[:] = [entry for entry in known if entry.name != SMALL]
@@ -84,26 +86,28 @@ def use_small_font(path: Path) -> None:
 
 
 @cache
-def family_for(character: str) -> str | None:
-    """A font that can draw it, if one is installed."""
+def find_font_family(character: str) -> str | None:
+    """Find an installed font that can draw a character, if there is one."""
     if FT2Font(str(_FULL_FILE)).get_char_index(ord(character)):
         return FULL
-    for path, characters in _installed():
+    for path, characters in _list_installed_fonts():
         if ord(character) in characters:
-            return _registered(path)
+            return _register_font(path)
     return None
 
 
 @cache
-def _registered(path: Path) -> str:
-    """Its family. matplotlib's own list lacks what was installed after it first ran."""
+def _register_font(path: Path) -> str:
+    """Register a font, and return its family. matplotlib's own list lacks what was installed after it first
+    ran.
+    """
     font_manager.fontManager.addfont(path)
     return FT2Font(str(path)).family_name
 
 
 @cache
-def _installed() -> list[tuple[Path, frozenset[int]]]:
-    """Upright sans-serif fonts first. Those that hold only pictures, or a box for everything, are no use."""
+def _list_installed_fonts() -> list[tuple[Path, frozenset[int]]]:
+    """List the usable fonts with their characters, upright sans-serif ones first."""
     fonts = []
     for path in sorted(font_manager.findSystemFonts()):
         try:
@@ -113,7 +117,7 @@ def _installed() -> list[tuple[Path, frozenset[int]]]:
         if font.scalable and not font.num_fixed_sizes and "lastresort" not in font.postscript_name.lower():
             rank = (font.style_name not in ("Regular", "Book"), "Sans" not in font.family_name)
             fonts.append((rank, Path(path), frozenset(font.get_charmap())))
-    return [(path, characters) for _, path, characters in sorted(fonts, key=lambda each: each[0])]
+    return [(path, characters) for _, path, characters in sorted(fonts, key=lambda entry: entry[0])]
 
 
 class Lettering:
@@ -123,14 +127,20 @@ class Lettering:
         self.families: list[str] = []  # beyond our own
         self.undrawable: list[str] = []
 
-    def label(self, text: object) -> str:
-        """The text as it can be drawn. A character without a font becomes its code point."""
+    def prepare_label(self, text: object) -> str:
+        """Return a text as it can be drawn: shortened, and with code points for characters that have no
+        font.
+        """
         words = "".join(character if character.isprintable() else " " for character in str(text))
-        families = {word: family_for(word) for word in words if word not in SMALL_CHARACTERS}
+        families = {word: find_font_family(word) for word in words if word not in SMALL_CHARACTERS}
         for family in families.values():
             if family and family not in (*OWN_FAMILIES, *self.families):
                 self.families.append(family)
-        if codes := {ord(each): f"[U+{ord(each):04X}]" for each, family in families.items() if not family}:
+        if codes := {
+            ord(character): f"[U+{ord(character):04X}]"
+            for character, family in families.items()
+            if not family
+        }:
             self.undrawable.append(words)
             words = words.translate(codes)
         if len(words) <= LONGEST_LABEL:
@@ -138,8 +148,8 @@ class Lettering:
         half = LONGEST_LABEL // 2
         return f"{words[:half]}\N{HORIZONTAL ELLIPSIS}{words[1 - half :]}"
 
-    def width(self, labels: Iterable[str]) -> float:
-        """Of the widest line, in inches."""
+    def measure_width(self, labels: Iterable[str]) -> float:
+        """Measure the widest line of some labels, in inches."""
         font = FontProperties(family=[*OWN_FAMILIES, *self.families])
         lines = {line for label in labels for line in label.splitlines()}
         points = [text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines]
@@ -147,6 +157,8 @@ class Lettering:
 
 
 class Picture(NamedTuple):
+    """A drawn figure, in both formats."""
+
     svg: bytes
     pdf: bytes
     inches: float  # wide
@@ -154,30 +166,34 @@ class Picture(NamedTuple):
 
 
 class Canvas(Lettering):
-    """Give it a `legend` first, if it has one, and then its `panels` or its `size`."""
+    """One figure. Call `set_legend` first, if it has one, and then `add_panels`, `add_categories` or
+    `set_size`.
+    """
 
     def __init__(self, footnote: str = "") -> None:
         super().__init__()
         self.figure, self.footnote = Figure(dpi=72), footnote
         self._legend: dict[str, Mapping[str, Any]] = {}
 
-    def text(self, x: float, y: float, label: str, **look: Any) -> None:
-        """In inches from the lower left corner."""
+    def add_text(self, x: float, y: float, label: str, **look: Any) -> None:
+        """Write a label at a point, in inches from the lower left corner."""
         look.setdefault("va", "center")
         self.figure.text(x, y, label, transform=self.figure.dpi_scale_trans, **look)
 
-    def legend(self, looks: Mapping[str, Mapping[str, Any]]) -> None:
-        """Each name's look is that of a line."""
+    def set_legend(self, looks: Mapping[str, Mapping[str, Any]]) -> None:
+        """Give the figure a legend. Each name's look is that of a line."""
         self._legend = dict(looks)
 
-    def size(self, width: float, height: float) -> float:
-        """Makes this much room under the legend, which takes the rows it needs. Returns the room's foot."""
-        names = [self.label(name) for name in self._legend]
-        widths = [self.width([name]) + 0.5 for name in names]
+    def set_size(self, width: float, height: float) -> float:
+        """Make this much room under the legend, which takes the rows it needs. Return the height of the
+        room's foot.
+        """
+        names = [self.prepare_label(name) for name in self._legend]
+        widths = [self.measure_width([name]) + 0.5 for name in names]
         width = max([width, *widths])
         rows: list[list[int]] = []
-        for entry, own in enumerate(widths):
-            if not rows or own + sum(widths[other] for other in rows[-1]) > width:
+        for entry, entry_width in enumerate(widths):
+            if not rows or entry_width + sum(widths[other] for other in rows[-1]) > width:
                 rows.append([])
             rows[-1].append(entry)
         foot = 0.14 if self.footnote else 0
@@ -191,14 +207,16 @@ class Canvas(Lettering):
                 look: dict[str, Any] = {"markevery": [1], "solid_capstyle": "butt", **looks[entry]}
                 key = Line2D([x, x + 0.11, x + 0.22], [y] * 3, transform=self.figure.dpi_scale_trans, **look)
                 self.figure.add_artist(key)
-                self.text(x + 0.28, y, names[entry])
+                self.add_text(x + 0.28, y, names[entry])
                 x += widths[entry]
         if self.footnote:
-            self.text(width - 0.03, 0.08, self.footnote, ha="right", size=7, color=GREY)
+            self.add_text(width - 0.03, 0.08, self.footnote, ha="right", size=7, color=GREY)
         return foot
 
-    def axes(self, left: float, bottom: float, width: float, height: float, x: str = "", y: str = "") -> Axes:
-        """In inches, with labels `x` and `y` that leave room for numbers."""
+    def add_axes(
+        self, left: float, bottom: float, width: float, height: float, x: str = "", y: str = ""
+    ) -> Axes:
+        """Add a panel, placed in inches, with labels `x` and `y` that leave room for numbers."""
         across, up = self.figure.get_size_inches()
         axes = self.figure.add_axes((left / across, bottom / up, width / across, height / up))
         axes.set(xlabel=x, ylabel=y)
@@ -206,7 +224,7 @@ class Canvas(Lettering):
         axes.locator_params(nbins=5)
         return axes
 
-    def panels(
+    def add_panels(
         self,
         titles: Sequence[str],
         x: str,
@@ -215,60 +233,63 @@ class Canvas(Lettering):
         columns: int = 2,
         width: float = PAGE,
     ) -> list[Axes]:
-        """One for each title, row by row, each so many inches high."""
+        """Add a panel for each title, row by row, each so many inches high."""
         columns = min(columns, len(titles))
         rows, left = -(-len(titles) // columns), NUMBERS + LINE + PAD / 2
         below, above = 2 * LINE + 1.5 * PAD, PAD + (LINE + PAD) * any(titles)
-        foot, panels = self.size(width, rows * (below + height + above)), []
-        for place, title in enumerate(titles):
-            row, column = divmod(place, columns)
+        foot, panels = self.set_size(width, rows * (below + height + above)), []
+        for index, title in enumerate(titles):
+            row, column = divmod(index, columns)
             bottom = foot + (rows - 1 - row) * (below + height + above) + below
             inner = width / columns - left - 2 * PAD
-            panels.append(self.axes(column * width / columns + left, bottom, inner, height, x, y))
-            panels[-1].set_title(self.label(title), pad=LINE * 72 * 0.9)
+            panels.append(self.add_axes(column * width / columns + left, bottom, inner, height, x, y))
+            panels[-1].set_title(self.prepare_label(title), pad=LINE * 72 * 0.9)
         return panels
 
-    def categories(self, names: Sequence[str], x: str, y: str, height: float = 2.0) -> Axes:
-        """A panel with names at 0, 1, ... along its foot. They break into lines, or stand upright, to fit."""
-        labels, left = [self.label(name) for name in names], NUMBERS + LINE + PAD / 2
+    def add_categories(self, names: Sequence[str], x: str, y: str, height: float = 2.0) -> Axes:
+        """Add a panel with names at 0, 1, ... along its foot. They break into lines, or stand upright, to
+        fit.
+        """
+        labels, left = [self.prepare_label(name) for name in names], NUMBERS + LINE + PAD / 2
         inner = PAGE - left - 2 * PAD
         room = inner / len(labels) - PAD
         broken = ["\n".join(label.rsplit(" ", 1)) for label in labels]
-        if self.width(labels) > room >= self.width(broken):
+        if self.measure_width(labels) > room >= self.measure_width(broken):
             labels = broken
-        upright = self.width(labels) > room
-        depth = self.width(labels) if upright else 0.15 * (1 + any("\n" in label for label in labels))
+        upright = self.measure_width(labels) > room
+        depth = self.measure_width(labels) if upright else 0.15 * (1 + any("\n" in label for label in labels))
         below = depth + LINE + 2 * PAD
-        foot = self.size(PAGE, below + height + PAD)
-        axes = self.axes(left, foot + below, inner, height, y=y)
+        foot = self.set_size(PAGE, below + height + PAD)
+        axes = self.add_axes(left, foot + below, inner, height, y=y)
         axes.set_xticks(range(len(labels)), labels, rotation=90 * upright)
         axes.set_xlim(-0.5, len(labels) - 0.5)
         axes.grid(axis="y")
-        self.text(left + inner / 2, foot + LINE * 0.6, x, ha="center")
+        self.add_text(left + inner / 2, foot + LINE * 0.6, x, ha="center")
         return axes
 
     def draw(self, drawing: Callable[["Canvas"], None]) -> None:
+        """Let a function draw on the canvas, and then fit the labels and their fonts."""
         drawing(self)
         self._fit_numbers()
         for text in self.figure.findobj(Text) if self.families else []:
             text.set_fontfamily([*OWN_FAMILIES, *self.families])
 
     def _fit_numbers(self) -> None:
-        """Puts each y label beside its numbers, narrowing a panel where those are long."""
+        """Put each y label beside its numbers, and narrow a panel where those are long."""
         across = self.figure.get_figwidth()
         for axes in self.figure.axes:
             numbers = 0.0
             if axes.get_ylabel():
                 ticks = axes.yaxis.get_majorticklocs().tolist()
-                numbers = self.width(axes.yaxis.get_major_formatter().format_ticks(ticks)) + 2 * PAD
+                numbers = self.measure_width(axes.yaxis.get_major_formatter().format_ticks(ticks)) + 2 * PAD
             left, bottom, width, height = axes.get_position().bounds
             lacking = max(numbers - NUMBERS - PAD / 2, 0) / across
             axes.set_position((left + lacking, bottom, width - lacking, height))
             axes.yaxis.set_label_coords(-numbers / across / (width - lacking), 0.5)
 
 
-def render(draw: Callable[[Canvas], None], footnote: str, font: Path) -> Picture:
-    """`font` is `small_font()`."""
+def render_figure(draw: Callable[[Canvas], None], footnote: str, font: Path) -> Picture:
+    """Draw a figure as SVG and as PDF. `font` is what `make_small_font` gives."""
     use_small_font(font)
     with rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Attempting to set identical")  # limits, where nothing varies
@@ -277,7 +298,10 @@ def render(draw: Callable[[Canvas], None], footnote: str, font: Path) -> Picture
         canvas.figure.savefig(svg, format="svg", metadata={"Date": None})
         for text in canvas.figure.findobj(Text) if canvas.families else []:
             # As outlines, since matplotlib can embed only TrueType fonts, and most for Chinese are not.
-            if any(family_for(each) in canvas.families for each in text.get_text().replace("\n", "")):
+            if any(
+                find_font_family(character) in canvas.families
+                for character in text.get_text().replace("\n", "")
+            ):
                 text.set_path_effects([Normal()])
         canvas.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Picture(svg.getvalue(), pdf.getvalue(), canvas.figure.get_figwidth(), canvas.undrawable)

@@ -1,4 +1,4 @@
-"""Truth against prediction: confusion matrices, scatter plots, and the worst errors to listen to."""
+"""Reports truth against prediction: confusion matrices, scatter plots, and the worst errors to listen to."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,8 +11,8 @@ from matplotlib.colors import to_rgb
 
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.evaluation.metrics import Classification, Regression, Sequences
-from htkwrap.recipes.outcome import Cell
-from htkwrap.report.blocks import Block, Context, Plot, ReportSection, ReportTable, number
+from htkwrap.recipes.outcome import ResultKey
+from htkwrap.report.blocks import Block, Plot, ReportContext, ReportSection, ReportTable, format_number
 from htkwrap.report.canvas import LINE, PAD, Canvas
 from htkwrap.report.palette import BLUE, GREY, INK
 
@@ -24,18 +24,22 @@ SHOWN = 10  # errors of each task
 MOST_CLIPS, MOST_LABELS = 6, 6  # of one item
 
 
-def classes(context: Context) -> ReportSection:
+def report_confusions(context: ReportContext) -> ReportSection:
+    """Make the section with each result's confusion matrix and its scores by class."""
     results = context.outcome.results
     plots: list[Block] = []
     tables: list[Block] = []
     for cell in sorted(context.quotable, key=partial(_is_aside, context)):
-        statistics, title = results[cell].statistics, context.title(cell)
+        statistics, title = results[cell].statistics, context.name_result(cell)
         if isinstance(statistics, Classification):
             rows = columns = list(statistics.labels)
-            tables += [_by_class(context, cell, statistics), *_by_emotion(context, cell, statistics)]
+            tables += [
+                _tabulate_classes(context, cell, statistics),
+                *_tabulate_emotions(context, cell, statistics),
+            ]
         elif isinstance(statistics, Sequences):
             rows, columns = [*statistics.labels, "(inserted)"], [*statistics.labels, "(deleted)"]
-            tables.append(_edits(context, cell, statistics))
+            tables.append(_tabulate_edits(context, cell, statistics))
         else:
             continue
         if _is_drawn(context, cell):
@@ -52,32 +56,38 @@ def classes(context: Context) -> ReportSection:
     return ReportSection("Confusions", [words, *plots, *tables] if tables else [])
 
 
-def _is_drawn(context: Context, cell: Cell) -> bool:
-    return not context.at_chance(cell) and (
+def _is_drawn(context: ReportContext, cell: ResultKey) -> bool:
+    return not context.is_at_chance(cell) and (
         len(context.scores) <= MOST_FIGURES or not _is_aside(context, cell)
     )
 
 
-def _is_aside(context: Context, cell: Cell) -> bool:
+def _is_aside(context: ReportContext, cell: ResultKey) -> bool:
     return bool(cell.protocol != context.plan.recipe.main_protocol)
 
 
-def _by_class(context: Context, cell: Cell, statistics: Classification) -> ReportTable:
-    scores = statistics.by_class()
+def _tabulate_classes(context: ReportContext, cell: ResultKey, statistics: Classification) -> ReportTable:
+    scores = statistics.score_classes()
     rows = [
-        [label, *map(str, counts), *(number(scores[name][place]) for name in ("recall", "precision", "f1"))]
-        for place, (label, counts) in enumerate(zip(statistics.labels, statistics.confusions, strict=True))
+        [
+            label,
+            *map(str, counts),
+            *(format_number(scores[name][index]) for name in ("recall", "precision", "f1")),
+        ]
+        for index, (label, counts) in enumerate(zip(statistics.labels, statistics.confusions, strict=True))
     ]
     header = ["truth", *statistics.labels, "recall", "precision", "F1"]
-    caption = f"Counts, and recall, precision and F1 by class in percent: {context.title(cell)}."
+    caption = f"Counts, and recall, precision and F1 by class in percent: {context.name_result(cell)}."
     return ReportTable(
         "_".join(["classes", *cell]), caption, header, rows, folded=cell not in context.leading
     )
 
 
-def _by_emotion(context: Context, cell: Cell, statistics: Classification) -> list[Block]:
-    """Table 2 of Busso et al., where a class holds several emotions or there are figures to stand beside."""
-    spoken, published = context.outcome.results[cell].column("emotion"), context.published(cell)
+def _tabulate_emotions(context: ReportContext, cell: ResultKey, statistics: Classification) -> list[Block]:
+    """Make Table 2 of Busso et al., where a class holds several emotions or there are figures to stand
+    beside.
+    """
+    spoken, published = context.outcome.results[cell].column("emotion"), context.get_published(cell)
     class_of = dict(
         sorted(set(zip(spoken, statistics.truth.tolist(), strict=True)), key=lambda pair: pair[::-1])
     )
@@ -86,24 +96,27 @@ def _by_emotion(context: Context, cell: Cell, statistics: Classification) -> lis
         return []
     width = len(statistics.labels)
     counts = np.column_stack(
-        [np.bincount(statistics.predicted[spoken == each], minlength=width) for each in class_of]
+        [np.bincount(statistics.predicted[spoken == emotion], minlength=width) for emotion in class_of]
     )
     shares = 100 * counts / counts.sum(axis=0)
     rows = [
-        [f"called {label}", *map(number, own)] for label, own in zip(statistics.labels, shares, strict=True)
+        [f"called {label}", *map(format_number, row)]
+        for label, row in zip(statistics.labels, shares, strict=True)
     ]
     if has_figures:
-        rows.append(["right, here", *map(number, shares[list(class_of.values()), range(len(class_of))])])
-        rows.append(["right, published", *(number(published.get(emotion)) for emotion in class_of)])
-    caption = f"The percentage of each emotion that was given each class: {context.title(cell)}."
+        rows.append(
+            ["right, here", *map(format_number, shares[list(class_of.values()), range(len(class_of))])]
+        )
+        rows.append(["right, published", *(format_number(published.get(emotion)) for emotion in class_of)])
+    caption = f"The percentage of each emotion that was given each class: {context.name_result(cell)}."
     return [
         ReportTable("_".join(["emotions", *cell]), caption, ["", *class_of], rows, folded=not has_figures)
     ]
 
 
-def _edits(context: Context, cell: Cell, statistics: Sequences) -> ReportTable:
-    """Tables 4 to 7 of Hübner et al., with the deletions and insertions that they leave out."""
-    counts, published = statistics.confusions, context.published(cell)
+def _tabulate_edits(context: ReportContext, cell: ResultKey, statistics: Sequences) -> ReportTable:
+    """Make Tables 4 to 7 of Hübner et al., with the deletions and insertions that they leave out."""
+    counts, published = statistics.confusions, context.get_published(cell)
     paired = counts[:-1, :-1]
     table = pd.DataFrame(paired, columns=statistics.labels)
     right = 100 * paired.diagonal() / np.where(paired.any(axis=1), paired.sum(axis=1), np.nan)
@@ -116,22 +129,21 @@ def _edits(context: Context, cell: Cell, statistics: Sequences) -> ReportTable:
     if published:
         more["published (%)"] = [published.get(label, np.nan) for label in statistics.labels]
     whole = pd.concat([pd.DataFrame({"truth": statistics.labels}), table, pd.DataFrame(more)], axis=1)
-    caption = (
-        f"Counts, and the diagonal's share of the sum, which leaves out deletions: {context.title(cell)}."
-    )
+    result = context.name_result(cell)
+    caption = f"Counts, and the diagonal's share of the sum, which leaves out deletions: {result}."
     folded = cell not in context.leading and not published
-    return ReportTable.of("_".join(["classes", *cell]), caption, whole, folded=folded)
+    return ReportTable.from_frame("_".join(["classes", *cell]), caption, whole, folded=folded)
 
 
 def _draw_confusions(counts: Ints, rows: Sequence[str], columns: Sequence[str], canvas: Canvas) -> None:
-    """Without axes, whose ticks would take most of the time."""
-    rows, columns = ([canvas.label(name) for name in names] for names in (rows, columns))
-    side = max(canvas.width([str(counts.max())]) + PAD, float(np.clip(2.2 / len(rows), 0.26, 0.7)))
-    upright = canvas.width(columns) > side - PAD / 2
-    left = LINE + canvas.width(rows) + 2 * PAD
-    below = LINE + 2 * PAD + (canvas.width(columns) if upright else LINE / 1.5)
+    """Draw a confusion matrix without axes, whose ticks would take most of the time."""
+    rows, columns = ([canvas.prepare_label(name) for name in names] for names in (rows, columns))
+    side = max(canvas.measure_width([str(counts.max())]) + PAD, float(np.clip(2.2 / len(rows), 0.26, 0.7)))
+    upright = canvas.measure_width(columns) > side - PAD / 2
+    left = LINE + canvas.measure_width(rows) + 2 * PAD
+    below = LINE + 2 * PAD + (canvas.measure_width(columns) if upright else LINE / 1.5)
     across = side * len(columns)
-    foot = canvas.size(left + across + PAD, below + across + PAD)
+    foot = canvas.set_size(left + across + PAD, below + across + PAD)
     xs, ys = (
         left + side * (np.arange(len(columns)) + 0.5),
         foot + below + across - side * (np.arange(len(rows)) + 0.5),
@@ -147,30 +159,30 @@ def _draw_confusions(counts: Ints, rows: Sequence[str], columns: Sequence[str], 
     )
     for row, column in np.argwhere((counts > 0) | (len(counts) <= MOST_WITH_ZEROS)):
         colour = "white" if shares[row, column] > 0.6 else INK if counts[row, column] else GREY
-        canvas.text(xs[column], ys[row], str(counts[row, column]), ha="center", color=colour)
+        canvas.add_text(xs[column], ys[row], str(counts[row, column]), ha="center", color=colour)
 
     for x, y, truth, prediction in zip(xs, ys, rows, columns, strict=True):
-        canvas.text(left - PAD, y, truth, ha="right")
+        canvas.add_text(left - PAD, y, truth, ha="right")
         turn = (
             {"rotation": 90, "rotation_mode": "anchor", "ha": "right"}
             if upright
             else {"ha": "center", "va": "top"}
         )
-        canvas.text(x, foot + below - PAD, prediction, **turn)
-    canvas.text(LINE / 2, ys.mean(), "truth", ha="center", rotation=90, color=GREY)
-    canvas.text(xs.mean(), foot + LINE / 2, "predicted", ha="center", color=GREY)
+        canvas.add_text(x, foot + below - PAD, prediction, **turn)
+    canvas.add_text(LINE / 2, ys.mean(), "truth", ha="center", rotation=90, color=GREY)
+    canvas.add_text(xs.mean(), foot + LINE / 2, "predicted", ha="center", color=GREY)
 
 
-def targets(context: Context) -> ReportSection:
+def report_targets(context: ReportContext) -> ReportSection:
+    """Make the section that plots predicted against true values, for each numeric target."""
     plots: list[Block] = []
     for cell, result in context.outcome.results.items():
         statistics = result.statistics
         if isinstance(statistics, Regression) and _is_drawn(context, cell):
             count = len(statistics.truth)
             shown = np.random.default_rng(0).permutation(count)[:MOST_POINTS]
-            caption = (
-                f"Predicted against true values of {context.title(cell)}. A perfect system lies on the line."
-            )
+            result_name = context.name_result(cell)
+            caption = f"Predicted against true values of {result_name}. A perfect system lies on the line."
             caption += f" {MOST_POINTS:,} of the {count:,} predictions, drawn at random." * (
                 count > MOST_POINTS
             )
@@ -180,8 +192,8 @@ def targets(context: Context) -> ReportSection:
 
 
 def _draw_scatter(truth: Floats, predicted: Floats, target: str, canvas: Canvas) -> None:
-    name = canvas.label(target)
-    (axes,) = canvas.panels([""], f"true {name}", f"predicted {name}", height=2.35, width=3.2)
+    name = canvas.prepare_label(target)
+    (axes,) = canvas.add_panels([""], f"true {name}", f"predicted {name}", height=2.35, width=3.2)
     ends = [min(truth.min(), predicted.min()), max(truth.max(), predicted.max())]
     axes.plot(ends, ends, color=GREY, linewidth=0.8)
     opacity = float(np.clip(8 / np.sqrt(len(truth)), 0.15, 0.8))
@@ -189,13 +201,16 @@ def _draw_scatter(truth: Floats, predicted: Floats, target: str, canvas: Canvas)
 
 
 class Ranking(NamedTuple):
+    """How badly each tested item was predicted, with the words for that measure."""
+
     title: str
     heading: str
     badness: Floats  # of each tested item; 0 where it is right
 
 
-def errors(context: Context) -> ReportSection:
-    tables: list[Block] = [table for cell in context.leading if (table := _worst(context, cell))]
+def report_errors(context: ReportContext) -> ReportSection:
+    """Make the section with the worst errors, which the reader can play."""
+    tables: list[Block] = [table for cell in context.leading if (table := _tabulate_worst(context, cell))]
     words = (
         "The buttons play the tested files from where they lay during the run. No audio is in this report, "
         "so it can be passed on; the buttons then show a cross."
@@ -203,7 +218,7 @@ def errors(context: Context) -> ReportSection:
     return ReportSection("Errors to listen to", [words, *tables] if tables else [])
 
 
-def _ranking(context: Context, cell: Cell) -> Ranking | None:
+def _rank_errors(context: ReportContext, cell: ResultKey) -> Ranking | None:
     result = context.outcome.results[cell]
     if isinstance(statistics := result.statistics, Classification):
         confidence = result.predictions.filter(regex="^p_").max(axis=1).to_numpy()
@@ -219,28 +234,34 @@ def _ranking(context: Context, cell: Cell) -> Ranking | None:
     return None
 
 
-def _worst(context: Context, cell: Cell) -> ReportTable | None:
-    if not (ranking := _ranking(context, cell)) or not ranking.badness.any():
+def _tabulate_worst(context: ReportContext, cell: ResultKey) -> ReportTable | None:
+    if not (ranking := _rank_errors(context, cell)) or not ranking.badness.any():
         return None
     tested = context.outcome.results[cell]
     order = np.argsort(-ranking.badness, kind="stable")[: np.count_nonzero(ranking.badness)]
     firsts = np.unique(tested.items[order], return_index=True)[1]  # repeated splits test an item again
     worst = order[np.sort(firsts)[:SHOWN]]
 
-    predictions = context.rows("predictions", **cell._asdict()).iloc[worst]
+    predictions = context.select_rows("predictions", **cell._asdict()).iloc[worst]
     rows = [
-        [row.id, row.speaker, _brief(row.truth), _brief(row.predicted), number(badness, 2)]
+        [
+            row.id,
+            row.speaker,
+            _abridge_answer(row.truth),
+            _abridge_answer(row.predicted),
+            format_number(badness, 2),
+        ]
         for row, badness in zip(predictions.itertuples(), ranking.badness[worst], strict=True)
     ]
     header = ["item", "speaker", "truth", "predicted", ranking.heading]
     audio = [tested.data.utterances[item].clips[:MOST_CLIPS] for item in tested.items[worst]]
     return ReportTable(
-        f"errors_{cell.task}", f"{ranking.title}: {context.title(cell)}.", header, rows, 4, audio=audio
+        f"errors_{cell.task}", f"{ranking.title}: {context.name_result(cell)}.", header, rows, 4, audio=audio
     )
 
 
-def _brief(value: str | float) -> str:
+def _abridge_answer(value: str | float) -> str:
     if not isinstance(value, str):
-        return number(value, 2)
+        return format_number(value, 2)
     labels = value.split()
     return " ".join(labels[:MOST_LABELS]) + " \N{HORIZONTAL ELLIPSIS}" * (len(labels) > MOST_LABELS)

@@ -1,4 +1,4 @@
-"""Predictions as files."""
+"""Writes predictions to files: CSV, TextGrid, ELAN, Audacity or a page."""
 
 import io
 import os
@@ -8,23 +8,25 @@ from pathlib import Path
 
 import pandas as pd
 
-from htkwrap.core.errors import InputError, suggestion
-from htkwrap.data.files import short_names
-from htkwrap.formats.elan import elan_text
-from htkwrap.formats.files import check_replaceable, printable, save_new, save_replaceable
-from htkwrap.formats.label_files import audacity_text
-from htkwrap.formats.results import any_file_names, write_csv
-from htkwrap.formats.textgrid import textgrid_text
-from htkwrap.report.timeline import Timeline, classes_in, page_files, relative_url, timelines_of
+from htkwrap.core.errors import InputError, suggest
+from htkwrap.data.files import shorten_paths
+from htkwrap.formats.elan import format_elan
+from htkwrap.formats.files import check_replaceable, escape_unprintable, save_new, save_replaceable
+from htkwrap.formats.label_files import format_audacity
+from htkwrap.formats.results import allow_any_file_names, write_csv
+from htkwrap.formats.textgrid import format_textgrid
+from htkwrap.report.timeline import Timeline, list_classes, make_relative_url, render_page, table_to_timelines
 
 SUFFIXES = {"textgrid": ".TextGrid", "elan": ".eaf", "audacity": ".txt", "html": ".html"}
 FORMATS = ("csv", *SUFFIXES)
 
 
 def check_target(format: str, out: Path) -> None:
-    """What can be known before the work of predicting."""
+    """Refuse an unknown format, or a place where writing would destroy something, before the work of
+    predicting.
+    """
     if format not in FORMATS:
-        raise InputError(f"No format is called '{format}'. {suggestion(format, FORMATS)}")
+        raise InputError(f"No format is called '{format}'. {suggest(format, FORMATS)}")
     if format == "csv" or (format == "html" and _names_a_file(format, out)):
         check_replaceable(out)
     elif out.exists() and not out.is_dir() and not _names_a_file(format, out):
@@ -32,6 +34,7 @@ def check_target(format: str, out: Path) -> None:
 
 
 def check_summary(summary: Path, out: Path | None) -> None:
+    """Refuse a path for the summary where writing would destroy something."""
     if out and summary.resolve() == out.resolve():
         raise InputError(f"{summary} is named for both --summary and --out. Give each its own.")
     try:
@@ -40,9 +43,9 @@ def check_summary(summary: Path, out: Path | None) -> None:
         raise InputError(str(error).replace("--out", "--summary")) from error
 
 
-@any_file_names()
+@allow_any_file_names()
 def export(table: pd.DataFrame, format: str, out: Path) -> None:
-    """`out` is the CSV file, or a folder that gets a file for each recording, laid out as those are.
+    """Write predictions to `out`: the CSV file, or a folder that gets a file for each recording.
 
     An `out` with the format's own suffix is one file: a page of all recordings, or the only one's labels.
     """
@@ -52,27 +55,27 @@ def export(table: pd.DataFrame, format: str, out: Path) -> None:
         write_csv(text, table)
         save_replaceable(out, text.getvalue().encode())
         return
-    if not (recordings := timelines_of(table)):
+    if not (recordings := table_to_timelines(table)):
         return
     is_one_file = _names_a_file(format, out) and (format == "html" or len(recordings) == 1)
     targets = (
         [out]
         if is_one_file
-        else _targets([recording.path for recording in recordings], out, SUFFIXES[format])
+        else _name_targets([recording.path for recording in recordings], out, SUFFIXES[format])
     )
     if format != "html":
         save_new(
             {
-                target: _labels(recording, format, target.parent).encode()
+                target: _format_labels(recording, format, target.parent).encode()
                 for recording, target in zip(recordings, targets, strict=True)
             }
         )
         return
-    system, classes, files = str(table["system"].iloc[0]), classes_in(table), {}
+    system, classes, files = str(table["system"].iloc[0]), list_classes(table), {}
     for shown, target in zip(
         [recordings] if is_one_file else [[recording] for recording in recordings], targets, strict=True
     ):
-        files[target], sides = page_files(
+        files[target], sides = render_page(
             shown, system, classes, target, table.attrs.get("arousal") == "speaking_rate"
         )
         files |= sides
@@ -82,15 +85,17 @@ def export(table: pd.DataFrame, format: str, out: Path) -> None:
         save_replaceable(out, page)
 
 
-def _labels(recording: Timeline, format: str, folder: Path) -> str:
+def _format_labels(recording: Timeline, format: str, folder: Path) -> str:
     # Audacity has one track, which could not be trained on if every stretch stood in it several times.
     tiers = {
         track.name: track.spans for track in recording.tracks if not (track.derived and format == "audacity")
     }
     if format == "elan":
-        return elan_text(tiers, recording.path.resolve(), relative_url(recording.path, folder))
+        return format_elan(tiers, recording.path.resolve(), make_relative_url(recording.path, folder))
     return (
-        audacity_text(tiers) if format == "audacity" else printable(textgrid_text(tiers, recording.seconds))
+        format_audacity(tiers)
+        if format == "audacity"
+        else escape_unprintable(format_textgrid(tiers, recording.seconds))
     )
 
 
@@ -98,11 +103,13 @@ def _names_a_file(format: str, out: Path) -> bool:
     return out.suffix.lower() == SUFFIXES[format].lower() and not out.is_dir()
 
 
-def _targets(files: Sequence[Path], folder: Path, suffix: str) -> list[Path]:
-    """Where a name is another file's name or stem too, as `a.wav` beside `a.mp3`, it keeps its extension."""
+def _name_targets(files: Sequence[Path], folder: Path, suffix: str) -> list[Path]:
+    """Name each recording's file. Where two would clash, as for `a.wav` and `a.mp3`, they keep their
+    extensions.
+    """
     paths = [Path(os.path.normpath(file.absolute())) for file in files]
     uses = Counter(str(name).casefold() for path in set(paths) for name in {path, path.with_suffix("")})
     names = [
         path if uses[str(path.with_suffix("")).casefold()] > 1 else path.with_suffix("") for path in paths
     ]
-    return [folder / f"{name}{suffix}" for name in short_names(names)]
+    return [folder / f"{name}{suffix}" for name in shorten_paths(names)]

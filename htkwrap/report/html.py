@@ -8,20 +8,20 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from htkwrap.core.shipped import TEMPLATES
-from htkwrap.formats.files import printable
-from htkwrap.runtime.digests import versions
+from htkwrap.formats.files import escape_unprintable
+from htkwrap.runtime.cache import get_versions
 
 
-def fill(template: str, **values: object) -> str:
-    """A page may run our one script, which its policy names by digest, and can fetch nothing from the web."""
+def fill_template(template: str, **values: object) -> str:
+    """Fill in a page. It may run our one script, which its policy names by digest, and can fetch nothing."""
     script = Path(__file__).with_name("player.js").read_text("utf-8")
     values |= {"script": script, "script_digest": b64encode(sha256(script.encode()).digest()).decode()}
-    page = _environment().get_template(f"{template}.html.j2")
-    return printable(page.render(version=versions()["htkwrap"], **values))
+    page = _make_environment().get_template(f"{template}.html.j2")
+    return escape_unprintable(page.render(version=get_versions()["htkwrap"], **values))
 
 
 @cache
-def _environment() -> Environment:
+def _make_environment() -> Environment:
     return Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,

@@ -1,11 +1,11 @@
-"""A table as a booktabs `tabular`. The file can be `\\input` into a paper, and also compiles by itself."""
+"""Writes a table as a booktabs `tabular`. The file can be put into a paper, and also compiles by itself."""
 
 import re
 import unicodedata
 from itertools import groupby, product
 from typing import NamedTuple
 
-from htkwrap.formats.files import printable
+from htkwrap.formats.files import escape_unprintable
 from htkwrap.report.blocks import Best, ReportTable
 
 ROWS_ON_A_PAGE = 40
@@ -33,7 +33,7 @@ OTHER_SCRIPTS = r"""% pdfLaTeX lacks some of these characters, so their code poi
 % and put \newcommand{\otherscript}[2]{#1} into your preamble.
 \providecommand{\otherscript}[2]{#2}"""
 SYMBOLS = {
-    **{each: f"\\{each}" for each in "#$%&_{}"},
+    **{symbol: f"\\{symbol}" for symbol in "#$%&_{}"},
     "`": "{`}",  # it would join a ligature
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -63,42 +63,51 @@ ACCENTS = dict(
 )
 
 
-class Fit(NamedTuple):
+class TableFit(NamedTuple):
+    """How a table fits onto a page."""
+
     size: str  # LaTeX's
     spans_both: bool  # columns of a page
     parts: list[list[int]]  # the table's columns, in as many tabulars as it takes
 
 
-def fit(table: ReportTable) -> Fit:
-    """By the widths of Computer Modern, which is wider than the Times of most conferences."""
-    widths = [max(map(_points, column)) + GAP for column in zip(table.header, *table.rows, strict=True)]
+def fit_to_page(table: ReportTable) -> TableFit:
+    """Find how a table fits a two-column page, by the widths of Computer Modern, which is wider than
+    Times.
+    """
+    widths = [
+        max(map(_measure_points, column)) + GAP for column in zip(table.header, *table.rows, strict=True)
+    ]
     every = list(range(len(widths)))
     for room, size in product((COLUMN, PAGE), SIZES):
         if sum(widths) * SIZES[size] <= room:
-            return Fit(size, room > COLUMN, [every])
+            return TableFit(size, room > COLUMN, [every])
     parts = [every[: table.labels + 1]]
     for column in every[table.labels + 1 :]:
-        if sum(widths[each] for each in [*parts[-1], column]) * SIZES[size] > room:
+        if sum(widths[shown] for shown in [*parts[-1], column]) * SIZES[size] > room:
             parts.append(every[: table.labels])
         parts[-1].append(column)
-    return Fit(size, True, parts)
+    return TableFit(size, True, parts)
 
 
-def _points(text: str) -> float:
+def _measure_points(text: str) -> float:
     widths = (
-        next((width for known, width in WIDTHS.items() if each in known), 5.6 if _known(each) else 45)
-        for each in text
+        next(
+            (width for known, width in WIDTHS.items() if character in known),
+            5.6 if _spell_character(character) else 45,
+        )
+        for character in text
     )
     return sum(widths) * (1.15 if isinstance(text, Best) else 1)
 
 
-def latex(table: ReportTable) -> str:
-    """A table that is longer or wider than a page is cut into several."""
-    size, spans_both, parts = fit(table)
+def format_latex(table: ReportTable) -> str:
+    """Write a table as LaTeX. One that is longer or wider than a page is cut into several."""
+    size, spans_both, parts = fit_to_page(table)
     tabulars = []
     for columns, first in product(parts, range(0, max(len(table.rows), 1), ROWS_ON_A_PAGE)):
         header, *rows = (
-            " & ".join(_cell(row[column]) for column in columns) + r" \\"
+            " & ".join(_format_cell(row[column]) for column in columns) + r" \\"
             for row in [table.header, *table.rows[first : first + ROWS_ON_A_PAGE]]
         )
         sides = "".join("l" if column < table.labels else "r" for column in columns)
@@ -115,22 +124,23 @@ def latex(table: ReportTable) -> str:
     )
     scripts = [OTHER_SCRIPTS] if r"\otherscript" in body else []
     return "\n".join(
-        [f"% {_one_line(table.caption)}", advice[0], OPENING, *advice[1:], *scripts, body, CLOSING, ""]
+        [f"% {_join_lines(table.caption)}", advice[0], OPENING, *advice[1:], *scripts, body, CLOSING, ""]
     )
 
 
-def _cell(text: str) -> str:
-    return rf"\textbf{{{escaped(text)}}}" if isinstance(text, Best) else escaped(text)
+def _format_cell(text: str) -> str:
+    return rf"\textbf{{{escape_latex(text)}}}" if isinstance(text, Best) else escape_latex(text)
 
 
-def escaped(text: str) -> str:
+def escape_latex(text: str) -> str:
+    """Escape a text so that any LaTeX prints it as it is."""
     pieces: list[str] = []
     for is_known, run in groupby(
-        unicodedata.normalize("NFC", _one_line(text)), lambda each: bool(_known(each))
+        unicodedata.normalize("NFC", _join_lines(text)), lambda character: bool(_spell_character(character))
     ):
         characters = "".join(run)
         if is_known:
-            pieces += map(_known, characters)
+            pieces += map(_spell_character, characters)
         else:
             codes = " ".join(f"U+{ord(character):04X}" for character in characters)
             pieces.append(rf"\otherscript{{{characters}}}{{[{codes}]}}")
@@ -138,8 +148,8 @@ def escaped(text: str) -> str:
     return re.sub(r"(?<=-)(?=-)|^(?=[\[*])", "{}", "".join(pieces))
 
 
-def _known(character: str) -> str:
-    """What any LaTeX prints it from, without a package; empty if there is nothing."""
+def _spell_character(character: str) -> str:
+    """Spell a character as any LaTeX prints it without a package, or return nothing if it cannot."""
     if character.isascii() or character in SYMBOLS:
         return SYMBOLS.get(character, character)
     parts = unicodedata.normalize("NFD", character)
@@ -149,5 +159,5 @@ def _known(character: str) -> str:
     return ""
 
 
-def _one_line(text: str) -> str:
-    return " ".join(printable(text).split())
+def _join_lines(text: str) -> str:
+    return " ".join(escape_unprintable(text).split())

@@ -1,13 +1,13 @@
-"""Names that say what they stand for."""
+"""Names protocols and files so that they say what they stand for."""
 
 import re
 from collections.abc import Iterable
 
-from htkwrap.evaluation.protocols import Protocol
+from htkwrap.evaluation.folds import Protocol
 
 
-def protocol_title(name: str, protocol: Protocol) -> str:
-    """A score that knows its speaker says so, whatever the protocol is called."""
+def label_protocol(name: str, protocol: Protocol) -> str:
+    """Add to a protocol's name that it normalises or enrols its speakers, unless the name says so."""
     if protocol.normalise and not re.search("(?<![a-z])normali[sz]ed", name.lower()):
         return f"{name} (normalised)"
     if protocol.enrol and not re.search("(?<![a-z])enrol", name.lower()):
@@ -15,8 +15,10 @@ def protocol_title(name: str, protocol: Protocol) -> str:
     return name
 
 
-def file_names(names: Iterable[str]) -> list[str]:
-    """Safe in any file system and in LaTeX, and all different, even where case is ignored."""
+def make_file_names(names: Iterable[str]) -> list[str]:
+    """Make names that are safe in any file system and in LaTeX, and all different, even where case is
+    ignored.
+    """
     taken: dict[str, str] = {}
     for name in names:
         stem = unique = re.sub("[^A-Za-z0-9_-]+", "-", name)[:120]

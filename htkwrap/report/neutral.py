@@ -1,4 +1,6 @@
-"""What neutral models make of emotional speech (the first paper's figures), and which measures matter."""
+"""Reports what neutral models make of emotional speech, in the first paper's figures, and which measures
+matter.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -8,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.measures.settings import BUSSO_BROAD, Reference
-from htkwrap.report.blocks import Block, Context, Plot, ReportSection, ReportTable
+from htkwrap.report.blocks import Block, Plot, ReportContext, ReportSection, ReportTable
 from htkwrap.report.canvas import LINE, PAD, PAGE, Canvas
-from htkwrap.report.palette import INK, looks, system_looks
+from htkwrap.report.palette import INK, choose_looks, choose_system_looks
 
 REFERENCE = "reference (held out)"
 FIGURE_3 = ("B", "F", "N", "T")
@@ -28,37 +30,39 @@ SCORE = "log likelihood per frame"
 Series = dict[str, tuple[dict[str, Any], pd.DataFrame]]  # for each emotion: its look, and its segments
 
 
-def _reference(context: Context) -> Reference | None:
+def _get_reference(context: ReportContext) -> Reference | None:
     return getattr(context.plan.recipe, "reference", None)
 
 
-def _above_chance(context: Context, table: str) -> pd.DataFrame:
-    """The rows of the systems that beat guessing in some task, under the main protocol."""
+def _select_above_chance(context: ReportContext, table: str) -> pd.DataFrame:
+    """Select the rows of the systems that beat guessing in some task, under the main protocol."""
     useful = {
         cell.system
         for cell in context.scores
-        if cell.protocol == context.plan.recipe.main_protocol and not context.at_chance(cell)
+        if cell.protocol == context.plan.recipe.main_protocol and not context.is_at_chance(cell)
     }
-    return rows[rows["system"].isin(useful)] if len(rows := context.rows(table)) else rows
+    return rows[rows["system"].isin(useful)] if len(rows := context.select_rows(table)) else rows
 
 
-def _class_names(reference: Reference | None) -> dict[str, str]:
-    """The paper's letters get names, where they stand for the paper's phones. A user's own names stay."""
+def _name_classes(reference: Reference | None) -> dict[str, str]:
+    """Give names to the paper's letters, where they stand for the paper's phones. A user's own names stay."""
     return {
         name: CLASS_NAMES[name] if set(phones) == set(BUSSO_BROAD.get(name, "?").split()) else name
         for name, phones in (reference.classes if reference else {}).items()
     }
 
 
-def likelihoods(context: Context) -> ReportSection:
-    reference, segments = _reference(context), _above_chance(context, "segments")
+def report_likelihoods(context: ReportContext) -> ReportSection:
+    """Make the section with the neutral models' scores, by emotion and by broad phonetic class."""
+    reference, segments = _get_reference(context), _select_above_chance(context, "segments")
     if not reference or "stream" not in segments or not len(segments):
         return ReportSection("", [])
     classes = {
-        letter: name for letter, name in _class_names(reference).items() if letter != reference.silence
+        letter: name for letter, name in _name_classes(reference).items() if letter != reference.silence
     }
     shown = {
-        letter: classes[letter] for letter in [each for each in FIGURE_3 if each in classes] or [*classes][:4]
+        letter: classes[letter]
+        for letter in [drawn for drawn in FIGURE_3 if drawn in classes] or [*classes][:4]
     }
     blocks: list[Block] = [
         "HMMs of neutral speech cut each item into broad phonetic classes. "
@@ -66,10 +70,10 @@ def likelihoods(context: Context) -> ReportSection:
         "the less the segment sounds like the neutral reference."
     ]
     for stream, rows in segments.groupby("stream", sort=False):
-        own = rows[rows["system"] == rows["system"].iloc[0]]
-        emotions = {name or "unlabelled": each for name, each in own.groupby("emotion")}
-        series: Series = {name: (look, emotions[name]) for name, look in looks(emotions).items()}
-        if len(held_out := context.rows("reference_segments", stream=stream)):
+        first_system = rows[rows["system"] == rows["system"].iloc[0]]
+        emotions = {name or "unlabelled": of_emotion for name, of_emotion in first_system.groupby("emotion")}
+        series: Series = {name: (look, emotions[name]) for name, look in choose_looks(emotions).items()}
+        if len(held_out := context.select_rows("reference_segments", stream=stream)):
             series = {REFERENCE: ({"color": INK, "marker": "d"}, held_out)} | series
         blocks += [
             Plot(
@@ -93,8 +97,8 @@ def likelihoods(context: Context) -> ReportSection:
 
 
 def _draw_error_bars(series: Series, classes: Mapping[str, str], canvas: Canvas) -> None:
-    canvas.legend({name: look | {"linestyle": ""} for name, (look, _) in series.items()})
-    axes = canvas.categories(list(classes.values()), "broad phonetic class", SCORE)
+    canvas.set_legend({name: look | {"linestyle": ""} for name, (look, _) in series.items()})
+    axes = canvas.add_categories(list(classes.values()), "broad phonetic class", SCORE)
     for index, (look, rows) in enumerate(series.values()):
         mean, spread = rows.groupby("label")["score"].agg(["mean", "std"]).reindex(classes).to_numpy().T
         x = np.arange(len(classes)) + 0.7 * (index - (len(series) - 1) / 2) / len(series)
@@ -103,32 +107,34 @@ def _draw_error_bars(series: Series, classes: Mapping[str, str], canvas: Canvas)
 
 
 def _draw_histograms(series: Series, classes: Mapping[str, str], canvas: Canvas) -> None:
-    canvas.legend({name: look for name, (look, _) in series.items()})
-    panels = canvas.panels(list(classes.values()), SCORE, "segments (%)", 1.2)
+    canvas.set_legend({name: look for name, (look, _) in series.items()})
+    panels = canvas.add_panels(list(classes.values()), SCORE, "segments (%)", 1.2)
     by_class = [dict(iter(rows.groupby("label")["score"])) for _, rows in series.values()]
     for axes, letter in zip(panels, classes, strict=True):
-        scores = [np.asarray(own.get(letter, []), float) for own in by_class]
+        scores = [np.asarray(of_series.get(letter, []), float) for of_series in by_class]
         pooled = np.concatenate(scores)
         low, high = np.percentile(pooled, [1, 99.9]) if len(pooled) else (0, 0)
         edges = np.linspace(low, high + 1e-3, int(np.clip(np.sqrt(len(pooled) / len(series)), 8, 30)) + 1)
-        for (look, _), own in zip(series.values(), scores, strict=True):
-            share = 100 * np.histogram(own, edges)[0] / max(len(own), 1)
+        for (look, _), of_series in zip(series.values(), scores, strict=True):
+            share = 100 * np.histogram(of_series, edges)[0] / max(len(of_series), 1)
             axes.plot((edges[1:] + edges[:-1]) / 2, share, markersize=3, linewidth=1.1, **look)
         axes.set_ylim(0, None)
 
 
-def importance(context: Context) -> ReportSection:
-    table = _above_chance(context, "importance")
+def report_importance(context: ReportContext) -> ReportSection:
+    """Make the section that shows how much each measure and each phonetic class matters."""
+    table = _select_above_chance(context, "importance")
     if not len(table):
         return ReportSection("", [])
     names = table["name"].mask(
-        table["kind"] == "class", table["name"].replace(_class_names(_reference(context)))
+        table["kind"] == "class", table["name"].replace(_name_classes(_get_reference(context)))
     )
     bars = table.assign(
-        name=names, cell=table["system"].map(context.shown) + ", " + table["task"].map(context.task)
+        name=names,
+        cell=table["system"].map(context.display_name) + ", " + table["task"].map(context.name_task),
     )
     caption = (
-        f"Points of UAR lost under {context.protocol(table['protocol'].iloc[0])} when the values of one "
+        f"Points of UAR lost under {context.name_protocol(table['protocol'].iloc[0])} when the values of one "
         "measure, or of one phonetic class, are replaced by those of random training items. "
         "Measures that say the same can stand in for each other."
     )
@@ -140,21 +146,21 @@ def importance(context: Context) -> ReportSection:
 
 
 def _draw_importance(table: pd.DataFrame, canvas: Canvas) -> None:
-    colours = {cell: look["color"] for cell, look in system_looks(table["cell"].unique()).items()}
+    colours = {cell: look["color"] for cell, look in choose_system_looks(table["cell"].unique()).items()}
     if len(colours) > 1:
-        canvas.legend({cell: {"color": colour, "linewidth": 7} for cell, colour in colours.items()})
+        canvas.set_legend({cell: {"color": colour, "linewidth": 7} for cell, colour in colours.items()})
     kinds = {
         kind: rows.pivot_table("drop", "name", "cell", sort=False) for kind, rows in table.groupby("kind")
     }
     height = max(0.8, max(map(len, kinds.values())) * max(LINE, 0.06 * len(colours)))
     below, width = 2 * LINE + 1.5 * PAD, PAGE / len(kinds)
-    foot = canvas.size(PAGE, below + height + LINE + PAD)
-    for place, (kind, drops) in enumerate(kinds.items()):
+    foot = canvas.set_size(PAGE, below + height + LINE + PAD)
+    for panel, (kind, drops) in enumerate(kinds.items()):
         wide = drops.loc[drops.mean(axis=1).sort_values().index]
-        labels = [canvas.label(name) for name in wide.index]
-        left = min(canvas.width(labels) + 2 * PAD, width - 0.8)
-        axes = canvas.axes(
-            place * width + left, foot + below, width - left - 2 * PAD, height, "UAR lost (points)"
+        labels = [canvas.prepare_label(name) for name in wide.index]
+        left = min(canvas.measure_width(labels) + 2 * PAD, width - 0.8)
+        axes = canvas.add_axes(
+            panel * width + left, foot + below, width - left - 2 * PAD, height, "UAR lost (points)"
         )
         count = len(wide.columns)
         for index, cell in enumerate(wide.columns):

@@ -1,4 +1,4 @@
-"""What a run found, in plain sentences, and what changes how its scores are to be read."""
+"""Says in plain sentences what a run found, and what changes how its scores are to be read."""
 
 import numpy as np
 import pandas as pd
@@ -9,20 +9,20 @@ from htkwrap.evaluation.metrics import (
     Classification,
     Regression,
     Score,
-    cramers_v,
-    p_text,
-    speaker_share,
+    compute_cramers_v,
+    compute_speaker_share,
+    format_p,
 )
-from htkwrap.recipes.outcome import Cell
+from htkwrap.recipes.outcome import ResultKey
 from htkwrap.report.blocks import (
     Block,
     Caution,
-    Context,
     Points,
+    ReportContext,
     ReportSection,
     format_count,
-    listed,
-    score_text,
+    format_score,
+    join_with_and,
 )
 
 CONSEQUENCE = (
@@ -51,12 +51,16 @@ ALSO = {
 }
 
 
-def confounding(context: Context) -> list[Caution]:
-    findings = [_of_emotions(context), *(_of_target(context, cell) for cell in context.leading)]
+def warn_of_confounding(context: ReportContext) -> list[Caution]:
+    """Warn where knowing the speaker tells much of the emotion, or of a target."""
+    findings = [
+        _describe_emotion_confounding(context),
+        *(_describe_target_confounding(context, cell) for cell in context.leading),
+    ]
     return [Caution(f"{finding} {CONSEQUENCE}") for finding in findings if finding]
 
 
-def _of_emotions(context: Context) -> str:
+def _describe_emotion_confounding(context: ReportContext) -> str:
     pairs = [
         (utterance.speaker, label)
         for utterance in context.plan.corpus.utterances
@@ -64,127 +68,145 @@ def _of_emotions(context: Context) -> str:
     ]
     known = pd.DataFrame([pair for pair in pairs if all(pair)], columns=["speaker", "emotion"])
     counts = known.value_counts().unstack(fill_value=0).to_numpy()
-    if (strength := cramers_v(counts)) <= CONFOUNDED:
+    if (strength := compute_cramers_v(counts)) <= CONFOUNDED:
         return ""
-    own, overall = 100 * np.array([counts.max(axis=1).sum(), counts.sum(axis=0).max()]) / counts.sum()
+    by_speaker, overall = 100 * np.array([counts.max(axis=1).sum(), counts.sum(axis=0).max()]) / counts.sum()
     return (
-        f"Speaker and emotion are confounded (Cramér's V {strength:.2f}): {own:.0f} % of the labels are "
-        f"their speaker's commonest emotion, while the corpus's commonest has {overall:.0f} %."
+        f"Speaker and emotion are confounded (Cramér's V {strength:.2f}): {by_speaker:.0f} % of the labels "
+        f"are their speaker's commonest emotion, while the corpus's commonest has {overall:.0f} %."
     )
 
 
-def _of_target(context: Context, cell: Cell) -> str:
+def _describe_target_confounding(context: ReportContext, cell: ResultKey) -> str:
     statistics, tested = context.outcome.results[cell].statistics, context.outcome.results[cell]
     if not isinstance(statistics, Regression):
         return ""
     once = np.unique(tested.items, return_index=True)[1]
     known = once[tested.column("speaker")[once] != ""]
-    if (share := speaker_share(statistics.people[known], statistics.truth[known])) <= CONFOUNDED:
+    if (share := compute_speaker_share(statistics.people[known], statistics.truth[known])) <= CONFOUNDED:
         return ""
     return f"Speaker and {cell.task} are confounded: who speaks explains {100 * share:.0f} % of its variance."
 
 
-def overview(context: Context) -> ReportSection:
+def report_overview(context: ReportContext) -> ReportSection:
+    """Make the section that opens the report, with a few sentences on each task."""
     blocks: list[Block] = []
-    topics = (_headline, _raters, _rivals, _protocols, _classes, _speakers, _groups)
+    topics = (
+        _describe_headline,
+        _describe_raters,
+        _describe_rivals,
+        _describe_protocols,
+        _describe_classes,
+        _describe_speakers,
+        _describe_groups,
+    )
     for cell in context.leading:
         if context.is_matrix(cell):  # all else would pool its tests within corpora and across them
-            sentences = [_of_matrix(context, cell), *_protocols(context, cell)]
+            sentences = [_describe_matrix(context, cell), *_describe_protocols(context, cell)]
         else:
             sentences = [sentence for topic in topics for sentence in topic(context, cell)]
-        blocks.append(Points(_task(context, cell), sentences))
-    metrics = dict.fromkeys(map(context.metric, context.leading))
+        blocks.append(Points(_describe_task(context, cell), sentences))
+    metrics = dict.fromkeys(map(context.get_metric, context.leading))
     blocks += [MEANINGS[name] for name in metrics]
-    if any(map(context.at_chance, context.scores)):
+    if any(map(context.is_at_chance, context.scores)):
         blocks.append("Where a system is not clearly better than guessing, its own figures are left out.")
     if left_out := len({item for item, _ in context.findings.excluded}):
         blocks.append(
             f"Left out: {format_count(left_out, 'item')}, which the section Data lists with the reasons."
         )
-    return ReportSection("What this run found", [*blocks, *confounding(context)])
+    return ReportSection("What this run found", [*blocks, *warn_of_confounding(context)])
 
 
-def _amount(metric: str, value: float) -> str:
-    return score_text(metric, value) + " %" * METRICS[metric].percent
+def _format_amount(metric: str, value: float) -> str:
+    return format_score(metric, value) + " %" * METRICS[metric].percent
 
 
-def _score(metric: str, score: Score) -> str:
-    bounds = f" (95 % interval {score_text(metric, score.low)} to {score_text(metric, score.high)})"
-    return f"{METRICS[metric].title} {_amount(metric, score.value)}{'' if np.isnan(score.low) else bounds}"
+def _format_with_interval(metric: str, score: Score) -> str:
+    text = f"{METRICS[metric].title} {_format_amount(metric, score.value)}"
+    if np.isnan(score.low):
+        return text
+    return f"{text} (95 % interval {format_score(metric, score.low)} to {format_score(metric, score.high)})"
 
 
-def _task(context: Context, cell: Cell) -> str:
+def _describe_task(context: ReportContext, cell: ResultKey) -> str:
     statistics, items = (
         context.outcome.results[cell].statistics,
         set(context.outcome.results[cell].items.tolist()),
     )
     classes = f"{len(statistics.labels)} classes, " if isinstance(statistics, Classification) else ""
-    task = context.task(cell.task)
+    task = context.name_task(cell.task)
     return f"{task[:1].upper()}{task[1:]}: {classes}{format_count(len(items), 'item')} tested"
 
 
-def _headline(context: Context, cell: Cell) -> list[str]:
+def _describe_headline(context: ReportContext, cell: ResultKey) -> list[str]:
     """Say in a paragraph what one system scored, on which speakers, and what guessing would score."""
-    scores, metric = context.scores[cell], context.metric(cell)
-    audience = AUDIENCES[context.has_heard_speakers(cell)]
+    scores, metric = context.scores[cell], context.get_metric(cell)
+    audience = AUDIENCES[context.was_trained_on_speakers(cell)]
     sentences = [
-        f"{context.quoted(cell.system)} reached {_score(metric, scores[metric])} {audience} "
-        f"(protocol: {context.protocol(cell.protocol)})."
+        f"{context.quote_system(cell.system)} reached {_format_with_interval(metric, scores[metric])} "
+        f"{audience} (protocol: {context.name_protocol(cell.protocol)})."
     ]
     sentences += [
-        words.format(_amount(name, scores[name].value)) for name, words in ALSO.items() if name in scores
+        words.format(_format_amount(name, scores[name].value))
+        for name, words in ALSO.items()
+        if name in scores
     ]
     guessing = "Always guessing the commonest emotion scores" if metric == "accuracy" else "Guessing gives"
-    doubt = ", and this is not clearly better" if context.at_chance(cell) else ""
-    sentences.append(f"{guessing} {_amount(metric, context.chance(cell))}{doubt}.")
+    doubt = ", and this is not clearly better" if context.is_at_chance(cell) else ""
+    sentences.append(f"{guessing} {_format_amount(metric, context.compute_chance(cell))}{doubt}.")
     return [" ".join(sentences)]
 
 
-def _of_matrix(context: Context, cell: Cell) -> str:
-    rows = context.rows("matrix", **cell._asdict(), metric=(metric := context.metric(cell)))
+def _describe_matrix(context: ReportContext, cell: ResultKey) -> str:
+    rows = context.select_rows("matrix", **cell._asdict(), metric=(metric := context.get_metric(cell)))
     scores = [
-        f"{_amount(metric, each.value)} from {context.shown(each.train)} to {context.shown(each.test)}"
-        for each in rows[rows["train"] != rows["test"]].sort_values("value").itertuples()
+        f"{_format_amount(metric, row.value)} "
+        f"from {context.display_name(row.train)} to {context.display_name(row.test)}"
+        for row in rows[rows["train"] != rows["test"]].sort_values("value").itertuples()
     ]
-    reached = listed(scores) if len(scores) <= 2 else f"between {scores[0]} and {scores[-1]}"
-    return f"Trained on one corpus and tested on another, {context.quoted(cell.system)} reached {reached}."
+    reached = join_with_and(scores) if len(scores) <= 2 else f"between {scores[0]} and {scores[-1]}"
+    return (
+        f"Trained on one corpus and tested on another, {context.quote_system(cell.system)} reached {reached}."
+    )
 
 
-def _raters(context: Context, cell: Cell) -> list[str]:
-    rows = context.rows("raters", task=cell.task, metric="ccc")
+def _describe_raters(context: ReportContext, cell: ResultKey) -> list[str]:
+    rows = context.select_rows("raters", task=cell.task, metric="ccc")
     if not len(rows):
         return []
-    return [f"One rater agrees with the others at CCC {_amount('ccc', rows['value'].mean())}, on average."]
+    return [
+        f"One rater agrees with the others at CCC {_format_amount('ccc', rows['value'].mean())}, on average."
+    ]
 
 
-def _rivals(context: Context, cell: Cell) -> list[str]:
-    sentences, metric = list[str](), context.metric(cell)
-    for pair in context.rows("paired", task=cell.task, protocol=cell.protocol).itertuples():
+def _describe_rivals(context: ReportContext, cell: ResultKey) -> list[str]:
+    sentences, metric = list[str](), context.get_metric(cell)
+    for pair in context.select_rows("paired", task=cell.task, protocol=cell.protocol).itertuples():
         scores = {pair.first_system: pair.first, pair.second_system: pair.second}
         if cell.system in scores:
-            own, (other, theirs) = scores.pop(cell.system), scores.popitem()
+            ours, (other, theirs) = scores.pop(cell.system), scores.popitem()
             is_partial = pair.speakers < len(context.outcome.results[cell].statistics.speakers)
             against = (
-                f" on its {format_count(pair.speakers, 'speaker')}, against {_amount(metric, own)}"
+                f" on its {format_count(pair.speakers, 'speaker')}, against {_format_amount(metric, ours)}"
                 * is_partial
             )
             verdict = "is significant" if pair.p_holm < SIGNIFICANT else "is not significant"
-            useless = ", which is not clearly better than guessing" * context.at_chance(
+            useless = ", which is not clearly better than guessing" * context.is_at_chance(
                 cell._replace(system=other)
             )
             sentences.append(
-                f"{context.quoted(other)} reached {_amount(metric, theirs)}{against}{useless}. "
-                f"The difference from {context.quoted(cell.system)} {verdict} "
-                f"(p {p_text(pair.p_holm, '= ')})."
+                f"{context.quote_system(other)} reached {_format_amount(metric, theirs)}{against}{useless}. "
+                f"The difference from {context.quote_system(cell.system)} {verdict} "
+                f"(p {format_p(pair.p_holm, '= ')})."
             )
     return sentences
 
 
-def _protocols(context: Context, cell: Cell) -> list[str]:
+def _describe_protocols(context: ReportContext, cell: ResultKey) -> list[str]:
     remarks = {True: ", which shares speakers between training and test", False: "", None: ""}
     others = [
-        f"{_amount(context.metric(other), context.headline(other).value)} under "
-        f"{context.protocol(other.protocol)}{remarks[context.has_heard_speakers(other)]}"
+        f"{_format_amount(context.get_metric(other), context.get_headline(other).value)} under "
+        f"{context.name_protocol(other.protocol)}{remarks[context.was_trained_on_speakers(other)]}"
         for other in context.scores
         if other[:2] == cell[:2] and other != cell and not context.is_matrix(other)
     ]
@@ -193,42 +215,45 @@ def _protocols(context: Context, cell: Cell) -> list[str]:
         for score in context.scores
         if score[:2] == cell[:2] and score != cell and context.is_matrix(score)
     ]
-    also = [f"{context.quoted(cell.system)} also reached {'; '.join(others)}."] if others else []
-    return also + [_of_matrix(context, matrix) for matrix in matrices]
+    also = [f"{context.quote_system(cell.system)} also reached {'; '.join(others)}."] if others else []
+    return also + [_describe_matrix(context, matrix) for matrix in matrices]
 
 
-def _classes(context: Context, cell: Cell) -> list[str]:
+def _describe_classes(context: ReportContext, cell: ResultKey) -> list[str]:
     statistics = context.outcome.results[cell].statistics
     if not isinstance(statistics, Classification):
         return []
-    recalls, labels = statistics.by_class()["recall"], statistics.labels
+    recalls, labels = statistics.score_classes()["recall"], statistics.labels
     worst, best = int(np.nanargmin(recalls)), int(np.nanargmax(recalls))
     if recalls[worst] == recalls[best]:
         return []
     mistaken = np.where(np.arange(len(labels)) == worst, -1, statistics.confusions[worst]).argmax()
     mistake = f", most often taken for {labels[int(mistaken)]}" * (len(labels) > 2)
     return [
-        f"The easiest class was {labels[best]} ({_amount('uar', recalls[best])} recognised), "
-        f"and the hardest {labels[worst]} ({_amount('uar', recalls[worst])}{mistake})."
+        f"The easiest class was {labels[best]} ({_format_amount('uar', recalls[best])} recognised), "
+        f"and the hardest {labels[worst]} ({_format_amount('uar', recalls[worst])}{mistake})."
     ]
 
 
-def _speakers(context: Context, cell: Cell) -> list[str]:
-    rows, metric = context.rows("speakers", **cell._asdict()), context.metric(cell)
+def _describe_speakers(context: ReportContext, cell: ResultKey) -> list[str]:
+    rows, metric = context.select_rows("speakers", **cell._asdict()), context.get_metric(cell)
     if len(rows) < 2 or rows[metric].nunique() < 2:
         return []
     worst, best = (rows.loc[index] for index in (rows[metric].idxmin(), rows[metric].idxmax()))
     return [
-        f"Speakers range from {_amount(metric, worst[metric])} ({worst['speaker']}) "
-        f"to {_amount(metric, best[metric])} ({best['speaker']})."
+        f"Speakers range from {_format_amount(metric, worst[metric])} ({worst['speaker']}) "
+        f"to {_format_amount(metric, best[metric])} ({best['speaker']})."
     ]
 
 
-def _groups(context: Context, cell: Cell) -> list[str]:
-    metric, sentences = context.metric(cell), []
-    rows = context.rows("groups", **cell._asdict(), metric=metric)
-    for column, own in rows.groupby("by", sort=False) if len(rows) else []:
-        if len(own) <= MOST_GROUPS:
-            scores = [f"{context.shown(row.group)} {_amount(metric, row.value)}" for row in own.itertuples()]
-            sentences.append(f"By {column}: {listed(scores)}.")
+def _describe_groups(context: ReportContext, cell: ResultKey) -> list[str]:
+    metric, sentences = context.get_metric(cell), []
+    rows = context.select_rows("groups", **cell._asdict(), metric=metric)
+    for column, groups in rows.groupby("by", sort=False) if len(rows) else []:
+        if len(groups) <= MOST_GROUPS:
+            scores = [
+                f"{context.display_name(row.group)} {_format_amount(metric, row.value)}"
+                for row in groups.itertuples()
+            ]
+            sentences.append(f"By {column}: {join_with_and(scores)}.")
     return sentences

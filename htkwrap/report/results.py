@@ -1,4 +1,4 @@
-"""The scores: how they were tested, whether systems differ, and for whom a system works."""
+"""Reports the scores: how they were tested, whether systems differ, and for whom a system works."""
 
 from functools import partial
 from pathlib import Path
@@ -7,22 +7,22 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from htkwrap.evaluation.metrics import LEAST_SPEAKERS, METRICS, RESAMPLES, p_text
-from htkwrap.recipes.outcome import Cell
+from htkwrap.evaluation.metrics import LEAST_SPEAKERS, METRICS, RESAMPLES, format_p
+from htkwrap.recipes.outcome import ResultKey
 from htkwrap.report.blocks import (
     CELL,
     Best,
     Block,
-    Context,
     Plot,
+    ReportContext,
     ReportSection,
     ReportTable,
     format_count,
-    listed,
-    score_text,
+    format_score,
+    join_with_and,
 )
 from htkwrap.report.canvas import Canvas
-from htkwrap.report.palette import GREY, system_looks
+from htkwrap.report.palette import GREY, choose_system_looks
 
 MOST_TESTS = 24  # in the figure
 BOUNDS = ["value", "low", "high"]
@@ -49,84 +49,96 @@ MOST_DRAWN = 500  # of more speakers, evenly spaced ones are drawn
 MOST_COLUMNS = 4  # with more groups than this, each is a row
 
 
-def figures(context: Context) -> list[Block]:
-    """One for each metric on which systems meet."""
+def plot_systems(context: ReportContext) -> list[Block]:
+    """Plot all systems side by side, once for each metric on which they meet."""
     rows = []
     is_named = len({cell.task for cell in context.scores}) > 1
     for cell in context.scores:
-        task, metric = f"{context.task(cell.task)}, " * is_named, context.metric(cell)
-        about = metric, context.shown(cell.system), context.chance(cell)
+        task, metric = f"{context.name_task(cell.task)}, " * is_named, context.get_metric(cell)
+        about = metric, context.display_name(cell.system), context.compute_chance(cell)
         if not context.is_matrix(cell):
-            rows.append((*about, task + context.protocol(cell.protocol), *context.headline(cell)))
-        for each in _cells(context, cell).itertuples() if context.is_matrix(cell) else ():
-            rows.append((*about, f"{task}{each.train} to {each.test}", each.value, each.low, each.high))
+            rows.append((*about, task + context.name_protocol(cell.protocol), *context.get_headline(cell)))
+        for row in _select_matrix_rows(context, cell).itertuples() if context.is_matrix(cell) else ():
+            rows.append((*about, f"{task}{row.train} to {row.test}", row.value, row.low, row.high))
     table = pd.DataFrame(rows, columns=["metric", "system", "chance", "test", *BOUNDS])
     caption = "The systems' {}, with 95 % intervals. Dashes mark the score of guessing."
     return [
         Plot(
             f"systems_{metric}",
             caption.format(METRICS[metric].title),
-            partial(_draw, own, METRICS[metric].axis),
+            partial(_draw_systems, of_metric, METRICS[metric].axis),
         )
-        for metric, own in table.groupby("metric", sort=False)
-        if own["system"].nunique() > 1 and own["test"].nunique() <= MOST_TESTS
+        for metric, of_metric in table.groupby("metric", sort=False)
+        if of_metric["system"].nunique() > 1 and of_metric["test"].nunique() <= MOST_TESTS
     ]
 
 
-def _draw(table: pd.DataFrame, axis: str, canvas: Canvas) -> None:
-    looks, (places, tests) = system_looks(table["system"].unique(), linestyle=""), pd.factorize(table["test"])
-    canvas.legend(looks)
-    axes = canvas.categories(list(tests), "", axis)
+def _draw_systems(table: pd.DataFrame, axis: str, canvas: Canvas) -> None:
+    looks, (positions, tests) = (
+        choose_system_looks(table["system"].unique(), linestyle=""),
+        pd.factorize(table["test"]),
+    )
+    canvas.set_legend(looks)
+    axes = canvas.add_categories(list(tests), "", axis)
     for number, (system, look) in enumerate(looks.items()):
-        own = (table["system"] == system).to_numpy()
-        x = places[own] + 0.6 * (number - (len(looks) - 1) / 2) / len(looks)
-        axes.vlines(x, table["low"][own], table["high"][own], color=look["color"])
-        axes.plot(x, table["value"][own], **look)
-    chance, x = table.groupby(places)["chance"].mean(), np.arange(len(tests))
+        is_system = (table["system"] == system).to_numpy()
+        x = positions[is_system] + 0.6 * (number - (len(looks) - 1) / 2) / len(looks)
+        axes.vlines(x, table["low"][is_system], table["high"][is_system], color=look["color"])
+        axes.plot(x, table["value"][is_system], **look)
+    chance, x = table.groupby(positions)["chance"].mean(), np.arange(len(tests))
     axes.hlines(chance, x - 0.4, x + 0.4, color=GREY, linestyle="--", linewidth=0.8)
 
 
-def across_corpora(context: Context) -> ReportSection:
+def report_across_corpora(context: ReportContext) -> ReportSection:
+    """Make the section with the scores of training on each corpus and testing on each."""
     blocks: list[Block] = []
     cells = list(filter(context.is_matrix, context.scores))
     for task, protocol in dict.fromkeys(cell[1:] for cell in cells):
         rivals = [cell for cell in cells if cell[1:] == (task, protocol)]
-        metric, rows = context.metric(rivals[0]), []
-        scores = pd.concat([_cells(context, cell).assign(system=cell.system) for cell in rivals])
-        for corpora, own in scores.groupby(["train", "test"]):
-            is_best = (own["value"] == own["value"].max()) & (len(own) > 1)
+        metric, rows = context.get_metric(rivals[0]), []
+        scores = pd.concat([_select_matrix_rows(context, cell).assign(system=cell.system) for cell in rivals])
+        for corpora, of_pair in scores.groupby(["train", "test"]):
+            is_best = (of_pair["value"] == of_pair["value"].max()) & (len(of_pair) > 1)
             texts = {
                 name: Best(text) if best else text
-                for name, text, best in zip(own["system"], own["text"], is_best, strict=True)
+                for name, text, best in zip(of_pair["system"], of_pair["text"], is_best, strict=True)
             }
             rows.append([*corpora, *(texts.get(cell.system, "") for cell in rivals)])
-        caption = f"{METRICS[metric].axis} within and across corpora (task: {context.task(task)})."
-        header = ["trained on", "tested on", *(context.shown(cell.system) for cell in rivals)]
-        blocks.append(ReportTable(f"corpora_{task}_{protocol}", caption, header, rows, 2).without_constant())
+        caption = f"{METRICS[metric].axis} within and across corpora (task: {context.name_task(task)})."
+        header = ["trained on", "tested on", *(context.display_name(cell.system) for cell in rivals)]
+        blocks.append(
+            ReportTable(f"corpora_{task}_{protocol}", caption, header, rows, 2).move_constants_to_caption()
+        )
     for cell in cells:
         caption = (
-            f"{METRICS[context.metric(cell)].title} of {context.title(cell)}. A row is the training corpus, "
-            "and a column the test corpus."
+            f"{METRICS[context.get_metric(cell)].title} of {context.name_result(cell)}. "
+            "A row is the training corpus, and a column the test corpus."
         )
-        matrix = _cells(context, cell).pivot(index="train", columns="test", values="text")
+        matrix = _select_matrix_rows(context, cell).pivot(index="train", columns="test", values="text")
         table = matrix.reset_index(names="trained on", allow_duplicates=True)
-        blocks.append(ReportTable.of("_".join(["matrix", *cell]), caption, table, folded=True))
+        blocks.append(ReportTable.from_frame("_".join(["matrix", *cell]), caption, table, folded=True))
     return ReportSection("Across corpora", blocks)
 
 
-def _cells(context: Context, cell: Cell) -> pd.DataFrame:
-    rows = context.rows("matrix", **cell._asdict(), metric=(metric := context.metric(cell)))
-    texts = [score_text(metric, *score) for score in rows[BOUNDS].to_numpy()]
+def _select_matrix_rows(context: ReportContext, cell: ResultKey) -> pd.DataFrame:
+    rows = context.select_rows("matrix", **cell._asdict(), metric=(metric := context.get_metric(cell)))
+    texts = [format_score(metric, *score) for score in rows[BOUNDS].to_numpy()]
     return rows.assign(
-        text=texts, train=rows["train"].map(context.shown), test=rows["test"].map(context.shown)
+        text=texts, train=rows["train"].map(context.display_name), test=rows["test"].map(context.display_name)
     )
 
 
-def protocols_in_words(context: Context) -> list[str]:
-    """A paragraph for each, and one on augmentation."""
+def describe_protocols(context: ReportContext) -> list[str]:
+    """Write a paragraph on each protocol, on each saved model, and on augmentation."""
     paragraphs = [
-        f"Protocol {context.protocol(name)}: "
-        + " ".join([_split(context, name), _worth(context, name), *_help_given(context, name)])
+        f"Protocol {context.name_protocol(name)}: "
+        + " ".join(
+            [
+                _describe_split(context, name),
+                _describe_validity(context, name),
+                *_describe_speaker_knowledge(context, name),
+            ]
+        )
         for name in context.shared_speakers
     ]
     for name, keys in getattr(context.plan.recipe, "full_systems", {}).items():
@@ -138,7 +150,7 @@ def protocols_in_words(context: Context) -> list[str]:
             )
             caveat = BEFORE_SAVING[getattr(context.plan, "saved", {})[name].shares_speakers]
             paragraphs.append(
-                f"{context.quoted(name)} is the saved model {Path(keys.saved).name}, {use}.{caveat}"
+                f"{context.quote_system(name)} is the saved model {Path(keys.saved).name}, {use}.{caveat}"
             )
     if any(corpus.format == "timelines" for corpus in context.plan.recipe.corpora) and getattr(
         context.plan, "saved", None
@@ -148,22 +160,24 @@ def protocols_in_words(context: Context) -> list[str]:
             "that made them. That favours it, most of all if some were never checked."
         )
     if augment := context.plan.recipe.augment:
-        kinds = listed([name for name, value in augment if value and name != "copies"])
+        kinds = join_with_and([name for name, value in augment if value and name != "copies"])
         copies = format_count(augment.copies, "altered copy", "altered copies")
         paragraphs.append(f"Training was augmented with {copies} of each item ({kinds}). No copy is tested.")
     return paragraphs
 
 
-def _worth(context: Context, protocol: str) -> str:
+def _describe_validity(context: ReportContext, protocol: str) -> str:
     shared = context.shared_speakers[protocol]
     if shared is False and any(
-        context.has_heard_speakers(cell) is not False for cell in context.scores if cell.protocol == protocol
+        context.was_trained_on_speakers(cell) is not False
+        for cell in context.scores
+        if cell.protocol == protocol
     ):
         return "No fold trains on a speaker whom it tests, but see below for the saved model."
     return WORTH[shared]
 
 
-def _split(context: Context, name: str) -> str:
+def _describe_split(context: ReportContext, name: str) -> str:
     protocol = context.plan.recipe.protocols[name]
     match protocol.split:
         case "random":
@@ -181,8 +195,8 @@ def _split(context: Context, name: str) -> str:
     return f"each {protocol.column} in turn is tested by a system trained on the others."
 
 
-def _help_given(context: Context, name: str) -> list[str]:
-    """What a system knows of the tested speech, beyond the item itself."""
+def _describe_speaker_knowledge(context: ReportContext, name: str) -> list[str]:
+    """Say what a system knows of the tested speech, beyond the item itself."""
     protocol, sentences = context.plan.recipe.protocols[name], []
     if protocol.normalise:
         sentences.append(
@@ -199,8 +213,8 @@ def _help_given(context: Context, name: str) -> list[str]:
     return sentences
 
 
-class Layout(NamedTuple):
-    """A table of the results that have all of its metrics."""
+class ScoreTable(NamedTuple):
+    """The layout of one table of scores. It shows the results that have all of its metrics."""
 
     name: str
     caption: str
@@ -216,7 +230,7 @@ class Layout(NamedTuple):
 CORPORA = {"": "", "within": "within corpora", "across": "across corpora"}
 SPEAKERS = {False: "new", True: "shared", None: "unknown"}
 LAYOUTS = (
-    Layout(
+    ScoreTable(
         "results",
         "Scores in percent",
         ("uar",),
@@ -224,7 +238,7 @@ LAYOUTS = (
         "Accuracy is the share of all items that got the right class. Macro F1 is the harmonic mean of "
         "precision and recall, averaged over the classes. Chance is the UAR of guessing.",
     ),
-    Layout(
+    ScoreTable(
         "results_targets",
         "Scores of the numeric targets",
         ("ccc", "pearson", "mae"),
@@ -232,7 +246,7 @@ LAYOUTS = (
         "Unlike CCC, Pearson's r forgives a wrong offset and scale. "
         "MAE is the mean absolute error, in the target's own unit.",
     ),
-    Layout(
+    ScoreTable(
         "results_sequences",
         "Scores in percent",
         ("accuracy", "time_accuracy"),
@@ -241,7 +255,7 @@ LAYOUTS = (
         "inserted. Time accuracy is the share of the labelled time that got the right emotion. "
         "Guessing is the accuracy of giving every recording the commonest emotion.",
     ),
-    Layout(
+    ScoreTable(
         "results_diarisation",
         "Errors in percent",
         ("eder",),
@@ -253,68 +267,69 @@ LAYOUTS = (
 )
 
 
-def results(context: Context) -> ReportSection:
+def report_results(context: ReportContext) -> ReportSection:
+    """Make the section with the scores, and the protocols under which they hold."""
     blocks: list[Block] = []
     for layout in LAYOUTS:
         if cells := [cell for cell in context.quotable if context.scores[cell].keys() >= set(layout.metrics)]:
-            blocks += [_scores(context, layout, cells), layout.words]
-            if "ccc" in layout.metrics and len(context.rows("raters")):
+            blocks += [_tabulate_scores(context, layout, cells), layout.words]
+            if "ccc" in layout.metrics and len(context.select_rows("raters")):
                 blocks.append(RATERS)
-    blocks += [*figures(context), _intervals_in_words(context), *protocols_in_words(context)]
+    blocks += [*plot_systems(context), _describe_intervals(context), *describe_protocols(context)]
     if published := context.plan.recipe.published:
         blocks.append(f"Published figures: {published.source}.")
     return ReportSection("Results", [*blocks, *dict.fromkeys(context.outcome.notes)])
 
 
-def _scores(context: Context, layout: Layout, cells: list[Cell]) -> ReportTable:
+def _tabulate_scores(context: ReportContext, layout: ScoreTable, cells: list[ResultKey]) -> ReportTable:
     tasks, protocols, rows = [cell.task for cell in cells], [cell.protocol for cell in cells], []
     for cell in sorted(cells, key=lambda cell: (tasks.index(cell.task), protocols.index(cell.protocol))):
-        scores, figures = context.scores[cell], context.published(cell)
-        row = context.labels(cell)
-        row["speakers"] = SPEAKERS[context.has_heard_speakers(cell)]
-        row |= {METRICS[name].title: score_text(name, *scores[name]) for name in layout.with_intervals}
-        row |= {METRICS[name].title: score_text(name, scores[name].value) for name in layout.others}
-        if (title := METRICS[context.metric(cell)].title) in row and _is_best(context, cell):
+        scores, figures = context.scores[cell], context.get_published(cell)
+        row = context.name_parts(cell)
+        row["speakers"] = SPEAKERS[context.was_trained_on_speakers(cell)]
+        row |= {METRICS[name].title: format_score(name, *scores[name]) for name in layout.with_intervals}
+        row |= {METRICS[name].title: format_score(name, scores[name].value) for name in layout.others}
+        if (title := METRICS[context.get_metric(cell)].title) in row and _is_best(context, cell):
             row[title] = Best(row[title])
         if layout.name == "results_sequences":
-            row["guessing"] = score_text("accuracy", context.chance(cell))
+            row["guessing"] = format_score("accuracy", context.compute_chance(cell))
         if known := [name for name in layout.metrics if name in figures]:
             row["published"] = ", ".join(f"{METRICS[name].title} {figures[name]:g}" for name in known)
         rows.append(row)
-    rows += _raters(context) if "ccc" in layout.metrics else []
+    rows += _tabulate_raters(context) if "ccc" in layout.metrics else []
     caption = f"{layout.caption}, pooled over folds{', on synthetic speech' * context.synthetic}."
-    return ReportTable.of(
+    return ReportTable.from_frame(
         layout.name, caption, pd.DataFrame(rows, dtype=object), len(CELL) + 1
-    ).without_constant("task", "protocol", "speakers", "chance", "guessing")
+    ).move_constants_to_caption("task", "protocol", "speakers", "chance", "guessing")
 
 
-def _is_best(context: Context, cell: Cell) -> bool:
-    """Among two or more systems that had the same test."""
+def _is_best(context: ReportContext, cell: ResultKey) -> bool:
+    """Tell whether a result is the best of two or more systems that had the same test."""
     tested = {
-        each: set(own.statistics.speakers)
-        for each, own in context.outcome.results.items()
-        if each[1:] == cell[1:]
+        rival: set(result.statistics.speakers)
+        for rival, result in context.outcome.results.items()
+        if rival[1:] == cell[1:]
     }
-    rivals = [context.headline(each).value for each in tested if tested[each] == tested[cell]]
-    return len(rivals) > 1 and context.headline(cell).value == max(rivals)
+    rivals = [context.get_headline(rival).value for rival in tested if tested[rival] == tested[cell]]
+    return len(rivals) > 1 and context.get_headline(cell).value == max(rivals)
 
 
-def _raters(context: Context) -> list[dict[str, str]]:
+def _tabulate_raters(context: ReportContext) -> list[dict[str, str]]:
     rows: dict[tuple[str, str], dict[str, str]] = {}
-    for each in context.rows("raters").itertuples():
+    for rating in context.select_rows("raters").itertuples():
         about = {
-            "system": f"rater {each.rater}",
-            "task": context.task(each.task),
+            "system": f"rater {rating.rater}",
+            "task": context.name_task(rating.task),
             "protocol": "",
             "speakers": "",
         }
-        row = rows.setdefault((each.task, each.rater), about)
-        row[METRICS[each.metric].title] = score_text(each.metric, each.value, each.low, each.high)
+        row = rows.setdefault((rating.task, rating.rater), about)
+        row[METRICS[rating.metric].title] = format_score(rating.metric, rating.value, rating.low, rating.high)
     return list(rows.values())
 
 
-def _intervals_in_words(context: Context) -> str:
-    lacking, sentences = np.isnan([context.headline(cell).low for cell in context.scores]), []
+def _describe_intervals(context: ReportContext) -> str:
+    lacking, sentences = np.isnan([context.get_headline(cell).low for cell in context.scores]), []
     if not lacking.all():
         sentences.append(f"In brackets: 95 % intervals from {RESAMPLES:,} resamplings of the test speakers.")
         if "" in context.plan.corpus.column("speaker"):
@@ -326,16 +341,19 @@ def _intervals_in_words(context: Context) -> str:
     return " ".join(sentences)
 
 
-def differences(context: Context) -> ReportSection:
-    table = context.rows("paired")
+def report_differences(context: ReportContext) -> ReportSection:
+    """Make the section with the paired tests between systems."""
+    table = context.select_rows("paired")
     rows = [
         [
-            context.task(pair.task),
-            ", ".join(filter(None, [context.protocol(pair.protocol), CORPORA[getattr(pair, "corpora", "")]])),
-            *map(context.shown, (pair.first_system, pair.second_system)),
+            context.name_task(pair.task),
+            ", ".join(
+                filter(None, [context.name_protocol(pair.protocol), CORPORA[getattr(pair, "corpora", "")]])
+            ),
+            *map(context.display_name, (pair.first_system, pair.second_system)),
             METRICS[pair.metric].title,
-            score_text(pair.metric, pair.difference, pair.low, pair.high),
-            *(p_text(pair.p), p_text(pair.p_holm), str(pair.speakers)),
+            format_score(pair.metric, pair.difference, pair.low, pair.high),
+            *(format_p(pair.p), format_p(pair.p_holm), str(pair.speakers)),
         ]
         for pair in table.itertuples()
     ]
@@ -347,7 +365,7 @@ def differences(context: Context) -> ReportSection:
         "first",
         "second",
         "metric",
-        "second less first",
+        "second minus first",
         "p",
         "p (Holm)",
         "speakers",
@@ -363,7 +381,7 @@ def differences(context: Context) -> ReportSection:
     return ReportSection(
         "Do the systems differ?",
         [
-            ReportTable("paired", caption, header, rows, 5).without_constant(
+            ReportTable("paired", caption, header, rows, 5).move_constants_to_caption(
                 "task", "protocol", "metric", "speakers"
             ),
             words,
@@ -371,75 +389,91 @@ def differences(context: Context) -> ReportSection:
     )
 
 
-def groups(context: Context) -> ReportSection:
-    texts: dict[str, dict[Cell, dict[str, str]]] = {}
-    for row in context.rows("groups").itertuples():
-        cell = Cell(row.system, row.task, row.protocol)
-        if row.metric == context.metric(cell) and cell in context.quotable:
+def report_groups(context: ReportContext) -> ReportSection:
+    """Make the section with the scores of each group, such as each gender."""
+    texts: dict[str, dict[ResultKey, dict[str, str]]] = {}
+    for row in context.select_rows("groups").itertuples():
+        cell = ResultKey(row.system, row.task, row.protocol)
+        if row.metric == context.get_metric(cell) and cell in context.quotable:
             scores = texts.setdefault(row.by, {}).setdefault(cell, {})
-            scores[context.shown(row.group)] = score_text(row.metric, row.value, row.low, row.high)
-    return ReportSection("Groups", [_by_group(context, column, cells) for column, cells in texts.items()])
+            scores[context.display_name(row.group)] = format_score(row.metric, row.value, row.low, row.high)
+    return ReportSection(
+        "Groups", [_tabulate_groups(context, column, cells) for column, cells in texts.items()]
+    )
 
 
-def _by_group(context: Context, column: str, cells: dict[Cell, dict[str, str]]) -> ReportTable:
-    def labels(cell: Cell) -> list[str]:
-        return [*context.labels(cell).values(), METRICS[context.metric(cell)].title]
+def _tabulate_groups(
+    context: ReportContext, column: str, cells: dict[ResultKey, dict[str, str]]
+) -> ReportTable:
+    def label_row(cell: ResultKey) -> list[str]:
+        return [*context.name_parts(cell).values(), METRICS[context.get_metric(cell)].title]
 
-    names, header = sorted({name for own in cells.values() for name in own}), [*Cell._fields, "metric"]
+    names, header = (
+        sorted({name for scores in cells.values() for name in scores}),
+        [*ResultKey._fields, "metric"],
+    )
     caption = f"Scores by {column}, with 95 % intervals given enough speakers. groups.csv has every metric."
     if len(names) <= MOST_COLUMNS:
-        rows = [[*labels(cell), *(own.get(name, "") for name in names)] for cell, own in cells.items()]
-        return ReportTable(f"by_{column}", caption, [*header, *names], rows, len(header)).without_constant(
-            *header[1:]
-        )
-    rows = [[*labels(cell), name, text] for cell, own in cells.items() for name, text in own.items()]
+        rows = [
+            [*label_row(cell), *(scores.get(name, "") for name in names)] for cell, scores in cells.items()
+        ]
+        return ReportTable(
+            f"by_{column}", caption, [*header, *names], rows, len(header)
+        ).move_constants_to_caption(*header[1:])
+    rows = [[*label_row(cell), name, text] for cell, scores in cells.items() for name, text in scores.items()]
     return ReportTable(
         f"by_{column}", caption, [*header, column, "score"], rows, len(header) + 1, len(rows) > 20
-    ).without_constant(*header[1:])
+    ).move_constants_to_caption(*header[1:])
 
 
-def speakers(context: Context) -> ReportSection:
+def report_speakers(context: ReportContext) -> ReportSection:
+    """Make the section with each speaker's score."""
     plots: list[Block] = []
     tables: list[Block] = []
     for leader in context.leading:
-        name = context.metric(leader)
-        metric, rows = METRICS[name], context.rows("speakers", task=leader.task)
+        name = context.get_metric(leader)
+        metric, rows = METRICS[name], context.select_rows("speakers", task=leader.task)
         if not len(rows) or rows["speaker"].nunique() < 2:
             continue
         wide = rows.pivot(index="speaker", columns=["protocol", "system"], values=name)
         if (leader.protocol, leader.system) not in wide:
             continue
         wide = wide.sort_values((leader.protocol, leader.system), kind="stable")
-        system, protocol = context.quoted(leader.system), context.protocol(leader.protocol)
+        system, protocol = context.quote_system(leader.system), context.name_protocol(leader.protocol)
         order = f"from worst to best for {system} under {protocol}"
-        caption = f"Each speaker's {metric.title} (task: {context.task(leader.task)}), {order}."
+        caption = f"Each speaker's {metric.title} (task: {context.name_task(leader.task)}), {order}."
         useful = [
-            each for each in wide[leader.protocol] if not context.at_chance(leader._replace(system=each))
+            rival
+            for rival in wide[leader.protocol]
+            if not context.is_at_chance(leader._replace(system=rival))
         ]
-        if len(drawn := wide[leader.protocol][useful].dropna(how="all").rename(columns=context.shown)):
+        if len(drawn := wide[leader.protocol][useful].dropna(how="all").rename(columns=context.display_name)):
             plots.append(
                 Plot(f"speakers_{leader.task}", caption, partial(_draw_speakers, drawn, metric.axis))
             )
         wide.columns = [
-            f"{context.shown(system)}, {context.protocol(protocol)}" for protocol, system in wide.columns
+            f"{context.display_name(system)}, {context.name_protocol(protocol)}"
+            for protocol, system in wide.columns
         ]
         tables.append(
-            ReportTable.of(f"speakers_{leader.task}", caption, wide.reset_index(), 1, metric.digits, True)
+            ReportTable.from_frame(
+                f"speakers_{leader.task}", caption, wide.reset_index(), 1, metric.digits, True
+            )
         )
     return ReportSection("Speakers", [*plots, *tables])
 
 
 def _draw_speakers(scores: pd.DataFrame, axis: str, canvas: Canvas) -> None:
     is_few = len(scores) <= MOST_NAMED
-    looks = system_looks(scores.columns, linestyle="", markersize=5 if is_few else 2)
+    looks = choose_system_looks(scores.columns, linestyle="", markersize=5 if is_few else 2)
     if len(looks) > 1:
-        canvas.legend(looks)
+        canvas.set_legend(looks)
     if is_few:
-        axes = canvas.categories(list(scores.index), "speaker", axis, 1.7)
+        axes = canvas.add_categories(list(scores.index), "speaker", axis, 1.7)
     else:
-        (axes,) = canvas.panels([""], "speakers, from worst to best", axis, 1.7)
+        (axes,) = canvas.add_panels([""], "speakers, from worst to best", axis, 1.7)
         axes.grid(axis="y")
     ranks = np.unique(np.linspace(0, len(scores) - 1, MOST_DRAWN).round()).astype(int)
-    for place, (system, look) in enumerate(looks.items()):
-        shift = 0.4 * (place - (len(looks) - 1) / 2) / len(looks)
+    for index, (system, look) in enumerate(looks.items()):
+        shift = 0.4 * (index - (len(looks) - 1) / 2) / len(looks)
         axes.plot(ranks + shift + (not is_few), scores[system].iloc[ranks], **look)

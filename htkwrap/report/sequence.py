@@ -1,4 +1,4 @@
-"""The second paper's tables and figure, and one recording's way through the valence-arousal space."""
+"""Reports the second paper's tables and figure, and one recording's way through the valence-arousal space."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from htkwrap.recipes.sequence.plan import SequenceRecipe
-from htkwrap.report.blocks import Block, Context, Plot, ReportSection, ReportTable
+from htkwrap.report.blocks import Block, Plot, ReportContext, ReportSection, ReportTable
 from htkwrap.report.canvas import PAGE, Canvas
-from htkwrap.report.palette import GREY, INK, looks
+from htkwrap.report.palette import GREY, INK, choose_looks
 
 AROUSAL = {
     "speaking_rate": "Arousal here is only the speaking rate, as in the paper. It hardly tells an "
@@ -21,15 +21,16 @@ AROUSAL = {
 }
 
 
-def transitions(context: Context) -> ReportSection:
-    items, pairs = context.rows("items"), context.rows("transitions")
+def report_transitions(context: ReportContext) -> ReportSection:
+    """Make the section that counts the corpus's changes of emotion."""
+    items, pairs = context.select_rows("items"), context.select_rows("transitions")
     blocks: list[Block] = []
     if len(items):
         table = items.value_counts(["transitions", "gender"]).unstack(fill_value=0).sort_index()
         table = table.assign(all=table.sum(axis=1))
         table.loc["all"] = table.sum()
         blocks.append(
-            ReportTable.of(
+            ReportTable.from_frame(
                 "items", "Items by their number of transitions and by gender.", table.reset_index()
             )
         )
@@ -41,12 +42,18 @@ def transitions(context: Context) -> ReportSection:
             .reindex(labels, columns=labels, fill_value=0)
         )
         caption = "Transitions from the emotion of a row to that of a column."
-        blocks.append(ReportTable.of("transitions", caption, matrix.reset_index(allow_duplicates=True)))
+        blocks.append(
+            ReportTable.from_frame("transitions", caption, matrix.reset_index(allow_duplicates=True))
+        )
     return ReportSection("Sequences in the corpus", blocks)
 
 
-def space(context: Context) -> ReportSection:
-    recipe, (rates, example, path) = context.plan.recipe, map(context.rows, ("rates", "example", "path"))
+def report_space(context: ReportContext) -> ReportSection:
+    """Make the section with the speaking rates, and one recording's valence and arousal over time."""
+    recipe, (rates, example, path) = (
+        context.plan.recipe,
+        map(context.select_rows, ("rates", "example", "path")),
+    )
     blocks: list[Block] = []
     if isinstance(recipe, SequenceRecipe) and (len(rates) or len(path)):
         blocks.append(AROUSAL[recipe.arousal])
@@ -64,12 +71,14 @@ def space(context: Context) -> ReportSection:
         )
         blocks += [
             Plot("rates", caption, partial(_draw_rates, summary, recipe.valence, recipe.full_arousal)),
-            ReportTable.of("rates", "Words per second.", summary.reset_index(), digits=2, folded=True),
+            ReportTable.from_frame(
+                "rates", "Words per second.", summary.reset_index(), digits=2, folded=True
+            ),
         ]
     if len(example) and len(path):
         caption = (
             f"The recording {example['id'].iloc[0]}, tested under "
-            f"{context.protocol(recipe.main_protocol)}: its "
+            f"{context.name_protocol(recipe.main_protocol)}: its "
             "emotions, its valence from the models' likelihoods, its arousal, and its path through the space."
         )
         blocks.append(Plot("timeline", caption, partial(_draw_example, example, path)))
@@ -77,13 +86,15 @@ def space(context: Context) -> ReportSection:
 
 
 def _draw_rates(summary: pd.DataFrame, valence: Mapping[str, float], full: float, canvas: Canvas) -> None:
-    placed = {name: look for name, look in looks(summary.index, linestyle="").items() if name in valence}
-    canvas.legend(placed)
-    axes = canvas.axes(0.7, canvas.size(4.6, 2.8) + 0.5, 3.3, 2.2, "valence", "arousal")
+    placed = {
+        name: look for name, look in choose_looks(summary.index, linestyle="").items() if name in valence
+    }
+    canvas.set_legend(placed)
+    axes = canvas.add_axes(0.7, canvas.set_size(4.6, 2.8) + 0.5, 3.3, 2.2, "valence", "arousal")
     for emotion, look in placed.items():
         least, mean, greatest = summary.loc[emotion, ["least", "mean", "greatest"]] / full
         axes.errorbar(valence[emotion], mean, np.abs([[mean - least], [greatest - mean]]), capsize=4, **look)
-    _as_space(axes, max(1, summary["greatest"].max() / full))
+    _frame_space(axes, max(1, summary["greatest"].max() / full))
     words = axes.secondary_yaxis(
         "right", functions=(lambda y: np.multiply(y, full), lambda y: np.divide(y, full))
     )
@@ -91,17 +102,19 @@ def _draw_rates(summary: pd.DataFrame, valence: Mapping[str, float], full: float
 
 
 def _draw_example(spans: pd.DataFrame, path: pd.DataFrame, canvas: Canvas) -> None:
-    colours = {label: look["color"] for label, look in looks(sorted(set(spans["label"]))).items()}
+    colours = {label: look["color"] for label, look in choose_looks(sorted(set(spans["label"]))).items()}
     curves: dict[str, dict[str, Any]] = {
         "valence": {"color": INK},
         "arousal": {"color": GREY, "linestyle": "--"},
     }
-    canvas.legend({label: {"color": colour, "linewidth": 7} for label, colour in colours.items()} | curves)
-    foot, times = canvas.size(PAGE, 2.8), (spans["start"].min(), spans["end"].max())
+    canvas.set_legend(
+        {label: {"color": colour, "linewidth": 7} for label, colour in colours.items()} | curves
+    )
+    foot, times = canvas.set_size(PAGE, 2.8), (spans["start"].min(), spans["end"].max())
 
-    emotions = canvas.axes(0.9, foot + 2.1, 3.0, 0.6)
-    for (row, label), own in spans.groupby(["row", "label"]):
-        bars = list(zip(own["start"], own["end"] - own["start"], strict=True))
+    emotions = canvas.add_axes(0.9, foot + 2.1, 3.0, 0.6)
+    for (row, label), of_label in spans.groupby(["row", "label"]):
+        bars = list(zip(of_label["start"], of_label["end"] - of_label["start"], strict=True))
         emotions.broken_barh(
             bars, (0.6 if row == "labelled" else -0.4, 0.8), color=colours[label], linewidth=0
         )
@@ -109,13 +122,13 @@ def _draw_example(spans: pd.DataFrame, path: pd.DataFrame, canvas: Canvas) -> No
     emotions.set(xticks=[], xlim=times, ylim=(-0.5, 1.5), frame_on=False)
     emotions.tick_params(left=False)
 
-    course, top = canvas.axes(0.9, foot + 0.5, 3.0, 1.5, "time (s)"), max(1, path["arousal"].max())
+    course, top = canvas.add_axes(0.9, foot + 0.5, 3.0, 1.5, "time (s)"), max(1, path["arousal"].max())
     for name, look in curves.items():
         course.plot(path["time"], path[name], **look)
     course.set(xlim=times, ylim=(-1.1, top + 0.1), yticks=[-1, 0, 1])
     course.grid(axis="y")
 
-    space = canvas.axes(4.6, foot + 0.5, 1.9, 2.2, "valence", "arousal")
+    space = canvas.add_axes(4.6, foot + 0.5, 1.9, 2.2, "valence", "arousal")
     space.plot(path["valence"], path["arousal"], color="#999999", linewidth=0.8, zorder=1)
     shades = np.full(len(path), GREY)  # where no emotion was recognised
     for span in spans[spans["row"] == "recognised"].itertuples():
@@ -124,9 +137,9 @@ def _draw_example(spans: pd.DataFrame, path: pd.DataFrame, canvas: Canvas) -> No
     points = path[["valence", "arousal"]].dropna().to_numpy()
     for word, point in zip(("start", "end"), [*points[:1], *points[-1:]], strict=False):
         space.annotate(word, point, (0, -13), textcoords="offset points", size=8, ha="center")
-    _as_space(space, top, -1.05 * bool(path["arousal"].min() < 0))
+    _frame_space(space, top, -1.05 * bool(path["arousal"].min() < 0))
 
 
-def _as_space(axes: Axes, top: float, bottom: float = 0) -> None:
+def _frame_space(axes: Axes, top: float, bottom: float = 0) -> None:
     axes.set(xlim=(-1.2, 1.2), ylim=(bottom, 1.05 * top), xticks=[-1, 0, 1])
     axes.grid()

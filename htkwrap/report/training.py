@@ -1,4 +1,4 @@
-"""How the systems came about: their data, a sweep, what folds chose, and the HMMs' training."""
+"""Reports how the systems came about: their data, a sweep, what folds chose, and the HMMs' training."""
 
 from collections import Counter
 from functools import partial
@@ -8,69 +8,72 @@ from pathlib import Path
 import pandas as pd
 
 from htkwrap.data.catalogue import CATALOGUE
-from htkwrap.data.dataset import counts
+from htkwrap.data.dataset import count_emotions
 from htkwrap.data.synthetic import SYNTHETIC
-from htkwrap.evaluation.metrics import METRICS, headline
+from htkwrap.evaluation.metrics import METRICS, choose_headline
 from htkwrap.evaluation.results import UNKNOWN
-from htkwrap.recipes.outcome import Cell
+from htkwrap.recipes.outcome import ResultKey
 from htkwrap.report.blocks import (
     CELL,
     Block,
-    Context,
     Plot,
+    ReportContext,
     ReportSection,
     ReportTable,
     format_count,
-    score_text,
+    format_score,
 )
 from htkwrap.report.canvas import Canvas
-from htkwrap.report.palette import BLUE, GREY, system_looks
+from htkwrap.report.palette import BLUE, GREY, choose_system_looks
 
 
-def sweep(context: Context) -> ReportSection:
-    table, keys = context.rows("sweep"), list(context.plan.recipe.sweep)
+def report_sweep(context: ReportContext) -> ReportSection:
+    """Make the section with the score at each point of a sweep."""
+    table, keys = context.select_rows("sweep"), list(context.plan.recipe.sweep)
     if not len(table):
         return ReportSection("", [])
     blocks: list[Block] = ["Every point is scored on the test data, so the best of them flatters."]
     headlines = table[
-        table["metric"] == table.groupby(CELL)["metric"].transform(lambda own: headline(set(own)))
+        table["metric"]
+        == table.groupby(CELL)["metric"].transform(lambda metrics: choose_headline(set(metrics)))
     ]
     for name, rows in headlines.groupby("metric", sort=False):
         caption = f"{METRICS[name].axis} at each point of the sweep, with 95 % intervals."
-        scores = [score_text(name, *score) for score in rows[["value", "low", "high"]].to_numpy()]
+        scores = [format_score(name, *score) for score in rows[["value", "low", "high"]].to_numpy()]
         shown = rows[[*keys, *CELL]].assign(**{METRICS[name].title: scores})
         blocks += [
             Plot("sweep", caption, partial(_draw_sweep, rows, keys, METRICS[name].axis)),
-            ReportTable.of("sweep", caption, shown, len(keys) + len(CELL)),
+            ReportTable.from_frame("sweep", caption, shown, len(keys) + len(CELL)),
         ]
     return ReportSection("Sweep", blocks)
 
 
 def _draw_sweep(table: pd.DataFrame, keys: list[str], axis: str, canvas: Canvas) -> None:
     points = table[keys].astype(str).agg(", ".join, axis=1)
-    places = {point: place for place, point in enumerate(points.unique())}
+    positions = {point: position for position, point in enumerate(points.unique())}
     lines = dict(iter(table.groupby(table[CELL].agg(", ".join, axis=1), sort=False)))
-    canvas.legend(looks := system_looks(lines))
-    axes = canvas.categories(list(places), ", ".join(map(canvas.label, keys)), axis, 2.4)
+    canvas.set_legend(looks := choose_system_looks(lines))
+    axes = canvas.add_categories(list(positions), ", ".join(map(canvas.prepare_label, keys)), axis, 2.4)
     for index, (name, rows) in enumerate(lines.items()):
-        x = points[rows.index].map(places) + 0.2 * (index - (len(lines) - 1) / 2) / len(lines)
+        x = points[rows.index].map(positions) + 0.2 * (index - (len(lines) - 1) / 2) / len(lines)
         axes.plot(x, rows["value"], **looks[name])
         axes.vlines(x, rows["low"], rows["high"], color=looks[name]["color"], linewidth=0.7)
 
 
-def tuning(context: Context) -> ReportSection:
-    table = context.rows("choices")
+def report_tuning(context: ReportContext) -> ReportSection:
+    """Make the section with what the folds chose."""
+    table = context.select_rows("choices")
     if not len(table):
         return ReportSection("", [])
-    keys = [key for key in Cell._fields if key in table]
-    usual = table.drop(columns="fold").groupby(keys, sort=False).agg(_usual).reset_index()
+    keys = [key for key in ResultKey._fields if key in table]
+    usual = table.drop(columns="fold").groupby(keys, sort=False).agg(_format_typical).reset_index()
     caption = (
         "What the recipe leaves open, each fold chooses without its test part. This is the median over folds."
     )
-    return ReportSection("Tuning", [ReportTable.of("choices", caption, usual, len(keys))])
+    return ReportSection("Tuning", [ReportTable.from_frame("choices", caption, usual, len(keys))])
 
 
-def _usual(values: pd.Series) -> str:
+def _format_typical(values: pd.Series) -> str:
     if not len(known := values.dropna()):
         return ""
     return (
@@ -78,18 +81,21 @@ def _usual(values: pd.Series) -> str:
     )
 
 
-def curves(context: Context) -> ReportSection:
-    found = {name: setup.curve for name, setup in context.outcome.setups.items() if setup.curve}
+def report_curves(context: ReportContext) -> ReportSection:
+    """Make the section with the HMMs' learning curves."""
+    by_name = {name: setup.curve for name, setup in context.outcome.setups.items() if setup.curve}
     caption = (
         "The HMMs' fit to their training data at each Baum-Welch pass. On top: the Gaussians in each state."
     )
     return ReportSection(
-        "Training", [Plot("training", caption, partial(_draw_curves, found))] if found else []
+        "Training", [Plot("training", caption, partial(_draw_curves, by_name))] if by_name else []
     )
 
 
 def _draw_curves(curves: dict[str, list[tuple[int, float]]], canvas: Canvas) -> None:
-    panels = canvas.panels(list(curves), "pass", "log likelihood per frame", 1.5, 2 + (len(curves) % 3 == 0))
+    panels = canvas.add_panels(
+        list(curves), "pass", "log likelihood per frame", 1.5, 2 + (len(curves) % 3 == 0)
+    )
     for axes, curve in zip(panels, curves.values(), strict=True):
         for size, stage in groupby(enumerate(curve, 1), key=lambda step: step[1][0]):
             passes, scores = zip(*((number, score) for number, (_, score) in stage), strict=True)
@@ -102,8 +108,9 @@ def _draw_curves(curves: dict[str, list[tuple[int, float]]], canvas: Canvas) -> 
         axes.grid(axis="y")
 
 
-def data(context: Context) -> ReportSection:
-    corpus, findings, by_speaker = context.plan.corpus, context.findings, counts(context.plan.corpus)
+def report_data(context: ReportContext) -> ReportSection:
+    """Make the section on the corpus, its sources, and what was left out."""
+    corpus, findings, by_speaker = context.plan.corpus, context.findings, count_emotions(context.plan.corpus)
     totals = Counter(label for utterance in corpus.utterances for label in utterance.emotions if label)
     emotions, speakers = sorted(totals), corpus.column("speaker")
     people = format_count(len(set(speakers) - {""}), "known speaker" if "" in speakers else "speaker")
@@ -115,7 +122,8 @@ def data(context: Context) -> ReportSection:
     ]
     if emotions:
         rows = [
-            [name or UNKNOWN, *(str(own[label]) for label in emotions)] for name, own in by_speaker.items()
+            [name or UNKNOWN, *(str(counts[label]) for label in emotions)]
+            for name, counts in by_speaker.items()
         ]
         blocks.append(
             ReportTable("corpus", "Emotions by speaker.", ["speaker", *emotions], rows, folded=True)

@@ -1,1 +1,1 @@
-"""From a recipe to a run folder."""
+"""Takes a recipe from its checks to its run folder."""

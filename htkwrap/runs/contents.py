@@ -10,19 +10,19 @@ import pandas as pd
 
 from htkwrap.core.coding import Coding
 from htkwrap.formats.results import write_csv, write_measures
-from htkwrap.htk.files import Files
+from htkwrap.htk.files import FileWriter
 from htkwrap.model.model import Model
 from htkwrap.model.storage import FORMAT, is_storable
 from htkwrap.recipes.loading import as_yaml
-from htkwrap.recipes.outcome import ANALYSES, Outcome, Setup, analyse
-from htkwrap.recipes.sequence import experiment as sequences
+from htkwrap.recipes.outcome import ANALYSES, HmmSetup, Outcome, add_analyses
+from htkwrap.recipes.sequence.experiment import run_sequences
 from htkwrap.recipes.sequence.plan import SequencePlan
-from htkwrap.recipes.utterance import experiment as utterances
-from htkwrap.report.blocks import Context
+from htkwrap.recipes.utterance.experiment import run_utterances
+from htkwrap.report.blocks import ReportContext
 from htkwrap.report.page import write_report
 from htkwrap.runs.study import Study
+from htkwrap.runtime.cache import compute_digest, digest_code, get_versions
 from htkwrap.runtime.context import using
-from htkwrap.runtime.digests import code_digest, digest, versions
 
 TABLES = (
     "predictions",
@@ -38,16 +38,23 @@ TABLES = (
 
 
 def write_run(study: Study, folder: Path) -> None:
+    """Run a study and its sweep, and write the tables, the model, HTK's files and the report into
+    `folder`.
+    """
     plan, recipe, journal = study.plan, study.plan.recipe, folder / "htk" / "steps"
-    outcome, models = conduct(study, journal)
+    outcome, models = run_experiment(study, journal)
     for values, variant in study.variants:
         study.runtime.progress.say("Sweep: " + ", ".join(f"{key} = {value}" for key, value in values.items()))
-        outcome.add("sweep", conduct(variant, journal, final=False)[0].table("results"), **values)
-    outcome.add("excluded", pd.DataFrame(study.findings.excluded, columns=["id", "reason"]))
+        outcome.add_rows(
+            "sweep", run_experiment(variant, journal, final=False)[0].get_table("results"), **values
+        )
+    outcome.add_rows("excluded", pd.DataFrame(study.findings.excluded, columns=["id", "reason"]))
 
     for name in (*ANALYSES, *TABLES):
         if name in outcome.parts:
-            (write_measures if name == "scores" else write_csv)(folder / f"{name}.csv", outcome.table(name))
+            (write_measures if name == "scores" else write_csv)(
+                folder / f"{name}.csv", outcome.get_table(name)
+            )
     saved = getattr(plan, "saved", {})
     storable = {name: model for name, model in models.items() if is_storable(model.systems)}
     if storable:
@@ -63,35 +70,34 @@ def write_run(study: Study, folder: Path) -> None:
     for name, setup in outcome.setups.items():
         _write_htk_files(folder / "htk" / name, setup, study)
     (folder / "recipe.yaml").write_text(as_yaml(recipe), "utf-8")
-    (folder / "provenance.json").write_text(json.dumps(_provenance(study), indent=2) + "\n")
+    (folder / "provenance.json").write_text(json.dumps(_describe_provenance(study), indent=2) + "\n")
     write_report(
-        folder, Context(study.name, plan, outcome, study.findings, study.engine.name, study.synthetic)
+        folder, ReportContext(study.name, plan, outcome, study.findings, study.engine.name, study.synthetic)
     )
 
 
-def conduct(
+def run_experiment(
     study: Study, journal: Path | None = None, final: bool = True
 ) -> tuple[Outcome, Mapping[str, Model]]:
-    """Run the experiment. Returns its results and, with `final`, each system's model of the whole corpus."""
+    """Run one study. Return its results and, with `final`, each system's model of the whole corpus."""
     outcome, plan = Outcome(), study.plan
     with using(**vars(replace(study.runtime, journal=journal))):
-        models = (
-            sequences.run(plan, outcome, final)
-            if isinstance(plan, SequencePlan)
-            else utterances.run(plan, outcome, final)
-        )
-    analyse(outcome, plan.recipe)
+        if isinstance(plan, SequencePlan):
+            models = run_sequences(plan, outcome, final)
+        else:
+            models = run_utterances(plan, outcome, final)
+    add_analyses(outcome, plan.recipe)
     return outcome, models
 
 
-def _write_htk_files(folder: Path, setup: Setup, study: Study) -> None:
+def _write_htk_files(folder: Path, setup: HmmSetup, study: Study) -> None:
     rate = study.plan.corpus.rate
     if study.plan.recipe.replay and setup.replay:
         setup.replay(folder)
     elif len(setup.examples):
-        coding = setup.coding.at_rate(rate) if isinstance(setup.coding, Coding) else None
+        coding = setup.coding.adjust_band_edges(rate) if isinstance(setup.coding, Coding) else None
         hop = setup.coding.grid(rate).hop_seconds
-        Files(folder, study.templates).everything(
+        FileWriter(folder, study.templates).write_all(
             coding,
             hop,
             setup.models,
@@ -102,7 +108,7 @@ def _write_htk_files(folder: Path, setup: Setup, study: Study) -> None:
         )
 
 
-def _provenance(study: Study) -> dict[str, object]:
+def _describe_provenance(study: Study) -> dict[str, object]:
     plan = study.plan
     reference = getattr(plan, "reference", None)
     datasets = {"corpus": plan.corpus} | (
@@ -114,8 +120,8 @@ def _provenance(study: Study) -> dict[str, object]:
         "engine": study.engine.name,
         "synthetic": study.synthetic,
         "seed": plan.recipe.seed,
-        "versions": {"python": platform.python_version()} | versions(),
-        "code_digest": code_digest(),
+        "versions": {"python": platform.python_version()} | get_versions(),
+        "code_digest": digest_code(),
         "encoders": {
             name: {"model": encoder.model, "revision": encoder.commit, "sha256": encoder.weights_sha256}
             for name, encoder in study.encoders.items()
@@ -124,7 +130,7 @@ def _provenance(study: Study) -> dict[str, object]:
             name: {
                 "utterances": len(dataset),
                 "audio_digest": dataset.speech.key,
-                "digest": digest(dataset.key),
+                "digest": compute_digest(dataset.key),
             }
             for name, dataset in datasets.items()
         },

@@ -1,4 +1,4 @@
-"""A tiny synthetic case through every operation.
+"""Takes a tiny synthetic case through every operation, for `htkwrap doctor`.
 
 The built-in engine is held against plain arithmetic, and HTK against the built-in engine.
 """
@@ -12,24 +12,23 @@ import numpy as np
 from scipy.io import wavfile
 
 from htkwrap import audio
-from htkwrap.audio.survey import examine
+from htkwrap.audio.survey import examine_clip
 from htkwrap.core.arrays import Floats
 from htkwrap.core.coding import Coding
 from htkwrap.core.errors import EngineError, Findings
 from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import Models, Network, Segments
 from htkwrap.core.timing import Grid
-from htkwrap.data.dataset import Dataset, usable
+from htkwrap.data.dataset import Dataset, keep_usable
 from htkwrap.data.reading import read_corpus
-from htkwrap.data.synthetic import demo_reference
+from htkwrap.data.synthetic import write_demo_reference
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.engine import BuiltinEngine
 from htkwrap.hmm.engines import Engine, choose_engine
-from htkwrap.htk.programs import HOW_TO_GET, Programs, missing_tools
-from htkwrap.htk.templates import Templates
-from htkwrap.measures.settings import Reference, labelled_segments
-from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.digests import digest
+from htkwrap.htk.files import Templates
+from htkwrap.htk.programs import HOW_TO_GET, Programs, list_missing_tools
+from htkwrap.measures.settings import Reference, phones_to_segments
+from htkwrap.runtime.cache import Cache, compute_digest
 from htkwrap.runtime.progress import Progress
 from htkwrap.runtime.workers import Workers
 
@@ -42,10 +41,10 @@ Check = tuple[str, float, float]  # what was compared, how far off it is, and ho
 
 @dataclass(frozen=True)
 class Case:
-    """What the built-in engine makes of it, step by step."""
+    """A tiny corpus, and what the built-in engine makes of it, step by step."""
 
     corpus: Dataset
-    wideband: audio.Speech
+    wideband: audio.AudioBatch
     frames: Frames
     phones: Segments
     prototypes: Models
@@ -56,20 +55,23 @@ class Case:
 
 
 def examine_engines(workers: Workers, progress: Progress) -> None:
+    """Check each engine that is installed, say how it did, and raise an `EngineError` if any result is
+    off.
+    """
     programs, builtin, cache = Programs.find(), BuiltinEngine(workers), Cache.default()
     progress.say(
         f"HTK {programs.version} in {Path(programs.paths['HVite']).parent}"
         if programs
-        else f"No HTK found: PATH lacks {', '.join(missing_tools())}. {HOW_TO_GET}"
+        else f"No HTK found: PATH lacks {', '.join(list_missing_tools())}. {HOW_TO_GET}"
     )
     with TemporaryDirectory() as scratch:
         case = make_case(builtin, Path(scratch))
-        failed = _report("built-in", against_arithmetic(builtin, case), progress)
+        failed = _report("built-in", compare_with_arithmetic(builtin, case), progress)
         if programs:
             # In the cache, where the logs of a failure outlast this command.
             def build(folder: Path) -> None:
                 htk = choose_engine("htk", Templates(), workers, cache).working_in(folder)
-                failed.extend(_report("HTK", against_builtin(htk, builtin, case), progress))
+                failed.extend(_report("HTK", compare_with_builtin(htk, builtin, case), progress))
 
             cache.step("doctor", scratch, build)
     if failed:
@@ -78,23 +80,26 @@ def examine_engines(workers: Workers, progress: Progress) -> None:
 
 
 def make_case(engine: Engine, folder: Path) -> Case:
-    demo_reference(folder)
+    """Synthesise a tiny corpus into `folder`, and train models of it."""
+    write_demo_reference(folder)
     utterances = read_corpus(REFERENCE, folder, Findings())[:24]
-    corpus = usable(
+    corpus = keep_usable(
         utterances,
-        [examine(utterance.clips[0], GRID.rate) for utterance in utterances],
+        [examine_clip(utterance.clips[0], GRID.rate) for utterance in utterances],
         [GRID],
         3,
         Findings(),
     )
-    frames = Frames.of(list(engine.code(corpus.speech, CODING)), CODING.kind)
-    phones = labelled_segments(REFERENCE, corpus, GRID)
-    prototypes = Models.prototypes(list(REFERENCE.classes), CODING.kind, 3, 0.01 * frames.rows().var(axis=0))
+    frames = Frames.from_arrays(list(engine.code(corpus.speech, CODING)), CODING.kind)
+    phones = phones_to_segments(REFERENCE, corpus, GRID)
+    prototypes = Models.make_prototypes(
+        list(REFERENCE.classes), CODING.kind, 3, 0.01 * frames.rows().var(axis=0)
+    )
     first = engine.initialise(prototypes, frames, phones)
     doubled = engine.split(first, 2)
     return Case(
         corpus,
-        _wideband_noise(folder),
+        _make_wideband_noise(folder),
         frames,
         phones,
         prototypes,
@@ -104,16 +109,20 @@ def make_case(engine: Engine, folder: Path) -> Case:
     )
 
 
-def _wideband_noise(folder: Path) -> audio.Speech:
+def _make_wideband_noise(folder: Path) -> audio.AudioBatch:
     samples = np.random.default_rng(0).normal(0, 3000, WIDEBAND_RATE).astype(np.int16)
     path = folder / "noise.wav"
     wavfile.write(path, WIDEBAND_RATE, samples)
     lengths = np.array([len(samples)])
-    return audio.Speech([(audio.Clip(path),)], [path.name], lengths, WIDEBAND_RATE, digest(samples))
+    return audio.AudioBatch(
+        [(audio.Clip(path),)], [path.name], lengths, WIDEBAND_RATE, compute_digest(samples)
+    )
 
 
-def against_builtin(htk: Engine, builtin: Engine, case: Case) -> Iterator[Check]:
-    """Each operation starts from the same inputs, so that one fault shows in one place."""
+def compare_with_builtin(htk: Engine, builtin: Engine, case: Case) -> Iterator[Check]:
+    """Compare HTK with the built-in engine. Each operation gets the same inputs, so one fault shows in one
+    place.
+    """
     frames = case.frames
     phones = case.phones
     trained = case.trained
@@ -122,16 +131,29 @@ def against_builtin(htk: Engine, builtin: Engine, case: Case) -> Iterator[Check]
     yield "code", np.abs(coded - frames.rows()).max(), 0.01
     ours, theirs = (np.concatenate(list(engine.code(case.wideband, WIDEBAND))) for engine in (htk, builtin))
     yield "code at 48 kHz", np.abs(ours - theirs).max(), 0.01
-    yield "initialise", _apart(htk.initialise(case.prototypes, frames, phones), case.first), 0.05
-    yield "split", _apart(htk.split(case.first, 2), case.doubled), 0.01
+    yield "initialise", _compare_models(htk.initialise(case.prototypes, frames, phones), case.first), 0.05
+    yield "split", _compare_models(htk.split(case.first, 2), case.doubled), 0.01
     models, likelihood = htk.reestimate(case.doubled, frames, phones)
-    yield "re-estimate", max(_apart(models, trained), abs(likelihood - case.likelihood)), 0.01
-    yield "adapt", _apart(*(engine.adapt(trained, frames, phones, 10.0) for engine in (htk, builtin))), 0.01
-    yield "decode", _unlike(*(engine.decode(trained, frames, network) for engine in (htk, builtin))), 0.01
-    yield "align", _unlike(*(engine.align(trained, frames, phones) for engine in (htk, builtin))), 0.01
+    yield "re-estimate", max(_compare_models(models, trained), abs(likelihood - case.likelihood)), 0.01
+    yield (
+        "adapt",
+        _compare_models(*(engine.adapt(trained, frames, phones, 10.0) for engine in (htk, builtin))),
+        0.01,
+    )
+    yield (
+        "decode",
+        _compare_segments(*(engine.decode(trained, frames, network) for engine in (htk, builtin))),
+        0.01,
+    )
+    yield (
+        "align",
+        _compare_segments(*(engine.align(trained, frames, phones) for engine in (htk, builtin))),
+        0.01,
+    )
 
 
-def against_arithmetic(engine: Engine, case: Case) -> Iterator[Check]:
+def compare_with_arithmetic(engine: Engine, case: Case) -> Iterator[Check]:
+    """Compare the built-in engine with what plain arithmetic says it must give."""
     frames, phones, trained = case.frames, case.phones, case.trained
     # Twice the amplitude adds a known constant to C0, and changes nothing else.
     samples = audio.load(case.corpus.utterances[0].clips, GRID.rate) // 2
@@ -141,29 +163,35 @@ def against_arithmetic(engine: Engine, case: Case) -> Iterator[Check]:
     yield "code", np.abs(change).max(), 0.001
     yield "split", np.abs(case.doubled.means.mean(axis=2) - case.first.means[:, :, 0]).max(), 0.001
     summed = sum(
-        _chain_score(case.doubled, rows, phones.of(n), np.logaddexp) for n, rows in enumerate(frames)
+        _score_chain(case.doubled, rows, phones.select_utterance(n), np.logaddexp)
+        for n, rows in enumerate(frames)
     )
     yield "re-estimate", abs(summed / frames.lengths.sum() - case.likelihood), 0.001
     adapted = engine.adapt(case.doubled, frames, phones, 1e-6)  # with no weight on the old means
-    yield "adapt", _apart(replace(trained, means=adapted.means), trained), 0.001
-    for name, found in (
+    yield "adapt", _compare_models(replace(trained, means=adapted.means), trained), 0.001
+    for name, segments in (
         ("align", engine.align(trained, frames, phones)),
         ("decode", engine.decode(trained, frames, Network.loop(len(trained.names)))),
     ):
-        best = sum(_chain_score(trained, rows, found.of(n), np.maximum) for n, rows in enumerate(frames))
-        yield name, abs(best - found.score.sum()) / frames.lengths.sum(), 0.001
+        best = sum(
+            _score_chain(trained, rows, segments.select_utterance(n), np.maximum)
+            for n, rows in enumerate(frames)
+        )
+        yield name, abs(best - segments.score.sum()) / frames.lengths.sum(), 0.001
     said, hypothesis = (
-        np.repeat(each.label, each.lengths) for each in (engine.align(case.first, frames, phones), found)
+        np.repeat(path.label, path.lengths) for path in (engine.align(case.first, frames, phones), segments)
     )
     yield "initialise (share of frames misheard)", float(np.mean(said != hypothesis)), 0.3
 
 
-def _chain_score(models: Models, rows: Floats, labels: Segments, combine: np.ufunc) -> float:
-    """The textbook recursion, in double precision."""
+def _score_chain(models: Models, rows: Floats, labels: Segments, combine: np.ufunc) -> float:
+    """Score frames against a chain of labels by the textbook recursion, in double precision."""
     distances = (np.square(rows[:, None, None, None].astype(float) - models.means) / models.variances).sum(
         axis=-1
     )
-    emissions = np.logaddexp.reduce(np.log(models.weights) - (models.constants() + distances) / 2, axis=-1)
+    emissions = np.logaddexp.reduce(
+        np.log(models.weights) - (models.compute_gconsts() + distances) / 2, axis=-1
+    )
     chain = (labels.label[:, None] * models.states + np.arange(models.states)).ravel()
     log_stay, log_exit = (
         np.log(models.transitions[:, 1:].diagonal(on, 1, 2)[:, : models.states]).ravel()[chain]
@@ -176,8 +204,10 @@ def _chain_score(models: Models, rows: Floats, labels: Segments, combine: np.ufu
     return float(scores[-1] + log_exit[-1])
 
 
-def _apart(ours: Models, theirs: Models) -> float:
-    """The greatest difference: of means in deviations, of variances as a share, of probabilities."""
+def _compare_models(ours: Models, theirs: Models) -> float:
+    """Return the greatest difference: of means in deviations, of variances as a share, or of
+    probabilities.
+    """
     means = (ours.means - theirs.means) / np.sqrt(theirs.variances)
     alive = ours.weights * theirs.weights > 0  # HTK keeps nothing of a dead Gaussian
     gaps = (
@@ -189,9 +219,11 @@ def _apart(ours: Models, theirs: Models) -> float:
     return max(float(np.abs(gap).max()) for gap in gaps)
 
 
-def _unlike(ours: Segments, theirs: Segments) -> float:
-    """The share of frames with another label, or the difference in score per frame if that is greater."""
-    labels = [np.repeat(each.label, each.lengths) for each in (ours, theirs)]
+def _compare_segments(ours: Segments, theirs: Segments) -> float:
+    """Return the share of frames with another label, or the difference in score per frame if that is
+    greater.
+    """
+    labels = [np.repeat(segments.label, segments.lengths) for segments in (ours, theirs)]
     return max(
         float(np.mean(labels[0] != labels[1])),
         abs(float(ours.score.sum() - theirs.score.sum())) / len(labels[0]),

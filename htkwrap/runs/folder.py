@@ -11,12 +11,11 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from htkwrap.core.errors import InputError, some_of, writing
-from htkwrap.recipes.locations import model_paths, source_files
+from htkwrap.core.errors import InputError, abridge, explain_full_disk
+from htkwrap.recipes.locations import list_model_paths, list_source_files
 from htkwrap.runs.study import Study
-from htkwrap.runtime.cache import SEAL
+from htkwrap.runtime.cache import SEAL, digest_file, digest_report_code
 from htkwrap.runtime.context import using
-from htkwrap.runtime.digests import file_digest, report_digest
 
 MARK = ".htkwrap"  # has the digests of our files, and new results on their way in
 MODEL_FOLDERS = ("model", "htk")
@@ -32,7 +31,7 @@ STEPS = {
 }
 
 
-def run_folder(given: Path | None, recipe: str, models: Iterable[tuple[str, Path]] = ()) -> Path:
+def check_run_folder(given: Path | None, recipe: str, models: Iterable[tuple[str, Path]] = ()) -> Path:
     """Return the folder for a run's results, which must be new, empty or an earlier run's.
 
     `models` are the keys and paths of the trained models that the run reads. It may replace none of them.
@@ -58,22 +57,23 @@ def _is_model_of(out: Path, path: Path) -> bool:
     written = [out / name for name in MODEL_FOLDERS if (out / name).exists()]
     # By identity, since links and a file system that ignores case give one folder several names.
     around = [path, *path.resolve().parents]
-    return path.samefile(out) or any(place.samefile(folder) for place in around for folder in written)
+    return path.samefile(out) or any(above.samefile(folder) for above in around for folder in written)
 
 
 def publish(results: Path, out: Path, inputs: Collection[Path] = ()) -> list[str]:
-    """Everything is copied before anything is replaced, so a full disk leaves the last results whole.
+    """Copy a run's results into the user's folder, and return notices of any file that was in the way.
 
-    The user's work is moved out of the way, unless it is among the run's `inputs`. Returns notices of both.
+    Everything is copied before anything is replaced, so a full disk leaves the last results whole. The user's
+    work is moved out of the way, unless it is among the run's `inputs`.
     """
     incoming, listing = out / MARK / "incoming", out / MARK / "files.json"
-    with writing(out, "choose another folder with --out"), FileLock(out / MARK / "lock"):
-        sources = {name: results / name for name in _files(results) if name != SEAL}
-        new = {name: [file_digest(path)] for name, path in sources.items()}
-        known = {*new, *_files(out)}  # a listing cannot point out of the folder
-        old = {name: digests for name, digests in _listed(listing).items() if name in known}
+    with explain_full_disk(out, "choose another folder with --out"), FileLock(out / MARK / "lock"):
+        sources = {name: results / name for name in _list_files(results) if name != SEAL}
+        new = {name: [digest_file(path)] for name, path in sources.items()}
+        known = {*new, *_list_files(out)}  # a listing cannot point out of the folder
+        old = {name: digests for name, digests in _read_listing(listing).items() if name in known}
         notices, read = [], {path.resolve() for path in inputs}
-        for name in _users_work(out, _either(old, new)):
+        for name in _find_users_work(out, _join_digests(old, new)):
             if (out / name).resolve() in read:
                 old.pop(name, None)
                 if name in new:
@@ -87,11 +87,11 @@ def publish(results: Path, out: Path, inputs: Collection[Path] = ()) -> list[str
                 for root in (incoming, out):
                     (root / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, incoming / name)
-            (incoming / "during").write_text(json.dumps(_either(old, new)))
+            (incoming / "during").write_text(json.dumps(_join_digests(old, new)))
             (incoming / "after").write_text(json.dumps(new, sort_keys=True))
 
-            if in_the_way := _users_work(out, _either(old, new)):
-                notices.append(_keep(out, in_the_way))
+            if in_the_way := _find_users_work(out, _join_digests(old, new)):
+                notices.append(_move_aside(out, in_the_way))
             (incoming / "during").replace(listing)
             for name in new:
                 (incoming / name).replace(out / name)
@@ -105,37 +105,37 @@ def publish(results: Path, out: Path, inputs: Collection[Path] = ()) -> list[str
     return notices
 
 
-def _listed(listing: Path) -> Digests:
-    """An older listing has only names, and so vouches for no file."""
+def _read_listing(listing: Path) -> Digests:
+    """Read the digests of the files that the last run left. Without them, no file counts as ours."""
     try:
         listed = json.loads(listing.read_text())
-        return {name: list(listed[name]) if isinstance(listed, dict) else [] for name in listed}
+        return {name: list(listed[name]) for name in listed}
     except (OSError, ValueError, TypeError):
         return {}
 
 
-def _either(old: Digests, new: Digests) -> Digests:
+def _join_digests(old: Digests, new: Digests) -> Digests:
     return {name: old.get(name, []) + new.get(name, []) for name in old | new}
 
 
-def _users_work(out: Path, ours: Digests) -> list[str]:
-    """What has one of our names, and other content."""
+def _find_users_work(out: Path, ours: Digests) -> list[str]:
+    """Find the files that have one of our names, and other content."""
     return sorted(
         name
         for name, digests in ours.items()
-        if os.path.lexists(path := out / name) and not (path.is_file() and file_digest(path) in digests)
+        if os.path.lexists(path := out / name) and not (path.is_file() and digest_file(path) in digests)
     )
 
 
-def _keep(out: Path, names: list[str]) -> str:
+def _move_aside(out: Path, names: list[str]) -> str:
     kept = next(path for number in count(1) if not os.path.lexists(path := out / f"kept_{number}"))
     for name in names:
         (kept / name).parent.mkdir(parents=True, exist_ok=True)
         (out / name).rename(kept / name)
-    return f"What you may have edited or added is now in {kept}: {some_of(names)}."
+    return f"What you may have edited or added is now in {kept}: {abridge(names)}."
 
 
-def _files(folder: Path) -> list[str]:
+def _list_files(folder: Path) -> list[str]:
     return [
         Path(root, name).relative_to(folder).as_posix()
         for root, _, names in os.walk(folder)
@@ -146,28 +146,30 @@ def _files(folder: Path) -> list[str]:
 def choose_folder(study: Study, given: Path | None) -> Path:
     """Return the study's run folder, and refuse one in which the run would destroy something."""
     studies = [study, *(variant for _, variant in study.variants)]
-    models = [model for point in studies for model in model_paths(point.plan.recipe).items()]
-    return run_folder(given, study.name, models)
+    models = [model for point in studies for model in list_model_paths(point.plan.recipe).items()]
+    return check_run_folder(given, study.name, models)
 
 
 def run_study(study: Study, out: Path | None) -> Path:
+    """Run a study, or take it from the cache, and return the folder with its results."""
+
     def build(folder: Path) -> None:
         # A run that is in the cache needs neither scikit-learn nor matplotlib.
-        from htkwrap.formats.results import any_file_names
+        from htkwrap.formats.results import allow_any_file_names
         from htkwrap.runs.contents import write_run
 
-        with using(**vars(study.runtime)), any_file_names():
+        with using(**vars(study.runtime)), allow_any_file_names():
             write_run(study, folder)
 
     out = choose_folder(study, out)
     (out / MARK).mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be written
-    cache, inputs = study.runtime.cache, study.recipe_files | source_files(study.plan.recipe)
+    cache, inputs = study.runtime.cache, study.recipe_files | list_source_files(study.plan.recipe)
     if study.from_python:
         with TemporaryDirectory() as scratch:
             build(Path(scratch))
             notices = publish(Path(scratch), out, inputs)
     else:
-        notices = publish(cache.step("run", [study.key, report_digest()], build), out, inputs)
+        notices = publish(cache.step("run", [study.key, digest_report_code()], build), out, inputs)
     for notice in notices:
         study.runtime.progress.say(f"Notice: {notice}")
     if "run" in cache.reused:

@@ -1,4 +1,4 @@
-"""Examines a recipe with its engine and its data, whole. Nothing is trained here."""
+"""Checks a recipe together with its engine and its data. Nothing is trained here."""
 
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -8,27 +8,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar, cast
 
-from htkwrap.core.errors import Findings, InputError, suggestion
+from htkwrap.core.errors import Findings, InputError, suggest
 from htkwrap.core.settings import Key
-from htkwrap.data.augmentation import noise_files
-from htkwrap.data.places import DIMENSIONS, USUAL
-from htkwrap.data.pooling import corpus_names, spellings
+from htkwrap.data.augmentation import read_noise_files
+from htkwrap.data.emotions import DIMENSIONS, USUAL_COORDINATES, list_spellings
+from htkwrap.data.pooling import name_corpora
 from htkwrap.data.synthetic import SYNTHETIC
 from htkwrap.evaluation.results import UNKNOWN
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.filter_banks import FilterBank, Mfcc
-from htkwrap.hmm.engines import Engine, current_engine
-from htkwrap.htk.files import changed_files
-from htkwrap.htk.templates import Templates
+from htkwrap.hmm.engines import Engine, make_current_engine
+from htkwrap.htk.files import Templates, try_templates
 from htkwrap.measures.settings import OPENSMILE
 from htkwrap.recipes.document import Document
-from htkwrap.recipes.kinds import Plan, Recipe, plan_of
-from htkwrap.recipes.loading import Loaded
-from htkwrap.recipes.locations import recipe_files, resolve_paths
+from htkwrap.recipes.loading import LoadedRecipe, Plan, Recipe, plan_recipe
+from htkwrap.recipes.locations import list_recipe_files, resolve_paths
 from htkwrap.recipes.sequence.plan import TASK, SequencePlan
-from htkwrap.recipes.utterance.plan import read_saved
+from htkwrap.recipes.utterance.plan import read_saved_models
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
-from htkwrap.runtime.context import Runtime, current, using
+from htkwrap.runtime.context import Runtime, get_runtime, using
 from htkwrap.runtime.progress import Progress
 
 Value = TypeVar("Value")
@@ -47,19 +45,22 @@ def check_names_and_places(plan: Plan, document: Document, findings: Findings) -
         for name in entries:
             key = (*section, name)
             if name not in known and not document.was_written_for_another_study(key):
-                message = f"{'.'.join(key)}: {complaint}. {suggestion(name, known)}"
-                findings.fault(document.place(key).text, message)
+                message = f"{'.'.join(key)}: {complaint}. {suggest(name, known)}"
+                findings.add_fault(document.find_origin(key).text, message)
         return {name: value for name, value in entries.items() if name in known}
 
     recipe = plan.recipe
     if not recipe.names and not recipe.places:
         return plan
     names = known_entries(
-        ("names",), recipe.names, _nameable(plan), "no system, task, protocol, corpus or group has this name"
+        ("names",),
+        recipe.names,
+        _collect_nameable(plan),
+        "no system, task, protocol, corpus or group has this name",
     )
     dimensions = {*DIMENSIONS, *getattr(recipe, "targets", ())}
     places = known_entries(("places",), recipe.places, dimensions, "this is no target")
-    emotions = _placeable(plan)
+    emotions = _collect_placeable(plan)
     for dimension, given in places.items():
         places[dimension] = known_entries(
             ("places", dimension), given, emotions, "the corpus has no such emotion"
@@ -67,10 +68,10 @@ def check_names_and_places(plan: Plan, document: Document, findings: Findings) -
     return replace(plan, recipe=recipe.model_copy(update={"names": names, "places": places}))  # type: ignore[arg-type]
 
 
-def _nameable(plan: Plan) -> set[str]:
+def _collect_nameable(plan: Plan) -> set[str]:
     """Collect all that the report looks up in `names`."""
     recipe = plan.recipe
-    names = {UNKNOWN, *recipe.protocols, *corpus_names(list(recipe.keyed_corpora.values()))}
+    names = {UNKNOWN, *recipe.protocols, *name_corpora(list(recipe.keyed_corpora.values()))}
     if isinstance(plan, SequencePlan):
         names |= {*plan.recipe.systems, TASK, *plan.recipe.splicing.tests}
     else:
@@ -81,14 +82,20 @@ def _nameable(plan: Plan) -> set[str]:
     return names - {""}
 
 
-def _placeable(plan: Plan) -> set[str]:
+def _collect_placeable(plan: Plan) -> set[str]:
     """Collect the corpus's emotions, and those with a customary place, in all of their spellings."""
     emotions = {emotion for utterance in plan.corpus.utterances for emotion in utterance.emotions}
-    return {spelling for emotion in emotions | USUAL.keys() for spelling in (emotion, *spellings(emotion))}
+    return {
+        spelling
+        for emotion in emotions | USUAL_COORDINATES.keys()
+        for spelling in (emotion, *list_spellings(emotion))
+    }
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """A recipe that has passed every check, with all that is needed to run it."""
+
     name: str
     plan: Plan
     runtime: Runtime
@@ -102,6 +109,7 @@ class Study:
 
     @property
     def synthetic(self) -> bool:
+        """Whether any of its speech is synthetic."""
         return any(source.path in SYNTHETIC for source in self.plan.recipe.sources.values())
 
     @property
@@ -117,78 +125,90 @@ class Study:
         """All that the results depend on. Whatever a recipe names by its path is here by its content."""
         recipe, corpus = self.plan.recipe, self.plan.corpus
         weights = [encoder.fingerprint for encoder in self.encoders.values()]
-        noises = [each.content for each in noise_files(recipe.augment, corpus.rate)] if recipe.augment else []
+        noises = (
+            [noise.content for noise in read_noise_files(recipe.augment, corpus.rate)]
+            if recipe.augment
+            else []
+        )
         linked = [clip.path for utterance in corpus.utterances for clip in utterance.clips]  # from the report
         variants = [(values, variant.key) for values, variant in self.variants]
         inputs = [self.plan.key, weights, noises, linked]
         return [self.name, inputs, self.engine.key, self.templates, self.findings, variants]
 
 
-def data_folder(given: Path | None) -> Path:
+def choose_data_folder(given: Path | None) -> Path:
+    """Return the folder of corpora: the given one, or that of HTKWRAP_DATA, or else `data`."""
     return Path(given or os.environ.get("HTKWRAP_DATA") or "data").expanduser()
 
 
-def extras(loaded: Loaded) -> list[str]:
-    """Those of the package's that a recipe needs."""
+def list_extras(loaded: LoadedRecipe) -> list[str]:
+    """List the package's optional extras that a recipe needs."""
     recipe, streams = loaded.recipe, list(loaded.recipe.features.values())
     measures = set(getattr(recipe, "used_measures", ()))
     if isinstance(recipe, UtteranceRecipe) and any(system.saved for system in recipe.systems.values()):
         with suppress(InputError):  # the run will say what is amiss
-            found = cast(UtteranceRecipe, resolve_paths(loaded, data_folder(None), Progress(), only=()))
-            for model in read_saved(found, Findings())[1].values():
+            resolved = cast(
+                UtteranceRecipe, resolve_paths(loaded, choose_data_folder(None), Progress(), only=())
+            )
+            for model in read_saved_models(resolved, Findings())[1].values():
                 streams += model.system.features.values()
                 measures |= {name.partition(".")[0] for name in model.system.columns or ()}
     encoder = any(isinstance(stream, Encoder) for stream in streams)
     return ["encoder"] * encoder + ["opensmile"] * bool(measures & set(OPENSMILE))
 
 
-def examine(loaded: Loaded, data: Path | None, show: Callable[[Plan], None] = lambda _: None) -> Study:
-    """Raises with every fault at once. `show` sees the plan first, faulty or not."""
-    progress, findings = current().progress, Findings()
-    progress.say(f"Engine: {current_engine().name}")
-    recipe = resolve_paths(loaded, data_folder(data), progress)
+def examine_recipe(
+    loaded: LoadedRecipe, data: Path | None, show: Callable[[Plan], None] = lambda _: None
+) -> Study:
+    """Check a recipe and its data, and raise an `InputError` with every fault at once.
+
+    `show` gets the plan first, whether or not it is faulty.
+    """
+    progress, findings = get_runtime().progress, Findings()
+    progress.say(f"Engine: {make_current_engine().name}")
+    recipe = resolve_paths(loaded, choose_data_folder(data), progress)
     templates = Templates.from_folder(Path(recipe.templates)) if recipe.templates else Templates()
-    changed = _changed_files(recipe, templates, findings) if recipe.templates else []
+    changed = _list_changed_templates(recipe, templates, findings) if recipe.templates else []
     with using(templates=templates.overrides):
-        runtime, engine = current(), current_engine()
+        runtime, engine = get_runtime(), make_current_engine()
         if changed and not engine.reads_templates:
-            findings.fault(
+            findings.add_fault(
                 recipe.templates,
                 f"the templates change {', '.join(changed)}, which only HTK reads. "
                 "Run on HTK, or make the change with the recipe's own keys.",
             )
         try:
-            plan = check_names_and_places(plan_of(recipe, findings), loaded.document, findings)
+            plan = check_names_and_places(plan_recipe(recipe, findings), loaded.document, findings)
             show(plan)
         finally:
             for notice in dict.fromkeys(findings.notices):
                 progress.say(f"Notice: {notice}")
     findings.stop_on_faults()
     with using(progress=Progress()):
-        variants = [(values, examine(each, data)) for values, each in loaded.variants()]
+        variants = [(values, examine_recipe(variant, data)) for values, variant in loaded.list_variants()]
     own_coding = "hcopy.cfg" in changed
     return Study(
-        loaded.name,
-        plan,
-        runtime,
-        engine,
-        templates,
-        own_coding,
-        loaded.from_python,
-        findings,
-        variants,
-        recipe_files(loaded),
+        name=loaded.name,
+        plan=plan,
+        runtime=runtime,
+        engine=engine,
+        templates=templates,
+        own_coding=own_coding,
+        from_python=loaded.from_python,
+        findings=findings,
+        variants=variants,
+        recipe_files=list_recipe_files(loaded),
     )
 
 
-def _changed_files(recipe: Recipe, templates: Templates, findings: Findings) -> list[str]:
+def _list_changed_templates(recipe: Recipe, templates: Templates, findings: Findings) -> list[str]:
     changed: set[str] = set()
     for coding in [feature for feature in recipe.features.values() if isinstance(feature, FilterBank)] or [
         Mfcc()
     ]:
         with TemporaryDirectory() as scratch:
             try:
-                changed.update(changed_files(Path(scratch), templates, coding))
+                changed.update(try_templates(Path(scratch), templates, coding))
             except InputError as error:
-                findings.fault(recipe.templates, str(error))
+                findings.add_fault(recipe.templates, str(error))
     return sorted(changed)

@@ -1,12 +1,18 @@
-"""Results by content. A step appears whole or not at all, which is all that resuming and sharing need."""
+"""Keeps computed results under a digest of their inputs and of the code that made them.
 
+A step appears whole or not at all, which is all that resuming a run and sharing a cache need.
+"""
+
+import json
 import os
 import re
 import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import mkdtemp
 from types import SimpleNamespace
@@ -15,12 +21,97 @@ from typing import NamedTuple, Self
 import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
-from xxhash import xxh3_128_digest
+from pydantic import BaseModel
+from xxhash import xxh3_128, xxh3_128_digest
 
 from htkwrap.core.arrays import Arrays
-from htkwrap.core.errors import writing
-from htkwrap.core.frames import unmap
-from htkwrap.runtime.digests import code_digest, digest, file_digest
+from htkwrap.core.errors import explain_full_disk
+from htkwrap.core.frames import unmap_stores
+from htkwrap.core.shipped import PACKAGE, TEMPLATES
+
+PACKAGES = (
+    "htkwrap",
+    "numpy",
+    "scipy",
+    "numba",
+    "scikit-learn",
+    "soundfile",
+    "soxr",
+    "av",
+    "pandas",
+    "matplotlib",
+)
+
+
+def compute_digest(value: object) -> str:
+    """Digest plain data, arrays, dataclasses, and our sections and estimators. Anything else is a
+    TypeError.
+    """
+    return xxh3_128(json.dumps(value, default=_to_plain_data).encode()).hexdigest()
+
+
+def digest_file(path: Path) -> str:
+    """Digest a file's bytes."""
+    state = xxh3_128()
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()
+
+
+@cache
+def digest_code() -> str:
+    """Digest all code and libraries that compute results, so that no cached result outlives them."""
+    sources = [
+        path
+        for path in sorted(PACKAGE.rglob("*.py"))
+        if not {"report", "cli"} & set(path.relative_to(PACKAGE).parts)
+    ]
+    libraries = {
+        name: number for name, number in get_versions().items() if name not in ("pandas", "matplotlib")
+    }
+    templates = [path for path in sorted(TEMPLATES.glob("*.j2")) if ".html" not in path.suffixes]
+    return compute_digest([libraries, list(map(digest_file, sources + templates))])
+
+
+@cache
+def digest_sources(*parts: str) -> str:
+    """Digest some of the package's files and folders, as the fingerprint of what they compute."""
+    paths = [path for part in parts for path in sorted((PACKAGE / part).rglob("*.py")) or [PACKAGE / part]]
+    return compute_digest(list(map(digest_file, paths)))
+
+
+def digest_report_code() -> str:
+    """Digest the code that draws the report, which a whole run depends on beside `digest_code`."""
+    sources = [*sorted(PACKAGE.glob("report/**/*.[pj][ys]")), *sorted(TEMPLATES.glob("*.html.j2"))]
+    return compute_digest([get_versions(), list(map(digest_file, sources))])
+
+
+@cache
+def get_versions() -> dict[str, str]:
+    """Return the installed versions of htkwrap and of the libraries that its results depend on."""
+    return {name: version(name) for name in PACKAGES}
+
+
+def _to_plain_data(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        if value.dtype == object:
+            return value.tolist()
+        return [value.dtype.str, value.shape, xxh3_128(value.tobytes()).hexdigest()]
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if isinstance(value, Path):
+        return str(value)
+    if hasattr(value, "utterances"):  # a dataset
+        return value.key  # type: ignore[attr-defined]
+    if hasattr(value, "get_params") and type(value).__module__.startswith("htkwrap."):
+        return [type(value).__name__, value.get_params(deep=False)]
+    if is_dataclass(value):
+        return [getattr(value, field.name) for field in fields(value)]
+    raise TypeError(f"no digest for {type(value).__name__}")
+
 
 SEAL = ".seal"
 CLOCK_TICK = 0.01  # seconds by which a file's time may lag
@@ -29,6 +120,8 @@ _ADVICE = "prune the cache, or move it with HTKWRAP_CACHE"
 
 
 class Entry(NamedTuple):
+    """One cached result, as `htkwrap cache` lists it."""
+
     step: str
     folder: Path
     size: int  # bytes
@@ -37,12 +130,15 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Cache:
+    """A folder of computed results, which several runs may use at once."""
+
     folder: Path
     opened: float = field(default_factory=time.time, compare=False)
     reused: set[str] = field(default_factory=set, compare=False)  # the steps found from before it was opened
 
     @classmethod
     def default(cls) -> Self:
+        """Open the cache that HTKWRAP_CACHE names, or else the one in the user's cache folder."""
         return cls(
             Path(os.environ.get("HTKWRAP_CACHE") or user_cache_path("htkwrap")).expanduser().absolute()
         )
@@ -50,12 +146,13 @@ class Cache:
     def step(
         self, name: str, key: object, build: Callable[[Path], object], fingerprint: object = None
     ) -> Path:
-        """The folder that `build` fills, built only if it is absent or damaged.
+        """Return the folder that `build` fills. It is built only if it is absent or damaged.
 
-        The `fingerprint` stands for the code that builds it. Without one, all of our code does.
+        `key` holds everything that the result depends on, and `fingerprint` stands for the code that builds
+        it. Without a fingerprint, all of our code does.
         """
-        entry = self._entry(name, key, fingerprint)
-        with writing(self.folder, _ADVICE), self._lock(entry.name).acquire(poll_interval=0.01):
+        entry = self._locate_entry(name, key, fingerprint)
+        with explain_full_disk(self.folder, _ADVICE), self._lock(entry.name).acquire(poll_interval=0.01):
             if self._use(name, entry):
                 return entry
             # After a failure the partial folder stays, with its logs, until the next attempt.
@@ -64,21 +161,24 @@ class Cache:
                 _remove(stale)
             partial.mkdir(parents=True)
             build(partial)
-            (partial / SEAL).write_text(_seal(partial))
+            (partial / SEAL).write_text(_compute_seal(partial))
             partial.rename(entry)
         return entry
 
     def arrays(
         self, name: str, key: object, compute: Callable[[], Arrays], fingerprint: object = None
     ) -> Arrays:
+        """Return the named arrays that `compute` gives, kept as a `step`."""
         return load_arrays(self.step(name, key, lambda folder: save_arrays(folder, compute()), fingerprint))
 
     def data(self, name: str, key: object, compute: Callable[[], bytes], fingerprint: object = None) -> bytes:
-        """A step that takes less time than a folder and a lock would: one file, with its seal in front.
+        """Return the bytes that `compute` gives, for a step that takes less time than a folder and a lock
+        would.
 
-        Two runs that write it at once write the same bytes, and a reader who comes too early computes them.
+        They are kept as one file, with a seal in front. Two runs that write it at once write the same bytes,
+        and a reader who comes too early computes them.
         """
-        entry = self._entry(name, key, fingerprint)
+        entry = self._locate_entry(name, key, fingerprint)
         with suppress(OSError):
             sealed = entry.read_bytes()
             if sealed[:16] == xxh3_128_digest(data := sealed[16:]):
@@ -87,17 +187,18 @@ class Cache:
                 os.utime(entry)
                 return data
         data = compute()
-        with writing(self.folder, _ADVICE):
+        with explain_full_disk(self.folder, _ADVICE):
             self._make_folder_for(entry)
             entry.write_bytes(xxh3_128_digest(data) + data)
         return data
 
     def find(self, name: str, key: object, fingerprint: object = None) -> Path | None:
-        """The step's folder, if it has been built."""
-        entry = self._entry(name, key, fingerprint)
+        """Return a step's folder if it has been built, or else None."""
+        entry = self._locate_entry(name, key, fingerprint)
         return entry if self._use(name, entry) else None
 
-    def entries(self) -> list[Entry]:
+    def list_entries(self) -> list[Entry]:
+        """List every result in the cache."""
         entries = []
         for folder in sorted(self.folder.glob("steps/*")):
             if match := _ENTRY.fullmatch(folder.name):
@@ -108,9 +209,11 @@ class Cache:
         return entries
 
     def prune(self, idle_days: float) -> list[Entry]:
-        """Removes, and returns, the entries unused for so long that no run is building."""
+        """Remove the entries that have been unused for so many days and that no run is building, and return
+        them.
+        """
         removed = []
-        for entry in self.entries():
+        for entry in self.list_entries():
             if entry.idle_days >= idle_days:
                 # Windows refuses to remove a file that another run is reading.
                 with (
@@ -121,14 +224,15 @@ class Cache:
                     removed.append(entry)
         return removed
 
-    def _entry(self, name: str, key: object, fingerprint: object) -> Path:
-        return self.folder / "steps" / f"{name}-{digest([fingerprint or code_digest(), key])}"
+    def _locate_entry(self, name: str, key: object, fingerprint: object) -> Path:
+        return self.folder / "steps" / f"{name}-{compute_digest([fingerprint or digest_code(), key])}"
 
     def _make_folder_for(self, entry: Path) -> None:
         entry.parent.mkdir(parents=True, exist_ok=True)
 
     def _use(self, name: str, entry: Path) -> bool:
-        if not _intact(entry):
+        """Tell whether an entry is intact, and if so mark it as used."""
+        if not _is_intact(entry):
             return False
         os.utime(entry)
         if (entry / SEAL).stat().st_mtime < self.opened - CLOCK_TICK:
@@ -140,13 +244,15 @@ class Cache:
 
 
 class Scratch(Cache):
-    """For one call, in a folder of its own. It needs no locks or seals, and keeps only what needs a file."""
+    """A cache for one call, in a folder of its own. It needs no locks or seals, and keeps only what needs a
+    file.
+    """
 
     def step(
         self, name: str, key: object, build: Callable[[Path], object], fingerprint: object = None
     ) -> Path:
-        if not (entry := self._entry(name, key, fingerprint)).exists():
-            with writing(self.folder, "make room for temporary files, or move them with TMPDIR"):
+        if not (entry := self._locate_entry(name, key, fingerprint)).exists():
+            with explain_full_disk(self.folder, "make room for temporary files, or move them with TMPDIR"):
                 build(partial := Path(mkdtemp(dir=self.folder)))
             with suppress(OSError):  # another worker was first
                 partial.rename(entry)
@@ -157,8 +263,8 @@ class Scratch(Cache):
     ) -> Arrays:
         return compute()
 
-    def _entry(self, name: str, key: object, fingerprint: object) -> Path:
-        return self.folder / f"{name}-{digest([fingerprint, key])}"
+    def _locate_entry(self, name: str, key: object, fingerprint: object) -> Path:
+        return self.folder / f"{name}-{compute_digest([fingerprint, key])}"
 
     def _make_folder_for(self, entry: Path) -> None:
         """Make none, so that a worker that outlives a killed call cannot bring the folder back."""
@@ -177,19 +283,20 @@ def load_arrays(folder: Path) -> Arrays:
 
 def _remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        unmap()
+        unmap_stores()
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
 
 
-def _seal(folder: Path) -> str:
+def _compute_seal(folder: Path) -> str:
+    """Digest the names and contents of a folder's files, so that damage shows."""
     files = sorted(Path(root, name) for root, _, names in os.walk(folder) for name in names if name != SEAL)
-    return digest([(str(path)[len(str(folder)) :], file_digest(path)) for path in files])
+    return compute_digest([(str(path)[len(str(folder)) :], digest_file(path)) for path in files])
 
 
-def _intact(entry: Path) -> bool:
+def _is_intact(entry: Path) -> bool:
     try:
-        return (entry / SEAL).read_bytes() == _seal(entry).encode()
+        return (entry / SEAL).read_bytes() == _compute_seal(entry).encode()
     except OSError:
         return False

@@ -1,4 +1,4 @@
-"""The cache, the cores, the engine and the display of progress that work under way uses."""
+"""The cache, cores, engine and progress display that the work under way uses. `using` changes them."""
 
 import os
 import re
@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from htkwrap.core.errors import BadArgument, InputError, suggestion
-from htkwrap.core.frames import unmap
+from htkwrap.core.errors import BadArgument, InputError, suggest
+from htkwrap.core.frames import unmap_stores
 from htkwrap.runtime.cache import Cache, Scratch
 from htkwrap.runtime.progress import Progress
-from htkwrap.runtime.temporary import private_folder
-from htkwrap.runtime.workers import CARRIED, Workers, available_cores
+from htkwrap.runtime.temporary import make_private_folder
+from htkwrap.runtime.workers import CARRIED, Workers, count_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,8 +24,10 @@ DEVICE_PATTERN = r"^(auto|cpu|mps|cuda(:\d\d?)?)$"
 
 @dataclass(frozen=True)
 class Runtime:
+    """Everything that says how work is done, and changes none of its results."""
+
     cache: Cache = field(default_factory=Cache.default)
-    workers: Workers = field(default_factory=lambda: Workers(available_cores()))
+    workers: Workers = field(default_factory=lambda: Workers(count_cores()))
     progress: Progress = field(default_factory=Progress)
     engine: str | None = None  # one of ENGINES, once it has been chosen
     device: str = "auto"  # for the encoders that name none
@@ -41,7 +43,8 @@ def check_device(device: object) -> str:
     return name
 
 
-def current() -> Runtime:
+def get_runtime() -> Runtime:
+    """Return the runtime that the innermost `using` block set, or else the default one."""
     return CARRIED.get() or Runtime()
 
 
@@ -55,18 +58,26 @@ def using(
     cache: Cache | str | os.PathLike[str] | None = None,
     **others: Any,
 ) -> Iterator[None]:
-    """Says how work is done within a block, as `with using(jobs=4, cache="scratch"):`.
+    """Set how work is done within a `with` block. Whatever is not named stays as it is.
 
-    `jobs` is the number of cores, all by default; `scheduler` the address of a Dask cluster; `engine` is
-    `builtin` (the default), `htk` or `auto`; `cache` the folder for what is computed. `device` is `cpu`,
-    `cuda`, `cuda:1` or `mps`, for every encoder whose own is `auto`. Whatever is not named stays as it is.
-    `others` are further fields of the `Runtime`.
+    Args:
+        jobs: The number of cores. By default all are used.
+        scheduler: The address of a Dask cluster.
+        engine: `builtin` (the default), `htk`, or `auto` for HTK where it is installed.
+        device: `cpu`, `cuda`, `cuda:1` or `mps`, for every encoder whose own device is `auto`.
+        cache: The folder in which computed results are kept.
+        others: Further fields of the runtime, for htkwrap's own use.
+
+    >>> import htkwrap
+    >>> with htkwrap.using(jobs=1, engine="builtin"):
+    ...     htkwrap.Mfcc()([0.0, 0.1] * 8000, rate=16000).shape
+    (98, 39)
     """
-    for name in others.keys() - vars(current()).keys():
+    for name in others.keys() - vars(get_runtime()).keys():
         raise InputError(
-            f"using has no '{name}'. {suggestion(name, ['jobs', 'scheduler', 'engine', 'device', 'cache'])}"
+            f"using has no '{name}'. {suggest(name, ['jobs', 'scheduler', 'engine', 'device', 'cache'])}"
         )
-    runtime = replace(current(), **others)
+    runtime = replace(get_runtime(), **others)
     if jobs is not None or scheduler:
         workers = runtime.workers
         jobs = workers.jobs if jobs is None else jobs
@@ -75,7 +86,7 @@ def using(
         )
     if engine is not None:
         if engine not in ENGINES:
-            raise InputError(f"there is no engine '{engine}'. {suggestion(str(engine), ENGINES)}")
+            raise InputError(f"there is no engine '{engine}'. {suggest(str(engine), ENGINES)}")
         runtime = replace(runtime, engine=engine)
     if device is not None:
         runtime = replace(runtime, device=check_device(device))
@@ -90,21 +101,21 @@ def using(
         CARRIED.reset(token)
 
 
-def each_of(title: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Independent pieces of work, such as folds."""
+def map_with_progress(title: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply a function to independent items, such as folds, on all workers, and show `title` meanwhile."""
     results = []
-    with current().progress.task(title, len(items)) as advance:
-        for result in current().workers.map(function, items, holds_gil=True):
+    with get_runtime().progress.task(title, len(items)) as advance:
+        for result in get_runtime().workers.map(function, items, holds_gil=True):
             results.append(result)
             advance(1)
     return results
 
 
 @contextmanager
-def scratch_cache() -> Iterator[None]:
+def use_scratch_cache() -> Iterator[None]:
     """Make the cache an empty folder, which goes with the block however that ends."""
-    with private_folder() as folder, using(cache=Scratch(Path(folder))):
+    with make_private_folder() as folder, using(cache=Scratch(Path(folder))):
         try:
             yield
         finally:
-            unmap()
+            unmap_stores()

@@ -1,4 +1,4 @@
-"""How long work reports on itself. The command line decides how that looks."""
+"""Lets long work report its progress. The command line decides how that looks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,16 +7,16 @@ Advance = Callable[[int], None]
 
 
 class Progress:
-    """Says nothing."""
+    """Takes reports from long work, and shows nothing. The command line has a subclass that shows them."""
 
     def say(self, line: str) -> None:
-        """One line for the user."""
+        """Show one line to the user."""
 
     @contextmanager
     def task(self, title: str, total: int) -> Iterator[Advance]:
-        """Work of `total` units; the function that it gives takes the units just done."""
+        """Report on work of `total` units. The block gets a function to call with the units just done."""
         yield lambda _: None
 
     def __reduce__(self) -> tuple[type["Progress"], tuple[()]]:
-        """On another machine there is nobody to tell."""
+        """Travel as a silent `Progress`, since on another machine there is nobody to tell."""
         return Progress, ()

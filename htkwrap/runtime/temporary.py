@@ -23,7 +23,7 @@ PAUSE_SECONDS = 0.1
 _sweepers: list[subprocess.Popen[bytes]] = []
 
 
-def private_folder() -> TemporaryDirectory[str]:
+def make_private_folder() -> TemporaryDirectory[str]:
     """Make a temporary folder that goes with its `with` block, or else just after this process."""
     prefix = _start_sweeper(os.getpid(), gettempdir())
     # A traceback may keep files mapped, and Windows's refusal to remove them must not hide its error.
@@ -47,6 +47,7 @@ def _start_sweeper(_process_id: int, parent: str) -> str:
 
 
 def _sweep(parent: Path, prefix: str) -> None:
+    """Wait until the parent process ends, and then remove its temporary folders."""
     # A job scheduler asks all of a job's processes to end at once.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.signal(signal.SIGINT, signal.SIG_IGN)

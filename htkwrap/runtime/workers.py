@@ -23,8 +23,8 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from htkwrap.core.errors import EngineError, InputError
-from htkwrap.core.frames import unmap
-from htkwrap.runtime.temporary import private_folder
+from htkwrap.core.frames import unmap_stores
+from htkwrap.runtime.temporary import make_private_folder
 
 _BRINGING_THEIR_OWN = ("numpy", "scipy.linalg", "sklearn", "torch")
 
@@ -44,7 +44,9 @@ _in_worker = ContextVar("in_worker", default=False)
 
 
 class _BlasLimit:
-    """BLAS has one setting for the whole process, so the last thread to leave restores it."""
+    """Holds BLAS to one thread. It has one setting for the whole process, so the last thread to leave
+    restores it.
+    """
 
     def __init__(self) -> None:
         self.lock, self.holders = threading.Lock(), 0
@@ -71,8 +73,11 @@ _blas_limit = _BlasLimit()
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """The workers have the cores; and with one thread each, sums do not depend on how many there are."""
-    blas, openmp = _libraries(*(name in sys.modules for name in _BRINGING_THEIR_OWN))
+    """Hold BLAS and OpenMP to one thread within the block.
+
+    The workers already use all cores. And with one thread, sums do not depend on how many cores there are.
+    """
+    blas, openmp = _find_thread_pools(*(name in sys.modules for name in _BRINGING_THEIR_OWN))
     # OpenMP has a setting for each thread.
     counts = [library.num_threads for library in openmp]
     _blas_limit.enter(blas)
@@ -87,20 +92,24 @@ def single_threaded() -> Iterator[None]:
 
 
 @cache
-def _libraries(*_loaded: bool) -> tuple[list[Any], list[Any]]:
-    """Once for each set of loaded packages, since finding their libraries takes milliseconds."""
+def _find_thread_pools(*_loaded: bool) -> tuple[list[Any], list[Any]]:
+    """Find the BLAS and the OpenMP libraries. This takes milliseconds, so it is done once for each set of
+    imports.
+    """
     found = ThreadpoolController()
     return found.select(user_api="blas").lib_controllers, found.select(user_api="openmp").lib_controllers
 
 
 def can_fork() -> bool:
-    """A fork copies the locks that other threads hold, but not those threads. PyTorch has its own."""
+    """Tell whether forking is safe. A fork copies the locks that other threads hold, but not those
+    threads.
+    """
     return sys.platform == "linux" and "torch" not in sys.modules and threading.active_count() == 1
 
 
 @contextmanager
-def forked(task: Task, count: int) -> Iterator[Submit]:
-    """Copies of this process, which have its imports and data, and so start at once."""
+def fork_workers(task: Task, count: int) -> Iterator[Submit]:
+    """Start a pool of copies of this process. They have its imports and data, and so start at once."""
     lifeline, parents_end = multiprocessing.Pipe(duplex=False)
     fork = multiprocessing.get_context("fork")
     with (
@@ -117,25 +126,28 @@ def forked(task: Task, count: int) -> Iterator[Submit]:
 
 
 class FreshProcesses:
-    """New interpreters, which do not import the caller's script. They are slow to start, and so are kept."""
+    """A pool of new interpreters, which do not import the caller's script. They start slowly, and so are
+    kept.
+    """
 
     def __init__(self, count: int) -> None:
         self.count = count
         self.pool: Any = None
 
     @contextmanager
-    def running(self, pickled_task: bytes) -> Iterator[Submit]:
+    def open_pool(self, pickled_task: bytes) -> Iterator[Submit]:
+        """Give the workers a task, and yield the function that submits one of its items."""
         from loky import ProcessPoolExecutor as Pool
 
         if not self.pool:
             lifeline, self.parents_end = multiprocessing.Pipe(duplex=False)
-            self.pool = Pool(self.count, initializer=_watch, initargs=(lifeline,))
+            self.pool = Pool(self.count, initializer=_exit_with_parent, initargs=(lifeline,))
         # In a file, so that each worker reads the task once, and not with every item.
-        with private_folder() as folder:
+        with make_private_folder() as folder:
             file = Path(folder, "task")
             file.write_bytes(pickled_task)
             try:
-                yield partial(self.pool.submit, _run_from, file, Path.cwd())
+                yield partial(self.pool.submit, _run_pickled, file, Path.cwd())
             except BaseException:
                 self.pool.shutdown(kill_workers=True)
                 self.pool = None
@@ -146,8 +158,8 @@ class FreshProcesses:
             self.pool.shutdown()
 
 
-def _watch(lifeline: Connection) -> None:
-    """The lifeline closes when the parent wants no more, or when it dies, even by `kill -9`."""
+def _exit_with_parent(lifeline: Connection) -> None:
+    """End this worker when the lifeline closes: when the parent wants no more, or dies, even by `kill -9`."""
 
     def end_with_lifeline() -> None:
         with suppress(OSError):
@@ -161,7 +173,7 @@ def _watch(lifeline: Connection) -> None:
 
 def _inherit(task: Task, lifeline: Connection, parents_end: Connection) -> None:
     parents_end.close()
-    _watch(lifeline)
+    _exit_with_parent(lifeline)
     _inherited.append(task)
 
 
@@ -169,22 +181,25 @@ def _run_inherited(index: int) -> Any:
     return _inherited[0](index)
 
 
-def _run_from(file: Path, folder: Path, index: int) -> Any:
+def _run_pickled(file: Path, folder: Path, index: int) -> Any:
     os.chdir(folder)
     try:
-        return _unpickled(file)(index)
+        return _load_task(file)(index)
     finally:
-        unmap()  # this process outlives the task, whose cache may then be removed
+        unmap_stores()  # this process outlives the task, whose cache may then be removed
 
 
 @lru_cache(maxsize=1)
-def _unpickled(file: Path) -> Any:
+def _load_task(file: Path) -> Any:
     return pickle.loads(file.read_bytes())
 
 
 @dataclass(frozen=True)
 class Workers:
-    """Inside a worker, every map is a plain loop: the outermost map has the cores."""
+    """Runs a function on many items, on so many local cores or on a Dask cluster.
+
+    Inside a worker every map is a plain loop, since the outermost map already uses the cores.
+    """
 
     jobs: int = 1
     scheduler: str | None = None
@@ -199,31 +214,37 @@ class Workers:
 
     @property
     def width(self) -> int:
-        """How many items can be under way at once."""
+        """The number of items that can be under way at once."""
         if _in_worker.get():
             return 1
         return (
-            max(self.jobs, sum(_client(self.scheduler).nthreads().values())) if self.scheduler else self.jobs
+            max(self.jobs, sum(_connect_to_dask(self.scheduler).nthreads().values()))
+            if self.scheduler
+            else self.jobs
         )
 
     @property
     def local(self) -> "Workers":
-        """Without the cluster."""
+        """The same workers without the cluster."""
         return replace(self, scheduler=None) if self.scheduler else self
 
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], holds_gil: bool = False
     ) -> Iterator[Result]:
-        """In order. Kernels and other programs run on threads, and what `holds_gil` on processes."""
-        task = partial(_work, CARRIED.get(), function, items)
-        pool = self._ready_pool(task, len(items), holds_gil)
+        """Yield the function's result for each item, in order.
+
+        Kernels and other programs run on threads. Python code, which `holds_gil`, runs in processes.
+        """
+        task = partial(_run_item, CARRIED.get(), function, items)
+        pool = self._find_instant_pool(task, len(items), holds_gil)
 
         # Without one the caller begins by itself, until what is left is seen to be worth new processes.
-        may_start, done, spent = not pool and self.width > 1, 0, 0.0
+        may_start = not pool and self.width > 1
+        done, spent = 0, 0.0
         while not pool and done < len(items):
             left = len(items) - done
             if may_start and left > 1 and (self._fresh.pool or spent * left > WORTH_NEW_PROCESSES * done):
-                pool, may_start = self._on_fresh_processes(task), False
+                pool, may_start = self._start_fresh_processes(task), False
                 continue
             started = time.perf_counter()
             with single_threaded():
@@ -231,38 +252,40 @@ class Workers:
             done, spent = done + 1, spent + time.perf_counter() - started
             yield result
         if pool:
-            yield from _in_order(pool, range(done, len(items)), 4 * self.width)
+            yield from _collect_in_order(pool, range(done, len(items)), 4 * self.width)
 
-    def _ready_pool(self, task: Task, count: int, holds_gil: bool) -> Pool | None:
-        """One that costs nothing to start."""
+    def _find_instant_pool(self, task: Task, count: int, holds_gil: bool) -> Pool | None:
+        """Return a pool that costs nothing to start, if there is one."""
         if count < 2 or _in_worker.get():
             return None
         if self.scheduler:
-            return _on_cluster(self.scheduler, task)
+            return _send_to_cluster(self.scheduler, task)
         if self.jobs > 1 and not holds_gil:
-            return _on_threads(task, self.jobs)
+            return _start_threads(task, self.jobs)
         if self.jobs > 1 and self.may_fork and can_fork():
-            return forked(task, min(self.jobs, count))
+            return fork_workers(task, min(self.jobs, count))
         return None
 
     @cached_property
     def _fresh(self) -> FreshProcesses:
         return FreshProcesses(self.jobs)
 
-    def _on_fresh_processes(self, task: Task) -> Pool | None:
-        """None if the task cannot travel, as when a user's function holds an open file."""
+    def _start_fresh_processes(self, task: Task) -> Pool | None:
+        """Return a pool of new interpreters, or None if the task cannot be pickled, as with an open file."""
         try:
-            return self._fresh.running(_pickled(task))
+            return self._fresh.open_pool(_pickle_task(task))
         except (pickle.PicklingError, AttributeError, RuntimeError, TypeError, ValueError):
             return None
 
 
-def available_cores() -> int:
+def count_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _in_order(pool: Pool, indices: range, ahead: int) -> Iterator[Any]:
-    """Only `ahead` results wait at any time, which bounds the memory."""
+def _collect_in_order(pool: Pool, indices: range, ahead: int) -> Iterator[Any]:
+    """Submit the items and yield their results in order. At most `ahead` results wait, which bounds the
+    memory.
+    """
     pending: deque[Future[Any]] = deque()
     try:
         with single_threaded(), pool as submit:
@@ -279,7 +302,9 @@ def _in_order(pool: Pool, indices: range, ahead: int) -> Iterator[Any]:
             future.cancel()
 
 
-def _work(runtime: object, function: Callable[[Item], Result], items: Sequence[Item], index: int) -> Result:
+def _run_item(
+    runtime: object, function: Callable[[Item], Result], items: Sequence[Item], index: int
+) -> Result:
     CARRIED.set(runtime)
     _in_worker.set(True)
     with single_threaded():
@@ -287,7 +312,7 @@ def _work(runtime: object, function: Callable[[Item], Result], items: Sequence[I
 
 
 @contextmanager
-def _on_threads(task: Task, count: int) -> Iterator[Submit]:
+def _start_threads(task: Task, count: int) -> Iterator[Submit]:
     pool = ThreadPoolExecutor(count)
     try:
         yield lambda index: pool.submit(task, index)
@@ -296,23 +321,23 @@ def _on_threads(task: Task, count: int) -> Iterator[Submit]:
 
 
 @contextmanager
-def _on_cluster(scheduler: str, task: Task) -> Iterator[Submit]:
-    client = _client(scheduler)
+def _send_to_cluster(scheduler: str, task: Task) -> Iterator[Submit]:
+    client = _connect_to_dask(scheduler)
     # A task of its own, so that its data travels once, and again only if a worker is lost.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        sent = client.submit(pickle.loads, _pickled(task), pure=False)
+        sent = client.submit(pickle.loads, _pickle_task(task), pure=False)
     yield partial(client.get_executor(pure=False).submit, operator.call, sent)
 
 
-def _pickled(task: Task) -> bytes:
+def _pickle_task(task: Task) -> bytes:
     import cloudpickle
 
     return bytes(cloudpickle.dumps(task))
 
 
 @cache
-def _client(scheduler: str) -> Any:
+def _connect_to_dask(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:

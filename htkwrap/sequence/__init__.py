@@ -1,1 +1,1 @@
-"""The second paper's recogniser: which emotion is heard when."""
+"""The second paper's recogniser, which finds which emotion is heard when."""

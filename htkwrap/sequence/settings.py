@@ -1,4 +1,4 @@
-"""How a sequence recogniser is trained."""
+"""Defines the settings with which a sequence recogniser is trained."""
 
 from typing import Annotated, Literal
 
@@ -7,7 +7,7 @@ from pydantic import Field
 from htkwrap.classifiers.settings import ClassifierSettings
 from htkwrap.core.settings import AnyCase, Auto, OneOrMore, Section
 from htkwrap.data.augmentation import Augment
-from htkwrap.data.places import Places
+from htkwrap.data.emotions import Coordinates
 from htkwrap.data.sources import Emotion
 from htkwrap.data.splicing import Splicing
 from htkwrap.features.kinds import Features
@@ -91,14 +91,14 @@ class Method(Section):
         description="`speaking_rate` is the paper's, from 0 upwards. `places` averages the emotions' places, "
         "from -1 to 1, as is done for valence.",
     )
-    places: Places = Field({})
+    places: Coordinates = Field({})
     full_arousal: float = Field(
         5.0, gt=0, description="For `speaking_rate`: the words a second at which arousal is 1."
     )
 
 
 class RecogniserSettings(Method):
-    """With those that both experiments have."""
+    """All of a recogniser's settings: the method's own keys, and those that both kinds of recipe have."""
 
     features: dict[str, Features] = Field(
         {"mfcc": {"kind": "MFCC_0_D_A"}}, min_length=1, validate_default=True

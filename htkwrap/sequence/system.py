@@ -1,4 +1,4 @@
-"""A trained sequence recogniser, as it is saved and applied."""
+"""Defines a trained sequence recogniser, as it is saved and applied."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,40 +8,40 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from htkwrap.audio import Speech
+from htkwrap.audio import AudioBatch
 from htkwrap.classifiers.calibration import Familiarity
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.hmms import Models, Network, Segments
 from htkwrap.core.stored import stored
-from htkwrap.data.turns import Turns, speech_times, whole_if_utterance
+from htkwrap.data.turns import TurnBatch, detect_turn_times, extend_if_one_utterance
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.projection import Projection
-from htkwrap.hmm.decoding import decode, likelihoods
-from htkwrap.runtime.context import current, using
+from htkwrap.hmm.decoding import decode, score_segments
+from htkwrap.runtime.context import get_runtime, using
 from htkwrap.runtime.progress import Progress
-from htkwrap.sequence.recordings import (
+from htkwrap.sequence.frames import (
     LONGEST_DROPOUT,
+    CodedRecordings,
     Observations,
     Phrase,
-    Recordings,
-    audible,
-    grid_of,
-    loudness,
-    word_track,
+    accumulate_words,
+    drop_short_turns,
+    get_common_grid,
+    measure_loudness,
 )
-from htkwrap.sequence.rescoring import Rescorer, snapped
+from htkwrap.sequence.rescoring import Rescorer, snap
 
 LONGEST = 300.0  # seconds of speech in a turn, and about as many in a passage and in a batch
 
 
-def shortened(times: Floats, longest: float) -> Floats:
-    """Each of (turns, 2) times in the fewest equal pieces of at most `longest` seconds."""
+def cut_long_turns(times: Floats, longest: float) -> Floats:
+    """Cut each of (turns, 2) times into the fewest equal pieces of at most `longest` seconds."""
     cuts = (np.linspace(start, end, 1 + int(np.ceil((end - start) / longest))) for start, end in times)
     return np.array([piece for cut in cuts for piece in pairwise(cut)]).reshape(-1, 2)
 
 
-def each_batch(turns: Turns) -> Iterator[tuple[Ints, Turns]]:
-    """The item of each passage, and the turns with their passages as items. Reports progress.
+def batch_passages(turns: TurnBatch) -> Iterator[tuple[Ints, TurnBatch]]:
+    """Group turns into passages, and yield batches of them: each passage's item, and the turns by passage.
 
     A passage is decoded as a whole, and where it ends depends on no other item.
     """
@@ -55,10 +55,13 @@ def each_batch(turns: Turns) -> Iterator[tuple[Ints, Turns]]:
     passage = np.cumsum(opens) - 1
     batch = (before[opens] // longest)[passage]
     whole_seconds = np.ceil(seconds).astype(int)
-    with current().progress.task("Following the emotions", int(whole_seconds.sum())) as advance:
-        for own in np.split(np.arange(len(turns)), np.flatnonzero(np.diff(batch)) + 1):
-            yield turns.item[own[opens[own]]], replace(turns.take(own), item=passage[own] - passage[own[0]])
-            advance(int(whole_seconds[own].sum()))
+    with get_runtime().progress.task("Following the emotions", int(whole_seconds.sum())) as advance:
+        for in_batch in np.split(np.arange(len(turns)), np.flatnonzero(np.diff(batch)) + 1):
+            yield (
+                turns.item[in_batch[opens[in_batch]]],
+                replace(turns.take(in_batch), item=passage[in_batch] - passage[in_batch[0]]),
+            )
+            advance(int(whole_seconds[in_batch].sum()))
 
 
 @stored(
@@ -68,8 +71,10 @@ def each_batch(turns: Turns) -> Iterator[tuple[Ints, Turns]]:
     added={"arousals": None},
 )
 @dataclass(frozen=True)
-class Space:
-    """From likelihoods to valence; and to arousal from those too, or from the speaking rate."""
+class EmotionSpace:
+    """Places a stretch in the plane of valence and arousal, by the HMMs' likelihoods or by its speaking
+    rate.
+    """
 
     points: Floats  # each emotion's valence; NaN if it has none
     acoustic_scale: float  # turns log likelihoods per frame into log probabilities
@@ -77,8 +82,8 @@ class Space:
     full_arousal: float  # words a second
     arousals: Floats | None = None  # each emotion's, as `points`; none if it is the speaking rate
 
-    def expected(self, points: Floats, per_frame: Floats) -> Floats:
-        """The emotions' points, averaged by how well each HMM fits."""
+    def average_points(self, points: Floats, per_frame: Floats) -> Floats:
+        """Average the emotions' points by how well each HMM fits."""
         placed = ~np.isnan(points)
         if not placed.any():
             return np.full(len(per_frame), np.nan)
@@ -92,10 +97,11 @@ class Space:
 )
 @dataclass(frozen=True)
 class SequenceSystem:
-    """Its timelines are tables with a row for each stretch of one emotion, and none for time without speech.
+    """Recognises which emotion is heard when, and gives the result as a table of timelines.
 
-    The columns are `utterance`, `start` and `end` in seconds, `label`, `valence`, `arousal` and
-    `score_EMOTION`; and `familiar`, if it depends on the level.
+    The table has a row for each stretch of one emotion, and none for time without speech. The columns are
+    `utterance`, `start` and `end` in seconds, `label`, `valence`, `arousal` and `score_EMOTION`; and
+    `familiar`, if the system depends on the level.
     """
 
     features: dict[str, Extractor]
@@ -104,7 +110,7 @@ class SequenceSystem:
     models: Models
     network: Network
     rescorer: Rescorer | None
-    space: Space
+    space: EmotionSpace
     projection: Projection | None = None
     whole_utterances: bool = True  # as models of format 1 hear them: with their pauses and silent ends
     levels: Familiarity | None = None  # of the training speech, if the frames depend on the level
@@ -113,8 +119,8 @@ class SequenceSystem:
         # Kernels do not check bounds, and a saved system may have been edited.
         count = len(self.models.names)
         if any(
-            each.network.log_probabilities.shape != (1 + count, count)
-            for each in (self, self.rescorer or self)
+            holder.network.log_probabilities.shape != (1 + count, count)
+            for holder in (self, self.rescorer or self)
         ):
             raise ValueError("a network does not fit the models")
         if self.projection and self.projection.dimensions != len(self.models.floor):
@@ -126,7 +132,7 @@ class SequenceSystem:
 
     @property
     def choices(self) -> dict[str, float]:
-        """What was set or tuned in its fold."""
+        """The values that were set or tuned in its fold."""
         history = self.network.log_probabilities[self.network.allowed].any()
         choices = {"penalty": self.network.penalty, "bigram_weight": self.network.weight if history else 0}
         if self.silence == "fixed":
@@ -138,111 +144,122 @@ class SequenceSystem:
             }
         return choices
 
-    def apply(self, speech: Speech, marked: list[Floats] | None = None) -> pd.DataFrame:
+    def predict(self, speech: AudioBatch, marked: list[Floats] | None = None) -> pd.DataFrame:
         """Find the timelines of new audio of any length, in bounded memory.
 
         `marked` has each item's (turns, 2) times of speech, if they are known. Otherwise they are detected.
         """
-        found = marked or speech_times(speech)
+        turn_times = marked or detect_turn_times(speech)
         if self.whole_utterances and not marked:
-            found = list(map(whole_if_utterance, found, (speech.samples / speech.rate).tolist()))
-        return self.follow(Turns.cut(speech, [shortened(times, LONGEST) for times in found]))
+            turn_times = list(
+                map(extend_if_one_utterance, turn_times, (speech.samples / speech.rate).tolist())
+            )
+        return self.predict_turns(
+            TurnBatch.cut(speech, [cut_long_turns(times, LONGEST) for times in turn_times])
+        )
 
-    def follow(self, turns: Turns) -> pd.DataFrame:
-        """The timelines of the items whose speech lies in these turns."""
+    def predict_turns(self, turns: TurnBatch) -> pd.DataFrame:
+        """Find the timelines of the items whose speech lies in these turns."""
         tables = []
-        for items, passages in each_batch(
-            audible(turns, grid_of(self.features, turns.speech.rate), self.states)
+        for items, passages in batch_passages(
+            drop_short_turns(turns, get_common_grid(self.features, turns.speech.rate), self.states)
         ):
             names = np.array(passages.speech.names)[np.unique(passages.item, return_index=True)[1]].tolist()
             with using(progress=Progress()):  # the batches are the progress
-                recordings = Recordings.of(passages, names, self.features, self.states)
-                rows = self.timelines(recordings, np.arange(len(items)))
+                recordings = CodedRecordings.from_turns(passages, names, self.features, self.states)
+                rows = self.predict_coded(recordings, np.arange(len(items)))
             tables.append(rows.assign(utterance=items[rows["utterance"]]))
-        return pd.concat(tables, ignore_index=True) if tables else self._no_rows()
+        return pd.concat(tables, ignore_index=True) if tables else self._make_empty_table()
 
-    def timelines(
-        self, recordings: Recordings, items: Ints, phrases: Sequence[Sequence[Phrase]] = ()
+    def predict_coded(
+        self, recordings: CodedRecordings, items: Ints, phrases: Sequence[Sequence[Phrase]] = ()
     ) -> pd.DataFrame:
-        """`phrases` are the transcripts of all the recordings, where there are any."""
+        """Find the timelines of some items that are already coded. `phrases` are all the items' transcripts,
+        if any.
+        """
         items = items[recordings.frames.lengths[items] > 0]
         if not len(items):
-            return self._no_rows()
+            return self._make_empty_table()
         observations = self._make_observations(recordings)
         decoded = decode(self.models, observations.take(items).frames, self.network)
-        found = in_original_frames(decoded, items, recordings, observations)
+        stretches = restore_frames(decoded, items, recordings, observations)
         if self.rescorer:
-            found = self.rescorer.rescore(self.models, recordings, observations, found)
-        return self.describe(recordings, recordings.split_at_turns(found), phrases)
+            stretches = self.rescorer.rescore(self.models, recordings, observations, stretches)
+        return self.tabulate(recordings, recordings.split_at_turns(stretches), phrases)
 
-    def describe(
-        self, recordings: Recordings, stretches: Segments, phrases: Sequence[Sequence[Phrase]] = ()
+    def tabulate(
+        self, recordings: CodedRecordings, stretches: Segments, phrases: Sequence[Sequence[Phrase]] = ()
     ) -> pd.DataFrame:
-        """Each stretch's time in its original audio, and its place in the space."""
+        """Make a row for each stretch, with its time in the original audio, its valence and its arousal."""
         observations = self._make_observations(recordings)
         observed = observations.from_original(stretches)
         per_frame = (
-            likelihoods(self.models, observations.frames, observed) / np.maximum(observed.lengths, 1)[:, None]
+            score_segments(self.models, observations.frames, observed)
+            / np.maximum(observed.lengths, 1)[:, None]
         )
         per_frame[observed.lengths < self.states] = np.nan
         arousal = (
-            self._speaking_rates(recordings, stretches, phrases) / self.space.full_arousal
+            self._measure_speaking_rates(recordings, stretches, phrases) / self.space.full_arousal
             if self.space.arousals is None
-            else self.space.expected(self.space.arousals, per_frame)
+            else self.space.average_points(self.space.arousals, per_frame)
         )
-        rows = self._rows(stretches, recordings.seconds(stretches), arousal, per_frame)
+        rows = self._make_rows(stretches, recordings.segments_to_seconds(stretches), arousal, per_frame)
         if self.levels:
-            rows["familiar"] = self.levels.judge(loudness(recordings, stretches))[1]
+            rows["familiar"] = self.levels.judge(measure_loudness(recordings, stretches))[1]
         return rows
 
-    def _speaking_rates(
-        self, recordings: Recordings, stretches: Segments, phrases: Sequence[Sequence[Phrase]]
+    def _measure_speaking_rates(
+        self, recordings: CodedRecordings, stretches: Segments, phrases: Sequence[Sequence[Phrase]]
     ) -> Floats:
         said = []
         for item in np.unique(stretches.utterance):
-            voice, own = recordings.contours[item], stretches.of(item)
-            track = word_track(voice, phrases[item] if phrases else (), self.space.syllables_per_word)
-            said.append(track[own.stop] - track[own.start])
+            voice, of_item = recordings.contours[item], stretches.select_utterance(item)
+            track = accumulate_words(voice, phrases[item] if phrases else (), self.space.syllables_per_word)
+            said.append(track[of_item.stop] - track[of_item.start])
         words, seconds = np.concatenate(said).T
         return np.asarray(words / np.maximum(seconds, recordings.grid.period))
 
-    def _make_observations(self, recordings: Recordings) -> Observations:
+    def _make_observations(self, recordings: CodedRecordings) -> Observations:
         dropout = np.inf if self.whole_utterances else LONGEST_DROPOUT
-        return Observations.of(
+        return Observations.from_recordings(
             recordings, self.silence, self.threshold, self.states, self.projection, dropout
         )
 
-    def _rows(self, stretches: Segments, times: Floats, arousal: Floats, per_frame: Floats) -> pd.DataFrame:
+    def _make_rows(
+        self, stretches: Segments, times: Floats, arousal: Floats, per_frame: Floats
+    ) -> pd.DataFrame:
         columns = {
             "utterance": stretches.utterance,
             "start": times[:, 0],
             "end": times[:, 1],
             "label": np.array(self.models.names, object)[stretches.label],
             **({"familiar": np.zeros(len(stretches), bool)} if self.levels else {}),
-            "valence": self.space.expected(self.space.points, per_frame).round(4),
+            "valence": self.space.average_points(self.space.points, per_frame).round(4),
             "arousal": arousal.round(4),
         }
         scores = zip(self.models.names, per_frame.round(4).T, strict=True)
-        return pd.DataFrame(columns | {f"score_{name}": each for name, each in scores})
+        return pd.DataFrame(columns | {f"score_{name}": column for name, column in scores})
 
-    def _no_rows(self) -> pd.DataFrame:
+    def _make_empty_table(self) -> pd.DataFrame:
         no_scores = np.zeros((0, len(self.models.names)))
-        return self._rows(Segments.from_rows([]), np.zeros((0, 2)), np.zeros(0), no_scores)
+        return self._make_rows(Segments.from_rows([]), np.zeros((0, 2)), np.zeros(0), no_scores)
 
 
-def in_original_frames(
-    decoded: Segments, items: Ints, recordings: Recordings, observations: Observations
+def restore_frames(
+    decoded: Segments, items: Ints, recordings: CodedRecordings, observations: Observations
 ) -> Segments:
-    """From a decoding of `observations.take(items)`. A change that is nearly at a pause moves there."""
-    found = observations.to_original(replace(decoded, utterance=items[decoded.utterance]))
-    first, period = recordings.frames.spans[found.utterance, 0], recordings.grid.period
+    """Renumber a decoding of `observations.take(items)` to original frames. A change near a pause moves
+    there.
+    """
+    restored = observations.to_original(replace(decoded, utterance=items[decoded.utterance]))
+    first, period = recordings.frames.spans[restored.utterance, 0], recordings.grid.period
     pauses = recordings.turns[recordings.turns.start > 0]
     pause_rows = recordings.frames.spans[pauses.utterance, 0] + pauses.start
-    length = recordings.frames.lengths[found.utterance]
+    length = recordings.frames.lengths[restored.utterance]
 
-    def moved(frames: Ints) -> Ints:
-        near = snapped(first + frames, pause_rows, period) - first
+    def snap_to_pause(frames: Ints) -> Ints:
+        near = snap(first + frames, pause_rows, period) - first
         return np.where((frames > 0) & (frames < length) & (near > 0) & (near < length), near, frames)
 
-    found = replace(found, start=moved(found.start), stop=moved(found.stop))
-    return found[found.lengths > 0]
+    restored = replace(restored, start=snap_to_pause(restored.start), stop=snap_to_pause(restored.stop))
+    return restored[restored.lengths > 0]

@@ -1,4 +1,4 @@
-"""A saved system in a new experiment: as it is, or moved towards new labels without its own corpora."""
+"""Uses a saved system in a new experiment: as it is, or adapted to new labels without its own corpora."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from htkwrap.classifiers.predictors import Predictor, Regrouped
 from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.core.errors import InputError
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.pooling import spellings
+from htkwrap.data.emotions import list_spellings
 from htkwrap.evaluation.tasks import Task
 from htkwrap.measures.base import SpeechMeasure
 from htkwrap.measures.table import Table
@@ -44,69 +44,91 @@ class SavedMeasures(SpeechMeasure):
         return self.system.measure(data)
 
 
-class Saved(Learner):
+class SavedLearner(Learner):
+    """The classifier or regressor of a saved `system`. With `adapt`, fitting moves it towards the new
+    labels.
+    """
+
     def __init__(
-        self, system: UtteranceSystem, adapt: bool = False, task: Task | None = None, way: str = "plain"
+        self,
+        system: UtteranceSystem,
+        adapt: bool = False,
+        task: Task | None = None,
+        normalisation: str = "plain",
     ) -> None:
-        self.system, self.adapt, self.task, self.way = system, adapt, task, way
+        self.system, self.adapt, self.task, self.normalisation = system, adapt, task, normalisation
 
-    def facing(self, task: Task, way: str) -> Self:
-        return type(self)(self.system, self.adapt, task, way)
+    def for_task(self, task: Task, normalisation: str) -> Self:
+        """Return the same estimator, set to a task and to a way of making the speakers known."""
+        return type(self)(self.system, self.adapt, task, normalisation)
 
-    def ready(self, labels: Sequence[Any]) -> CalibratedPredictor:
-        """The saved decision, among these classes only."""
+    def get_predictor(self, labels: Sequence[Any]) -> CalibratedPredictor:
+        """Return the saved predictor for the task, choosing among these classes only."""
         task = (self.task or Task([], np.zeros(0)))._replace(labels=list(labels))
-        saved = ready_for(self.system, task, self.way)
+        saved = choose_predictor(self.system, task, self.normalisation)
         if not labels:
             return saved
-        predictor = Regrouped(saved.predictor, members_of(saved.labels, labels, task.class_of))
+        predictor = Regrouped(saved.predictor, match_classes(saved.labels, labels, task.class_of))
         return replace(saved, predictor=predictor, labels=list(labels), neutral=task.neutral)
 
     def learn(self, examples: Examples) -> Predictor:
-        ready = self.ready(examples.pool.labels).predictor
-        known = ready.members.any(axis=0) if isinstance(ready, Regrouped) else np.ones(1, bool)
-        return adapt_predictor(ready, np.asarray(known), examples) if self.adapt else ready
+        saved = self.get_predictor(examples.pool.labels).predictor
+        known = saved.members.any(axis=0) if isinstance(saved, Regrouped) else np.ones(1, bool)
+        return adapt_predictor(saved, np.asarray(known), examples) if self.adapt else saved
 
 
-class SavedClassifier(ClassLearner, Saved):
-    pass
+class SavedClassifier(ClassLearner, SavedLearner):
+    """A saved system's classifier."""
 
 
-class SavedRegressor(RegressorMixin, Saved):  # type: ignore[misc]
+class SavedRegressor(RegressorMixin, SavedLearner):  # type: ignore[misc]
+    """A saved system's regressor."""
+
     def predict(self, X: ArrayLike) -> Floats:
-        return self._scores(X)[:, 0]
+        return self._compute_scores(X)[:, 0]
 
 
-def ready_for(system: UtteranceSystem, task: Task, way: str) -> CalibratedPredictor:
-    """The target of the task's name; or of the system's sets of classes, the one that covers most of its."""
-    decisions: Mapping[str, CalibratedPredictor] = getattr(system, way)
-    if not decisions:
-        raise InputError(f"the saved model has no decisions for {way} speakers.")
+def choose_predictor(system: UtteranceSystem, task: Task, normalisation: str) -> CalibratedPredictor:
+    """Choose a saved system's predictor for a task: its target of that name, or the classes that cover it
+    best.
+    """
+    predictors: Mapping[str, CalibratedPredictor] = getattr(system, normalisation)
+    if not predictors:
+        raise InputError(f"the saved model has no classifier for {normalisation} speakers.")
     if not task.labels:
-        targets = {name: decision for name, decision in decisions.items() if not decision.labels}
+        targets = {name: predictor for name, predictor in predictors.items() if not predictor.labels}
         if task.name not in targets:
             raise InputError(
                 f"the saved model has no target '{task.name}', but {', '.join(targets) or 'only classes'}."
             )
         return targets[task.name]
 
-    def coverage(name: str) -> tuple[int, bool]:
-        members = members_of(decisions[name].labels, task.labels, task.class_of)
+    def measure_coverage(name: str) -> tuple[int, bool]:
+        members = match_classes(predictors[name].labels, task.labels, task.class_of)
         return int(members.any(axis=0).sum()), name == task.name
 
-    if not (names := [name for name, decision in decisions.items() if decision.labels]):
-        raise InputError(f"the saved model has no classes, only the targets {', '.join(decisions)}.")
-    return decisions[max(names, key=coverage)]
+    if not (names := [name for name, predictor in predictors.items() if predictor.labels]):
+        raise InputError(f"the saved model has no classes, only the targets {', '.join(predictors)}.")
+    return predictors[max(names, key=measure_coverage)]
 
 
-def members_of(saved: Sequence[Any], labels: Sequence[Any], class_of: Mapping[str, str]) -> Mask:
-    """(saved classes, labels): which belongs to which, in any of its spellings."""
+def match_classes(saved: Sequence[Any], labels: Sequence[Any], class_of: Mapping[str, str]) -> Mask:
+    """Say which saved class belongs to which label, in any of its spellings, as a mask of (saved classes,
+    labels).
+    """
     known = {str(label): label for label in labels} | dict(class_of)
-    found = [
-        next((known[each] for each in (str(name), *spellings(str(name)), "rest") if each in known), None)
+    matches = [
+        next(
+            (
+                known[spelling]
+                for spelling in (str(name), *list_spellings(str(name)), "rest")
+                if spelling in known
+            ),
+            None,
+        )
         for name in saved
     ]
-    return np.array([[own == label for label in labels] for own in found], bool).reshape(
+    return np.array([[match == label for label in labels] for match in matches], bool).reshape(
         len(saved), len(labels)
     )
 

@@ -1,4 +1,5 @@
-"""A trained system for whole utterances, as it is saved and applied, with the record of its training data.
+"""Defines a trained system for whole utterances, as it is saved and applied, with the record of its training
+data.
 
 The record holds no audio and no names: only about ten spectral peaks a second, and digests of the
 speakers' names.
@@ -15,20 +16,20 @@ from numpy.typing import NDArray
 from htkwrap.audio.survey import LANDMARK
 from htkwrap.classifiers.calibration import CalibratedPredictor
 from htkwrap.core.arrays import Floats, Ints, Mask
-from htkwrap.core.errors import InputError, some_of
-from htkwrap.core.frames import unmap
+from htkwrap.core.errors import InputError, abridge
+from htkwrap.core.frames import unmap_stores
 from htkwrap.core.stored import stored
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.duplicates import find_known_clips
-from htkwrap.data.utterance import Utterance, plain
+from htkwrap.data.utterance import Utterance, fold_name
 from htkwrap.features.extractor import Extractor
 from htkwrap.measures.base import Measure
-from htkwrap.measures.conditions import recording_conditions
+from htkwrap.measures.conditions import measure_conditions
 from htkwrap.measures.neutral import NeutralModel
-from htkwrap.measures.speakers import LEAST_TO_NORMALISE, enrolled, normalised
+from htkwrap.measures.speakers import LEAST_TO_NORMALISE, add_enrolled_differences, normalise_by_speaker
 from htkwrap.measures.table import Table
-from htkwrap.runtime.context import current
-from htkwrap.runtime.digests import digest
+from htkwrap.runtime.cache import compute_digest
+from htkwrap.runtime.context import get_runtime
 
 
 @stored("training_record", "peaks peak_counts speakers knows_all_speakers")
@@ -42,7 +43,7 @@ class TrainingRecord:
     knows_all_speakers: bool  # none was unknown, or named only within a recording
 
     @classmethod
-    def of(cls, data: Dataset) -> Self:
+    def from_dataset(cls, data: Dataset) -> Self:
         """Make the record of a dataset."""
         clips = [info.fingerprint for infos in data.infos for info in infos]
         landmarks = np.concatenate(clips)
@@ -56,7 +57,7 @@ class TrainingRecord:
             knows_all_speakers=not data.has_unknown_speaker.any(),
         )
 
-    def following(self, earlier: "TrainingRecord | None") -> Self:
+    def add_earlier(self, earlier: "TrainingRecord | None") -> Self:
         """Join this record to that of the system which was adapted. An old system has none."""
         if earlier is None:
             return type(self)(self.peaks, self.peak_counts, self.speakers, knows_all_speakers=False)
@@ -94,7 +95,7 @@ def _digest_names(utterance: Utterance) -> set[int]:
     names = {utterance.speaker}
     if "corpus" in utterance.fields:
         names.add(utterance.speaker.partition(":")[2])
-    return {int(digest(plain(name))[:15], 16) for name in names if name}
+    return {int(compute_digest(fold_name(name))[:15], 16) for name in names if name}
 
 
 @stored(
@@ -106,9 +107,13 @@ def _digest_names(utterance: Utterance) -> set[int]:
 )
 @dataclass(frozen=True)
 class UtteranceSystem:
-    """With a decision for each task, for each way in which a speaker may be known."""
+    """Fitted measures, and a calibrated predictor for each task.
 
-    measures: list[Measure]  # none if the decisions take the dataset itself
+    There are three sets of predictors: `plain` ones, those for measures that are `normalised` by speaker, and
+    those for `enrolled` speakers.
+    """
+
+    measures: list[Measure]  # none if the predictors take the dataset itself
     columns: list[str] | None  # that the measures must give; format 1 did not record them
     plain: dict[str, CalibratedPredictor]
     normalised: dict[str, CalibratedPredictor] = field(default_factory=dict)
@@ -120,6 +125,7 @@ class UtteranceSystem:
 
     @property
     def features(self) -> dict[int, Extractor]:
+        """The extractors that its measures use."""
         return dict(enumerate(stream for measure in self.measures for stream in measure.streams))
 
     @property
@@ -130,63 +136,67 @@ class UtteranceSystem:
             default=3,
         )
 
-    def apply(self, data: Dataset, enrolment: Dataset | None = None, normalise: bool = False) -> pd.DataFrame:
+    def predict(
+        self, data: Dataset, enrolment: Dataset | None = None, normalise: bool = False
+    ) -> pd.DataFrame:
         """Predict every task for each utterance, and return a row for each such pair.
 
         To `normalise` needs a named speaker who said enough. The `enrolment` serves speakers of its names.
         """
         table, speakers = self.measure(data), data.column("speaker")
-        recorded = (
-            recording_conditions(data) if any(each.conditions for each in self.plain.values()) else None
-        )
+        needs_conditions = any(predictor.conditions for predictor in self.plain.values())
+        conditions = measure_conditions(data) if needs_conditions else None
         if enrolment:
-            known = np.isin(speakers, enrolment.column("speaker"))
-            others = decide(
-                self.enrolled,
-                enrolled(table, speakers, self.measure(enrolment), enrolment.column("speaker")),
-                recorded,
-            )
-            return (
-                others
-                if known.all()
-                else _either("enrolled", known, others, decide(self.plain, table, recorded))
-            )
+            enrolled_speakers = enrolment.column("speaker")
+            is_enrolled = np.isin(speakers, enrolled_speakers)
+            extended = add_enrolled_differences(table, speakers, self.measure(enrolment), enrolled_speakers)
+            rows = predict_tasks(self.enrolled, extended, conditions)
+            if is_enrolled.all():
+                return rows
+            return _combine_rows("enrolled", is_enrolled, rows, predict_tasks(self.plain, table, conditions))
         if not normalise:
-            return decide(self.plain, table, recorded)
+            return predict_tasks(self.plain, table, conditions)
 
         counts = pd.Series(data.contents).groupby(speakers).transform("nunique").to_numpy()
         enough = (speakers != "") & (counts >= LEAST_TO_NORMALISE)
         if few := sorted(set(speakers[~enough]) - {""}):
-            current().progress.say(
-                f"No normalisation for {some_of(few)}: fewer than {LEAST_TO_NORMALISE} utterances."
+            get_runtime().progress.say(
+                f"No normalisation for {abridge(few)}: fewer than {LEAST_TO_NORMALISE} utterances."
             )
-        others = decide(self.normalised, normalised(table, data), recorded)
-        return _either("normalised", enough, others, decide(self.plain, table, recorded))
+        normalised = predict_tasks(self.normalised, normalise_by_speaker(table, data), conditions)
+        return _combine_rows("normalised", enough, normalised, predict_tasks(self.plain, table, conditions))
 
     def measure(self, data: Dataset) -> Table:
+        """Measure each utterance, and check that the columns are those that the system was trained on."""
         tables = []
         for measure in self.measures:
             tables.append(measure.measured(data))
-            unmap()
+            unmap_stores()
         table = Table.join(tables) if tables else Table.of(data)
         if self.columns not in (None, [column.name for column in table.columns]):
             raise InputError("This installation does not give the measures that the model was trained on.")
         return table
 
 
-def decide(
-    decisions: Mapping[str, CalibratedPredictor], table: Table, recorded: Floats | None
+def predict_tasks(
+    predictors: Mapping[str, CalibratedPredictor], table: Table, conditions: Floats | None
 ) -> pd.DataFrame:
-    values = table.rows(slice(None))
+    """Apply each task's predictor to a table of measures, and return a row for each utterance and task.
+
+    `conditions` are the recording conditions, which tell whether an utterance is familiar.
+    """
+    values = table.get_rows(slice(None))
     rows = [
-        pd.DataFrame({"utterance": np.arange(len(values)), "task": task} | decision(values, recorded))
-        for task, decision in decisions.items()
+        pd.DataFrame({"utterance": np.arange(len(values)), "task": task} | predictor(values, conditions))
+        for task, predictor in predictors.items()
     ]
     return pd.concat(rows, ignore_index=True).round(6)
 
 
-def _either(column: str, chosen: Mask, rows: pd.DataFrame, plain: pd.DataFrame) -> pd.DataFrame:
-    """The `rows` of the `chosen` utterances and the others' `plain` ones. The `column` says which."""
+def _combine_rows(column: str, chosen: Mask, rows: pd.DataFrame, plain: pd.DataFrame) -> pd.DataFrame:
+    """Take the `rows` of the `chosen` utterances and the `plain` rows of the others. The `column` says
+    which.
+    """
     parts = [
         plain[~chosen[plain["utterance"]]].assign(**{column: False}),
         rows[chosen[rows["utterance"]]].assign(**{column: True}),

@@ -1,9 +1,11 @@
-"""An estimator for utterances with its measured data: tested on a fold, or trained as the final system."""
+"""Tests an estimator for utterances on folds, and trains it as the final system, with its data measured
+once.
+"""
 
 import json
 from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,25 +16,30 @@ from sklearn.pipeline import Pipeline
 from htkwrap.classifiers.calibration import CalibratedPredictor
 from htkwrap.classifiers.examples import Examples
 from htkwrap.classifiers.fitting import get_expert_weights
-from htkwrap.classifiers.learning import get_active_steps, tuned
+from htkwrap.classifiers.learning import get_active_steps, tune_estimator
 from htkwrap.classifiers.predictors import Bounded
 from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.core.errors import InputError
-from htkwrap.data.augmentation import Augment, augmented
+from htkwrap.data.augmentation import Augment, add_augmented_copies
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.tables.measures import in_order
-from htkwrap.evaluation.folds import USUAL_COUNT, Fold, choose_enrolment
-from htkwrap.evaluation.protocols import Protocol
+from htkwrap.data.measure_tables import align_with_items
+from htkwrap.evaluation.folds import USUAL_COUNT, Fold, Protocol, choose_enrolment
 from htkwrap.evaluation.results import FoldResult
 from htkwrap.evaluation.tasks import Task
-from htkwrap.measures.base import Measure, SpeechMeasure, measures_in
-from htkwrap.measures.conditions import recording_conditions
+from htkwrap.measures.base import Measure, SpeechMeasure, list_measures
+from htkwrap.measures.conditions import measure_conditions
 from htkwrap.measures.neutral import NeutralModel
-from htkwrap.measures.speakers import LEAST_TO_NORMALISE, PerSpeaker, check_speakers, enrolled, normalised
+from htkwrap.measures.speakers import (
+    LEAST_TO_NORMALISE,
+    PerSpeaker,
+    add_enrolled_differences,
+    check_speakers,
+    normalise_by_speaker,
+)
 from htkwrap.measures.table import Table
-from htkwrap.runtime.context import current, each_of
-from htkwrap.runtime.digests import digest
-from htkwrap.utterance.saved import Saved, find_training_audio, refuse_training_audio
+from htkwrap.runtime.cache import compute_digest
+from htkwrap.runtime.context import get_runtime, map_with_progress
+from htkwrap.utterance.saved import SavedLearner, find_training_audio, refuse_training_audio
 from htkwrap.utterance.system import TrainingRecord, UtteranceSystem
 
 DRAWS = 4
@@ -40,36 +47,43 @@ DRAWS = 4
 NO_ITEMS = np.zeros(0, np.int64)
 
 
-def families(table: Table) -> dict[tuple[str, str], Ints]:
-    """The columns of each measure, and of each broad class or group, wherever there is more than one."""
-    found: dict[tuple[str, str], Ints] = {}
+def group_families(table: Table) -> dict[tuple[str, str], Ints]:
+    """Group the columns by measure, and by broad class, wherever there is more than one. Each group is a
+    family.
+    """
+    families: dict[tuple[str, str], Ints] = {}
     for kind, names in (
         ("measure", np.array([column.measure for column in table.columns])),
         ("class", np.array([column.phone_class for column in table.columns])),
     ):
         if len(set(names)) > 1:
-            found |= {
+            families |= {
                 (kind, str(name)): np.flatnonzero(names == name) for name in dict.fromkeys(names) if name
             }
-    return found
+    return families
 
 
-def without_each(
+def predict_without_families(
     scores: Callable[[Floats], Floats], table: Table, train: Ints, test: Ints, seed: int
 ) -> Ints:
-    """(test rows, families, DRAWS): the decisions with a family's values drawn from the `train` rows."""
-    random, decisions = np.random.default_rng(seed), []
-    for columns in families(table).values():
+    """Predict the test rows with each family's values replaced by those of random training rows.
+
+    The result is (test rows, families, DRAWS) of classes. It shows how much each family matters.
+    """
+    random, predictions = np.random.default_rng(seed), []
+    for columns in group_families(table).values():
         values = np.tile(table.values[test], (DRAWS, 1))
         values[:, columns] = table.values[
             np.ix_(train[random.integers(len(train), size=len(values))], columns)
         ]
-        decisions.append(scores(values).argmax(axis=1) if len(test) else test)
-    return np.array(decisions, int).reshape(len(decisions), DRAWS, len(test)).transpose(2, 0, 1)
+        predictions.append(scores(values).argmax(axis=1) if len(test) else test)
+    return np.array(predictions, int).reshape(len(predictions), DRAWS, len(test)).transpose(2, 0, 1)
 
 
 @dataclass(frozen=True, eq=False)
 class UtteranceTraining:
+    """An estimator and its measured corpus, ready to be tested on any fold or trained as the final system."""
+
     corpus: Dataset
     data: Dataset  # the corpus, followed by its altered copies
     originals: Ints  # each item's original
@@ -82,10 +96,12 @@ class UtteranceTraining:
     regressor: Any
     per_speaker: bool
     by_corpus: bool  # inner folds hold out corpora
-    pools: dict[str, Examples] = field(default_factory=dict)  # the latest, which the next fold may share
+    latest_examples: dict[str, Examples] = field(
+        default_factory=dict
+    )  # the latest, which the next fold may share
 
     @classmethod
-    def of(
+    def prepare(
         cls,
         estimator: Any,
         corpus: Dataset,
@@ -95,15 +111,21 @@ class UtteranceTraining:
         values: Any = None,
         final: Mask | None = None,
     ) -> Self:
+        """Augment the corpus, fit the estimator's measures on its `final` items, and measure all of it.
+
+        With `values`, those rows stand in for any measures.
+        """
         final = ~corpus.held_out if final is None else final
         if values is not None:
-            values = in_order(values, corpus, "values")
+            values = align_with_items(values, corpus, "values")
             if augment or not isinstance(values, Sized) or len(values) != len(corpus):
                 raise InputError(
                     f"values need a row for each of the {len(corpus)} items, and rule out augment."
                 )
-        data, originals = augmented(corpus, augment, seed)
-        measures, head, per_speaker = _parts(estimator) if values is None else ([], estimator, False)
+        data, originals = add_augmented_copies(corpus, augment, seed)
+        measures, last_steps, per_speaker = (
+            _split_pipeline(estimator) if values is None else ([], estimator, False)
+        )
         if per_speaker:
             check_speakers(corpus)
         measures = [clone(measure).fit(corpus.take(final), y[final]) for measure in measures]
@@ -121,16 +143,16 @@ class UtteranceTraining:
             final=final,
             measures=measures,
             tables=tables,
-            classifier=head,
-            regressor=head if regressor is None else regressor,
+            classifier=last_steps,
+            regressor=last_steps if regressor is None else regressor,
             per_speaker=per_speaker,
             by_corpus=by_corpus,
         )
 
     @property
     def saved(self) -> UtteranceSystem | None:
-        """The system that it starts from, if any."""
-        return self.classifier.system if isinstance(self.classifier, Saved) else None
+        """The saved system that it starts from, if any."""
+        return self.classifier.system if isinstance(self.classifier, SavedLearner) else None
 
     @property
     def fitted_measures(self) -> Sequence[Measure]:
@@ -138,12 +160,14 @@ class UtteranceTraining:
 
     @cached_property
     def table(self) -> Table:
+        """All measures side by side, with a row for each item and each altered copy."""
         return Table.join(self.tables) if self.measures else self.tables[0]
 
     @cached_property
-    def recorded(self) -> Floats | None:
-        hears = any(isinstance(measure, SpeechMeasure) for measure in self.measures)
-        return recording_conditions(self.data) if hears else None
+    def conditions(self) -> Floats | None:
+        """The recording conditions of each item, if any measure takes the audio."""
+        uses_audio = any(isinstance(measure, SpeechMeasure) for measure in self.measures)
+        return measure_conditions(self.data) if uses_audio else None
 
     @cached_property
     def was_trained_on(self) -> Mask:
@@ -152,11 +176,14 @@ class UtteranceTraining:
             find_training_audio(self.saved, self.corpus) if self.saved else np.zeros(len(self.corpus), bool)
         )
 
-    def tester(self, task: Task, protocol: Protocol, explain: bool) -> Callable[[Fold], FoldResult]:
+    def make_tester(
+        self, task: Task | None, protocol: Protocol, explain: bool
+    ) -> Callable[[Fold], FoldResult]:
         """Make the function that trains and tests one fold. It refuses a saved model's training audio."""
+        assert task, "only sequences have none"
         if not self.table.columns and (protocol.normalise or protocol.enrol):
             raise InputError("normalise and enrol need a pipeline that starts with measures, or values.")
-        key = self._key([task, protocol, explain, self.recorded])
+        key = self._make_cache_key([task, protocol, explain, self.conditions])
         was_trained_on = self.was_trained_on  # once, and not in each worker
 
         def test(fold: Fold) -> FoldResult:
@@ -165,85 +192,84 @@ class UtteranceTraining:
 
         return test
 
-    def system(
+    def fit_system(
         self, tasks: Mapping[str, Task], title: str, neutral: str = "neutral", enrol: int = USUAL_COUNT
     ) -> UtteranceSystem:
-        """With a decision for each task, for each way in which a speaker may be known."""
-        corpus, final, _ = self.corpus, self.final, self.recorded  # before the workers start
-        known = final & (corpus.column("speaker") != "") & bool(self.measures)
-        enrolment = np.flatnonzero(known)[choose_enrolment(corpus.take(known), neutral, enrol, self.seed)]
-        others = known & np.isin(corpus.people, corpus.people[enrolment])
-        others[enrolment] = False
-        # Standardising makes noise of a speaker who said little.
-        talkative = (
-            known
-            & (
-                pd.Series(corpus.people).groupby(corpus.people).transform("size") >= LEAST_TO_NORMALISE
-            ).to_numpy()
+        """Fit the final system: for each task, a predictor for plain, normalised and enrolled speakers.
+
+        A speaker is enrolled with `enrol` items of the `neutral` emotion.
+        """
+        folds = self._plan_final_folds(neutral, enrol)
+        fit = partial(self._fit_final_predictors, tasks, self.conditions)
+        predictors = dict(
+            zip((fold.name for fold in folds), map_with_progress(title, fit, folds), strict=True)
         )
-        ways = {
-            "enrolled": others,
-            "normalised": talkative if 2 * talkative.sum() > known.sum() else known,
-            "plain": final,
-        }  # the slowest first
-
-        def decide(way: str) -> dict[str, CalibratedPredictor]:
-            if not ways[way].any() or (self.saved and not getattr(self.saved, way)):
-                return {}
-            fold = Fold(
-                way,
-                np.flatnonzero(ways[way]),
-                NO_ITEMS,
-                NO_ITEMS,
-                enrolment if way == "enrolled" else NO_ITEMS,
-            )
-            examples = {
-                name: self._examples(self.table, task, way == "normalised", fold)
-                for name, task in tasks.items()
-            }
-            if way != "plain" and not all(of_task.trainable for of_task in examples.values()):
-                return {}
-            own = {name: self._decision(task, examples[name], way, True)[0] for name, task in tasks.items()}
-            # A saved system's targets stay, since its measures do.
-            inherited = getattr(self.saved, way, {}).items()
-            return own | {name: each for name, each in inherited if not each.labels and name not in own}
-
-        decisions = dict(zip(ways, each_of(title, decide, list(ways)), strict=True))
-        columns = [column.name for column in self.table.columns]
-        digests = np.unique(corpus.marks[final])
-        record = TrainingRecord.of(corpus.take(final))
+        digests = np.unique(self.corpus.marks[self.final])
+        record = TrainingRecord.from_dataset(self.corpus.take(self.final))
         if self.saved:
-            record = record.following(self.saved.record)
+            record = record.add_earlier(self.saved.record)
             if self.saved.training_digests is not None:
                 digests = np.union1d(digests, self.saved.training_digests)
-        measures = [measure.portable() for measure in self.fitted_measures]
         return UtteranceSystem(
-            measures,
-            columns,
-            **decisions,
+            measures=[measure.portable() for measure in self.fitted_measures],
+            columns=[column.name for column in self.table.columns],
+            **predictors,
             training_digests=digests,
             record=record,
             per_speaker=self.per_speaker,
         )
 
-    def from_audio(self, keeps: Callable[[Measure], bool] = lambda _: True) -> Self | None:
-        """With those of its measures that new audio has, and that it `keeps`. None if there are none."""
-        parts = [
-            (measure.from_audio(), measure, table)
-            for measure, table in zip(self.measures, self.tables, strict=False)
+    def _plan_final_folds(self, neutral: str, enrol: int) -> list[Fold]:
+        """Choose the training items of each set of predictors. The slowest to fit comes first."""
+        corpus = self.corpus
+        has_speaker = self.final & (corpus.column("speaker") != "") & bool(self.measures)
+        chosen = choose_enrolment(corpus.take(has_speaker), neutral, enrol, self.seed)
+        enrolment = np.flatnonzero(has_speaker)[chosen]
+        enrolled = has_speaker & np.isin(corpus.people, corpus.people[enrolment])
+        enrolled[enrolment] = False
+        # Standardising makes noise of a speaker who said little, but most of the corpus must remain.
+        items_of_speaker = pd.Series(corpus.people).groupby(corpus.people).transform("size").to_numpy()
+        said_enough = has_speaker & (items_of_speaker >= LEAST_TO_NORMALISE)
+        most_said_enough = said_enough.sum() > has_speaker.sum() / 2
+        return [
+            Fold("enrolled", np.flatnonzero(enrolled), NO_ITEMS, enrolment=enrolment),
+            Fold("normalised", np.flatnonzero(said_enough if most_said_enough else has_speaker), NO_ITEMS),
+            Fold("plain", np.flatnonzero(self.final), NO_ITEMS),
         ]
-        kept = [
-            (part, table if part is whole else part.measured(self.data))
-            for part, whole, table in parts
-            if part and keeps(part)
-        ]
-        if [part for part, _ in kept] == list(self.measures):
+
+    def _fit_final_predictors(
+        self, tasks: Mapping[str, Task], conditions: Floats | None, fold: Fold
+    ) -> dict[str, CalibratedPredictor]:
+        """Fit each task's predictor on one of the final folds. There are none if it has too few items."""
+        normalisation = fold.name
+        inherited = getattr(self.saved, normalisation, {})
+        if not len(fold.train) or (self.saved and not inherited):
+            return {}
+        normalise = normalisation == "normalised"
+        examples = {
+            name: self._make_examples(self.table, task, normalise, fold) for name, task in tasks.items()
+        }
+        if normalisation != "plain" and not all(of_task.trainable for of_task in examples.values()):
+            return {}
+        predictors = {}
+        for name, task in tasks.items():
+            predictors[name], _ = self._fit_predictor(
+                task, examples[name], normalisation, conditions, final=True
+            )
+        # A saved system's targets stay, since its measures do.
+        targets = {name: saved for name, saved in inherited.items() if not saved.labels and name not in tasks}
+        return predictors | targets
+
+    def keep_audio_measures(self, keeps: Callable[[Measure], bool] = lambda _: True) -> Self | None:
+        """Keep the measures that new audio has, and that `keeps` accepts. Return None if none is left."""
+        measures, tables = [], []
+        for whole, table in zip(self.measures, self.tables, strict=False):
+            if (part := whole.from_audio()) and keeps(part):
+                measures.append(part)
+                tables.append(table if part is whole else part.measured(self.data))
+        if measures == list(self.measures):
             return self
-        return (
-            replace(self, measures=[each for each, _ in kept], tables=[each for _, each in kept], pools={})
-            if kept
-            else None
-        )
+        return replace(self, measures=measures, tables=tables, latest_examples={}) if measures else None
 
     def _run_fold(
         self, task: Task, protocol: Protocol, explain: bool, key: str | None, fold: Fold
@@ -252,85 +278,91 @@ class UtteranceTraining:
         items = fold.test[task.taken[fold.test]]
 
         def compute() -> bytes:
-            return json.dumps(self._answers(task, protocol, explain, fold, items), default=_plain).encode()
+            return json.dumps(
+                self._predict_fold(task, protocol, explain, fold, items), default=_to_json
+            ).encode()
 
         if not len(items):
             return FoldResult(fold.name, items, {})
-        found = json.loads(current().cache.data("fold", [key, fold], compute) if key else compute())
-        return FoldResult(
-            fold.name,
-            items,
-            {"truth": task.answers[items]} | found.pop("answers"),
-            found.pop("choices"),
-            found,
-        )
+        result = json.loads(get_runtime().cache.data("fold", [key, fold], compute) if key else compute())
+        answers = {"truth": task.answers[items]} | result.pop("answers")
+        return FoldResult(fold.name, items, answers, choices=result.pop("choices"), details=result)
 
-    def _answers(
+    def _predict_fold(
         self, task: Task, protocol: Protocol, explain: bool, fold: Fold, items: Ints
     ) -> dict[str, Any]:
-        examples = self._examples(
-            self._refitted(protocol, fold), task, protocol.normalise or self.per_speaker, fold
+        """Fit on a fold's training part, and return what it predicts for the `items`, and what it chose."""
+        examples = self._make_examples(
+            self._measure_for_fold(protocol, fold), task, protocol.normalise or self.per_speaker, fold
         )
         if task.labels and not self.saved:
             if (present := np.bincount(examples.truth, minlength=examples.classes) > 0).sum() < 2:
                 raise InputError(f"Fold {fold.name} has only '{examples.answers[0]}' to train on.")
             if not present.all():
                 examples = examples.regrouped(np.where(present, present.cumsum() - 1, -1))
-        decision, choices = self._decision(task, examples, protocol.way, final=False)
-        table, recorded = examples.table, self.recorded
-        columns = decision(table.rows(items), None if recorded is None else recorded[items])
+        table, conditions = examples.table, self.conditions
+        calibrated, choices = self._fit_predictor(
+            task, examples, protocol.normalisation, conditions, final=False
+        )
+        columns = calibrated(table.get_rows(items), None if conditions is None else conditions[items])
         probabilities = {
             f"p_{label}": columns.get(f"p_{label}", 0.0 * items).round(6) for label in task.labels
         }
-        found = {
+        result = {
             "answers": {"predicted": columns["predicted"]} | probabilities,
-            "choices": choices | get_expert_weights(decision.predictor, table),
+            "choices": choices | get_expert_weights(calibrated.predictor, table),
             "blank": np.isnan(table.values[items]).all(axis=1)
             if table.columns
             else np.zeros(len(items), bool),
         }
         if explain and task.labels:
-            found["without"] = without_each(decision.predictor.scores, table, examples.rows, items, self.seed)
-        return found
+            result["without"] = predict_without_families(
+                calibrated.predictor.scores, table, examples.rows, items, self.seed
+            )
+        return result
 
-    def _decision(
-        self, task: Task, examples: Examples, way: str, final: bool
+    def _fit_predictor(
+        self, task: Task, examples: Examples, normalisation: str, conditions: Floats | None, final: bool
     ) -> tuple[CalibratedPredictor, dict[str, object]]:
-        estimator, choices = tuned(self.classifier if task.labels else self.regressor, examples)
-        if isinstance(estimator, Saved):
-            estimator = estimator.facing(task, way)
+        """Tune, fit and calibrate the estimator. Return it as a predictor, with what the tuning chose."""
+        estimator, choices = tune_estimator(self.classifier if task.labels else self.regressor, examples)
+        if isinstance(estimator, SavedLearner):
+            estimator = estimator.for_task(task, normalisation)
             if not estimator.adapt:
-                return estimator.ready(examples.pool.labels), choices
-        kept = max(
-            (fitted_measure.TRANSFER for fitted_measure in self.fitted_measures), default=Measure.TRANSFER
-        )
-        decision = CalibratedPredictor.fit(estimator, examples, task.neutral, self.recorded, kept, final)
-        if task.from_places:
-            decision = replace(decision, predictor=Bounded(decision.predictor, 1.0))
-        return decision, choices
+                return estimator.get_predictor(examples.pool.labels), choices
+        transfer = max((measure.TRANSFER for measure in self.fitted_measures), default=Measure.TRANSFER)
+        calibrated = CalibratedPredictor.fit(estimator, examples, task.neutral, conditions, transfer, final)
+        if task.from_coordinates:
+            calibrated = replace(calibrated, predictor=Bounded(calibrated.predictor, 1.0))
+        return calibrated, choices
 
-    def _refitted(self, protocol: Protocol, fold: Fold) -> Table:
-        """With each measure that learns fitted on the fold alone."""
+    def _measure_for_fold(self, protocol: Protocol, fold: Fold) -> Table:
+        """Return the table of measures, with each measure that learns fitted on the fold's training part
+        alone.
+        """
         if not any(measure.learns for measure in self.measures):
             return self.table
         training, tables = self.corpus.take(fold.train), list(self.tables)
-        for place, measure in enumerate(self.measures):
+        for index, measure in enumerate(self.measures):
             if measure.learns:
-                whole = isinstance(measure, NeutralModel) and protocol.level_from == "corpus"
-                keys = {"level_from": self.corpus.take(~self.corpus.held_out)} if whole else {}
-                tables[place] = clone(measure).fit(training, self.y[fold.train], **keys).measured(self.data)
+                uses_test_level = isinstance(measure, NeutralModel) and protocol.level_from == "corpus"
+                keys = {"level_from": self.corpus.take(~self.corpus.held_out)} if uses_test_level else {}
+                tables[index] = clone(measure).fit(training, self.y[fold.train], **keys).measured(self.data)
         return Table.join(tables)
 
-    def _examples(self, table: Table, task: Task, normalise: bool, fold: Fold) -> Examples:
-        key = digest([table is self.table or table.values, task, normalise, fold.enrolment])
-        if (whole := self.pools.get(key)) is None:
+    def _make_examples(self, table: Table, task: Task, normalise: bool, fold: Fold) -> Examples:
+        """Make a fold's training examples, with the measures normalised or enrolled as it asks."""
+        key = compute_digest([table is self.table or table.values, task, normalise, fold.enrolment])
+        if (whole := self.latest_examples.get(key)) is None:
             people = self.corpus.people[self.originals]
-            table = normalised(table, self.data) if normalise else table
+            table = normalise_by_speaker(table, self.data) if normalise else table
             if len(fold.enrolment):
-                table = enrolled(table, people, table.take(fold.enrolment), people[fold.enrolment])
+                table = add_enrolled_differences(
+                    table, people, table.take(fold.enrolment), people[fold.enrolment]
+                )
             related = self.corpus.related[self.originals]
-            self.pools.clear()
-            whole = self.pools[key] = Examples.of(
+            self.latest_examples.clear()
+            whole = self.latest_examples[key] = Examples.of(
                 table,
                 task.truth[self.originals],
                 task.labels,
@@ -344,14 +376,14 @@ class UtteranceTraining:
             whole.pool, np.flatnonzero(np.isin(self.originals, fold.train) & taken), fold.dev[taken[fold.dev]]
         )
 
-    def _key(self, more: object) -> str | None:
-        """All that a fold's result depends on. None if that is anyone else's code."""
+    def _make_cache_key(self, more: object) -> str | None:
+        """Digest all that a fold's result depends on. Return None if that includes anyone else's code."""
         learning = [measure for measure in self.measures if measure.learns]
         try:
-            estimators = digest(
+            estimators = compute_digest(
                 [
                     learning,
-                    [each.fingerprint for each in learning],
+                    [measure.fingerprint for measure in learning],
                     self.classifier,
                     self.regressor,
                     self.y if learning else None,
@@ -359,10 +391,10 @@ class UtteranceTraining:
             )
         except TypeError:
             return None
-        if not self.table.columns or not all(each.fingerprint for each in learning):
+        if not self.table.columns or not all(measure.fingerprint for measure in learning):
             return None
-        engine = [current().engine, current().templates]
-        return digest(
+        engine = [get_runtime().engine, get_runtime().templates]
+        return compute_digest(
             [
                 estimators,
                 self.table,
@@ -377,15 +409,17 @@ class UtteranceTraining:
         )
 
 
-def _parts(estimator: Any) -> tuple[list[Measure], Any, bool]:
-    """The measures that it starts with, what follows them, and whether they are standardised by speaker."""
+def _split_pipeline(estimator: Any) -> tuple[list[Measure], Any, bool]:
+    """Split off the measures that an estimator starts with. Also tell whether they are standardised by
+    speaker.
+    """
     if not isinstance(estimator, Pipeline) or len(steps := get_active_steps(estimator)) < 2:
         return [], estimator, False
     (_, first), *others = steps
-    if not (measures := measures_in(first.measure if isinstance(first, PerSpeaker) else first)):
+    if not (measures := list_measures(first.measure if isinstance(first, PerSpeaker) else first)):
         return [], estimator, False
     return measures, Pipeline(others) if others[1:] else others[0][1], isinstance(first, PerSpeaker)
 
 
-def _plain(value: object) -> object:
+def _to_json(value: object) -> object:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

@@ -60,7 +60,7 @@ def test_missing_audio_comes_with_the_key_that_mends_it(tmp_path):
     path = table(tmp_path / "labels", "path,emotion", "a,joy", "b,joy")
     assert "`audio_folder: ../samples`" in faults("csv", path, audio_folder="sample")
     _, findings = examine("csv", path)
-    findings.fault(f"{path}:2", "no such file")
+    findings.add_fault(f"{path}:2", "no such file")
     with pytest.raises(InputError, match=r"`audio_folder: \.\./samples`"):
         findings.stop_on_faults()
 

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from htkwrap.core.errors import InputError
-from htkwrap.data.catalogue import CATALOGUE, Download, obtain
+from htkwrap.data.catalogue import CATALOGUE, Download, obtain_corpus
 from htkwrap.runtime.progress import Progress
 
 LINK = zipfile.ZipInfo("link")
@@ -67,7 +67,7 @@ def test_a_public_corpus_is_downloaded_once(tmp_path, offer):
     download, progress = offer(), Recorder()
     (tmp_path / "emodb").mkdir()
     for _ in range(2):
-        assert (obtain("emodb", tmp_path, progress) / "wav/03a01Fa.wav").read_text() == "sound"
+        assert (obtain_corpus("emodb", tmp_path, progress) / "wav/03a01Fa.wav").read_text() == "sound"
     assert [path.name for path in tmp_path.iterdir()] == ["emodb"]
     (notice,) = progress.lines
     assert "CC BY 4.0" in notice
@@ -87,7 +87,7 @@ def test_a_public_corpus_is_downloaded_once(tmp_path, offer):
 def test_a_failed_download_leaves_nothing(tmp_path, offer, flaw, expected):
     download = offer(**flaw)
     with pytest.raises(InputError, match=expected) as caught:
-        obtain("emodb", tmp_path, Progress())
+        obtain_corpus("emodb", tmp_path, Progress())
     assert f"Fetch {download.url} by hand" in str(caught.value)
     assert list(tmp_path.iterdir()) == []
 
@@ -98,11 +98,11 @@ def test_a_folder_filled_during_the_download_is_kept(tmp_path, offer):
             (tmp_path / "emodb/mine").mkdir(parents=True)
 
     offer()
-    assert [path.name for path in obtain("emodb", tmp_path, Meddler()).iterdir()] == ["mine"]
+    assert [path.name for path in obtain_corpus("emodb", tmp_path, Meddler()).iterdir()] == ["mine"]
 
 
 def test_a_licensed_corpus_says_what_to_do(tmp_path):
     with pytest.raises(InputError) as caught:
-        obtain("smartkom", tmp_path, Progress())
+        obtain_corpus("smartkom", tmp_path, Progress())
     for part in ("SmartKom", "phonetik.uni-muenchen.de", str(tmp_path / "smartkom"), "huebner_emodb"):
         assert part in str(caught.value)

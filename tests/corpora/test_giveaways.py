@@ -6,9 +6,9 @@ import pytest
 from running import outcome_of, scores_of, study_of
 
 from htkwrap.core.errors import Findings, InputError
+from htkwrap.data.measure_tables import find_leaking_columns, is_counter
 from htkwrap.data.reading import read_source
 from htkwrap.data.sources import Corpus
-from htkwrap.data.tables.measures import giveaways, is_counter
 
 NAMES = np.array(["anger", "fear", "joy", "neutral"])
 QUICK = ["measures=[table]", "protocols.paper=null", "tasks.binary=null", "features.mfcc=null"]
@@ -16,7 +16,7 @@ QUICK = ["measures=[table]", "protocols.paper=null", "tasks.binary=null", "featu
 
 def judged(columns, labels, **targets):
     columns = {name: np.asarray(values, float) for name, values in columns.items()}
-    return giveaways(columns, NAMES[labels].tolist(), targets)
+    return find_leaking_columns(columns, NAMES[labels].tolist(), targets)
 
 
 @pytest.mark.parametrize("seed", range(5))

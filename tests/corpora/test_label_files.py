@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from htkwrap.core.errors import InputError
 from htkwrap.core.timing import Span
-from htkwrap.formats.textgrid import read_textgrid, textgrid_text
+from htkwrap.formats.textgrid import format_textgrid, read_textgrid
 from htkwrap.htk.dictionary import read_dictionary
 from htkwrap.measures.settings import Reference
 
@@ -87,7 +87,7 @@ def test_unusable_label_files(tmp_path, name, text, expected):
 
 TWO = ((0, 0.5, "anger"), (0.5, 1, "neutral"))
 SHORT = textgrid(emotion=TWO)
-LONG = textgrid_text({"emotion": [Span(*span) for span in TWO]}, 1)
+LONG = format_textgrid({"emotion": [Span(*span) for span in TWO]}, 1)
 CHRONOLOGICAL = """"Praat chronological TextGrid text file"
 0 1   ! Time domain.
 2   ! Number of tiers.
@@ -192,7 +192,7 @@ def test_a_textgrid_that_is_cut_short_is_refused(tmp_path, whole):
 def test_a_textgrid_round_trips(tmp_path_factory, labels):
     spans = [Span(n + 0.1, n + 1, label) for n, label in enumerate(labels)]
     path = tmp_path_factory.getbasetemp() / "round.TextGrid"
-    path.write_text(textgrid_text({'a "b"': spans}, 9), "utf-8")
+    path.write_text(format_textgrid({'a "b"': spans}, 9), "utf-8")
     (tier,) = read_textgrid(path)
     assert (tier.name, [each.span for each in tier.intervals[1::2]]) == ('a "b"', spans)
     assert [0, *(each.end for each in tier.intervals)] == [*(each.start for each in tier.intervals), 9]
@@ -218,7 +218,7 @@ def test_one_rttm_for_all_recordings_and_channels(tmp_path):
     path = table(tmp_path, "path,speaker,channel", "a.wav,s,1", "a.wav,t,2", "b.wav,s,")
     utterances = read("csv", path, timeline={"files": "all.rttm"})
     assert [u.emotions for u in utterances] == [["anger", "neutral"], ["joy"], ["fear"]]
-    assert utterances[0].origin_of(utterances[0].timeline[1]) == f"{path}:2: all.rttm:1"
+    assert utterances[0].name_origin(utterances[0].timeline[1]) == f"{path}:2: all.rttm:1"
 
 
 @pytest.mark.parametrize("name", ["call 1", "call 1 2 3", "my  first call"])

@@ -16,7 +16,7 @@ from htkwrap.core.errors import Findings
 from htkwrap.data.readers.pattern import NamePattern
 from htkwrap.data.reading import read_source
 from htkwrap.data.sources import Corpus
-from htkwrap.recipes.guessing.corpus import propose
+from htkwrap.recipes.guessing.corpus import propose_corpus
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.recipes.starter import start_recipe
 
@@ -46,7 +46,7 @@ def spelt(form):
     ],
 )
 def test_patterns_of_folders(form, pattern):
-    proposal = propose(lay(Path("own"), *spelt(form)))
+    proposal = propose_corpus(lay(Path("own"), *spelt(form)))
     assert (proposal.format, proposal.keys, proposal.candidates) == ("pattern", {"pattern": pattern}, [])
 
 
@@ -78,9 +78,9 @@ def people(speakers):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_it_asks_who_speaks_and_offers_the_truth(shape):
-    proposal = propose(lay(Path("own"), *SHAPES[shape]))
+    proposal = propose_corpus(lay(Path("own"), *SHAPES[shape]))
     *offers, nobody = (NamePattern(each.pattern) for each in proposal.candidates)
-    groupings = [people({name: each.fields_of(name)["speaker"] for name in SHAPES[shape]}) for each in offers]
+    groupings = [people({name: each.match(name)["speaker"] for name in SHAPES[shape]}) for each in offers]
     assert people(SHAPES[shape]) in groupings
     assert "speaker" not in nobody.fields
     assert "speaker" not in proposal.keys["pattern"]
@@ -96,7 +96,7 @@ def test_it_asks_who_speaks_and_offers_the_truth(shape):
     ],
 )
 def test_it_asks_about_real_corpora(shared, corpus, pattern, speakers):
-    assert len(dict(propose(shared / "corpora" / corpus).candidates)[pattern]) == speakers
+    assert len(dict(propose_corpus(shared / "corpora" / corpus).candidates)[pattern]) == speakers
 
 
 @pytest.mark.parametrize("has_table", [False, True])
@@ -179,7 +179,7 @@ def test_on_a_terminal_it_prompts(monkeypatch, typed, pattern, split):
 def test_columns_of_tables(audio, head, row, keys):
     for name in spelt(audio):
         tone(Path("own", name), 0.1)
-    proposal = propose(lay(Path("own"), texts={"labels.csv": "\n".join([head, *spelt(row)])}))
+    proposal = propose_corpus(lay(Path("own"), texts={"labels.csv": "\n".join([head, *spelt(row)])}))
     assert (proposal.path, proposal.keys) == (Path("own/labels.csv"), keys)
     utterances = read_source(Corpus(format="csv", path=str(proposal.path), **keys), Findings())
     found = {(u.clips[0].path.relative_to("own").as_posix(), u.speaker, u.emotion) for u in utterances}
@@ -187,8 +187,8 @@ def test_columns_of_tables(audio, head, row, keys):
 
 
 def test_known_formats():
-    assert propose(lay(Path("e"), "wav/03a01Fa.wav")).format == "emodb"
-    assert propose(lay(Path("k"), "data/train/wav.scp")).path == Path("k/data/train")
+    assert propose_corpus(lay(Path("e"), "wav/03a01Fa.wav")).format == "emodb"
+    assert propose_corpus(lay(Path("k"), "data/train/wav.scp")).path == Path("k/data/train")
 
 
 def test_it_says_what_it_could_not_tell():
@@ -221,4 +221,4 @@ def test_new_and_then_run_without_an_edit(shape):
 
 def test_a_table_beside_a_known_corpus_is_not_passed_over_in_silence():
     folder = lay(Path("e"), "wav/03a01Fa.wav", texts={"mine.csv": "path,emotion\nwav/03a01Fa.wav,anger\n"})
-    assert "mine.csv" in propose(folder).doubts[0]
+    assert "mine.csv" in propose_corpus(folder).doubts[0]

@@ -4,7 +4,7 @@ import pytest
 from corpus_checks import lay, table
 from running import study_of
 
-from htkwrap.data.reading import sequences_of
+from htkwrap.data.reading import choose_sequences
 from htkwrap.data.sources import Corpus
 
 SHAPES = {
@@ -22,12 +22,12 @@ SHAPES = {
 def test_only_single_utterances_are_spliced(tmp_path, shape):
     rows, expected = SHAPES[shape]
     path = table(tmp_path, "path,speaker,emotion,start,end", *rows)
-    assert sequences_of(Corpus(format="csv", path=str(path))) == expected
+    assert choose_sequences(Corpus(format="csv", path=str(path))) == expected
 
 
 def test_label_files_are_timelines(tmp_path):
     path = table(lay(tmp_path, texts={"a.txt": "0\t1\tjoy"}), "path", "a.wav")
-    assert sequences_of(Corpus(format="csv", path=str(path), timeline={"files": "{stem}.txt"})) is None
+    assert choose_sequences(Corpus(format="csv", path=str(path), timeline={"files": "{stem}.txt"})) is None
 
 
 @pytest.mark.parametrize(

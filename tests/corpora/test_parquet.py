@@ -8,9 +8,9 @@ import pytest
 from corpus_checks import examine, faults, lay, read
 
 import htkwrap
-from htkwrap.data.readers.csv import rows_to_predict
-from htkwrap.formats.rows import embedded_files
-from htkwrap.recipes.guessing.corpus import propose
+from htkwrap.data.readers.csv import read_rows_to_predict
+from htkwrap.formats.table import read_embedded_files
+from htkwrap.recipes.guessing.corpus import propose_corpus
 
 AUDIO = pyarrow.struct([("bytes", pyarrow.binary()), ("path", pyarrow.string())])
 CLASSES = {"_type": "ClassLabel", "names": ["neutral", "anger"]}
@@ -44,7 +44,7 @@ def test_shards_are_one_corpus_with_its_parts(tmp_path):
         ("cy", "anger", "test"),
     ]
     assert utterances[1].origin == f"{second}:1"
-    proposal = propose(tmp_path)
+    proposal = propose_corpus(tmp_path)
     assert (proposal.path, proposal.keys, proposal.doubts) == (
         second.parent,
         {"columns": {"path": "audio"}},
@@ -83,7 +83,7 @@ def test_files_with_one_name_or_none_stay_apart(tmp_path):
     expected = {"t:1": b"1", "t:2": b"2", "t:3": b"3", "b.wav": b"4", "beside.wav": b"5"}
     for columns in ({}, {"path": "audio"}, {"path": "Audio.path"}):
         assert contents(read("csv", path, columns=columns)) == expected
-    assert [row.path.read_bytes() for row in rows_to_predict(path)] == list(expected.values())
+    assert [row.path.read_bytes() for row in read_rows_to_predict(path)] == list(expected.values())
     assert "t.parquet:2: the path cell is empty" in faults("csv", shard(path, [files[0], None]))
 
 
@@ -124,6 +124,6 @@ def test_only_a_few_files_are_in_memory(tmp_path):
     size, count = 200_000, 200
     path = shard(tmp_path / "t.parquet", [(bytes([n]) * size, f"{n}.wav") for n in range(count)])
     before = pyarrow.total_allocated_bytes()
-    held = [pyarrow.total_allocated_bytes() - before for _ in embedded_files(path, "audio")]
+    held = [pyarrow.total_allocated_bytes() - before for _ in read_embedded_files(path, "audio")]
     assert len(held) == count
     assert max(held) < size * count / 8

@@ -5,7 +5,7 @@ import json
 import pytest
 from corpus_checks import examine, faults, lay, read, table
 
-from htkwrap.data.readers.csv import rows_to_predict
+from htkwrap.data.readers.csv import read_rows_to_predict
 
 ANGER = {"start": 0.5, "end": 1.234, "labels": ["anger"], "channel": 0}
 JOY = {"start": 2, "end": 3, "labels": ["joy"]}
@@ -33,7 +33,7 @@ def test_each_region_is_an_item(tmp_path):
     path = table(tmp_path, "path;speaker;age;emotion", f'a.wav;ann;0,5;"{cell}"', "b.wav;ann;1;fear")
     assert items(path) == [("a.wav@0.5-1.234", "anger"), ("a.wav@2-3", "joy"), ("b.wav", "fear")]
     assert [u.speaker for u in read("csv", path)] == ["ann", "ben", "ann"]
-    assert [row.path.name for row in rows_to_predict(path)] == ["a.wav", "b.wav"]
+    assert [row.path.name for row in read_rows_to_predict(path)] == ["a.wav", "b.wav"]
 
 
 def test_tasks_without_their_predictions_and_cancelled_annotations(tmp_path):

@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 from hypothesis import given
 from hypothesis import strategies as st
 
-from htkwrap.data.files import relative_path, short_names
+from htkwrap.data.files import make_relative, shorten_paths
 
 PATHS = st.builds(
     lambda drive, parts: PureWindowsPath(drive, *parts),
@@ -17,7 +17,7 @@ PATHS = st.builds(
 
 @given(PATHS, PATHS)
 def test_a_relative_path_leads_there_from_any_drive(path, start):
-    relative = relative_path(path, start)
+    relative = make_relative(path, start)
     assert PureWindowsPath(ntpath.normpath(ntpath.join(start, relative))) == path
     if path.drive.lower() == start.drive.lower():
         assert relative == ntpath.relpath(path, start).replace("\\", "/")
@@ -26,7 +26,7 @@ def test_a_relative_path_leads_there_from_any_drive(path, start):
 @given(st.lists(PATHS, min_size=1, max_size=4))
 def test_short_names_are_relative_and_tell_files_apart(folders):
     files = [folder / "x.wav" for folder in folders]
-    names = list(map(PureWindowsPath, short_names(files)))
+    names = list(map(PureWindowsPath, shorten_paths(files)))
     assert not any(name.anchor for name in names)
     assert len(set(names)) == len(set(files))
     if len({file.drive.lower() for file in files}) == 1:
@@ -35,4 +35,4 @@ def test_short_names_are_relative_and_tell_files_apart(folders):
 
 def test_drives_become_folders():
     files = [PureWindowsPath(r"C:\calls\a.wav"), PureWindowsPath(r"\\lab\audio\a.wav")]
-    assert short_names(files) == ["C/calls/a.wav", "lab/audio/a.wav"]
+    assert shorten_paths(files) == ["C/calls/a.wav", "lab/audio/a.wav"]

@@ -9,9 +9,9 @@ import pytest
 from corpus_checks import examine, faults, lay, read, table
 
 from htkwrap.core.errors import Findings, InputError
-from htkwrap.data.readers.csv import rows_to_predict
+from htkwrap.data.measure_tables import read_measures
+from htkwrap.data.readers.csv import read_rows_to_predict
 from htkwrap.data.sources import Corpus
-from htkwrap.data.tables.measures import read_measures
 from htkwrap.formats.table import parse_seconds
 
 WORKBOOKS = Path(__file__).parent / "workbooks"
@@ -143,7 +143,7 @@ def test_audformat_leaves_the_end_open(tmp_path):
 
 def test_channels(tmp_path):
     path = table(tmp_path, "path,channel,speaker", "call.wav,2,ben", "call.wav,left,ann", "b.wav,1,Unknown")
-    rows = [(file.name, turn.channel, turn.speaker) for file, turn in rows_to_predict(path)]
+    rows = [(file.name, turn.channel, turn.speaker) for file, turn in read_rows_to_predict(path)]
     assert rows == [("call.wav", 1, "ben"), ("call.wav", 0, "ann"), ("b.wav", 0, "")]
     path = table(tmp_path, "path,emotion,channel", "a.wav,joy,0", "b.wav,joy,song")
     assert faults("csv", path).count("count from 1") == 2
@@ -222,8 +222,10 @@ def test_many_faults_of_one_kind_are_one_message(tmp_path, monkeypatch):
     findings = Findings()
     findings.advise("my t.csv", "no such file", "Set audio_folder.")
     for line in range(1200):
-        findings.fault(f"my t.csv:{line}: /my audio/take {'x' * (line % 9)} of {line}.wav", "no such file")
-    findings.fault("my t.csv:7: /my audio/b.wav", "an empty file")
+        findings.add_fault(
+            f"my t.csv:{line}: /my audio/take {'x' * (line % 9)} of {line}.wav", "no such file"
+        )
+    findings.add_fault("my t.csv:7: /my audio/b.wav", "an empty file")
     with pytest.raises(InputError) as error:
         findings.stop_on_faults()
     count, *examples, advice, other, listing = str(error.value).splitlines()

@@ -9,11 +9,11 @@ import recording
 import soundfile
 import stand_in
 
-from htkwrap.audio import Clip, Speech
+from htkwrap.audio import AudioBatch, Clip
 from htkwrap.core.hmms import Models
 from htkwrap.hmm.engines import choose_engine
 from htkwrap.htk import programs
-from htkwrap.htk.templates import Templates
+from htkwrap.htk.files import Templates
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.workers import Workers
 
@@ -38,7 +38,7 @@ def use(which, monkeypatch, tmp_path):
         monkeypatch.setattr(programs, "_start", stand_in.start if which == "stand-in" else which)
         # New processes would not have the replacement.
         monkeypatch.setattr("htkwrap.runtime.workers.WORTH_NEW_PROCESSES", np.inf)
-    elif programs.missing_tools():
+    elif programs.list_missing_tools():
         pytest.skip("HTK is not on PATH or in HTK_BIN")
 
 
@@ -56,7 +56,7 @@ def speech(*files):
     paths = [recording.FOLDER / file for file in files]
     headers = [soundfile.info(path) for path in paths]
     samples, names = np.array([each.frames for each in headers]), [f"my {path.name}" for path in paths]
-    return Speech([(Clip(path),) for path in paths], names, samples, headers[0].samplerate, str(files))
+    return AudioBatch([(Clip(path),) for path in paths], names, samples, headers[0].samplerate, str(files))
 
 
 def frames(utterances, folder="mfb"):
@@ -68,7 +68,7 @@ def transcripts(utterances):
 
 
 def prototypes(like):
-    return Models.prototypes(like.names, like.kind, like.states, like.floor)
+    return Models.make_prototypes(like.names, like.kind, like.states, like.floor)
 
 
 def acoustic(file, utterances, network=None):

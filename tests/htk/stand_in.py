@@ -157,7 +157,9 @@ class Tool:
         frames = self.frames(models)
         if frames.lengths.max() > HALF_AN_HOUR:
             raise Crash
-        frames = frames.take(np.flatnonzero(frames.lengths >= models.shortest().min()))  # left out in silence
+        frames = frames.take(
+            np.flatnonzero(frames.lengths >= models.count_fewest_frames().min())
+        )  # left out in silence
         if "a" in self.options:
             found = ENGINE.align(models, frames, self.transcripts(models, frames))
             scores = found.score
@@ -168,7 +170,7 @@ class Tool:
             scores = found.score + network.costs()[previous, found.label]
         found, lines = replace(found, score=scores / found.lengths), ["#!MLF!#"]
         for index, name in enumerate(frames.names):
-            own = found.of(index)
+            own = found.select_utterance(index)
             rows = zip(own.start * self.period, own.stop * self.period, own.label, own.score, strict=True)
             lines += [f'"*/{name}.rec"', *(f"{a} {b} {models.names[m]} {s:f}" for a, b, m, s in rows), "."]
         self.path(self.options["i"]).write_text("\n".join(lines) + "\n")
@@ -184,7 +186,7 @@ class Tool:
             models, frames, [[entries[each.name] for each in own] for own in labels]
         )
         for index, name in enumerate(frames.names):
-            own, at = found.of(index), places[found.utterance == index]
+            own, at = found.select_utterance(index), places[found.utterance == index]
             words = [
                 f" {labels[index][place].name}" * int(new)
                 for place, new in zip(at, np.diff(at, prepend=-1) > 0, strict=True)
@@ -228,7 +230,7 @@ class Tool:
         self.period = files[0].period
         kinds = {(file.kind, file.frames.shape[1], file.period) for file in files}
         require(kinds == {(models.kind, len(models.floor), self.period)}, "features of another kind")
-        frames = Frames.of([file.frames for file in files], models.kind)
+        frames = Frames.from_arrays([file.frames for file in files], models.kind)
         return replace(frames, names=np.array([path.stem for path in paths]))
 
     def labels(self, frames):
@@ -237,7 +239,7 @@ class Tool:
         return [entries[name] for name in frames.names]
 
     def transcripts(self, models, frames):
-        rows, shortest = [], models.shortest()
+        rows, shortest = [], models.count_fewest_frames()
         for index, labels in enumerate(self.labels(frames)):
             require(all(label.name in models.names for label in labels), "a label has no model")
             require(

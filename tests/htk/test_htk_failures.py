@@ -174,4 +174,4 @@ def test_digital_silence_with_raw_energy_is_refused(on_htk):
 def test_a_rare_label_is_refused_before_training(on_htk):
     one = recording.examples(frames(TRAIN)).take(np.array([0]))
     with pytest.raises(InputError, match="'Ärger' has 2 examples"):
-        training.train(LABELS, frames(TRAIN[:1]), one, one, Topology(), "")
+        training.train_hmms(LABELS, frames(TRAIN[:1]), one, one, Topology(), "")

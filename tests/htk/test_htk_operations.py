@@ -170,7 +170,7 @@ def test_decode_other_shapes(htk, folder):
 
 
 def test_decode_times_past_32_bits(installed, tmp_path):
-    long = Frames.of([np.tile(frames(TEST).rows(), (25, 1))], "FBANK_D_A")
+    long = Frames.from_arrays([np.tile(frames(TEST).rows(), (25, 1))], "FBANK_D_A")
     given = recording.models("hmm1"), long, Network.loop(4, -20.0)
     assert_alike(driving.driver(tmp_path).decode(*given), builtin.decode(*given))
 

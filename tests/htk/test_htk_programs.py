@@ -11,8 +11,8 @@ from driving import install
 
 from htkwrap.core.errors import EngineError, InputError
 from htkwrap.hmm.engines import choose_engine
+from htkwrap.htk.files import Templates
 from htkwrap.htk.programs import TOOLS, Programs
-from htkwrap.htk.templates import Templates
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.workers import Workers
 

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 import htkwrap
 from htkwrap import HMMSet, HtkwrapError, Plp, htk
 from htkwrap.htk import programs
-from htkwrap.htk.dictionary import read_dictionary, words_of
+from htkwrap.htk.dictionary import read_dictionary, split_words
 
 AUDIO = recording.FOLDER / "wav/u01.wav"
 SHAPES = recording.FOLDER / "shapes"
@@ -51,7 +51,7 @@ def write_config(folder, kind, lines):
 @pytest.fixture
 def run_htk(tmp_path):
     """Run a program of real HTK in the test's folder, which holds `a.wav`."""
-    if programs.missing_tools():
+    if programs.list_missing_tools():
         pytest.skip("HTK is not on PATH or in HTK_BIN")
     shutil.copyfile(AUDIO, tmp_path / "a.wav")
 
@@ -213,7 +213,7 @@ def test_hvite_reads_that_dictionary_alike(run_htk, tmp_path):
     ],
 )
 def test_a_word_keeps_its_combining_marks(text, words):
-    assert words_of(text) == words
+    assert split_words(text) == words
 
 
 @pytest.mark.parametrize("listed", ["CAFÉ", "CAFE\u0301"])

@@ -13,15 +13,14 @@ from recording import FOLDER, NAMES, TEST, TRAIN, assert_same_models, assert_sam
 from transcript import recorded, shape
 
 from htkwrap.core.coding import Coding
-from htkwrap.htk.files import Files
+from htkwrap.htk.files import FileWriter, Templates
 from htkwrap.htk.macros import write_macros
 from htkwrap.htk.mlf import read_mlf
-from htkwrap.htk.templates import Templates
 
 
 @pytest.fixture
 def files(tmp_path):
-    return Files(tmp_path, Templates())
+    return FileWriter(tmp_path, Templates())
 
 
 def assert_rendered(files, ours, theirs):
@@ -31,7 +30,7 @@ def assert_rendered(files, ours, theirs):
 
 @pytest.mark.parametrize("name", ["mfb", "coding/band_8k", "coding/power_zmean", "coding/mfcc_e_raw"])
 def test_configuration(files, name):
-    files.coding(recording.coding(f"{name}.cfg"))
+    files.write_config(recording.coding(f"{name}.cfg"))
     assert_rendered(files, "hcopy.cfg", f"{name}.cfg")
 
 
@@ -39,7 +38,7 @@ def test_configuration(files, name):
 def test_dividing_by_the_sample_period_as_hcopy_does_gives_our_frames(files, rate):
     for milliseconds in range(10, 101):
         coding = Coding(kind="FBANK", window=milliseconds / 1000)
-        files.coding(coding)
+        files.write_config(coding)
         units = float(re.search("WINDOWSIZE = (.*)", (files.folder / "hcopy.cfg").read_text())[1])
         assert int(units / (1e7 / rate)) == coding.grid(rate).window
 
@@ -47,30 +46,30 @@ def test_dividing_by_the_sample_period_as_hcopy_does_gives_our_frames(files, rat
 @pytest.mark.parametrize("folder", [".", "user/states1", "user/states5"])
 def test_prototype_floor_and_split(files, folder):
     models = driving.prototypes(recording.models(f"{folder}/hmm0"))
-    files.prototype(models)
-    files.split(2, models.states)
+    files.write_prototype(models)
+    files.write_split_script(2, models.states)
     assert_rendered(files, "proto", f"{folder}/proto")
     assert_rendered(files, "macros", f"{folder}/macros")
     assert_rendered(files, "split.hed", f"{folder}/mu2.hed")
 
 
 def test_dictionary_adaptation_and_transcripts(files):
-    files.dictionary(NAMES)
-    files.adaptation(10.0)
-    files.labels(transcripts(TRAIN + TEST), NAMES, timed=False)
+    files.write_dictionary(NAMES)
+    files.write_map_config(10.0)
+    files.write_labels(transcripts(TRAIN + TEST), NAMES, timed=False)
     for name in ("dict", "map.cfg", "untimed.mlf"):
         assert_rendered(files, name, name)
 
 
 @pytest.mark.parametrize("name", ["loop.slf", "bigram.slf"])
 def test_network(files, name):
-    files.network(recording.network(name), NAMES)
+    files.write_network(recording.network(name), NAMES)
     assert_rendered(files, "network.slf", name)
 
 
 def test_timed_labels_select_the_recorded_frames(files):
     features = frames(TRAIN)
-    files.labels(recording.examples(features), NAMES, timed=True)
+    files.write_labels(recording.examples(features), NAMES, timed=True)
     ours, theirs = (
         [
             (label.name, range(length)[label.start // 100_000 : label.end // 100_000 + 1])

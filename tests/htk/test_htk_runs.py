@@ -19,7 +19,7 @@ import htkwrap
 from htkwrap.core.errors import EngineError
 from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import Network
-from htkwrap.data.synthetic import LEXICON, demo_sequences
+from htkwrap.data.synthetic import LEXICON, write_demo_sequences
 from htkwrap.features.encoders.checkpoint import EXTRA
 from htkwrap.hmm.decoding import LONGEST, decode
 from htkwrap.htk.engine import HtkEngine
@@ -84,7 +84,7 @@ def test_demo(installed, monkeypatch, tmp_path):
     assert not list(out.rglob("*.fea"))
 
     # Another title is another run, all of whose steps come from the cache with their logs.
-    monkeypatch.setattr(HtkEngine, "_job", None)
+    monkeypatch.setattr(HtkEngine, "_make_job", None)
     htkwrap.run("demo", out=tmp_path / "again", engine="htk", jobs=2, settings=SMALL | {"title": "Again"})
     again = driving.commands(tmp_path / "again/htk")
     # Cached folds do not ask again for what they alone decoded.
@@ -113,7 +113,7 @@ def test_demo_sequence(installed, monkeypatch, tmp_path):
 
 def test_odd_labels_and_paths(installed, tmp_path):
     corpus = tmp_path / 'Jörg\'s "corpus" 2'
-    demo_sequences(corpus)
+    write_demo_sequences(corpus)
     table = pd.read_csv(corpus / "labels.csv").replace({"anger": "Ärger", "joy": "1", "sadness": "3:"})
     (corpus / "f1").rename(corpus / "f 'one' |")
     table["path"] = table["path"].str.replace("f1/", "f 'one' |/")
@@ -128,7 +128,7 @@ def test_odd_labels_and_paths(installed, tmp_path):
 
 def test_an_hour_is_decoded_in_pieces(installed, tmp_path):
     rows = frames(TEST).rows()[:, :2]
-    hour = Frames.of([np.resize(rows, (360_000, 2))], "USER")
+    hour = Frames.from_arrays([np.resize(rows, (360_000, 2))], "USER")
     given = recording.models("user/states5/hmm2"), hour, Network.loop(4, -20.0)
     htk = driving.driver(tmp_path, 2)
     with using(engine="htk", cache=htk.cache, workers=htk.workers, journal=tmp_path / "journal"):

@@ -13,8 +13,7 @@ import htkwrap
 from htkwrap.core.coding import Coding
 from htkwrap.core.errors import InputError
 from htkwrap.core.shipped import TEMPLATES
-from htkwrap.htk.files import changed_files
-from htkwrap.htk.templates import NAMES, Templates
+from htkwrap.htk.files import NAMES, Templates, try_templates
 
 
 def shipped(name):
@@ -22,7 +21,7 @@ def shipped(name):
 
 
 def changed(tmp_path, name, source):
-    return changed_files(tmp_path, Templates(((name, source),)), Coding(kind="MFCC"))
+    return try_templates(tmp_path, Templates(((name, source),)), Coding(kind="MFCC"))
 
 
 @pytest.fixture(params=driving.REAL_AND_STAND_IN)

@@ -23,7 +23,7 @@ from htkwrap.hmm import decoding, training
 from htkwrap.hmm.replay import TrainingData, write_replay
 from htkwrap.hmm.training import Topology
 from htkwrap.htk import programs
-from htkwrap.htk.files import safe_names, write_companions
+from htkwrap.htk.files import make_safe_names, write_companions
 
 LABELS = ("1", "3:", "Ärger", "=joy")
 NETWORK = recording.network("bigram.slf", 8, -20)
@@ -44,13 +44,13 @@ def run_script(request):
             elif words and words[0] in ("mkdir", "cp"):
                 subprocess.run(words, cwd=script.parent, check=True)
 
-    if request.param == "real" and programs.missing_tools():
+    if request.param == "real" and programs.list_missing_tools():
         pytest.skip("HTK is not on PATH or in HTK_BIN")
     return on_htk if request.param == "real" else on_the_stand_in
 
 
 def assert_replayed(folder, models):
-    final = htk.read_macros(folder / "final/models", only=safe_names(models.names))
+    final = htk.read_macros(folder / "final/models", only=make_safe_names(models.names))
     assert np.median(np.abs(final.means - models.means) / np.sqrt(models.variances)) < 0.01
     ours, theirs = (htk.read_mlf(folder / file) for file in ("expected/rec.mlf", "rec.mlf"))
     assert ours.keys() == theirs.keys()
@@ -68,9 +68,9 @@ def per_frame(labels):
 def test_training_and_decoding_replay(run_script, tmp_path, gain):
     coding, topology = Fbank(channels=13), Topology(mixtures=2, passes=1)
     speech, test_speech = (driving.speech(*(f"wav/{name}.wav" for name in part)) for part in (TRAIN, TEST))
-    frames, test = coding.extract(speech), coding.amplified(coding.extract(test_speech), gain)
+    frames, test = coding.extract(speech), coding.apply_gain(coding.extract(test_speech), gain)
     data = TrainingData(frames, *[recording.examples(frames)] * 2, topology, speech)
-    models = training.train(LABELS, *data[:4], "").models
+    models = training.train_hmms(LABELS, *data[:4], "").models
     write_replay(tmp_path, models, NETWORK, data, test, test_speech, coding)
     assert len(list(tmp_path.glob("wav/*"))) == len(TRAIN if gain else TRAIN + TEST)
     run_script(tmp_path / "replay.sh")
@@ -87,9 +87,9 @@ def test_user_features_and_a_long_recording_replay(run_script, tmp_path):
     labels = Segments.from_rows(
         np.c_[0 * starts, starts, np.r_[starts[1:], 2 * length], np.tile(phones.label, 2)]
     )
-    long = Frames.of([np.tile(short.rows(), (2, 1))], "USER")
+    long = Frames.from_arrays([np.tile(short.rows(), (2, 1))], "USER")
     data = TrainingData(long, labels, labels, Topology(states=1, mixtures=1, passes=2))
-    models = training.train(LABELS, *data[:4], "").models
+    models = training.train_hmms(LABELS, *data[:4], "").models
     write_replay(tmp_path, models, NETWORK, data, short)
     assert len((tmp_path / "train.scp").read_text().split()) > 1
     run_script(tmp_path / "replay.sh")
@@ -131,7 +131,7 @@ def test_a_users_own_models_only_decode(run_script, tmp_path):
 
 def test_two_commands_use_a_saved_model(run_script, tmp_path):
     models = replace(recording.models("hmm5"), names=LABELS)
-    htk.write_macros(tmp_path / "best.mfb.mmf", replace(models, names=safe_names(LABELS)))
+    htk.write_macros(tmp_path / "best.mfb.mmf", replace(models, names=make_safe_names(LABELS)))
     write_companions(tmp_path / "best.mfb.mmf", models, NETWORK, Fbank(channels=13), 16000)
     (tmp_path / "call.wav").write_bytes((FOLDER / "wav/u13.wav").read_bytes())
     (tmp_path / "code.scp").write_text("call.wav call.fea\n")

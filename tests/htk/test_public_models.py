@@ -83,7 +83,7 @@ def test_a_phone_set_is_a_reference_in_the_papers_classes(aligners, tmp_path):
     study = study_of("demo", *QUICK, *own)
     assert {name: each.channels for name, each in study.plan.recipe.features.items()} == {"mfcc": 20}
     outcome = outcome_of("demo", *QUICK, *own)
-    assert set(outcome.table("segments")["label"]) <= set("FBDLNTCS")
+    assert set(outcome.get_table("segments")["label"]) <= set("FBDLNTCS")
     assert min(scores_of(outcome, "uar").values()) > 40
     data = htkwrap.load("csv", "demo_emotions")[:3]
     assert htkwrap.predict(tmp_path / "run", data)["probability"].notna().all()
@@ -113,7 +113,7 @@ def test_models_without_their_coding_are_refused(aligners, tmp_path):
 
 @pytest.mark.parametrize("with_aligner", [False, True])
 def test_words_label_a_reference(shared, aligners, with_aligner):
-    from htkwrap.recipes.utterance.building import _with_phone_times
+    from htkwrap.recipes.utterance.building import _time_reference
 
     ids = htk.read_mlf(aligners / "prosodylab/words.mlf")
     timed = htkwrap.load("timit", shared / "corpora/timit_sample")
@@ -136,7 +136,7 @@ def test_words_label_a_reference(shared, aligners, with_aligner):
 
     same = [
         classes(each, times := np.arange(0.01, each.phones[-1].end, 0.01)) == classes(truth[each.id], times)
-        for each in _with_phone_times(plan.recipe, plan.reference).utterances
+        for each in _time_reference(plan.recipe, plan.reference).utterances
     ]
     assert np.concatenate(same).mean() > (0.7 if with_aligner else 0.55)
 

@@ -121,7 +121,7 @@ def test_aligning_words(engine):
 @pytest.mark.parametrize("topology", ["skip", "ergodic"])
 def test_our_own_topologies(engine, topology):
     frames, like = driving.frames(TRAIN), recording.models("hmm0")
-    prototypes = Models.prototypes(like.names, like.kind, 3, like.floor, topology)
+    prototypes = Models.make_prototypes(like.names, like.kind, 3, like.floor, topology)
     ours, theirs = (
         each.initialise(prototypes, frames, recording.examples(frames)) for each in (BUILTIN, engine)
     )
@@ -143,8 +143,8 @@ def test_models_without_the_static_energy_decode(engine):
         driving.speech("wav/u01.wav"),
     )
     [rows] = engine.code(speech, features)
-    frames, names = Frames.of([rows], features.htk_kind), ("a", "b")
-    models = Models.prototypes(names, frames.kind, 2, np.ones(25))
+    frames, names = Frames.from_arrays([rows], features.htk_kind), ("a", "b")
+    models = Models.make_prototypes(names, frames.kind, 2, np.ones(25))
     models = replace(
         models,
         means=rows[[10, 50, 90, 130]].reshape(2, 2, 1, 25),
@@ -165,7 +165,7 @@ def test_suppressed_energy():
 def test_a_gain_moves_plp_as_louder_audio_does():
     samples, features = soundfile.read(FOLDER / "wav/u01.wav")[0], Plp()
     moved = features(samples) - features(samples / 2)
-    np.testing.assert_allclose(np.median(moved, axis=0), features._shift(20 * np.log10(2)), atol=0.01)
+    np.testing.assert_allclose(np.median(moved, axis=0), features._compute_shift(20 * np.log10(2)), atol=0.01)
 
 
 @pytest.mark.parametrize(

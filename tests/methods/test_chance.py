@@ -8,11 +8,11 @@ import pytest
 from running import outcome_of, scores_of, study_of
 
 import htkwrap
-from htkwrap.data.synthetic import demo_emotions, demo_sequences
+from htkwrap.data.synthetic import write_demo_emotions, write_demo_sequences
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.encoders.checkpoint import EXTRA
-from htkwrap.recipes.loading import load_recipe, shipped_names
-from htkwrap.runs.contents import conduct
+from htkwrap.recipes.loading import list_shipped_recipes, load_recipe
+from htkwrap.runs.contents import run_experiment
 
 SMALL = ("model.mixtures=2", "model.passes=1", "protocols={speaker_out: {split: speaker}}")
 
@@ -20,7 +20,7 @@ SMALL = ("model.mixtures=2", "model.passes=1", "protocols={speaker_out: {split: 
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shuffled")
-    demo_emotions(folder)
+    write_demo_emotions(folder)
     table, random = pd.read_csv(folder / "labels.csv"), np.random.default_rng(0)
     shuffled = table.groupby("speaker")["emotion"].transform(lambda labels: random.permutation(labels))
     table.assign(emotion=shuffled).to_csv(folder / "shuffled.csv", index=False)
@@ -51,7 +51,9 @@ def cheaper(recipe):
     return [*SMALL[:2], "report_by=[]", *settings], protocols
 
 
-@pytest.mark.parametrize("recipe", [name for name in shipped_names() if not name.endswith("_benchmark")])
+@pytest.mark.parametrize(
+    "recipe", [name for name in list_shipped_recipes() if not name.endswith("_benchmark")]
+)
 def test_labels_shuffled_within_speakers_give_chance(corpus, recipe):
     settings, protocols = cheaper(load_recipe(recipe).recipe)
     outcome = outcome_of(recipe, *settings, *on(corpus / "shuffled.csv", recipe))
@@ -62,14 +64,15 @@ def test_labels_shuffled_within_speakers_give_chance(corpus, recipe):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in shipped_names() if load_recipe(name).recipe.experiment != "emotion_sequence"]
+    "name",
+    [name for name in list_shipped_recipes() if load_recipe(name).recipe.experiment != "emotion_sequence"],
 )
 @pytest.mark.filterwarnings("ignore:.*EmoBox")
 def test_a_recipes_estimator_gives_the_runs_predictions(corpus, name):
     settings = [*cheaper(load_recipe(name).recipe)[0], *on(corpus / "shuffled.csv", name)]
     recipe = load_recipe(name, settings).recipe
     data = htkwrap.load("csv", corpus / "shuffled.csv", rate=recipe.audio.sample_rate)
-    results = conduct(study_of(name, *settings), final=False)[0].results
+    results = run_experiment(study_of(name, *settings), final=False)[0].results
     for system in recipe.full_systems:
         with htkwrap.using(jobs=1):
             ours = htkwrap.cross_validate(htkwrap.estimator(name, system, settings=settings), data)
@@ -89,13 +92,13 @@ def test_a_speakers_labels_do_not_sway_their_predictions(corpus, recipe, setting
     runs = [
         outcome_of(recipe, *SMALL, *on(corpus / name, recipe), *settings) for name in ("labels.csv", "f1.csv")
     ]
-    true, relabelled = (run.table("predictions").query("speaker == 'f1'") for run in runs)
+    true, relabelled = (run.get_table("predictions").query("speaker == 'f1'") for run in runs)
     assert true["truth"].tolist() != relabelled["truth"].tolist()
     assert true["predicted"].tolist() == relabelled["predicted"].tolist()
 
 
 def test_a_speakers_timelines_do_not_sway_their_decoding(tmp_path):
-    demo_sequences(tmp_path)
+    write_demo_sequences(tmp_path)
     table = pd.read_csv(tmp_path / "labels.csv")
     others = table["emotion"].map(
         {"anger": "joy", "joy": "sadness", "sadness": "neutral", "neutral": "anger"}
@@ -106,7 +109,7 @@ def test_a_speakers_timelines_do_not_sway_their_decoding(tmp_path):
     settings = (*SMALL, "silence.method=fixed", "decoding.bigram_weight=auto", "rescoring.measures=prosodic")
     true, relabelled = (
         outcome_of("best_sequence", *settings, f"corpus={{format: csv, path: '{tmp_path / name}'}}")
-        .table("segments")
+        .get_table("segments")
         .query("fold == 'f1'")
         for name in ("labels.csv", "f1.csv")
     )

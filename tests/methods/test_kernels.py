@@ -14,13 +14,13 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 from htkwrap.core.coding import Coding
-from htkwrap.core.frames import Frames, shards
+from htkwrap.core.frames import Frames, split_into_shards
 from htkwrap.core.hmms import LOG_ZERO, Models, Network, Segments
-from htkwrap.hmm.builtin.coding import Coder, mel_filters
+from htkwrap.hmm.builtin.coding import Coder, make_mel_filters
 from htkwrap.hmm.builtin.engine import BuiltinEngine
 from htkwrap.kernels.elementary import exp, log
-from htkwrap.kernels.lattice import best_path
-from htkwrap.kernels.spectra import periodograms, transform_of
+from htkwrap.kernels.search import search_lattice
+from htkwrap.kernels.spectra import compute_periodograms, plan_fft
 from htkwrap.kernels.vectors import LANES, load, store
 from htkwrap.runtime.workers import Workers
 
@@ -77,7 +77,10 @@ def test_training_sums_every_path_and_alignment_takes_the_best(seed, states, com
     random = np.random.default_rng(seed)
     models, labels = random_models(random, states, components, spread), random.integers(2, size=3)
     rows = (spread * random.normal(size=(random.integers(6, 10), 2))).astype(np.float32)
-    frames, transcript = Frames.of([rows], "USER"), Segments.from_rows([(0, 0, 0, label) for label in labels])
+    frames, transcript = (
+        Frames.from_arrays([rows], "USER"),
+        Segments.from_rows([(0, 0, 0, label) for label in labels]),
+    )
     scores = list(paths(models, rows.astype(float), labels))
     assert engine.reestimate(models, frames, transcript)[1] * len(rows) == pytest.approx(
         logsumexp(scores), rel=1e-5
@@ -97,7 +100,7 @@ def test_decoding_finds_the_best_sequence(seed):
         return sum(network.costs()[a + 1, b] for a, b in pairwise([-1, *labels]))
 
     sequences = [labels for length in (1, 2, 3) for labels in product(range(2), repeat=length)]
-    found = engine.decode(models, Frames.of([rows], "USER"), network)
+    found = engine.decode(models, Frames.from_arrays([rows], "USER"), network)
     best = max(max(paths(models, rows.astype(float), labels)) + arcs(labels) for labels in sequences)
     assert found.score.sum() + arcs(found.label) == pytest.approx(best, abs=1e-4)
 
@@ -126,7 +129,7 @@ def test_the_lattice_search_finds_the_best_labelling(seed):
             [(edge, label), *rest] for edge in leaving for label in (0, 1) for rest in ways(edges[edge, 1])
         ]
 
-    chosen = best_path(edges, scores, entry, costs, np.diff(edges)[:, 0] == 2)
+    chosen = search_lattice(edges, scores, entry, costs, np.diff(edges)[:, 0] == 2)
     assert total([(edge, label) for edge, label in enumerate(chosen) if label >= 0]) == pytest.approx(
         max(map(total, ways(0)))
     )
@@ -154,15 +157,17 @@ def test_any_shape_gives_the_textbooks_scores(seed, count, dimensions, length, n
     models = Models(
         ("",) * count, "USER", weights, means, variances, left_to_right(exits), np.zeros(dimensions)
     )
-    frames = Frames.of([random.normal(size=(length + extra, dimensions)) for extra in (40, 1)], "USER")
+    frames = Frames.from_arrays(
+        [random.normal(size=(length + extra, dimensions)) for extra in (40, 1)], "USER"
+    )
     tried = [Network(-3 * random.random((1 + count, count))) for _ in range(networks)]
     decoded = engine.decode_each(models, frames, tried)
-    for index, (rows, ours) in enumerate(zip(frames, engine.frame_likelihoods(models, frames), strict=True)):
+    for index, (rows, ours) in enumerate(zip(frames, engine.score_frames(models, frames), strict=True)):
         densities = norm.logpdf(rows[:, None, None, None], means, np.sqrt(variances)).sum(axis=-1)
         emissions = logsumexp(densities + np.log(weights), axis=-1)
         np.testing.assert_allclose(ours, emissions, atol=1e-4)
         for n in {0, networks // 2, networks - 1}:
-            found, costs = decoded[n].of(index), tried[n].costs()
+            found, costs = decoded[n].select_utterance(index), tried[n].costs()
             arcs = costs[np.r_[0, found.label[:-1] + 1], found.label].sum()
             assert found.score.sum() + arcs == pytest.approx(
                 textbook_viterbi(emissions, models, costs), abs=2e-3
@@ -179,7 +184,7 @@ def test_any_window_gives_numpys_spectrum(seed, rate, milliseconds, count, power
     frames = sliding_window_view(samples, grid.window)[:: grid.hop] * np.hamming(grid.window)
     size = 1 << (grid.window - 1).bit_length()
     spectra = np.abs(np.fft.rfft(frames, size)[:, :-1]) ** (1 + power)
-    expected = np.log(np.maximum(spectra @ mel_filters(coding, rate, size), 1))
+    expected = np.log(np.maximum(spectra @ make_mel_filters(coding, rate, size), 1))
     np.testing.assert_allclose(Coder(coding, rate)(samples), expected, atol=1e-4)
 
 
@@ -187,7 +192,7 @@ def test_a_dead_component_is_refilled_and_a_rare_model_is_kept():
     random = np.random.default_rng(0)
     models = random_models(random, 1, 2)
     models = replace(models, means=models.means + np.array([0, 100])[:, None])
-    frames = Frames.of(random.normal(size=(4, 30, 2)), "USER")
+    frames = Frames.from_arrays(random.normal(size=(4, 30, 2)), "USER")
     trained, _ = engine.reestimate(models, frames, Segments.from_rows([(n, 0, 0, n // 3) for n in range(4)]))
     np.testing.assert_array_equal(trained.weights[0, 0], [1, 0])
     np.testing.assert_array_equal(trained.means[1], models.means[1])
@@ -196,7 +201,7 @@ def test_a_dead_component_is_refilled_and_a_rare_model_is_kept():
 
 @given(st.lists(st.integers(1, 1000), min_size=1, max_size=30), st.integers(1, 40))
 def test_shards_hold_every_item_once(sizes, count):
-    parts = [range(len(sizes))[part] for part in shards(np.array(sizes), count)]
+    parts = [range(len(sizes))[part] for part in split_into_shards(np.array(sizes), count)]
     assert [index for part in parts for index in part] == list(range(len(sizes)))
     assert all(parts)
     assert len(parts) <= count
@@ -205,14 +210,14 @@ def test_shards_hold_every_item_once(sizes, count):
 @pytest.mark.parametrize(("width", "size"), [(40, 64), (45, 54), (738, 1000), (509, 720), (50, 70)])
 def test_periodograms_and_autocorrelations_are_numpys(width, size):
     samples = np.random.default_rng(size).integers(-9000, 20000, width + 20 * 7, np.int16)
-    window, transform = np.hanning(width).astype(np.float32), transform_of(size)
+    window, transform = np.hanning(width).astype(np.float32), plan_fft(size)
     frames = sliding_window_view(samples, width)[::7]
     tapered = (frames - frames.mean(axis=1, keepdims=True)) * window
     expected = np.abs(np.fft.rfft(tapered, size)) ** 2
 
-    power, peaks = periodograms(samples, 7, window, transform, size // 2 + 1, 0, transform)
+    power, peaks = compute_periodograms(samples, 7, window, transform, size // 2 + 1, 0, transform)
     assert power == pytest.approx(expected, abs=1e-5 * expected.max())
     assert peaks == pytest.approx(np.abs(tapered[:, width // 3 : 2 * width // 3]).max(axis=1), rel=1e-5)
-    correlations, _ = periodograms(samples, 7, window, transform, 20, 33, transform_of(128))
+    correlations, _ = compute_periodograms(samples, 7, window, transform, 20, 33, plan_fft(128))
     inverse = np.fft.hfft(expected[:, :20], 128)[:, :33]
     assert correlations == pytest.approx(inverse, abs=1e-5 * inverse.max())

@@ -12,12 +12,12 @@ from htkwrap.classifiers.settings import CLASSIFIERS
 from htkwrap.core.coding import Coding
 from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import Segments
-from htkwrap.data.synthetic import demo_emotions
+from htkwrap.data.synthetic import write_demo_emotions
 from htkwrap.features.kinds import KINDS
 from htkwrap.hmm.builtin.coding import Coder
-from htkwrap.measures.neutral import phone_accuracy
+from htkwrap.measures.neutral import compute_phone_accuracy
 from htkwrap.model.model import Model
-from htkwrap.runs.contents import conduct
+from htkwrap.runs.contents import run_experiment
 
 QUICK = ("features.mfcc=null", "protocols.paper=null", "tasks.binary=null")
 
@@ -25,7 +25,7 @@ QUICK = ("features.mfcc=null", "protocols.paper=null", "tasks.binary=null")
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
     folder = tmp_path_factory.mktemp("emotions")
-    demo_emotions(folder)
+    write_demo_emotions(folder)
     return folder
 
 
@@ -38,7 +38,7 @@ def test_a_gain_on_frames_is_a_gain_on_samples(kind, settings):
     (ours,) = (
         KINDS[coding.base]
         .model_validate(coding.model_dump())
-        .amplified(Frames.of([coder(quiet)], kind), 20 * np.log10(3))
+        .apply_gain(Frames.from_arrays([coder(quiet)], kind), 20 * np.log10(3))
     )
     np.testing.assert_allclose(ours, coder(3 * quiet), atol=2e-3)
 
@@ -55,7 +55,7 @@ def test_the_measures_are_the_moments_of_the_segments_scores(demo):
 
 def test_adaptation_brings_neutral_speech_closer():
     plain, adapted = (
-        outcome_of("demo", *QUICK, *more).table("segments").query("emotion == 'neutral'")["score"].mean()
+        outcome_of("demo", *QUICK, *more).get_table("segments").query("emotion == 'neutral'")["score"].mean()
         for more in ([], ["adaptation.tau=10"])
     )
     assert adapted > plain + 0.5
@@ -64,7 +64,7 @@ def test_adaptation_brings_neutral_speech_closer():
 def test_phone_accuracy_by_hand():
     spoken = Segments.from_rows([(0, 0, 0, label) for label in (2, 0, 1, 0, 1, 2)])
     found = Segments.from_rows([(0, 0, 0, label) for label in (0, 2, 1, 1)])
-    assert phone_accuracy(spoken, found, 1, ["a", "b", "S"], "S") == [0.75]
+    assert compute_phone_accuracy(spoken, found, 1, ["a", "b", "S"], "S") == [0.75]
 
 
 def test_a_table_of_the_users_is_joined_by_id_and_found_to_matter(corpus, tmp_path):
@@ -79,16 +79,16 @@ def test_a_table_of_the_users_is_joined_by_id_and_found_to_matter(corpus, tmp_pa
         "measures=[scores, table]",
     )
     assert scores_of(outcome, "uar") == {("mfb", "four", "speaker_out"): 100}
-    importance = outcome.table("importance").set_index("name")["drop"]
+    importance = outcome.get_table("importance").set_index("name")["drop"]
     assert importance["table"] > 50 > importance["scores"]
 
 
 def test_normalising_is_a_protocol_of_its_own():
     both = outcome_of("demo", *QUICK, "protocols.speaker_out_normalised={split: speaker, normalise: true}")
     plain, normalised = (
-        rows["predicted"].tolist() for _, rows in both.table("predictions").groupby("protocol")
+        rows["predicted"].tolist() for _, rows in both.get_table("predictions").groupby("protocol")
     )
-    assert plain == outcome_of("demo", *QUICK).table("predictions")["predicted"].tolist()
+    assert plain == outcome_of("demo", *QUICK).get_table("predictions")["predicted"].tolist()
     assert plain != normalised
 
 
@@ -99,8 +99,8 @@ def test_testing_on_another_corpus_is_a_speaker_fold_by_another_name(corpus):
         f"test_corpus={source}['f2/*', 'f3/*', 'm*']}}",
         "protocols={cross: {split: corpus}}",
     ]
-    cross = outcome_of("demo", *QUICK, *split).table("predictions")
-    fold = outcome_of("demo", *QUICK).table("predictions").query("fold == 'f1'")
+    cross = outcome_of("demo", *QUICK, *split).get_table("predictions")
+    fold = outcome_of("demo", *QUICK).get_table("predictions").query("fold == 'f1'")
     assert cross["predicted"].tolist() == fold["predicted"].tolist()
 
 
@@ -127,12 +127,12 @@ def test_a_sweep_gives_each_points_own_result_and_compare_pairs_them(demo, tmp_p
 def test_each_classifier_learns_and_is_saved_exactly(name, corpus, tmp_path):
     settings = ", settings: {n_estimators: 10}" * ("n_estimators" in CLASSIFIERS[name].settings)
     classifier = f"classifier={{name: {name}, combine: joint{settings}}}"
-    outcome, models = conduct(study_of("demo", *QUICK, classifier, "protocols.speaker_out.folds=2"))
+    outcome, models = run_experiment(study_of("demo", *QUICK, classifier, "protocols.speaker_out.folds=2"))
     assert min(scores_of(outcome, "uar").values()) > 45
     Model.join(models).save(tmp_path / "model")
     assert Model.load(tmp_path).systems.keys() == {"mfb"}
     predicted = htkwrap.predict(tmp_path, corpus / "f1", jobs=1)
-    assert predicted["probability"].tolist() == outcome.table("fitted")["probability"][:20].tolist()
+    assert predicted["probability"].tolist() == outcome.get_table("fitted")["probability"][:20].tolist()
 
 
 def test_what_each_fold_tuned_is_shown(tmp_path):

@@ -19,7 +19,7 @@ from htkwrap import Classifier, HtkwrapError, Model, Regressor
 from htkwrap.audio import Clip
 from htkwrap.cli.commands import app
 from htkwrap.core.errors import Findings
-from htkwrap.data.selection import sampled
+from htkwrap.data.reading import draw_sample
 from htkwrap.data.utterance import Utterance
 
 pytestmark = pytest.mark.usefixtures("one_core")
@@ -201,9 +201,9 @@ def test_a_sample_is_even_and_counts_what_it_leaves(labels, size):
         Utterance(str(n), (Clip(Path()),), speaker, "", emotion)
         for n, (speaker, emotion) in enumerate(labels)
     ]
-    chosen = sampled(items, size, 0, findings := Findings())
+    chosen = draw_sample(items, size, 0, findings := Findings())
     assert len(chosen) == min(size, len(items)) == len(items) - len(findings.excluded)
-    assert {each.id for each in chosen} <= {each.id for each in sampled(items, size + 1, 0, Findings())}
+    assert {each.id for each in chosen} <= {each.id for each in draw_sample(items, size + 1, 0, Findings())}
     for key, within in (
         (lambda each: each.emotion, lambda _: 0),
         (lambda each: (each.emotion, each.speaker), lambda cell: cell[0]),

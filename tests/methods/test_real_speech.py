@@ -43,7 +43,7 @@ def test_decoding_with_htks_models(shared, stream):
     models, names = read_macros(folder / f"{stream}.models"), list(read_mlf(folder / f"{stream}.emodb.mlf"))
     coder = Coder(recording.coding(folder / f"{stream}.cfg"), 16000)
     clips = [audio.Clip(shared / f"corpora/emodb/wav/{name}.wav") for name in names]
-    frames = Frames.of([coder(audio.load([clip], 16000)) for clip in clips], models.kind)
+    frames = Frames.from_arrays([coder(audio.load([clip], 16000)) for clip in clips], models.kind)
     found = BuiltinEngine(Workers()).decode(models, frames, Network.loop(8))
     theirs = recording.segments(folder / f"{stream}.emodb.mlf", names, models.names)
     ours, theirs = (set(zip(s.utterance, s.start, s.stop, s.label, strict=True)) for s in (found, theirs))
@@ -52,7 +52,7 @@ def test_decoding_with_htks_models(shared, stream):
 
 def sequence_scores(shared, recipe, *settings):
     table = f"corpus.sequences={shared / 'corpora/emodb-sequences.csv'}"
-    results = outcome_of(recipe, table, *settings, data=shared / "corpora").table("results")
+    results = outcome_of(recipe, table, *settings, data=shared / "corpora").get_table("results")
     return results.set_index("metric")["value"][["correct", "accuracy", "time_accuracy"]].tolist()
 
 

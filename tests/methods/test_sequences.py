@@ -11,28 +11,28 @@ from hypothesis import strategies as st
 from running import outcome_of, study_of
 
 import htkwrap
-from htkwrap.core.frames import Frames, spans_of
+from htkwrap.core.frames import Frames, lengths_to_spans
 from htkwrap.core.hmms import Network, Segments
 from htkwrap.core.timing import Span
-from htkwrap.data.turns import Turns
+from htkwrap.data.turns import TurnBatch
 from htkwrap.hmm import decoding, training
 from htkwrap.hmm.builtin.engine import BuiltinEngine
-from htkwrap.hmm.decoding import divided
+from htkwrap.hmm.decoding import divide_segments
 from htkwrap.hmm.training import Topology
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.runtime.workers import Workers
-from htkwrap.sequence.recogniser import seconds_of, sequence_of
-from htkwrap.sequence.recordings import Observations, Recordings, silence_threshold
+from htkwrap.sequence.frames import CodedRecordings, Observations, fit_silence_threshold
+from htkwrap.sequence.recogniser import list_recognised, tally_seconds
 from htkwrap.sequence.settings import Silence
-from htkwrap.sequence.system import Space
-from htkwrap.sequence.training import bigram
+from htkwrap.sequence.system import EmotionSpace
+from htkwrap.sequence.training import estimate_bigram
 
 
 @given(st.lists(st.lists(st.booleans(), min_size=1, max_size=20).filter(any), min_size=1, max_size=4))
 def test_removed_silence_takes_the_label_of_the_nearest_kept_frame(masks):
-    frames = Frames.of([np.zeros((sum(mask), 1)) for mask in masks], "USER")
+    frames = Frames.from_arrays([np.zeros((sum(mask), 1)) for mask in masks], "USER")
     kept = Observations(
-        frames, np.flatnonzero(np.concatenate(masks)), spans_of([len(mask) for mask in masks])
+        frames, np.flatnonzero(np.concatenate(masks)), lengths_to_spans([len(mask) for mask in masks])
     )
     each = Segments.from_rows(
         [(item, n, n + 1, n) for item, mask in enumerate(masks) for n in range(sum(mask))]
@@ -40,7 +40,7 @@ def test_removed_silence_takes_the_label_of_the_nearest_kept_frame(masks):
     restored = kept.to_original(each)
     for item, mask in enumerate(masks):
         distances = np.abs(np.arange(len(mask))[:, None] - np.flatnonzero(mask))
-        labels = np.repeat(restored.of(item).label, restored.of(item).lengths)
+        labels = np.repeat(restored.select_utterance(item).label, restored.select_utterance(item).lengths)
         np.testing.assert_array_equal(distances[np.arange(len(mask)), labels], distances.min(axis=1))
     np.testing.assert_array_equal(kept.from_original(restored).start, each.start)
 
@@ -48,12 +48,14 @@ def test_removed_silence_takes_the_label_of_the_nearest_kept_frame(masks):
 def test_a_file_that_would_be_emptied_stays_whole():
     plan = study_of("demo_sequence").plan
     corpus, lengths = plan.corpus, {}
-    recordings = Recordings.of(Turns.of(corpus), corpus.speech.names, plan.recipe.features, 3)
+    recordings = CodedRecordings.from_turns(
+        TurnBatch.from_dataset(corpus), corpus.speech.names, plan.recipe.features, 3
+    )
     for share in (0.2, 0.42, 1):
-        threshold = silence_threshold(
+        threshold = fit_silence_threshold(
             recordings, Silence(method="fixed", threshold=share), range(len(corpus))
         )
-        lengths[share] = Observations.of(recordings, "fixed", threshold, 3, None).frames.lengths
+        lengths[share] = Observations.from_recordings(recordings, "fixed", threshold, 3, None).frames.lengths
     assert recordings.frames.lengths.sum() > lengths[0.2].sum() > lengths[0.42].sum()
     assert lengths[1].min() >= 3
     assert np.mean(lengths[1] == recordings.frames.lengths) > 0.8
@@ -62,15 +64,17 @@ def test_a_file_that_would_be_emptied_stays_whole():
 def test_seconds_by_hand():
     truth = [Span(1, 3, "a"), Span(3, 4, "a"), Span(6, 9, "b")]
     found = [Span(0, 2, "a"), Span(2.5, 7, "b"), Span(7, 9.2, "b")]
-    right, labelled, speech, missed, confused, invented, pause = seconds_of(truth, found, 10)
+    right, labelled, speech, missed, confused, invented, pause = tally_seconds(truth, found, 10)
     assert (right, labelled) == (1 + 3, 6)
     assert (speech, missed, confused) == (2.5 + 2.5, 0.5, 1.25)
     assert (invented, pause) == (0.75 + 1.5, 0.75 + 1.5 + 0.75)
-    assert seconds_of(truth, [], 10).tolist() == [0, 6, 5, 5, 0, 0, 3]
+    assert tally_seconds(truth, [], 10).tolist() == [0, 6, 5, 5, 0, 0, 3]
 
 
 def test_a_pause_is_not_a_change_but_a_repeated_label_is():
-    assert sequence_of([Span(0, 1, "a"), Span(2, 3, "a"), Span(3, 4, "a"), Span(5, 6, "b")]) == list("aab")
+    assert list_recognised([Span(0, 1, "a"), Span(2, 3, "a"), Span(3, 4, "a"), Span(5, 6, "b")]) == list(
+        "aab"
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,14 +88,14 @@ def test_only_the_demo_of_the_outlook_tunes_a_bigram(recipe, weight):
 def test_the_bigram_by_hand():
     truth = Segments.from_rows([(0, 0, 0, 0), (0, 0, 0, 1), (1, 0, 0, 0), (1, 0, 0, 1), (1, 0, 0, 2)])
     expected = [[3 / 5, 1 / 5, 1 / 5], [0, 3 / 4, 1 / 4], [1 / 3, 0, 2 / 3], [1 / 2, 1 / 2, 0]]
-    np.testing.assert_allclose(np.exp(bigram(truth, 3, repeats=False)), expected)
+    np.testing.assert_allclose(np.exp(estimate_bigram(truth, 3, repeats=False)), expected)
 
 
 def test_valence_lies_between_the_fixed_points():
-    space = Space(np.array([-1, np.nan, 1]), 2.0, 1.5, 5.0)
-    assert space.expected(space.points, np.array([[0, 9, 0], [0, 0, -50], [0, 0, 0.5]])) == pytest.approx(
-        [0, -1, np.tanh(0.5)]
-    )
+    space = EmotionSpace(np.array([-1, np.nan, 1]), 2.0, 1.5, 5.0)
+    assert space.average_points(
+        space.points, np.array([[0, 9, 0], [0, 0, -50], [0, 0, 0.5]])
+    ) == pytest.approx([0, -1, np.tanh(0.5)])
 
 
 def test_outputs_are_in_the_time_of_the_original_audio(demo_sequence):
@@ -115,7 +119,7 @@ def test_outputs_are_in_the_time_of_the_original_audio(demo_sequence):
 def test_speaking_rate_counts_only_speaking_time(shared):
     fixed = "decoding={penalty: -300, bigram_weight: 0}"
     settings = (fixed, "systems={combined: all}", "protocols={halves: {split: speaker, folds: 2}}")
-    rates = outcome_of("huebner_emodb", *settings, data=shared / "corpora").table("rates")
+    rates = outcome_of("huebner_emodb", *settings, data=shared / "corpora").get_table("rates")
     # 03a01Fa has six words, and its syllables run from 0.080 to 1.841 s.
     assert np.isclose(rates.query("emotion == 'joy'")["rate"], 6 / (1.841 - 0.080), atol=0.005).any()
     assert len(rates) == 339
@@ -136,7 +140,7 @@ def test_spliced_sequences_use_each_utterance_once():
 
 def test_a_long_recording_in_pieces_is_decoded_as_whole():
     models, rows = recording.models("hmm5"), np.tile(recording.frames(recording.TEST).rows(), (70, 1))
-    frames, network = Frames.of([rows], models.kind), Network.loop(4, -20.0)
+    frames, network = Frames.from_arrays([rows], models.kind), Network.loop(4, -20.0)
     pieces = decoding.decode(models, frames, network)
     whole = BuiltinEngine(Workers()).decode(models, frames, network)
     assert len(rows) > 2 * decoding.LONGEST
@@ -150,10 +154,10 @@ def test_a_long_recording_trains_like_its_sentences():
     phones = replace(phones, stop=np.minimum(phones.stop, short.lengths[phones.utterance]))
     first = short.spans[phones.utterance, 0]
     joined = replace(phones, utterance=0 * first, start=phones.start + first, stop=phones.stop + first)
-    long = Frames.of([short.rows()], short.kind)
+    long = Frames.from_arrays([short.rows()], short.kind)
     assert long.lengths[0] > 2 * training.LONGEST
     curves = [
-        training.train(recording.NAMES, frames, labels, labels, Topology(mixtures=1), "").curve
+        training.train_hmms(recording.NAMES, frames, labels, labels, Topology(mixtures=1), "").curve
         for frames, labels in ((short, phones), (long, joined))
     ]
     np.testing.assert_allclose(*curves, atol=0.1)
@@ -161,10 +165,14 @@ def test_a_long_recording_trains_like_its_sentences():
 
 @given(st.lists(st.integers(1, 100), min_size=1, max_size=5), st.integers(1, 30))
 def test_pieces_cover_their_segment(lengths, longest):
-    pieces = divided(Segments.from_rows([(n, 7, 7 + length, 0) for n, length in enumerate(lengths)]), longest)
+    pieces = divide_segments(
+        Segments.from_rows([(n, 7, 7 + length, 0) for n, length in enumerate(lengths)]), longest
+    )
     assert 0 < pieces.lengths.min() <= pieces.lengths.max() <= longest
     assert (
-        pieces.merged().lengths.tolist() == np.bincount(pieces.utterance, pieces.lengths).tolist() == lengths
+        pieces.merge_repeats().lengths.tolist()
+        == np.bincount(pieces.utterance, pieces.lengths).tolist()
+        == lengths
     )
 
 

@@ -16,8 +16,8 @@ from htkwrap.audio import Clip
 from htkwrap.classifiers import standard
 from htkwrap.classifiers.examples import Examples
 from htkwrap.data.dataset import load
-from htkwrap.data.splicing import Conditions, Splicing, join_rows, speech_bounds, splice, with_pauses
-from htkwrap.data.turns import survey_clips, times_of
+from htkwrap.data.splicing import Conditions, Splicing, find_loud_part, join_rows, splice, splice_with_pauses
+from htkwrap.data.turns import spans_to_times, survey_clips
 from htkwrap.model.model import Model
 from htkwrap.sequence import system
 from htkwrap.sequence.recogniser import SequenceRecogniser
@@ -96,7 +96,7 @@ def test_a_pause_is_a_gap_and_no_change(recogniser, sentences, tmp_path):
     starts = np.array([5, 10 + len(first) / RATE])
     assert [span.label for span in found] == ["anger", "anger"]
     np.testing.assert_allclose(
-        times_of(found), np.c_[starts, starts + np.r_[len(first), len(second)] / RATE], atol=0.3
+        spans_to_times(found), np.c_[starts, starts + np.r_[len(first), len(second)] / RATE], atol=0.3
     )
     assert recogniser.predict(unlabelled(tmp_path / "b.wav", hum)) == [[]]
 
@@ -104,18 +104,20 @@ def test_a_pause_is_a_gap_and_no_change(recogniser, sentences, tmp_path):
 def test_a_long_recording_is_followed_in_passages(recogniser, sentences, tmp_path, monkeypatch):
     pieces = [piece for item in range(0, 20, 2) for piece in (sentences.waveform(item), np.zeros(RATE))]
     speech = unlabelled(tmp_path / "a.wav", *pieces).speech
-    whole, heard, of = recogniser.system_.apply(speech), [], system.Recordings.of
+    whole, heard, of = recogniser.system_.predict(speech), [], system.CodedRecordings.from_turns
     monkeypatch.setattr(system, "LONGEST", 3)
     monkeypatch.setattr(
-        system.Recordings, "of", lambda turns, *rest: heard.append(len(turns)) or of(turns, *rest)
+        system.CodedRecordings,
+        "from_turns",
+        lambda turns, *rest: heard.append(len(turns)) or of(turns, *rest),
     )
-    in_passages = recogniser.system_.apply(speech)
+    in_passages = recogniser.system_.predict(speech)
     assert (sum(heard), max(heard) <= 3) == (10, True)
     assert set(in_passages["utterance"]) == {0}
     for rows in (whole, in_passages):
         rows["seconds"] = rows["end"] - rows["start"]
     assert in_passages["seconds"].sum() == pytest.approx(whole["seconds"].sum())
-    assert system.shortened(np.array([[1, 2], [3, 10]]), 3.5).tolist() == [[1, 2], [3, 6.5], [6.5, 10]]
+    assert system.cut_long_turns(np.array([[1, 2], [3, 10]]), 3.5).tolist() == [[1, 2], [3, 6.5], [6.5, 10]]
 
 
 def test_it_keeps_to_scikit_learns_conventions(recogniser, sentences, tmp_path):
@@ -146,13 +148,13 @@ def test_cross_validate_is_fit_and_score_by_speaker(sentences):
 
 def test_spliced_recordings_are_what_their_settings_say(sentences):
     splicing = Splicing(pauses=(0.5, 2), no_pause=0.3, same_emotion=0.5, utterances=5)
-    made, members = with_pauses(sentences, splicing, Conditions(snr=10, colours="white"), [0])
+    made, members = splice_with_pauses(sentences, splicing, Conditions(snr=10, colours="white"), [0])
     assert sorted(np.concatenate(members)) == list(range(len(sentences)))
     gaps, stays = [], []
     for index, (item, own) in enumerate(zip(made.utterances, members, strict=True)):
         assert set(sentences["speaker"][own]) == {item.speaker}
         assert sorted(sentences["emotion"][own]) == sorted(item.emotions)
-        wave, edges = made.waveform(index), np.rint(times_of(item.timeline) * RATE).astype(int)
+        wave, edges = made.waveform(index), np.rint(spans_to_times(item.timeline) * RATE).astype(int)
         pauses = [wave[a:b] for a, b in zip(edges[:-1, 1], edges[1:, 0], strict=True) if b > a]
         if pauses:
             floor = np.concatenate(pauses).var()
@@ -175,7 +177,7 @@ def test_an_utterances_own_silence_is_no_part_of_its_speech():
         random.normal(0, 5, 8000),
     ]
     pieces[1][2000:2010] = 3000  # a click
-    assert speech_bounds(np.concatenate(pieces), RATE) == slice(11200, 16000)
+    assert find_loud_part(np.concatenate(pieces), RATE) == slice(11200, 16000)
 
 
 def test_a_fold_learns_from_no_copy_that_holds_any_other_speech(sentences):
@@ -184,7 +186,7 @@ def test_a_fold_learns_from_no_copy_that_holds_any_other_speech(sentences):
     copies = [set(data.copies.source[data.copies.item == item]) for item in range(20, len(data.recordings))]
     kept = [20 + number for number, sources in enumerate(copies) if not sources & {0, 1}]
     assert 0 < len(kept) < len(copies)
-    assert data.fold(np.arange(2, 20)).items.tolist() == [*range(2, 20), *kept]
+    assert data.restrict_to(np.arange(2, 20)).items.tolist() == [*range(2, 20), *kept]
 
 
 def test_official_parts_are_never_spliced_together_and_dev_is_tuned_on(sentences, tmp_path):

@@ -57,7 +57,10 @@ def paths(models, rows, labels):
 def test_forward_viterbi_and_posteriors(seed, labels):
     random = np.random.default_rng(seed)
     models, rows = any_models(random), random.normal(size=(4 if len(labels) < 3 else 3, 2)).astype(np.float32)
-    frames, said = Frames.of([rows], "USER"), Segments.from_rows([(0, 0, 0, label) for label in labels])
+    frames, said = (
+        Frames.from_arrays([rows], "USER"),
+        Segments.from_rows([(0, 0, 0, label) for label in labels]),
+    )
     every, scores = zip(*paths(models, rows, labels), strict=True)
     assert engine.forward(models, frames, said) == pytest.approx([logsumexp(scores)], abs=1e-4)
     assert engine.align(models, frames, said).score.sum() == pytest.approx(max(scores), abs=1e-4)
@@ -65,4 +68,4 @@ def test_forward_viterbi_and_posteriors(seed, labels):
     for path, score in zip(every, scores, strict=True):
         for t, (node, state) in enumerate(path):
             expected[t, labels[node], state] += np.exp(score - logsumexp(scores))
-    np.testing.assert_allclose(engine.posteriors(models, frames, said)[0], expected, atol=1e-4)
+    np.testing.assert_allclose(engine.compute_posteriors(models, frames, said)[0], expected, atol=1e-4)

@@ -8,7 +8,7 @@ from running import outcome_of, scores_of, study_of
 import htkwrap
 from htkwrap.data.synthetic import LEXICON
 from htkwrap.htk.macros import write_macros
-from htkwrap.runs.contents import conduct
+from htkwrap.runs.contents import run_experiment
 
 QUICK = ("features.mfcc=null", "protocols.paper=null", "tasks.binary=null")
 
@@ -41,7 +41,7 @@ def test_a_baseline_needs_no_reference_and_is_opensmiles_own(table, tmp_path):
         f"corpus.path={written(few, tmp_path)}",
     )
     assert not outcome.setups
-    first = outcome.table("scores").filter(like="egemaps.").iloc[0]
+    first = outcome.get_table("scores").filter(like="egemaps.").iloc[0]
     theirs = opensmile.Smile(opensmile.FeatureSet.eGeMAPSv02).process_file(few["path"].iloc[0])
     np.testing.assert_allclose(first, theirs.iloc[0], rtol=1e-4)
 
@@ -69,7 +69,7 @@ def test_targets_are_learnt_counted_and_predicted(table, tmp_path):
 def test_enrolment_recordings_are_counted_and_never_scored():
     study = study_of("demo", *QUICK, "protocols={enrolled: {split: speaker, enrol: 2}}")
     enrolled = {name for name, _ in study.findings.excluded}
-    tested = conduct(study, final=False)[0].table("predictions")
+    tested = run_experiment(study, final=False)[0].get_table("predictions")
     assert len(enrolled) == 12
     assert all("neutral" in name for name in enrolled)
     assert len(tested) == 108
@@ -79,7 +79,7 @@ def test_enrolment_recordings_are_counted_and_never_scored():
 
 def test_copies_are_trained_on_and_never_tested():
     plain, augmented = (
-        outcome_of("demo", *QUICK, *more).table("predictions")
+        outcome_of("demo", *QUICK, *more).get_table("predictions")
         for more in ([], ["augment={noise: {snr: [5, 25]}}"])
     )
     assert plain["id"].tolist() == augmented["id"].tolist()
@@ -136,7 +136,7 @@ def test_ones_own_macro_file_takes_the_references_place(tmp_path):
     write_macros(tmp_path / "mine.mmf", trained.setups["mfb"].models)
     own = ("audio.level=none", f"reference={{models: {tmp_path / 'mine.mmf'}, config: features}}")
     pd.testing.assert_frame_equal(
-        outcome_of("demo", *QUICK, *own).table("predictions"), trained.table("predictions")
+        outcome_of("demo", *QUICK, *own).get_table("predictions"), trained.get_table("predictions")
     )
     with pytest.raises(htkwrap.HtkwrapError, match="the models are for 39 features of kind FBANK_D_A"):
         study_of("demo", *QUICK, *own, "features.mfb.channels=12")
@@ -150,7 +150,7 @@ def test_each_setting_reaches_the_cache_of_folds():
         ["seed=1", "protocols.speaker_out.folds=2"],
     ]
     tables = [
-        outcome_of("demo", *QUICK[:2], "tasks.four=null", *each).table("predictions") for each in changes
+        outcome_of("demo", *QUICK[:2], "tasks.four=null", *each).get_table("predictions") for each in changes
     ]
     assert len({tuple(table["p_neutral"]) for table in tables}) == len(changes)
 

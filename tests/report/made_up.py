@@ -14,8 +14,8 @@ from htkwrap.data.utterance import Utterance
 from htkwrap.evaluation.folds import Fold
 from htkwrap.evaluation.results import CrossValidation, FoldResult
 from htkwrap.recipes.loading import load_recipe
-from htkwrap.recipes.outcome import Cell, Outcome, analyse
-from htkwrap.report.blocks import Context
+from htkwrap.recipes.outcome import Outcome, ResultKey, add_analyses
+from htkwrap.report.blocks import ReportContext
 
 
 def corpus_of(speakers, emotions, audio=Path("/corpus/all.wav"), **columns):
@@ -53,10 +53,10 @@ def context_of(corpus, predictions, *settings, folds=None):
             FoldResult(fold.name, fold.test, {name: each[fold.test] for name, each in answers.items()})
             for fold in folds
         ]
-        outcome.add_result(Cell(system, task, "test"), CrossValidation(corpus, metric, classes, trials))
+        outcome.add_result(ResultKey(system, task, "test"), CrossValidation(corpus, metric, classes, trials))
     plan = SimpleNamespace(recipe=recipe, corpus=corpus, folds={"test": folds})
-    analyse(outcome, recipe)
-    return Context("study", plan, outcome, Findings(), "built-in", False)
+    add_analyses(outcome, recipe)
+    return ReportContext("study", plan, outcome, Findings(), "built-in", False)
 
 
 def tone(path, seconds=4, channels=3):

@@ -22,8 +22,8 @@ from htkwrap.evaluation.folds import Fold
 from htkwrap.formats.results import write_csv
 from htkwrap.report import page
 from htkwrap.report.blocks import Best, Plot, Points, ReportTable
-from htkwrap.report.canvas import SETTINGS, Canvas, small_font, use_small_font
-from htkwrap.report.latex import fit, latex
+from htkwrap.report.canvas import SETTINGS, Canvas, make_small_font, use_small_font
+from htkwrap.report.latex import fit_to_page, format_latex
 
 EMOTIONS = ["anger", "joy", "neutral"]
 AWKWARD = ["[a]&b_c%d#$^~\\input{x}", '*<é|ß>"--', "怒り", "гнев", "a_label_that_goes_on_and_on_" * 3]
@@ -59,7 +59,7 @@ def write_run(folder, outcome, *systems):
     folder.mkdir()
     (folder / "provenance.json").write_text(json.dumps({"synthetic": False}))
     for name in ("results", "predictions"):
-        table = outcome.table(name)
+        table = outcome.get_table(name)
         write_csv(folder / f"{name}.csv", table[table["system"].isin(systems)])
 
 
@@ -151,7 +151,7 @@ def test_compare_agrees_with_a_runs_own_paired_tests(study, tmp_path, known):
     write_run(tmp_path / "two", outcome, "weak", "far")
     compared, own = (
         htkwrap.compare(tmp_path / "one", tmp_path / "two"),
-        outcome.table("paired").drop(columns="p_holm"),
+        outcome.get_table("paired").drop(columns="p_holm"),
     )
     pd.testing.assert_frame_equal(compared[own.columns], own, check_dtype=False)
     assert compared[["metric", "second_run"]].to_numpy().tolist() == [
@@ -165,7 +165,9 @@ def test_a_score_is_rounded_once_wherever_it_is_shown(tmp_path):
     truth, is_right = np.arange(1356) % 2, np.arange(1356) % 678 < 2 * 229
     predictions = {"never": np.eye(2)[1 - truth], "often": np.eye(2)[np.where(is_right, truth, 1 - truth)]}
     context = context_of(corpus, predictions, "report_by=room")
-    shown = {block.name: latex(block) for block in blocks_of(context) if isinstance(block, ReportTable)}
+    shown = {
+        block.name: format_latex(block) for block in blocks_of(context) if isinstance(block, ReportTable)
+    }
     shown = {name: shown[name] for name in ("results", "paired", "by_room", "speakers_all")}
 
     for system in predictions:
@@ -194,7 +196,9 @@ def test_holms_p_comes_from_the_exact_p():
     """A system that is better for all of eight speakers has p = 2 / 2 ** 8, and there are three pairs."""
     corpus = corpus_of(np.repeat(list("abcdefgh"), 2), "xy" * 8)
     answers = {"none": [1, 0], "half": [0, 0], "both": [0, 1]}
-    paired = context_of(corpus, {name: np.eye(2)[own * 8] for name, own in answers.items()}).rows("paired")
+    paired = context_of(corpus, {name: np.eye(2)[own * 8] for name, own in answers.items()}).select_rows(
+        "paired"
+    )
     assert paired[["p", "p_holm"]].to_numpy().tolist() == [[2 / 256, 6 / 256]] * 3
 
 
@@ -206,7 +210,7 @@ def awkward():
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_labels_and_legends_lie_within_their_figures_and_apart(awkward):
-    use_small_font(small_font())
+    use_small_font(make_small_font())
     for plot in [block for block in blocks_of(awkward) if isinstance(block, Plot)][-2:]:
         with rc_context(SETTINGS):
             canvas = Canvas("footnote")
@@ -222,7 +226,7 @@ def test_labels_and_legends_lie_within_their_figures_and_apart(awkward):
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_a_label_that_no_font_has_is_spelt_out_and_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr("htkwrap.report.canvas._installed", list)
+    monkeypatch.setattr("htkwrap.report.canvas._list_installed_fonts", list)
     corpus = corpus_of("aabb", [UNASSIGNED, "гнев"] * 2)
     page.write_report(tmp_path, context_of(corpus, {"one": guesses(corpus, 0.3, 0)}))
     figure = (tmp_path / "figures/confusions_one_all_test.svg").read_text("utf-8")
@@ -255,7 +259,7 @@ def test_tables_compile_in_a_paper_and_alone(awkward, tmp_path):
     tables = [block for block in blocks_of(awkward) if isinstance(block, ReportTable)]
     tables.append(ReportTable("all", "a\nb", ["[", "*"], [[each * 2, each] for each in characters]))
     for number, table in enumerate(tables):
-        (tmp_path / f"{number}.tex").write_text(latex(table), "utf-8")
+        (tmp_path / f"{number}.tex").write_text(format_latex(table), "utf-8")
     inputs = "\n\n".join(rf"\input{{{number}}}" for number in range(len(tables)))
     paper = r"\documentclass{article}\usepackage{booktabs}"
     paper += rf"\begin{{document}}{inputs}\typeout{{the end}}\end{{document}}"
@@ -308,8 +312,8 @@ def test_no_table_sticks_out_of_a_two_column_paper(study, tmp_path, in_floats):
         tables.append(ReportTable("", "", cells[0], cells[1:]))
     inputs = ""
     for number, table in enumerate(tables):
-        (tmp_path / f"{number}.tex").write_text(latex(table), "utf-8")
-        kind, own = "table" + "*" * fit(table).spans_both, rf"\input{{{number}}}"
+        (tmp_path / f"{number}.tex").write_text(format_latex(table), "utf-8")
+        kind, own = "table" + "*" * fit_to_page(table).spans_both, rf"\input{{{number}}}"
         inputs += (rf"\begin{{{kind}}}{own}\end{{{kind}}}" if in_floats else own) + "\n\n"
     (tmp_path / "paper.tex").write_text(
         rf"\documentclass[twocolumn]{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"

@@ -17,7 +17,7 @@ from htkwrap.data.files import list_files
 from htkwrap.features.voice.contours import Contours
 from htkwrap.hmm.builtin import coding
 from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.context import current, using
+from htkwrap.runtime.context import get_runtime, using
 from htkwrap.runtime.workers import Workers
 
 ODD_FILES = Path(__file__).parents[1] / "data/audio"
@@ -65,7 +65,7 @@ def encoded(wave, format, codec, options=None, rate=16000, title="", layout="mon
 
 
 def surveyed(*clips):
-    return survey.survey(clips, 16000, current().cache, Workers())
+    return survey.survey_audio(clips, 16000, get_runtime().cache, Workers())
 
 
 def is_like(clip, expected):
@@ -77,7 +77,7 @@ def is_like(clip, expected):
 def test_audio_is_known_by_content(tmp_path, format, subtype):
     for name in ("a", "a.wav", "a.raw", "a.mp3", 'it\'s "ä".txt'):
         soundfile.write(path := tmp_path / name, SWEEP, 16000, subtype, format=format)
-        assert survey.examine(Clip(path), 16000).problem == ""
+        assert survey.examine_clip(Clip(path), 16000).problem == ""
         assert is_like(Clip(path), SWEEP)
     assert is_like(Clip(path, 0.5, 1.0), SWEEP[8000:16000])
     assert is_like(Clip(path, 3.0, 3.5), SWEEP[48000:56000])
@@ -87,7 +87,9 @@ def test_audio_is_known_by_content(tmp_path, format, subtype):
 def test_truncation_is_noticed(tmp_path, format, subtype):
     soundfile.write(path := tmp_path / "a", SWEEP, 16000, subtype, format=format)
     os.truncate(path, path.stat().st_size * 2 // 3)
-    assert survey.examine(Clip(path), 16000).problem.startswith(("truncated", "not readable", "no samples"))
+    assert survey.examine_clip(Clip(path), 16000).problem.startswith(
+        ("truncated", "not readable", "no samples")
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,7 +99,7 @@ def test_tags_need_not_be_utf8(tmp_path, format, codec):
     data = encoded(SWEEP, format, codec, title="Arger")
     assert b"Arger" in data
     (path := tmp_path / "a").write_bytes(data.replace(b"Arger", "Ärger".encode("latin-1")))
-    assert audio.duration(path) == pytest.approx(4, abs=0.05)
+    assert audio.measure_duration(path) == pytest.approx(4, abs=0.05)
 
 
 @pytest.mark.parametrize(("gains", "level"), [((1, 1), 1), ((1, -1), 1), ((0, 1), 0.5), ((1, 0), 0.5)])
@@ -117,8 +119,8 @@ def test_wav_files_of_64_bits_are_read(tmp_path, codec, layout):
 @pytest.mark.parametrize(("format", "codec"), [("ipod", "aac"), ("wav", "pcm_s16le")])
 def test_eight_channels_are_read(tmp_path, format, codec):
     (path := tmp_path / "a").write_bytes(encoded(SWEEP, format, codec, layout="7.1"))
-    assert recordings.recording(path, 16000).channels == 8
-    assert audio.duration(path) == pytest.approx(4, abs=0.1)
+    assert recordings.decode_file(path, 16000).channels == 8
+    assert audio.measure_duration(path) == pytest.approx(4, abs=0.1)
 
 
 def test_a_search_passes_over_no_audio(tmp_path):
@@ -151,8 +153,8 @@ def test_a_search_knows_the_suffix_of_each_container():
 def test_the_length_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "MAX_SECONDS", 1)
     soundfile.write(path := tmp_path / "a.wav", SWEEP, 16000)
-    assert "longer than the limit" in survey.examine(Clip(path), 16000).problem
-    assert survey.examine(Clip(path, 0.5, 1.2), 16000).problem == ""
+    assert "longer than the limit" in survey.examine_clip(Clip(path), 16000).problem
+    assert survey.examine_clip(Clip(path, 0.5, 1.2), 16000).problem == ""
 
 
 @pytest.mark.parametrize("path", sorted(ODD_FILES.iterdir()), ids=lambda path: path.name)
@@ -160,7 +162,10 @@ def test_files_with_an_inexact_or_missing_length_are_read_whole(path):
     (info,) = surveyed(Clip(path))
     seconds = 6.0 if path.name == "piped.mp3" else 1.0
     assert info.problem == ""
-    assert seconds <= info.seconds == pytest.approx(audio.duration(path)) and info.seconds < seconds + 0.1
+    assert (
+        seconds <= info.seconds == pytest.approx(audio.measure_duration(path))
+        and info.seconds < seconds + 0.1
+    )
     assert len(audio.load([Clip(path)], 16000)) == info.samples == pytest.approx(16000 * info.seconds, abs=1)
 
 
@@ -171,11 +176,11 @@ def test_a_search_finds_every_container():
 @pytest.mark.parametrize(("format", "codec", "options"), CONTAINERS)
 def test_containers_are_read_whole_or_reported_as_cut(tmp_path, format, codec, options):
     (path := tmp_path / "a").write_bytes(encoded(SWEEP, format, codec, options))
-    info = survey.examine(Clip(path), 16000)
+    info = survey.examine_clip(Clip(path), 16000)
     assert (info.problem, info.seconds) == ("", pytest.approx(4, abs=0.15))
     assert info.rms / audio.FULL_SCALE == pytest.approx(SWEEP.std(), rel=0.1)
     os.truncate(path, path.stat().st_size * 2 // 3)
-    assert survey.examine(Clip(path), 16000).problem.startswith("truncated")
+    assert survey.examine_clip(Clip(path), 16000).problem.startswith("truncated")
 
 
 @pytest.mark.parametrize(
@@ -190,7 +195,7 @@ def test_containers_are_read_whole_or_reported_as_cut(tmp_path, format, codec, o
 def test_joined_files_are_read_to_the_end(tmp_path, format, codec, rate):
     second = encoded(SWEEP[:rate], format, codec, rate=rate)
     (path := tmp_path / "a").write_bytes(encoded(SWEEP, format, codec) + second)
-    assert audio.duration(path) == pytest.approx(5, abs=0.25)
+    assert audio.measure_duration(path) == pytest.approx(5, abs=0.25)
 
 
 @pytest.mark.parametrize(("format", "name", "order"), [("WAV", b"data", "little"), ("AIFF", b"SSND", "big")])
@@ -207,7 +212,7 @@ def test_the_samples_count_and_not_their_stated_size(tmp_path, format, name, ord
 def test_what_follows_the_samples_is_not_audio(tmp_path, tail):
     soundfile.write(path := tmp_path / "a.wav", SWEEP, 16000)
     path.write_bytes(path.read_bytes() + tail)
-    assert audio.duration(path) == 4
+    assert audio.measure_duration(path) == 4
 
 
 def test_a_playlist_is_not_audio(tmp_path, monkeypatch):
@@ -218,7 +223,7 @@ def test_a_playlist_is_not_audio(tmp_path, monkeypatch):
         "#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\na.wav\n",
     ):
         (path := tmp_path / "list.mp3").write_text(text)
-        assert survey.examine(Clip(path), 16000).problem.startswith("not readable")
+        assert survey.examine_clip(Clip(path), 16000).problem.startswith("not readable")
 
 
 def test_damage_is_a_problem_and_never_a_crash(tmp_path):
@@ -246,9 +251,9 @@ def test_only_the_bytes_that_were_surveyed_are_ever_read(tmp_path, repeats):
 
 def test_a_change_during_the_survey_is_not_remembered(tmp_path, monkeypatch):
     soundfile.write(path := tmp_path / "a.wav", SWEEP[1:], 16000)
-    original, examine = path.read_bytes(), survey.examine
+    original, examine = path.read_bytes(), survey.examine_clip
     with monkeypatch.context() as patch:
-        patch.setattr(survey, "examine", lambda *given: os.truncate(path, 500) or examine(*given))
+        patch.setattr(survey, "examine_clip", lambda *given: os.truncate(path, 500) or examine(*given))
         with pytest.raises(InputError, match="changed while"):
             surveyed(Clip(path))
     path.write_bytes(original)
@@ -274,17 +279,17 @@ def test_a_short_file_is_decoded_once_and_again_only_if_its_entry_is_damaged(tmp
     soundfile.write(path := tmp_path / "a.flac", SWEEP, 16000)
 
     def loaded():
-        recordings._short_recording.cache_clear()
+        recordings._decode_short_file.cache_clear()
         with using(cache=cache):
             return audio.load([Clip(path)], 16000).tolist()
 
     cache, expected = Cache(tmp_path / "cache"), soundfile.read(path, dtype="int16")[0].tolist()
     assert loaded() == loaded() == expected and len(decodings) == 1
-    [entry] = cache.entries()
+    [entry] = cache.list_entries()
     assert entry.size > 2 * len(SWEEP)
     entry.folder.write_bytes(entry.folder.read_bytes()[:-2])
     assert loaded() == loaded() == expected and len(decodings) == 2
-    assert len(cache.prune(0)) == 1 and not cache.entries()
+    assert len(cache.prune(0)) == 1 and not cache.list_entries()
 
 
 def test_a_long_clip_that_is_read_in_slices_gives_the_same_features(tmp_path, monkeypatch):
@@ -294,7 +299,7 @@ def test_a_long_clip_that_is_read_in_slices_gives_the_same_features(tmp_path, mo
     frames, contours = coder(whole), Contours.trace(whole, grid).values
     monkeypatch.setattr(audio, "BLOCK", 1000)
     monkeypatch.setattr(coding, "BLOCK", 50)
-    assert isinstance(sliced := audio.signal(clips, 16000), audio.Unloaded)
+    assert isinstance(sliced := audio.open_signal(clips, 16000), audio.LazySamples)
     assert np.array_equal(coder(sliced), frames)
     assert np.array_equal(Contours.trace(sliced, grid).values, contours)
 
@@ -303,10 +308,10 @@ def test_a_large_file_past_the_limit_is_refused_undecoded(tmp_path, monkeypatch)
     monkeypatch.setattr(survey, "MAX_SECONDS", 5)
     monkeypatch.setattr(survey, "BATCH_BYTES", 1)
     monkeypatch.delattr(recordings, "decode")
-    assert "longer than the limit" in survey.examine(Clip(ODD_FILES / "piped.mp3"), 16000).problem
+    assert "longer than the limit" in survey.examine_clip(Clip(ODD_FILES / "piped.mp3"), 16000).problem
 
 
 def test_joined_mp3s_of_variable_rate_are_whole(tmp_path):
     soundfile.write(path := tmp_path / "a.mp3", SWEEP, 16000, bitrate_mode="VARIABLE", compression_level=0.5)
     path.write_bytes(path.read_bytes() + b"TAG" + bytes(125) + path.read_bytes())
-    assert audio.duration(path) == pytest.approx(8, abs=0.25)
+    assert audio.measure_duration(path) == pytest.approx(8, abs=0.25)

@@ -9,7 +9,7 @@ from own_study import SEQUENCE, Study, cli, write_rows
 
 import htkwrap
 from htkwrap.core.errors import Findings, InputError
-from htkwrap.data.files import noting
+from htkwrap.data.files import collect_faults
 
 
 @pytest.fixture
@@ -222,8 +222,8 @@ def test_each_missing_corpus_has_its_lines_together(tmp_path):
 def test_faults_stay_apart_and_whole_on_their_way_to_the_user():
     inner, outer = Findings(), Findings()
     for name in "ab":
-        inner.fault(name, "it is broken.\nMend it.")
-    with noting(outer):
+        inner.add_fault(name, "it is broken.\nMend it.")
+    with collect_faults(outer):
         inner.raise_faults()
     with pytest.raises(InputError) as error:
         outer.stop_on_faults()

@@ -8,7 +8,7 @@ from running import study_of
 
 from htkwrap import HtkwrapError
 from htkwrap.recipes.loading import load_recipe
-from htkwrap.runtime.digests import digest
+from htkwrap.runtime.cache import compute_digest
 
 
 def part(name, speakers, **keys):
@@ -79,7 +79,7 @@ def test_changed_noises_are_another_run(study, tmp_path):
     keys = []
     for seed in (0, 1, 0):
         soundfile.write(tmp_path / "noises/fan.wav", np.random.default_rng(seed).normal(0, 0.1, 8000), 16000)
-        keys.append(digest(study_of(study.recipe, "augment.noises.folder=noises").key))
+        keys.append(compute_digest(study_of(study.recipe, "augment.noises.folder=noises").key))
     assert keys[0] == keys[2] != keys[1]
 
 

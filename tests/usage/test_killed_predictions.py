@@ -15,19 +15,19 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are for
 SCRIPT = """
 import itertools, os, sys, time
 from htkwrap.runtime import workers
-from htkwrap.runtime.context import current, scratch_cache, using
+from htkwrap.runtime.context import get_runtime, use_scratch_cache, using
 
 def decode(item):
     if item:
         os.write(1, b"at work\\n")
         for number in itertools.count():
-            current().cache.data("recording_short", [item, number], lambda: b"speech")
+            get_runtime().cache.data("recording_short", [item, number], lambda: b"speech")
             time.sleep(0.001)
 
 workers.WORTH_NEW_PROCESSES = 0
-with using(workers=workers.Workers(2, may_fork=sys.argv[1] == "forked")), scratch_cache():
-    current().cache.data("recording_short", "first", lambda: b"speech")
-    list(current().workers.map(decode, range(3), holds_gil=True))
+with using(workers=workers.Workers(2, may_fork=sys.argv[1] == "forked")), use_scratch_cache():
+    get_runtime().cache.data("recording_short", "first", lambda: b"speech")
+    list(get_runtime().workers.map(decode, range(3), holds_gil=True))
 """
 
 

@@ -7,7 +7,7 @@ from own_study import SEQUENCE, Study
 import htkwrap
 from htkwrap.core.errors import InputError
 from htkwrap.recipes.loading import load_recipe
-from htkwrap.runs.study import examine
+from htkwrap.runs.study import examine_recipe
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def study(tmp_path):
 
 def planned(recipe, *settings):
     with htkwrap.using(engine="builtin"):
-        return examine(load_recipe(recipe, settings), None).plan.recipe
+        return examine_recipe(load_recipe(recipe, settings), None).plan.recipe
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def test_a_full_disk_leaves_no_entry_that_seems_whole(tmp_path, size):
 def test_a_damaged_entry_is_computed_again(tmp_path, damage):
     cache = Cache(tmp_path)
     cache.arrays("step", 1, lambda: NUMBERS)
-    damage(cache.entries()[0].folder)
+    damage(cache.list_entries()[0].folder)
     assert np.array_equal(cache.arrays("step", 1, lambda: NUMBERS)["a"], NUMBERS["a"])
 
 
@@ -160,12 +160,17 @@ def texts(out):
     }
 
 
-@pytest.mark.parametrize("has_digests", [True, False])
-def test_whatever_the_user_wrote_is_kept(tmp_path, has_digests):
+def test_without_the_digests_of_the_last_run_nothing_is_overwritten(tmp_path):
+    out = tmp_path / "out"
+    publish(folder_of(tmp_path / "1", results="1", stale="1"), out)
+    (out / MARK / "files.json").write_text(json.dumps(["results", "stale"]))
+    publish(folder_of(tmp_path / "2", results="2"), out)
+    assert texts(out) == {"results": "2", "kept_1/results": "1", "stale": "1"}
+
+
+def test_whatever_the_user_wrote_is_kept(tmp_path):
     out = tmp_path / "out"
     publish(folder_of(tmp_path / "1", edited="1", stale="1", same="1", untouched="1"), out)
-    if not has_digests:
-        (out / MARK / "files.json").write_text(json.dumps(["edited", "same", "stale", "untouched"]))
     folder_of(out, edited="a", stale="b", added="c", notes="d")
     os.utime(out / "edited", (0, 0))
     ours = {"edited": "2", "added": "2", "same": "1", "untouched": "2"}
@@ -173,7 +178,6 @@ def test_whatever_the_user_wrote_is_kept(tmp_path, has_digests):
     (notice,) = publish(second, out)
     assert f"{out / 'kept_1'}: added, edited, stale" in notice
     kept = {"kept_1/edited": "a", "kept_1/stale": "b", "kept_1/added": "c", "notes": "d"}
-    kept |= {} if has_digests else {"kept_1/untouched": "1"}
     assert texts(out) == ours | kept
 
     assert publish(second, out) == []

@@ -7,7 +7,7 @@ import pytest
 from own_study import cli
 
 from htkwrap.core.errors import InputError
-from htkwrap.recipes.loading import as_yaml, load_recipe, shipped_names
+from htkwrap.recipes.loading import as_yaml, list_shipped_recipes, load_recipe
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
 
 BOMB = "a: &a [x, x, x, x, x, x]\n" + "".join(
@@ -64,7 +64,7 @@ def test_an_unknown_key_hides_no_conflict():
         ("title: !!python/object/apply:os.getcwd []", "no tag"),
         ("x: &a [*a]", "at most"),
         pytest.param(BOMB, "at most 10,000 values", id="aliases"),
-        pytest.param("x: " + "[" * 5000, "nested more than", id="nesting"),
+        pytest.param("x: " + "[" * 5000, "nested at most 12 deep", id="nesting"),
         pytest.param("#" * 100_001, "at most 100,000 bytes", id="size"),
     ],
 )
@@ -115,7 +115,7 @@ def test_yaml_merges_and_pasted_blanks():
     assert (coding.kind, coding.channels) == ("MFCC", 20)
 
 
-@pytest.mark.parametrize("parent", shipped_names())
+@pytest.mark.parametrize("parent", list_shipped_recipes())
 def test_new_starts_from_any_recipe(parent):
     assert "check 'my own/plain.yaml'" in cli("new", "my own/plain", "--from", parent).out
     assert load_recipe("my own/plain.yaml").recipe == load_recipe(parent).recipe

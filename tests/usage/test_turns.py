@@ -14,7 +14,7 @@ from turn_files import by_speaker, cues, elan, rttm, save_tiers
 
 import htkwrap
 from htkwrap import HtkwrapError, Model
-from htkwrap.formats.elan import elan_text, linked_media
+from htkwrap.formats.elan import format_elan, list_linked_media
 from htkwrap.formats.tiers import Turn
 from htkwrap.formats.transcripts import Cue, CueLine
 from htkwrap.recordings.cues import turns_from_cues
@@ -205,7 +205,7 @@ def test_one_files_answer_leaves_the_others_people_alone(model, talk):
 
 @pytest.mark.parametrize("participants", [("Ida", ""), ("", ""), ("P1", "P1")])
 def test_no_elan_tier_vanishes_for_its_participant(talk, participants):
-    text = elan_text(by_speaker(TURNS), talk, "./talk.wav")
+    text = format_elan(by_speaker(TURNS), talk, "./talk.wav")
     for name, participant in zip(("Ida", "Max"), participants, strict=True):
         text = text.replace(f'TIER_ID="{name}"', f'TIER_ID="{name}" PARTICIPANT="{participant}"')
     path, tiers = beside(talk, "talk.eaf", text), []
@@ -248,17 +248,17 @@ def test_an_export_serves_as_turns(demo, talk):
 def test_elan_is_given_the_path_as_it_is(tmp_path):
     audio = tmp_path / "Gespräch 1" / "100% wahr.wav"
     (path := tmp_path / "a.eaf").write_text(
-        elan_text({}, audio, "./Gespr%C3%A4ch%201/100%25%20wahr.wav"), "utf-8"
+        format_elan({}, audio, "./Gespr%C3%A4ch%201/100%25%20wahr.wav"), "utf-8"
     )
     assert f'MEDIA_URL="file://{audio}"' in path.read_text("utf-8")
-    assert set(linked_media(path)) == {audio}
+    assert set(list_linked_media(path)) == {audio}
 
 
 def test_another_recordings_turns_are_refused_until_renamed(model, talk):
     other = shutil.copy(talk, talk.with_name("monday.wav"))
     files = {
         "a.rttm": rttm(TURNS, "tuesday"),
-        "a.eaf": elan_text(by_speaker(TURNS), talk.with_name("tuesday.wav"), "./tuesday.wav"),
+        "a.eaf": format_elan(by_speaker(TURNS), talk.with_name("tuesday.wav"), "./tuesday.wav"),
         "monday.vtt": cues(TURNS, "{who}: {text}"),
     }
     for name, text in files.items():

@@ -1,4 +1,6 @@
-"""The format `csv`: a table that lists audio. Tables of rows to predict and of turns are read alike."""
+"""Reads the format `csv`: any table that lists audio. Tables of rows to predict and of turns are read
+alike.
+"""
 
 import os
 import re
@@ -10,39 +12,43 @@ from typing import NamedTuple
 
 from htkwrap.audio import Clip
 from htkwrap.core.errors import Findings, InputError
-from htkwrap.data.files import relative_path
-from htkwrap.data.readers.pattern import NamePattern
-from htkwrap.data.sources import COLUMNS, Corpus, Source
-from htkwrap.data.tables.columns import by_heading, cell_of, headings_in, is_absent, with_columns
-from htkwrap.data.tables.paths import (
-    NamedAudio,
-    embedded_audio,
-    embedded_column,
-    likely_folders,
-    locate_audio,
-)
-from htkwrap.data.tables.times import (
+from htkwrap.data.columns import (
     IGNORE,
     NoLength,
     TimeColumn,
     Times,
-    clip_times,
+    fill_cell,
+    find_regions_column,
+    find_time_columns,
+    guess_columns,
+    is_absent,
     is_list,
-    regions_column,
-    regions_in,
-    time_columns,
+    list_headings,
+    map_columns,
+    parse_regions,
+    read_clip_times,
 )
-from htkwrap.data.utterance import Utterance, speaker_name
+from htkwrap.data.files import (
+    NamedAudio,
+    extract_embedded_audio,
+    find_embedded_column,
+    find_likely_folders,
+    locate_audio,
+    make_relative,
+)
+from htkwrap.data.readers.pattern import NamePattern
+from htkwrap.data.sources import COLUMNS, Corpus, Source
+from htkwrap.data.utterance import Utterance, normalise_speaker
 from htkwrap.formats.files import tidy
-from htkwrap.formats.rows import shards_in
 from htkwrap.formats.table import (
     MISSING,
     SUFFIXES,
     Row,
     Sheet,
-    heading_name,
+    list_shards,
+    normalise_heading,
+    normalise_number,
     parse_number,
-    plain_number,
     read_sheet,
 )
 from htkwrap.formats.tiers import Turn
@@ -57,46 +63,52 @@ TURNS = "Its first line names the columns start, end and speaker, and perhaps pa
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
-    table = _only_table(path, source) if path.is_dir() else path
-    expected = [*COLUMNS, *(heading for column in source.columns.values() for heading in headings_in(column))]
+    """Yield an utterance for each row of the table, or for each region that a row lists."""
+    table = _find_only_table(path, source) if path.is_dir() else path
+    expected = [
+        *COLUMNS,
+        *(heading for column in source.columns.values() for heading in list_headings(column)),
+    ]
     sheet = read_sheet(table, expected, findings, source.encoding, source.sheet)
-    embedded = embedded_column(sheet, source.columns.get("path"))
+    embedded = find_embedded_column(sheet, source.columns.get("path"))
     columns = {"path": "path"} | source.columns | ({"path": embedded} if embedded else {})
     pattern = NamePattern(source.pattern) if source.pattern else None
     _require_headings(sheet, columns, source, pattern)
-    if _needs_emotions(sheet, source, pattern) and (listing := regions_column(sheet)):
-        findings.notice(table, f"the emotions are the regions in the column {listing}.")
+    if _needs_emotions(sheet, source, pattern) and (listing := find_regions_column(sheet)):
+        findings.add_notice(table, f"the emotions are the regions in the column {listing}.")
         columns["emotion"] = listing
-    times = time_columns(sheet, source.columns, source.units_per_second)
+    times = find_time_columns(sheet, source.columns, source.units_per_second)
     units = "Times count in seconds, unless `units_per_second` says otherwise."
     findings.advise(table, "past the end", f"{units} {IGNORE}" if times else units)
 
     utterances = []
-    files = files_of(sheet, columns["path"], table, source, findings)
+    files = find_row_files(sheet, columns["path"], table, source, findings)
     for row, file in zip(sheet.rows, files, strict=True):
         if not file:
-            is_text = "\0" not in cell_of(columns["path"], row.cells)
-            findings.fault(
+            is_text = "\0" not in fill_cell(columns["path"], row.cells)
+            findings.add_fault(
                 row.origin, "the path cell is empty." if is_text else "the path holds a NUL character."
             )
             continue
-        from_name = pattern.fields_of(file.name or file.path.absolute().as_posix()) if pattern else {}
+        from_name = pattern.match(file.name or file.path.absolute().as_posix()) if pattern else {}
         if from_name is None:
             if os.path.isfile(file.path):  # noqa: PTH113 (Path's raises on a name too long)
                 findings.exclude(file.id, f"does not fit the pattern {source.pattern}")
                 continue
             from_name = {}  # that the file is missing is the fault to report
-        own = row.cells | {name: text for name, text in from_name.items() if not row.cells.get(name)}
+        cells = row.cells | {name: text for name, text in from_name.items() if not row.cells.get(name)}
         try:
-            for part, span in _parts(row._replace(cells=with_columns(own, columns)), times, source):
-                utterances.append(_utterance(part, file, span, _ignored(row, columns)))
+            for part, span in _split_row(row._replace(cells=map_columns(cells, columns)), times, source):
+                utterances.append(_make_utterance(part, file, span, _collect_ignored_cells(row, columns)))
         except ValueError as error:
-            findings.fault(row.origin, str(error))
-    return _with_distinct_ids(utterances)
+            findings.add_fault(row.origin, str(error))
+    return _make_ids_distinct(utterances)
 
 
-def _only_table(folder: Path, source: Source) -> Path:
-    """A file, or a folder of Parquet shards. The hub keeps those under `data`."""
+def _find_only_table(folder: Path, source: Source) -> Path:
+    """Find the one table in a folder: a file, or a folder of Parquet shards. The hub keeps those under
+    `data`.
+    """
     sides = {Path(name).resolve() for key in ("speakers", "table") if (name := getattr(source, key, None))}
     files = [
         path for path in sorted(folder.iterdir()) if path.name[0] not in ".~" and path.resolve() not in sides
@@ -105,11 +117,11 @@ def _only_table(folder: Path, source: Source) -> Path:
     tables = texts or [
         path for path in files if path.suffix.lower() in SUFFIXES and not _DESCRIPTIONS.search(path.name)
     ]
-    if not texts and len(shards := shards_in(folder)) > 1 and set(shards) <= set(tables):
+    if not texts and len(shards := list_shards(folder)) > 1 and set(shards) <= set(tables):
         return folder
     if len(tables) == 1:
         return tables[0]
-    if not tables and (folder / "data").is_dir() and shards_in(folder / "data"):
+    if not tables and (folder / "data").is_dir() and list_shards(folder / "data"):
         return folder / "data"
     found = ", ".join(table.name for table in tables) or "none"
     raise InputError(f"{folder}: expected one table, found {found}. Set `path` to {LAYOUT}.")
@@ -119,12 +131,14 @@ def _require_headings(
     sheet: Sheet, columns: Mapping[str, str], source: Source, pattern: NamePattern | None
 ) -> None:
     remedy = "Add the column, or name yours under `columns` in the recipe, as {path: file name}."
-    sheet.require(headings_in(columns["path"]), remedy)
+    sheet.require(list_headings(columns["path"]), remedy)
     from_names = pattern.fields if pattern else []
     for name, column in columns.items():
         # These may be the headings of the table of speakers alone.
         if not (source.speakers and name in ("speaker", "gender")):
-            sheet.require([each for each in headings_in(column) if each.lower() not in from_names], remedy)
+            sheet.require(
+                [heading for heading in list_headings(column) if heading.lower() not in from_names], remedy
+            )
 
 
 def _needs_emotions(sheet: Sheet, source: Source, pattern: NamePattern | None) -> bool:
@@ -132,17 +146,17 @@ def _needs_emotions(sheet: Sheet, source: Source, pattern: NamePattern | None) -
     return isinstance(source, Corpus) and not source.timeline and "emotion" not in given
 
 
-def files_of(
+def find_row_files(
     sheet: Sheet, column: str, table: Path, source: Source, findings: Findings
 ) -> list[NamedAudio | None]:
-    """Each row's audio. A row that embeds none may still name a file."""
+    """Find each row's audio. A row that embeds none may still name a file."""
     inside: list[NamedAudio | None] = [None] * len(sheet.rows)
-    cells = [cell_of(column, row.cells) for row in sheet.rows]
+    cells = [fill_cell(column, row.cells) for row in sheet.rows]
     if column in sheet.embedded:
-        inside = embedded_audio(sheet, column)
-        cells = [row.cells.get(f"{heading_name(column)}.path", "") for row in sheet.rows]
+        inside = extract_embedded_audio(sheet, column)
+        cells = [row.cells.get(f"{normalise_heading(column)}.path", "") for row in sheet.rows]
     names = {cell for cell, file in zip(cells, inside, strict=True) if cell and "\0" not in cell and not file}
-    files = _on_disk(names, table, source, findings)
+    files = _find_on_disk(names, table, source, findings)
     if sheet.embedded and column not in sheet.embedded:
         findings.advise(
             table,
@@ -152,22 +166,24 @@ def files_of(
     return [file or files.get(cell) for cell, file in zip(cells, inside, strict=True)]
 
 
-def _on_disk(cells: set[str], table: Path, source: Source, findings: Findings) -> dict[str, NamedAudio]:
+def _find_on_disk(cells: set[str], table: Path, source: Source, findings: Findings) -> dict[str, NamedAudio]:
     home = table if table.is_dir() else table.parent
     folder = home / os.path.expanduser((source.audio_folder or "").replace("\\", "/"))  # noqa: PTH111
     if not os.path.isdir(folder):  # noqa: PTH112 (Path's own methods raise on an unknown user or a long name)
-        raise InputError(f"{table}: audio_folder: there is no folder {folder}. {_where_else(cells, home)}")
+        raise InputError(
+            f"{table}: audio_folder: there is no folder {folder}. {_advise_on_folder(cells, home)}"
+        )
     files = locate_audio(cells, folder, source.audio_folder is not None, findings)
     if sum(os.path.isfile(file.path) for file in files.values()) < len(files) / 2:  # noqa: PTH113
-        findings.advise(table, "no such file", lambda: _where_else(cells, home))
+        findings.advise(table, "no such file", lambda: _advise_on_folder(cells, home))
     else:
         findings.advise(table, "no such file", "Restore what is missing, or list it under `exclude`.")
     return files
 
 
-def _where_else(cells: set[str], home: Path) -> str:
-    if folders := likely_folders(cells, home):
-        relative = relative_path(folders[0], home.resolve())
+def _advise_on_folder(cells: set[str], home: Path) -> str:
+    if folders := find_likely_folders(cells, home):
+        relative = make_relative(folders[0], home.resolve())
         return f"Audio of these names lies in {folders[0]}. If that is it, set `audio_folder: {relative}`."
     return (
         "Paths start from the table's folder. If the audio lies elsewhere, set `audio_folder`; if its names "
@@ -175,53 +191,58 @@ def _where_else(cells: set[str], home: Path) -> str:
     )
 
 
-def _parts(row: Row, times: Mapping[str, TimeColumn], source: Source) -> list[tuple[Row, Times]]:
-    """The row with its times, or a row for each region that its emotion's cell lists."""
+def _split_row(row: Row, times: Mapping[str, TimeColumn], source: Source) -> list[tuple[Row, Times]]:
+    """Return the row with its times, or a row for each region that its emotion's cell lists."""
     cell = row.cells.get("emotion", "")
     if is_list(row.cells.get("speaker", "")):
         raise ValueError("the speaker's cell holds a list. Name a column with one speaker under `columns`.")
     if not (isinstance(source, Corpus) and is_list(cell)):
-        return [(row, clip_times(row, times))]
-    if clip_times(row, times) != (0, None):
+        return [(row, read_clip_times(row, times))]
+    if read_clip_times(row, times) != (0, None):
         raise ValueError(
             "it has times, and regions too. To use these, write `columns: {start: none, end: none}`."
         )
     shared = {name: "" if text == cell else text for name, text in row.cells.items()}
     named = {"speaker": row.cells["speaker"]} if "speaker" in source.columns.keys() & row.cells.keys() else {}
-    own = {role: TimeColumn(role, source.units_per_second or 1) for role in ("start", "end")}
+    region_times = {role: TimeColumn(role, source.units_per_second or 1) for role in ("start", "end")}
     return [
-        (row._replace(cells=shared | region | named), clip_times(Row(row.line, region), own))
-        for region in regions_in(cell)
+        (row._replace(cells=shared | region | named), read_clip_times(Row(row.line, region), region_times))
+        for region in parse_regions(cell)
     ] or [(row._replace(cells=shared), (0, None))]
 
 
-def _ignored(row: Row, columns: Mapping[str, str]) -> dict[str, str]:
-    """A column such as `channel: none` loses its meaning, and is a field like any other."""
+def _collect_ignored_cells(row: Row, columns: Mapping[str, str]) -> dict[str, str]:
+    """Collect the cells of columns that were switched off, as by `channel: none`. They become plain
+    fields.
+    """
     return {
         name: row.cells[name] for name, column in columns.items() if is_absent(column) and name in row.cells
     }
 
 
-def _utterance(row: Row, file: NamedAudio, times: Times, ignored: dict[str, str]) -> Utterance:
+def _make_utterance(row: Row, file: NamedAudio, times: Times, ignored: dict[str, str]) -> Utterance:
     cells = defaultdict(str, row.cells)
     fields = {name: text for name, text in row.cells.items() if name not in COLUMNS} | ignored
     return Utterance(
         file.id,
-        (Clip(file.path, *times, channel_index(cells["channel"])),),
+        (Clip(file.path, *times, parse_channel(cells["channel"])),),
         cells["speaker"],
         row.origin,
         emotion=cells["emotion"],
         gender=cells["gender"],
         text=tidy(cells["text"]),
-        agreement=_share(cells["agreement"]),
+        agreement=_parse_agreement(cells["agreement"]),
         fields={
-            name: plain_number(tidy(text), decimal_comma=row.decimal_comma) for name, text in fields.items()
+            name: normalise_number(tidy(text), decimal_comma=row.decimal_comma)
+            for name, text in fields.items()
         },
     )
 
 
-def channel_index(text: str) -> int | None:
-    """From 0, of a cell that counts from 1 or names a side. A ValueError is for the user."""
+def parse_channel(text: str) -> int | None:
+    """Parse a cell that counts channels from 1, or names a side, into an index from 0. A ValueError is for
+    the user.
+    """
     if text.lower() in _CHANNELS:
         return _CHANNELS[text.lower()]
     if (number := text.removesuffix(".0")).isdecimal() and 1 <= float(number) <= 1024:
@@ -232,7 +253,7 @@ def channel_index(text: str) -> int | None:
     )
 
 
-def _share(text: str) -> float | None:
+def _parse_agreement(text: str) -> float | None:
     if text.lower() in MISSING:
         return None
     try:
@@ -245,8 +266,10 @@ def _share(text: str) -> float | None:
     return share
 
 
-def _with_distinct_ids(utterances: list[Utterance]) -> Iterator[Utterance]:
-    """As `call.wav[2]@0.5-3#anna`. The channel and the speaker are there only where they tell rows apart."""
+def _make_ids_distinct(utterances: list[Utterance]) -> Iterator[Utterance]:
+    """Extend the ids as in `call.wav[2]@0.5-3#anna`. The channel and speaker are added only to tell rows
+    apart.
+    """
     channels, speakers = defaultdict(set), defaultdict(set)
     for utterance in utterances:
         channels[utterance.id].add(utterance.clips[0].channel)
@@ -262,96 +285,106 @@ def _with_distinct_ids(utterances: list[Utterance]) -> Iterator[Utterance]:
         yield replace(utterance, id=name)
 
 
-class Listed(NamedTuple):
+class ListedAudio(NamedTuple):
+    """One row of a table of audio to predict."""
+
     path: Path
     turn: Turn  # with an end of 0 for that of the file
 
 
 def is_table(path: Path) -> bool:
+    """Tell by its extension whether a path is a table."""
     return path.suffix.lower() in (*SUFFIXES, ".txt") and not path.is_dir()
 
 
-def rows_to_predict(table: Path, audio_folder: Path | None = None) -> list[Listed]:
-    """In their order. Only the path is required."""
-    sheet, columns = _read(table)
+def read_rows_to_predict(table: Path, audio_folder: Path | None = None) -> list[ListedAudio]:
+    """Read a table of audio to predict, in its own order. Only the column of paths is required."""
+    sheet, columns = _read_without_recipe(table)
     if "path" not in columns:
-        hint = " If it holds turns, give it with --turns." * bool({"start", "segments"} & set(sheet.names))
-        sheet.require(["path"], TO_PREDICT + hint)
-    findings, source = (
-        Findings(),
-        Source(format="csv", path=str(table), audio_folder=audio_folder and str(audio_folder)),
-    )
+        holds_turns = {"start", "segments"} & set(sheet.names)
+        sheet.require(
+            ["path"], TO_PREDICT + (" If it holds turns, give it with --turns." if holds_turns else "")
+        )
+    findings = Findings()
+    source = Source(format="csv", path=str(table), audio_folder=audio_folder and str(audio_folder))
     try:
-        files = files_of(sheet, columns["path"], table, source, findings)
+        files = find_row_files(sheet, columns["path"], table, source, findings)
         findings.stop_on_faults()
-        turns = list(_turns(sheet, columns))
+        turns = list(_rows_to_turns(sheet, columns))
     except InputError as error:
         raise InputError(
             f"{error}\nNo recipe speaks for this table, so mend the table itself. {TO_PREDICT}"
         ) from error
     return [
-        Listed(file.path, turn) if file else Listed(table, turn._replace(problem="the path cell is empty"))
+        ListedAudio(file.path, turn)
+        if file
+        else ListedAudio(table, turn._replace(problem="the path cell is empty"))
         for file, turn in zip(files, turns, strict=True)
     ]
 
 
-def turns_in_table(table: Path) -> dict[str, list[Turn]]:
-    """By the recording that each row names, or else by a blank."""
-    sheet, columns = _read(table)
-    if len(time_columns(sheet, {}, None)) < 2:
+def read_turn_table(table: Path) -> dict[str, list[Turn]]:
+    """Read a table of turns, grouped by the recording that each row names, or else under a blank."""
+    sheet, columns = _read_without_recipe(table)
+    if len(find_time_columns(sheet, {}, None)) < 2:
         sheet.require(["start", "end"], TURNS)
     # A column such as `id` or `name` is no path unless it says so.
     path = columns.get("path", "")
-    if not any(word in heading_name(path) for word in ("path", "file", "audio", "recording", "wav", "datei")):
+    if not any(
+        word in normalise_heading(path) for word in ("path", "file", "audio", "recording", "wav", "datei")
+    ):
         columns.pop("path", None)
     turns = defaultdict(list)
-    for row, turn in zip(sheet.rows, _turns(sheet, columns), strict=True):
-        turns[row.cells[heading_name(columns["path"])] if "path" in columns else ""].append(turn)
+    for row, turn in zip(sheet.rows, _rows_to_turns(sheet, columns), strict=True):
+        turns[row.cells[normalise_heading(columns["path"])] if "path" in columns else ""].append(turn)
     return turns
 
 
-def _read(table: Path) -> tuple[Sheet, dict[str, str]]:
-    """With its heading for each of path, speaker and text that it has."""
+def _read_without_recipe(table: Path) -> tuple[Sheet, dict[str, str]]:
+    """Read a table that no recipe describes, and find its headings for the path, the speaker and the text."""
     findings = Findings()
     sheet = read_sheet(table, LIKELY, findings)
     findings.stop_on_faults()
-    guessed = by_heading(
-        {heading: [row.cells[heading_name(heading)] for row in sheet.rows] for heading in sheet.headings}
+    guessed = guess_columns(
+        {heading: [row.cells[normalise_heading(heading)] for row in sheet.rows] for heading in sheet.headings}
     )
     exact = {name: name for name in ("path", "speaker", "text") if name in sheet.names}
     usual = [
-        each
-        for each in (embedded_column(sheet, None), "path", "file", "filename")
-        if each and heading_name(each) in sheet.names
+        heading
+        for heading in (find_embedded_column(sheet, None), "path", "file", "filename")
+        if heading and normalise_heading(heading) in sheet.names
     ]
     columns = {name: guessed[name] for name in ("path", "speaker", "text") if name in guessed} | exact
     return sheet, columns | ({"path": usual[0]} if usual else {})
 
 
-def _turns(sheet: Sheet, columns: dict[str, str]) -> Iterator[Turn]:
-    times = time_columns(sheet, {}, None)
+def _rows_to_turns(sheet: Sheet, columns: dict[str, str]) -> Iterator[Turn]:
+    times = find_time_columns(sheet, {}, None)
     meant = {
-        *map(heading_name, [*columns.values(), *sheet.embedded]),
+        *map(normalise_heading, [*columns.values(), *sheet.embedded]),
         "channel",
         *(column.name for column in times.values()),
     }
     others = [
         heading
         for heading in sheet.headings
-        if heading_name(heading).partition(".")[0] not in meant and heading_name(heading) not in meant
+        if normalise_heading(heading).partition(".")[0] not in meant
+        and normalise_heading(heading) not in meant
     ]
     for row in sheet.rows:
         speaker, text = (
-            row.cells.get(heading_name(columns.get(name, name)), "") for name in ("speaker", "text")
+            row.cells.get(normalise_heading(columns.get(name, name)), "") for name in ("speaker", "text")
         )
         fields = {
-            tidy(other): plain_number(tidy(row.cells[heading_name(other)]), decimal_comma=row.decimal_comma)
+            tidy(other): normalise_number(
+                tidy(row.cells[normalise_heading(other)]), decimal_comma=row.decimal_comma
+            )
             for other in others
         }
-        turn = Turn(0.0, 0.0, speaker_name(speaker), tidy(text), row.line, fields=fields)
+        turn = Turn(0.0, 0.0, normalise_speaker(speaker), tidy(text), row.line, fields=fields)
         try:
-            turn = turn._replace(channel=channel_index(row.cells.get("channel", "")))
-            start, end = clip_times(row, times)
+            turn = turn._replace(channel=parse_channel(row.cells.get("channel", "")))
+            start, end = read_clip_times(row, times)
             yield turn._replace(start=start, end=end or 0.0)
         except NoLength as error:
             yield turn._replace(start=error.times[0], end=error.times[1], problem=str(error).rstrip("."))

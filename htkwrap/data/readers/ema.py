@@ -1,4 +1,4 @@
-"""The emotional speech of USC's electromagnetic articulography (EMA) corpus."""
+"""Reads the emotional speech of USC's electromagnetic articulography (EMA) corpus."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from htkwrap.audio import Clip
 from htkwrap.core.errors import Findings, InputError
-from htkwrap.data.files import list_files, named_audio
+from htkwrap.data.files import list_files, match_audio_names
 from htkwrap.data.sources import Corpus, Source
 from htkwrap.data.utterance import Utterance
 from htkwrap.formats.files import read_fields
@@ -24,12 +24,15 @@ _NAME = re.compile(
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
+    """Yield each sentence, with its prompt and its listeners' agreement."""
     files = list_files(path)
     notes = {file.stem.lower(): file.path for file in files if file.suffix == ".txt"}
-    prompts = {speaker: _prompts(notes.get(name)) for speaker, name in PROMPTS.items()}
-    agreement = {stem: share for name in VOTES for stem, share in _agreement(notes.get(name))}
-    shared = {int(cell) for row in _rows(notes.get(SHARED_BY_AB)) for cell in row[1:] if cell.isdecimal()}
-    for file, name in named_audio(files, _NAME, findings):
+    prompts = {speaker: _read_prompts(notes.get(name)) for speaker, name in PROMPTS.items()}
+    agreement = {stem: share for name in VOTES for stem, share in _read_agreement(notes.get(name))}
+    shared = {
+        int(cell) for row in _read_rows(notes.get(SHARED_BY_AB)) for cell in row[1:] if cell.isdecimal()
+    }
+    for file, name in match_audio_names(files, _NAME, findings):
         speaker, prompt = name["speaker"], int(name["prompt"])
         # Only ab reads sentences of his own, and their places in his shuffled list must be looked up.
         if speaker == "ab" and isinstance(source, Corpus) and source.shared_sentences:
@@ -50,18 +53,20 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
         )
 
 
-def _rows(path: Path | None) -> list[list[str]]:
+def _read_rows(path: Path | None) -> list[list[str]]:
     return [fields for _, fields in read_fields(path, "latin-1")] if path else []
 
 
-def _prompts(path: Path | None) -> dict[int, str]:
-    entries = (re.fullmatch(r"(\d{1,3}) ?\. ?(.*)", " ".join(row)) for row in _rows(path))
+def _read_prompts(path: Path | None) -> dict[int, str]:
+    entries = (re.fullmatch(r"(\d{1,3}) ?\. ?(.*)", " ".join(row)) for row in _read_rows(path))
     return {int(entry[1]): entry[2] for entry in entries if entry}
 
 
-def _agreement(path: Path | None) -> Iterator[tuple[str, float]]:
-    """The share of votes for the acted emotion. Files with fewer than three are not listed."""
-    for file, *votes in _rows(path):
+def _read_agreement(path: Path | None) -> Iterator[tuple[str, float]]:
+    """Yield each file's share of votes for the acted emotion. Files with fewer than three votes are not
+    listed.
+    """
+    for file, *votes in _read_rows(path):
         if name := _NAME.fullmatch(file.removesuffix(".wav")):
             count = dict(zip(EMOTIONS, votes, strict=False)).get(name["emotion"], "")
             if count.isdecimal():

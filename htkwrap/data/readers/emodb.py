@@ -1,4 +1,4 @@
-"""The Berlin Database of Emotional Speech, in any edition's nesting."""
+"""Reads the Berlin Database of Emotional Speech (EmoDB), however an edition nests its folders."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from htkwrap.audio import Clip
 from htkwrap.core.errors import Findings, InputError
 from htkwrap.core.timing import Span
-from htkwrap.data.files import list_files, named_audio, noting
+from htkwrap.data.files import collect_faults, list_files, match_audio_names
 from htkwrap.data.sources import Source
 from htkwrap.data.utterance import Utterance
 from htkwrap.formats.files import read_fields
@@ -43,27 +43,28 @@ _NAME = re.compile(r"(?P<speaker>\d\d)(?P<text>[ab]\d\d)(?P<emotion>[WLEAFTN])[a
 
 
 class _Rating(NamedTuple):
-    """Shares of the listeners, from 0 to 1."""
+    """The listeners' verdict on one file, as shares from 0 to 1."""
 
     recognition: float  # who heard the acted emotion
     naturalness: float | None  # who found it natural
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
+    """Yield each sentence, with its ratings and the times of its syllables where the edition has them."""
     # The laryngograph's signals have the same names as the speech.
     files = [file for file in list_files(path) if "laryngo" not in file.relative.lower().split("/")]
     syllables = {file.stem: file.path for file in files if file.suffix == ".silb"}
     ratings: dict[str, _Rating] = {}
     for file in files:
         if (file.stem.lower(), file.suffix) == ("erkennung", ".txt"):
-            with noting(findings):
-                ratings |= _ratings(file.path)
-    for file, name in named_audio(files, _NAME, findings):
+            with collect_faults(findings):
+                ratings |= _read_ratings(file.path)
+    for file, name in match_audio_names(files, _NAME, findings):
         rating = ratings.get(file.stem)
         rated = (
             {"naturalness": f"{rating.naturalness:g}"} if rating and rating.naturalness is not None else {}
         )
-        with noting(findings):
+        with collect_faults(findings):
             yield Utterance(
                 file.stem,
                 (Clip(file.path),),
@@ -73,12 +74,12 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
                 gender=GENDERS.get(name["speaker"], ""),
                 text=TEXTS.get(name["text"].lower(), ""),
                 agreement=rating.recognition if rating else None,
-                speech=_syllables(syllables[file.stem]) if file.stem in syllables else (),
+                speech=_read_syllables(syllables[file.stem]) if file.stem in syllables else (),
                 fields={"sentence": name["text"].lower()} | rated,
             )
 
 
-def _ratings(path: Path) -> dict[str, _Rating]:
+def _read_ratings(path: Path) -> dict[str, _Rating]:
     ratings = {}
     for row in read_table(path, ["satz", "erkannt"], "latin-1"):
         try:
@@ -89,8 +90,8 @@ def _ratings(path: Path) -> dict[str, _Rating]:
     return ratings
 
 
-def _syllables(path: Path) -> tuple[Span, ...]:
-    """Each lasts until the next line's time. `.` and `(` are not speech."""
+def _read_syllables(path: Path) -> tuple[Span, ...]:
+    """Read a .silb file. Each syllable lasts until the next line's time, and `.` and `(` are not speech."""
     marks = []
     for number, (time, *label) in read_fields(path, "latin-1", limit=1):
         try:

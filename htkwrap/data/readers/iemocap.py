@@ -1,4 +1,4 @@
-"""USC's Interactive Emotional Dyadic Motion Capture database, sentence by sentence."""
+"""Reads USC's Interactive Emotional Dyadic Motion Capture database (IEMOCAP), sentence by sentence."""
 
 import re
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from htkwrap.audio import Clip
 from htkwrap.core.errors import Findings
-from htkwrap.data.files import list_files, named_audio
+from htkwrap.data.files import list_files, match_audio_names
 from htkwrap.data.sources import Source
-from htkwrap.data.utterance import Utterance, gender_name
+from htkwrap.data.utterance import Utterance, normalise_gender
 from htkwrap.formats.files import read_lines
 
 LAYOUT = "Session1/sentences/wav/<dialog>/<dialog>_F000.wav and Session1/dialog/EmoEvaluation/<dialog>.txt"
@@ -32,18 +32,19 @@ class _Verdict(NamedTuple):
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
+    """Yield each sentence on whose emotion the raters agreed."""
     files = list_files(path)
     verdicts: dict[str, _Verdict] = {}
     texts: dict[str, str] = {}
     for file in files:
         if (file.folder.lower(), file.suffix) == ("emoevaluation", ".txt"):
-            verdicts |= _verdicts(file.path)
+            verdicts |= _read_verdicts(file.path)
         if (file.folder.lower(), file.suffix) == ("transcriptions", ".txt"):
-            texts |= {line["id"]: _spoken(line["text"]) for line in _matches(_WORDS, file.path)}
+            texts |= {line["id"]: _drop_marks(line["text"]) for line in _match_lines(_WORDS, file.path)}
 
     # The recordings of whole dialogs hold the same speech again.
     sentences = [file for file in files if not _DIALOG.fullmatch(file.stem)]
-    for file, name in named_audio(sentences, _NAME, findings):
+    for file, name in match_audio_names(sentences, _NAME, findings):
         verdict = verdicts.pop(file.stem, None)
         if verdict is None or verdict.code == "xxx":
             findings.exclude(
@@ -56,7 +57,7 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
             name["session"] + name["actor"],  # the letter after the session says who wore the markers
             file.location,
             emotion=EMOTIONS.get(verdict.code, verdict.code),
-            gender=gender_name(name["actor"]),
+            gender=normalise_gender(name["actor"]),
             text=texts.get(file.stem, ""),
             agreement=sum(verdict.votes) / len(verdict.votes) if verdict.votes else None,
             fields={
@@ -70,8 +71,10 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
         findings.exclude(sentence, "a label without audio")
 
 
-def _verdicts(path: Path) -> dict[str, _Verdict]:
-    """Each sentence's line is followed by one for each of its raters."""
+def _read_verdicts(path: Path) -> dict[str, _Verdict]:
+    """Read a file of EmoEvaluation, in which each sentence's line is followed by one for each of its
+    raters.
+    """
     verdicts, verdict = {}, None
     for line in read_lines(path, "latin-1"):
         if head := _VERDICT.match(line):
@@ -84,10 +87,10 @@ def _verdicts(path: Path) -> dict[str, _Verdict]:
     return verdicts
 
 
-def _matches(shape: re.Pattern[str], path: Path) -> list[re.Match[str]]:
+def _match_lines(shape: re.Pattern[str], path: Path) -> list[re.Match[str]]:
     return [match for line in read_lines(path, "latin-1") if (match := shape.match(line))]
 
 
-def _spoken(text: str) -> str:
-    """Without marks such as [LAUGHTER]."""
+def _drop_marks(text: str) -> str:
+    """Drop marks such as [LAUGHTER] from a transcript."""
     return " ".join(word for word in text.split() if not word.startswith("["))

@@ -1,4 +1,4 @@
-"""The format `kaldi`: a data folder, whose commands in wav.scp are read and never run."""
+"""Reads the format `kaldi`: a Kaldi data folder. The commands in wav.scp are parsed, and never run."""
 
 import re
 import shlex
@@ -16,12 +16,12 @@ import soundfile
 from htkwrap import audio
 from htkwrap.audio import Clip
 from htkwrap.core.errors import Findings, InputError
+from htkwrap.data.columns import is_absent
+from htkwrap.data.files import locate_audio
 from htkwrap.data.sources import COLUMNS, Source
-from htkwrap.data.tables.columns import is_absent
-from htkwrap.data.tables.paths import locate_audio
 from htkwrap.data.utterance import Utterance
 from htkwrap.formats.files import read_fields, tidy
-from htkwrap.formats.table import parse_number, plain_number
+from htkwrap.formats.table import normalise_number, parse_number
 
 _SOX_HARMLESS = {"-D", "--no-dither", "-R", "-q", "--no-show-progress", "--ignore-length"}
 _FLAC_HARMLESS = {"--decode", "--stdout", "--silent", "--totally-silent", "--force"}
@@ -37,30 +37,38 @@ _FILES = {"speaker": "utt2spk", "emotion": "utt2emo", "text": "text", "gender": 
 
 @dataclass
 class Conversion:
+    """What a command in wav.scp would do, built up as its words are parsed."""
+
     file: str = ""
     channel: int | None = None  # from 0
     rate: float | None = None  # the lowest that the audio is resampled to
 
     def resample(self, rate: str) -> None:
+        """Note that the audio is resampled to a rate such as `16000` or `16k`."""
         if not (match := re.fullmatch(r"(\d+(?:\.\d+)?)(k?)", rate)):
-            raise _refusal(rate)
+            raise _make_refusal(rate)
         hertz = float(match[1]) * (1000 if match[2] else 1)
         self.rate = min(hertz, self.rate or hertz)
 
     def select(self, channel: str, first: int) -> None:
+        """Note that one channel is taken, by a program that counts channels from `first`."""
         if not channel.isdecimal() or int(channel) < first or self.channel is not None:
-            raise _refusal(f"channel {channel}")
+            raise _make_refusal(f"channel {channel}")
         self.channel = int(channel) - first
 
     def open(self, name: str) -> None:
-        """Only the first program of a pipe names a file, and the others read its output."""
+        """Note a program's input. Only the first program of a pipe names a file, and the others read its
+        output.
+        """
         if (name in ("-", "pipe:", "pipe:0", "/dev/stdin")) != bool(self.file):
-            raise _refusal(name)
+            raise _make_refusal(name)
         self.file = self.file or name
 
 
 def parse_conversion(command: str) -> Conversion:
-    """Of a pipe that only decodes, resamples, or takes one channel. A ValueError is for the user."""
+    """Parse a pipe that only decodes, resamples or takes one channel. Any other is a ValueError for the
+    user.
+    """
     if re.search(r"[$`;&<>]", command := re.sub(r"2> ?/dev/null|< ?/dev/null", "", command)):
         raise ValueError("this command needs a shell, and none is ever run. Name the audio file itself.")
     lexer = shlex.shlex(command, posix=True, punctuation_chars="|")
@@ -83,7 +91,7 @@ def parse_conversion(command: str) -> Conversion:
     return conversion
 
 
-def _refusal(part: str) -> ValueError:
+def _make_refusal(part: str) -> ValueError:
     return ValueError(
         f"'{part}' in this command may change the sound, and no command is ever run. "
         "Run it yourself, and name the files that it makes."
@@ -92,23 +100,23 @@ def _refusal(part: str) -> ValueError:
 
 def _expect(option: str, words: Iterator[str], allowed: set[str]) -> None:
     if (value := next(words, "")).lower() not in allowed:
-        raise _refusal(f"{option} {value}")
+        raise _make_refusal(f"{option} {value}")
 
 
-def _cat(words: Iterator[str], conversion: Conversion) -> None:
+def _parse_cat(words: Iterator[str], conversion: Conversion) -> None:
     for word in words:
         conversion.open(word)
 
 
-def _flac(words: Iterator[str], conversion: Conversion) -> None:
+def _parse_flac(words: Iterator[str], conversion: Conversion) -> None:
     for word in words:
         if word == "-" or not word.startswith("-"):
             conversion.open(word)
         elif word not in _FLAC_HARMLESS and not re.fullmatch(r"-[cdsf]+", word):
-            raise _refusal(word)
+            raise _make_refusal(word)
 
 
-def _sph2pipe(words: Iterator[str], conversion: Conversion) -> None:
+def _parse_sph2pipe(words: Iterator[str], conversion: Conversion) -> None:
     for word in words:
         if word == "-f":
             _expect(word, words, _CONTAINERS)
@@ -117,11 +125,11 @@ def _sph2pipe(words: Iterator[str], conversion: Conversion) -> None:
         elif not word.startswith("-"):
             conversion.open(word)
         elif word != "-p":
-            raise _refusal(word)
+            raise _make_refusal(word)
 
 
-def _sox(words: Iterator[str], conversion: Conversion) -> None:
-    """Options, the input, options, `-` for the output, and then effects."""
+def _parse_sox(words: Iterator[str], conversion: Conversion) -> None:
+    """Parse SoX's arguments: options, the input, options, `-` for the output, and then effects."""
     opened = False
     for word in words:
         if word in ("-t", "--type"):
@@ -132,7 +140,7 @@ def _sox(words: Iterator[str], conversion: Conversion) -> None:
             conversion.open(word)
             opened = True
         elif not opened:
-            raise _refusal(word)  # before the input, a format option overrules its header
+            raise _make_refusal(word)  # before the input, a format option overrules its header
         elif word in ("-r", "--rate", "rate"):
             conversion.resample(next((word for word in words if word not in ("-v", "-h")), ""))
         elif word in ("-b", "--bits"):
@@ -145,10 +153,10 @@ def _sox(words: Iterator[str], conversion: Conversion) -> None:
             if (channel := next(words, "")) not in ("-", "1,2", "1-2"):
                 conversion.select(channel, first=1)
         elif word != "-":
-            raise _refusal(word)
+            raise _make_refusal(word)
 
 
-def _ffmpeg(words: Iterator[str], conversion: Conversion) -> None:
+def _parse_ffmpeg(words: Iterator[str], conversion: Conversion) -> None:
     opened = False
     for word in words:
         if word == "-i":
@@ -167,10 +175,16 @@ def _ffmpeg(words: Iterator[str], conversion: Conversion) -> None:
         elif opened and word == "-map_channel":
             conversion.select(next(words, "").removeprefix("0.0."), first=0)
         elif word not in _FFMPEG_HARMLESS and word not in ("-", "pipe:", "pipe:1", "/dev/stdout"):
-            raise _refusal(word)
+            raise _make_refusal(word)
 
 
-_PROGRAMS = {"sox": _sox, "sph2pipe": _sph2pipe, "flac": _flac, "ffmpeg": _ffmpeg, "cat": _cat}
+_PROGRAMS = {
+    "sox": _parse_sox,
+    "sph2pipe": _parse_sph2pipe,
+    "flac": _parse_flac,
+    "ffmpeg": _parse_ffmpeg,
+    "cat": _parse_cat,
+}
 
 
 class _Entry(NamedTuple):
@@ -179,8 +193,10 @@ class _Entry(NamedTuple):
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
-    def entries(name: str) -> dict[str, _Entry]:
-        return _entries(path / name, source.encoding, findings) if exists(path / name) else {}  # noqa: PTH110
+    """Yield an utterance for each segment, or for each recording if there is no file `segments`."""
+
+    def read_if_present(name: str) -> dict[str, _Entry]:
+        return _read_entries(path / name, source.encoding, findings) if exists(path / name) else {}  # noqa: PTH110
 
     named = [name for name in source.columns.values() if not is_absent(name)]
     if absent := [name for name in ["wav.scp", *named] if not exists(path / name)]:  # noqa: PTH110
@@ -191,27 +207,29 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
     files = {label: name for label, name in extras.items() if name not in _FILES.values()}
     files |= {label: name for label, name in _FILES.items() if label not in files or (path / name).exists()}
     files |= source.columns
-    tables = {label: entries(name) for label, name in files.items()}
-    recordings = entries("wav.scp")
-    clips = _recordings(recordings, path, source, findings)
-    segments = entries("segments") or {key: _Entry(at, f"{key} 0 -1") for key, (at, _) in recordings.items()}
+    tables = {label: read_if_present(name) for label, name in files.items()}
+    recordings = read_if_present("wav.scp")
+    clips = _locate_recordings(recordings, path, source, findings)
+    segments = read_if_present("segments") or {
+        key: _Entry(at, f"{key} 0 -1") for key, (at, _) in recordings.items()
+    }
 
     utterances = []
     for key, (where, segment) in segments.items():
         labels = {label: table.get(key, _Entry()).value for label, table in tables.items()}
         try:
-            recording, start, end, channel = _segment(segment, recordings)
+            recording, start, end, channel = _parse_segment(segment, recordings)
             if tables["speaker"] and not labels["speaker"]:
                 raise ValueError(f"{key} is missing from {files['speaker']}")
         except ValueError as error:
-            findings.fault(where, str(error))
+            findings.add_fault(where, str(error))
             continue
         if whole := clips.get(recording):
             # A command that has taken one channel leaves no other to choose.
             clip = Clip(whole.path, start, end, channel if whole.channel is None else whole.channel)
             gender = tables["gender"].get(labels["speaker"], _Entry(value=labels["gender"])).value
             fields = {
-                label: plain_number(tidy(text)) for label, text in labels.items() if label not in COLUMNS
+                label: normalise_number(tidy(text)) for label, text in labels.items() if label not in COLUMNS
             }
             utterances.append(
                 Utterance(
@@ -231,19 +249,19 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
     used = {key for _, segment in segments.values() for key in segment.split()[:1]}
     for key in sorted(recordings.keys() - used):
         findings.exclude(key, "a recording without segments")
-    return _trimmed(utterances)
+    return _trim_overshoots(utterances)
 
 
-def _entries(path: Path, encoding: str, findings: Findings) -> dict[str, _Entry]:
+def _read_entries(path: Path, encoding: str, findings: Findings) -> dict[str, _Entry]:
     entries: dict[str, _Entry] = {}
     for number, (key, *value) in read_fields(path, encoding, limit=1):
         if key in entries:
-            findings.fault(f"{path}:{number}", f"'{key}' is already listed at {entries[key].where}")
+            findings.add_fault(f"{path}:{number}", f"'{key}' is already listed at {entries[key].where}")
         entries.setdefault(key, _Entry(f"{path}:{number}", "".join(value)))
     return entries
 
 
-def _recordings(
+def _locate_recordings(
     entries: dict[str, _Entry], folder: Path, source: Source, findings: Findings
 ) -> dict[str, Clip]:
     conversions = {}
@@ -253,15 +271,15 @@ def _recordings(
                 raise ValueError("expected the path of an audio file.")
             conversions[key] = parse_conversion(value) if value.endswith("|") else Conversion(value)
         except ValueError as error:
-            findings.fault(where, str(error))
+            findings.add_fault(where, str(error))
     files = _find_audio_files(
         {conversion.file for conversion in conversions.values()}, folder, source, findings
     )
     clips = {}
     for key, conversion in conversions.items():
         file, rate = files[conversion.file], conversion.rate
-        if rate and rate < FULL_BAND and rate < _own_rate(file):
-            findings.fault(
+        if rate and rate < FULL_BAND and rate < _read_rate(file):
+            findings.add_fault(
                 entries[key].where,
                 f"this command lowers the rate to {rate:g} Hz, which changes the sound, and no command is "
                 "ever run. Name the file itself, and set audio.sample_rate.",
@@ -277,22 +295,24 @@ def _find_audio_files(names: set[str], folder: Path, source: Source, findings: F
     )
     if source.audio_folder is not None:
         return {
-            name: each.path
-            for name, each in locate_audio(names, folder / source.audio_folder, True, findings).items()
+            name: file.path
+            for name, file in locate_audio(names, folder / source.audio_folder, True, findings).items()
         }
     # Kaldi's paths start at the folder of its scripts, as a rule two above data/train.
     bases = (folder, *folder.absolute().parents[:3])
     return {name: next(filter(exists, (base / name for base in bases)), folder / name) for name in names}
 
 
-def _own_rate(file: Path) -> int:
-    """0 for a file that cannot be read, which the check of the audio reports."""
+def _read_rate(file: Path) -> int:
+    """Read a file's sample rate. It is 0 if the file cannot be read, which the check of the audio will
+    report.
+    """
     with suppress(InputError):
-        return audio.own_rate(file)
+        return audio.read_sample_rate(file)
     return 0
 
 
-def _segment(text: str, recordings: dict[str, _Entry]) -> tuple[str, float, float | None, int | None]:
+def _parse_segment(text: str, recordings: dict[str, _Entry]) -> tuple[str, float, float | None, int | None]:
     fields = text.split()
     if len(fields) not in (3, 4) or not all(re.fullmatch(r"\d{1,3}", channel) for channel in fields[3:]):
         raise ValueError("expected an utterance, a recording, a start, an end, and perhaps a channel from 0")
@@ -304,12 +324,12 @@ def _segment(text: str, recordings: dict[str, _Entry]) -> tuple[str, float, floa
     return fields[0], start, None if end == -1 else end, int(fields[3]) if fields[3:] else None
 
 
-def _trimmed(utterances: list[Utterance]) -> Iterator[Utterance]:
-    """An end that overshoots by little becomes the recording's. More than that is left to be reported."""
+def _trim_overshoots(utterances: list[Utterance]) -> Iterator[Utterance]:
+    """Cut an end that overshoots a little back to the recording's. More than that is left to be reported."""
     last_ends: dict[Path, float] = defaultdict(float)
     for (clip,) in (utterance.clips for utterance in utterances):
         last_ends[clip.path] = max(last_ends[clip.path], clip.end or 0)
-    length_of = cache(lambda file: _length(file, last_ends[file]))
+    length_of = cache(lambda file: _measure_seconds(file, last_ends[file]))
     for utterance in utterances:
         (clip,) = utterance.clips
         if clip.end and clip.start < (length := length_of(clip.path)) < clip.end <= length + OVERSHOOT:
@@ -317,13 +337,15 @@ def _trimmed(utterances: list[Utterance]) -> Iterator[Utterance]:
         yield utterance
 
 
-def _length(file: Path, needed: float) -> float:
-    """In seconds. Decoding is slow, so a header that promises the `needed` length is believed."""
+def _measure_seconds(file: Path, needed: float) -> float:
+    """Measure a file's length. Decoding is slow, so a header that promises the `needed` seconds is
+    believed.
+    """
     if not exists(file) or not file.is_file():  # noqa: PTH110
         return 0
     with suppress(soundfile.SoundFileError):
         if soundfile.info(file).duration >= needed:
             return needed
     with suppress(InputError):
-        return audio.duration(file)
+        return audio.measure_duration(file)
     return 0

@@ -1,4 +1,4 @@
-"""A folder of audio whose file names, or folder names, hold the labels."""
+"""Reads the format `pattern`: a folder of audio whose file names, or folder names, hold the labels."""
 
 import posixpath
 import re
@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 
 from htkwrap.audio import SUFFIXES, Clip
 from htkwrap.core.errors import Findings, InputError
+from htkwrap.data.columns import can_fill, map_columns
 from htkwrap.data.files import list_files
 from htkwrap.data.sources import Source
-from htkwrap.data.tables.columns import is_served, with_columns
 from htkwrap.data.utterance import Utterance
 
 LAYOUT = "audio files whose paths end as `pattern` says"
@@ -19,7 +19,13 @@ _TOKEN = re.compile(r"\{(?P<field>\w+)(?::(?P<width>[1-9]\d?))?\}|(?P<star>\*+)|
 
 
 class NamePattern:
-    """`{field}` and `*` take as little as they can, `{field:2}` two characters, and `?` one."""
+    """A pattern that takes labels from the end of a path.
+
+    `{field}` and `*` take as little as they can, `{field:2}` two characters, and `?` one.
+
+    >>> NamePattern("{speaker}_{emotion}_*").match("talks/ann_joy_03.wav")["emotion"]
+    'joy'
+    """
 
     def __init__(self, pattern: str) -> None:
         text = unicodedata.normalize("NFC", pattern).replace("\\", "/").removeprefix("./").removeprefix("**/")
@@ -46,13 +52,15 @@ class NamePattern:
                 self.fields.append(token["field"].lower())
             if wildcard:
                 pieces.append("")
-            pieces[-1] += _expression(token)
+            pieces[-1] += _translate_token(token)
             after_wildcard = wildcard
         # Atomic groups never try a wildcard again, so that a name that does not fit fails in linear time.
         self._regex = re.compile("".join(f"(?>{piece})" for piece in pieces[:-1]) + pieces[-1])
 
-    def fields_of(self, path: str) -> dict[str, str] | None:
-        """Each field's text, if the path's end fits. A field that occurs twice must be the same."""
+    def match(self, path: str) -> dict[str, str] | None:
+        """Return each field's text if the path's end fits, or else None. A field that occurs twice must
+        agree.
+        """
         bare, suffix = posixpath.splitext(unicodedata.normalize("NFC", path))
         if suffix.lower() not in SUFFIXES:
             bare, suffix = bare + suffix, ""
@@ -64,19 +72,20 @@ class NamePattern:
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
+    """Yield an utterance for each audio file whose path fits the pattern."""
     if not source.pattern:
         raise InputError(f"{path}: format pattern needs `pattern`, such as '{{speaker}}_{{emotion}}_*.wav'.")
     pattern = NamePattern(source.pattern)
     for name, column in source.columns.items():
-        if "{" in column and not is_served(column, pattern.fields):
+        if "{" in column and not can_fill(column, pattern.fields):
             raise InputError(
                 f"columns.{name}: {column} names a field that the pattern {source.pattern} lacks."
             )
     for file in (file for file in list_files(path) if file.is_audio):
-        if (fields := pattern.fields_of(file.relative)) is None:
+        if (fields := pattern.match(file.relative)) is None:
             findings.exclude(file.relative, f"does not fit the pattern {source.pattern}")
             continue
-        labels = with_columns(fields, source.columns)
+        labels = map_columns(fields, source.columns)
         yield Utterance(
             file.relative,
             (Clip(file.path),),
@@ -89,7 +98,7 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
         )
 
 
-def _expression(token: re.Match[str]) -> str:
+def _translate_token(token: re.Match[str]) -> str:
     if token["field"]:
         return f"([^/]{{{token['width']}}})" if token["width"] else "([^/]+?)"
     if token["star"]:

@@ -1,4 +1,4 @@
-"""The speech of the Ryerson Audio-Visual Database of Emotional Speech and Song."""
+"""Reads the speech of the Ryerson Audio-Visual Database of Emotional Speech and Song (RAVDESS)."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from htkwrap.audio import Clip
 from htkwrap.core.errors import Findings
-from htkwrap.data.files import list_files, named_audio
+from htkwrap.data.files import list_files, match_audio_names
 from htkwrap.data.sources import Source
 from htkwrap.data.utterance import Utterance
 
@@ -20,7 +20,8 @@ _NAME = re.compile(
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
-    for file, name in named_audio(list_files(path), _NAME, findings):
+    """Yield each spoken sentence, with the labels that its file's name encodes."""
+    for file, name in match_audio_names(list_files(path), _NAME, findings):
         if name["channel"] == "02":
             findings.exclude(file.stem, "song, not speech")
             continue

@@ -1,4 +1,4 @@
-"""SmartKom's Wizard-of-Oz sessions. An item is one turn of the user, with the user's states in it."""
+"""Reads SmartKom's Wizard-of-Oz sessions. An item is one turn of the user, with the user's states in it."""
 
 import re
 from collections.abc import Iterator
@@ -7,10 +7,10 @@ from pathlib import Path
 from htkwrap.audio import Clip
 from htkwrap.core.errors import Findings
 from htkwrap.core.timing import Span
-from htkwrap.data.files import File, list_files, noting
+from htkwrap.data.files import File, collect_faults, list_files
 from htkwrap.data.sources import Source
-from htkwrap.data.utterance import Utterance, within
-from htkwrap.formats.label_files import Line, read_partitur
+from htkwrap.data.utterance import Utterance, crop_spans
+from htkwrap.formats.label_files import PartiturLine, read_partitur
 
 LAYOUT = "sessions such as w001_pk/ with w001_pkd.wav and w001_pk_AAA.par, which has the tiers TRN and USH"
 SYSTEM = "SMA"
@@ -30,6 +30,7 @@ _CHANNEL = re.compile(r"(?P<session>[a-z]\d{3}_[a-z]{2})(?P<channel>[a-z])", re.
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
+    """Yield each turn of the user, from every session's Partitur file."""
     files = list_files(path)
     recordings: dict[str, File] = {}
     for file in files:
@@ -44,32 +45,40 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
             findings.exclude(file.relative, "not named like the files of this corpus")
         elif (speaker := name["speaker"].upper()) != SYSTEM:
             annotated.add(session := name["session"].lower())
-            with noting(findings):
+            with collect_faults(findings):
                 tiers = read_partitur(file.path, source.encoding)
-                yield from _turns(file.path, tiers, session, speaker, recordings.get(session), findings)
+                yield from _read_turns(file.path, tiers, session, speaker, recordings.get(session), findings)
     for session in sorted(recordings.keys() - annotated):
         findings.exclude(session, "no .par file of the user")
 
 
-def _turns(
+def _read_turns(
     path: Path,
-    tiers: dict[str, list[Line]],
+    tiers: dict[str, list[PartiturLine]],
     session: str,
     speaker: str,
     audio: File | None,
     findings: Findings,
 ) -> Iterator[Utterance]:
-    states = sorted(Span(e.start, e.end, _state(e, path, findings)) for e in tiers.get("USH", []))
+    states = sorted(
+        Span(entry.start, entry.end, _translate_state(entry, path, findings))
+        for entry in tiers.get("USH", [])
+    )
     # A token in angle brackets is a noise or a hesitation.
-    words = {n: e.label for e in tiers.get("ORT", []) for n in e.words if not e.label.startswith("<")}
-    times = _word_times(tiers.get("MAU", []), words)
+    words = {
+        n: entry.label
+        for entry in tiers.get("ORT", [])
+        for n in entry.words
+        if not entry.label.startswith("<")
+    }
+    times = _time_words(tiers.get("MAU", []), words)
     if "TRN" not in tiers:
         findings.exclude(f"{session}_{speaker}", "the session has no turns (TRN)")
     for number, turn in enumerate(tiers.get("TRN", []), 1):
         item = f"{session}_{speaker}_{number:03}"
         if not audio:
             findings.exclude(item, f"the session has no audio {session}d")
-        elif not (timeline := _timeline(states, turn)):
+        elif not (timeline := _make_timeline(states, turn)):
             findings.exclude(item, "no user state (USH) within the turn")
         else:
             yield Utterance(
@@ -79,22 +88,22 @@ def _turns(
                 f"{path}:{turn.line}",
                 text=" ".join(words[n] for n in turn.words if n in words),
                 timeline=timeline,
-                speech=tuple(within((times[n] for n in turn.words if n in times), turn.start, turn.end)),
+                speech=tuple(crop_spans((times[n] for n in turn.words if n in times), turn.start, turn.end)),
             )
 
 
-def _state(entry: Line, path: Path, findings: Findings) -> str:
+def _translate_state(entry: PartiturLine, path: Path, findings: Findings) -> str:
     if known := [state for part, state in STATES.items() if part in entry.label.lower()]:
         return known[0]
     name = next(iter(entry.label.split()), "unidentifiable")
-    findings.notice(f"{path}:{entry.line}", f"unknown user state '{entry.label}', read as '{name}'.")
+    findings.add_notice(f"{path}:{entry.line}", f"unknown user state '{entry.label}', read as '{name}'.")
     return name
 
 
-def _timeline(states: list[Span], turn: Line) -> tuple[Span, ...]:
-    """The turn's states, each lasting until the next, so that together they cover it."""
+def _make_timeline(states: list[Span], turn: PartiturLine) -> tuple[Span, ...]:
+    """Select the states within a turn, and let each last until the next, so that together they cover it."""
     inside = [
-        span for span in within(states, turn.start, turn.end) if span.end - span.start >= SHORTEST_STATE
+        span for span in crop_spans(states, turn.start, turn.end) if span.end - span.start >= SHORTEST_STATE
     ]
     edges = [0.0, *(span.start for span in inside[1:]), turn.end - turn.start]
     return tuple(
@@ -102,7 +111,7 @@ def _timeline(states: list[Span], turn: Line) -> tuple[Span, ...]:
     )
 
 
-def _word_times(phones: list[Line], words: dict[int, str]) -> dict[int, Span]:
+def _time_words(phones: list[PartiturLine], words: dict[int, str]) -> dict[int, Span]:
     times: dict[int, Span] = {}
     for phone in phones:
         for number in phone.words:

@@ -1,21 +1,22 @@
-"""The format `timelines`: TextGrid or ELAN files, as `predict` exports them and a listener corrects them."""
+"""Reads the format `timelines`: TextGrid or ELAN files, as `predict` exports them and a listener corrects
+them.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from htkwrap.audio import Clip
-from htkwrap.core.errors import Findings, InputError, suggestion
-from htkwrap.data.annotations import shared_folders
-from htkwrap.data.files import list_files, noting
+from htkwrap.core.errors import Findings, InputError, suggest
+from htkwrap.data.annotations import count_shared_folders
+from htkwrap.data.files import collect_faults, fold_stem, list_files
 from htkwrap.data.readers.pattern import NamePattern
-from htkwrap.data.sources import Source, emotion_name
-from htkwrap.data.tables.paths import stem_of
+from htkwrap.data.sources import Source, normalise_emotion
 from htkwrap.data.utterance import Utterance
-from htkwrap.formats.elan import linked_media, read_elan
+from htkwrap.formats.elan import list_linked_media, read_elan
 from htkwrap.formats.table import parse_number
 from htkwrap.formats.textgrid import read_textgrid
-from htkwrap.formats.tiers import Interval, Tier, TierName, words_within
+from htkwrap.formats.tiers import Interval, Tier, TierName, join_words_within
 
 LAYOUT = "TextGrid or ELAN files named as their audio, with a tier of emotions for each speaker"
 SUFFIXES = (".textgrid", ".eaf")
@@ -24,36 +25,39 @@ NOT_EMOTIONS = ("text", "arousal", "valence")
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
+    """Yield an utterance for each labelled interval of the tiers of emotions."""
     home = path if path.is_dir() else path.parent
     folder, recordings = home / (source.audio_folder or ""), defaultdict[str, list[Path]](list)
     for file in (file for file in list_files(folder) if file.is_audio):
-        recordings[stem_of(file.path.name)].append(file.path)
+        recordings[fold_stem(file.path.name)].append(file.path)
     owners: dict[Path, Path] = {}
-    for labels in label_files(path):
-        with noting(findings):
-            audio = _audio_of(labels, recordings[stem_of(labels.stem)], folder)
+    for labels in list_label_files(path):
+        with collect_faults(findings):
+            audio = _find_audio(labels, recordings[fold_stem(labels.stem)], folder)
             if (other := owners.setdefault(audio.resolve(), labels)) != labels:
                 raise InputError(f"{labels}: {other} labels {audio.name} too. Move one of them away.")
-            yield from _items(
+            yield from _read_intervals(
                 labels, audio, labels.relative_to(home).with_suffix("").as_posix(), source, findings
             )
 
 
-def label_files(path: Path) -> list[Path]:
+def list_label_files(path: Path) -> list[Path]:
+    """List the TextGrid and ELAN files in a folder, or the one file that `path` is."""
     return [file.path for file in list_files(path) if file.suffix in SUFFIXES] if path.is_dir() else [path]
 
 
-def _audio_of(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
-    linked = linked_media(labels) if labels.suffix.lower() == ".eaf" else []
+def _find_audio(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
+    """Choose a label file's audio among its `namesakes`: the nearest, or else the one that ELAN links to."""
+    linked = list_linked_media(labels) if labels.suffix.lower() == ".eaf" else []
     # Beside `a.mp3`, the labels of `a.wav` are called `a.wav.TextGrid`.
     named = [
         namesake for namesake in namesakes if namesake.name.casefold() == labels.stem.casefold()
     ] or namesakes
     nearness = {
-        each: (each.parent == labels.parent, shared_folders(labels.as_posix(), each)) for each in named
+        file: (file.parent == labels.parent, count_shared_folders(labels.as_posix(), file)) for file in named
     }
-    nearest = [each for each in named if nearness[each] == max(nearness.values())]
-    if len(nearest) != 1 and (present := [each for each in linked if each.is_file()]):
+    nearest = [file for file in named if nearness[file] == max(nearness.values())]
+    if len(nearest) != 1 and (present := [file for file in linked if file.is_file()]):
         return present[0]
     if not nearest:
         raise InputError(
@@ -64,37 +68,41 @@ def _audio_of(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
     return nearest[0]
 
 
-def _items(labels: Path, audio: Path, name: str, source: Source, findings: Findings) -> Iterator[Utterance]:
+def _read_intervals(
+    labels: Path, audio: Path, name: str, source: Source, findings: Findings
+) -> Iterator[Utterance]:
     is_elan = labels.suffix.lower() == ".eaf"
     tiers = read_elan(labels, audio.name) if is_elan else read_textgrid(labels, source.encoding)
     named = [(TierName.parse(tier.name), tier) for tier in tiers if tier.intervals is not None]
-    task = _task(named, source.columns.get("emotion"), labels)
-    words = {own[1:]: tier.intervals or [] for own, tier in named if own.task == "text"}
-    from_name = (NamePattern(source.pattern).fields_of(audio.as_posix()) if source.pattern else None) or {}
-    for own, tier in named:
-        for each in (tier.intervals or []) if own.task == task else []:
-            if not (emotion := emotion_name(each.label)):
+    task = _choose_task(named, source.columns.get("emotion"), labels)
+    words = {tier_name[1:]: tier.intervals or [] for tier_name, tier in named if tier_name.task == "text"}
+    from_name = (NamePattern(source.pattern).match(audio.as_posix()) if source.pattern else None) or {}
+    for tier_name, tier in named:
+        for interval in (tier.intervals or []) if tier_name.task == task else []:
+            if not (emotion := normalise_emotion(interval.label)):
                 continue
-            speaker = own.speaker or tier.participant or from_name.get("speaker", "")
-            side = "" if own.channel is None else f"[{own.channel + 1}]"
-            item = f"{name}{side}@{each.start:.10g}-{each.end:.10g}" + f"#{speaker}" * bool(speaker)
-            if emotion == "no_speech" or each.end - each.start < SHORTEST:
+            speaker = tier_name.speaker or tier.participant or from_name.get("speaker", "")
+            side = "" if tier_name.channel is None else f"[{tier_name.channel + 1}]"
+            item = f"{name}{side}@{interval.start:.10g}-{interval.end:.10g}" + (
+                f"#{speaker}" if speaker else ""
+            )
+            if emotion == "no_speech" or interval.end - interval.start < SHORTEST:
                 findings.exclude(
                     item, "it has no speech" if emotion == "no_speech" else f"it is shorter than {SHORTEST} s"
                 )
                 continue
             yield Utterance(
                 item,
-                (Clip(audio, max(0.0, each.start), each.end, own.channel),),
+                (Clip(audio, max(0.0, interval.start), interval.end, tier_name.channel),),
                 speaker,
-                f"{labels}:{each.line}" if each.line else str(labels),
+                f"{labels}:{interval.line}" if interval.line else str(labels),
                 emotion,
-                text=words_within(each, words.get(own[1:], [])),
+                text=join_words_within(interval, words.get(tier_name[1:], [])),
                 fields={"recording": name},
             )
 
 
-def _task(named: Sequence[tuple[TierName, Tier]], wanted: str | None, labels: Path) -> str:
+def _choose_task(named: Sequence[tuple[TierName, Tier]], wanted: str | None, labels: Path) -> str:
     """Return the task whose tiers hold the emotions: the `wanted` one, or else the first that we wrote.
 
     A listener may put a tier of comments on top, which names no speaker as ours do.
@@ -106,7 +114,7 @@ def _task(named: Sequence[tuple[TierName, Tier]], wanted: str | None, labels: Pa
     ]
     tasks = [name.task for name in of_classes]
     if wanted and (task := TierName.parse(wanted).task) not in tasks:
-        raise InputError(f"{labels}: no tier of emotions is called '{wanted}'. {suggestion(wanted, tasks)}")
+        raise InputError(f"{labels}: no tier of emotions is called '{wanted}'. {suggest(wanted, tasks)}")
     if not tasks:
         raise InputError(f"{labels}: it has no tier of emotions.")
     if wanted:

@@ -1,1 +1,1 @@
-"""Pretrained speech encoders. Only `networks`, `whisper` and `wav2vec` import PyTorch."""
+"""Loads and runs pretrained speech encoders. Only `networks` and `wav2vec` import PyTorch."""

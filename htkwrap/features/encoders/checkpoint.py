@@ -1,4 +1,6 @@
-"""A pretrained encoder's files, the design that they describe, and the chunks of audio that it takes."""
+"""Finds a pretrained encoder's files, reads its design from them, and cuts audio into the chunks that it
+takes.
+"""
 
 import hashlib
 import json
@@ -20,14 +22,13 @@ import soxr
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from htkwrap.audio import Samples
-from htkwrap.audio.loudness import loud_power
+from htkwrap.audio.loudness import average_loud_power
 from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import HtkwrapError, InputError
 from htkwrap.core.timing import HTK_UNITS, Grid
 from htkwrap.runtime.cache import Cache
-from htkwrap.runtime.context import current
+from htkwrap.runtime.context import get_runtime
 
-GRID = Grid(16000, 0.025, 0.020)  # of most encoders
 CONTEXT = 0.1  # the share of a chunk, at either end, that is heard only as context for the rest
 LEVEL = 0.1  # RMS, of full scale
 
@@ -40,24 +41,28 @@ WORD = r"\w[\w.-]*"  # an owner, a model, a revision or a file on the hub
 
 
 class Chunk(NamedTuple):
+    """Samples that the encoder takes at once, with context at either end."""
+
     samples: Samples
     rate: int
     kept: slice  # of its frames
     last: bool  # of its utterance
 
-    def prepared(self, grid: Grid) -> Floats:
-        """At the encoder's rate and the standard level, and long enough for as many frames as at its own."""
+    def prepare(self, grid: Grid) -> Floats:
+        """Bring the samples to the encoder's rate and the standard level, with as many frames as at their own
+        rate.
+        """
         samples = self.samples.astype(np.float32)
         if self.rate != grid.rate:
             samples = soxr.resample(samples, self.rate, grid.rate)
-        frames = replace(grid, rate=self.rate).count(len(self.samples))
+        frames = replace(grid, rate=self.rate).count_frames(len(self.samples))
         needed = (frames - 1) * grid.hop + grid.window
-        return levelled(np.pad(samples - samples.mean(), (0, max(0, needed - len(samples)))), grid.hop)
+        return normalise_level(np.pad(samples - samples.mean(), (0, max(0, needed - len(samples)))), grid.hop)
 
 
-def chunks(samples: Samples, grid: Grid, seconds: float) -> Iterator[Chunk]:
-    """Overlapping chunks of at most `seconds`, whose kept frames are together those of `grid`."""
-    count, longest = grid.count(len(samples)), max(1, int(seconds / grid.hop_seconds) - 1)
+def cut_chunks(samples: Samples, grid: Grid, seconds: float) -> Iterator[Chunk]:
+    """Yield overlapping chunks of at most `seconds`, whose kept frames are together those of `grid`."""
+    count, longest = grid.count_frames(len(samples)), max(1, int(seconds / grid.hop_seconds) - 1)
     if count <= longest:
         yield Chunk(samples, grid.rate, slice(0, count), True)
         return
@@ -69,14 +74,17 @@ def chunks(samples: Samples, grid: Grid, seconds: float) -> Iterator[Chunk]:
         yield Chunk(with_context, grid.rate, slice(first - start, stop - start), stop == count)
 
 
-def levelled(samples: Floats, hop: int) -> Floats:
+def normalise_level(samples: Floats, hop: int) -> Floats:
+    """Scale samples so that their loud frames have the standard level."""
     whole = len(samples) // hop * hop
     powers = np.asarray(np.mean(samples[:whole].reshape(-1, hop) ** 2, axis=1, dtype=np.float64))
-    gain = LEVEL / np.sqrt(max(loud_power(powers), 1.0))  # never from below one bit
+    gain = LEVEL / np.sqrt(max(average_loud_power(powers), 1.0))  # never from below one bit
     return np.asarray(samples * float(gain))
 
 
 class Design(BaseModel):
+    """An encoder's shape, as its config.json gives it."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     depth: PositiveInt
@@ -87,22 +95,24 @@ class Design(BaseModel):
     @property
     @abstractmethod
     def window(self) -> int:
-        """In samples."""
+        """The samples behind one frame."""
 
     @property
     @abstractmethod
     def hop(self) -> int:
-        """In samples."""
+        """The samples from one frame to the next."""
 
     @property
     def grid(self) -> Grid:
-        """At its own rate. The times are rounded up, since a grid cuts them to whole samples."""
+        """Where its frames lie at its own rate. The times are rounded up, since a grid cuts them to whole
+        samples.
+        """
         rate, samples = self.sampling_rate, (max(self.window, self.hop), self.hop)
         return Grid(rate, *(-(-count * HTK_UNITS // rate) / HTK_UNITS for count in samples))
 
     @property
     def longest(self) -> float:
-        """The seconds that it can hear at once."""
+        """The most seconds that it can take at once."""
         return inf
 
     @property
@@ -110,12 +120,8 @@ class Design(BaseModel):
         """Whether it was trained on audio of zero mean and unit variance."""
         return False
 
-    @property
-    def is_usual(self) -> bool:
-        return self.grid == GRID
-
     @model_validator(mode="after")
-    def _computable(self) -> Self:
+    def _check_shape(self) -> Self:
         if self.width % self.heads:
             raise ValueError(f"a width of {self.width} cannot be divided among {self.heads} heads")
         if self.grid.hop_seconds < 0.001:
@@ -146,12 +152,8 @@ class WhisperDesign(Design):
     def longest(self) -> float:
         return self.max_source_positions * self.grid.hop_seconds
 
-    @property
-    def is_usual(self) -> bool:
-        return super().is_usual and (self.width // self.heads, self.activation_function) == (64, "gelu")
-
     @model_validator(mode="after")
-    def _one_spectrum(self) -> Self:
+    def _check_spectrum(self) -> Self:
         if self.feature_size not in (None, self.num_mel_bins):
             raise ValueError(f"feature_size is {self.feature_size}, but num_mel_bins {self.num_mel_bins}")
         return self
@@ -180,12 +182,8 @@ class Wav2VecDesign(Design):
     def standardises(self) -> bool:
         return bool(self.do_normalize)
 
-    @property
-    def is_usual(self) -> bool:
-        return super().is_usual and not self.adapter_attn_dim
-
     @model_validator(mode="after")
-    def _a_stride_for_each_kernel(self) -> Self:
+    def _check_strides(self) -> Self:
         if len(self.conv_kernel) != len(self.conv_stride):
             raise ValueError("conv_kernel and conv_stride differ in length")
         return self
@@ -198,8 +196,8 @@ DESIGNS: dict[str, type[Design]] = {
 }
 
 
-def fetch(model: str, name: str, revision: str | None) -> Path | None:
-    """None if the model has no such file.
+def fetch_file(model: str, name: str, revision: str | None) -> Path | None:
+    """Download one file of a model from the hub. Return None if the model has no such file.
 
     What was fetched once is used without asking the hub, so results do not change under a user.
     """
@@ -211,7 +209,7 @@ def fetch(model: str, name: str, revision: str | None) -> Path | None:
             return Path(cached)
         if cached is not None and re.fullmatch("[0-9a-f]{40}", revision or ""):
             return None  # it is known to be absent, and a commit never gains a file
-        current().progress.say(f"Fetching {name} of {model}")
+        get_runtime().progress.say(f"Fetching {name} of {model}")
         return Path(hf_hub_download(model, name, revision=revision))
     except errors.RemoteEntryNotFoundError:
         return None
@@ -238,13 +236,15 @@ def fetch(model: str, name: str, revision: str | None) -> Path | None:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """One pretrained model, in a folder or on the hub. Its files are fetched when they are first needed."""
+
     name: str  # as the user gave it
     folder: Path
     revision: str | None = None  # the hub's commit; a folder has none
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return _read_json(self._required(CONFIG))
+        return _read_json(self._require_file(CONFIG))
 
     @property
     def family(self) -> str:
@@ -264,58 +264,60 @@ class Checkpoint:
                 "PEFT's `merge_and_unload`, and save the model in a new folder."
             )
         try:
-            return DESIGNS[self.family].model_validate(self.config | self._preprocessing())
+            return DESIGNS[self.family].model_validate(self.config | self._read_preprocessing())
         except ValidationError as error:
             faults = "; ".join(
-                ": ".join([*map(str, each["loc"][:1]), each["msg"].removeprefix("Value error, ")])
-                for each in error.errors()
+                ": ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
+                for fault in error.errors()
             )
             raise InputError(f"{self.name}: its configuration cannot be used ({faults}).") from error
 
     @cached_property
     def weights(self) -> list[Path]:
-        """One file, or its shards."""
-        if whole := self._file(WEIGHTS):
+        """The file of weights, or its shards."""
+        if whole := self._find_file(WEIGHTS):
             return [whole]
-        if not (index := self._file(SHARDS)):
-            raise self._without_weights()
+        if not (index := self._find_file(SHARDS)):
+            raise self._make_weights_error()
         shards = _read_json(index).get("weight_map")
         names = sorted(set(map(str, shards.values()))) if isinstance(shards, dict) else []
         if not names or not all(re.fullmatch(rf"{WORD}\.safetensors", name) for name in names):
             raise InputError(f"{index}: its weight_map must name safetensors files beside it.")
-        return list(map(self._required, names))
+        return list(map(self._require_file, names))
 
     @property
     def sha256(self) -> str:
-        """Of the weights, as the hub shows it. For shards, that of their digests, joined."""
-        digests = [_sha256(path, *_status(path)) for path in self.weights]
+        """The digest of the weights, as the hub shows it. For shards it is that of their digests, joined."""
+        digests = [_compute_sha256(path, *_get_stamp(path)) for path in self.weights]
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
-    def _preprocessing(self) -> dict[str, Any]:
-        """The feature extractor's settings. The defaults are OpenAI's, so its models need no more files."""
-        found = _preprocessing_in(self.folder)
-        if found is None and self.revision and not self.name.startswith("openai/whisper-"):
+    def _read_preprocessing(self) -> dict[str, Any]:
+        """Read the feature extractor's settings. The defaults are OpenAI's, so its models need no more
+        files.
+        """
+        settings = _find_preprocessing(self.folder)
+        if settings is None and self.revision and not self.name.startswith("openai/whisper-"):
             for name in (PROCESSOR, PREPROCESSOR):
-                fetch(self.name, name, self.revision)
-            found = _preprocessing_in(self.folder)
-        if found is None and self.family != "whisper":
+                fetch_file(self.name, name, self.revision)
+            settings = _find_preprocessing(self.folder)
+        if settings is None and self.family != "whisper":
             raise InputError(
                 f"{self.name}: it has no {PREPROCESSOR}, which says what audio the model expects. Save it "
                 "beside the model with `AutoFeatureExtractor.from_pretrained(NAME).save_pretrained(FOLDER)`."
             )
-        return found or {}
+        return settings or {}
 
-    def _file(self, name: str) -> Path | None:
+    def _find_file(self, name: str) -> Path | None:
         if self.revision:
-            return fetch(self.name, name, self.revision)
+            return fetch_file(self.name, name, self.revision)
         return self.folder / name if (self.folder / name).is_file() else None
 
-    def _required(self, name: str) -> Path:
-        if not (path := self._file(name)):
+    def _require_file(self, name: str) -> Path:
+        if not (path := self._find_file(name)):
             raise InputError(f"{self.name}: it has no {name}.")
         return path
 
-    def _without_weights(self) -> InputError:
+    def _make_weights_error(self) -> InputError:
         message = (
             f"{self.name}: it has no {WEIGHTS}. Weights in other formats can run code, so they are not read. "
             "Convert them: save the model and its feature extractor with Transformers' `save_pretrained`."
@@ -329,6 +331,7 @@ class Checkpoint:
 
 
 def require_extra() -> None:
+    """Refuse to go on unless PyTorch and the other packages for encoders are installed."""
     if missing := [package for package in EXTRA if find_spec(package) is None]:
         raise InputError(
             f"Features of the kind ENCODER need {', '.join(missing)}. In the htkwrap folder, run "
@@ -336,8 +339,8 @@ def require_extra() -> None:
         )
 
 
-def locate(model: str, revision: str | None) -> Checkpoint:
-    """The weights are fetched only when they are first needed."""
+def locate_checkpoint(model: str, revision: str | None) -> Checkpoint:
+    """Find a model in a folder or on the hub. Its weights are fetched only when they are first needed."""
     require_extra()
     if Path(model).is_dir():
         return Checkpoint(model, Path(model).absolute())
@@ -345,31 +348,35 @@ def locate(model: str, revision: str | None) -> Checkpoint:
         raise InputError(f"{model}: neither a folder nor a name on the hub, such as openai/whisper-small.")
     if revision is not None and not re.fullmatch(f"{WORD}(/{WORD})*", revision):
         raise InputError(f"{model}: the revision '{revision}' is not a commit, tag or branch.")
-    return _on_hub(model, revision)
+    return _locate_on_hub(model, revision)
 
 
-def moved_folder(recorded: str, sha256: str | None, near: Path) -> Path | None:
-    """The folder with these weights: where it was, or at any end of that path from `near` or above it."""
+def find_moved_folder(recorded: str, sha256: str | None, near: Path) -> Path | None:
+    """Find the folder with these weights: where it was, or at any end of that path from `near` or above
+    it.
+    """
     parts = PureWindowsPath(recorded).parts  # which reads the paths of every system
     starts = [Path(os.path.abspath(near)), near.resolve()]  # noqa: PTH100 (a link may lead out of the project)
     homes = [home for start in starts for home in (start, *start.parents)]
-    places = [home.joinpath(*parts[first:]) for first in range(len(parts) + 1) for home in homes]
-    for place in dict.fromkeys([Path(recorded).absolute(), *places]):
+    candidates = [home.joinpath(*parts[first:]) for first in range(len(parts) + 1) for home in homes]
+    for folder in dict.fromkeys([Path(recorded).absolute(), *candidates]):
         with suppress(InputError, OSError):
-            if (place / CONFIG).is_file() and Checkpoint(recorded, place).sha256 == sha256:
-                return place
+            if (folder / CONFIG).is_file() and Checkpoint(recorded, folder).sha256 == sha256:
+                return folder
     return None
 
 
 @cache
-def _on_hub(model: str, revision: str | None) -> Checkpoint:
-    if not (config := fetch(model, CONFIG, revision)):
+def _locate_on_hub(model: str, revision: str | None) -> Checkpoint:
+    if not (config := fetch_file(model, CONFIG, revision)):
         raise InputError(f"{model}: not a folder, and the Hugging Face hub has no {CONFIG} for that name.")
     return Checkpoint(model, config.parent, config.parent.name)  # the hub's cache names folders by commit
 
 
-def _preprocessing_in(folder: Path) -> dict[str, Any] | None:
-    """In Transformers' order. Since its version 5, a processor keeps them within its own file."""
+def _find_preprocessing(folder: Path) -> dict[str, Any] | None:
+    """Look for the feature extractor's settings in Transformers' order. Since version 5, a processor holds
+    them.
+    """
     if (folder / PROCESSOR).is_file():
         processor = _read_json(folder / PROCESSOR)
         if isinstance(nested := processor.get("feature_extractor", processor.get("audio_processor")), dict):
@@ -384,14 +391,16 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not readable as a model's configuration ({error}).") from error
 
 
-def _status(path: Path) -> tuple[int, ...]:
+def _get_stamp(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
 
 
 @cache
-def _sha256(path: Path, *status: int) -> str:
-    """Kept in the cache until the file is touched, since it takes longer than a short prediction."""
+def _compute_sha256(path: Path, *status: int) -> str:
+    """Digest a file, and keep that in the cache until it is touched, since it takes longer than a
+    prediction.
+    """
 
     def compute() -> bytes:
         with path.open("rb") as file:

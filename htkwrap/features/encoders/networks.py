@@ -32,12 +32,14 @@ _loaded: dict[str, "Whisper | Wav2Vec"] = {}  # only the latest
 
 
 class Arithmetic(NamedTuple):
+    """The device and the type of number in which an encoder multiplies."""
+
     device: torch.device
     dtype: torch.dtype
     in_bytes: bool = False
 
     @classmethod
-    def chosen(cls, device: str, precision: str) -> "Arithmetic":
+    def choose(cls, device: str, precision: str) -> "Arithmetic":
         """Choose a narrow type only where the machine has instructions for it. Elsewhere it is slower."""
         if device.startswith("cuda"):
             has_bfloat16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(
@@ -53,6 +55,7 @@ class Arithmetic(NamedTuple):
 
 
 def has_byte_instructions() -> bool:
+    """Tell whether the processor multiplies 8-bit integers quickly."""
     return bool(torch.cpu.get_capabilities().get("avx2", False))
 
 
@@ -73,7 +76,7 @@ class LinearLayer:
 
     def __init__(self, weight: Tensor, bias: Tensor, arithmetic: Arithmetic) -> None:
         self.weight, self.bias = (
-            each.to(arithmetic.device, arithmetic.dtype, copy=True) for each in (weight, bias)
+            tensor.to(arithmetic.device, arithmetic.dtype, copy=True) for tensor in (weight, bias)
         )
 
     def __call__(self, rows: Tensor) -> Tensor:
@@ -112,7 +115,7 @@ class Whisper:
     def __init__(
         self, weights: Sequence[Path], design: WhisperDesign, depth: int, arithmetic: Arithmetic
     ) -> None:
-        """Reads the first `depth` layers. Sums between layers are in float32, whatever the products are."""
+        """Read the first `depth` layers. Sums between layers are in float32, whatever the products are."""
         self.design, self.depth, self.device = design, depth, arithmetic.device
         self.activation = getattr(functional, design.activation_function)
         self.multiple = 32 if arithmetic.in_bytes else BLOCK  # whole numbers do not round
@@ -125,7 +128,7 @@ class Whisper:
                     if (name := key.rpartition("encoder.")[2]).startswith(needed):
                         stored[name] = file.get_tensor(key)
 
-        def product(*names: str) -> LinearLayer | QuantisedLayer:
+        def make_layer(*names: str) -> LinearLayer | QuantisedLayer:
             parts = [stored[f"{name}.weight"].flatten(1) for name in names]
             weight = torch.cat(parts) if len(parts) > 1 else parts[0]
             bias = torch.cat([stored.get(f"{name}.bias", parts[0][:, 0] * 0) for name in names])
@@ -137,21 +140,24 @@ class Whisper:
                 else LinearLayer(weight, bias, arithmetic._replace(dtype=torch.float32))
             )
 
-        self.products = {name: product(name) for name in ("conv1", "conv2")}
+        self.products = {name: make_layer(name) for name in ("conv1", "conv2")}
         for layer in (f"layers.{index}" for index in range(depth)):
-            self.products[f"{layer}.qkv"] = product(*(f"{layer}.self_attn.{name}_proj" for name in "qkv"))
+            self.products[f"{layer}.qkv"] = make_layer(*(f"{layer}.self_attn.{name}_proj" for name in "qkv"))
             self.products |= {
-                f"{layer}.{name}": product(f"{layer}.{name}") for name in ("self_attn.out_proj", "fc1", "fc2")
+                f"{layer}.{name}": make_layer(f"{layer}.{name}")
+                for name in ("self_attn.out_proj", "fc1", "fc2")
             }
         self.weights = {
-            name: each.to(self.device, torch.float32, copy=True)
-            for name, each in stored.items()
+            name: tensor.to(self.device, torch.float32, copy=True)
+            for name, tensor in stored.items()
             if "layer_norm" in name or "positions" in name
         }
-        self.filters = torch.from_numpy(mel_filters(design)).to(self.device)
+        self.filters = torch.from_numpy(make_mel_filters(design)).to(self.device)
 
-    def layers(self, pieces: Sequence[Tensor]) -> Iterator[list[Tensor]]:
-        """For each layer from the first, each piece's (frames, width). The next layer overwrites them."""
+    def run_layers(self, pieces: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+        """Yield, for each layer from the first, each piece's (frames, width). The next layer overwrites
+        them.
+        """
         embedded = [self._embed(piece) for piece in pieces]
         spans = list(pairwise(accumulate(map(len, embedded), initial=0)))
         hidden = functional.pad(torch.cat(embedded), (0, 0, 0, -spans[-1][1] % self.multiple))
@@ -174,7 +180,7 @@ class Whisper:
         return hidden + self.weights["embed_positions.weight"][: len(hidden)]
 
     def _transform(self, hidden: Tensor, spans: Sequence[tuple[int, int]], layer: str) -> None:
-        """One layer, in place. Attention stays within each span of rows."""
+        """Apply one layer in place. Attention stays within each span of rows."""
         normalised = self._normalise(hidden, f"{layer}.self_attn_layer_norm").split(BLOCK)
         projections = torch.cat(list(map(self.products[f"{layer}.qkv"], normalised)))
         heads = projections.view(1, len(hidden), 3, self.design.heads, -1).permute(2, 0, 3, 1, 4)
@@ -192,8 +198,10 @@ class Whisper:
         return functional.layer_norm(rows, weight.shape, weight, bias)
 
 
-def mel_filters(design: WhisperDesign) -> Floats:
-    """(filters, bins): triangles of equal area on Slaney's mel scale, linear up to 1 kHz, which is 15 mel."""
+def make_mel_filters(design: WhisperDesign) -> Floats:
+    """Make (filters, bins) of triangles of equal area on Slaney's mel scale, which is linear up to 1 kHz, or
+    15 mel.
+    """
     step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(HIGHEST_HZ / 1000) / step, design.num_mel_bins + 2)
     edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(step * (mels - 15)))
@@ -206,6 +214,7 @@ def mel_filters(design: WhisperDesign) -> Floats:
 
 
 def best_device() -> str:
+    """Name the fastest device that PyTorch can use."""
     if torch.cuda.is_available():
         return "cuda"
     return "mps" if torch.backends.mps.is_available() else "cpu"
@@ -219,7 +228,7 @@ def encode(
     batches: list[list[Floats]],
     threads: int,
 ) -> tuple[list[Arrays], str | None]:
-    """Average the normalised `layers` in two ways, for each piece of audio at the encoder's rate.
+    """Average the normalised `run_layers` in two ways, for each piece of audio at the encoder's rate.
 
     `frames` (frames, width) is their mean, as float16; `means` (layers, width) is each one's over time.
     Returns these arrays, and perhaps a notice for the user.
@@ -231,7 +240,7 @@ def encode(
     try:
         if identity not in _loaded:
             _loaded.clear()
-            _loaded[identity] = _load(checkpoint, max(layers), Arithmetic.chosen(device, precision))
+            _loaded[identity] = _load(checkpoint, max(layers), Arithmetic.choose(device, precision))
         network = _loaded[identity]
         with ThreadPoolExecutor(threads if network.device.type == "cpu" else 1) as pool:
             arrays = [piece for batch in pool.map(partial(_run, network, layers), batches) for piece in batch]
@@ -243,15 +252,15 @@ def encode(
     except Exception as error:  # PyTorch's backends have no class of error in common
         if device == "cpu" or isinstance(error, HtkwrapError):
             raise
-        raise DeviceError(_first_sentence(error)) from error
+        raise DeviceError(_abridge_error(error)) from error
     wants_bytes = isinstance(network, Whisper) and device == "cpu" and precision == "int8"
     if wants_bytes and has_byte_instructions() and not byte_products_work():
         return arrays, f"PyTorch {torch.__version__} cannot multiply in int8, so floating point is used."
     return arrays, None
 
 
-def _first_sentence(error: Exception) -> str:
-    """Leave out the pages of advice on debugging that follow it."""
+def _abridge_error(error: Exception) -> str:
+    """Keep an error's first sentence, without the pages of advice on debugging that follow it."""
     line = str(error).strip().partition("\n")[0]
     return line.partition(". ")[0].rstrip(".") or type(error).__name__
 
@@ -270,10 +279,10 @@ def _run(network: "Whisper | Wav2Vec", layers: Sequence[int], batch: list[Floats
         pieces = [torch.from_numpy(piece).to(network.device) for piece in batch]
         normalised = [
             [layer_norm(output, output.shape[1:]) for output in outputs]
-            for number, outputs in enumerate(network.layers(pieces), 1)
+            for number, outputs in enumerate(network.run_layers(pieces), 1)
             if number in layers
         ]
         return [
-            {"frames": each.mean(0).half().cpu().numpy(), "means": each.mean(1).cpu().numpy()}
-            for each in map(torch.stack, zip(*normalised, strict=True))
+            {"frames": outputs.mean(0).half().cpu().numpy(), "means": outputs.mean(1).cpu().numpy()}
+            for outputs in map(torch.stack, zip(*normalised, strict=True))
         ]

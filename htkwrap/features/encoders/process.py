@@ -1,4 +1,5 @@
-"""The process that runs PyTorch, so that the caller's stays safe to fork and keeps its thread settings.
+"""Runs PyTorch in a process of its own, so that the caller's stays safe to fork and keeps its thread
+settings.
 
 multiprocessing would either fork or run the caller's script again, so this is a plain child with two pipes.
 It waits for more work until its parent ends.
@@ -29,7 +30,9 @@ if TYPE_CHECKING:
 START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
-class Child:
+class EncoderProcess:
+    """The child process, and the pipes through which it takes requests."""
+
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.process: subprocess.Popen[bytes] | None = None
@@ -38,7 +41,8 @@ class Child:
         self.said: set[str] = set()
         atexit.register(self.stop)
 
-    def started(self) -> subprocess.Popen[bytes]:
+    def start(self) -> subprocess.Popen[bytes]:
+        """Start the child unless it is running, and return it."""
         if self.process is None or self.process.poll() is not None:
             # In a session of its own, so that only the parent answers Ctrl-C.
             self.process = subprocess.Popen(
@@ -57,15 +61,17 @@ class Child:
         return answer
 
     def say_once(self, notice: str) -> None:
-        from htkwrap.runtime.context import current  # not above, where it would delay `start_for`
+        """Show a notice to the user, unless it has been shown."""
+        from htkwrap.runtime.context import get_runtime  # not above, where it would delay `start_early`
 
         if notice not in self.said:
             self.said.add(notice)
-            current().progress.say(f"Notice: {notice}")
+            get_runtime().progress.say(f"Notice: {notice}")
 
     def ask(self, request: object) -> Any:
+        """Send a request, and wait for its answer."""
         with self.lock:
-            process = self.started()
+            process = self.start()
             assert process.stdin and process.stdout
             try:
                 pickle.dump(request, process.stdin)
@@ -88,17 +94,19 @@ class Child:
 
 
 @cache
-def _child_of(_process_id: int) -> Child:
-    """A forked worker must not share its parent's pipes."""
-    return Child()
+def _get_child(_process_id: int) -> EncoderProcess:
+    """Return this process's own child. A forked worker must not share its parent's pipes."""
+    return EncoderProcess()
 
 
-def start_for(model: Path) -> None:
-    """If the saved model has an encoder, PyTorch is imported on another core while we import the rest."""
+def start_early(model: Path) -> None:
+    """Start the child if a saved model has an encoder, so that PyTorch is imported while we import the
+    rest.
+    """
     for file in (model / "model.json", model / "model/model.json"):
         with suppress(OSError, ValueError):
             if b'"encoder"' in file.read_bytes():
-                _child_of(os.getpid()).started()
+                _get_child(os.getpid()).start()
 
 
 def encode(
@@ -110,7 +118,7 @@ def encode(
     threads: int,
 ) -> list[Arrays]:
     """Run `networks.encode` in the child. With the device `auto`, the processor stands in for a GPU."""
-    child = _child_of(os.getpid())
+    child = _get_child(os.getpid())
 
     def encode_on(device: str, precision: str) -> list[Arrays]:
         arrays, notice = child.call("encode", checkpoint, layers, device, precision, batches, threads)
@@ -145,6 +153,7 @@ def encode(
 
 
 def serve() -> None:
+    """Answer requests until the parent ends. This is the child's main function."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not end up among the answers
     gc.disable()  # looking over PyTorch's modules takes a fifth of their import

@@ -1,4 +1,6 @@
-"""wav2vec 2.0 and its relatives, by Transformers' own classes, cut off after the last layer needed."""
+"""Runs wav2vec 2.0 and its relatives through Transformers' own classes, up to the last layer that is
+needed.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,6 +15,8 @@ CLASSES = {"wav2vec2": "Wav2Vec2Model", "hubert": "HubertModel", "wavlm": "WavLM
 
 
 class Wav2Vec:
+    """A wav2vec 2.0, HuBERT or WavLM model, cut off after `depth` layers."""
+
     def __init__(self, checkpoint: Checkpoint, depth: int, device: torch.device, dtype: torch.dtype) -> None:
         self.standardises, self.device, self.dtype = checkpoint.design.standardises, device, dtype
         transformers.logging.set_verbosity(transformers.logging.ERROR)  # it would list the layers left out
@@ -27,7 +31,9 @@ class Wav2Vec:
         self.model, report = architecture.from_pretrained(
             None,
             config=config,
-            state_dict={key: each for path in checkpoint.weights for key, each in load_file(path).items()},
+            state_dict={
+                key: tensor for path in checkpoint.weights for key, tensor in load_file(path).items()
+            },
             dtype=torch.float32,
             output_loading_info=True,
         )
@@ -37,8 +43,8 @@ class Wav2Vec:
             self.model.encoder.layer_norm = torch.nn.Identity()
         self.model.to(device)
 
-    def layers(self, pieces: Sequence[Tensor]) -> Iterator[list[Tensor]]:
-        """For each layer from the first, each piece's (frames, width).
+    def run_layers(self, pieces: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+        """Yield, for each layer from the first, each piece's (frames, width).
 
         Pieces go one by one: the first convolution is normalised over time, so padding would change it.
         """

@@ -1,1 +1,1 @@
-"""What the voice does from frame to frame: pitch, level, pauses and syllables."""
+"""Measures what the voice does from frame to frame: pitch, level, quality, pauses and syllables."""

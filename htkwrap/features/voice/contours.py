@@ -1,4 +1,6 @@
-"""Everything that is measured frame by frame in a voice. Its pitch is tracked once, for all who need it."""
+"""Traces everything that is measured frame by frame in a voice. Its pitch is tracked once, for all who need
+it.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,22 +11,21 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from htkwrap import audio
-from htkwrap.audio import Samples, Signal, Speech
-from htkwrap.audio.mapping import per_shard, per_utterance
+from htkwrap.audio import AudioBatch, Samples, Signal, map_shards, map_utterances
 from htkwrap.core.arrays import Floats, Mask
 from htkwrap.core.frames import Frames
 from htkwrap.core.timing import Grid
-from htkwrap.features.extractor import cached_frames
+from htkwrap.features.extractor import cache_frames
 from htkwrap.features.voice.pitch import track_pitch
 from htkwrap.features.voice.quality import (
     HARMONIC_NAMES,
     SPECTRUM_NAMES,
-    harmonic_contours,
-    spectrum_contours,
-    unsteadiness,
+    measure_unsteadiness,
+    trace_harmonics,
+    trace_spectrum,
 )
 from htkwrap.kernels.compiled import kernel
-from htkwrap.runtime.digests import source_digest
+from htkwrap.runtime.cache import digest_sources
 
 DIGITAL_SILENCE = -10.0  # dB: about the noise of rounding to whole samples, and the lowest level
 
@@ -47,15 +48,17 @@ NAMES = ("pitch", "level", "vowel_level", *QUALITY_NAMES, *SPECTRUM_NAMES)
 COLUMNS = {name: column for column, name in enumerate(NAMES)}
 
 
-def frame_levels(samples: Samples, grid: Grid) -> Floats:
-    """Each frame's power in dB above one step of a 16-bit sample, never under `DIGITAL_SILENCE`."""
-    power = np.empty(grid.count(len(samples)), np.float32)
-    _variances(np.require(samples, np.int16, ["C", "W"]), grid.hop, grid.window, power)
+def measure_levels(samples: Samples, grid: Grid) -> Floats:
+    """Measure each frame's power in dB above one step of a 16-bit sample, and never under
+    `DIGITAL_SILENCE`.
+    """
+    power = np.empty(grid.count_frames(len(samples)), np.float32)
+    _write_variances(np.require(samples, np.int16, ["C", "W"]), grid.hop, grid.window, power)
     return np.asarray(10 * np.log10(power.clip(min=1e-9))).clip(min=DIGITAL_SILENCE)
 
 
 @kernel
-def _variances(samples: Samples, hop: int, width: int, variances: Floats) -> None:
+def _write_variances(samples: Samples, hop: int, width: int, variances: Floats) -> None:
     for frame in range(len(variances)):
         source, total, squares = samples[frame * hop : frame * hop + width], 0, 0
         for n in range(width):
@@ -64,8 +67,8 @@ def _variances(samples: Samples, hop: int, width: int, variances: Floats) -> Non
         variances[frame] = (squares - total * total / width) / width
 
 
-def speech_mask(levels: Floats) -> Mask:
-    """Which frames are speech, given their levels in dB, about 10 ms apart.
+def mark_loud_frames(levels: Floats) -> Mask:
+    """Mark the frames that are loud enough to be speech, given their levels in dB, about 10 ms apart.
 
     The threshold lies between the background and the peak of the surrounding seconds, so it follows
     gain and noise. A sound that never changes in level is background.
@@ -80,76 +83,82 @@ def speech_mask(levels: Floats) -> Mask:
     loud: Mask = levels > background + rise
     if padding.any() and not loud.any():  # a steady sound with nothing but the padding to stand out from
         loud = levels > DIGITAL_SILENCE
-    return _without_runs_under(SHORTEST_SOUND, _bridged(loud))
+    return _drop_runs_under(SHORTEST_SOUND, _bridge_gaps(loud))
 
 
-def _bridged(loud: Mask) -> Mask:
+def _bridge_gaps(loud: Mask) -> Mask:
     margin = np.ones(SHORTEST_PAUSE, bool)  # a gap at either end is a pause
     margined = np.concatenate([margin, ~loud, margin])
-    return ~_without_runs_under(SHORTEST_PAUSE, margined)[SHORTEST_PAUSE:-SHORTEST_PAUSE]
+    return ~_drop_runs_under(SHORTEST_PAUSE, margined)[SHORTEST_PAUSE:-SHORTEST_PAUSE]
 
 
-def _without_runs_under(length: int, mask: Mask) -> Mask:
+def _drop_runs_under(length: int, mask: Mask) -> Mask:
     return np.asarray(maximum_filter1d(minimum_filter1d(mask, length), length))
 
 
-def nuclei(levels: Floats, voiced: Mask, grid: Grid) -> Mask:
-    """True in the frames at which syllables peak, given their levels in the vowels' band."""
+def find_nuclei(levels: Floats, voiced: Mask, grid: Grid) -> Mask:
+    """Mark the frames at which syllables peak, given their levels in the vowels' band."""
     smooth = gaussian_filter1d(levels, SMOOTHING_SECONDS / grid.period)
     eligible = maximum_filter1d(voiced, 3) & (smooth > maximum_filter1d(smooth, NEARBY) - VOWEL_RANGE)
-    return np.asarray(_peaks(smooth, DIP) & eligible)
+    return np.asarray(_mark_peaks(smooth, DIP) & eligible)
 
 
 @kernel
-def _peaks(values: Floats, dip: float) -> Mask:
-    """The maxima that a fall of at least `dip` parts from their neighbours, and from the start."""
-    found = np.zeros(len(values), np.bool_)
+def _mark_peaks(values: Floats, dip: float) -> Mask:
+    """Mark the maxima that a fall of at least `dip` parts from their neighbours, and from the start."""
+    is_peak = np.zeros(len(values), np.bool_)
     extreme, rising = 0, False
     for index in range(len(values)):
         onward = values[index] - values[extreme] if rising else values[extreme] - values[index]
         if onward > 0:
             extreme = index
         elif onward <= -dip:
-            found[extreme] = rising
+            is_peak[extreme] = rising
             extreme, rising = index, not rising
     if rising:
-        found[extreme] = True
-    return found
+        is_peak[extreme] = True
+    return is_peak
 
 
-def voice_track(samples: Samples, grid: Grid) -> Floats:
-    """Float32 (frames, 3): F0 in Hz, periodicity and level in dB, from which prosody and contours follow."""
-    return np.column_stack([*track_pitch(samples, grid), frame_levels(samples, grid)])
+def track_voice(samples: Samples, grid: Grid) -> Floats:
+    """Track F0 in Hz, periodicity and level in dB, as float32 (frames, 3). Prosody and contours follow from
+    them.
+    """
+    return np.column_stack([*track_pitch(samples, grid), measure_levels(samples, grid)])
 
 
-def prosody_frames(track: Floats) -> Floats:
-    """(frames, 3): F0 in semitones and level in dB, each less the utterance's median, and periodicity.
+def track_to_prosody(track: Floats) -> Floats:
+    """Turn a track into (frames, 3): F0 in semitones and level in dB, each less its median, and periodicity.
 
     The speaker's register and the recording's gain drop out; range and shape stay.
     """
     f0, strength, levels = track.T
-    pitch = _less_median(semitones(f0), f0 > 0)
+    pitch = _subtract_median(hz_to_semitones(f0), f0 > 0)
     # The floor hides how quiet the room was.
-    energy = _less_median(levels, speech_mask(levels)).clip(min=-SPEECH_RANGE)
+    energy = _subtract_median(levels, mark_loud_frames(levels)).clip(min=-SPEECH_RANGE)
     return np.column_stack([pitch, energy, strength]).astype(np.float32)
 
 
-def semitones(f0: Floats) -> Floats:
-    """F0 in semitones above 100 Hz, with straight lines across unvoiced frames; 0 if none is voiced."""
+def hz_to_semitones(f0: Floats) -> Floats:
+    """Convert F0 to semitones above 100 Hz, with straight lines across unvoiced frames. It is 0 if none is
+    voiced.
+    """
     voiced = np.flatnonzero(f0)
     if not len(voiced):
         return np.zeros_like(f0)
     return np.asarray(np.interp(np.arange(len(f0)), voiced, 12 * np.log2(f0[voiced] / REFERENCE_HZ)))
 
 
-def _less_median(values: Floats, typical: Mask) -> Floats:
+def _subtract_median(values: Floats, typical: Mask) -> Floats:
     chosen = values[typical] if typical.any() else values
     return values - np.median(chosen) if len(chosen) else values
 
 
 @dataclass(frozen=True, eq=False)
 class Contours:
-    """Traced once; `contours[start:stop]` are then those of a range of frames, at no cost."""
+    """An utterance's contours, with a row for each frame. `contours[start:stop]` selects frames at no
+    cost.
+    """
 
     values: Floats  # (frames, NAMES): pitch in semitones above 100 Hz, levels in dB
     speech: Mask
@@ -159,13 +168,15 @@ class Contours:
 
     @classmethod
     def trace(cls, samples: Signal, grid: Grid, track: Floats | None = None) -> Self:
-        """The samples' `voice_track` need not be computed again if it is at hand."""
-        f0, periodicity, levels = (voice_track(samples[:], grid) if track is None else track).T
-        pitch = semitones(f0)
+        """Trace all contours of the samples. Their `track`, from `track_voice`, is computed unless it is
+        given.
+        """
+        f0, periodicity, levels = (track_voice(samples[:], grid) if track is None else track).T
+        pitch = hz_to_semitones(f0)
         values = np.empty((len(f0), len(NAMES)), np.float32)
         first_harmonic, first_spectral = COLUMNS[HARMONIC_NAMES[0]], COLUMNS[SPECTRUM_NAMES[0]]
-        vowels = spectrum_contours(samples, grid, values[:, first_spectral:])
-        values[:, first_harmonic:first_spectral] = harmonic_contours(
+        vowels = trace_spectrum(samples, grid, values[:, first_spectral:])
+        values[:, first_harmonic:first_spectral] = trace_harmonics(
             samples, grid, REFERENCE_HZ * 2 ** (pitch / 12)
         )
         values.T[:first_harmonic] = [
@@ -174,11 +185,11 @@ class Contours:
             vowels,
             periodicity,
             -10 * np.log10(1.001 - periodicity),  # Boersma's harmonics-to-noise ratio, from 0 to 30 dB
-            unsteadiness(pitch, least=0.01),
-            unsteadiness(levels, least=0.025),
+            measure_unsteadiness(pitch, least=0.01),
+            measure_unsteadiness(levels, least=0.025),
         ]
-        speech = speech_mask(levels)
-        return cls(values, speech, speech & (f0 > 0), nuclei(vowels, f0 > 0, grid), grid.period)
+        speech = mark_loud_frames(levels)
+        return cls(values, speech, speech & (f0 > 0), find_nuclei(vowels, f0 > 0, grid), grid.period)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -188,27 +199,27 @@ class Contours:
             self.values[frames], self.speech[frames], self.voiced[frames], self.nucleus[frames], self.period
         )
 
-    def named(self, names: Sequence[str]) -> Floats:
-        """(names, frames)."""
+    def select(self, names: Sequence[str]) -> Floats:
+        """Return some of the contours, as (names, frames)."""
         return self.values.T[[COLUMNS[name] for name in names]]
 
 
-def voice_tracks(speech: Speech, grid: Grid) -> Frames:
-    """Each utterance's `voice_track`, kept in the cache."""
-    tracks = partial(per_utterance, speech, partial(voice_track, grid=grid), "Tracking the pitch")
-    return cached_frames("pitch", speech, grid, tracks, source_digest("features/voice", "kernels"))
+def track_voices(speech: AudioBatch, grid: Grid) -> Frames:
+    """Track each utterance's voice, on all cores, and keep the tracks in the cache."""
+    tracks = partial(map_utterances, speech, partial(track_voice, grid=grid), "Tracking the pitch")
+    return cache_frames("pitch", speech, grid, tracks, digest_sources("features/voice", "kernels"))
 
 
-def per_voice(speech: Speech, function: Callable[[Contours], Floats], title: str) -> Iterator[Floats]:
-    """The function of each utterance's contours, on all cores."""
+def map_contours(speech: AudioBatch, function: Callable[[Contours], Floats], title: str) -> Iterator[Floats]:
+    """Apply a function to each utterance's contours, on all cores."""
 
     def run(shard: slice) -> list[Floats]:
         utterances = zip(speech.clips[shard], tracks.take(shard), strict=True)
         return [
-            function(Contours.trace(audio.signal(clips, grid.rate), grid, track))
+            function(Contours.trace(audio.open_signal(clips, grid.rate), grid, track))
             for clips, track in utterances
         ]
 
     grid = Grid(speech.rate)
-    tracks = voice_tracks(speech, grid)
-    return per_shard(speech, run, title)
+    tracks = track_voices(speech, grid)
+    return map_shards(speech, run, title)

@@ -11,7 +11,7 @@ from htkwrap.audio import Samples, Signal
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.timing import Grid, to_samples
 from htkwrap.kernels.compiled import kernel
-from htkwrap.kernels.spectra import periodograms, transform_of
+from htkwrap.kernels.spectra import compute_periodograms, plan_fft
 
 BLOCK = 192  # frames: few enough that their spectra stay in the processor's cache
 TOP_HZ = 8000  # a higher sampling rate adds nothing to the spectra
@@ -32,27 +32,30 @@ SWITCH_COST = 0.14  # between voiced and unvoiced
 IMPOSSIBLE = -1e30  # finite, as kernels require
 
 
-def pieces(samples: Signal, grid: Grid, width: int) -> Iterator[tuple[slice, Samples]]:
-    """Blocks of frames: which ones, and the samples that their windows of `width` cover."""
-    count = grid.count(len(samples))
+def _cut_blocks(samples: Signal, grid: Grid, width: int) -> Iterator[tuple[slice, Samples]]:
+    """Yield blocks of frames: which ones, and the samples that their windows of `width` cover."""
+    count = grid.count_frames(len(samples))
     for first in range(0, count, BLOCK):
         last = min(first + BLOCK, count)
         start = first * grid.hop + (grid.window - width) // 2
-        yield slice(first, last), _piece(samples, start, start + (last - first - 1) * grid.hop + width)
+        yield slice(first, last), _copy_padded(samples, start, start + (last - first - 1) * grid.hop + width)
 
 
-def power_spectra(samples: Signal, grid: Grid, seconds: float) -> Iterator[tuple[slice, Floats]]:
-    """Blocks of frames: which ones, and their power at `frequencies`, which is never zero."""
-    window, transform = taper(to_samples(seconds, grid.rate)), transform_of(_fft_size(grid.rate, seconds))
-    bins, floor = len(frequencies(grid.rate, seconds)), ROUNDING_NOISE * float(window @ window)
-    for block, piece in pieces(samples, grid, len(window)):
-        power, _ = periodograms(piece, grid.hop, window, transform, bins, 0, transform)
+def compute_power_spectra(samples: Signal, grid: Grid, seconds: float) -> Iterator[tuple[slice, Floats]]:
+    """Yield blocks of frames: which ones, and their power at each frequency, which is never zero."""
+    window, transform = (
+        make_taper(to_samples(seconds, grid.rate)),
+        plan_fft(_choose_fft_size(grid.rate, seconds)),
+    )
+    bins, floor = len(list_frequencies(grid.rate, seconds)), ROUNDING_NOISE * float(window @ window)
+    for block, piece in _cut_blocks(samples, grid, len(window)):
+        power, _ = compute_periodograms(piece, grid.hop, window, transform, bins, 0, transform)
         power += floor
         yield block, power
 
 
-def _piece(samples: Signal, start: int, stop: int) -> Samples:
-    """A copy in which the first and last sample are repeated where it reaches past the signal."""
+def _copy_padded(samples: Signal, start: int, stop: int) -> Samples:
+    """Copy some samples, and repeat the first or last where they reach past the signal."""
     piece, inside = np.empty(stop - start, np.int16), samples[max(start, 0) : stop]
     before = max(-start, 0)
     piece[:before], piece[before + len(inside) :] = inside[0], inside[-1]
@@ -61,73 +64,81 @@ def _piece(samples: Signal, start: int, stop: int) -> Samples:
 
 
 @cache
-def frequencies(rate: int, seconds: float) -> Floats:
-    hz = np.fft.rfftfreq(_fft_size(rate, seconds), 1 / rate).astype(np.float32)
+def list_frequencies(rate: int, seconds: float) -> Floats:
+    """List the frequencies of the bins that a window of so many seconds gives, in Hz."""
+    hz = np.fft.rfftfreq(_choose_fft_size(rate, seconds), 1 / rate).astype(np.float32)
     return hz[hz < TOP_HZ]
 
 
-def band(hz: Floats, low: float, high: float) -> Floats:
-    """1 for the frequencies from `low` up to but without `high`, 0 for the others."""
+def mark_band(hz: Floats, low: float, high: float) -> Floats:
+    """Give 1 for the frequencies from `low` up to but without `high`, and 0 for the others."""
     return ((hz >= low) & (hz < high)).astype(np.float32)
 
 
-def _fft_size(rate: int, seconds: float) -> int:
+def _choose_fft_size(rate: int, seconds: float) -> int:
     return 1 << (to_samples(seconds, rate) - 1).bit_length()
 
 
-def centres(frames: int, grid: Grid) -> Floats:
-    """The middle of each frame, in seconds."""
+def find_frame_centres(frames: int, grid: Grid) -> Floats:
+    """Return the middle of each frame, in seconds."""
     return np.arange(frames) * grid.period + grid.window / (2 * grid.rate)
 
 
 @cache
-def taper(width: int) -> Floats:
-    """A Hann window without its two zeros."""
+def make_taper(width: int) -> Floats:
+    """Make a Hann window without its two zeros."""
     return np.hanning(width + 2)[1:-1].astype(np.float32)
 
 
 def track_pitch(samples: Samples, grid: Grid) -> tuple[Floats, Floats]:
-    """Each frame's F0 in Hz (0 where unvoiced) and its periodicity, from 0 to 1.
+    """Track each frame's F0 in Hz, which is 0 where it is unvoiced, and its periodicity from 0 to 1.
 
     Periodicity is the normalised autocorrelation at the period, or at the likeliest one where unvoiced.
     """
-    hz, heights, peaks = _candidates(samples, grid)
+    hz, heights, peaks = _find_candidates(samples, grid)
     if not len(hz):
         return peaks, peaks
-    loudest = maximum_filter1d(peaks, grid.frame_at(NEARBY_SECONDS)).clip(min=1)
+    loudest = maximum_filter1d(peaks, grid.seconds_to_frame(NEARBY_SECONDS)).clip(min=1)
     quietness = 2 - peaks / loudest * (1 + VOICING_THRESHOLD) / SILENCE_THRESHOLD
     octaves = np.log2(hz.clip(min=LOWEST) / HIGHEST)
     merits = np.where(hz > 0, heights + OCTAVE_COST * octaves, IMPOSSIBLE)
     merits[:, 0] = VOICING_THRESHOLD + quietness.clip(min=0)
-    path = _best_path(octaves, merits, 0.01 / grid.period)
+    path = _choose_candidates(octaves, merits, 0.01 / grid.period)
     frames = np.arange(len(hz))
     return hz[frames, path], np.where(path > 0, heights[frames, path], heights.max(axis=1))
 
 
-def _candidates(samples: Samples, grid: Grid) -> tuple[Floats, Floats, Floats]:
-    """Frequencies and autocorrelations, both (frames, CANDIDATES), and each frame's largest sample."""
-    width, size, decay = _analysis(grid.rate)
-    count = grid.count(len(samples))
+def _find_candidates(samples: Samples, grid: Grid) -> tuple[Floats, Floats, Floats]:
+    """Return frequencies and autocorrelations, both (frames, CANDIDATES), and each frame's largest sample."""
+    width, size, decay = _prepare_analysis(grid.rate)
+    count = grid.count_frames(len(samples))
     hz, heights = np.zeros((2, count, CANDIDATES), np.float32)
     peaks = np.zeros(count, np.float32)
-    window, bins, forth, back = taper(width), _bins(grid.rate, size), transform_of(size), transform_of(LAGS)
-    for block, piece in pieces(samples, grid, width):
-        correlations, peaks[block] = periodograms(piece, grid.hop, window, forth, bins, len(decay), back)
+    window, bins, forth, back = (
+        make_taper(width),
+        _count_bins(grid.rate, size),
+        plan_fft(size),
+        plan_fft(LAGS),
+    )
+    for block, piece in _cut_blocks(samples, grid, width):
+        correlations, peaks[block] = compute_periodograms(
+            piece, grid.hop, window, forth, bins, len(decay), back
+        )
         correlations /= decay
         _pick_peaks(correlations, grid.rate * LAGS / size, hz[block], heights[block])
     return hz, heights, peaks
 
 
 @cache
-def _analysis(rate: int) -> tuple[int, int, Floats]:
-    """The width of the window, the size of the FFT, and the window's own autocorrelation."""
+def _prepare_analysis(rate: int) -> tuple[int, int, Floats]:
+    """Return the width of the window, the size of the FFT, and the window's own autocorrelation."""
     width = to_samples(PERIODS / LOWEST, rate)
     size = 2 * fft.next_fast_len((width + width // PERIODS + 1) // 2, real=True)
-    power = np.abs(fft.rfft(taper(width), size)[: _bins(rate, size)]) ** 2
+    power = np.abs(fft.rfft(make_taper(width), size)[: _count_bins(rate, size)]) ** 2
     return width, size, fft.hfft(power, LAGS)[: int(rate * LAGS / size / LOWEST) + 2]
 
 
-def _bins(rate: int, size: int) -> int:
+def _count_bins(rate: int, size: int) -> int:
     return BANDWIDTH * size // rate
 
 
@@ -156,8 +167,8 @@ def _pick_peaks(correlations: Floats, lag_rate: float, hz: Floats, heights: Floa
 
 
 @kernel
-def _best_path(octaves: Floats, merits: Floats, cost_scale: float) -> Ints:
-    """The candidate to take in each frame, by Viterbi search."""
+def _choose_candidates(octaves: Floats, merits: Floats, cost_scale: float) -> Ints:
+    """Choose the candidate to take in each frame, by a Viterbi search."""
     origins = np.zeros(merits.shape, np.int8)
     totals = merits.astype(np.float64)
     for frame in range(1, len(merits)):

@@ -19,10 +19,10 @@ from htkwrap.features.voice.pitch import (
     LOWEST,
     PERIODS,
     TOP_HZ,
-    band,
-    centres,
-    frequencies,
-    power_spectra,
+    compute_power_spectra,
+    find_frame_centres,
+    list_frequencies,
+    mark_band,
 )
 from htkwrap.kernels.compiled import f32, kernel
 
@@ -66,22 +66,22 @@ SPECTRUM_NAMES = (*BAND_NAMES, *CEPSTRUM_NAMES, *SHAPE_NAMES)
 _COSINES = fft.dct(np.eye(BANDS, dtype=np.float32), norm="ortho")[:, 1 : 1 + CEPSTRA].copy()
 
 
-def harmonic_contours(samples: Signal, grid: Grid, f0: Floats) -> Floats:
-    """(frames, HARMONIC_NAMES), given an F0 in Hz for every frame, voiced or not.
+def trace_harmonics(samples: Signal, grid: Grid, f0: Floats) -> Floats:
+    """Measure (frames, HARMONIC_NAMES), given an F0 in Hz for every frame, voiced or not.
 
     H1, H2 and H4 are the log powers of those harmonics, A1 and A3 of the strongest in a formant's range.
     Harmonicity is 1 where a band holds nothing but harmonics, and about 0 for noise.
     """
-    hz = frequencies(grid.rate, WINDOW_SECONDS)
+    hz = list_frequencies(grid.rate, WINDOW_SECONDS)
     hz = hz[hz < BANDWIDTH]
     first_formant, third_formant = (slice(*hz.searchsorted(band)) for band in (FIRST_FORMANT, THIRD_FORMANT))
-    bands = np.column_stack([band(hz, *edges) for edges in pairwise(HARMONICITY_EDGES)])
+    bands = np.column_stack([mark_band(hz, *edges) for edges in pairwise(HARMONICITY_EDGES)])
     periods = slice(int(2 * BANDWIDTH / HIGHEST), int(2 * BANDWIDTH / LOWEST) + 1)
     contours = np.empty((len(f0), len(HARMONIC_NAMES)), np.float32)
-    for block, power in power_spectra(samples, grid, WINDOW_SECONDS):
+    for block, power in compute_power_spectra(samples, grid, WINDOW_SECONDS):
         logs, magnitudes = np.log(power[:, : len(hz)]), np.sqrt(power[:, : len(hz)])
         pitch = f0[block].astype(np.float32)
-        h1, h2, h4 = _peaks_near(logs, np.rint(_HARMONICS * pitch / hz[1]).astype(int))
+        h1, h2, h4 = _take_peaks_near(logs, np.rint(_HARMONICS * pitch / hz[1]).astype(int))
         combed = np.cos(2 * np.pi / pitch[:, None] * hz)
         combed *= magnitudes
         contours[block].T[:] = [
@@ -96,14 +96,14 @@ def harmonic_contours(samples: Signal, grid: Grid, f0: Floats) -> Floats:
     return contours
 
 
-def _peaks_near(spectra: Floats, bins: Ints) -> Floats:
-    """The highest of each of (harmonics, frames) `bins` and its two neighbours."""
-    places = bins + np.arange(len(spectra)) * spectra.shape[1]
-    return np.asarray(spectra.take([places - 1, places, places + 1]).max(axis=0))
+def _take_peaks_near(spectra: Floats, bins: Ints) -> Floats:
+    """Take the highest of each of the (harmonics, frames) `bins` and its two neighbours."""
+    positions = bins + np.arange(len(spectra)) * spectra.shape[1]
+    return np.asarray(spectra.take([positions - 1, positions, positions + 1]).max(axis=0))
 
 
-def unsteadiness(contour: Floats, least: float) -> Floats:
-    """The log distance of each value from the line through its neighbours, plus `least`.
+def measure_unsteadiness(contour: Floats, least: float) -> Floats:
+    """Measure the log distance of each value from the line through its neighbours, plus `least`.
 
     Of pitch this is jitter, and of level shimmer, from frame to frame rather than from period to period.
     """
@@ -112,64 +112,75 @@ def unsteadiness(contour: Floats, least: float) -> Floats:
     return np.asarray(np.log(bends + least))
 
 
-def period_sums(samples: Samples, grid: Grid, f0: Floats) -> Floats:
-    """(frames, SUMS), over the periods in each frame, so that any frames can be pooled."""
-    wave, middles = samples - samples.mean(), centres(len(f0), grid) * grid.rate
+def sum_periods(samples: Samples, grid: Grid, f0: Floats) -> Floats:
+    """Sum the measures of the pitch periods in each frame, as (frames, SUMS), so that any frames can be
+    pooled.
+    """
+    wave, middles = samples - samples.mean(), find_frame_centres(len(f0), grid) * grid.rate
     sums = np.zeros((len(f0), len(SUMS)))
     for first, stop in np.flatnonzero(np.diff(f0 > 0, prepend=False, append=False)).reshape(-1, 2):
-        times, likeness, amplitudes = _of_run(wave, middles[first:stop], grid.hop, grid.rate / f0[first:stop])
+        times, likeness, amplitudes = _find_run_pulses(
+            wave, middles[first:stop], grid.hop, grid.rate / f0[first:stop]
+        )
         frames = np.rint((times - middles[0]) / grid.hop).astype(int).clip(first, stop - 1)
         periods = np.where(likeness > LEAST_LIKENESS, np.diff(times), np.nan)
-        jitter = _changes(periods, PERIOD_FACTOR)
-        shimmer = _changes(np.where(jitter[:, 0] > 0, amplitudes[1:-1], np.nan), AMPLITUDE_FACTOR)
+        jitter = _compare_neighbours(periods, PERIOD_FACTOR)
+        shimmer = _compare_neighbours(np.where(jitter[:, 0] > 0, amplitudes[1:-1], np.nan), AMPLITUDE_FACTOR)
         clipped = likeness.clip(LEAST_LIKENESS, 1 - 1e-5)
         hnr = (
             np.nan_to_num(periods)[:, None]
             * np.c_[np.ones(len(periods)), 10 * np.log10(clipped / (1 - clipped))]
         )
-        for columns, own in ((sums[:, :2], jitter), (sums[:, 2:4], shimmer), (sums[:, 4:], hnr)):
-            np.add.at(columns, frames[1 : 1 + len(own)], own)
+        for columns, values in ((sums[:, :2], jitter), (sums[:, 2:4], shimmer), (sums[:, 4:], hnr)):
+            np.add.at(columns, frames[1 : 1 + len(values)], values)
     return sums
 
 
-def _of_run(wave: Floats, middles: Floats, hop: int, lengths: Floats) -> tuple[Floats, Floats, Floats]:
-    """The times of a voiced run's pulses, the likeness of each pair of neighbours, and their amplitudes."""
+def _find_run_pulses(
+    wave: Floats, middles: Floats, hop: int, lengths: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return the times of a voiced run's pulses, the likeness of each pair of neighbours, and their
+    amplitudes.
+    """
     middle, reach = int(middles.mean()), int(lengths[len(lengths) // 2] / 2)
     first = max(0, middle - reach)
     peak = first + int(np.abs(wave[first : middle + reach]).argmax())
     before, after = (
-        _pulses(wave, peak, edge, middles[0], hop, lengths.astype(float))
+        _follow_pulses(wave, peak, edge, middles[0], hop, lengths.astype(float))
         for edge in (middles[0] - hop / 2, middles[-1] + hop / 2)
     )
     pulses = np.vstack([before[:0:-1], after])
     return pulses[:, 0], np.r_[before[:0:-1, 1], after[1:, 1]], pulses[:, 2]
 
 
-def _changes(values: Floats, factor: float) -> Floats:
-    """(pairs of neighbours, 2): their mean and their difference, or zeros if they are too unlike."""
+def _compare_neighbours(values: Floats, factor: float) -> Floats:
+    """Return the mean and the difference of each pair of neighbours, or zeros for a pair that is too
+    unlike.
+    """
     earlier, later = values[:-1], values[1:]
     are_alike = (later <= factor * earlier) & (earlier <= factor * later)
     return np.where(are_alike[:, None], np.c_[(earlier + later) / 2, np.abs(later - earlier)], 0)
 
 
 @kernel
-def _pulses(wave: Floats, peak: int, edge: float, origin: float, hop: int, lengths: Floats) -> Floats:
-    """(pulses, 3), from the `peak` to the `edge`: time in samples, likeness to the one before, amplitude.
+def _follow_pulses(wave: Floats, peak: int, edge: float, origin: float, hop: int, lengths: Floats) -> Floats:
+    """Follow pulses from the `peak` to the `edge`, as rows of time in samples, likeness to the last, and
+    amplitude.
 
     `lengths` are the periods that the pitch gives, `hop` samples apart from `origin` on.
     """
-    found = np.zeros((int(abs(edge - peak) / (SHORTER * lengths.min())) + 2, 3))
+    pulses = np.zeros((int(abs(edge - peak) / (SHORTER * lengths.min())) + 2, 3))
     step, time, likeness, count = 1 if edge > peak else -1, float(peak), 0.0, 0
-    while count < len(found) and (not count or step * (edge - time) >= 0):
+    while count < len(pulses) and (not count or step * (edge - time) >= 0):
         period = lengths[min(max(int((time - origin) / hop + 0.5), 0), len(lengths) - 1)]
         here, half = int(time + 0.5), int(period / 2)
-        found[count, 0], found[count, 1] = time, likeness
+        pulses[count, 0], pulses[count, 1] = time, likeness
         weights = total = 0.0
         for n in range(max(0, here - half), min(len(wave), here + half)):
             if abs(n - time) < AROUND_PEAK * period:
                 weight = 0.5 + 0.5 * np.cos(np.pi * (n - time) / (AROUND_PEAK * period))
                 total, weights = total + (wave[n] * weight) ** 2, weights + weight**2
-        found[count, 2] = np.sqrt(total / max(weights, 1e-9))
+        pulses[count, 2] = np.sqrt(total / max(weights, 1e-9))
         count += 1
         first, last = int(SHORTER * period) - 1, int(LONGER * period) + 2
         if min(here, here + step * last) < half or max(here, here + step * last) + half >= len(wave):
@@ -177,12 +188,12 @@ def _pulses(wave: Floats, peak: int, edge: float, origin: float, hop: int, lengt
         before = middle = 0.0
         likeness, best = 0.0, period
         for lag in range(first, last + 1):
-            product = own = other = 0.0
+            product = energy = other_energy = 0.0
             for n in range(here - half, here + half + 1):
                 product += wave[n] * wave[n + step * lag]
-                own += wave[n] * wave[n]
-                other += wave[n + step * lag] * wave[n + step * lag]
-            after = product / max(np.sqrt(own * other), 1e-9)
+                energy += wave[n] * wave[n]
+                other_energy += wave[n + step * lag] * wave[n + step * lag]
+            after = product / max(np.sqrt(energy * other_energy), 1e-9)
             if lag > first + 1 and middle > before and middle >= after:
                 shift = (after - before) / (2 * (2 * middle - before - after))
                 height = middle + (after - before) * shift / 4
@@ -190,24 +201,26 @@ def _pulses(wave: Floats, peak: int, edge: float, origin: float, hop: int, lengt
                     likeness, best = height, lag - 1 + shift
             before, middle = middle, after
         time += step * best
-    return found[:count]
+    return pulses[:count]
 
 
-def spectrum_contours(samples: Signal, grid: Grid, contours: Floats) -> Floats:
-    """Fills (frames, SPECTRUM_NAMES), nearly all logarithms. A band is its share of the frame's power.
+def trace_spectrum(samples: Signal, grid: Grid, contours: Floats) -> Floats:
+    """Fill `contours` with (frames, SPECTRUM_NAMES), nearly all logarithms. A band is its share of the power.
 
     Returns each frame's power within `VOWEL_BAND`, in dB, which comes from the same spectra.
     """
-    sums = _sums(grid.rate)
+    sums = _make_sums(grid.rate)
     vowel_levels = np.empty(len(contours), np.float32)
-    for block, power in power_spectra(samples, grid, SPECTRUM_SECONDS):
+    for block, power in compute_power_spectra(samples, grid, SPECTRUM_SECONDS):
         total, vowels = (power @ sums.totals).T
         vowel_levels[block] = 10 * np.log10(vowels)
         power *= 1 / total[:, None]
-        bands = np.log(power @ _mel_filters(grid.rate))
+        bands = np.log(power @ _make_mel_filters(grid.rate))
         contours[block, :BANDS] = bands
         contours[block, BANDS : BANDS + CEPSTRA] = bands @ _COSINES
-        contours[block, BANDS + CEPSTRA :] = _shape(power, frequencies(grid.rate, SPECTRUM_SECONDS), sums).T
+        contours[block, BANDS + CEPSTRA :] = _measure_shape(
+            power, list_frequencies(grid.rate, SPECTRUM_SECONDS), sums
+        ).T
     return vowel_levels
 
 
@@ -222,25 +235,25 @@ class _Sums(NamedTuple):
 
 
 @cache
-def _sums(rate: int) -> _Sums:
-    def slope(inside: Floats) -> Floats:
+def _make_sums(rate: int) -> _Sums:
+    def make_slope(inside: Floats) -> Floats:
         offsets = inside * (hz - np.average(hz, weights=inside))
         return np.asarray(1000 * offsets / (offsets @ offsets))
 
-    hz = frequencies(rate, SPECTRUM_SECONDS).astype(float)
-    flat = [band(hz, *edges) for edges in pairwise(FLATNESS_EDGES)]
+    hz = list_frequencies(rate, SPECTRUM_SECONDS).astype(float)
+    flat = [mark_band(hz, *edges) for edges in pairwise(FLATNESS_EDGES)]
     columns = (
-        [hz**0, band(hz, *VOWEL_BAND)],
+        [hz**0, mark_band(hz, *VOWEL_BAND)],
         [hz**0, hz, hz**2],
-        [band(hz, LOWEST_HZ, 1000), band(hz, 1000, 5000)],
-        [slope(band(hz, *edges)) for edges in pairwise(TILT_EDGES)],
+        [mark_band(hz, LOWEST_HZ, 1000), mark_band(hz, 1000, 5000)],
+        [make_slope(mark_band(hz, *edges)) for edges in pairwise(TILT_EDGES)],
         [inside / inside.sum() for inside in flat],
     )
     return _Sums(*(np.column_stack(group).astype(np.float32) for group in columns))
 
 
-def _shape(shares: Floats, hz: Floats, sums: _Sums) -> Floats:
-    """(SHAPE_NAMES, frames)."""
+def _measure_shape(shares: Floats, hz: Floats, sums: _Sums) -> Floats:
+    """Measure the shape of each spectrum, as (SHAPE_NAMES, frames)."""
     logs = np.log(shares)
     magnitudes = np.sqrt(shares)  # as weights, or the first harmonics would decide everything
     weight, first_moment, second_moment = (magnitudes @ sums.moments).T.astype(float)
@@ -254,7 +267,7 @@ def _shape(shares: Floats, hz: Floats, sums: _Sums) -> Floats:
             np.log(weight) - np.vecdot(magnitudes, logs) / (2 * weight),
             np.log(below / above),
             logs[:, :middle].max(axis=1) - logs[:, middle:top].max(axis=1),
-            *np.log(hz[_rolloffs(shares)] + hz[1]),
+            *np.log(hz[_find_rolloffs(shares)] + hz[1]),
             *(logs @ sums.tilts).T,
             *(logs @ sums.means - np.log(shares @ sums.means)).T,
         ],
@@ -263,8 +276,10 @@ def _shape(shares: Floats, hz: Floats, sums: _Sums) -> Floats:
 
 
 @kernel
-def _rolloffs(shares: Floats) -> Ints:
-    """(ROLLOFFS, frames): the first bin at which the shares add up to more than each."""
+def _find_rolloffs(shares: Floats) -> Ints:
+    """Find the first bin at which the shares add up to more than each of the ROLLOFFS, as (ROLLOFFS,
+    frames).
+    """
     bins = np.empty((len(ROLLOFFS), len(shares)), np.int64)
     for frame in range(len(shares)):
         row, last = shares[frame], 0
@@ -278,8 +293,8 @@ def _rolloffs(shares: Floats) -> Ints:
 
 
 @cache
-def _mel_filters(rate: int) -> Floats:
-    """(bins, BANDS): triangles on the mel axis."""
-    mels = np.log1p(frequencies(rate, SPECTRUM_SECONDS) / 700)
+def _make_mel_filters(rate: int) -> Floats:
+    """Make triangles on the mel axis, as (bins, BANDS)."""
+    mels = np.log1p(list_frequencies(rate, SPECTRUM_SECONDS) / 700)
     edges, step = np.linspace(np.log1p(LOWEST_HZ / 700), mels[-1], BANDS + 2, retstep=True)
     return np.asarray((1 - np.abs(mels[:, None] - edges[1:-1]) / step).clip(min=0), np.float32)

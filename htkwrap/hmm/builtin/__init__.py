@@ -1,1 +1,1 @@
-"""HTK's arithmetic on NumPy, SciPy and Numba."""
+"""The built-in engine, which does HTK's arithmetic with NumPy and Numba."""

@@ -1,4 +1,4 @@
-"""From a recipe's names to the estimator of each system."""
+"""Builds the scikit-learn pipeline of each system that a recipe names."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,38 +8,36 @@ from sklearn.pipeline import FeatureUnion
 from htkwrap.classifiers.estimators import Classifier, Learner, RecipePipeline, Regressor
 from htkwrap.data.dataset import Dataset
 from htkwrap.evaluation.folds import USUAL_COUNT
-from htkwrap.features.encoder import Encoder
 from htkwrap.measures.base import Measure
 from htkwrap.measures.neutral import NeutralModel
 from htkwrap.measures.neutral_hmms import aligned_phones, decoded_phones
-from htkwrap.measures.opensmile import OpenSmile
 from htkwrap.measures.own import UserTable
-from htkwrap.measures.pooled import PooledFrames
-from htkwrap.measures.settings import NEUTRAL, OPENSMILE, VOICE
-from htkwrap.measures.voice import VoiceStatistics
+from htkwrap.measures.settings import AUDIO_MEASURES, NEUTRAL, import_measure
 from htkwrap.recipes.utterance.plan import SavedModel
 from htkwrap.recipes.utterance.reference import ReferenceData, SideInputs
 from htkwrap.recipes.utterance.settings import System, UtteranceRecipe
 from htkwrap.utterance.saved import SavedClassifier, SavedMeasures, SavedRegressor
 
 
-def pipelines(
+def build_pipelines(
     recipe: UtteranceRecipe,
     reference: ReferenceData,
     side: SideInputs,
     saved: Mapping[str, SavedModel],
     numeric: bool = False,
 ) -> dict[str, RecipePipeline]:
-    """By system. Each has the steps `measures`, and `classifier` or else `regressor`."""
-    speech, protocol = _with_phone_times(recipe, reference), recipe.protocols[recipe.main_protocol]
+    """Build each system's pipeline, with the steps `measures`, and `classifier` or with `numeric`
+    `regressor`.
+    """
+    speech, protocol = _time_reference(recipe, reference), recipe.protocols[recipe.main_protocol]
 
-    def steps(name: str, system: System) -> list[tuple[str, Any]]:
+    def build_steps(name: str, system: System) -> list[tuple[str, Any]]:
         measures = (
             {"saved": SavedMeasures(model.system, model.rate, model.telephone, model.synthetic)}
             if (model := saved.get(name))
-            else _measures(recipe, system, reference, speech, side)
+            else _build_measures(recipe, system, reference, speech, side)
         )
-        head = (regressor if numeric else _classifier)(recipe, system, model)
+        head = (_build_regressor if numeric else _build_classifier)(recipe, system, model)
         return [
             ("measures", FeatureUnion(list(measures.items()))),
             ("regressor" if numeric else "classifier", head),
@@ -47,11 +45,11 @@ def pipelines(
 
     return {
         name: RecipePipeline(
-            steps(name, system),
+            build_steps(name, system),
             augment=None if system.saved and not system.adapt else recipe.augment,
             protocol=protocol.model_dump(exclude_defaults=True),
             hold_out=recipe.hold_out,
-            for_targets=regressor(recipe, system, saved.get(name))
+            for_targets=_build_regressor(recipe, system, saved.get(name))
             if recipe.targets and not numeric
             else None,
             neutral_emotion=recipe.neutral,
@@ -62,7 +60,7 @@ def pipelines(
     }
 
 
-def regressor(recipe: UtteranceRecipe, system: System, model: SavedModel | None) -> Learner:
+def _build_regressor(recipe: UtteranceRecipe, system: System, model: SavedModel | None) -> Learner:
     if model:
         return SavedRegressor(model.system, system.adapt)
     keys = system.regressor or recipe.regressor
@@ -70,7 +68,7 @@ def regressor(recipe: UtteranceRecipe, system: System, model: SavedModel | None)
     return Regressor(name, keys.settings.model_dump(exclude_none=True), grid=keys.grid, seed=recipe.seed)
 
 
-def _classifier(recipe: UtteranceRecipe, system: System, model: SavedModel | None) -> Learner:
+def _build_classifier(recipe: UtteranceRecipe, system: System, model: SavedModel | None) -> Learner:
     if model:
         return SavedClassifier(model.system, system.adapt)
     keys = system.classifier or recipe.classifier
@@ -90,25 +88,27 @@ def _classifier(recipe: UtteranceRecipe, system: System, model: SavedModel | Non
     )
 
 
-def _measures(
+def _build_measures(
     recipe: UtteranceRecipe,
     system: System,
     reference: ReferenceData,
     speech: Dataset | None,
     side: SideInputs,
 ) -> dict[str, Measure]:
-    """By their names in the union. A neutral model goes by its stream's."""
+    """Build a system's measures, by their names in the union. A neutral model goes by its stream's name."""
 
-    def among(known: Sequence[str]) -> list[str]:
+    def select_named(known: Sequence[str]) -> list[str]:
         return [name for name in dict.fromkeys(system.named_measures) if name in known]
 
     trim, measures = recipe.audio.trim, dict[str, Measure]()
-    modelled = [stream for stream in system.features if stream in recipe.modelled_streams and among(NEUTRAL)]
+    modelled = [
+        stream for stream in system.features if stream in recipe.modelled_streams and select_named(NEUTRAL)
+    ]
     for stream in modelled:
-        measures[_step(stream)] = NeutralModel(
+        measures[_name_step(stream)] = NeutralModel(
             reference.hmms.get(stream, speech),
             recipe.features[stream],
-            measures=among(NEUTRAL),
+            measures=select_named(NEUTRAL),
             classes=recipe.reference,
             level=recipe.audio.level,
             tau=recipe.adaptation.tau if recipe.adaptation else None,
@@ -120,24 +120,24 @@ def _measures(
             trim=trim,
             **({} if stream in reference.hmms else recipe.model.model_dump()),
         )
-    if kinds := among(VOICE):
-        measures["voice_statistics"] = VoiceStatistics(kinds, trim)
-    encoders = {name: each for name in system.features if isinstance(each := recipe.features[name], Encoder)}
-    for stream, encoder in encoders.items() if among(["pooled"]) else ():
-        measures[f"pooled_{_step(stream)}"] = PooledFrames(encoder, stream * (len(encoders) > 1), trim)
-    measures |= {f"opensmile_{name}": OpenSmile(name, trim) for name in among(OPENSMILE)}
-    if among(["table"]):
+    streams = {stream: recipe.features[stream] for stream in system.features}
+    for target in dict.fromkeys(AUDIO_MEASURES.values()):
+        if names := select_named([name for name in AUDIO_MEASURES if AUDIO_MEASURES[name] == target]):
+            steps = import_measure(names[0]).make_steps(names, streams, trim)
+            measures |= {_name_step(name): measure for name, measure in steps.items()}
+    if select_named(["table"]):
         measures["user_table"] = UserTable(side.table)
-    own = [measure for measure in system.measures if isinstance(measure, Measure)]
-    return measures | {f"own_measure_{number}": each for number, each in enumerate(own, 1)}
+    users = [measure for measure in system.measures if isinstance(measure, Measure)]
+    return measures | {f"own_measure_{number}": measure for number, measure in enumerate(users, 1)}
 
 
-def _step(stream: str) -> str:
-    """To scikit-learn, two underscores lead to a parameter."""
+def _name_step(stream: str) -> str:
+    """Make a name safe for a step. To scikit-learn, two underscores lead to a parameter."""
     return stream.replace("__", "_-")
 
 
-def _with_phone_times(recipe: UtteranceRecipe, reference: ReferenceData) -> Dataset | None:
+def _time_reference(recipe: UtteranceRecipe, reference: ReferenceData) -> Dataset | None:
+    """Return the reference's speech with phone times, by alignment or decoding if it has none."""
     speech, start_from, spoken, _, aligner = reference
     if speech and spoken:
         return aligned_phones(speech, spoken, recipe.reference, aligner)

@@ -17,45 +17,49 @@ from htkwrap.hmm.decoding import decode
 from htkwrap.measures.neutral import NeutralModel
 from htkwrap.model.cross_validation import cross_validate
 from htkwrap.model.model import ONLY_SYSTEM, Model, is_savable
-from htkwrap.model.preparation import measuring_once, prepare_training
-from htkwrap.recipes.outcome import Cell, Outcome, Setup, in_file_time
-from htkwrap.recipes.utterance.building import pipelines
-from htkwrap.recipes.utterance.plan import UtterancePlan, mean_of, ratings
+from htkwrap.model.preparation import get_augment
+from htkwrap.recipes.outcome import HmmSetup, Outcome, ResultKey, to_file_time
+from htkwrap.recipes.utterance.building import build_pipelines
+from htkwrap.recipes.utterance.plan import UtterancePlan, average_ratings, read_ratings
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
-from htkwrap.utterance.system import UtteranceSystem, decide
-from htkwrap.utterance.training import UtteranceTraining, families
+from htkwrap.utterance.system import UtteranceSystem, predict_tasks
+from htkwrap.utterance.training import UtteranceTraining, group_families
 
 
-def run(plan: UtterancePlan, outcome: Outcome, final: bool = True) -> dict[str, Model]:
+def run_utterances(plan: UtterancePlan, outcome: Outcome, final: bool = True) -> dict[str, Model]:
     """Test each system, and put the results into `outcome`. With `final`, also return the models to save."""
-    models = {}
-    for name, pipeline in pipelines(plan.recipe, plan.reference, plan.side_inputs, plan.saved).items():
-        with measuring_once():
-            # The final model comes first, so that the folds' workers inherit its imports.
-            if final and (model := _fit_model(name, pipeline, plan, outcome)):
-                models[name] = model
-            _test_system(name, pipeline, plan, outcome, explain=final)
+    recipe, corpus, models = plan.recipe, plan.corpus, {}
+    for name, pipeline in build_pipelines(recipe, plan.reference, plan.side_inputs, plan.saved).items():
+        # Sections 2 and 3: train HMMs of neutral speech, and measure how the emotional speech fits them.
+        # Tasks only group the emotions, so one measuring serves them all.
+        emotions = corpus.column("emotion")
+        augment = get_augment(pipeline, None)
+        training = UtteranceTraining.prepare(
+            pipeline, corpus, emotions, recipe.seed, augment, final=plan.final
+        )
+        if final:
+            add_hmms(outcome, name, plan, training)
+            add_measures(outcome, name, training)
+        # The final model comes before the folds, so that their workers inherit its imports.
+        if final and _is_worth_saving(recipe, name) and (savable := training.keep_audio_measures(is_savable)):
+            title = f"Training {name} on all speakers"
+            models[name] = Model(pipeline).fit(
+                corpus, plan.tasks, subset=plan.final, title=title, prepared=savable
+            )
+            system = cast(UtteranceSystem, models[name].systems[ONLY_SYSTEM])
+            add_fitted(outcome, name, system, savable, is_whole=savable is training)
+        _test_system(name, pipeline, training, plan, outcome, explain=final)
     add_targets(outcome, plan)
     return models
 
 
-def _fit_model(name: str, pipeline: RecipePipeline, plan: UtterancePlan, outcome: Outcome) -> Model | None:
-    """Sections 2 and 3: train HMMs of neutral speech, and measure how the emotional speech fits them."""
-    any_task = next(iter(plan.tasks.values()))
-    training = prepare_training(pipeline, plan.corpus, any_task, plan.recipe.seed, subset=plan.final)
-    add_hmms(outcome, name, plan, training)
-    add_measures(outcome, name, training)
-    if not _is_worth_saving(plan.recipe, name) or not (saved_part := training.from_audio(is_savable)):
-        return None
-    title = f"Training {name} on all speakers"
-    model = Model(pipeline).fit(plan.corpus, plan.tasks, subset=plan.final, savable=True, title=title)
-    system = cast(UtteranceSystem, model.systems[ONLY_SYSTEM])
-    add_fitted(outcome, name, system, saved_part, is_whole=saved_part is training)
-    return model
-
-
 def _test_system(
-    name: str, pipeline: RecipePipeline, plan: UtterancePlan, outcome: Outcome, explain: bool
+    name: str,
+    pipeline: RecipePipeline,
+    training: UtteranceTraining,
+    plan: UtterancePlan,
+    outcome: Outcome,
+    explain: bool,
 ) -> None:
     """Section 4: the discriminant analysis, for each task under each protocol."""
     recipe = plan.recipe
@@ -68,10 +72,10 @@ def _test_system(
                 cv=folds,
                 explain=explain and protocol == recipe.main_protocol,
                 title=f"Testing {name} on {task_name} under {protocol}",
+                prepared=training,
                 **recipe.protocols[protocol].model_dump(exclude_defaults=True),
             )
-            training = prepare_training(pipeline, plan.corpus, task, recipe.seed)
-            add_result(outcome, Cell(name, task_name, protocol), result, training)
+            add_result(outcome, ResultKey(name, task_name, protocol), result, training)
 
 
 def _is_worth_saving(recipe: UtteranceRecipe, name: str) -> bool:
@@ -80,7 +84,9 @@ def _is_worth_saving(recipe: UtteranceRecipe, name: str) -> bool:
     A model that is scored as it is has been saved already, and the user's own estimator cannot be.
     """
     system = recipe.full_systems[name]
-    return system.adapt if system.saved else all(keys.estimator is None for keys in recipe.learners_of(name))
+    return (
+        system.adapt if system.saved else all(keys.estimator is None for keys in recipe.list_learners(name))
+    )
 
 
 def add_hmms(outcome: Outcome, system: str, plan: UtterancePlan, training: UtteranceTraining) -> None:
@@ -99,7 +105,9 @@ def add_measures(outcome: Outcome, system: str, training: UtteranceTraining) -> 
     """Add to the outcome each utterance's measures, for scores.csv."""
     corpus = training.corpus
     labels = {name: corpus.column(name) for name in ("id", "speaker", "emotion")}
-    outcome.add("scores", training.table.take(np.arange(len(corpus))).frame(), system=system, **labels)
+    outcome.add_rows(
+        "scores", training.table.take(np.arange(len(corpus))).to_frame(), system=system, **labels
+    )
 
 
 def add_fitted(
@@ -109,7 +117,7 @@ def add_fitted(
 
     `is_whole` is False if the system had to be saved without some of its measures.
     """
-    rows = decide(system.plain, training.table, training.recorded)
+    rows = predict_tasks(system.plain, training.table, training.conditions)
     outcome.add_fitted(name, training.corpus, rows[rows["utterance"] < len(training.corpus)])
     if not is_whole:
         outcome.notes.append(
@@ -118,31 +126,33 @@ def add_fitted(
         )
 
 
-def add_result(outcome: Outcome, cell: Cell, result: CrossValidation, training: UtteranceTraining) -> None:
+def add_result(
+    outcome: Outcome, cell: ResultKey, result: CrossValidation, training: UtteranceTraining
+) -> None:
     """Add to the outcome one test's scores, what its folds tuned, and each family of measures' importance."""
     outcome.add_result(cell, result)
-    trials = [trial for trial in result.trials if len(trial.items)]
-    if count := len({item for trial in trials for item in trial.items[trial.details["blank"]].tolist()}):
+    folds = [fold for fold in result.fold_results if len(fold.items)]
+    if count := len({item for fold in folds for item in fold.items[fold.details["blank"]].tolist()}):
         outcome.notes.append(
             f"In {count} utterances {cell.system} could measure nothing. They are scored all the same."
         )
-    if any(trial.choices for trial in trials):
-        choices = pd.DataFrame([trial.choices for trial in trials])
-        outcome.add("choices", choices, **cell._asdict(), fold=[trial.fold for trial in trials])
-    if "without" in trials[0].details and isinstance(classes := result.statistics, Classification):
-        importance = pd.DataFrame(list(families(training.table)), columns=["kind", "name"])
-        decisions = np.array([row for trial in trials for row in trial.details["without"]], int)
+    if any(fold.choices for fold in folds):
+        choices = pd.DataFrame([fold.choices for fold in folds])
+        outcome.add_rows("choices", choices, **cell._asdict(), fold=[fold.fold for fold in folds])
+    if "without" in folds[0].details and isinstance(classes := result.statistics, Classification):
+        importance = pd.DataFrame(list(group_families(training.table)), columns=["kind", "name"])
+        predictions = np.array([row for fold in folds for row in fold.details["without"]], int)
         recalls = [
-            np.mean([mean_recall(classes.truth, draw) for draw in decisions[:, family].T])
+            np.mean([mean_recall(classes.truth, draw) for draw in predictions[:, family].T])
             for family in range(len(importance))
         ]
         drops = 100 * (mean_recall(classes.truth, classes.predicted) - np.array(recalls))
-        outcome.add("importance", importance.assign(drop=drops), **cell._asdict())
+        outcome.add_rows("importance", importance.assign(drop=drops), **cell._asdict())
 
 
 def add_targets(outcome: Outcome, plan: UtterancePlan) -> None:
     """Add to the outcome where each target's numbers come from, and how well its raters agree."""
-    if placed := [name for name, task in plan.tasks.items() if task.from_places]:
+    if placed := [name for name, task in plan.tasks.items() if task.from_coordinates]:
         outcome.notes.append(
             f"The corpus has no ratings of {' or '.join(placed)}. Each item's value is its emotion's fixed "
             "place, from -1 to 1, so these scores say nothing about agreement with listeners."
@@ -153,41 +163,47 @@ def add_targets(outcome: Outcome, plan: UtterancePlan) -> None:
         tested = np.unique(
             np.concatenate([result.items for cell, result in outcome.results.items() if cell.task == name])
         )
-        given, people = ratings(name, plan.recipe, plan.corpus)[tested], plan.corpus.people[tested]
-        for place, rater in enumerate(raters):
-            own, others = given[:, place], mean_of(np.delete(given, place, axis=1))
-            if (both := ~np.isnan(own + others)).sum() > 1:
-                scores = Regression.of(people[both], others[both], own[both]).scores(plan.recipe.seed)
+        given, people = read_ratings(name, plan.recipe, plan.corpus)[tested], plan.corpus.people[tested]
+        for column, rater in enumerate(raters):
+            by_rater, others = given[:, column], average_ratings(np.delete(given, column, axis=1))
+            if (both := ~np.isnan(by_rater + others)).sum() > 1:
+                scores = Regression.from_values(people[both], others[both], by_rater[both]).compute_scores(
+                    plan.recipe.seed
+                )
                 rows = pd.DataFrame(scores.values()).assign(metric=list(scores))[
                     ["metric", "value", "low", "high"]
                 ]
-                outcome.add("raters", rows.round(DECIMALS), task=name, rater=rater, items=int(both.sum()))
+                outcome.add_rows(
+                    "raters", rows.round(DECIMALS), task=name, rater=rater, items=int(both.sum())
+                )
 
 
 def _add_setup(outcome: Outcome, stream: str, plan: UtterancePlan, model: NeutralModel) -> None:
-    """The HMMs before any adaptation, and the scores that they give to the reference's test part."""
+    """Add the HMMs before any adaptation, and the scores that they give to the reference's test part."""
     hmms, reference = model.unadapted_, plan.reference.speech
     network, examples = Network.loop(len(hmms.models.names)), hmms.examples or Segments.from_rows([])
-    replay = partial(_replay, plan, model)
-    outcome.setups[stream] = Setup(
+    replay = partial(_write_replay, plan, model)
+    outcome.setups[stream] = HmmSetup(
         hmms.features, hmms.models, examples, network, hmms.curve, model.tau, replay
     )
     if reference and reference.held_out.any():
-        frames = model.hmms_.frames(reference.speech).take(np.flatnonzero(reference.held_out))
-        held_out = _scored(hmms.by_class(decode(model.hmms_.models, frames, network)), model)
-        outcome.add("reference_segments", pd.DataFrame(held_out), stream=stream)
+        frames = model.hmms_.code(reference.speech).take(np.flatnonzero(reference.held_out))
+        held_out = _tabulate_scores(hmms.relabel_by_class(decode(model.hmms_.models, frames, network)), model)
+        outcome.add_rows("reference_segments", pd.DataFrame(held_out), stream=stream)
 
 
 def _add_segments(
     outcome: Outcome, system: str, stream: str, training: UtteranceTraining, model: NeutralModel
 ) -> None:
     corpus = training.corpus
-    found, period = model.segments(training.data), model.hmms_.features.grid(corpus.rate).period
-    found = found[found.utterance < len(corpus)]
-    rows = {"utterance": found.utterance, "emotion": corpus.column("emotion")[found.utterance]}
-    rows |= {"start": found.start * period, "end": found.stop * period} | _scored(found, model)
-    outcome.add(
-        "segments", in_file_time(pd.DataFrame(rows), model.trim_audio(corpus)), system=system, stream=stream
+    segments, period = model.segments(training.data), model.hmms_.features.grid(corpus.rate).period
+    segments = segments[segments.utterance < len(corpus)]
+    rows = {"utterance": segments.utterance, "emotion": corpus.column("emotion")[segments.utterance]}
+    rows |= {"start": segments.start * period, "end": segments.stop * period} | _tabulate_scores(
+        segments, model
+    )
+    outcome.add_rows(
+        "segments", to_file_time(pd.DataFrame(rows), model.trim_audio(corpus)), system=system, stream=stream
     )
     if model.level != "none":
         gains = ", ".join(
@@ -198,17 +214,17 @@ def _add_segments(
         outcome.notes.append("The figures and scores.csv use models fitted to all of the neutral speech.")
 
 
-def _replay(plan: UtterancePlan, model: NeutralModel, folder: Path) -> None:
+def _write_replay(plan: UtterancePlan, model: NeutralModel, folder: Path) -> None:
     from htkwrap.hmm.replay import TrainingData, write_replay
 
     hmms, speech, training = model.unadapted_, model.trim_audio(plan.corpus).speech, None
     if hmms.speech and hmms.examples:
-        frames = hmms.frames(hmms.speech)
+        frames = hmms.code(hmms.speech)
         training = TrainingData(frames, hmms.examples, hmms.examples, plan.recipe.model, hmms.speech)
-    test, network = hmms.frames(speech, model.decibels_), Network.loop(len(hmms.models.names))
+    test, network = hmms.code(speech, model.decibels_), Network.loop(len(hmms.models.names))
     write_replay(folder, hmms.models, network, training, test, speech, hmms.features)
 
 
-def _scored(segments: Segments, model: NeutralModel) -> Arrays:
+def _tabulate_scores(segments: Segments, model: NeutralModel) -> Arrays:
     names = np.array(model.hmms_.classes, object)
     return {"label": names[segments.label], "score": (segments.score / segments.lengths).round(5)}

@@ -1,4 +1,6 @@
-"""The corpora, tasks, saved models and folds of a recipe for utterances, checked before any training."""
+"""Plans the corpora, tasks, saved models and folds of a recipe for utterances, and checks them before
+training.
+"""
 
 import re
 from collections.abc import Mapping
@@ -12,20 +14,20 @@ import numpy as np
 
 from htkwrap.classifiers.settings import LEAST_EXAMPLES, MOST_FOR_SVM
 from htkwrap.core.arrays import Floats, Mask
-from htkwrap.core.errors import Findings, InputError, some_of, suggestion
+from htkwrap.core.errors import Findings, InputError, abridge, suggest
 from htkwrap.data.dataset import Dataset
-from htkwrap.data.places import DIMENSIONS, placed
-from htkwrap.data.pooling import check_spellings, corpus_names, spellings
-from htkwrap.data.selection import sampled
+from htkwrap.data.emotions import DIMENSIONS, list_spellings, look_up_coordinates
+from htkwrap.data.pooling import check_spellings, name_corpora
+from htkwrap.data.reading import draw_sample
 from htkwrap.data.sources import Corpus
 from htkwrap.data.utterance import Utterance
-from htkwrap.evaluation.folds import Fold, final_items
+from htkwrap.evaluation.folds import Fold, select_final_items
 from htkwrap.evaluation.tasks import Task
 from htkwrap.measures.settings import OPENSMILE, check_installed
 from htkwrap.recipes.inputs import (
+    check_class_count,
     check_classes,
     check_size,
-    few_enough,
     join_corpora,
     plan_protocols,
     read_datasets,
@@ -38,7 +40,7 @@ from htkwrap.recipes.utterance.reference import (
     read_side_inputs,
 )
 from htkwrap.recipes.utterance.settings import System, UtteranceRecipe
-from htkwrap.runtime.digests import file_digest
+from htkwrap.runtime.cache import digest_file
 
 if TYPE_CHECKING:
     from htkwrap.utterance.system import UtteranceSystem
@@ -50,52 +52,61 @@ RATINGS = {
 }
 
 
-def target_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Findings) -> Task:
-    has_places = name in DIMENSIONS or name in recipe.places
-    if has_places and not recipe.targets[name] and name not in corpus.column_names:
-        task = Task([], _places(name, recipe, corpus, findings), name=name, from_places=True)
+def make_target_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Findings) -> Task:
+    """Make the task of predicting a number: the raters' mean, or else the coordinate of each item's
+    emotion.
+    """
+    has_coordinates = name in DIMENSIONS or name in recipe.places
+    if has_coordinates and not recipe.targets[name] and name not in corpus.column_names:
+        task = Task(
+            [], _take_emotion_coordinates(name, recipe, corpus, findings), name=name, from_coordinates=True
+        )
     else:
         try:
-            task = Task([], mean_of(ratings(name, recipe, corpus)), name=name)
+            task = Task([], average_ratings(read_ratings(name, recipe, corpus)), name=name)
         except InputError as error:
-            findings.fault("targets", str(error))
+            findings.add_fault("targets", str(error))
             findings.stop_on_faults()
     for item in np.flatnonzero(~task.taken).tolist():
         findings.exclude(corpus.utterances[item].id, f"from the target {name}: it has no value")
     if len(set(task.truth[task.taken & ~corpus.held_out])) < 2:
-        findings.fault("targets", f"{name} needs at least two different values")
+        findings.add_fault("targets", f"{name} needs at least two different values")
     return task
 
 
-def ratings(name: str, recipe: UtteranceRecipe, corpus: Dataset) -> Floats:
-    """(items, raters), with NaN where one gave none."""
+def read_ratings(name: str, recipe: UtteranceRecipe, corpus: Dataset) -> Floats:
+    """Read a target's ratings as (items, raters), with NaN where one gave none."""
     return np.column_stack([corpus.numbers(column) for column in recipe.targets[name] or [name]])
 
 
-def mean_of(ratings: Floats) -> Floats:
-    """Over the raters that each item has."""
+def average_ratings(ratings: Floats) -> Floats:
+    """Average each item's ratings over the raters that it has."""
     return np.asarray(np.ma.masked_invalid(ratings).mean(axis=1).filled(np.nan))
 
 
-def _places(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Findings) -> Floats:
+def _take_emotion_coordinates(
+    name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Findings
+) -> Floats:
     emotions = corpus.column("emotion")
     alike = [column for column in corpus.column_names if name in RATINGS and RATINGS[name].search(column)]
     if alike and name not in recipe.places:
-        findings.fault(
+        findings.add_fault(
             "targets",
             f"the corpus has no column {name}, but it has {', '.join(alike)}. Name those that hold "
             f"ratings, as targets: {{{name}: [{', '.join(alike)}]}}. "
             f"To use the emotions' places, add places: {{{name}: {{}}}}.",
         )
     elif not any(emotions):
-        findings.fault(
+        findings.add_fault(
             "targets", f"the corpus has no column '{name}', nor emotions whose places could stand in."
         )
     findings.stop_on_faults()
-    usual = dict(zip([recipe.neutral], placed(["neutral"], name, recipe.places).tolist(), strict=True))
-    values = placed(emotions, name, {name: usual | recipe.places.get(name, {})})
+    usual = dict(
+        zip([recipe.neutral], look_up_coordinates(["neutral"], name, recipe.places).tolist(), strict=True)
+    )
+    values = look_up_coordinates(emotions, name, {name: usual | recipe.places.get(name, {})})
     unplaced = sorted(set(emotions[np.isnan(values)]) - {""})
-    findings.notice(
+    findings.add_notice(
         "targets",
         f"the corpus has no ratings of {name}, so it is learned from each emotion's place, from -1 to 1."
         + f" There is no place for {', '.join(unplaced)}: see `places`." * bool(unplaced),
@@ -104,6 +115,8 @@ def _places(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Findi
 
 
 class SavedModel(NamedTuple):
+    """One system of a saved model, as a recipe uses it."""
+
     system: "UtteranceSystem"
     rate: int
     telephone: bool
@@ -112,45 +125,47 @@ class SavedModel(NamedTuple):
     shares_speakers: bool | None = None  # with the tested items; None if that cannot be known
 
 
-def read_saved(recipe: UtteranceRecipe, findings: Findings) -> tuple[UtteranceRecipe, dict[str, SavedModel]]:
-    """The recipe at their rate, and the models by system."""
+def read_saved_models(
+    recipe: UtteranceRecipe, findings: Findings
+) -> tuple[UtteranceRecipe, dict[str, SavedModel]]:
+    """Open the saved models that a recipe names, by system. Also return the recipe at their rate."""
     saved = {}
     for name, keys in recipe.systems.items():
         if keys.saved:
             try:
-                saved[name] = opened(Path(keys.saved), keys)
+                saved[name] = _open_saved_model(Path(keys.saved), keys)
             except InputError as error:
-                findings.fault(f"systems.{name}", str(error))
-    rates = {each.rate for each in saved.values()}
-    if len(rates | {getattr(recipe.audio, key) for key in recipe.audio.changed("sample_rate")}) > 1:
-        findings.fault(
+                findings.add_fault(f"systems.{name}", str(error))
+    rates = {model.rate for model in saved.values()}
+    if len(rates | {getattr(recipe.audio, key) for key in recipe.audio.list_changed_keys("sample_rate")}) > 1:
+        findings.add_fault(
             "systems",
             f"a recipe has one rate, {recipe.audio.sample_rate} Hz, "
             f"and its saved models were trained at {' and '.join(map(str, sorted(rates)))} Hz",
         )
     findings.stop_on_faults()
-    return (recipe.at_rate(*rates) if rates else recipe), saved
+    return (recipe.with_rate(*rates) if rates else recipe), saved
 
 
-def opened(folder: Path, keys: System) -> SavedModel:
+def _open_saved_model(folder: Path, keys: System) -> SavedModel:
     # Other recipes are planned without scikit-learn, whose import takes a second.
     from htkwrap.model.model import Model
-    from htkwrap.model.storage import INDEX, folder_of
+    from htkwrap.model.storage import INDEX, find_model_folder
     from htkwrap.utterance.system import UtteranceSystem
 
     model = Model.load(folder)
     if (name := keys.system or next(iter(model.systems))) not in model.systems:
-        raise InputError(f"{folder} has no system '{name}'. {suggestion(name, model.systems)}")
+        raise InputError(f"{folder} has no system '{name}'. {suggest(name, model.systems)}")
     if not isinstance(system := model.systems[name], UtteranceSystem):
         raise InputError(f"{folder} holds a sequence model, and this recipe is for whole utterances.")
     if model.own_coding:
         raise InputError(f"{folder} was coded through a template's own settings, which cannot be repeated.")
     return SavedModel(
-        system, model.rate, model.telephone, model.synthetic, file_digest(folder_of(folder) / INDEX)
+        system, model.rate, model.telephone, model.synthetic, digest_file(find_model_folder(folder) / INDEX)
     )
 
 
-def check_saved(
+def _check_saved_model(
     name: str,
     model: SavedModel,
     recipe: UtteranceRecipe,
@@ -160,17 +175,22 @@ def check_saved(
     findings: Findings,
 ) -> SavedModel:
     """Report what keeps a model from being tested on the corpus, and return it with `shares_speakers`."""
-    from htkwrap.utterance.saved import find_training_audio, members_of, ready_for, refuse_training_audio
+    from htkwrap.utterance.saved import (
+        choose_predictor,
+        find_training_audio,
+        match_classes,
+        refuse_training_audio,
+    )
 
     where, adapts = f"systems.{name}", recipe.systems[name].adapt
     if corpus.rate != model.rate:
-        findings.fault(
+        findings.add_fault(
             where, f"the model needs audio at {model.rate} Hz, and the corpus fills {corpus.rate} Hz."
         )
     if model.synthetic:
-        findings.notice(where, "this model was trained on synthetic speech.")
+        findings.add_notice(where, "this model was trained on synthetic speech.")
     if not model.system.record:
-        findings.notice(
+        findings.add_notice(
             where,
             "this model is too old to record all that it was trained on. "
             "Test it only on other people's speech.",
@@ -180,19 +200,20 @@ def check_saved(
     try:
         refuse_training_audio(corpus, find_training_audio(model.system, corpus), tested)
         model = model._replace(shares_speakers=_shares_speakers(model, recipe, corpus.take(tested)))
-        for way in dict.fromkeys(protocol.way for protocol in recipe.protocols.values()):
+        for normalisation in dict.fromkeys(protocol.normalisation for protocol in recipe.protocols.values()):
             for task in tasks.values():
-                ready = ready_for(model.system, task, way)
-                members = members_of(ready.labels, task.labels, task.class_of)
-                unknown = [label for place, label in enumerate(task.labels) if not members[:, place].any()]
+                predictor = choose_predictor(model.system, task, normalisation)
+                members = match_classes(predictor.labels, task.labels, task.class_of)
+                unknown = [label for column, label in enumerate(task.labels) if not members[:, column].any()]
                 if unknown and not adapts:
-                    (findings.notice if members.any() else findings.fault)(
+                    add_finding = findings.add_notice if members.any() else findings.add_fault
+                    add_finding(
                         where,
-                        f"the model never answers {', '.join(unknown)}: it knows {', '.join(ready.labels)}. "
-                        "corpus.merge renames labels.",
+                        f"the model never answers {', '.join(unknown)}: "
+                        f"it knows {', '.join(predictor.labels)}. corpus.merge renames labels.",
                     )
     except InputError as error:
-        findings.fault(where, str(error))
+        findings.add_fault(where, str(error))
     return model
 
 
@@ -203,11 +224,11 @@ def _shares_speakers(model: SavedModel, recipe: UtteranceRecipe, tested: Dataset
     speakers = {utterance.speaker: utterance for utterance in tested.utterances}
     namesakes = [utterance for utterance in speakers.values() if record.has_name_of(utterance)]
     corpora = recipe.keyed_corpora
-    for (key, source), name in zip(corpora.items(), corpus_names(list(corpora.values())), strict=True):
+    for (key, source), name in zip(corpora.items(), name_corpora(list(corpora.values())), strict=True):
         names = [item.speaker for item in namesakes if len(corpora) == 1 or item.fields["corpus"] == name]
         if names and source.same_speakers is None:
             raise InputError(
-                f"the saved model was trained on speakers with the names of some in {key}: {some_of(names)}. "
+                f"the saved model was trained on speakers with the names of some in {key}: {abridge(names)}. "
                 f"Say whether they are the same people: give {key} the key same_speakers: true, or "
                 "same_speakers: false. If they are, its score does not hold for new speakers."
             )
@@ -216,13 +237,15 @@ def _shares_speakers(model: SavedModel, recipe: UtteranceRecipe, tested: Dataset
     return False if record.knows_all_speakers and not tested.has_unknown_speaker.any() else None
 
 
-def chosen(
+def _choose_items(
     recipe: UtteranceRecipe, findings: Findings, utterances: list[Utterance], corpus: Corpus
 ) -> list[Utterance]:
-    return sampled(_in_some_task(recipe, findings, utterances, corpus), corpus.sample, recipe.seed, findings)
+    return draw_sample(
+        _keep_if_in_a_task(recipe, findings, utterances, corpus), corpus.sample, recipe.seed, findings
+    )
 
 
-def _in_some_task(
+def _keep_if_in_a_task(
     recipe: UtteranceRecipe, findings: Findings, utterances: list[Utterance], corpus: Corpus
 ) -> list[Utterance]:
     named = {emotion for task in recipe.tasks.values() for members in task.values() for emotion in members}
@@ -233,10 +256,10 @@ def _in_some_task(
     wanted = named | ({corpus.neutral} if recipe.needs_neutral else set())
     present = {utterance.emotion for utterance in utterances}
     if len(recipe.keyed_corpora) > 1:  # another spelling stays, so that its task can name it as the fault
-        wanted |= {spelling for emotion in named - present for spelling in spellings(emotion)}
+        wanted |= {spelling for emotion in named - present for spelling in list_spellings(emotion)}
     if others := sorted(present - wanted):
         # A label that is left over beside one that is missing is most likely the same emotion.
-        report = findings.fault if named - present and recipe.corpora == [corpus] else findings.notice
+        report = findings.add_fault if named - present and recipe.corpora == [corpus] else findings.add_notice
         report(
             corpus.path,
             f"unmapped labels, which no task takes: {', '.join(others[:40])}. corpus.merge renames labels.",
@@ -247,7 +270,8 @@ def _in_some_task(
     return [utterance for utterance in utterances if utterance.emotion in wanted]
 
 
-def class_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Findings) -> Task:
+def make_class_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Findings) -> Task:
+    """Make the task of telling classes apart, each of which is one or more of the corpus's emotions."""
     where, emotions = f"tasks.{name}", corpus.column("emotion")
     present = set(emotions[~corpus.held_out])
     classes = recipe.tasks[name] or {emotion: [emotion] for emotion in sorted(present)}
@@ -258,18 +282,22 @@ def class_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Fi
     if len(recipe.keyed_corpora) > 1:
         check_spellings(corpus, findings, class_of.get, named)
     for emotion in sorted(set(class_of) - set(emotions)):
-        findings.fault(where, f"the corpus has no '{emotion}'. {suggestion(emotion, present)}")
-    if foreign := sorted(set(emotions) - present - set(class_of)):
-        findings.notice(where, f"the test corpus's {', '.join(foreign)} cannot be learnt, and is not tested.")
+        findings.add_fault(where, f"the corpus has no '{emotion}'. {suggest(emotion, present)}")
+    if unlearnable := sorted(set(emotions) - present - set(class_of)):
+        findings.add_notice(
+            where, f"the test corpus's {', '.join(unlearnable)} cannot be learnt, and is not tested."
+        )
         for utterance in corpus.utterances:
-            if utterance.emotion in foreign:
+            if utterance.emotion in unlearnable:
                 findings.exclude(utterance.id, f"task {name} has no class for {utterance.emotion}")
 
     neutral = class_of.get(recipe.neutral)
-    found = [label for label in classes if any(class_of.get(emotion) == label for emotion in set(emotions))]
-    labels = sorted(found, key=lambda label: label != neutral)
+    occurring = [
+        label for label in classes if any(class_of.get(emotion) == label for emotion in set(emotions))
+    ]
+    labels = sorted(occurring, key=lambda label: label != neutral)
     if len(labels) < 2:
-        findings.fault(
+        findings.add_fault(
             where, f"a task needs two classes, and the corpus has only {', '.join(labels) or 'none'}"
         )
     elif (
@@ -281,17 +309,19 @@ def class_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Fi
         and len(labels) > 2
         and neutral is None
     ):
-        findings.fault(where, f"two stages need a class with the neutral emotion, '{recipe.neutral}'")
+        findings.add_fault(where, f"two stages need a class with the neutral emotion, '{recipe.neutral}'")
     truth = np.array(
         [labels.index(class_of[emotion]) if emotion in class_of else -1 for emotion in emotions], int
     )
     if corpus.held_out.any() and (truth[corpus.held_out] < 0).all():
-        findings.fault(where, "the test corpus has none of its emotions")
+        findings.add_fault(where, "the test corpus has none of its emotions")
     return Task(labels, truth, neutral, name, as_written)
 
 
 @dataclass(frozen=True, eq=False)
 class UtterancePlan:
+    """A checked recipe for utterances, with its data, tasks and folds."""
+
     recipe: UtteranceRecipe
     reference: ReferenceData
     corpus: Dataset
@@ -302,33 +332,37 @@ class UtterancePlan:
 
     @property
     def final(self) -> Mask:
-        return final_items(self.recipe.protocols, self.folds, self.corpus)
+        """A mask of the items that the saved model learns from."""
+        return select_final_items(self.recipe.protocols, self.folds, self.corpus)
 
     @property
     def key(self) -> object:
+        """What stands for the plan in a cache key."""
         smile = version("opensmile") if set(OPENSMILE) & self.recipe.used_measures else None
-        saved = [each.key for each in self.saved.values()]
+        saved = [model.key for model in self.saved.values()]
         return [self.recipe, self.reference.key, self.corpus.key, self.side_inputs.key, smile, saved]
 
 
-def plan(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
+def plan_utterances(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
+    """Read a recipe's data, and make its tasks and folds. Whatever is amiss goes to `findings`."""
     check_installed(recipe.used_measures)
-    recipe, saved = read_saved(recipe, findings)
-    recipe, own = read_own_models(recipe, findings)
-    hears_calls = bool(saved) and all(each.telephone for each in saved.values())
-    recipe, datasets = read_datasets(recipe, partial(chosen, recipe, findings), findings, calls=hears_calls)
+    recipe, saved = read_saved_models(recipe, findings)
+    recipe, own_models = read_own_models(recipe, findings)
+    takes_calls = bool(saved) and all(model.telephone for model in saved.values())
+    recipe, datasets = read_datasets(
+        recipe, partial(_choose_items, recipe, findings), findings, calls=takes_calls
+    )
     if not all(map(len, datasets.values())):
         findings.stop_on_faults()
     corpus = join_corpora(recipe, datasets, findings)
     emotions = corpus.column("emotion")
-    few_enough(sorted(set(emotions)), "corpus", findings)
+    check_class_count(sorted(set(emotions)), "corpus", findings)
     check_size(recipe, len(recipe.reference.classes), findings)
-    reference = read_reference(recipe, datasets, own, findings)
+    reference = read_reference(recipe, datasets, own_models, findings)
 
     folds = plan_protocols(recipe, corpus, findings)
-    tasks = {name: class_task(name, recipe, corpus, findings) for name in recipe.tasks}
-    tasks |= {name: target_task(name, recipe, corpus, findings) for name in recipe.targets}
-    tasks = {name: task._replace(is_from_recipe=True) for name, task in tasks.items()}
+    tasks = {name: make_class_task(name, recipe, corpus, findings) for name in recipe.tasks}
+    tasks |= {name: make_target_task(name, recipe, corpus, findings) for name in recipe.targets}
     for name, task in tasks.items():
         _check_task(
             name, task, folds, findings, 0 if len(saved) == len(recipe.full_systems) else LEAST_EXAMPLES
@@ -336,14 +370,14 @@ def plan(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
     _check_neutral(recipe, corpus, folds, findings)
     _notice_overruled(recipe, findings)
     saved = {
-        name: check_saved(name, model, recipe, corpus, tasks, folds, findings)
+        name: _check_saved_model(name, model, recipe, corpus, tasks, folds, findings)
         for name, model in saved.items()
     }
     if (
         recipe.uses_svm
         and len(corpus) * (1 + (recipe.augment.copies if recipe.augment else 0)) > MOST_FOR_SVM
     ):
-        findings.fault(
+        findings.add_fault(
             "classifier", f"an SVM takes at most {MOST_FOR_SVM:,} items. Use logistic, ridge or lda."
         )
     return UtterancePlan(
@@ -360,7 +394,7 @@ def plan(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
 def _check_task(
     name: str, task: Task, folds: Mapping[str, list[Fold]], findings: Findings, least: int
 ) -> None:
-    """`least` is for each class in each fold. A saved model needs none."""
+    """Check that every fold has `least` training examples of each class. A saved model needs none."""
     where = f"tasks.{name}" if task.labels else "targets"
     check_classes(
         where,
@@ -370,14 +404,14 @@ def _check_task(
         folds,
         findings,
     )
-    for protocol, each in folds.items():
-        if not any(task.taken[fold.test].any() for fold in each):
-            findings.fault(where, f"{protocol} tests none of its items")
+    for protocol, protocol_folds in folds.items():
+        if not any(task.taken[fold.test].any() for fold in protocol_folds):
+            findings.add_fault(where, f"{protocol} tests none of its items")
         if (
             not (task.labels and least)
-            and min(task.taken[fold.train].sum() for fold in each) < LEAST_EXAMPLES
+            and min(task.taken[fold.train].sum() for fold in protocol_folds) < LEAST_EXAMPLES
         ):
-            findings.fault(where, f"a fold of {protocol} has too few values of {name} to train on")
+            findings.add_fault(where, f"a fold of {protocol} has too few values of {name} to train on")
 
 
 def _check_neutral(
@@ -385,10 +419,10 @@ def _check_neutral(
 ) -> None:
     emotions = corpus.column("emotion")
     if recipe.needs_neutral and recipe.neutral not in emotions:
-        findings.fault(
+        findings.add_fault(
             "corpus.neutral",
             "no neutral speech, which audio.level, adaptation, enrolment and own_neutral need: "
-            f"no utterance is '{recipe.neutral}'. {suggestion(recipe.neutral, set(emotions))}",
+            f"no utterance is '{recipe.neutral}'. {suggest(recipe.neutral, set(emotions))}",
         )
     elif recipe.needs_neutral:
         check_classes(
@@ -397,7 +431,7 @@ def _check_neutral(
 
 
 def _notice_overruled(recipe: UtteranceRecipe, findings: Findings) -> None:
-    """A setting or a sweep that can change nothing."""
+    """Tell the user of a setting or a sweep that can change nothing."""
     for key in ("measures", "classifier", "regressor"):
         is_swept = any(swept.partition(".")[0] == key for swept in recipe.sweep)
         is_set = getattr(recipe, key) != UtteranceRecipe.model_fields[key].default
@@ -406,4 +440,6 @@ def _notice_overruled(recipe: UtteranceRecipe, findings: Findings) -> None:
             and recipe.systems
             and all(getattr(system, key) for system in recipe.systems.values())
         ):
-            findings.notice(key, f"every system has its own, so this is not used. Change systems.NAME.{key}.")
+            findings.add_notice(
+                key, f"every system has its own, so this is not used. Change systems.NAME.{key}."
+            )

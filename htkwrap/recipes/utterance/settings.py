@@ -1,4 +1,4 @@
-"""The keys of a recipe for whole utterances."""
+"""Defines the keys of a recipe for whole utterances."""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
@@ -6,19 +6,23 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from htkwrap.classifiers.settings import ClassifierSettings, LearnerSettings, RegressorSettings
-from htkwrap.core.errors import suggestion
+from htkwrap.core.errors import suggest
 from htkwrap.core.settings import AnyCase, Key, Name, OneOrMore, Section, lower_case
-from htkwrap.data.places import Places
-from htkwrap.data.sources import Classes, Source, emotion_name
+from htkwrap.data.emotions import Coordinates
+from htkwrap.data.sources import Classes, Source, normalise_emotion
 from htkwrap.features.encoder import Encoder
 from htkwrap.measures.settings import NEUTRAL, MeasureName, Reference
-from htkwrap.recipes.settings import Common
+from htkwrap.recipes.settings import BaseRecipe
 
 
-def _task(value: object) -> object:
+def _parse_task(value: object) -> object:
     if isinstance(value, str) and value.strip().lower() == "all":
         return {}
-    classes = {emotion_name(str(each)): [each] for each in value} if isinstance(value, list) else value
+    classes = (
+        {normalise_emotion(str(emotion)): [emotion] for emotion in value}
+        if isinstance(value, list)
+        else value
+    )
     if not isinstance(classes, dict) or len(classes) < 2:
         raise ValueError(
             "expected `all`, or at least two emotions, or at least two classes with their emotions"
@@ -27,14 +31,16 @@ def _task(value: object) -> object:
 
 
 # Each class's emotions. Empty for `all`; the emotion `rest` stands for those that no other class has.
-Task = Annotated[
+TaskClasses = Annotated[
     Classes,
-    BeforeValidator(_task, json_schema_input_type=Literal["all"] | list[str] | dict[str, list[str] | str]),
+    BeforeValidator(
+        _parse_task, json_schema_input_type=Literal["all"] | list[str] | dict[str, list[str] | str]
+    ),
     PlainSerializer(lambda classes: classes or "all"),
 ]
 
 
-def _targets(value: object) -> object:
+def _parse_targets(value: object) -> object:
     names = [value] if isinstance(value, str) else value
     if not isinstance(names, list):
         return value
@@ -49,7 +55,7 @@ Heading = Annotated[str, AnyCase]
 # Each target's raters; none if it has a column of its own, or places.
 Targets = Annotated[
     dict[Heading, Annotated[list[Heading], OneOrMore]],
-    BeforeValidator(_targets, json_schema_input_type=str | list[str] | dict[str, list[str] | str]),
+    BeforeValidator(_parse_targets, json_schema_input_type=str | list[str] | dict[str, list[str] | str]),
     PlainSerializer(lambda targets: targets if any(targets.values()) else list(targets)),
 ]
 
@@ -78,15 +84,18 @@ class System(Section):
     )
 
     @model_validator(mode="after")
-    def _saved_or_trained(self) -> Self:
-        if self.saved and (own := self.changed("features", "measures", "classifier", "regressor")):
-            raise ValueError(f"a saved model brings its own {' and '.join(own)}")
-        if not self.saved and (needy := self.changed("system", "adapt")):
+    def _check_saved_or_trained(self) -> Self:
+        if self.saved and (
+            changed := self.list_changed_keys("features", "measures", "classifier", "regressor")
+        ):
+            raise ValueError(f"a saved model brings its own {' and '.join(changed)}")
+        if not self.saved and (needy := self.list_changed_keys("system", "adapt")):
             raise ValueError(f"{needy[0]} needs `saved`, the folder of a model")
         return self
 
     @property
     def named_measures(self) -> list[str]:
+        """Its measures that are given by name, and not as objects from Python."""
         return [measure for measure in self.measures if isinstance(measure, str)]
 
 
@@ -96,7 +105,9 @@ _Streams = BeforeValidator(
 )
 
 
-class UtteranceRecipe(Common):
+class UtteranceRecipe(BaseRecipe):
+    """A recipe for whole utterances."""
+
     experiment: Annotated[Literal["neutral_model"] | None, AnyCase] = Field(
         None, description="Names the first paper's method. It may be left out."
     )
@@ -116,7 +127,7 @@ class UtteranceRecipe(Common):
     regressor: RegressorSettings = Field(
         RegressorSettings(), description="From measures to a number, for `targets`."
     )
-    tasks: dict[Name, Task] = Field(
+    tasks: dict[Name, TaskClasses] = Field(
         {},
         description="By name: `all`, a list of emotions, or classes with their emotions, "
         "one of which may be `rest`.",
@@ -127,7 +138,7 @@ class UtteranceRecipe(Common):
         "raters' columns, whose mean is taken. Without a column, `arousal` and `valence` are the "
         "emotions' places.",
     )
-    places: Places = Field({})
+    places: Coordinates = Field({})
     hold_out: Annotated[Literal["speaker", "corpus"], AnyCase] = Field(
         "speaker",
         description="What is held out within training, to tune and to calibrate. With `corpus`, "
@@ -136,20 +147,20 @@ class UtteranceRecipe(Common):
 
     @property
     def full_systems(self) -> dict[str, System]:
-        """Each with its streams and measures filled in."""
+        """Each system, with its streams and measures filled in from the recipe."""
         systems = (
             self.systems or {name: System(features=[name]) for name in self.features} or {"system": System()}
         )
         return {
-            name: own.model_copy(
+            name: system.model_copy(
                 update={
-                    "features": own.features or list(self.features),
-                    "measures": own.measures or self.measures,
+                    "features": system.features or list(self.features),
+                    "measures": system.measures or self.measures,
                 }
             )
-            if not own.saved
-            else own
-            for name, own in systems.items()
+            if not system.saved
+            else system
+            for name, system in systems.items()
         }
 
     @property
@@ -158,7 +169,7 @@ class UtteranceRecipe(Common):
 
     @property
     def modelled_streams(self) -> list[str]:
-        """Those that have neutral HMMs. An encoder's frames have them only when they are projected."""
+        """The streams that have neutral HMMs. An encoder's frames have them only when they are projected."""
         systems = [
             full_system
             for full_system in self.full_systems.values()
@@ -182,17 +193,20 @@ class UtteranceRecipe(Common):
 
     @property
     def needs_neutral(self) -> bool:
+        """Whether anything is fitted to the corpus's own neutral speech."""
         fitted = self.audio.level == "neutral_rms" or self.adaptation or self.reference.own_neutral
         return bool(fitted and self.modelled_streams) or any(
             protocol.enrol for protocol in self.protocols.values()
         )
 
-    def learners_of(self, system: str) -> list[LearnerSettings]:
-        if (own := self.full_systems[system]).saved:
-            return []
-        return [own.classifier or self.classifier] * bool(self.tasks) + [
-            own.regressor or self.regressor
-        ] * bool(self.targets)
+    def list_learners(self, name: str) -> list[LearnerSettings]:
+        """List the settings of the classifier and the regressor that a system fits."""
+        system, learners = self.full_systems[name], list[LearnerSettings]()
+        if self.tasks and not system.saved:
+            learners.append(system.classifier or self.classifier)
+        if self.targets and not system.saved:
+            learners.append(system.regressor or self.regressor)
+        return learners
 
     @property
     def target_columns(self) -> list[str]:
@@ -201,22 +215,22 @@ class UtteranceRecipe(Common):
     @property
     def uses_svm(self) -> bool:
         return any(
-            learner.name.endswith("svm") for name in self.full_systems for learner in self.learners_of(name)
+            learner.name.endswith("svm") for name in self.full_systems for learner in self.list_learners(name)
         )
 
-    def conflicts(self) -> Iterator[tuple[Key, str]]:
-        yield from super().conflicts()
+    def find_conflicts(self) -> Iterator[tuple[Key, str]]:
+        yield from super().find_conflicts()
         if not self.tasks and not self.targets:
             yield ("tasks",), "a recipe needs `tasks`, such as {all: all}, or `targets`"
         for target in self.targets.keys() & self.tasks.keys():
             yield ("targets",), f"there are two tasks called '{target}'"
         for dimension in self.places.keys() - self.targets.keys() if self.targets else ():
-            yield ("places", dimension), f"this is no target. {suggestion(dimension, self.targets)}"
+            yield ("places", dimension), f"this is no target. {suggest(dimension, self.targets)}"
         for name, system in self.full_systems.items():
             for stream in set(system.features) - set(self.features):
                 yield (
                     ("systems", name),
-                    f"no features are called '{stream}'. {suggestion(stream, self.features)}",
+                    f"no features are called '{stream}'. {suggest(stream, self.features)}",
                 )
             encoders = [
                 feature for feature in system.features if isinstance(self.features.get(feature), Encoder)
@@ -229,10 +243,11 @@ class UtteranceRecipe(Common):
                     ("systems", name),
                     f"{needy[0]} needs `features` for HMMs; an encoder needs `dimensions` for that",
                 )
-        if self.augment and (unheard := self.used_measures & {"table", "phone_accuracy"}):
+        if self.augment and (not_from_audio := self.used_measures & {"table", "phone_accuracy"}):
             yield (
                 ("augment",),
-                f"copies have no {' or '.join(sorted(unheard))}, so a recipe can have only one of the two",
+                f"copies have no {' or '.join(sorted(not_from_audio))}, "
+                "so a recipe can have only one of the two",
             )
         if self.reference.aligner and (self.reference.models or not self.reference.dictionary):
             yield (
@@ -261,9 +276,9 @@ class UtteranceRecipe(Common):
         for group, members in self.reference.groups.items():
             if not members or not (self.reference.models or set(members) <= set(self.reference.classes)):
                 yield ("reference", "groups", group), "expected some of reference.classes"
-        for place, corpus in self.keyed_corpora.items():
-            key = tuple(place.split("."))
+        for where, corpus in self.keyed_corpora.items():
+            key = tuple(where.split("."))
             if bool(corpus.table) != ("table" in self.used_measures):
-                yield key, f"{place}.table and the measure `table` need each other"
+                yield key, f"{where}.table and the measure `table` need each other"
             if corpus.sequences or corpus.timeline:
                 yield key, "sequences and timelines are for the experiment emotion_sequence"

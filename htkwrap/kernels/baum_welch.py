@@ -1,4 +1,5 @@
-"""An utterance against the chain of models that its transcript spells: Baum-Welch.
+"""Gathers the statistics of Baum-Welch, for an utterance against the chain of models that its transcript
+spells.
 
 The forward pass runs in the log domain with no beam, so no path is lost. It records for each frame and link
 how probable each way of arriving there is. Occupancies then flow backwards through those probabilities
@@ -13,10 +14,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.hmms import LOG_ZERO
-from htkwrap.kernels.alignment import ENTERING, HOP, LEAVING, SOURCE, TARGET, trellis_of
+from htkwrap.kernels.alignment import ENTERING, HOP, LEAVING, SOURCE, TARGET, build_trellis
 from htkwrap.kernels.compiled import inlined, internal, kernel
-from htkwrap.kernels.elementary import buffer, exp, log1p, padded
-from htkwrap.kernels.gaussians import BLOCK, Packed, Scorer, new_scorer, score, whole_blocks
+from htkwrap.kernels.elementary import allocate, exp, log1p, round_to_vectors
+from htkwrap.kernels.gaussians import BLOCK, PackedModels, Scorer, make_scorer, round_to_blocks, score_states
 from htkwrap.kernels.vectors import (
     LANES,
     absolute,
@@ -36,7 +37,7 @@ VANISHED = 1e-9  # an occupancy that is not followed further
 
 
 @kernel
-def accumulate(
+def accumulate_baum_welch(
     rows: Floats,
     spans: Ints,
     labels: Ints,
@@ -44,28 +45,32 @@ def accumulate(
     hops: Ints,
     hop_bounds: Ints,
     costs: Floats,
-    packed: Packed,
+    packed: PackedModels,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, Ints]:
-    """Utterance `i` is `spans[i]` of `rows`, and has the nodes and hops of a `Graph` from its `bounds[i]` on.
+    """Run the forward and backward passes over some utterances, and sum their statistics.
 
-    It gives each component's posterior-weighted sum of terms, padded; how often each of the flat transitions
-    and each of these utterances' hops is taken; each utterance's log likelihood; and for the last one, the
-    occupancies (states, padded frames) of the states that follow them.
+    Utterance `i` is `spans[i]` of `rows`, and has the nodes and hops of a transcript graph from `bounds[i]`
+    on.
+
+    Returns:
+        Each component's posterior-weighted sum of terms, padded; how often each flat transition is taken; how
+            often each of these utterances' hops is; each utterance's log likelihood; and for the last
+            utterance, the occupancies as (states, padded frames) and the states that they belong to.
     """
     states, components, width = packed.coefficients.shape
-    sums, scores = np.zeros((states, components, padded(width))), np.empty(len(spans))
+    sums, scores = np.zeros((states, components, round_to_vectors(width))), np.empty(len(spans))
     moves, hopped = np.zeros(packed.transitions.size), np.zeros(hop_bounds[-1] - hop_bounds[0])
     longest = shares = 0
     for i in range(len(spans)):
-        frames = whole_blocks(spans[i, 1] - spans[i, 0])
+        frames = round_to_blocks(spans[i, 1] - spans[i, 0])
         links = (bounds[i + 1] - bounds[i]) * (packed.transitions.shape[1] - 2)
         longest, shares = max(longest, frames), max(shares, frames * min(links, states) * components)
-    scorer = new_scorer(packed, longest, longest, shares)
-    arrivals, occupancies, used = buffer(longest), buffer(states * scorer.stride), bounds[:0]
+    scorer = make_scorer(packed, longest, longest, shares)
+    arrivals, occupancies, used = allocate(longest), allocate(states * scorer.stride), bounds[:0]
 
     for i in range(len(spans)):
         utterance, first, stop = rows[spans[i, 0] : spans[i, 1]], hop_bounds[i], hop_bounds[i + 1]
-        arcs, logs, firsts, used, starts = trellis_of(
+        arcs, logs, firsts, used, starts = build_trellis(
             labels[bounds[i] : bounds[i + 1]],
             bounds[i],
             hops[first:stop],
@@ -74,20 +79,20 @@ def accumulate(
             scorer.stride,
         )
         links, size = len(firsts) - 1, len(starts)
-        steps, planes, diagonals = _diagonals(arcs, logs, size)
+        steps, planes, diagonals = _arrange_diagonals(arcs, logs, size)
         cells = (len(steps) - 1) * longest * size
         if len(arrivals) < cells:
-            arrivals = buffer(2 * cells)
-        score(utterance, packed, used, scorer, True)
+            arrivals = allocate(2 * cells)
+        score_states(utterance, packed, used, scorer, True)
         masses = _forward(
             scorer.likelihoods, starts, len(utterance), links, steps, diagonals, arrivals, longest * size
         )
-        scores[i] = _at_the_end(masses, arcs[firsts[links - 1] :], logs[firsts[links - 1] :])
+        scores[i] = _finish_forward(masses, arcs[firsts[links - 1] :], logs[firsts[links - 1] :])
         if scores[i] < LOG_ZERO / 2:
             continue
-        for place in range(len(used)):
+        for slot in range(len(used)):
             for t in range(0, len(utterance), LANES):
-                store(occupancies, place * scorer.stride + t, single(0.0))
+                store(occupancies, slot * scorer.stride + t, single(0.0))
         counts = np.zeros(len(diagonals))
         for arc in range(firsts[links - 1], len(arcs)):
             counts[planes[arc] * size + links - 1] = masses[arcs[arc, SOURCE]]
@@ -103,8 +108,10 @@ def accumulate(
 
 
 @internal
-def _diagonals(arcs: Ints, logs: Floats, size: int) -> tuple[Ints, Ints, Floats]:
-    """How many links back each diagonal reaches; each arc's diagonal; and the logs, (diagonals, size)."""
+def _arrange_diagonals(arcs: Ints, logs: Floats, size: int) -> tuple[Ints, Ints, Floats]:
+    """Return how many links back each diagonal reaches, each arc's diagonal, and the logs as (diagonals,
+    size).
+    """
     steps, planes, count = np.zeros(len(arcs) + 3, np.int64), np.zeros(len(arcs), np.int64), 2
     steps[1] = 1
     for arc in range(len(arcs)):
@@ -121,8 +128,8 @@ def _diagonals(arcs: Ints, logs: Floats, size: int) -> tuple[Ints, Ints, Floats]
 
 
 @inlined
-def _reach(steps: Ints) -> tuple[int, int]:
-    """How far one frame can lead on, and back."""
+def _find_reach(steps: Ints) -> tuple[int, int]:
+    """Find how many links one frame can lead on, and how many back."""
     on = back = 0
     for step in steps:
         on, back = max(on, step), max(back, -step)
@@ -140,15 +147,15 @@ def _forward(
     arrivals: Floats,
     plane: int,
 ) -> Floats:
-    """Returns each link's score after the last frame.
+    """Run the forward pass, and return each link's score after the last frame.
 
     `arrivals` gets (frames, padded links) for each diagonal but the first, `plane` apart, with a link in each
     lane: the probability of having come that way, if not by a later diagonal.
     """
-    size, (on, back) = len(starts), _reach(steps)
-    margin = padded(max(on, back))
-    scores, emissions = buffer(6 * margin + 4 * size).view(np.float64), buffer(LANES * size)
-    leads, ratios = buffer(size), buffer(size)
+    size, (on, back) = len(starts), _find_reach(steps)
+    margin = round_to_vectors(max(on, back))
+    scores, emissions = allocate(6 * margin + 4 * size).view(np.float64), allocate(LANES * size)
+    leads, ratios = allocate(size), allocate(size)
     old, new = margin, 2 * margin + size
     for cell in range(len(scores)):
         scores[cell] = LOG_ZERO
@@ -184,8 +191,10 @@ def _forward(
 
 
 @internal
-def _at_the_end(scores: Floats, arcs: Ints, logs: Floats) -> float:
-    """The log likelihood, given the `arcs` into the last link. The `scores` become the links' shares."""
+def _finish_forward(scores: Floats, arcs: Ints, logs: Floats) -> float:
+    """Return the log likelihood, given the `arcs` into the last link, and turn `scores` into the links'
+    shares.
+    """
     totals, best, total = np.empty(len(arcs)), LOG_ZERO, 0.0
     for arc in range(len(arcs)):
         totals[arc] = scores[arcs[arc, SOURCE]] + logs[arc]
@@ -212,12 +221,12 @@ def _backward(
     occupancies: Floats,
     counts: Floats,
 ) -> None:
-    """From each link's probability at the `last` frame.
+    """Run the backward pass, from each link's probability at the `last` frame.
 
     Adds to `occupancies`, laid out as the likelihoods, the probability of each state at each frame, and to
     `counts`, laid out as the diagonals, how often each arc is taken.
     """
-    size, (on, back) = len(starts), _reach(steps)
+    size, (on, back) = len(starts), _find_reach(steps)
     masses, now, earlier = np.zeros(2 * (on + size + back)), on, 2 * on + size + back
     low, high = max(1, links - 1 - on), links - 2
     for link in range(low, high + 1):
@@ -251,21 +260,24 @@ def _backward(
 
 @internal
 def _add_statistics(scorer: Scorer, occupancies: Floats, used: Ints, frames: int, sums: Floats) -> None:
-    """Nearly all posteriors are negligible, so those of a whole vector of frames are tested at once."""
+    """Add each frame's terms to `sums`, weighted by their posteriors.
+
+    Nearly all posteriors are negligible, so those of a whole vector of frames are tested at once.
+    """
     _, components, width = sums.shape
     stride, _, totals, shares, terms, _, _, _ = scorer
-    posteriors = buffer(LANES)
+    posteriors = allocate(LANES)
     for first in range(0, frames, LANES):
         block = first // BLOCK * BLOCK * len(used) * components + first % BLOCK
-        for place in range(len(used)):
-            occupancy = load(occupancies, place * stride + first)
+        for slot in range(len(used)):
+            occupancy = load(occupancies, slot * stride + first)
             if not bits(occupancy > NEGLIGIBLE):
                 continue
-            scale = occupancy / load(totals, place * stride + first) if components > 1 else occupancy
+            scale = occupancy / load(totals, slot * stride + first) if components > 1 else occupancy
             for k in range(components):
-                share = block + (place * components + k) * BLOCK
+                share = block + (slot * components + k) * BLOCK
                 posterior = scale * load(shares, share) if components > 1 else scale
-                lanes, target = bits(posterior > NEGLIGIBLE), (used[place] * components + k) * width
+                lanes, target = bits(posterior > NEGLIGIBLE), (used[slot] * components + k) * width
                 store(posteriors, 0, posterior)
                 while lanes:
                     lane = trailing_zeros(lanes)
