@@ -113,8 +113,9 @@ def estimator(
 
 
 def predict(run: Location, audio: Any, **options: Any) -> pd.DataFrame:
-    """Load a model and apply it, as `Model.load(run).predict(audio, **options)`. For many calls, keep the
-    `Model`.
+    """Load a model and apply it, as `Model.load(run).predict(audio, **options)`.
+
+    For many calls, keep the `Model`.
 
     Args:
         run: A run's folder, or a model's.

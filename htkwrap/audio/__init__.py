@@ -102,8 +102,9 @@ Signal = Samples | LazySamples
 
 
 def open_signal(clips: Sequence[Clip], rate: int) -> Signal:
-    """Return the samples that `load` would, for a reader who takes a slice at a time. A long clip stays on
-    disk.
+    """Return the samples that `load` would, for a reader who takes a slice at a time.
+
+    A long clip stays on disk.
     """
     parts = [_locate_or_refuse(clip, rate) for clip in clips]
     return LazySamples(parts[0]) if len(parts) == 1 and len(parts[0].samples) > BLOCK else _concatenate(parts)
@@ -170,8 +171,9 @@ def measure_duration(path: Path) -> float:
 
 
 def is_audio(path: Path) -> bool:
-    """Tell by its content whether a file is audio. A truncated or damaged one counts, so that it is
-    reported.
+    """Tell by its content whether a file is audio.
+
+    A truncated or damaged one counts, so that it is reported.
     """
     try:
         if not path.is_file():
@@ -247,8 +249,9 @@ def map_utterances(speech: AudioBatch, function: Callable[[Samples], Result], ti
 def map_shards(
     speech: AudioBatch, function: Callable[[slice], Sequence[Result]], title: str, quiet_up_to: float = 0
 ) -> Iterator[Result]:
-    """Apply a function to runs of neighbouring utterances, on all cores, and yield one result for each
-    utterance.
+    """Apply a function to shards of neighbouring utterances, on all cores.
+
+    It yields one result for each utterance.
 
     The function gets a slice of the batch. Up to `quiet_up_to` seconds of speech show no progress.
     """

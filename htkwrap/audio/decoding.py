@@ -96,9 +96,7 @@ def locate_packets(packets: Iterable[Decoded], file: BinaryIO) -> Iterator[Locat
 
 
 def estimate_lost_seconds(packets: Iterable[Decoded], file: BinaryIO) -> dict[int, float]:
-    """Estimate the seconds that are lost in each damaged stretch, keyed by the start of the packet after
-    it.
-    """
+    """Estimate the seconds lost in each damaged stretch, keyed by the start of the next packet."""
     rows = [
         (
             *(
@@ -171,9 +169,7 @@ class _Stamped(NamedTuple):
 
 
 class Clock:
-    """Times the frames of a track whose container knows its packets' times, and so finds gaps and
-    overlaps.
-    """
+    """Times a track's frames by the container's time stamps, and so finds gaps and overlaps."""
 
     def __init__(self, stream: "Stream", file: BinaryIO) -> None:
         self._stream, self._file, self._kind = stream, file, stream.container.format.name
@@ -182,8 +178,9 @@ class Clock:
         self._starts_damaged = False
 
     def select_own_packets(self, packets: Iterable["Packet[Any]"]) -> Iterator["Packet[Any]"]:
-        """Yield the track's own packets. Those of pictures only show where the parts of a joined video
-        meet.
+        """Yield the track's own packets.
+
+        Those of pictures only show where the parts of a joined video meet.
         """
         for packet in packets:
             if packet.stream.index == self._stream.index:
@@ -195,8 +192,9 @@ class Clock:
                 self._pictures[index] = time + float((packet.duration or 0) * packet.time_base)
 
     def place_frames(self, packets: Iterable[Decoded]) -> Iterator[Placed]:
-        """Yield each frame with the gap before it. A jump in time counts only if the following frames
-        agree.
+        """Yield each frame with the gap before it.
+
+        A jump in time counts only if the following frames agree.
         """
         lead, link = None, b""
         for stamped, following in _look_ahead(self._stamp_frames(packets)):
@@ -230,8 +228,9 @@ class Clock:
                 seconds, tolerance = seconds + frame.samples / frame.rate, jitter
 
     def _list_start_times(self) -> Iterator[float]:
-        """Yield the start times of the streams. The track's own counts only after damage, as it ignores any
-        delay.
+        """Yield the start times of the streams.
+
+        The track's own counts only after damage, as it ignores any delay.
         """
         streams = self._stream.container.streams
         for stream in (*streams.video, *streams.audio):
@@ -242,8 +241,9 @@ class Clock:
                 yield start if self._kind.startswith("mpeg") else max(0.0, start)
 
     def _read_ogg_serial(self, stamped: _Stamped) -> bytes:
-        """Read the serial number of a frame's Ogg page. Each link of a chain has its own, and its own
-        clock.
+        """Read the serial number of a frame's Ogg page.
+
+        Each link of a chain has its own, and its own clock.
         """
         return read_at(self._file, stamped.position + 14, 4) if self._kind == "ogg" else b""
 
@@ -279,8 +279,9 @@ class _Undecodable(UnusableAudio):
 
 
 def decode(file: BinaryIO) -> Iterator[Block]:
-    """Decode a file into blocks of one rate, with the channels of all tracks. Any block may be followed by a
-    fault.
+    """Decode a file into blocks of one rate, with the channels of all tracks.
+
+    Any block may be followed by a fault.
     """
     with _open_container(file) as first, ExitStack() as others:
         tracks, rates, faults = list[Iterator[Block]](), list[int](), list[UnusableAudio]()
@@ -405,8 +406,9 @@ def _check_shortfall(seconds: float, stated: float) -> None:
 
 
 def _read_stated_seconds(container: "InputContainer", stream: "Stream") -> float:
-    """Read a track's stated length in AVI or Matroska, where FFmpeg passes over damage silently. Elsewhere it
-    is 0.
+    """Read a track's stated length in AVI or Matroska, where FFmpeg passes over damage silently.
+
+    Elsewhere it is 0.
     """
     kind = container.format.name
     if kind == "avi" and stream.frames < AVI_UNCOUNTED:
@@ -512,8 +514,9 @@ def _scale_to_16_bits(wave: NDArray[np.generic]) -> Wave:
 
 
 def _make_uniform(blocks: Iterator[Block], rate: int) -> Iterator[Wave]:
-    """Bring all blocks to one rate and to the channels of the first. Files that were joined may differ in
-    both.
+    """Bring all blocks to one rate and to the channels of the first.
+
+    Files that were joined may differ in both.
     """
     channels = 0
     for own_rate, run in groupby(blocks, lambda block: block.rate):

@@ -136,8 +136,9 @@ def _holds_no_samples(file: BinaryIO, start: int, size: int, order: Literal["lit
 
 
 def _is_ogg_truncated(tail: bytes) -> bool:
-    """Tell whether the last page is incomplete. Its end-of-stream flag proves nothing: voice messages lack
-    it.
+    """Tell whether the last page is incomplete.
+
+    Its end-of-stream flag proves nothing: voice messages lack it.
     """
     page = tail[tail.rfind(b"OggS\0") :]
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
@@ -153,8 +154,9 @@ def _read_matroska_size(head: bytes) -> int:
 
 
 def read_mp3_counts(file: BinaryIO) -> Mp3Counts:
-    """Read the counts from the tag in an MP3 file's first frame. Without that tag, only the start is
-    known.
+    """Read the counts from the tag in an MP3 file's first frame.
+
+    Without that tag, only the start is known.
     """
     head = read_at(file, 0, 10)
     id3_size = sum(byte << 7 * (3 - place) for place, byte in enumerate(head[6:]))
@@ -254,8 +256,7 @@ def read_at(file: BinaryIO, position: int, count: int) -> bytes:
 
 
 def read_plain_samples(data: bytes) -> tuple[NDArray[np.int16], int] | None:
-    """Return the (samples, channels) and the rate of a plain 16-bit WAV or SPHERE file, or None for any
-    other.
+    """Return the (samples, channels) and the rate of a plain 16-bit WAV or SPHERE file, or else None.
 
     The header must account for every byte. For a short file this is many times quicker than FFmpeg.
     """

@@ -69,8 +69,9 @@ def read_version(path: Path) -> str:
 
 @contextmanager
 def open_audio(path: Path, version: str = "") -> Iterator[tuple[BinaryIO, str]]:
-    """Yield the open file and its version. It must be the `version` given, and stay so until the block
-    ends.
+    """Yield the open file and its version.
+
+    It must be the `version` given, and stay so until the block ends.
     """
     if isinstance(path, InMemory):
         yield io.BytesIO(path.data), version or xxh3_128(path.data).hexdigest()

@@ -25,8 +25,9 @@ STRIDES = (1, 2, 2, 1)  # of its convolutions
 
 
 def predict_speech(chunks: Floats) -> Floats:
-    """Return the probability of speech in each chunk. `chunks` is (chunks, CHUNK) consecutive samples, -1 to
-    1.
+    """Return the probability of speech in each chunk.
+
+    `chunks` is (chunks, CHUNK) consecutive samples, -1 to 1.
     """
     weights = _load_weights()
     states = np.maximum(_run_lstm(_encode(chunks.astype(np.float32, copy=False))), 0)
@@ -35,8 +36,9 @@ def predict_speech(chunks: Floats) -> Floats:
 
 
 def _encode(chunks: Floats) -> Floats:
-    """Encode each chunk as 128 numbers. It is padded with the end of the one before, and with its own end
-    mirrored.
+    """Encode each chunk as 128 numbers.
+
+    It is padded with the end of the one before, and with its own end mirrored.
     """
     from scipy.fft import rfft
 
@@ -68,8 +70,9 @@ def _arrange_taps(name: str) -> Floats:
 
 
 def _run_lstm(inputs: Floats) -> Floats:
-    """Run the LSTM over the chunks in as few NumPy calls as can be, since each costs more than its
-    arithmetic.
+    """Run the LSTM over the chunks.
+
+    It makes as few NumPy calls as it can, since each costs more than its arithmetic.
 
     The logistic function is half of one plus a tanh, so one tanh serves all four gates. They and the state
     are left at twice their size.

@@ -193,8 +193,9 @@ def _report_progress(blocks: Iterable[Samples], rate: int, advance: Advance) -> 
 
 
 def _mark_passages(blocks: Iterable[Samples], rate: int, first_only: bool = False) -> Iterator[Mask]:
-    """Yield which chunks are speech, a passage at a time. The passages of a long recording share the
-    cores.
+    """Yield which chunks are speech, a passage at a time.
+
+    The passages of a long recording share the cores.
     """
     passages, workers = (
         _split_into_passages(blocks, rate),
@@ -208,8 +209,9 @@ def _mark_passages(blocks: Iterable[Samples], rate: int, first_only: bool = Fals
 
 
 def _split_into_passages(blocks: Iterable[Samples], rate: int) -> Iterator[tuple[Floats, slice]]:
-    """Yield each passage with its context, and the slice of chunks that are its own, whatever the blocks'
-    sizes.
+    """Yield each passage with its context, and the slice of chunks that are its own.
+
+    The passages do not depend on the sizes of the blocks.
     """
     wave, before = np.zeros(0, np.float32), 0
     for block in blocks if rate == RATE else _resample(blocks, rate):
@@ -295,8 +297,9 @@ def _is_voice_like(sounds: Sounds, start: int, stop: int) -> bool:
 
 
 def _find_shouts(wave: Floats) -> Mask:
-    """Play a sound slower, and mark the chunks near any that are then sure. Only parts of a shout ever
-    are.
+    """Play a sound slower, and mark the chunks near any that are then sure.
+
+    Only parts of a shout ever are.
     """
     found = np.zeros(len(wave) // CHUNK, bool)
     for speed in SPEEDS:

@@ -1,6 +1,4 @@
-"""Examines every clip's audio once: whether it is fit for use, its length, its channels and its
-fingerprint.
-"""
+"""Examines every clip's audio once, for its faults, length, channels and fingerprint."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -56,8 +54,9 @@ _TAPER = np.hanning(WINDOW).astype(np.float32)
 
 
 def find_speech_channels(recording: DecodedAudio, rate: int) -> tuple[int, ...]:
-    """Return one channel for each different voice track. There is none if all are alike, or if nobody
-    speaks.
+    """Return one channel for each different voice track.
+
+    There is none if all are alike, or if nobody speaks.
     """
     if recording.channels == 1:
         return ()
@@ -124,8 +123,9 @@ def _correlate_spectrograms(first: Floats, second: Floats) -> float:
 
 
 def find_landmarks(wave: NDArray[np.int16] | Floats, rate: int) -> NDArray[np.void]:
-    """Find the spectral peaks that fingerprint mono samples, in the order of time. Speech has about ten a
-    second.
+    """Find the spectral peaks that fingerprint mono samples, in the order of time.
+
+    Speech has about ten a second.
     """
     low = soxr.resample(wave.astype(np.float32, copy=False), rate, RATE, "LQ")
     if len(low) < WINDOW:
@@ -215,8 +215,9 @@ def survey_audio(clips: Sequence[Clip], rate: int, cache: Cache, workers: Worker
 
 
 def examine_clip(clip: Clip, rate: int) -> AudioInfo:
-    """Examine one clip. A fault in its bytes becomes its `problem`; a file that cannot be read is an
-    InputError.
+    """Examine one clip.
+
+    A fault in its bytes becomes its `problem`; a file that cannot be read is an InputError.
     """
     try:
         return _examine(clip if clip.version else clip._replace(version=read_version(clip.path)), rate)

@@ -1,6 +1,4 @@
-"""Offers our classifiers and regressors, and the pipeline that a recipe describes, as scikit-learn
-estimators.
-"""
+"""Offers our classifiers and regressors, and a recipe's pipeline, as scikit-learn estimators."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -85,8 +83,9 @@ class ClassLearner(ClassifierMixin, Learner):  # type: ignore[misc]
     """The base of our classifiers."""
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Return (utterances, classes) in the order of `classes_`. `Model` and `cross_validate` calibrate
-        these.
+        """Return (utterances, classes) in the order of `classes_`.
+
+        `Model` and `cross_validate` calibrate these.
         """
         return np.asarray(softmax(self._compute_scores(X), axis=1))
 
@@ -116,8 +115,9 @@ class NamedLearner(Learner):
         return parse_settings(ClassifierSettings if is_classifier(self) else RegressorSettings, **given)
 
     def tune(self, examples: Examples) -> tuple[Self, dict[str, object]]:
-        """Choose the best point of the `grid` on inner folds. Return an estimator with it, and what was
-        chosen.
+        """Choose the best point of the `grid` on inner folds.
+
+        Return an estimator with it, and what was chosen.
         """
         if not self.grid:
             return self, {}
@@ -288,8 +288,9 @@ class RecipePipeline(Pipeline):  # type: ignore[misc]
         self.seed = seed
 
     def fit(self, X: Dataset, y: Any = None) -> Self:
-        """Fit the steps. Unlike scikit-learn's own, this tells the last what its columns mean, and who
-        speaks.
+        """Fit the steps.
+
+        Unlike scikit-learn's own, this tells the last what its columns mean, and who speaks.
         """
         if len(self) != 2 or not (measures := list_measures(self[0])) or not isinstance(self[1], Learner):
             return super().fit(X, y)  # type: ignore[no-any-return]

@@ -67,7 +67,7 @@ def new(
         console.say(f"Left out {count}: {reason}")
     for doubt in starter.doubts:
         console.say(f"To check: {doubt}")
-    first = "keep one line under `pattern` in it, and then " * starter.is_undecided
+    first = "keep one line under `pattern` in it, and then " if starter.is_undecided else ""
     console.say(f"Wrote {starter.path}. Next: {first}htkwrap check {shlex.quote(str(starter.path))}")
 
 

@@ -51,7 +51,7 @@ def show_results(console: Console, folder: Path, study: Study) -> None:
             protocol = label_protocol(row["protocol"], recipe.protocols[row["protocol"]])
             test = f"{protocol}: {row['train']} to {row['test']}"
             cells.setdefault((row["system"], row["task"], test), {})[row["metric"]] = row
-    spliced = ", on spliced sequences" * any(corpus.sequences for corpus in recipe.corpora)
+    spliced = ", on spliced sequences" if any(corpus.sequences for corpus in recipe.corpora) else ""
     speech = ", on synthetic speech" if study.synthetic else spliced
     for main in dict.fromkeys(map(choose_headline, cells.values())):
         of_kind = {cell: scores for cell, scores in cells.items() if choose_headline(scores) == main}
@@ -88,8 +88,10 @@ def show_comparison(console: Console, table: "pd.DataFrame") -> None:
         shown[name] = list(map(_format_score, table["metric"], table[name]))
     shown["p"] = table["p"].map(format_p)
     console.show_table([shown.columns, *shown.to_numpy()], 5)
-    units = ["UAR and accuracy are in percent."] * any(METRICS[name].percent for name in table["metric"])
-    synthetic = ["The scores are on synthetic speech."] * table.attrs["synthetic"]
+    units = (
+        ["UAR and accuracy are in percent."] if any(METRICS[name].percent for name in table["metric"]) else []
+    )
+    synthetic = ["The scores are on synthetic speech."] if table.attrs["synthetic"] else []
     words = (
         "The difference is the second minus the first; low and high bound its 95 % interval, "
         "unless there are too few speakers; p is from a two-sided paired permutation test by speaker."

@@ -123,8 +123,9 @@ class Coding(Framing):
             raise InputError("HTK refuses PLP unless its compression (COMPRESSFACT) is below 1.")
 
     def adjust_band_edges(self, rate: int) -> Self:
-        """Return these settings with band edges that HCopy accepts at `rate` Hz. Both engines code with
-        them.
+        """Return these settings with band edges that HCopy accepts at `rate` Hz.
+
+        Both engines code with them.
         """
         if self.high_hz is None and not self.low_hz:
             return self.model_copy(update={"low_hz": None})
@@ -139,8 +140,9 @@ class Coding(Framing):
         return self.model_copy(update={"kind": self.kind.replace("_N", "")})
 
     def as_loaded(self, stored: Floats) -> Floats:
-        """Return stored frames as HTK loads them. Under `_N` that drops the static energy from the last
-        axis.
+        """Return stored frames as HTK loads them.
+
+        Under `_N` that drops the static energy from the last axis.
         """
         return np.delete(stored, self.statics - 1, axis=-1) if self.has("N") else stored
 

@@ -44,8 +44,9 @@ class InputError(HtkwrapError):
 
 
 class BadArgument(InputError, ValueError):
-    """An argument of the library is wrong. It is also a ValueError, as scikit-learn expects of an
-    estimator.
+    """An argument of the library is wrong.
+
+    It is also a ValueError, as scikit-learn expects of an estimator.
     """
 
 
@@ -85,8 +86,9 @@ class Findings:
         self._advice[str(place), phrase] = advice
 
     def stop_or_warn(self, stacklevel: int) -> None:
-        """Stop on any fault, and turn notices and exclusions into warnings. The library has no report for
-        them.
+        """Stop on any fault, and turn notices and exclusions into warnings.
+
+        The library has no report for them.
         """
         self.stop_on_faults()
         for notice in self.notices:

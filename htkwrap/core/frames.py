@@ -1,6 +1,4 @@
-"""Containers for frames of features: many utterances in one array, and an array that knows its frames'
-times.
-"""
+"""Containers for frames of features: many utterances in one array, and one with its frames' times."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -60,8 +58,9 @@ class Frames:
         return [self.source or self.store, self.spans, self.kind, self.shift]
 
     def rows(self) -> Floats:
-        """Return the whole store, without the shift. It is always read-only, so a kernel compiles for one
-        type.
+        """Return the whole store, without the shift.
+
+        It is always read-only, so a kernel compiles for one type.
         """
         store = (
             _map_store(self.store, self.store.stat().st_mtime_ns)
@@ -88,8 +87,9 @@ class Frames:
 
 @lru_cache(maxsize=8)
 def _map_store(path: Path, _modified: int) -> Floats:
-    """Map a file of frames into memory. It is kept, since each new mapping would fault all its pages in
-    again.
+    """Map a file of frames into memory.
+
+    It is kept, since each new mapping would fault all its pages in again.
     """
     return np.asarray(np.memmap(path, np.float32, "r"))
 
@@ -117,8 +117,9 @@ def unmap_stores() -> None:
 
 
 class TimedFrames(np.ndarray[Any, np.dtype[np.float32]]):
-    """An ordinary (frames, dimensions) array that also has the `grid` on which it was cut. Extractors return
-    it.
+    """An ordinary (frames, dimensions) array that also has the `grid` on which it was cut.
+
+    Extractors return it.
 
     Frames are a whole number of samples apart, so at 22,050 Hz a hop of 10 ms is really 9.977 ms. The grid
     lets an alignment give true times. Slices and arithmetic keep it, and `np.asarray` drops it.

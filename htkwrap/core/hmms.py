@@ -102,14 +102,16 @@ class Models:
 
     @property
     def tees(self) -> Floats:
-        """Each model's probability of being passed over without a frame. HTK calls such a model a tee
-        model.
+        """Each model's probability of being passed over without a frame.
+
+        HTK calls such a model a tee model.
         """
         return self.transitions[:, 0, -1]
 
     def count_fewest_frames(self) -> Ints:
-        """Count the fewest frames that each model takes. This exceeds its states if no path leads through
-        it.
+        """Count the fewest frames that each model takes.
+
+        This exceeds its states if no path leads through it.
         """
         possible = self.transitions > 0
         reached, frames = possible[:, 0], np.zeros(len(self.names), np.int64)
@@ -178,8 +180,9 @@ class Models:
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """Labelled runs of frames, ordered by utterance and then by time. As a transcript, only their order
-    counts.
+    """Labelled runs of frames, ordered by utterance and then by time.
+
+    As a transcript, only their order counts.
     """
 
     utterance: Ints
@@ -217,8 +220,9 @@ class Segments:
         return self.stop - self.start
 
     def bounds(self, utterances: int) -> Ints:
-        """Find where each utterance's segments start: utterance `i` has those from `bounds[i]` to `bounds[i +
-        1]`.
+        """Find where each utterance's segments start.
+
+        Utterance `i` has those from `bounds[i]` to `bounds[i + 1]`.
         """
         return np.searchsorted(self.utterance, np.arange(utterances + 1))
 

@@ -55,8 +55,9 @@ class Section(BaseModel, **{"metaclass": _Checking}):  # in a form that hides it
     )
 
     def list_unused_keys(self) -> list[str]:
-        """List the keys that were changed, but that the other keys make pointless. A recipe may inherit
-        them.
+        """List the keys that were changed, but that the other keys make pointless.
+
+        A recipe may inherit them.
         """
         return []
 

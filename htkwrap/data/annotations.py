@@ -73,8 +73,9 @@ class LabelFiles:
         )
 
     def _locate_own_file(self, audio: Path) -> Path:
-        """Locate a recording's own label file. Programs spell an extension such as .TextGrid in either
-        case.
+        """Locate a recording's own label file.
+
+        Programs spell an extension such as .TextGrid in either case.
         """
         path = audio.parent / self._files.replace("{stem}", audio.stem)
         spellings = (
@@ -121,15 +122,14 @@ class LabelFiles:
         return _convert_to_seconds(entries[names[0]], where)
 
     def _claim(self, labels: object, audio: Path) -> None:
-        """Refuse labels that would serve two recordings, as they could for equal names in different
-        folders.
-        """
+        """Refuse labels that would serve two recordings, such as two of one name in different folders."""
         if (owner := self._owners.setdefault(labels, audio)) != audio:
             raise InputError(f"{labels}: these labels would serve both {owner} and {audio}")
 
     def _tidy_intervals(self, intervals: list[Interval], path: Path, audio: Path) -> list[Interval]:
-        """Drop points and trim slight overlaps, and refuse larger ones. A label may begin before its
-        audio.
+        """Drop points and trim slight overlaps, and refuse larger ones.
+
+        A label may begin before its audio.
         """
         kept, reached = [], -math.inf
         for label in intervals:

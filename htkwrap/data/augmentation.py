@@ -196,8 +196,9 @@ def add_augmented_copies(data: Dataset, augment: Augment | None, seed: int = 0) 
 
 
 def read_noise_files(augment: Augment, rate: int) -> list[NoiseFile]:
-    """Find and check the user's noises, in an order that ignores their names. An unusable one is an
-    InputError.
+    """Find and check the user's noises, in an order that ignores their names.
+
+    An unusable one is an InputError.
     """
     if not augment.noises:
         return []
@@ -223,9 +224,7 @@ def _alter(
     noises: Sequence[NoiseFile],
     random: np.random.Generator,
 ) -> audio.Samples:
-    """Alter one copy in the order of the real world: the speaker, the room, its noise, the microphone, the
-    line.
-    """
+    """Alter one copy in the order of the real world: speaker, room, noise, microphone and line."""
     additive = list(filter(None, [augment.noise, augment.noises]))
     others = [augment.speed, augment.reverberation, augment.microphone, augment.telephone, augment.codec]
     offered: list[Alteration] = list(filter(None, others))

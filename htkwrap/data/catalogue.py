@@ -73,8 +73,9 @@ def _retrieve(download: Download, scratch: Path, advance: Advance) -> Path:
 
 
 def _unpack(archive: Path, target: Path) -> Path:
-    """Unpack an archive, and return the folder with its contents: the archive's own top folder, if it has
-    one.
+    """Unpack an archive, and return the folder with its contents.
+
+    That is the archive's own top folder, if it has one.
     """
     with zipfile.ZipFile(archive) as zipped:
         for member in zipped.infolist():

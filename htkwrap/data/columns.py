@@ -41,8 +41,9 @@ _HEADINGS = {
 
 
 def list_headings(column: str) -> list[str]:
-    """List the headings in a template such as `dia{Dialogue}_utt{Utterance:03}.wav`, or the one plain
-    heading.
+    """List the headings in a template such as `dia{Dialogue}_utt{Utterance:03}.wav`.
+
+    Text without braces is one plain heading.
     """
     if is_absent(column):
         return []
@@ -71,9 +72,7 @@ def fill_cell(column: str, cells: Mapping[str, str]) -> str:
 
 
 def map_columns(cells: Mapping[str, str], columns: Mapping[str, str]) -> dict[str, str]:
-    """Return the cells under their own headings, and also under our names for the columns that can be
-    filled.
-    """
+    """Return the cells under their own headings, and under our names for those columns as well."""
     return {**cells} | {
         name: fill_cell(column, cells) for name, column in columns.items() if can_fill(column, cells)
     }
@@ -158,8 +157,9 @@ class TimeColumn(NamedTuple):
 def find_time_columns(
     sheet: Sheet, columns: Mapping[str, str], per_second: float | None
 ) -> dict[str, TimeColumn]:
-    """Find the columns `start`, `end` and `duration`. Headings that might be times are used or refused, never
-    ignored.
+    """Find the columns `start`, `end` and `duration`.
+
+    Headings that might be times are used or refused, never ignored.
     """
     if any(is_absent(columns[role]) for role in ("start", "end") if role in columns):
         return {}
@@ -217,8 +217,9 @@ def sort_time_headings(headings: list[str]) -> tuple[dict[str, list[str]], dict[
 
 
 def parse_unit(heading: str) -> float | None:
-    """Return how many of a heading's units make a second: 1 if it names none, and None for samples or
-    frames.
+    """Return how many of a heading's units make a second.
+
+    That is 1 if it names no unit, and None for samples or frames.
     """
     words = _split_heading(heading)
     units = {_PER_SECOND[word] for word in words & _PER_SECOND.keys()}
@@ -281,8 +282,9 @@ def find_regions_column(sheet: Sheet) -> str | None:
 
 
 def parse_regions(cell: str) -> list[dict[str, str]]:
-    """Parse a cell's regions into `start`, `end`, `emotion`, `text` and any `speaker`. A ValueError is for
-    the user.
+    """Parse a cell's regions into `start`, `end`, `emotion`, `text` and any `speaker`.
+
+    A ValueError is for the user.
     """
     try:
         regions = json.loads(cell)

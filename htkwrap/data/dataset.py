@@ -262,9 +262,7 @@ class Dataset:
 
     @cached_property
     def related(self) -> Ints:
-        """A number for each item, which is the same for items that share audio, directly or through
-        others.
-        """
+        """A number for each item, equal for items that share audio, directly or through others."""
         return self.parent[0].related[self.parent[1]] if self.parent else self.sharing.find_groups()
 
     @cached_property
@@ -274,8 +272,9 @@ class Dataset:
 
     @cached_property
     def offsets(self) -> Floats:
-        """The second at which each item starts in its file. It is 0 for spliced ones, whose times are their
-        own.
+        """The second at which each item starts in its file.
+
+        It is 0 for spliced ones, whose times are their own.
         """
         return np.array(
             [utterance.clips[0].start if len(utterance.clips) == 1 else 0.0 for utterance in self.utterances]
@@ -297,9 +296,7 @@ class Dataset:
 
     @cached_property
     def marks(self) -> Ints:
-        """Two numbers by which each item can be recognised: digests of its samples, and of its file's name
-        and length.
-        """
+        """Two digests by which to recognise each item: of its samples, and of its file's name and length."""
         milliseconds = np.rint(1000 * self.samples / self.rate).tolist()
         names = zip(
             (utterance.clips[0].path.stem for utterance in self.utterances), milliseconds, strict=True
@@ -442,8 +439,9 @@ def keep_usable(
     states: int,
     findings: Findings,
 ) -> Dataset:
-    """Make a dataset of the utterances without a fault, and record the others, so that later checks can go
-    on.
+    """Make a dataset of the utterances without a fault.
+
+    The others' faults are recorded and not raised, so that later checks can go on.
 
     An utterance needs at least `states` frames on each of the `grids`.
     """

@@ -95,8 +95,9 @@ def find_known_clips(known: Sequence[NDArray[np.void]], new: Sequence[NDArray[np
 
 
 def _is_copy(candidate: _Candidate, clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int) -> bool:
-    """Compare the waveforms over all that two clips would share. The part that agrees may be only a
-    jingle.
+    """Compare the waveforms over all that two clips would share.
+
+    The part that agrees may be only a jingle.
     """
     first, second, shift, at = candidate
     (one_start, one_end), (other_start, other_end) = (
@@ -160,8 +161,9 @@ def _propose_candidates(peaks: Sequence[NDArray[np.void]], sides: Ints) -> list[
 
 
 def _pair_equal_triples(anchors: Ints, owners: Ints, frames: Ints, bins: Ints) -> Ints:
-    """Pair the peaks that begin triples of equal bins and nearly equal intervals, as (2, pairs), earlier
-    first.
+    """Pair the peaks that begin triples of equal bins and nearly equal intervals.
+
+    The result is (2, pairs), with the earlier peak first.
     """
     codes, firsts = [], []
     for near, far in combinations(range(1, FOLLOWERS + 1), 2):
@@ -189,8 +191,9 @@ def _compare_peaks(first: NDArray[np.void], second: NDArray[np.void], shift: int
 
 
 def correlate_waveforms(first: Floats, second: Floats) -> float:
-    """Return the highest correlation of two waveforms at `RATE`, from 0 to 1, within a few frames of no
-    shift.
+    """Return the highest correlation, from 0 to 1, of two waveforms at `RATE`.
+
+    One may be shifted against the other by a few frames.
 
     Their spectra are flattened first, so that neither a filter nor one loud harmonic decides.
     """
@@ -234,9 +237,7 @@ class Sharing(NamedTuple):
         return touched
 
     def find_groups(self) -> Ints:
-        """Give each item the number of the first one with which it shares audio, directly or through
-        others.
-        """
+        """Give each item the number of the first that shares its audio, directly or through others."""
         _, firsts, piece = np.unique(self.pieces, return_index=True, return_inverse=True)
         return label_components(
             self.size, zip(self.items.tolist(), self.items[firsts][piece].tolist(), strict=True)

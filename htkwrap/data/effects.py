@@ -36,8 +36,9 @@ def add_noise(samples: Floats, noise: Floats, snr: float) -> Floats:
 
 
 def reverberate(samples: Floats, rate: int, rt60: float, random: np.random.Generator) -> Floats:
-    """Play the samples in a simulated room whose echo falls by 60 dB in `rt60` seconds. Length and power
-    stay.
+    """Play the samples in a simulated room whose echo falls by 60 dB in `rt60` seconds.
+
+    Length and power stay.
 
     The response is the direct sound, then decaying noise; at an `rt60` of 0.5 the two are equally strong.
     """

@@ -39,8 +39,9 @@ Coordinates = Annotated[
 def look_up_coordinates(
     emotions: Iterable[str], dimension: str, own: Mapping[str, Mapping[str, float]]
 ) -> Floats:
-    """Look up each emotion's coordinate along a dimension, with the user's `own` first. It is NaN if there is
-    none.
+    """Look up each emotion's coordinate along a dimension, with the user's `own` first.
+
+    It is NaN if there is none.
 
     Corpora that have no ratings of arousal and valence use these instead.
     """

@@ -35,8 +35,9 @@ Kind = TypeVar("Kind", bound=PurePath)
 
 
 class File(NamedTuple):
-    """One file of a corpus. It is kept as text, since making 25,000 `Path`s takes longer than listing
-    TIMIT.
+    """One file of a corpus.
+
+    It is kept as text, since making 25,000 `Path`s takes longer than listing TIMIT.
     """
 
     location: str
@@ -138,8 +139,9 @@ def find_common_folder(folders: Sequence[Kind]) -> Kind | None:
 
 
 def make_relative(path: PurePath, start: PurePath) -> str:
-    """Spell `path` from `start` with forward slashes, or whole if it is on another drive. Both must be
-    resolved.
+    """Spell `path` from `start` with forward slashes, or whole if it is on another drive.
+
+    Both must be resolved.
     """
     if (common := find_common_folder([start, path])) is None:
         return path.as_posix()
@@ -193,9 +195,7 @@ def locate_audio(
 
 
 def find_likely_folders(cells: Collection[str], start: Path) -> list[Path]:
-    """Find folders in or around `start` where most of the cells would find their audio, the likeliest
-    first.
-    """
+    """Find folders in or around `start` where most cells would find their audio, the likeliest first."""
     stems = {fold_stem(name) for cell in cells for name in list_file_names(cell)}
     for files in search_for_audio(start):
         hits = [file for file in files if fold_stem(file.name) in stems]
@@ -223,9 +223,7 @@ def list_file_names(cell: str) -> list[str]:
 
 
 def search_for_audio(start: Path) -> Iterator[list[Path]]:
-    """Yield the audio files below `start`, then those below the folder above it, and so on, for three
-    folders.
-    """
+    """Yield the audio files below `start`, and then those below each of the two folders above it."""
     here = start.resolve()
     for root in [here, *here.parents[:-2][:2]]:
         yield [
@@ -242,8 +240,9 @@ class _Finder:
         self._folder, self._listing = folder, cache(_index_folder)
 
     def find(self, name: str) -> Path | None:
-        """Find a file as Windows and macOS would, whatever its case and accents. The extension may be
-        missing.
+        """Find a file as Windows and macOS would, whatever its case and accents.
+
+        The extension may be missing.
         """
         if os.path.isfile(path := self._folder / name):  # noqa: PTH113 (Path's raises on a name too long)
             return path
@@ -274,9 +273,7 @@ class _Finder:
         }
 
     def find_uploads(self, names: list[str], below: bool, findings: Findings) -> dict[str, NamedAudio]:
-        """Match Label Studio's uploads, where one upload and one recording in the folder have the same
-        name.
-        """
+        """Match Label Studio's uploads with the folder's recordings, where a name belongs to one of each."""
         originals = {name: original for name in names if (original := find_uploaded_name(name))}
         if not originals:
             return {}
@@ -300,9 +297,7 @@ class _Finder:
     def find_moved(
         self, names: list[str], others: dict[str, NamedAudio], findings: Findings
     ) -> dict[str, NamedAudio]:
-        """Match paths from another machine, by letting the folder stand for a beginning that they all
-        share.
-        """
+        """Match paths from another machine, by putting the folder in place of their common beginning."""
         levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
         shared = [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, levels)]
         taken = {other.path for other in others.values()}
@@ -327,8 +322,9 @@ class _Finder:
     def _find_moved_by_group(
         self, names: list[str], depth: int, others: dict[str, NamedAudio], findings: Findings
     ) -> dict[str, NamedAudio]:
-        """Match each group of paths with one beginning by itself, for a table that was joined from several
-        machines.
+        """Match each group of paths with one beginning by itself.
+
+        This serves a table that was joined from several machines.
         """
         groups = defaultdict(list)
         for name in names:
@@ -371,8 +367,9 @@ def _index_folder(folder: Path) -> dict[str, list[str]]:
 
 
 def _choose_only_recording(files: list[Path], name: str) -> Path | None:
-    """Return the one recording among the files, or None. If it is there in several formats, a lossless one is
-    taken.
+    """Return the one recording among the files, or None.
+
+    If it is there in several formats, a lossless one is taken.
     """
     files = [file for file in files if name in (file.name, file.stem)] or files
     if len({(file.parent, file.stem) for file in files}) != 1:
@@ -391,8 +388,9 @@ def _walk(root: Path) -> Iterator[tuple[str, str]]:
 
 
 def find_embedded_column(sheet: Sheet, path_column: str | None) -> str | None:
-    """Find the column of embedded audio: the one that `path_column` names, or the only one if nothing has
-    paths.
+    """Find the column of embedded audio.
+
+    It is the one that `path_column` names, or the only one if no column has paths.
     """
     if path_column is None and "path" not in sheet.names and len(sheet.embedded) == 1:
         return sheet.embedded[0]
@@ -401,8 +399,9 @@ def find_embedded_column(sheet: Sheet, path_column: str | None) -> str | None:
 
 
 def extract_embedded_audio(sheet: Sheet, column: str) -> list[NamedAudio | None]:
-    """Extract each row's file, if it holds one. Its id is its name, unless it has none or shares it with
-    another.
+    """Extract each row's file, if it holds one.
+
+    Its id is its name, unless it has none or shares it with another.
     """
     tables = {
         table: _unpack_into_cache(table, column) for table in dict.fromkeys(row.file for row in sheet.rows)
@@ -428,8 +427,9 @@ def _unpack_into_cache(table: Path, column: str) -> list[NamedAudio | None]:
 
 
 def _unpack(table: Path, column: str, folder: Path) -> None:
-    """Write a column's files under digests of their content, so that the table cannot say where anything
-    goes.
+    """Write out the files that a column holds.
+
+    Each is named by a digest of its content, so that the table cannot say where anything goes.
     """
     entries = []
     for name, content in read_embedded_files(table, column):

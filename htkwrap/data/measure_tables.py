@@ -1,6 +1,4 @@
-"""Matches a table of the user's own numbers with the items of a dataset, and spots columns that leak the
-answer.
-"""
+"""Matches a table of the user's own numbers with a dataset, and spots columns that leak the answer."""
 
 import math
 import os
@@ -110,9 +108,7 @@ def _looks_like_ids(index: pd.Index, data: Dataset) -> bool:
 
 
 def is_counter(values: Floats) -> bool:
-    """Tell whether a column, in the table's order, numbers the rows: in even steps, or each once and
-    shuffled.
-    """
+    """Tell whether a column only numbers the rows: in even steps, or each once and shuffled."""
     if len(values) < LEAST_ROWS or np.isnan(values).any():
         return False
     steps = np.diff(values)
@@ -203,8 +199,9 @@ def _rank_codes(codes: Ints) -> Floats:
 def read_measures(
     corpus: Corpus, utterances: Sequence[Utterance], findings: Findings, withheld: Collection[str] = ()
 ) -> tuple[list[str], Floats]:
-    """Read the corpus's `table`. Return the names of its numeric columns, and their values as (utterances,
-    names).
+    """Read the corpus's `table`.
+
+    Return the names of its numeric columns, and their values as (utterances, names).
 
     A missing value is NaN. `withheld` are columns that must not be measures, such as the targets.
     """
@@ -281,8 +278,9 @@ def _read_start(row: Row) -> float | None:
 
 
 def _is_text(name: str, rows: list[Row]) -> bool:
-    """Tell whether most cells of a column are words. A stray word among numbers is a slip, and is
-    reported.
+    """Tell whether most cells of a column are words.
+
+    A stray word among numbers is a slip, and is reported.
     """
     cells = [cell for row in rows[:200] if (cell := row.cells[name]).lower() not in MISSING]
     return (
@@ -292,8 +290,9 @@ def _is_text(name: str, rows: list[Row]) -> bool:
 
 
 def _is_row_counter(name: str, rows: list[Row]) -> bool:
-    """Tell whether a column numbers the rows. For fractions the first rows settle it, as there may be
-    thousands.
+    """Tell whether a column numbers the rows.
+
+    For fractions the first rows settle it, as there may be thousands.
     """
     ignored = Findings()
     looked_at = rows if _read_number(rows[0], name, ignored).is_integer() else rows[:50]

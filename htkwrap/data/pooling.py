@@ -19,8 +19,9 @@ TEST_PREFIX = "test:"
 def check_spellings(
     pool: Dataset, findings: Findings, class_of: Callable[[str], object] = str, named: Collection[str] = ()
 ) -> None:
-    """Refuse one emotion that two corpora spell differently. It stops at once, or other checks would blame
-    sizes.
+    """Refuse one emotion that two corpora spell differently.
+
+    It stops at once, or other checks would blame sizes.
 
     Spellings that `class_of` puts together do no harm. The one to keep is `named`, or else the first.
     """
@@ -53,8 +54,9 @@ class Member(NamedTuple):
 
 
 def pool(corpora: Mapping[str, Dataset], *, same_speakers: bool | None = None) -> Dataset:
-    """Join several datasets into one, with the column `corpus`. Ids and speakers get a prefix, as in
-    `berlin:03`.
+    """Join several datasets into one, with the column `corpus`.
+
+    Ids and speakers get a prefix, as in `berlin:03`.
 
     Args:
         corpora: Two or more datasets of one rate, by name.
@@ -120,9 +122,7 @@ def pool_members(members: Sequence[Member], findings: Findings) -> Dataset:
 
 
 def name_corpora(corpora: Sequence[Corpus]) -> list[str]:
-    """Name each corpus: by its `name`, or by its format if that is a known corpus, or else by its file or
-    folder.
-    """
+    """Name each corpus by its `name`, or else by its format if that is a known corpus, or by its path."""
     names = [
         corpus.name or (Path(corpus.path).stem if corpus.format in OWN_FORMATS else corpus.format)
         for corpus in corpora

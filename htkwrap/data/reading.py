@@ -39,9 +39,7 @@ Kind = TypeVar("Kind", bound=Source)
 
 
 def choose_sequences(corpus: Corpus) -> str | None:
-    """Return `spliced` for a corpus of single utterances, or None if its emotions change within
-    recordings.
-    """
+    """Return `spliced` for a corpus of single utterances, or None if emotions change in its recordings."""
     emotions = defaultdict(set)
     for utterance in read_source(corpus, Findings()):
         if utterance.timeline:
@@ -174,8 +172,9 @@ def _add_timelines(
 
 
 def read_source(source: Source, findings: Findings, labelled: bool = True) -> list[Utterance]:
-    """Read a corpus, with one name for each person. The demos' corpora are first synthesised into the
-    cache.
+    """Read a corpus, with one name for each person.
+
+    The demos' corpora are first synthesised into the cache.
     """
     path = Path(source.path)
     if source.path in SYNTHETIC:
@@ -244,8 +243,9 @@ def validate_source(kind: type[Kind], keys: Mapping[str, object]) -> Kind:
 def drop_excluded(
     utterances: list[Utterance], patterns: Sequence[str], findings: Findings
 ) -> list[Utterance]:
-    """Drop the utterances that the recipe excludes. A pattern fits an id, or a path from any of its folders
-    on.
+    """Drop the utterances that the recipe excludes.
+
+    A pattern fits an id, or a path from any of its folders on.
     """
     if not patterns:
         return utterances
@@ -403,8 +403,9 @@ def choose_rate(
 def check_rates(
     utterances: Sequence[Utterance], infos: Sequence[AudioInfo], rate: int, findings: Findings
 ) -> None:
-    """Refuse a few files of a lower rate, which would either stand out or take the others' upper band
-    away.
+    """Refuse a few files of a lower rate than the rest.
+
+    They would either stand out, or take the others' upper band away.
     """
     narrow = {
         utterance.clips[0].path: info.rate

@@ -16,8 +16,9 @@ from htkwrap.formats.files import tidy
 
 
 def normalise_emotion(label: str) -> str:
-    """Give `Anger` and `anger ` one spelling. It has no blanks, since sequences are labels joined by
-    blanks.
+    """Give `Anger` and `anger ` one spelling.
+
+    It has no blanks, since sequences are labels joined by blanks.
     """
     return "_".join(tidy(label).lower().split())
 
@@ -48,8 +49,9 @@ COLUMNS = ("path", "emotion", "speaker", "gender", "text", "start", "end", "chan
 
 
 def _validate_column(name: str) -> str:
-    """Normalise a column's name. An unknown name makes a field, but a near miss of ours is taken for a
-    slip.
+    """Normalise a column's name.
+
+    An unknown name makes a field, but a near miss of ours is taken for a slip.
     """
     name = " ".join(name.lower().split())
     if name not in COLUMNS and (nearest := get_close_matches(name, COLUMNS, 1, 0.8)):

@@ -85,8 +85,9 @@ def splice(dataset: Dataset, seed: int = 0) -> Dataset:
 def join_timed_rows(
     utterances: Sequence[Utterance], corpus: Corpus, findings: Findings, group_columns: Sequence[str] = ()
 ) -> list[Utterance]:
-    """Make one item of each speaker's timed rows on a channel of a file, from the first start to the last
-    end.
+    """Join each speaker's timed rows on a channel of a file into one item.
+
+    It lasts from the first start to the last end.
 
     Rows that differ in one of the `group_columns`, by which folds are made, become separate items.
     """
@@ -129,8 +130,9 @@ def join_timed_rows(
 def splice_utterances(
     dataset: Dataset, corpus: Corpus, seed: int, findings: Findings, group_columns: Sequence[str] = ()
 ) -> Dataset:
-    """Join whole utterances by one speaker into sequences with no gap, by the seeded rule or the corpus's
-    table.
+    """Join whole utterances by one speaker into sequences with no gap.
+
+    Their order comes from the corpus's table, or else from the seeded rule.
     """
     if corpus.sequences == "spliced":
         plan = _plan_by_rule(dataset, seed, group_columns)
@@ -179,9 +181,7 @@ def _get_values(item: Utterance, columns: Sequence[str]) -> list[str]:
 
 
 def _plan_by_rule(dataset: Dataset, seed: int, group_columns: Sequence[str]) -> dict[str, list[int]]:
-    """Plan sequences that use each utterance once, in shuffled order, with neighbours that differ in
-    emotion.
-    """
+    """Plan sequences that use each utterance once, shuffled so that neighbours differ in emotion."""
     random, emotions, plan = np.random.default_rng(seed), dataset.column("emotion"), {}
     for speaker, items in group_joinable_items(dataset, group_columns).items():
         shuffled = random.permutation(items)
@@ -384,8 +384,9 @@ def splice_with_pauses(
 
 
 def find_loud_part(samples: Floats, rate: int) -> slice:
-    """Find the samples between the silent ends by level alone, so the detector under test has no say in the
-    truth.
+    """Find the samples between the silent ends.
+
+    It goes by level alone, so that the speech detector under test has no say in the truth.
     """
     size = round(BLOCK * rate)
     blocks = samples[: len(samples) // size * size].reshape(-1, size)

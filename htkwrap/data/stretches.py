@@ -38,8 +38,9 @@ def cut_evenly(start: float, end: float) -> Iterator[tuple[float, float]]:
 
 
 def cut_recordings(recordings: Sequence[Utterance], findings: Findings) -> list[Utterance]:
-    """Make an item of each stretch of speech. An unfit recording stays whole, so that it is reported as any
-    is.
+    """Make an item of each stretch of speech.
+
+    An unfit recording stays whole, so that it is reported as any is.
     """
     infos = survey_audio(
         [recording.clips[0] for recording in recordings], RATE, get_runtime().cache, get_runtime().workers

@@ -49,8 +49,9 @@ def trim_silence(data: Dataset) -> Dataset:
 
 
 def load_with_margins(data: Dataset, seconds: float) -> Iterator[Samples]:
-    """Yield each item's trimmed samples, with so many more seconds at either end. Beyond the item those are
-    zeros.
+    """Yield each item's trimmed samples, with so many more seconds at either end.
+
+    Beyond the item those are zeros.
     """
     margin = to_samples(seconds, data.rate)
     for item, (first, stop, _) in zip(data.utterances, _find_cuts(data), strict=True):
@@ -58,8 +59,9 @@ def load_with_margins(data: Dataset, seconds: float) -> Iterator[Samples]:
 
 
 def find_speech_bounds(samples: audio.Signal, spans: Floats, rate: int) -> tuple[int, int]:
-    """Find the first sample of speech and the one after the last. Without `spans` of speech, any sound
-    counts.
+    """Find the first sample of speech and the one after the last.
+
+    Without `spans` of speech, any sound counts.
     """
     count, before, after = len(samples), to_samples(BEFORE, rate), to_samples(AFTER, rate)
     start, stop = np.rint(spans.ravel()[[0, -1]] * rate).astype(int).tolist() if len(spans) else (0, count)

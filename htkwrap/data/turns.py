@@ -54,8 +54,9 @@ def spans_to_times(timeline: Sequence[Span]) -> Floats:
 
 
 def close_gaps(times: Floats, seconds: float, gap: float, end_gap: float) -> Floats:
-    """Close the gaps of up to `gap` seconds between (spans, 2) times, and of up to `end_gap` at the audio's
-    ends.
+    """Close the gaps of up to `gap` seconds between (spans, 2) times.
+
+    At the audio's two ends the limit is `end_gap`.
     """
     if not len(times):
         return times
@@ -68,8 +69,9 @@ def close_gaps(times: Floats, seconds: float, gap: float, end_gap: float) -> Flo
 
 @dataclass(frozen=True, eq=False)
 class TurnBatch:
-    """The turns of many items, each cut out as audio. A turn is an unbroken stretch of one speaker's
-    speech.
+    """The turns of many items, each cut out as audio.
+
+    A turn is an unbroken stretch of one speaker's speech.
     """
 
     speech: AudioBatch  # each turn as an utterance
@@ -98,8 +100,9 @@ class TurnBatch:
 
     @classmethod
     def from_dataset(cls, dataset: Dataset) -> Self:
-        """Cut out the labelled time; or the detected speech, where there are no labels or the gaps are known
-        pauses.
+        """Cut out the time that is labelled.
+
+        Where there are no labels, or the gaps are known to be pauses, it is the detected speech.
         """
         times = find_labelled_times(dataset)
         open_items = np.flatnonzero([has_pauses(item) or not item.emotion for item in dataset.utterances])

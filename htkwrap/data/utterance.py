@@ -1,6 +1,4 @@
-"""Defines `Utterance`, the record that every corpus reader returns, and one spelling for each of its
-labels.
-"""
+"""Defines `Utterance`, the record that every corpus reader returns, and spells its labels one way."""
 
 import re
 import unicodedata

@@ -196,9 +196,7 @@ def select_final_items(
 
 
 def make_inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
-    """Split a training part again, to make choices: by speaker, or by related items if that cannot be
-    done.
-    """
+    """Split a training part again, for tuning: by speaker, or failing that by related items."""
     speakers, groups = (np.unique(values, return_inverse=True)[1] for values in (people, related))
 
     def split_by(units: Ints) -> list[Fold]:
@@ -222,8 +220,9 @@ def make_inner_folds(people: Texts, related: Ints, count: int) -> list[Fold]:
 
 
 def shares_speakers(data: Dataset, folds: Sequence[Fold]) -> bool | None:
-    """Tell whether any fold tests a speaker whom it trains or tunes on. It is None if speakers are
-    unknown.
+    """Tell whether any fold tests a speaker whom it trains or tunes on.
+
+    It is None if speakers are unknown.
     """
     people = np.unique(data.people, return_inverse=True)[1]
     unknown = data.has_unknown_speaker
@@ -282,8 +281,9 @@ def _split_at_random(
 
 
 def _find_units(data: Dataset) -> Ints:
-    """Number what is drawn as one: related items, or a run of them where they form a long chain of
-    overlaps.
+    """Number the units that are drawn whole.
+
+    A unit is a group of related items, or a run of them where they form a long chain of overlaps.
     """
     units, sharing = data.related.copy(), data.sharing
     groups, sizes = np.unique(units, return_counts=True)
@@ -374,8 +374,9 @@ def _split_as_fixed(column: str, data: Dataset) -> Iterator[ProposedFold]:
 
 
 def normalise_part(value: str) -> str:
-    """Turn `Train`, `valid`, `Test1`, `test_set` and the like into train, dev or test. Anything else is
-    blank.
+    """Turn `Train`, `valid`, `Test1`, `test_set` and the like into train, dev or test.
+
+    Anything else is blank.
     """
     word = re.split(r"[^a-z]", fold_name(re.sub(r"(?<=\w) ", "_", value)))[0].removesuffix("set")
     return next((part for part, spellings in PARTS.items() if spellings.fullmatch(word)), "")

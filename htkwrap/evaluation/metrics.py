@@ -121,8 +121,9 @@ class Statistics(ABC):
         return self._speaker_numbers[0]
 
     def sum_by_unit(self, seed: int) -> Floats:
-        """Add up the statistics of each unit of resampling: a speaker or, where there are very many, a block
-        of them.
+        """Add up the statistics of each unit of resampling.
+
+        A unit is a speaker or, where there are very many, a block of them.
         """
         names, units = self._speaker_numbers
         if len(names) > MOST_UNITS:
@@ -165,8 +166,9 @@ def find_interval(resampled: Floats) -> tuple[float, float]:
 
 
 def compute_cramers_v(counts: Ints) -> float:
-    """Compute Cramér's V of a (speakers, classes) table with no empty row or column, corrected as by
-    Bergsma.
+    """Compute Cramér's V, with Bergsma's correction.
+
+    The table is (speakers, classes), with no empty row or column.
     """
     (speakers, classes), total = counts.shape, int(counts.sum())
     if min(speakers, classes) < 2 or total <= max(speakers, classes):
@@ -189,8 +191,9 @@ def compute_speaker_share(speakers: Texts, values: Floats) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Classification(Statistics):
-    """The results of a classifier. `truth` and `predicted` are indices into `labels`. Metrics are in
-    percent.
+    """The results of a classifier.
+
+    `truth` and `predicted` are indices into `labels`. Metrics are in percent.
     """
 
     truth: Ints
@@ -217,9 +220,7 @@ class Classification(Statistics):
         return self._cross_tabulate(self.truth, len(self.labels), self.predicted)
 
     def sum_by_group(self, groups: Ints, count: int) -> Floats:
-        """Count each group's hits for each class, then its true items for each, then its predictions for
-        each.
-        """
+        """Count each group's hits, then its true items, then its predictions, each for every class."""
         right = self.truth == self.predicted
         hits = self._cross_tabulate(groups[right], count, self.truth[right])
         totals = [self._cross_tabulate(groups, count, side) for side in (self.truth, self.predicted)]
@@ -236,8 +237,9 @@ class Classification(Statistics):
         }
 
     def score_classes(self) -> dict[str, Floats | Ints]:
-        """Compute each class's precision, recall and F1. A class that was never predicted has no
-        precision.
+        """Compute each class's precision, recall and F1.
+
+        A class that was never predicted has no precision.
         """
         counts = self.confusions
         hits, true, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)

@@ -137,8 +137,9 @@ def correct_by_holm(p: Floats) -> Floats:
 
 @lru_cache(maxsize=1)
 def _list_swaps(units: int, seed: int) -> Floats:
-    """List the swaps as (swaps, units), with 1 where a unit's results change sides. The first swaps
-    nobody.
+    """List the swaps as (swaps, units), with 1 where a unit's results change sides.
+
+    The first swaps nobody.
     """
     if units <= EXACT_UP_TO:
         return np.asarray(np.arange(2**units)[:, None] >> np.arange(units) & 1, np.uint8)

@@ -157,8 +157,9 @@ class Encoder(Extractor):
 
     @property
     def used_layers(self) -> list[int]:
-        """The layers that are averaged, counted from 1. Lower ones are close to the spectrum, higher ones to
-        words.
+        """The layers that are averaged, counted from 1.
+
+        Lower ones are close to the spectrum, higher ones to words.
         """
         depth = self.checkpoint.design.depth
         return sorted(set(self.layers or range(max(1, round(depth / 3)), round(2 * depth / 3) + 1)))
@@ -187,8 +188,9 @@ class Encoder(Extractor):
 
     @property
     def _network_key(self) -> object:
-        """What a chunk's frames depend on. The name is left out, so that a copy in a folder shares the
-        cache.
+        """What a chunk's frames depend on.
+
+        The name is left out, so that a copy in a folder shares the cache.
         """
         checkpoint = self.checkpoint
         network = [self.weights_sha256, checkpoint.config, checkpoint.design]

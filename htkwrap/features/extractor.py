@@ -22,9 +22,7 @@ STORE = "frames.f32"
 def cache_frames(
     name: str, speech: AudioBatch, grid: Grid, utterances: Callable[[], Iterable[Floats]], fingerprint: object
 ) -> Frames:
-    """Keep frames that no engine codes in the cache, for as long as the audio and the `fingerprint` stay the
-    same.
-    """
+    """Cache frames that no engine codes, for as long as the audio and the `fingerprint` stay the same."""
     folder = get_runtime().cache.step(
         name, [speech.key, grid], lambda folder: write_frames(folder, utterances()), fingerprint
     )
@@ -128,8 +126,9 @@ class Extractor(Section):
         return cache_frames(name, speech, grid, lambda: self.compute_batch(speech, title), self.fingerprint)
 
     def compute_batch(self, speech: AudioBatch, title: str) -> Iterator[Floats]:
-        """Yield the frames of each utterance, without the cache. `title` names the work in the progress
-        display.
+        """Yield the frames of each utterance, without the cache.
+
+        `title` names the work in the progress display.
         """
         rate = speech.rate
         return map_utterances(speech, lambda samples: self.compute_frames(samples, rate), title)

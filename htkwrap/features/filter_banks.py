@@ -1,6 +1,4 @@
-"""Defines the extractors of the features that HCopy computes, and reads HCopy's configs as such
-extractors.
-"""
+"""Defines the extractors of the features that HCopy computes, and makes them from HCopy's configs."""
 
 import math
 import re
@@ -114,9 +112,7 @@ class FilterBank(Coding, Extractor):
         )
 
     def apply_gain(self, frames: Frames, decibels: float) -> Frames:
-        """Add to the frames what the gain would have added, so that nothing clips and nothing is coded
-        again.
-        """
+        """Add to the frames what a gain would have added, so that nothing clips or is coded again."""
         if self.base == "MELSPEC" and decibels:
             raise InputError(
                 "MELSPEC takes no gain, since it has no logarithm. Use FBANK, or audio.level: none."

@@ -15,8 +15,9 @@ from htkwrap.runtime.cache import digest_sources
 
 @stored("prosody", "kind window hop")
 class Prosody(Framing, Extractor):
-    """Frames of F0 in semitones and level in dB, each less the utterance's median, and periodicity from 0 to
-    1.
+    """Frames of pitch, level and periodicity.
+
+    F0 is in semitones and the level in dB, each minus the utterance's median. Periodicity is from 0 to 1.
 
     Call it with mono samples and their rate to get (frames, width).
 

@@ -54,8 +54,9 @@ def list_linked_media(path: Path) -> list[Path]:
 
 
 def format_elan(tiers: Tiers, audio: Path, relative_url: str) -> str:
-    """Return the tiers as EAF 3.0, in whole milliseconds. ELAN tries `relative_url` when the audio has
-    moved.
+    """Return the tiers as EAF 3.0, in whole milliseconds.
+
+    ELAN tries `relative_url` when the audio has moved.
     """
     document = Element(
         "ANNOTATION_DOCUMENT",
@@ -126,8 +127,9 @@ def _parse_tier(tier: Element, times: Times, origin: int) -> Tier:
 
 
 def _time_aligned_annotations(document: Element) -> Times:
-    """Time the annotations that refer to time slots. A slot without a time lies evenly between its
-    neighbours.
+    """Time the annotations that refer to time slots.
+
+    A slot without a time lies evenly between its neighbours.
     """
     slots = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in document.iter("TIME_SLOT")}
     values = {slot: float(int(value)) for slot, value in slots.items() if value}

@@ -171,8 +171,9 @@ def escape_unprintable(text: str) -> str:
 def read_text(
     path: Path, encoding: str = UTF8, remedy: str = "Save it as UTF-8.", errors: str = "strict"
 ) -> str:
-    """Read a text file, with a plain line feed at the end of each line. `remedy` ends the message if that
-    fails.
+    """Read a text file, with a plain line feed at the end of each line.
+
+    `remedy` ends the message if that fails.
     """
     data = read_bytes(path)
     codec = detect_encoding(data) if encoding == UTF8 else encoding
@@ -190,8 +191,6 @@ def read_lines(path: Path, encoding: str = UTF8) -> list[str]:
 
 
 def read_fields(path: Path, encoding: str = UTF8, limit: int = -1) -> list[tuple[int, list[str]]]:
-    """Read the lines that are not empty, each with its number and split at its first `limit` runs of
-    blanks.
-    """
+    """Read the lines that are not empty, numbered, and split at their first `limit` runs of blanks."""
     lines = enumerate(read_lines(path, encoding), 1)
     return [(number, fields) for number, line in lines if (fields := line.strip().split(None, limit))]

@@ -50,8 +50,9 @@ def read_audacity(path: Path, encoding: str = UTF8) -> list[Interval]:
 
 
 def format_audacity(tiers: Tiers) -> str:
-    """Return the tiers as an Audacity label track. With several tiers, each label starts with its tier's
-    name.
+    """Return the tiers as an Audacity label track.
+
+    With several tiers, each label starts with its tier's name.
     """
     labels = [
         (start, end, f"{name}: {label}" if len(tiers) > 1 else label)
@@ -136,8 +137,9 @@ def read_rttm(
 
 
 def _rejoin_recording_name(fields: list[str]) -> list[str]:
-    """Rejoin a recording's name that has blanks. It ends before the channel, two times and a field of
-    text.
+    """Rejoin a recording's name that has blanks.
+
+    It ends before the channel, two times and a field of text.
     """
     for words in range(max(1, len(fields) - 8), len(fields) - 5):
         start, duration, spelling = map(_NUMBER.fullmatch, fields[words + 1 : words + 4])

@@ -16,17 +16,16 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 @contextmanager
 def allow_any_file_names() -> Iterator[None]:
-    """Make pandas keep text as Python strings within the block. Arrow's cannot hold a name that is not
-    UTF-8.
+    """Make pandas keep text as Python strings within the block.
+
+    Arrow's cannot hold a name that is not UTF-8.
     """
     with pd.option_context("mode.string_storage", "python"):
         yield
 
 
 def write_csv(target: Path | TextIO, table: pd.DataFrame) -> None:
-    """Write a table as CSV, with an apostrophe before any text that a spreadsheet would take for a
-    formula.
-    """
+    """Write a table as CSV, with an apostrophe before text that a spreadsheet would run as a formula."""
     _guard_table(table).to_csv(target, index=False, lineterminator="\n")
 
 
@@ -40,8 +39,9 @@ def _guard_table(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_measures(path: Path, table: pd.DataFrame) -> None:
-    """Write a table of millions of numbers as `write_csv` would. Arrow is ten times as fast, and quotes all
-    text.
+    """Write a table of millions of numbers as `write_csv` would.
+
+    Arrow is ten times as fast, and quotes all text.
     """
     import pyarrow as pa
     from pyarrow import csv
@@ -53,9 +53,7 @@ def write_measures(path: Path, table: pd.DataFrame) -> None:
 
 
 def read_csv(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
-    """Read one of our CSV files with every cell as the text that was written, so that `03` and `NA` stay
-    labels.
-    """
+    """Read one of our CSV files with every cell as text, so that `03` and `NA` stay labels."""
     table = pd.read_csv(path, usecols=columns, dtype=str, keep_default_na=False)
     return table.map(lambda text: text[1:] if text.startswith("'") and _FORMULA.match(text) else text)
 

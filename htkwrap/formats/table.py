@@ -45,15 +45,14 @@ def find_uploaded_name(path: str) -> str | None:
 
 
 def as_uploaded(name: str) -> str:
-    """Spell a file name as Label Studio does on upload: with underscores for blanks, and no other
-    punctuation.
-    """
+    """Spell a file name as Label Studio does: with underscores for blanks, and no other punctuation."""
     return re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_"))
 
 
 def flatten_task(task: dict[str, Any]) -> list[dict[str, Any]]:
-    """Turn a Label Studio task into rows as in its CSV: one for each annotation, with a column for each
-    control.
+    """Turn a Label Studio task into rows as in its CSV.
+
+    Each annotation gives a row, and each control a column.
 
     Any other object is returned as one row.
     """
@@ -89,8 +88,9 @@ def list_shards(folder: Path) -> list[Path]:
 
 
 def _read_parquet_rows(path: Path) -> tuple[list[dict[str, Any]], list[str]]:
-    """Read a Parquet file's rows, with classes by name. Also name the columns of embedded files, which stay
-    unread.
+    """Read a Parquet file's rows, with classes by name.
+
+    Also name the columns of embedded files, which stay unread.
     """
     with _open_parquet(path) as file:
         binary = [
@@ -237,8 +237,9 @@ def read_parquet(path: Path) -> tuple[list[Record], list[str]]:
 
 
 def read_json(path: Path, encoding: str) -> list[Record]:
-    """Read the headings and a row for each object. Objects may be one a line, in one list, or under their
-    ids.
+    """Read the headings and a row for each object.
+
+    Objects may be one a line, in one list, or under their ids.
     """
     values = list(_parse_json_values(path, read_text(path, encoding, REMEDY)))
     if len(values) == 1:

@@ -1,5 +1,6 @@
-"""Reads Praat's TextGrid files in their long, short, chronological and binary forms, and writes the long
-one.
+"""Reads Praat's TextGrid files in all four forms, and writes the long one.
+
+The others are the short, the chronological and the binary form.
 """
 
 import math

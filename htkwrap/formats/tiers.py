@@ -70,9 +70,7 @@ class Turn(NamedTuple):
 
 
 def choose_tier(tiers: Sequence[Tier], name: str | None, path: Path) -> list[Interval]:
-    """Return the intervals of the tier with this name or number (from 1), or else of the only one with
-    labels.
-    """
+    """Return the intervals of the tier with this name or number (from 1), or of the only labelled one."""
     timed = {number: tier for number, tier in enumerate(tiers, 1) if tier.intervals is not None}
     fitting = timed
     if name is not None:

@@ -65,8 +65,9 @@ def decode(models: Models, frames: Frames, network: Network) -> Segments:
 
 
 def align(models: Models, frames: Frames, transcripts: Segments) -> Segments:
-    """Find the best path through each utterance's labels, whose times are ignored. No labels give no
-    segments.
+    """Find the best path through each utterance's labels, whose times are ignored.
+
+    No labels give no segments.
     """
     check_alignable(models, frames, transcripts)
     labelled = np.unique(transcripts.utterance)
@@ -82,8 +83,9 @@ def align(models: Models, frames: Frames, transcripts: Segments) -> Segments:
 
 
 def align_words(models: Models, frames: Frames, said: Sequence[Sequence[Word]]) -> tuple[Segments, Ints]:
-    """Find the best path through any pronunciations of each utterance's words. Also return each segment's
-    word.
+    """Find the best path through any pronunciations of each utterance's words.
+
+    Also return each segment's word.
     """
     shortest = models.count_fewest_frames().tolist()
     for name, length, words in zip(frames.names, frames.lengths, said, strict=True):
@@ -114,9 +116,7 @@ def check_alignable(models: Models, frames: Frames, transcripts: Segments) -> No
 
 
 def check_transcripts(shortest: Ints, frames: Frames, transcripts: Segments) -> None:
-    """Refuse a label without a model, and an utterance with fewer frames than its models take at their
-    `shortest`.
-    """
+    """Refuse a label without a model, and an utterance with too few frames for its models."""
     unknown = (transcripts.label < 0) | (transcripts.label >= len(shortest))
     if unknown.any():
         first = int(unknown.argmax())
@@ -134,8 +134,9 @@ def check_transcripts(shortest: Ints, frames: Frames, transcripts: Segments) -> 
 
 
 def check_trellis(frames: Frames, counts: Ints, states: int) -> None:
-    """Refuse an utterance whose alignment would take too much memory. `counts` has each one's number of
-    labels.
+    """Refuse an utterance whose alignment would take too much memory.
+
+    `counts` has each one's number of labels.
     """
     for name, length, count in zip(frames.names, frames.lengths, counts, strict=True):
         if count and (length > LONGEST_ALIGNED or length * count * states > LARGEST_TRELLIS):
@@ -151,8 +152,9 @@ def score_frames(models: Models, frames: Frames) -> list[Floats]:
 
 
 def try_networks(models: Models, frames: Frames, networks: Sequence[Network]) -> list[Segments]:
-    """Decode through several networks, for tuning. Under either engine, the likelihoods are computed only
-    once.
+    """Decode through several networks, for tuning.
+
+    Under either engine, the likelihoods are computed only once.
     """
     pieces = cut_into_pieces(frames.lengths, LONGEST)
     decodings = make_builtin_engine().decode_each(models, frames.cut(pieces), networks)

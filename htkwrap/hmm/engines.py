@@ -67,8 +67,9 @@ class Engine(Protocol):
     def align_words(
         self, models: Models, frames: Frames, said: Sequence[Sequence[Word]]
     ) -> tuple[Segments, Ints]:
-        """Align the best pronunciation of each word. Also return the number of each segment's word in its
-        utterance.
+        """Align the best pronunciation of each word.
+
+        Also return the number of each segment's word in its utterance.
         """
 
 
@@ -90,8 +91,9 @@ def choose_engine(choice: str, templates: Templates, workers: Workers, cache: Ca
 
 
 def make_builtin_engine() -> "BuiltinEngine":
-    """Make the built-in engine, for what no HTK tool prints. Numba is imported only here, when it is
-    needed.
+    """Make the built-in engine, for what no HTK tool prints.
+
+    Numba is imported only here, when it is needed.
     """
     from htkwrap.hmm.builtin.engine import BuiltinEngine
 
@@ -107,8 +109,9 @@ def make_current_engine() -> Engine:
 
 
 def cache_engine_folder(name: str, key: object, build: Callable[[Engine, Path], object]) -> Path:
-    """Return the cached folder that `build` fills with the engine's help. HTK's files also go to the
-    journal.
+    """Return the cached folder that `build` fills with the engine's help.
+
+    HTK's files also go to the journal.
     """
     runtime, engine = get_runtime(), make_current_engine()
     entry = runtime.cache.step(

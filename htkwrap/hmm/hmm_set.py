@@ -1,6 +1,4 @@
-"""Defines `HMMSet`, which offers HMMs on plain arrays with scikit-learn's conventions, and checks its
-input.
-"""
+"""Defines `HMMSet`, which offers HMMs on plain arrays with scikit-learn's conventions."""
 
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -368,8 +366,9 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return self._copy_with(training.adapt_hmms(self._get_models(), frames, segments, float(tau)))
 
     def reestimate(self, X: Any, y: Any, *, passes: int = 1, mixtures: int | None = None) -> Self:
-        """Go on training by Baum-Welch. What is shared stays shared, and a model with under three segments
-        stays.
+        """Go on training by Baum-Welch.
+
+        What is shared stays shared, and a model with under three segments stays.
 
         Args:
             X: The utterances' frames.
@@ -613,8 +612,9 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @contextmanager
     def _use_engine(self, frames: Frames) -> Iterator[None]:
-        """Work on this set's engine. What comes of arrays in memory goes to a scratch cache, and not the
-        user's.
+        """Work on this set's engine.
+
+        What comes of arrays in memory goes to a scratch cache, and not the user's.
         """
         scratch, keep = Path(mkdtemp(prefix="htkwrap-")), False
         cache = get_runtime().cache if frames.source else Cache(scratch)

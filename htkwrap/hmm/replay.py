@@ -58,8 +58,9 @@ def write_replay(
     test_speech: audio.AudioBatch | None = None,
     extractor: object = None,
 ) -> None:
-    """Write `replay.sh`, which trains `models` again and decodes `test`. Without `training` it takes them as
-    given.
+    """Write `replay.sh`, which trains `models` again and decodes `test`.
+
+    Without `training` it takes them as given.
 
     It starts from the audio where the frames are what HCopy makes of it, and else from the frames.
     """
@@ -158,9 +159,7 @@ class _Inputs:
         return round(self.coding.hop * HTK_UNITS) if self.coding else PERIOD
 
     def add_audio(self, frames: Frames, speech: audio.AudioBatch | None) -> None:
-        """Write the audio of utterances whose frames HCopy can make again, and note where each utterance
-        starts.
-        """
+        """Write the audio of utterances whose frames HCopy can make again, and note where each starts."""
         for name, (first, _) in zip(frames.names, frames.spans.tolist(), strict=True):
             self.origins[id(frames.store), name] = first
         if not (speech and self.coding and _is_plain_coding(frames, speech, self.coding)):
@@ -199,8 +198,9 @@ def _identify_frames(frames: Frames, index: int) -> tuple[object, ...]:
 
 
 def _is_plain_coding(frames: Frames, speech: audio.AudioBatch, coding: Coding) -> bool:
-    """Tell whether the frames are just what HCopy makes of the audio: no gain, removed silence or joined
-    streams.
+    """Tell whether the frames are just what HCopy makes of the audio.
+
+    They are not after a gain, the removal of silence, or the joining of streams.
     """
     if choose_staged_kind(frames.kind) != coding.kind or not np.array_equal(
         frames.lengths, coding.grid(speech.rate).count_frames_of_all(speech.samples)

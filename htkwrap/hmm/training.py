@@ -68,8 +68,7 @@ def train_hmms(
     topology: Topology,
     title: str,
 ) -> TrainedModels:
-    """Train a model for each of the `names`, by Viterbi training and then Baum-Welch with more and more
-    Gaussians.
+    """Train a model for each of the `names`: by Viterbi, then by Baum-Welch with ever more Gaussians.
 
     The timed `examples` start the models. Baum-Welch uses only the order of the `transcripts`.
     """

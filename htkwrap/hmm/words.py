@@ -30,8 +30,9 @@ class PhoneSet:
 
     @classmethod
     def from_models(cls, models: Models, silence: str | None = None) -> Self:
-        """Match phones with models. A phone with no model of its own name takes one in another case or
-        stress.
+        """Match phones with models.
+
+        A phone with no model of its own name takes one in another case or stress.
         """
         names = list(enumerate(models.names))[::-1]
         numbers = {normalise_phone(name): n for n, name in names} | {name.lower(): n for n, name in names}
@@ -55,8 +56,9 @@ class PhoneSet:
         return sayable
 
     def allow_pauses(self, words: Sequence[Word]) -> list[Word]:
-        """Allow a pause after each word, as one more pronunciation, unless the words or their dictionary have
-        one.
+        """Allow a pause after each word, as one more pronunciation.
+
+        Nothing is added if the words or their dictionary have a pause already.
         """
         spoken: list[Word] = []
         for index, word in enumerate(words):
@@ -93,8 +95,9 @@ class PhoneSet:
 
 
 class Phone(NamedTuple):
-    """One aligned phone, from frame `start` up to `stop`. A pause that the speaker did not make has no
-    frames.
+    """One aligned phone, from frame `start` up to `stop`.
+
+    A pause that the speaker did not make has no frames.
     """
 
     start: int

@@ -1,5 +1,6 @@
-"""Reads pronouncing dictionaries as CMUdict and HTK have them: `WORD [OUTPUT] PROBABILITY PHONE PHONE
-...`.
+"""Reads pronouncing dictionaries as CMUdict and HTK have them.
+
+A line is `WORD [OUTPUT] PROBABILITY PHONE PHONE ...`.
 """
 
 import re

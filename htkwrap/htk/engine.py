@@ -42,9 +42,7 @@ LARGEST_OPTION = 1000  # HVite checks the range of -s and -p; larger costs go in
 
 @dataclass(frozen=True)
 class Job:
-    """One operation of HTK's, in a folder of its own: it writes the inputs, runs the tools and reads the
-    results.
-    """
+    """One operation of HTK's in a folder of its own: writes inputs, runs the tools, and reads results."""
 
     files: FileWriter
     programs: Programs
@@ -165,8 +163,9 @@ class Job:
         return Segments.from_rows(rows, np.array(scores))
 
     def read_word_starts(self, part: int) -> Mask:
-        """Mark the segments that start a word. In an alignment with -m, the word's name follows their
-        score.
+        """Mark the segments that start a word.
+
+        In an alignment with -m, the word's name follows their score.
         """
         lines = map(str.split, (self.folder / f"rec{part}.mlf").read_text("ascii").splitlines())
         return np.array([len(words) > 4 for words in lines if len(words) > 1], bool)
@@ -183,9 +182,7 @@ def parse_trace(output: str, pattern: str) -> float:
 
 @dataclass(frozen=True)
 class HtkEngine:
-    """Does each operation of the `Engine` protocol by running HTK's tools, on shards of the utterances at
-    once.
-    """
+    """Does each operation of the `Engine` protocol by running HTK's tools, on several shards at once."""
 
     programs: Programs
     templates: Templates

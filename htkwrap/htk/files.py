@@ -100,8 +100,9 @@ def _respell_number(setting: re.Match[str]) -> str:
 
 
 def _strip_comments(source: str) -> list[list[str]]:
-    """Return the words of each line, without comments. One of HTK's comments that holds Jinja's code is
-    kept.
+    """Return the words of each line, without comments.
+
+    One of HTK's comments that holds Jinja's code is kept.
     """
     bare = _COMMENT.sub(lambda found: found[0] if "{" in found[0] else "", _JINJA_COMMENT.sub("", source))
     return [line.split() for line in bare.splitlines() if line.strip()]
@@ -153,8 +154,9 @@ def make_safe_names(labels: Sequence[str]) -> tuple[str, ...]:
 
 
 def choose_staged_kind(kind: str) -> str:
-    """Choose the kind for files that we give HTK. Under _N it would drop the energy, which ours lack
-    already.
+    """Choose the kind for files that we give HTK.
+
+    Under _N it would drop the energy, which ours lack already.
     """
     return "USER" if "N" in kind.split("_") else kind
 

@@ -55,8 +55,9 @@ MAX_NUMBERS = 8_000_000  # means in a set of models
 
 @dataclass
 class Scanner:
-    """Takes a macro file apart, one keyword at a time. It raises ValueError where the file is not as
-    expected.
+    """Takes a macro file apart, one keyword at a time.
+
+    It raises ValueError where the file is not as expected.
     """
 
     data: bytes
@@ -131,8 +132,9 @@ class Definition(NamedTuple):
 
 
 class MacroParser:
-    """Parses macro files, and collects what they define. A later file may use the macros of an earlier
-    one.
+    """Parses macro files, and collects what they define.
+
+    A later file may use the macros of an earlier one.
     """
 
     def __init__(self) -> None:
@@ -390,9 +392,7 @@ def read_macros(path: Location, *more: Location, only: Collection[str] | None = 
 
 
 def _assemble_models(definitions: MacroParser, only: Collection[str] | None) -> Models:
-    """Turn the parsed definitions into the arrays of `Models`, or raise ValueError if they do not fit
-    together.
-    """
+    """Turn parsed definitions into the arrays of `Models`, or raise ValueError if they do not fit."""
     chosen: dict[str, Definition] = {
         name: part for (macro, name), part in definitions.macros.items() if macro == "~h"
     }

@@ -63,8 +63,9 @@ def _find_programs() -> dict[str, str]:
 
 @cache
 def _ask_version(program: str, _modified: int) -> str:
-    """Ask HVite for its version. This is kept for each installation, since every step looks for its
-    engine.
+    """Ask HVite for its version.
+
+    This is kept for each installation, since every step looks for its engine.
     """
     found = re.search(r"^HVite\s+(\S+)", _start([program, "-V"], Path(program).parent)[1], re.MULTILINE)
     return found[1] if found else "of unknown version"
@@ -72,8 +73,9 @@ def _ask_version(program: str, _modified: int) -> str:
 
 @cache
 def _make_tether() -> list[str]:
-    """Make the prefix under which a program dies with us, even by `kill -9`. It needs util-linux's
-    setpriv.
+    """Make the prefix under which a program dies with us, even by `kill -9`.
+
+    It needs util-linux's setpriv.
     """
     if setpriv := shutil.which("setpriv", path=os.defpath):
         prefix = [setpriv, "--pdeathsig", "KILL", "--"]

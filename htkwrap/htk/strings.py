@@ -11,8 +11,9 @@ _ESCAPE = re.compile(rb"\\(?:(?P<octal>[0-3][0-7]{2})|(?P<character>.))")
 
 
 def quote(name: str) -> str:
-    """Quote a name, with three octal digits for each byte that is not printable ASCII or would end the
-    string.
+    """Quote a name as HTK reads it.
+
+    A byte that is not printable ASCII, or would end the string, becomes three octal digits.
     """
     raw = name.encode(errors="replace")
     if not 0 < len(raw) <= LONGEST:

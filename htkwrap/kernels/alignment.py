@@ -86,8 +86,9 @@ def build_trellis(
 
 @kernel
 def align(rows: Floats, labels: Ints, hops: Ints, costs: Floats, packed: PackedModels) -> tuple[Ints, Floats]:
-    """Force-align one utterance. Return each hop that is taken with its frame, and the score of the node
-    entered.
+    """Force-align one utterance.
+
+    Return each hop that is taken with its frame, and the score of the node entered.
 
     Both are empty if no path fits.
     """
@@ -174,8 +175,9 @@ def _find_best_path(
     chosen: NDArray[np.uint16],
     path: Ints,
 ) -> float:
-    """Write the arcs of the best path into `path`, and return its log likelihood. The frames begin at
-    `first`.
+    """Write the arcs of the best path into `path`, and return its log likelihood.
+
+    The frames begin at `first`.
     """
     arcs, logs, firsts, _, starts = trellis
     links = len(firsts) - 1

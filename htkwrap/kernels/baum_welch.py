@@ -1,5 +1,4 @@
-"""Gathers the statistics of Baum-Welch, for an utterance against the chain of models that its transcript
-spells.
+"""Gathers the statistics of Baum-Welch, for an utterance against its transcript's chain of models.
 
 The forward pass runs in the log domain with no beam, so no path is lost. It records for each frame and link
 how probable each way of arriving there is. Occupancies then flow backwards through those probabilities
@@ -109,7 +108,9 @@ def accumulate_baum_welch(
 
 @internal
 def _arrange_diagonals(arcs: Ints, logs: Floats, size: int) -> tuple[Ints, Ints, Floats]:
-    """Return how many links back each diagonal reaches, each arc's diagonal, and the logs as (diagonals,
+    """Arrange the arcs by the diagonals of their transition matrix.
+
+    It returns how many links back each diagonal reaches, each arc's diagonal, and the logs as (diagonals,
     size).
     """
     steps, planes, count = np.zeros(len(arcs) + 3, np.int64), np.zeros(len(arcs), np.int64), 2
@@ -192,8 +193,9 @@ def _forward(
 
 @internal
 def _finish_forward(scores: Floats, arcs: Ints, logs: Floats) -> float:
-    """Return the log likelihood, given the `arcs` into the last link, and turn `scores` into the links'
-    shares.
+    """Return the log likelihood, and turn `scores` into the links' shares.
+
+    The `arcs` are those into the last link.
     """
     totals, best, total = np.empty(len(arcs)), LOG_ZERO, 0.0
     for arc in range(len(arcs)):

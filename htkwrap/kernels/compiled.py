@@ -22,8 +22,9 @@ _SOURCES = compute_digest(
 
 
 def kernel(function: Function, **options: bool) -> Function:
-    """Compile a function once for each installation. It releases the GIL, and must meet no NaN or
-    infinity.
+    """Compile a function once for each installation.
+
+    It releases the GIL, and must meet no NaN or infinity.
     """
     # Numba notices changes only in a kernel's own file, not in those of the kernels that it calls.
     # Where this folder cannot be written, Numba takes the user's cache folder.
@@ -38,8 +39,9 @@ def kernel(function: Function, **options: bool) -> Function:
     save = made._cache.save_overload
 
     def save_alone(*arguments: object) -> None:
-        """Save under a lock. Two processes that saved two forms of a kernel at once could give both one
-        file.
+        """Save under a lock.
+
+        Two processes that saved two forms of a kernel at once could give both one file.
         """
         with FileLock(Path(made.stats.cache_path, "lock")):
             save(*arguments)

@@ -27,8 +27,9 @@ def count_edits(truth: Segments, recognised: Segments, groups: Ints, labels: int
 
 
 def count_net_hits(counts: Ints | Floats) -> Floats:
-    """Count for each group the right labels less the inserted ones. Over the true labels, that is HResults'
-    Acc.
+    """Count for each group the right labels less the inserted ones.
+
+    Over the true labels, that is HResults' Acc.
     """
     return np.asarray(np.trace(counts, axis1=1, axis2=2) - counts[:, -1].sum(axis=1), float)
 

@@ -27,8 +27,9 @@ _LOG1P = _fit_polynomial(lambda x: np.log1p(x) / x, 7, 0, 1)
 
 @inlined
 def exp(x: Vector) -> Vector:
-    """Compute exp(x) for x <= 0, to single precision. It stays above exp(-60), so products have no
-    denormals.
+    """Compute exp(x) for x <= 0, to single precision.
+
+    It stays above exp(-60), so products have no denormals.
     """
     power = maximum(x, -60.0) * (1 / LN2)
     whole = rint(power)
@@ -49,9 +50,7 @@ def log(x: Vector) -> Vector:
 
 @inlined
 def log1p(x: Vector) -> Vector:
-    """Compute log(1 + x) for x from 0 to 1, in few steps, since the forward pass waits for it at every
-    frame.
-    """
+    """Compute log(1 + x) for x from 0 to 1, in few steps, since every frame waits for it."""
     (c0, c1, c2, c3, c4, c5, c6, c7), square = _LOG1P, x * x
     low, high = c0 + c1 * x + square * (c2 + c3 * x), c4 + c5 * x + square * (c6 + c7 * x)
     return x * (low + square * square * high)
@@ -65,9 +64,7 @@ def round_to_vectors(count: int) -> int:
 
 @internal
 def allocate(size: int) -> Floats:
-    """Allocate unset single-precision numbers from the start of a cache line, so that no vector lies across
-    two.
-    """
+    """Allocate unset single-precision numbers, aligned so that no vector lies across two cache lines."""
     room = np.empty(size + CACHE_LINE, np.float32)
     first = -(np.int64(room.ctypes.data) // 4) % CACHE_LINE
     return room[first : first + size]

@@ -29,8 +29,9 @@ class PackedModels(NamedTuple):
 
 
 def pack_models(models: Models, shift: Floats, centre: Floats | None = None) -> PackedModels:
-    """Pack models for frames that are stored without their `shift`. The centre is by default the models'
-    own.
+    """Pack models for frames that are stored without their `shift`.
+
+    The centre is by default the models' own.
     """
     if centre is None:
         centre = compute_centre(models)
@@ -57,8 +58,9 @@ def compute_centre(models: Models) -> Floats:
 
 @kernel
 def compute_moments(rows: Floats, spans: Ints) -> tuple[Floats, Floats]:
-    """Compute the frames' mean and variance in double precision, where HCompV's sums drift on millions of
-    frames.
+    """Compute the frames' mean and variance in double precision.
+
+    HCompV's sums drift on millions of frames.
     """
     size, count, origin = rows.shape[1], 0, rows[spans[0, 0]]
     linear, square = np.zeros(size), np.zeros(size)
@@ -116,8 +118,9 @@ class Scorer(NamedTuple):
 
 @internal
 def make_scorer(packed: PackedModels, frames: int, kept_frames: int, kept_shares: int) -> Scorer:
-    """Make buffers for utterances of up to `frames`. Terms and shares are kept for one block, or as many as
-    given.
+    """Make buffers for utterances of up to `frames`.
+
+    Terms and shares are kept for one block, or as many as given.
     """
     states, components, width = packed.coefficients.shape
     stride = round_to_blocks(frames) + LANES  # rows a power of two apart would share their place in the cache
@@ -135,8 +138,9 @@ def make_scorer(packed: PackedModels, frames: int, kept_frames: int, kept_shares
 
 @internal
 def score_states(rows: Floats, packed: PackedModels, states: Ints, scorer: Scorer, keep: bool) -> None:
-    """Write the log likelihoods of `states[i]` into row `i` of the scorer's. With `keep`, posteriors can
-    follow.
+    """Write the log likelihoods of `states[i]` into row `i` of the scorer's.
+
+    With `keep`, posteriors can follow.
     """
     _, components, width = packed.coefficients.shape
     count, row_size = len(states) * components, round_to_vectors(width)

@@ -76,9 +76,7 @@ def fft(values: Floats, transform: FftPlan) -> None:
 
 @inlined
 def _odd_butterfly(values: Floats, low: int, step: int, radix: int, roots: Floats, root: int) -> None:
-    """Transform an odd number of points by the definition, from a copy of them that lies behind the
-    others.
-    """
+    """Transform an odd number of points by the definition, from a copy that lies behind the others."""
     spare, turn = len(roots) * LANES, len(roots) // radix
     for n in range(radix):
         x, y = _load_twiddled(values, low + n * step, roots, n * root)
@@ -105,8 +103,9 @@ def write_magnitudes(spectrum: Floats, roots: Floats, power: bool, out: Floats) 
 
 @inlined
 def untangle_bins(spectrum: Floats, roots: Floats, k: int) -> tuple[Vector, Vector, Vector, Vector]:
-    """Return twice the real signal's bin `k`, and twice the conjugate of the bin as far below half its
-    rate.
+    """Return twice the real signal's bin `k`, and twice the conjugate of its mirror bin.
+
+    That one lies `k` bins below half the rate.
     """
     mirror = len(roots) // 2 - k if k else 0
     x, y = load(spectrum, k * COMPLEX), load(spectrum, k * COMPLEX + LANES)
@@ -147,8 +146,9 @@ class Analysis(NamedTuple):
 
 @kernel
 def code_statics(samples: Samples, count: int, analysis: Analysis) -> tuple[Floats, Floats]:
-    """Compute the static features of `count` frames, and their raw energies. `samples` fill at least one
-    vector.
+    """Compute the static features of `count` frames, and their raw energies.
+
+    `samples` fill at least one vector.
     """
     hop, window, _, _, power, transform, filters, bands, cosines, linear = analysis
     (channels, bins), size = filters.shape, len(cosines) or len(filters)
@@ -219,8 +219,9 @@ def subtract_mean(statics: Floats) -> None:
 
 @kernel
 def append_deltas(statics: Floats, orders: int) -> Floats:
-    """Append `orders` blocks of deltas, each a regression over two frames to either side of the block
-    before.
+    """Append `orders` blocks of deltas.
+
+    Each is a regression on the block before, over two frames to either side.
     """
     count, size = statics.shape
     width = round_to_vectors(size)

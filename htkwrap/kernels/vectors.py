@@ -85,8 +85,9 @@ def _find_widest(*kinds: Any) -> VectorType:
 
 
 def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> None:
-    """Define a binary operation. A scalar takes the vector's precision, and of two vectors the wider
-    counts.
+    """Define a binary operation.
+
+    A scalar takes the vector's precision, and of two vectors the wider counts.
     """
 
     def typer(left: Any, right: Any) -> Any:
@@ -245,9 +246,7 @@ sqrt, rint, absolute = map(_llvm_function, ("sqrt", "rint", "fabs"))
 
 @intrinsic
 def ldexp(_: Any, vector: Any, whole: Any) -> Any:
-    """Multiply by two to the power of whole numbers, in single precision, by adding to the exponent's
-    bits.
-    """
+    """Multiply single-precision numbers by whole powers of two, by adding to their exponents' bits."""
 
     def emit(code: Emitter, value: Any, power: Any) -> Any:
         builder, integers = code.builder, code.context.get_value_type(VectorType(int32, vector.lanes))

@@ -23,8 +23,7 @@ KEPT = 32  # measures whose rows a dataset remembers
 
 
 class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """The base of all measures: a scikit-learn transformer from a `Dataset` to a row of numbers for each
-    item.
+    """The base of all measures: a scikit-learn transformer from a `Dataset` to a row for each item.
 
     A subclass gives `table`, and also `fit` if it learns anything. For a plain function, use
     `FunctionMeasure`.
@@ -87,8 +86,9 @@ class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def measured(self, data: Dataset) -> Table:
-        """Return the `table` of some items. What another fold of the dataset has measured is not measured
-        again.
+        """Return the `table` of some items.
+
+        What another fold of the dataset has measured is not measured again.
 
         Args:
             data: The items.

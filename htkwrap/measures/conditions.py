@@ -31,8 +31,9 @@ RANGE = 25  # dB below the loudest frame: what counts as speech
 
 
 def measure_conditions(data: Dataset) -> Floats:
-    """Measure the conditions of each item, as (items, measures). Gain, length and silent ends have no
-    effect.
+    """Measure the conditions of each item, as (items, measures).
+
+    Gain, length and silent ends have no effect.
     """
 
     def measure_shard(shard: slice) -> list[Floats]:
@@ -65,8 +66,9 @@ def _measure_floors(wave: Floats, rate: int) -> Floats:
 
 
 def _measure_slopes(wave: Floats, rate: int) -> Floats:
-    """Measure the steepest falls in 20 ms, in the lower and upper bands, and the steepest rises. Echo slows
-    falls.
+    """Measure the steepest falls in 20 ms, in the lower and upper bands, and the steepest rises.
+
+    Echo slows falls.
     """
     levels = _to_decibels(_compute_band_powers(wave, rate, np.hanning(to_samples(0.008, rate)), SLOPE_EDGES))
     changes = levels[10:] - levels[:-10]

@@ -1,6 +1,4 @@
-"""Measures how an utterance departs from HMMs of neutral speech, as Busso, Lee and Narayanan did, and
-further.
-"""
+"""Measures how an utterance departs from HMMs of neutral speech, after Busso, Lee and Narayanan."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
@@ -67,8 +65,9 @@ def tabulate_accuracy(
 
 
 def compute_score_moments(segments: Segments, utterances: int, classes: int) -> Floats:
-    """Compute the mean and deviation of the segments' scores per frame, as (utterances, classes, 2); NaN for
-    none.
+    """Compute the mean and deviation of the segments' scores per frame.
+
+    The result is (utterances, classes, 2), with NaN where a class has no segment.
     """
     cell = segments.utterance * classes + segments.label
     scores = segments.score / segments.lengths
@@ -82,8 +81,9 @@ def compute_score_moments(segments: Segments, utterances: int, classes: int) -> 
 def compute_phone_accuracy(
     spoken: Segments, decoded: Segments, utterances: int, names: Sequence[str], silence: str
 ) -> Floats:
-    """Compute HResults' accuracy of each utterance's broad classes, up to 1. Silence is left out on both
-    sides.
+    """Compute HResults' accuracy of each utterance's broad classes, up to 1.
+
+    Silence is left out on both sides.
     """
     spoken, decoded = (side[side.label != names.index(silence)] for side in (spoken, decoded))
     counts = count_edits(spoken, decoded, np.arange(utterances), len(names))
@@ -112,8 +112,9 @@ def tabulate_directions(
 def measure_directions(
     measure: Direction, models: Models, groups: Groups, frames: Frames, segments: Segments
 ) -> Floats:
-    """Measure in which direction each utterance departs from the models, as finite float32 (utterances,
-    columns).
+    """Measure in which direction each utterance departs from the models.
+
+    The result is finite float32, as (utterances, columns).
 
     - `residuals`: for each group and dimension, the mean and the log mean square of the residuals, which
       are frames less their components' means, in standard deviations, averaged by posterior.
@@ -139,9 +140,7 @@ def measure_directions(
 
 
 def name_direction_columns(measure: Direction, models: Models, groups: Groups) -> list[Column]:
-    """Name the columns, such as `residuals.vowel.mean.3`, whose dimension counts from 1, and
-    `durations.N`.
-    """
+    """Name the columns, such as `residuals.vowel.mean.3` and `durations.N`. Dimensions count from 1."""
     if measure != "residuals":
         pooled = [name for name in models.names if any(name in group for group in groups.values())]
         return [Column(f"{measure}.{name}", measure, name) for name in pooled]
@@ -175,8 +174,9 @@ def _sum_residuals(models: Models, classes: Ints, frames: Frames, segments: Segm
 
 
 def _compute_residuals(models: Models, packed: PackedModels, label: int, frames: Floats) -> Floats:
-    """Compute each frame's residual. Segments do not say its state, so a model's states count as one
-    mixture.
+    """Compute each frame's residual.
+
+    Segments do not say its state, so a model's states count as one mixture.
     """
     centred = frames - packed.centre
     terms = np.column_stack([centred, centred**2, np.ones(len(frames), np.float32)])
@@ -468,9 +468,7 @@ class NeutralModel(SpeechMeasure):
         return data.take(neutral)
 
     def _compute_gain(self, rms: Floats) -> float:
-        """Compute the gain in dB, rounded to tenths so that folds of nearly the same speakers share one
-        decoding.
-        """
+        """Compute the gain in dB, rounded to tenths so that similar folds share one decoding."""
         if self.hmms_.rms is None:
             raise InputError("A gain needs the reference's speech, and not only its models.")
         return round(float(20 * np.log10(self.hmms_.rms / rms.mean())), 1)

@@ -99,8 +99,9 @@ class PooledFrames(SpeechMeasure):
 
 
 def remove_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
-    """Join the `spans` of speech, in seconds, and trim the result. Without any, all of it is taken for
-    speech.
+    """Join the `spans` of speech, in seconds, and trim the result.
+
+    Without any, all of it is taken for speech.
     """
     if len(spans):
         near = np.zeros(len(samples), bool)
@@ -120,8 +121,9 @@ def remove_pauses(samples: Samples, spans: Floats, grid: Grid) -> Samples:
 
 
 def append_silence(samples: Samples, rate: int) -> Samples:
-    """Append silence. Whisper was trained with some after the speech, and its frames there sum the utterance
-    up.
+    """Append silence.
+
+    Whisper was trained with some after the speech, and its frames there sum the utterance up.
     """
     count = min(round(SILENCE * len(samples)), to_samples(MOST_SILENCE, rate))
     return np.pad(samples, (0, count), "mean")  # the mean, so that an offset makes no step

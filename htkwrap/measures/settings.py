@@ -170,9 +170,7 @@ class Reference(PhoneClasses, Source):
     @model_validator(mode="before")
     @classmethod
     def _default_to_timit_labels(cls, values: object) -> object:
-        """Label a reference that has no phone times, dictionary or models by starting from the TIMIT
-        sample.
-        """
+        """Start from the TIMIT sample if the reference has no phone times, dictionary or models."""
         if not isinstance(values, dict) or lower_case(values.get("format") or "timit") == "timit":
             return values
         if any(values.get(key) for key in ("phones", "dictionary", "models", "start_from")):
@@ -181,8 +179,9 @@ class Reference(PhoneClasses, Source):
 
 
 def phones_to_segments(classes: PhoneClasses, dataset: Dataset, grid: Grid) -> Segments:
-    """Make a segment of each phone, so equal neighbours stay apart. As in HInit, each has the frame in which
-    it ends.
+    """Make a segment of each phone, so equal neighbours stay apart.
+
+    As in HInit, each has the frame in which it ends.
     """
     numbers, rows = classes.numbers, []
     for index, (utterance, frames) in enumerate(

@@ -31,9 +31,7 @@ def normalise_by_speaker(table: Table, data: Dataset) -> Table:
 
 
 def add_enrolled_differences(table: Table, speakers: Texts, neutral: Table, neutral_speakers: Texts) -> Table:
-    """Append each measure's difference from its mean over the speaker's `neutral` rows, where there are
-    any.
-    """
+    """Append each measure's difference from its mean over the speaker's `neutral` rows, if any."""
     differences = np.full_like(table.values, np.nan)
     for speaker in set(neutral_speakers.tolist()):
         enrolment, rows = neutral.values[neutral_speakers == speaker], speakers == speaker

@@ -24,8 +24,9 @@ class Column(NamedTuple):
 
     @property
     def expert(self) -> str:
-        """Its expert in a product of experts. Each phone class's scores have their own, and all else shares
-        one.
+        """Its expert in a product of experts.
+
+        Each phone class's scores have their own, and all else shares one.
         """
         return self.phone_class if self.measure == "scores" else ""
 
@@ -39,8 +40,9 @@ class Table:
 
     @classmethod
     def of(cls, given: Any) -> Self:
-        """Make a table of what a caller or a transformer gives. What is not rows of numbers gets no
-        columns.
+        """Make a table of what a caller or a transformer gives.
+
+        What is not rows of numbers gets no columns.
         """
         if isinstance(given, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, given.dtypes)):
             meanings = json.loads(given.attrs.get(MEANINGS, "{}"))

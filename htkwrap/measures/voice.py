@@ -53,8 +53,9 @@ SOURCES = ("measures/voice.py", "features/voice", "kernels")
 
 
 def compute_functionals(contours: Floats, chosen: Mask) -> Floats:
-    """Sum up the chosen frames of (contours, frames) as (contours, FUNCTIONALS). It is zeros if none is
-    chosen.
+    """Sum up the chosen frames of (contours, frames) as (contours, FUNCTIONALS).
+
+    It is zeros if none is chosen.
 
     Deviation, speed (the mean absolute change) and roughness (the same of the change, over speed) are
     logarithms. Slope and curvature are covariances with time and its square, where all frames last 1.
@@ -154,9 +155,7 @@ def compute_statistics(measure: VoiceMeasure, contours: Contours) -> Floats:
 
 
 def name_statistics(measure: VoiceMeasure) -> list[str]:
-    """Name each statistic by its measure, frames, contour and functional, as
-    `spectral.speech.band3.median`.
-    """
+    """Name each statistic by measure, frames, contour and functional: `spectral.speech.band3.median`."""
     names = [
         f"{over}.{contour}.{functional}"
         for over, contours in SUMMARISED[measure].items()
@@ -170,8 +169,9 @@ def name_statistics(measure: VoiceMeasure) -> list[str]:
 
 
 def _select_without_gain(contours: Contours, names: tuple[str, ...]) -> Floats:
-    """Select contours, with levels relative to their peak. As recorded, they tell more of the studio than the
-    voice.
+    """Select contours, with levels relative to their peak.
+
+    As recorded, they tell more of the studio than the voice.
     """
     rows = contours.select(names)
     for number, name in enumerate(names):
@@ -181,8 +181,9 @@ def _select_without_gain(contours: Contours, names: tuple[str, ...]) -> Floats:
 
 
 def _measure_timing(contours: Contours) -> Floats:
-    """Measure the TIMING. Rates are per second of speech, and lengths are logarithms of seconds plus one
-    frame.
+    """Measure the TIMING.
+
+    Rates are per second of speech, and lengths are logarithms of seconds plus one frame.
     """
     speech, voiced = max(contours.speech.sum(), 1), _measure_runs(contours.voiced)
     stretches = [

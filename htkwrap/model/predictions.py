@@ -185,9 +185,7 @@ def _identify_speaker(speech: Input, one_speaker: bool, local_names: set[str]) -
 
 
 def tabulate_predictions(output: ModelOutput, system: Any, name: str, has_turns: bool) -> pd.DataFrame:
-    """Make the table of predictions, in the inputs' order, with a row also for each input that got no
-    answer.
-    """
+    """Make the table of predictions in the inputs' order, with a row even for an unanswered input."""
     recordings = output.recordings
     others = _list_unanswered(output, system)
     parts = [rows for rows in (output.rows, pd.DataFrame(others)) if len(rows)]

@@ -138,8 +138,9 @@ def is_storable(system: object) -> bool:
 
 
 def save(folder: Path, model: Any) -> None:
-    """Save a model. All is written before any of an earlier model is replaced, and other files are left
-    alone.
+    """Save a model.
+
+    All is written before any of an earlier model is replaced, and other files are left alone.
     """
     try:
         if folder.exists() and not (folder / INDEX).is_file() and any(folder.iterdir()):
@@ -206,8 +207,9 @@ class _Writer:
     hmms: dict[str, tuple[Models, Any]] = field(default_factory=dict)  # by file, with what holds them
 
     def to_json(self, value: Any, names: tuple[str, ...], holder: object = None) -> Any:
-        """Convert a value. `names` lead to it, and name the file of any HMMs. The user's own code is a
-        TypeError.
+        """Convert a value.
+
+        `names` lead to it, and name the file of any HMMs. The user's own code is a TypeError.
         """
         if isinstance(value, np.ndarray):
             # The tasks of one system often have equal arrays.
@@ -260,9 +262,7 @@ def _load(folder: Path, kind: type[Kind]) -> tuple[Kind, int]:
 
 
 def _read_arrays(path: Path) -> Arrays:
-    """Read arrays of any size, but never more than the file's own, so that a small file cannot fill the
-    memory.
-    """
+    """Read arrays that are no larger than their file, so that a small file cannot fill the memory."""
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
     compressed = any(member.compress_type != zipfile.ZIP_STORED for member in members)

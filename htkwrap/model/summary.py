@@ -23,8 +23,7 @@ COUNTS = ("seconds", "overlap_seconds", "unfamiliar_seconds", "stretches", "unus
 
 
 def summarise_speakers(output: ModelOutput, system: Any, options: Options) -> pd.DataFrame:
-    """Make the summary: speaking time, shares of the emotions, means of the targets, and measures of the
-    voice.
+    """Make the summary: speaking time, shares of emotions, means of targets, and voice measures.
 
     Throughout this module, `group` has the summary's row for each input.
     """
@@ -148,8 +147,9 @@ def _tabulate_counts(
 
 
 def _tabulate_shares(rows: pd.DataFrame, group: Ints, system: Any) -> pd.DataFrame:
-    """Tabulate each class's share of the seconds, from 0 to 1. A further task's classes have its name in
-    front.
+    """Tabulate each class's share of the seconds, from 0 to 1.
+
+    A further task's classes have its name in front.
     """
     shares = {}
     for number, (task, labels) in enumerate(_list_classes(system).items()):

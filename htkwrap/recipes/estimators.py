@@ -16,8 +16,9 @@ from htkwrap.runtime.context import get_runtime
 
 
 def build_estimator(loaded: LoadedRecipe, system: str | None, numeric: bool | None, data: Path) -> Any:
-    """Build the estimator of one of a recipe's systems, by default the first. `data` is the folder of
-    corpora.
+    """Build the estimator of one of a recipe's systems, by default the first.
+
+    `data` is the folder of corpora.
     """
     recipe, findings = loaded.recipe, Findings()
     names = list(recipe.systems if isinstance(recipe, SequenceRecipe) else recipe.full_systems)

@@ -32,8 +32,9 @@ def read_datasets(
     only: Collection[str] | None = None,
     calls: bool = False,
 ) -> tuple[Kind, dict[str, Dataset]]:
-    """Read a dataset for each of a recipe's sources, or `only` some. Also return the recipe at the audio's
-    rate.
+    """Read a dataset for each of a recipe's sources, or `only` some.
+
+    Also return the recipe at the audio's rate.
 
     `choose` makes the experiment's items of an emotional corpus's utterances. `calls` is as for
     `check_audio`.

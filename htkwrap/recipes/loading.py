@@ -132,8 +132,9 @@ def _parse_setting(setting: str, findings: Findings) -> tuple[str, Any]:
 
 
 def _put_deciding_first(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """Order settings so that a new classifier's name drops the old one's settings, but not those set along
-    with it.
+    """Order the settings so that a classifier's name comes first.
+
+    A new name then drops the old classifier's settings, but not those that are set along with it.
     """
     ordered: list[tuple[str, Any]] = []
     for key, value in pairs:
@@ -279,8 +280,9 @@ def _format_value(value: Any) -> str:
 
 
 def make_json_schema() -> str:
-    """Make the JSON Schema of recipes. Since one may extend another, no key is required and any may be
-    null.
+    """Make the JSON Schema of recipes.
+
+    Since one may extend another, no key is required and any may be null.
     """
     schema = TypeAdapter(Recipe).json_schema()
     for name in ("UtteranceRecipe", "SequenceRecipe"):

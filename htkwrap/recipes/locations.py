@@ -54,9 +54,7 @@ def list_source_files(recipe: Recipe) -> set[Path]:
 
 
 def list_model_paths(recipe: Recipe) -> dict[str, Path]:
-    """List the files and folders of the trained models that a recipe reads, by key, once its paths are
-    resolved.
-    """
+    """List by key the paths of the trained models that a resolved recipe reads."""
     if not isinstance(recipe, UtteranceRecipe):
         return {}
     paths = {}

@@ -183,8 +183,9 @@ def _try_out(proposal: Proposal, starter: Starter) -> None:
 
 
 def _list_other_changes(recipe: Recipe, starter: Starter) -> dict[str, Any]:
-    """List the keys that undo what the extended recipe says of its own corpora, and the splits that this one
-    allows.
+    """List the keys that undo what the extended recipe says of its own corpora.
+
+    They also set the splits that the new corpus allows.
     """
     changes: dict[str, Any] = {key: None for key in ("published", "test_corpus") if getattr(recipe, key)}
     speakers = {utterance.speaker for utterance in starter.utterances}
@@ -206,8 +207,9 @@ def _list_other_changes(recipe: Recipe, starter: Starter) -> dict[str, Any]:
 
 
 def _spell_path(path: Path, recipe: Path) -> str:
-    """Spell a path from the recipe's folder. With `./`, a name cannot be taken for a corpus in the data
-    folder.
+    """Spell a path from the recipe's folder.
+
+    With `./`, a name cannot be taken for a corpus in the data folder.
     """
     text = make_relative(path.resolve(), recipe.parent.resolve())
     if path.is_absolute() and text.startswith(".."):

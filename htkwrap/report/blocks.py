@@ -22,8 +22,9 @@ CELL = list(ResultKey._fields)
 
 @dataclass(frozen=True)
 class ReportContext:
-    """A finished run, with the answers that the report's sections ask of it. A `cell` names one of its
-    results.
+    """A finished run, with the answers that the report's sections ask of it.
+
+    A `cell` names one of its results.
     """
 
     name: str
@@ -44,8 +45,9 @@ class ReportContext:
 
     @cached_property
     def shared_speakers(self) -> dict[str, bool | None]:
-        """For each protocol, whether a tested speaker is also trained on. It is None if speakers are
-        unknown.
+        """For each protocol, whether a tested speaker is also trained on.
+
+        It is None if speakers are unknown.
         """
         return {name: shares_speakers(self.plan.corpus, folds) for name, folds in self.plan.folds.items()}
 
@@ -58,8 +60,9 @@ class ReportContext:
 
     @cached_property
     def leading(self) -> list[ResultKey]:
-        """The result that leads each task: the first system's, under the main protocol. The highest would
-        flatter.
+        """The result that leads each task: the first system's, under the main protocol.
+
+        The highest would flatter.
         """
         cells = sorted(
             self.scores,
@@ -108,8 +111,9 @@ class ReportContext:
         }
 
     def is_matrix(self, cell: ResultKey) -> bool:
-        """Tell whether a result is a matrix. Its score mixes tests within corpora and across them, so is not
-        quoted.
+        """Tell whether a result is a matrix.
+
+        Its score mixes tests within corpora and across them, so is not quoted.
         """
         return self.plan.recipe.protocols[cell.protocol].split == "matrix"
 
@@ -119,8 +123,9 @@ class ReportContext:
         return [cell for cell in self.scores if not self.is_matrix(cell)]
 
     def compute_chance(self, cell: ResultKey) -> float:
-        """Return what guessing scores. For sequences, that is giving every recording the commonest
-        emotion.
+        """Return what guessing scores.
+
+        For sequences, that is giving every recording the commonest emotion.
         """
         if isinstance(statistics := self.outcome.results[cell].statistics, Sequences):
             true = statistics.counts[:, :-1].sum(axis=2)

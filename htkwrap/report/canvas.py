@@ -57,8 +57,9 @@ SETTINGS: Any = {
 
 
 def make_small_font() -> Path:
-    """Cut DejaVu Sans down to ASCII, once. Cutting the whole font down anew for each PDF took half of its
-    time.
+    """Cut DejaVu Sans down to ASCII, once.
+
+    Cutting the whole font down anew for each PDF took half of its time.
     """
 
     def build(folder: Path) -> None:
@@ -98,9 +99,7 @@ def find_font_family(character: str) -> str | None:
 
 @cache
 def _register_font(path: Path) -> str:
-    """Register a font, and return its family. matplotlib's own list lacks what was installed after it first
-    ran.
-    """
+    """Register a font, and return its family."""
     font_manager.fontManager.addfont(path)
     return FT2Font(str(path)).family_name
 
@@ -128,9 +127,7 @@ class Lettering:
         self.undrawable: list[str] = []
 
     def prepare_label(self, text: object) -> str:
-        """Return a text as it can be drawn: shortened, and with code points for characters that have no
-        font.
-        """
+        """Return a text as it can be drawn: shortened, with code points for characters without a font."""
         words = "".join(character if character.isprintable() else " " for character in str(text))
         families = {word: find_font_family(word) for word in words if word not in SMALL_CHARACTERS}
         for family in families.values():
@@ -166,8 +163,9 @@ class Picture(NamedTuple):
 
 
 class Canvas(Lettering):
-    """One figure. Call `set_legend` first, if it has one, and then `add_panels`, `add_categories` or
-    `set_size`.
+    """One figure.
+
+    Call `set_legend` first, if it has one, and then `add_panels`, `add_categories` or `set_size`.
     """
 
     def __init__(self, footnote: str = "") -> None:
@@ -185,8 +183,9 @@ class Canvas(Lettering):
         self._legend = dict(looks)
 
     def set_size(self, width: float, height: float) -> float:
-        """Make this much room under the legend, which takes the rows it needs. Return the height of the
-        room's foot.
+        """Make this much room under the legend, which takes the rows it needs.
+
+        Return the height of the room's foot.
         """
         names = [self.prepare_label(name) for name in self._legend]
         widths = [self.measure_width([name]) + 0.5 for name in names]
@@ -247,8 +246,9 @@ class Canvas(Lettering):
         return panels
 
     def add_categories(self, names: Sequence[str], x: str, y: str, height: float = 2.0) -> Axes:
-        """Add a panel with names at 0, 1, ... along its foot. They break into lines, or stand upright, to
-        fit.
+        """Add a panel with names at 0, 1, ... along its foot.
+
+        They break into lines, or stand upright, to fit.
         """
         labels, left = [self.prepare_label(name) for name in names], NUMBERS + LINE + PAD / 2
         inner = PAGE - left - 2 * PAD

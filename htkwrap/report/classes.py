@@ -84,9 +84,7 @@ def _tabulate_classes(context: ReportContext, cell: ResultKey, statistics: Class
 
 
 def _tabulate_emotions(context: ReportContext, cell: ResultKey, statistics: Classification) -> list[Block]:
-    """Make Table 2 of Busso et al., where a class holds several emotions or there are figures to stand
-    beside.
-    """
+    """Make Table 2 of Busso et al., if a class holds several emotions or there are published figures."""
     spoken, published = context.outcome.results[cell].column("emotion"), context.get_published(cell)
     class_of = dict(
         sorted(set(zip(spoken, statistics.truth.tolist(), strict=True)), key=lambda pair: pair[::-1])
@@ -183,8 +181,10 @@ def report_targets(context: ReportContext) -> ReportSection:
             shown = np.random.default_rng(0).permutation(count)[:MOST_POINTS]
             result_name = context.name_result(cell)
             caption = f"Predicted against true values of {result_name}. A perfect system lies on the line."
-            caption += f" {MOST_POINTS:,} of the {count:,} predictions, drawn at random." * (
-                count > MOST_POINTS
+            caption += (
+                f" {MOST_POINTS:,} of the {count:,} predictions, drawn at random."
+                if count > MOST_POINTS
+                else ""
             )
             draw = partial(_draw_scatter, statistics.truth[shown], statistics.predicted[shown], cell.task)
             plots.append(Plot("_".join(["scatter", *cell]), caption, draw, _is_aside(context, cell)))
@@ -264,4 +264,4 @@ def _abridge_answer(value: str | float) -> str:
     if not isinstance(value, str):
         return format_number(value, 2)
     labels = value.split()
-    return " ".join(labels[:MOST_LABELS]) + " \N{HORIZONTAL ELLIPSIS}" * (len(labels) > MOST_LABELS)
+    return " ".join(labels[:MOST_LABELS]) + (" \N{HORIZONTAL ELLIPSIS}" if len(labels) > MOST_LABELS else "")

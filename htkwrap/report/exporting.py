@@ -22,9 +22,7 @@ FORMATS = ("csv", *SUFFIXES)
 
 
 def check_target(format: str, out: Path) -> None:
-    """Refuse an unknown format, or a place where writing would destroy something, before the work of
-    predicting.
-    """
+    """Refuse an unknown format, or a place where writing would destroy something, before predicting."""
     if format not in FORMATS:
         raise InputError(f"No format is called '{format}'. {suggest(format, FORMATS)}")
     if format == "csv" or (format == "html" and _names_a_file(format, out)):
@@ -104,8 +102,9 @@ def _names_a_file(format: str, out: Path) -> bool:
 
 
 def _name_targets(files: Sequence[Path], folder: Path, suffix: str) -> list[Path]:
-    """Name each recording's file. Where two would clash, as for `a.wav` and `a.mp3`, they keep their
-    extensions.
+    """Name each recording's file.
+
+    Where two would clash, as for `a.wav` and `a.mp3`, they keep their extensions.
     """
     paths = [Path(os.path.normpath(file.absolute())) for file in files]
     uses = Counter(str(name).casefold() for path in set(paths) for name in {path, path.with_suffix("")})

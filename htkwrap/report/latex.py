@@ -72,8 +72,9 @@ class TableFit(NamedTuple):
 
 
 def fit_to_page(table: ReportTable) -> TableFit:
-    """Find how a table fits a two-column page, by the widths of Computer Modern, which is wider than
-    Times.
+    """Find how a table fits a two-column page.
+
+    It goes by the widths of Computer Modern, which is wider than Times.
     """
     widths = [
         max(map(_measure_points, column)) + GAP for column in zip(table.header, *table.rows, strict=True)

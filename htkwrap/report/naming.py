@@ -16,9 +16,7 @@ def label_protocol(name: str, protocol: Protocol) -> str:
 
 
 def make_file_names(names: Iterable[str]) -> list[str]:
-    """Make names that are safe in any file system and in LaTeX, and all different, even where case is
-    ignored.
-    """
+    """Make names that are safe in any file system and in LaTeX, and differ even if case is ignored."""
     taken: dict[str, str] = {}
     for name in names:
         stem = unique = re.sub("[^A-Za-z0-9_-]+", "-", name)[:120]

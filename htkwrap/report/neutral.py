@@ -1,5 +1,6 @@
-"""Reports what neutral models make of emotional speech, in the first paper's figures, and which measures
-matter.
+"""Reports what neutral models make of emotional speech, and which measures matter.
+
+The figures are those of Busso et al.
 """
 
 from collections.abc import Mapping

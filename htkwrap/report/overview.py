@@ -118,7 +118,7 @@ def report_overview(context: ReportContext) -> ReportSection:
 
 
 def _format_amount(metric: str, value: float) -> str:
-    return format_score(metric, value) + " %" * METRICS[metric].percent
+    return format_score(metric, value) + (" %" if METRICS[metric].percent else "")
 
 
 def _format_with_interval(metric: str, score: Score) -> str:
@@ -188,11 +188,14 @@ def _describe_rivals(context: ReportContext, cell: ResultKey) -> list[str]:
             is_partial = pair.speakers < len(context.outcome.results[cell].statistics.speakers)
             against = (
                 f" on its {format_count(pair.speakers, 'speaker')}, against {_format_amount(metric, ours)}"
-                * is_partial
+                if is_partial
+                else ""
             )
             verdict = "is significant" if pair.p_holm < SIGNIFICANT else "is not significant"
-            useless = ", which is not clearly better than guessing" * context.is_at_chance(
-                cell._replace(system=other)
+            useless = (
+                ", which is not clearly better than guessing"
+                if context.is_at_chance(cell._replace(system=other))
+                else ""
             )
             sentences.append(
                 f"{context.quote_system(other)} reached {_format_amount(metric, theirs)}{against}{useless}. "
@@ -228,7 +231,7 @@ def _describe_classes(context: ReportContext, cell: ResultKey) -> list[str]:
     if recalls[worst] == recalls[best]:
         return []
     mistaken = np.where(np.arange(len(labels)) == worst, -1, statistics.confusions[worst]).argmax()
-    mistake = f", most often taken for {labels[int(mistaken)]}" * (len(labels) > 2)
+    mistake = f", most often taken for {labels[int(mistaken)]}" if len(labels) > 2 else ""
     return [
         f"The easiest class was {labels[best]} ({_format_amount('uar', recalls[best])} recognised), "
         f"and the hardest {labels[worst]} ({_format_amount('uar', recalls[worst])}{mistake})."

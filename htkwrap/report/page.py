@@ -88,6 +88,8 @@ def write_report(folder: Path, context: ReportContext) -> None:
 
 
 def _draw_plots(plots: list[Plot], synthetic: bool) -> list[Picture]:
-    draw = partial(render_figure, footnote="synthetic speech" * synthetic, font=canvas.make_small_font())
+    draw = partial(
+        render_figure, footnote=("synthetic speech" if synthetic else ""), font=canvas.make_small_font()
+    )
     # matplotlib's settings are global, so figures cannot be drawn on threads.
     return list(get_runtime().workers.local.map(draw, [plot.draw for plot in plots], holds_gil=True))

@@ -54,7 +54,7 @@ def plot_systems(context: ReportContext) -> list[Block]:
     rows = []
     is_named = len({cell.task for cell in context.scores}) > 1
     for cell in context.scores:
-        task, metric = f"{context.name_task(cell.task)}, " * is_named, context.get_metric(cell)
+        task, metric = (f"{context.name_task(cell.task)}, " if is_named else ""), context.get_metric(cell)
         about = metric, context.display_name(cell.system), context.compute_chance(cell)
         if not context.is_matrix(cell):
             rows.append((*about, task + context.name_protocol(cell.protocol), *context.get_headline(cell)))
@@ -184,7 +184,11 @@ def _describe_split(context: ReportContext, name: str) -> str:
             splits = format_count(protocol.repeats, "seeded split")
             return f"{splits}, each testing {100 * protocol.test:g} % of the items."
         case "fixed":
-            dev = ", with its dev part for tuning" * any(len(fold.dev) for fold in context.plan.folds[name])
+            dev = (
+                ", with its dev part for tuning"
+                if any(len(fold.dev) for fold in context.plan.folds[name])
+                else ""
+            )
             return f"the training and test parts that the column {protocol.column} names{dev}."
         case "corpus":
             return "trained on the corpus, and tested on the test corpus."
@@ -297,7 +301,7 @@ def _tabulate_scores(context: ReportContext, layout: ScoreTable, cells: list[Res
             row["published"] = ", ".join(f"{METRICS[name].title} {figures[name]:g}" for name in known)
         rows.append(row)
     rows += _tabulate_raters(context) if "ccc" in layout.metrics else []
-    caption = f"{layout.caption}, pooled over folds{', on synthetic speech' * context.synthetic}."
+    caption = f"{layout.caption}, pooled over folds{', on synthetic speech' if context.synthetic else ''}."
     return ReportTable.from_frame(
         layout.name, caption, pd.DataFrame(rows, dtype=object), len(CELL) + 1
     ).move_constants_to_caption("task", "protocol", "speakers", "chance", "guessing")
@@ -374,8 +378,11 @@ def report_differences(context: ReportContext) -> ReportSection:
         "p is from a two-sided permutation test that swaps the two systems' results speaker by speaker, "
         "on the speakers that both tested. "
         "Holm's p allows for testing several pairs in one task and protocol."
-        + " With fewer than six speakers no difference can reach p < 0.05."
-        * bool(table["speakers"].min() < 6)
+        + (
+            " With fewer than six speakers no difference can reach p < 0.05."
+            if table["speakers"].min() < 6
+            else ""
+        )
     )
     caption = "Paired differences between systems, with 95 % intervals."
     return ReportSection(

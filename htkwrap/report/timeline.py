@@ -1,6 +1,4 @@
-"""Arranges what `predict` found as tracks for each voice, and writes the page on which to see and hear
-them.
-"""
+"""Arranges predictions as tracks for each voice, and writes the page on which to see and hear them."""
 
 import os
 from bisect import bisect_right
@@ -40,7 +38,7 @@ class Voice(NamedTuple):
 
     @property
     def name(self) -> str:
-        return ", ".join(filter(None, [self.speaker, f"channel {self.channel}" * bool(self.channel)]))
+        return ", ".join(filter(None, [self.speaker, (f"channel {self.channel}" if self.channel else "")]))
 
 
 class Bar(NamedTuple):
@@ -71,7 +69,9 @@ class Track(NamedTuple):
     @property
     def name(self) -> str:
         return (
-            self.task + f" #{self.lane}" * (self.lane > 1) + f" ({self.voice.name})" * bool(self.voice.name)
+            self.task
+            + (f" #{self.lane}" if self.lane > 1 else "")
+            + (f" ({self.voice.name})" if self.voice.name else "")
         )
 
     @property
@@ -237,8 +237,9 @@ def _list_drawn_tracks(recording: Timeline) -> list[Track]:
 
 
 def _name_side_files(recording: Timeline, page: Path) -> dict[int, Path]:
-    """Name each side's file by its content, so that one which is there need not be written, and replaces
-    nothing.
+    """Name each side's file by its content.
+
+    A file that is there already then need not be written, and nothing is replaced.
     """
     channels = sorted({track.voice.channel for track in recording.tracks if track.voice.channel})
     name = f"{recording.path.stem[:60]}.{read_version(recording.path)[:12]}" if channels else ""
@@ -269,9 +270,11 @@ def _describe_stretches(recording: Timeline, titles: dict[str, str]) -> list[Str
                 for track, bar in [(first, stretch), *simultaneous]
                 if track.task != TEXT
             ]
-            marks = ["unfamiliar"] * (not stretch.familiar) + ["overlapped"] * stretch.overlap
+            marks = (["unfamiliar"] if not stretch.familiar else []) + (
+                ["overlapped"] if stretch.overlap else []
+            )
             words = next((bar.text for track, bar in simultaneous if track.task == TEXT), "")
-            line = f"{voice.name}: " * bool(voice.name) + " \N{MIDDLE DOT} ".join([*facts, *marks])
+            line = (f"{voice.name}: " if voice.name else "") + " \N{MIDDLE DOT} ".join([*facts, *marks])
             readings.append(StretchDetails(stretch.start, stretch.end, line, words))
     return sorted(readings)
 

@@ -118,7 +118,7 @@ def report_data(context: ReportContext) -> ReportSection:
     blocks: list[Block] = [
         f"{format_count(len(corpus), 'item')} by {people}, "
         f"{corpus.samples.sum() / corpus.rate / 60:.1f} minutes, "
-        f"analysed at {corpus.rate} Hz{': ' * bool(sizes)}{sizes}."
+        f"analysed at {corpus.rate} Hz{': ' if sizes else ''}{sizes}."
     ]
     if emotions:
         rows = [

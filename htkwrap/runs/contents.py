@@ -38,9 +38,7 @@ TABLES = (
 
 
 def write_run(study: Study, folder: Path) -> None:
-    """Run a study and its sweep, and write the tables, the model, HTK's files and the report into
-    `folder`.
-    """
+    """Run a study and its sweep, and write the tables, model, HTK's files and report into `folder`."""
     plan, recipe, journal = study.plan, study.plan.recipe, folder / "htk" / "steps"
     outcome, models = run_experiment(study, journal)
     for values, variant in study.variants:

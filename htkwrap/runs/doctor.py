@@ -55,9 +55,7 @@ class Case:
 
 
 def examine_engines(workers: Workers, progress: Progress) -> None:
-    """Check each engine that is installed, say how it did, and raise an `EngineError` if any result is
-    off.
-    """
+    """Check each installed engine, say how it did, and raise an `EngineError` if a result is off."""
     programs, builtin, cache = Programs.find(), BuiltinEngine(workers), Cache.default()
     progress.say(
         f"HTK {programs.version} in {Path(programs.paths['HVite']).parent}"
@@ -120,8 +118,9 @@ def _make_wideband_noise(folder: Path) -> audio.AudioBatch:
 
 
 def compare_with_builtin(htk: Engine, builtin: Engine, case: Case) -> Iterator[Check]:
-    """Compare HTK with the built-in engine. Each operation gets the same inputs, so one fault shows in one
-    place.
+    """Compare HTK with the built-in engine.
+
+    Each operation gets the same inputs, so one fault shows in one place.
     """
     frames = case.frames
     phones = case.phones
@@ -205,9 +204,7 @@ def _score_chain(models: Models, rows: Floats, labels: Segments, combine: np.ufu
 
 
 def _compare_models(ours: Models, theirs: Models) -> float:
-    """Return the greatest difference: of means in deviations, of variances as a share, or of
-    probabilities.
-    """
+    """Return the greatest difference of means (in deviations), variances (as a share) or probabilities."""
     means = (ours.means - theirs.means) / np.sqrt(theirs.variances)
     alive = ours.weights * theirs.weights > 0  # HTK keeps nothing of a dead Gaussian
     gaps = (
@@ -220,9 +217,7 @@ def _compare_models(ours: Models, theirs: Models) -> float:
 
 
 def _compare_segments(ours: Segments, theirs: Segments) -> float:
-    """Return the share of frames with another label, or the difference in score per frame if that is
-    greater.
-    """
+    """Return the share of frames with another label or, if greater, the difference in score per frame."""
     labels = [np.repeat(segments.label, segments.lengths) for segments in (ours, theirs)]
     return max(
         float(np.mean(labels[0] != labels[1])),

@@ -154,7 +154,7 @@ def list_extras(loaded: LoadedRecipe) -> list[str]:
                 streams += model.system.features.values()
                 measures |= {name.partition(".")[0] for name in model.system.columns or ()}
     encoder = any(isinstance(stream, Encoder) for stream in streams)
-    return ["encoder"] * encoder + ["opensmile"] * bool(measures & set(OPENSMILE))
+    return (["encoder"] if encoder else []) + (["opensmile"] if measures & set(OPENSMILE) else [])
 
 
 def examine_recipe(

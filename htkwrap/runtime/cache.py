@@ -44,8 +44,9 @@ PACKAGES = (
 
 
 def compute_digest(value: object) -> str:
-    """Digest plain data, arrays, dataclasses, and our sections and estimators. Anything else is a
-    TypeError.
+    """Digest plain data, arrays, dataclasses, and our sections and estimators.
+
+    Anything else is a TypeError.
     """
     return xxh3_128(json.dumps(value, default=_to_plain_data).encode()).hexdigest()
 
@@ -172,8 +173,7 @@ class Cache:
         return load_arrays(self.step(name, key, lambda folder: save_arrays(folder, compute()), fingerprint))
 
     def data(self, name: str, key: object, compute: Callable[[], bytes], fingerprint: object = None) -> bytes:
-        """Return the bytes that `compute` gives, for a step that takes less time than a folder and a lock
-        would.
+        """Return the bytes that `compute` gives, for a step too quick to be worth a folder and a lock.
 
         They are kept as one file, with a seal in front. Two runs that write it at once write the same bytes,
         and a reader who comes too early computes them.
@@ -209,9 +209,7 @@ class Cache:
         return entries
 
     def prune(self, idle_days: float) -> list[Entry]:
-        """Remove the entries that have been unused for so many days and that no run is building, and return
-        them.
-        """
+        """Remove and return the entries that have been idle for so many days and that no run is building."""
         removed = []
         for entry in self.list_entries():
             if entry.idle_days >= idle_days:
@@ -244,8 +242,9 @@ class Cache:
 
 
 class Scratch(Cache):
-    """A cache for one call, in a folder of its own. It needs no locks or seals, and keeps only what needs a
-    file.
+    """A cache for one call, in a folder of its own.
+
+    It needs no locks or seals, and keeps only what needs a file.
     """
 
     def step(

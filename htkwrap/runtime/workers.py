@@ -44,8 +44,9 @@ _in_worker = ContextVar("in_worker", default=False)
 
 
 class _BlasLimit:
-    """Holds BLAS to one thread. It has one setting for the whole process, so the last thread to leave
-    restores it.
+    """Holds BLAS to one thread.
+
+    It has one setting for the whole process, so the last thread to leave restores it.
     """
 
     def __init__(self) -> None:
@@ -93,16 +94,18 @@ def single_threaded() -> Iterator[None]:
 
 @cache
 def _find_thread_pools(*_loaded: bool) -> tuple[list[Any], list[Any]]:
-    """Find the BLAS and the OpenMP libraries. This takes milliseconds, so it is done once for each set of
-    imports.
+    """Find the BLAS and the OpenMP libraries.
+
+    This takes milliseconds, so it is done once for each set of imports.
     """
     found = ThreadpoolController()
     return found.select(user_api="blas").lib_controllers, found.select(user_api="openmp").lib_controllers
 
 
 def can_fork() -> bool:
-    """Tell whether forking is safe. A fork copies the locks that other threads hold, but not those
-    threads.
+    """Tell whether forking is safe.
+
+    A fork copies the locks that other threads hold, but not those threads.
     """
     return sys.platform == "linux" and "torch" not in sys.modules and threading.active_count() == 1
 
@@ -126,8 +129,9 @@ def fork_workers(task: Task, count: int) -> Iterator[Submit]:
 
 
 class FreshProcesses:
-    """A pool of new interpreters, which do not import the caller's script. They start slowly, and so are
-    kept.
+    """A pool of new interpreters, which do not import the caller's script.
+
+    They start slowly, and so are kept.
     """
 
     def __init__(self, count: int) -> None:
@@ -283,8 +287,9 @@ def count_cores() -> int:
 
 
 def _collect_in_order(pool: Pool, indices: range, ahead: int) -> Iterator[Any]:
-    """Submit the items and yield their results in order. At most `ahead` results wait, which bounds the
-    memory.
+    """Submit the items and yield their results in order.
+
+    At most `ahead` results wait, which bounds the memory.
     """
     pending: deque[Future[Any]] = deque()
     try:

@@ -1,6 +1,4 @@
-"""Turns recordings into frames, measures their speaking rates, and removes the silence that the HMMs do not
-see.
-"""
+"""Turns recordings into frames, measures their speaking rates, and removes their silence."""
 
 from bisect import bisect
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -55,8 +53,9 @@ class CodedRecordings:
     def from_turns(
         cls, turns: TurnBatch, names: Sequence[str], features: Mapping[str, Extractor], states: int
     ) -> Self:
-        """Code the turns. `names` has one for each item, and an item without a long enough turn has no
-        frames.
+        """Code the turns.
+
+        `names` has one for each item, and an item without a long enough turn has no frames.
         """
         grid = get_common_grid(features, turns.speech.rate)
         turns = drop_short_turns(turns, grid, states)
@@ -203,8 +202,9 @@ def _trace_voice(grid: Grid, samples: Samples) -> Floats:
 
 
 def measure_loudness(recordings: CodedRecordings, stretches: Segments) -> Floats:
-    """Measure the level of the louder frames, and their brightness, which tells the voice's effort:
-    (stretches, 2).
+    """Measure the level and the brightness of the louder frames, as (stretches, 2).
+
+    Brightness tells the voice's effort.
 
     A stretch is judged with its whole turn, since a short one may hold no vowel.
     """
@@ -244,8 +244,9 @@ def measure_syllable_rate(voice: Contours) -> float:
 def find_phrases(
     item: Utterance, timeline: Sequence[Span], recordings: CodedRecordings, index: int
 ) -> list[Phrase]:
-    """Find an item's transcribed phrases. Speaking time comes from the corpus's word times, or else from the
-    audio.
+    """Find an item's transcribed phrases.
+
+    Speaking time comes from the corpus's word times, or else from the audio.
     """
     voice, grid, phrases = recordings.contours[index], recordings.grid, []
     timed = recordings.mark_frames(index, item.speech)
@@ -283,8 +284,9 @@ def accumulate_words(voice: Contours, phrases: Sequence[Phrase], syllables: floa
 
 
 def fit_silence_threshold(recordings: CodedRecordings, silence: Silence, items: Ints) -> float:
-    """Fit the threshold of the method `fixed`, in dB. It is a whole number, so that most folds share their
-    frames.
+    """Fit the threshold of the method `fixed`, in dB.
+
+    It is a whole number, so that most folds share their frames.
     """
     if silence.method != "fixed":
         return 0.0
@@ -320,8 +322,9 @@ class Observations:
         return type(self)(self.frames.take(items), self.rows, self.original[items])
 
     def from_original(self, segments: Segments) -> Segments:
-        """Renumber segments from original frames to observed ones. One that was all silence has no frames
-        left.
+        """Renumber segments from original frames to observed ones.
+
+        One that was all silence has no frames left.
         """
         first = self.original[segments.utterance, 0]
         kept_first = self.frames.spans[segments.utterance, 0]
@@ -331,8 +334,9 @@ class Observations:
         return replace(segments, start=start, stop=stop)
 
     def to_original(self, segments: Segments) -> Segments:
-        """Renumber segments from observed frames to original ones. Removed silence goes with the nearest kept
-        frame.
+        """Renumber segments from observed frames to original ones.
+
+        Removed silence goes with the nearest kept frame.
         """
         (first, stop) = self.original[segments.utterance].T
         (kept_first, kept_stop) = self.frames.spans[segments.utterance].T
@@ -349,8 +353,9 @@ class Observations:
 def _remove_silence(
     recordings: CodedRecordings, method: str, threshold: float, states: int, dropout: float
 ) -> tuple[Frames, Ints]:
-    """Return the frames that are left, and their rows. An item that would have fewer than `states` stays
-    whole.
+    """Return the frames that are left, and their rows.
+
+    An item that would have fewer than `states` stays whole.
     """
     masks = []
     for voice, has_gaps in zip(recordings.contours, recordings.has_gaps, strict=True):

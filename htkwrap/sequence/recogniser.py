@@ -139,9 +139,7 @@ class SequenceTraining:
     def test_with_pauses(
         self, result: CrossValidation, conditions: Conditions, title: str
     ) -> CrossValidation:
-        """Test each fold's system again, on recordings with pauses that are spliced from the fold's test
-        items.
-        """
+        """Test each fold's system again, on recordings with pauses, spliced from its test items."""
         parts, results, splicing = list[Dataset](), [], self.data.settings.splicing
         with (
             get_runtime().progress.task(title, len(result.fold_results)) as advance,

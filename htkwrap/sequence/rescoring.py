@@ -1,5 +1,6 @@
-"""Rescores the decoder's result in a second pass, which measures whole stretches and moves their labels and
-edges.
+"""Rescores the decoder's result in a second pass.
+
+That pass measures whole stretches, and moves their labels and edges.
 
 The emotion may change at dips in level. The stretches between such candidates form a lattice, in which a
 classifier's evidence is added to the HMMs' likelihoods.
@@ -53,8 +54,9 @@ def find_dips(contours: Contours) -> Ints:
 
 
 def measure_changes(contours: Contours, frames: Ints) -> Floats:
-    """Measure how the voice after each frame differs from that before, and the dip's shape, as (frames,
-    measures).
+    """Measure how the voice after each frame differs from that before, and the shape of any dip.
+
+    The result is (frames, measures).
     """
     second, count = round(1 / contours.period), len(contours)
     sums = np.pad(
@@ -151,9 +153,7 @@ class StretchGraph(NamedTuple):
 
 
 class Lattice(NamedTuple):
-    """An item's possible stretches, each with the HMMs' scores and the classifier's evidence for every
-    emotion.
-    """
+    """An item's possible stretches, each with the HMMs' and the classifier's score for every emotion."""
 
     graph: StretchGraph
     acoustic: Floats  # (stretches, emotions)
@@ -244,9 +244,7 @@ class Rescorer:
     def _score_changes(
         self, recordings: CodedRecordings, turns: Sequence[tuple[int, range]], first: Segments
     ) -> list[tuple[Ints, Floats]]:
-        """Return for each turn the frames within it at which a stretch may start, and the log odds of
-        that.
-        """
+        """Return for each turn the frames at which a stretch may start, and the log odds that one does."""
         if not self.changes:
             decoded = [select_inside(turn, first.select_utterance(item).start) for item, turn in turns]
             return [(frames, np.zeros(len(frames))) for frames in decoded]

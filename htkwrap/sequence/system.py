@@ -72,9 +72,7 @@ def batch_passages(turns: TurnBatch) -> Iterator[tuple[Ints, TurnBatch]]:
 )
 @dataclass(frozen=True)
 class EmotionSpace:
-    """Places a stretch in the plane of valence and arousal, by the HMMs' likelihoods or by its speaking
-    rate.
-    """
+    """Places a stretch in the plane of valence and arousal, by its likelihoods or its speaking rate."""
 
     points: Floats  # each emotion's valence; NaN if it has none
     acoustic_scale: float  # turns log likelihoods per frame into log probabilities
@@ -174,8 +172,9 @@ class SequenceSystem:
     def predict_coded(
         self, recordings: CodedRecordings, items: Ints, phrases: Sequence[Sequence[Phrase]] = ()
     ) -> pd.DataFrame:
-        """Find the timelines of some items that are already coded. `phrases` are all the items' transcripts,
-        if any.
+        """Find the timelines of some items that are already coded.
+
+        `phrases` are all the items' transcripts, if any.
         """
         items = items[recordings.frames.lengths[items] > 0]
         if not len(items):
@@ -248,8 +247,9 @@ class SequenceSystem:
 def restore_frames(
     decoded: Segments, items: Ints, recordings: CodedRecordings, observations: Observations
 ) -> Segments:
-    """Renumber a decoding of `observations.take(items)` to original frames. A change near a pause moves
-    there.
+    """Renumber a decoding of `observations.take(items)` to original frames.
+
+    A change near a pause moves there.
     """
     restored = observations.to_original(replace(decoded, utterance=items[decoded.utterance]))
     first, period = recordings.frames.spans[restored.utterance, 0], recordings.grid.period

@@ -85,9 +85,7 @@ class Copies:
 
     @cached_property
     def families(self) -> Ints:
-        """A number for each item, which is the same for items that share any speech, directly or through
-        others.
-        """
+        """A number for each item, equal for items that share any speech, directly or through others."""
         originals = range(len(self.related))
         _, firsts, groups = np.unique(self.related, return_index=True, return_inverse=True)
         links = [
@@ -154,8 +152,9 @@ def make_networks(decoding: Decoding, truth: Segments, emotions: int) -> list[Ne
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrainingSet:
-    """A corpus and its copies, measured once for all folds. Whatever is fitted comes from its `items`
-    alone.
+    """A corpus and its copies, measured once for all folds.
+
+    Whatever is fitted comes from its `items` alone.
     """
 
     settings: RecogniserSettings
@@ -172,8 +171,9 @@ class TrainingSet:
     def from_dataset(
         cls, settings: RecogniserSettings, dataset: Dataset, group_columns: Sequence[str] = ()
     ) -> Self:
-        """Copy and measure a dataset. Items that differ in one of the `group_columns` are never spliced
-        together.
+        """Copy and measure a dataset.
+
+        Items that differ in one of the `group_columns` are never spliced together.
         """
         everything, copies = add_copies(dataset, settings, group_columns)
         spans, names = make_timelines(everything), everything.speech.names
@@ -195,9 +195,7 @@ class TrainingSet:
         )
 
     def restrict_to(self, originals: Ints) -> Self:
-        """Return the same set, to learn only from these originals and from the copies that are made of no
-        others.
-        """
+        """Return the same set, to learn only from these originals and from copies made of them alone."""
         threshold = fit_silence_threshold(self.recordings, self.settings.silence, originals)
         return replace(self, originals=originals, threshold=threshold)
 
@@ -215,8 +213,9 @@ class TrainingSet:
         return self.stretches[np.isin(self.stretches.utterance, items)]
 
     def get_truth(self, items: Ints) -> Segments:
-        """Return some items' true emotions, numbered afresh. One that goes on after a pause is one
-        segment.
+        """Return some items' true emotions, numbered afresh.
+
+        One that goes on after a pause is one segment.
         """
         return self.stretches.take(items).merge_repeats()
 
@@ -243,8 +242,9 @@ class TrainingSet:
 
     @property
     def hmm_data(self) -> TrainingData:
-        """What the HMMs are trained on. Each starts from the files that hold only its emotion, if there are
-        enough.
+        """What the HMMs are trained on.
+
+        Each starts from the files that hold only its emotion, if there are enough.
         """
         frames, segments = self.observations.take(self.items).frames, self.get_observed_truth(self.items)
         alone = np.bincount(segments.utterance)[segments.utterance] == 1
@@ -258,8 +258,9 @@ class TrainingSet:
 
     @cached_property
     def networks(self) -> list[Network]:
-        """The networks to choose among. Spliced copies have a random order, so the bigram is the corpus's
-        own.
+        """The networks to choose among.
+
+        Spliced copies have a random order, so the bigram is the corpus's own.
         """
         return make_networks(self.settings.decoding, self.get_truth(self.originals), len(self.labels))
 
@@ -345,8 +346,7 @@ class InnerFold(NamedTuple):
 
 
 def hold_out_for_tuning(data: TrainingSet, models: Models, dev: Ints) -> list[InnerFold]:
-    """Make the folds on which choices are made: the corpus's `dev` part, or else folds of the training
-    speakers.
+    """Make the folds for tuning: the corpus's `dev` part, or else folds of the training speakers.
 
     With nothing to tune, or too little to hold any out, `models` are tried on their own training data.
     """
@@ -365,9 +365,7 @@ def hold_out_for_tuning(data: TrainingSet, models: Models, dev: Ints) -> list[In
 
 
 def choose_network(folds: Sequence[InnerFold]) -> int:
-    """Return the index, among a training set's networks, of the one with the highest accuracy on the
-    folds.
-    """
+    """Return the index of the training set's network that has the highest accuracy on the folds."""
 
     def count_hits(fold: InnerFold) -> Ints:
         return fold.count_net_hits(
@@ -380,8 +378,9 @@ def choose_network(folds: Sequence[InnerFold]) -> int:
 def tune_rescorer(
     data: TrainingSet, settings: Rescoring, folds: Sequence[InnerFold], choice: int
 ) -> Rescorer:
-    """Fit the second pass, with its weight chosen on the folds. `choice` is the index of the first pass's
-    network.
+    """Fit the second pass, with its weight chosen on the folds.
+
+    `choice` is the index of the first pass's network.
     """
 
     def count_hits(fold: InnerFold) -> Ints:
@@ -420,8 +419,9 @@ def _can_be_trained(data: TrainingSet, items: Ints) -> bool:
 
 
 def train_recogniser(data: TrainingSet, dev: Ints = NO_ITEMS) -> tuple[SequenceSystem, TrainedModels]:
-    """Train a whole recogniser. Choices are made on the `dev` items, or else on folds of the training
-    speakers.
+    """Train a whole recogniser.
+
+    Choices are made on the `dev` items, or else on folds of the training speakers.
     """
     settings = data.settings
 

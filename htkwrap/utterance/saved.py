@@ -45,8 +45,9 @@ class SavedMeasures(SpeechMeasure):
 
 
 class SavedLearner(Learner):
-    """The classifier or regressor of a saved `system`. With `adapt`, fitting moves it towards the new
-    labels.
+    """The classifier or regressor of a saved `system`.
+
+    With `adapt`, fitting moves it towards the new labels.
     """
 
     def __init__(
@@ -89,8 +90,9 @@ class SavedRegressor(RegressorMixin, SavedLearner):  # type: ignore[misc]
 
 
 def choose_predictor(system: UtteranceSystem, task: Task, normalisation: str) -> CalibratedPredictor:
-    """Choose a saved system's predictor for a task: its target of that name, or the classes that cover it
-    best.
+    """Choose a saved system's predictor for a task.
+
+    It is the target of that name, or else the one whose classes cover the task best.
     """
     predictors: Mapping[str, CalibratedPredictor] = getattr(system, normalisation)
     if not predictors:
@@ -113,9 +115,7 @@ def choose_predictor(system: UtteranceSystem, task: Task, normalisation: str) ->
 
 
 def match_classes(saved: Sequence[Any], labels: Sequence[Any], class_of: Mapping[str, str]) -> Mask:
-    """Say which saved class belongs to which label, in any of its spellings, as a mask of (saved classes,
-    labels).
-    """
+    """Match the saved classes with the labels in any spelling, as a mask of (saved classes, labels)."""
     known = {str(label): label for label in labels} | dict(class_of)
     matches = [
         next(

@@ -1,5 +1,6 @@
-"""Defines a trained system for whole utterances, as it is saved and applied, with the record of its training
-data.
+"""Defines a trained system for whole utterances, as it is saved and applied.
+
+It also keeps the record of its training data.
 
 The record holds no audio and no names: only about ten spectral peaks a second, and digests of the
 speakers' names.
@@ -194,8 +195,9 @@ def predict_tasks(
 
 
 def _combine_rows(column: str, chosen: Mask, rows: pd.DataFrame, plain: pd.DataFrame) -> pd.DataFrame:
-    """Take the `rows` of the `chosen` utterances and the `plain` rows of the others. The `column` says
-    which.
+    """Take the `rows` of the `chosen` utterances and the `plain` rows of the others.
+
+    The `column` says which.
     """
     parts = [
         plain[~chosen[plain["utterance"]]].assign(**{column: False}),

@@ -1,6 +1,4 @@
-"""Tests an estimator for utterances on folds, and trains it as the final system, with its data measured
-once.
-"""
+"""Tests an estimator for utterances on folds, and trains the final system, measuring the data once."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence, Sized
@@ -48,8 +46,9 @@ NO_ITEMS = np.zeros(0, np.int64)
 
 
 def group_families(table: Table) -> dict[tuple[str, str], Ints]:
-    """Group the columns by measure, and by broad class, wherever there is more than one. Each group is a
-    family.
+    """Group the columns by measure, and by broad class, wherever there is more than one.
+
+    Each group is a family.
     """
     families: dict[tuple[str, str], Ints] = {}
     for kind, names in (
@@ -337,9 +336,7 @@ class UtteranceTraining:
         return calibrated, choices
 
     def _measure_for_fold(self, protocol: Protocol, fold: Fold) -> Table:
-        """Return the table of measures, with each measure that learns fitted on the fold's training part
-        alone.
-        """
+        """Return the table of measures. Those that learn are fitted on the fold's training part alone."""
         if not any(measure.learns for measure in self.measures):
             return self.table
         training, tables = self.corpus.take(fold.train), list(self.tables)
@@ -410,8 +407,9 @@ class UtteranceTraining:
 
 
 def _split_pipeline(estimator: Any) -> tuple[list[Measure], Any, bool]:
-    """Split off the measures that an estimator starts with. Also tell whether they are standardised by
-    speaker.
+    """Split off the measures that an estimator starts with.
+
+    Also tell whether they are standardised by speaker.
     """
     if not isinstance(estimator, Pipeline) or len(steps := get_active_steps(estimator)) < 2:
         return [], estimator, False

@@ -1,5 +1,6 @@
-"""Reads the format `csv`: any table that lists audio. Tables of rows to predict and of turns are read
-alike.
+"""Reads the format `csv`: any table that lists audio.
+
+Tables of rows to predict and of turns are read alike.
 """
 
 import os
@@ -106,8 +107,9 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
 
 
 def _find_only_table(folder: Path, source: Source) -> Path:
-    """Find the one table in a folder: a file, or a folder of Parquet shards. The hub keeps those under
-    `data`.
+    """Find the one table in a folder: a file, or a folder of Parquet shards.
+
+    The hub keeps those under `data`.
     """
     sides = {Path(name).resolve() for key in ("speakers", "table") if (name := getattr(source, key, None))}
     files = [
@@ -212,8 +214,9 @@ def _split_row(row: Row, times: Mapping[str, TimeColumn], source: Source) -> lis
 
 
 def _collect_ignored_cells(row: Row, columns: Mapping[str, str]) -> dict[str, str]:
-    """Collect the cells of columns that were switched off, as by `channel: none`. They become plain
-    fields.
+    """Collect the cells of columns that were switched off, as by `channel: none`.
+
+    They become plain fields.
     """
     return {
         name: row.cells[name] for name, column in columns.items() if is_absent(column) and name in row.cells
@@ -240,8 +243,9 @@ def _make_utterance(row: Row, file: NamedAudio, times: Times, ignored: dict[str,
 
 
 def parse_channel(text: str) -> int | None:
-    """Parse a cell that counts channels from 1, or names a side, into an index from 0. A ValueError is for
-    the user.
+    """Parse a cell that counts channels from 1, or names a side, into an index from 0.
+
+    A ValueError is for the user.
     """
     if text.lower() in _CHANNELS:
         return _CHANNELS[text.lower()]
@@ -267,8 +271,9 @@ def _parse_agreement(text: str) -> float | None:
 
 
 def _make_ids_distinct(utterances: list[Utterance]) -> Iterator[Utterance]:
-    """Extend the ids as in `call.wav[2]@0.5-3#anna`. The channel and speaker are added only to tell rows
-    apart.
+    """Extend the ids as in `call.wav[2]@0.5-3#anna`.
+
+    The channel and speaker are added only to tell rows apart.
     """
     channels, speakers = defaultdict(set), defaultdict(set)
     for utterance in utterances:

@@ -63,8 +63,9 @@ def _read_prompts(path: Path | None) -> dict[int, str]:
 
 
 def _read_agreement(path: Path | None) -> Iterator[tuple[str, float]]:
-    """Yield each file's share of votes for the acted emotion. Files with fewer than three votes are not
-    listed.
+    """Yield each file's share of votes for the acted emotion.
+
+    Files with fewer than three votes are not listed.
     """
     for file, *votes in _read_rows(path):
         if name := _NAME.fullmatch(file.removesuffix(".wav")):

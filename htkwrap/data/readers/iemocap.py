@@ -72,9 +72,7 @@ def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
 
 
 def _read_verdicts(path: Path) -> dict[str, _Verdict]:
-    """Read a file of EmoEvaluation, in which each sentence's line is followed by one for each of its
-    raters.
-    """
+    """Read a file of EmoEvaluation, which has a line for each sentence and then one for each rater."""
     verdicts, verdict = {}, None
     for line in read_lines(path, "latin-1"):
         if head := _VERDICT.match(line):

@@ -57,8 +57,9 @@ class Conversion:
         self.channel = int(channel) - first
 
     def open(self, name: str) -> None:
-        """Note a program's input. Only the first program of a pipe names a file, and the others read its
-        output.
+        """Note a program's input.
+
+        Only the first program of a pipe names a file, and the others read its output.
         """
         if (name in ("-", "pipe:", "pipe:0", "/dev/stdin")) != bool(self.file):
             raise _make_refusal(name)
@@ -66,8 +67,9 @@ class Conversion:
 
 
 def parse_conversion(command: str) -> Conversion:
-    """Parse a pipe that only decodes, resamples or takes one channel. Any other is a ValueError for the
-    user.
+    """Parse a pipe that only decodes, resamples or takes one channel.
+
+    Any other is a ValueError for the user.
     """
     if re.search(r"[$`;&<>]", command := re.sub(r"2> ?/dev/null|< ?/dev/null", "", command)):
         raise ValueError("this command needs a shell, and none is ever run. Name the audio file itself.")
@@ -304,8 +306,9 @@ def _find_audio_files(names: set[str], folder: Path, source: Source, findings: F
 
 
 def _read_rate(file: Path) -> int:
-    """Read a file's sample rate. It is 0 if the file cannot be read, which the check of the audio will
-    report.
+    """Read a file's sample rate.
+
+    It is 0 if the file cannot be read, which the check of the audio will report.
     """
     with suppress(InputError):
         return audio.read_sample_rate(file)
@@ -338,8 +341,9 @@ def _trim_overshoots(utterances: list[Utterance]) -> Iterator[Utterance]:
 
 
 def _measure_seconds(file: Path, needed: float) -> float:
-    """Measure a file's length. Decoding is slow, so a header that promises the `needed` seconds is
-    believed.
+    """Measure a file's length.
+
+    Decoding is slow, so a header that promises the `needed` seconds is believed.
     """
     if not exists(file) or not file.is_file():  # noqa: PTH110
         return 0

@@ -58,8 +58,9 @@ class NamePattern:
         self._regex = re.compile("".join(f"(?>{piece})" for piece in pieces[:-1]) + pieces[-1])
 
     def match(self, path: str) -> dict[str, str] | None:
-        """Return each field's text if the path's end fits, or else None. A field that occurs twice must
-        agree.
+        """Return each field's text if the path's end fits, or else None.
+
+        A field that occurs twice must agree.
         """
         bare, suffix = posixpath.splitext(unicodedata.normalize("NFC", path))
         if suffix.lower() not in SUFFIXES:

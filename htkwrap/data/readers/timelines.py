@@ -1,6 +1,4 @@
-"""Reads the format `timelines`: TextGrid or ELAN files, as `predict` exports them and a listener corrects
-them.
-"""
+"""Reads the format `timelines`: TextGrid or ELAN files that `predict` wrote and a listener corrected."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,4 @@
-"""Finds a pretrained encoder's files, reads its design from them, and cuts audio into the chunks that it
-takes.
-"""
+"""Finds a pretrained encoder's files, reads its design, and cuts audio into the chunks that it takes."""
 
 import hashlib
 import json
@@ -49,9 +47,7 @@ class Chunk(NamedTuple):
     last: bool  # of its utterance
 
     def prepare(self, grid: Grid) -> Floats:
-        """Bring the samples to the encoder's rate and the standard level, with as many frames as at their own
-        rate.
-        """
+        """Bring the samples to the encoder's rate and the standard level, keeping their number of frames."""
         samples = self.samples.astype(np.float32)
         if self.rate != grid.rate:
             samples = soxr.resample(samples, self.rate, grid.rate)
@@ -104,8 +100,9 @@ class Design(BaseModel):
 
     @property
     def grid(self) -> Grid:
-        """Where its frames lie at its own rate. The times are rounded up, since a grid cuts them to whole
-        samples.
+        """Where its frames lie at its own rate.
+
+        The times are rounded up, since a grid cuts them to whole samples.
         """
         rate, samples = self.sampling_rate, (max(self.window, self.hop), self.hop)
         return Grid(rate, *(-(-count * HTK_UNITS // rate) / HTK_UNITS for count in samples))
@@ -292,8 +289,9 @@ class Checkpoint:
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
     def _read_preprocessing(self) -> dict[str, Any]:
-        """Read the feature extractor's settings. The defaults are OpenAI's, so its models need no more
-        files.
+        """Read the feature extractor's settings.
+
+        The defaults are OpenAI's, so its models need no more files.
         """
         settings = _find_preprocessing(self.folder)
         if settings is None and self.revision and not self.name.startswith("openai/whisper-"):
@@ -352,8 +350,9 @@ def locate_checkpoint(model: str, revision: str | None) -> Checkpoint:
 
 
 def find_moved_folder(recorded: str, sha256: str | None, near: Path) -> Path | None:
-    """Find the folder with these weights: where it was, or at any end of that path from `near` or above
-    it.
+    """Find the folder with these weights.
+
+    It looks where the folder was, and then for any end of that path from `near` or above it.
     """
     parts = PureWindowsPath(recorded).parts  # which reads the paths of every system
     starts = [Path(os.path.abspath(near)), near.resolve()]  # noqa: PTH100 (a link may lead out of the project)
@@ -374,8 +373,9 @@ def _locate_on_hub(model: str, revision: str | None) -> Checkpoint:
 
 
 def _find_preprocessing(folder: Path) -> dict[str, Any] | None:
-    """Look for the feature extractor's settings in Transformers' order. Since version 5, a processor holds
-    them.
+    """Look for the feature extractor's settings in Transformers' order.
+
+    Since version 5, a processor holds them.
     """
     if (folder / PROCESSOR).is_file():
         processor = _read_json(folder / PROCESSOR)
@@ -398,8 +398,9 @@ def _get_stamp(path: Path) -> tuple[int, ...]:
 
 @cache
 def _compute_sha256(path: Path, *status: int) -> str:
-    """Digest a file, and keep that in the cache until it is touched, since it takes longer than a
-    prediction.
+    """Digest a file.
+
+    That takes longer than a prediction, so the digest stays in the cache until the file is touched.
     """
 
     def compute() -> bytes:

@@ -155,8 +155,9 @@ class Whisper:
         self.filters = torch.from_numpy(make_mel_filters(design)).to(self.device)
 
     def run_layers(self, pieces: Sequence[Tensor]) -> Iterator[list[Tensor]]:
-        """Yield, for each layer from the first, each piece's (frames, width). The next layer overwrites
-        them.
+        """Yield, for each layer from the first, each piece's (frames, width).
+
+        The next layer overwrites them.
         """
         embedded = [self._embed(piece) for piece in pieces]
         spans = list(pairwise(accumulate(map(len, embedded), initial=0)))
@@ -199,8 +200,9 @@ class Whisper:
 
 
 def make_mel_filters(design: WhisperDesign) -> Floats:
-    """Make (filters, bins) of triangles of equal area on Slaney's mel scale, which is linear up to 1 kHz, or
-    15 mel.
+    """Make (filters, bins) of triangles of equal area on Slaney's mel scale.
+
+    That scale is linear up to 1 kHz, which is 15 mel.
     """
     step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(HIGHEST_HZ / 1000) / step, design.num_mel_bins + 2)

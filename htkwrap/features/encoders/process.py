@@ -1,5 +1,6 @@
-"""Runs PyTorch in a process of its own, so that the caller's stays safe to fork and keeps its thread
-settings.
+"""Runs PyTorch in a process of its own.
+
+The caller's process thus stays safe to fork, and keeps its thread settings.
 
 multiprocessing would either fork or run the caller's script again, so this is a plain child with two pipes.
 It waits for more work until its parent ends.
@@ -100,9 +101,7 @@ def _get_child(_process_id: int) -> EncoderProcess:
 
 
 def start_early(model: Path) -> None:
-    """Start the child if a saved model has an encoder, so that PyTorch is imported while we import the
-    rest.
-    """
+    """Start the child if a saved model has an encoder, so that it imports PyTorch while we import."""
     for file in (model / "model.json", model / "model/model.json"):
         with suppress(OSError, ValueError):
             if b'"encoder"' in file.read_bytes():

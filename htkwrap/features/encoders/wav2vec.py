@@ -1,6 +1,4 @@
-"""Runs wav2vec 2.0 and its relatives through Transformers' own classes, up to the last layer that is
-needed.
-"""
+"""Runs wav2vec 2.0 and its relatives through Transformers' classes, up to the last layer in use."""
 
 from collections.abc import Iterator, Sequence
 

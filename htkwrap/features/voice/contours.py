@@ -1,5 +1,6 @@
-"""Traces everything that is measured frame by frame in a voice. Its pitch is tracked once, for all who need
-it.
+"""Traces everything that is measured frame by frame in a voice.
+
+Its pitch is tracked once, for all who need it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -49,9 +50,7 @@ COLUMNS = {name: column for column, name in enumerate(NAMES)}
 
 
 def measure_levels(samples: Samples, grid: Grid) -> Floats:
-    """Measure each frame's power in dB above one step of a 16-bit sample, and never under
-    `DIGITAL_SILENCE`.
-    """
+    """Measure each frame's power in dB above one step of a 16-bit sample, at least `DIGITAL_SILENCE`."""
     power = np.empty(grid.count_frames(len(samples)), np.float32)
     _write_variances(np.require(samples, np.int16, ["C", "W"]), grid.hop, grid.window, power)
     return np.asarray(10 * np.log10(power.clip(min=1e-9))).clip(min=DIGITAL_SILENCE)
@@ -121,8 +120,9 @@ def _mark_peaks(values: Floats, dip: float) -> Mask:
 
 
 def track_voice(samples: Samples, grid: Grid) -> Floats:
-    """Track F0 in Hz, periodicity and level in dB, as float32 (frames, 3). Prosody and contours follow from
-    them.
+    """Track F0 in Hz, periodicity and level in dB, as float32 (frames, 3).
+
+    Prosody and contours follow from them.
     """
     return np.column_stack([*track_pitch(samples, grid), measure_levels(samples, grid)])
 
@@ -140,8 +140,9 @@ def track_to_prosody(track: Floats) -> Floats:
 
 
 def hz_to_semitones(f0: Floats) -> Floats:
-    """Convert F0 to semitones above 100 Hz, with straight lines across unvoiced frames. It is 0 if none is
-    voiced.
+    """Convert F0 to semitones above 100 Hz, with straight lines across unvoiced frames.
+
+    It is 0 if none is voiced.
     """
     voiced = np.flatnonzero(f0)
     if not len(voiced):
@@ -156,8 +157,9 @@ def _subtract_median(values: Floats, typical: Mask) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Contours:
-    """An utterance's contours, with a row for each frame. `contours[start:stop]` selects frames at no
-    cost.
+    """An utterance's contours, with a row for each frame.
+
+    `contours[start:stop]` selects frames at no cost.
     """
 
     values: Floats  # (frames, NAMES): pitch in semitones above 100 Hz, levels in dB
@@ -168,8 +170,9 @@ class Contours:
 
     @classmethod
     def trace(cls, samples: Signal, grid: Grid, track: Floats | None = None) -> Self:
-        """Trace all contours of the samples. Their `track`, from `track_voice`, is computed unless it is
-        given.
+        """Trace all contours of the samples.
+
+        Their `track`, from `track_voice`, is computed unless it is given.
         """
         f0, periodicity, levels = (track_voice(samples[:], grid) if track is None else track).T
         pitch = hz_to_semitones(f0)

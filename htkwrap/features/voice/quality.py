@@ -113,8 +113,9 @@ def measure_unsteadiness(contour: Floats, least: float) -> Floats:
 
 
 def sum_periods(samples: Samples, grid: Grid, f0: Floats) -> Floats:
-    """Sum the measures of the pitch periods in each frame, as (frames, SUMS), so that any frames can be
-    pooled.
+    """Sum the measures of the pitch periods in each frame, as (frames, SUMS).
+
+    From sums, any frames can be pooled later.
     """
     wave, middles = samples - samples.mean(), find_frame_centres(len(f0), grid) * grid.rate
     sums = np.zeros((len(f0), len(SUMS)))
@@ -139,9 +140,7 @@ def sum_periods(samples: Samples, grid: Grid, f0: Floats) -> Floats:
 def _find_run_pulses(
     wave: Floats, middles: Floats, hop: int, lengths: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Return the times of a voiced run's pulses, the likeness of each pair of neighbours, and their
-    amplitudes.
-    """
+    """Return a voiced run's pulses: their times, the likeness of neighbours, and their amplitudes."""
     middle, reach = int(middles.mean()), int(lengths[len(lengths) // 2] / 2)
     first = max(0, middle - reach)
     peak = first + int(np.abs(wave[first : middle + reach]).argmax())
@@ -154,9 +153,7 @@ def _find_run_pulses(
 
 
 def _compare_neighbours(values: Floats, factor: float) -> Floats:
-    """Return the mean and the difference of each pair of neighbours, or zeros for a pair that is too
-    unlike.
-    """
+    """Return the mean and the difference of each pair of neighbours, or zeros if they are too unlike."""
     earlier, later = values[:-1], values[1:]
     are_alike = (later <= factor * earlier) & (earlier <= factor * later)
     return np.where(are_alike[:, None], np.c_[(earlier + later) / 2, np.abs(later - earlier)], 0)
@@ -164,8 +161,9 @@ def _compare_neighbours(values: Floats, factor: float) -> Floats:
 
 @kernel
 def _follow_pulses(wave: Floats, peak: int, edge: float, origin: float, hop: int, lengths: Floats) -> Floats:
-    """Follow pulses from the `peak` to the `edge`, as rows of time in samples, likeness to the last, and
-    amplitude.
+    """Follow pulses from the `peak` to the `edge`.
+
+    Each row has a pulse's time in samples, its likeness to the one before, and its amplitude.
 
     `lengths` are the periods that the pitch gives, `hop` samples apart from `origin` on.
     """
@@ -277,9 +275,7 @@ def _measure_shape(shares: Floats, hz: Floats, sums: _Sums) -> Floats:
 
 @kernel
 def _find_rolloffs(shares: Floats) -> Ints:
-    """Find the first bin at which the shares add up to more than each of the ROLLOFFS, as (ROLLOFFS,
-    frames).
-    """
+    """Find the first bin at which the shares add up to over each roll-off, as (ROLLOFFS, frames)."""
     bins = np.empty((len(ROLLOFFS), len(shares)), np.int64)
     for frame in range(len(shares)):
         row, last = shares[frame], 0

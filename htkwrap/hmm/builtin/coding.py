@@ -84,8 +84,9 @@ def make_mel_filters(coding: Coding, rate: int, size: int) -> Floats:
 
 
 def _round_rate(rate: int) -> float:
-    """Round a rate as HTK does. It knows the sample period only in whole units, which shifts filters at 44.1
-    kHz.
+    """Round a rate as HTK does.
+
+    It knows the sample period only in whole units, which shifts filters at 44.1 kHz.
     """
     return HTK_UNITS / (HTK_UNITS // rate)
 

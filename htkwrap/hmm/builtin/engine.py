@@ -30,8 +30,9 @@ MOST_SHARDS = 64
 
 @dataclass(frozen=True)
 class BuiltinEngine:
-    """Computes what HTK's tools would, without them. It also gives what none of them prints, such as
-    posteriors.
+    """Computes what HTK's tools would, without them.
+
+    It also gives what none of them prints, such as posteriors.
     """
 
     workers: Workers
@@ -150,8 +151,9 @@ class BuiltinEngine:
         )
 
     def compute_posteriors(self, models: Models, frames: Frames, transcripts: Segments) -> list[Floats]:
-        """Compute each utterance's state posteriors, as (frames, models, states). They are zeros if no path
-        fits.
+        """Compute each utterance's state posteriors, as (frames, models, states).
+
+        They are zeros if no path fits.
         """
         passes = _ForwardBackward.prepare(models, frames, transcripts)
 
@@ -179,9 +181,7 @@ class BuiltinEngine:
 
 
 def _split_by_length(frames: Frames) -> list[slice]:
-    """Divide the utterances by their lengths alone, so that the sums are the same for any number of
-    workers.
-    """
+    """Divide the utterances by length alone, so that the sums do not depend on the number of workers."""
     return split_into_shards(
         frames.lengths, min(MOST_SHARDS, 2 + 2 * (int(frames.lengths.sum()) // (2 * SHARD_FRAMES)))
     )
@@ -189,9 +189,7 @@ def _split_by_length(frames: Frames) -> list[slice]:
 
 @cache
 def _warm_up() -> subprocess.Popen[bytes] | None:
-    """Compile Baum-Welch and the search on another core, while a first run compiles what comes before
-    them.
-    """
+    """Compile Baum-Welch and the search on another core, while a first run compiles the earlier steps."""
     if is_compiled(baum_welch.accumulate_baum_welch):
         return None
     command = [sys.executable, "-P", "-m", __name__]
@@ -209,8 +207,9 @@ def _prepare_search(
 def _hops_to_segments(
     graph: TranscriptGraph, packed: PackedModels, hops: Ints, starts: Ints, scores: Floats
 ) -> tuple[Segments, Ints]:
-    """Turn the `hops` that were taken into segments, with their nodes. A tee that is passed over has no
-    frame.
+    """Turn the `hops` that were taken into segments, with their nodes.
+
+    A tee that is passed over has no frame.
     """
     parts = [(graph.hops[hops, 1], starts, np.roll(starts, -1), scores)]
     for which, tees in graph.find_skipped_tees(hops):

@@ -83,9 +83,7 @@ class TranscriptGraph:
         return np.searchsorted(self.hops[:, 1], self.bounds)
 
     def find_skipped_tees(self, hops: Ints) -> Iterator[tuple[Ints, Ints]]:
-        """Yield which of the `hops` pass over a tee, and its node; and then likewise for each tee before
-        that.
-        """
+        """Yield which of the `hops` pass over a tee model, and its node; then the same for earlier tees."""
         which = np.arange(len(hops))
         while (further := self.before[hops] >= 0).any():
             which, hops = which[further], self.before[hops[further]]

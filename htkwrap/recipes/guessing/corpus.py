@@ -1,5 +1,4 @@
-"""Guesses what `htkwrap new` proposes for a corpus: a pattern for its files' names, a table's columns, its
-format.
+"""Guesses what `htkwrap new` proposes for a corpus: its format, columns and pattern of file names.
 
 No run guesses. It reads only what its recipe says.
 """
@@ -88,7 +87,7 @@ class Candidate(NamedTuple):
         """What the pattern gives, in words for the user."""
         if not self.speakers:
             return "the names do not say who speaks"
-        examples = ", ".join(self.speakers[:EXAMPLES]) + ", ..." * (len(self.speakers) > EXAMPLES)
+        examples = ", ".join(self.speakers[:EXAMPLES]) + (", ..." if len(self.speakers) > EXAMPLES else "")
         return f"{len(self.speakers)} speakers: {''.join(filter(str.isprintable, examples))}"
 
 
@@ -186,8 +185,9 @@ def _find_common_separators(shapes: Counter[tuple[str, ...]]) -> tuple[str, ...]
 
 
 def _find_emotion_slot(slots: list[_Slot], doubts: list[str]) -> _Slot | None:
-    """Find the slot that holds the emotion. A folder comes first, since sorting files is how people correct
-    labels.
+    """Find the slot that holds the emotion.
+
+    A folder comes first, since sorting files is how people correct labels.
     """
     few = [slot for slot in slots if len({value.lower() for value in slot.values}) <= MOST_CLASSES]
     if named := [slot for slot in few if measure_emotion_share(slot.values) >= 0.4]:
@@ -214,8 +214,9 @@ def _is_called_speaker(slot: _Slot, all_slots: list[_Slot]) -> bool:
 
 
 def _list_possible_speakers(slots: list[_Slot], taken: list[_Slot]) -> Iterator[_Slot]:
-    """Yield every slot but those of emotions and takes. The user judges, so the right one must be among
-    them.
+    """Yield every slot but those of emotions and takes.
+
+    The user judges, so the right one must be among them.
     """
     for slot in slots:
         if (
@@ -343,8 +344,9 @@ def _interleave(texts: tuple[str, ...], parts: list[str]) -> str:
 
 
 def _count_mismatches(texts: tuple[str, ...], headings: tuple[str, ...]) -> int:
-    """Count the headings that are unlike the text before them: `_utt` suits Utterance_ID, and not a row's
-    number.
+    """Count the headings that are unlike the text before them.
+
+    For example, `_utt` suits Utterance_ID, and does not suit a row's number.
     """
     pairs = zip(texts, headings, strict=False)
     return sum(not heading.lower().startswith(text.strip("_-. ").lower()) for text, heading in pairs)

@@ -140,8 +140,9 @@ def add_fitted(
     system: SequenceSystem,
     gaps: set[str],
 ) -> None:
-    """Add to the outcome what `predict` gives for the corpus. Only items with `gaps` are measured again for
-    it.
+    """Add to the outcome what `predict` gives for the corpus.
+
+    Only items with `gaps` are measured again for it.
     """
     again = np.flatnonzero([item.id in gaps for item in corpus.utterances])
     rows = system.predict_coded(recordings, np.setdiff1d(np.arange(len(corpus)), again))
@@ -167,9 +168,7 @@ def add_result(outcome: Outcome, cell: ResultKey, result: CrossValidation) -> No
 
 
 def add_example(outcome: Outcome, data: TrainingSet, result: CrossValidation) -> None:
-    """Add to the outcome the first tested recording with the most emotions, however well it was
-    recognised.
-    """
+    """Add to the outcome the first tested recording with the most emotions, however it was recognised."""
     corpus, recordings = result.data, data.recordings
     lengths, period = recordings.frames.lengths, recordings.grid.period
     variety = [len(set(item.emotions)) * bool(lengths[n]) for n, item in enumerate(corpus.utterances)]

@@ -1,6 +1,4 @@
-"""Defines the keys of a sequence recipe, and plans its corpus, systems and folds before anything is
-trained.
-"""
+"""Defines the keys of a sequence recipe, and plans its corpus, systems and folds before training."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -216,8 +214,9 @@ def _plan_group(recipe: SequenceRecipe, system: str, corpus: Dataset, findings: 
 
 
 def _count_least_frames(span: Span, grid: Grid) -> int:
-    """Count the fewest frames that a span may have. Where it ends a turn, its last window must lie within
-    it.
+    """Count the fewest frames that a span may have.
+
+    Where it ends a turn, its last window must lie within it.
     """
     return grid.count_frames(to_samples(span.end - span.start, grid.rate))
 

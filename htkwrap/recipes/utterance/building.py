@@ -26,8 +26,9 @@ def build_pipelines(
     saved: Mapping[str, SavedModel],
     numeric: bool = False,
 ) -> dict[str, RecipePipeline]:
-    """Build each system's pipeline, with the steps `measures`, and `classifier` or with `numeric`
-    `regressor`.
+    """Build each system's pipeline.
+
+    Its steps are `measures` and then `classifier`, or `regressor` if it is `numeric`.
     """
     speech, protocol = _time_reference(recipe, reference), recipe.protocols[recipe.main_protocol]
 
@@ -116,7 +117,7 @@ def _build_measures(
             own_neutral=recipe.reference.own_neutral,
             spoken=side.spoken,
             missing="nan",
-            prefix=f"{stream}." * (len(modelled) > 1),
+            prefix=(f"{stream}." if len(modelled) > 1 else ""),
             trim=trim,
             **({} if stream in reference.hmms else recipe.model.model_dump()),
         )

@@ -1,6 +1,4 @@
-"""Plans the corpora, tasks, saved models and folds of a recipe for utterances, and checks them before
-training.
-"""
+"""Plans and checks the corpora, tasks, saved models and folds of a recipe for utterances."""
 
 import re
 from collections.abc import Mapping
@@ -53,9 +51,7 @@ RATINGS = {
 
 
 def make_target_task(name: str, recipe: UtteranceRecipe, corpus: Dataset, findings: Findings) -> Task:
-    """Make the task of predicting a number: the raters' mean, or else the coordinate of each item's
-    emotion.
-    """
+    """Make the task of predicting a number: the raters' mean, or the coordinate of the item's emotion."""
     has_coordinates = name in DIMENSIONS or name in recipe.places
     if has_coordinates and not recipe.targets[name] and name not in corpus.column_names:
         task = Task(
@@ -109,7 +105,7 @@ def _take_emotion_coordinates(
     findings.add_notice(
         "targets",
         f"the corpus has no ratings of {name}, so it is learned from each emotion's place, from -1 to 1."
-        + f" There is no place for {', '.join(unplaced)}: see `places`." * bool(unplaced),
+        + (f" There is no place for {', '.join(unplaced)}: see `places`." if unplaced else ""),
     )
     return values
 

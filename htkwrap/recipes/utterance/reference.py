@@ -77,8 +77,9 @@ def read_own_models(recipe: UtteranceRecipe, findings: Findings) -> tuple[Uttera
 
 
 def _read_model_sets(names: Sequence[str], configs: Sequence[str]) -> list[ModelSet]:
-    """Read each set of models. A file without any, such as `macros`, belongs to those in its folder, or else
-    to all.
+    """Read each set of models.
+
+    A file without any, such as `macros`, belongs to those in its folder, or else to all.
     """
     files = [file for name in map(Path, names) for file in _list_macro_files(name)]
     shared = [
@@ -327,8 +328,9 @@ class SideInputs:
 def read_side_inputs(
     recipe: UtteranceRecipe, datasets: Mapping[str, Dataset], corpus: Dataset, findings: Findings
 ) -> SideInputs:
-    """Read the phones for `phone_accuracy` and the numbers for `table`. `corpus` is the `datasets`,
-    joined.
+    """Read the phones for `phone_accuracy` and the numbers for `table`.
+
+    `corpus` is the `datasets`, joined.
     """
     members = [(source, datasets[key]) for key, source in recipe.keyed_corpora.items()]
     spoken = table = None
@@ -374,8 +376,9 @@ def read_side_inputs(
 def _drop_leaking_columns(
     table: "pd.DataFrame", corpus: Dataset, parts: Sequence[Ints], targets: Sequence[str], findings: Findings
 ) -> "pd.DataFrame":
-    """Drop the columns that restate an answer. Each of the pooled `parts` may code its labels in its own
-    way.
+    """Drop the columns that restate an answer.
+
+    Each of the pooled `parts` may code its labels in its own way.
     """
     restating, doubtful = dict[str, str](), dict[str, str]()
     for items in parts if len(parts) == 1 else [*parts, np.arange(len(corpus))]:
