@@ -117,11 +117,11 @@ def held_out_uar(values, labels, groups, test_values=None):
     """Of the classifier `fused`, leaving out one group at a time. Only the first rows need `test_values`."""
     test_values = values if test_values is None else test_values
     names, truth = np.unique(labels, return_inverse=True)
-    examples, found = Examples.of(values, truth, list(names)), np.empty(len(test_values), int)
+    examples, found = Examples.from_arrays(values, truth, list(names)), np.empty(len(test_values), int)
     for group in np.unique(groups):
         tested = groups[: len(found)] == group
         found[tested] = (
-            fit_fused(examples.take(groups != group), 0).scores(test_values[tested]).argmax(axis=1)
+            fit_fused(examples.take(groups != group), 0).compute_scores(test_values[tested]).argmax(axis=1)
         )
     return f"{100 * balanced_accuracy_score(truth[: len(found)], found):.1f}"
 

@@ -118,7 +118,7 @@ def classifiers(_, files):
         settings = {"n_estimators": FEWER_TREES[name]} if name in FEWER_TREES else {}
         settings |= {"shrinkage": 0.7} if name == "lda" else {}
         classifier = ClassifierSettings(name=name, settings=settings, combine="joint")
-        examples = Examples.of(values[:count], truth[:count], range(7))
+        examples = Examples.from_arrays(values[:count], truth[:count], range(7))
         with single_threaded():
             timed(f"{name}, {count} {settings or ''}", partial(fit_predictor, classifier, examples, 0))
 

@@ -16,7 +16,7 @@ def calibrated(values, truth, scores, folds):
     familiarity, distances = Familiarity.fit(values, np.arange(len(values)), folds)
     tested = np.concatenate([test for _, test in folds] or [np.arange(len(values))])
     confidence = Confidence(familiarity, 0.5, 1.0, 0.2)
-    return confidence.calibrated(scores[tested], truth[tested], distances, np.zeros(len(tested)), 0.1)
+    return confidence.calibrate(scores[tested], truth[tested], distances, np.zeros(len(tested)), 0.1)
 
 
 @pytest.mark.parametrize("width", [14, 300])
@@ -32,8 +32,10 @@ def test_probability_is_accuracy_at_home_and_falls_away_from_it(width):
     scores = RidgeClassifier().fit(train, known).decision_function
 
     def mean_probability(rows):
-        distances = confidence.familiarity.spread.distances(rows)
-        return confidence.probabilities(scores(rows), distances, np.zeros(len(rows))).max(axis=1).mean()
+        distances = confidence.familiarity.spread.compute_distances(rows)
+        return (
+            confidence.compute_probabilities(scores(rows), distances, np.zeros(len(rows))).max(axis=1).mean()
+        )
 
     assert mean_probability(test) == pytest.approx(np.mean(scores(test).argmax(axis=1) == new), abs=0.05)
     assert confidence.familiarity.judge(test)[1].mean() > 0.9
@@ -51,8 +53,8 @@ def test_any_data_give_probabilities_that_keep_the_decision(count, width, size, 
     values[rng.random(values.shape) < 0.3] = np.nan
     folds = [(rows[::2], rows[1::2])] if with_folds else []
     confidence = calibrated(values, rows % 3, scores, folds)
-    distances = confidence.familiarity.spread.distances(50 * values)
-    probabilities = confidence.probabilities(scores, distances, rows / 9)
+    distances = confidence.familiarity.spread.compute_distances(50 * values)
+    probabilities = confidence.compute_probabilities(scores, distances, rows / 9)
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     np.testing.assert_array_equal(probabilities.argmax(axis=1), scores.argmax(axis=1))
 

@@ -34,7 +34,7 @@ def test_it_is_a_discriminant_of_left_out_ridge_scores(count, width, tolerance, 
     left_out = cross_val_predict(ridge, scaled, targets, cv=LeaveOneOut())
     discriminant = LinearDiscriminantAnalysis("lsqr").fit(left_out, truth)
     expected = centred(discriminant.decision_function(ridge.fit(scaled, targets).predict(scaled)))
-    found = centred(linear.fit_fused(Examples.of(values, truth, range(3)), 0).scores(values))
+    found = centred(linear.fit_fused(Examples.from_arrays(values, truth, range(3)), 0).compute_scores(values))
     np.testing.assert_allclose(found, expected, atol=tolerance * expected.std())
 
 
@@ -42,9 +42,11 @@ def test_it_is_a_discriminant_of_left_out_ridge_scores(count, width, tolerance, 
 def test_a_fold_learns_nothing_from_the_rest_of_its_pool(outlier):
     values, truth = synthetic(150, 6)
     values[-1, 0] += outlier
-    in_pool = linear.fit_fused(Examples.of(values, truth, range(3)).take(np.arange(120)), 0)
-    alone = linear.fit_fused(Examples.of(values[:120], truth[:120], range(3)), 0)
-    np.testing.assert_allclose(in_pool.scores(values[:-1]), alone.scores(values[:-1]), atol=1e-3)
+    in_pool = linear.fit_fused(Examples.from_arrays(values, truth, range(3)).take(np.arange(120)), 0)
+    alone = linear.fit_fused(Examples.from_arrays(values[:120], truth[:120], range(3)), 0)
+    np.testing.assert_allclose(
+        in_pool.compute_scores(values[:-1]), alone.compute_scores(values[:-1]), atol=1e-3
+    )
 
 
 def test_many_other_measures_do_not_drown_the_encoder():
@@ -53,8 +55,8 @@ def test_many_other_measures_do_not_drown_the_encoder():
 
     def accuracy(first):
         table = Table([Column("", first)] * 20 + [Column("", "spectral")] * 1000, values)
-        fitted = linear.fit_fused(Examples.of(table, truth, range(3)).take(np.arange(60)), 0)
-        return np.mean(fitted.scores(values[60:]).argmax(axis=1) == truth[60:])
+        fitted = linear.fit_fused(Examples.from_arrays(table, truth, range(3)).take(np.arange(60)), 0)
+        return np.mean(fitted.compute_scores(values[60:]).argmax(axis=1) == truth[60:])
 
     assert accuracy("pooled") > accuracy("spectral") + 0.15
 

@@ -229,7 +229,7 @@ def as_file(samples: ArrayLike, rate: int, name: str) -> InMemory:
     with wave.open(content := io.BytesIO(), "wb") as file:
         file.setparams((1, 2, int(rate), len(checked), "NONE", ""))
         file.writeframes(checked.data)
-    return InMemory.of(name, content.getvalue())
+    return InMemory.from_bytes(name, content.getvalue())
 
 
 SHARD_SECONDS = 60

@@ -35,14 +35,14 @@ class Loudness:
 
     def is_silent(self, start: float, end: float) -> bool:
         """Tell whether next to nothing stands out from the background between two times, in seconds."""
-        powers = self._between(start, end)
+        powers = self._select_powers(start, end)
         return bool(np.count_nonzero(powers > self._least_audible) < LEAST_AUDIBLE * len(powers))
 
-    def relative_energy(self, start: float, end: float) -> float:
+    def measure_relative_energy(self, start: float, end: float) -> float:
         """Return the energy between two times, in seconds of the recording's own loud speech."""
-        return float(self._between(start, end).sum()) * self._period / self._speech_power
+        return float(self._select_powers(start, end).sum()) * self._period / self._speech_power
 
-    def _between(self, start: float, end: float) -> Floats:
+    def _select_powers(self, start: float, end: float) -> Floats:
         first = min(int(start / self._period), len(self._powers) - 1)
         return self._powers[first : max(first + 1, round(end / self._period))]
 

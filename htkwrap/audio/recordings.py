@@ -46,7 +46,7 @@ class InMemory(type(Path())):  # type: ignore[misc]
     data = b""  # for the paths that pathlib derives from this one, such as its folder
 
     @classmethod
-    def of(cls, name: str, data: bytes) -> "InMemory":
+    def from_bytes(cls, name: str, data: bytes) -> "InMemory":
         path = cls(name)
         path.data = data
         return path

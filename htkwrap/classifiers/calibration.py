@@ -68,7 +68,7 @@ class Spread:
         rest = max(least, float(total - variances.sum()) / max(1, len(mean) - count))
         return cls(mean, scale, axes.T, variances.clip(min=rest), rest)
 
-    def distances(self, values: Floats) -> Floats:
+    def compute_distances(self, values: Floats) -> Floats:
         """Compute the log of each row's mean squared Mahalanobis distance, over the measures that it has."""
         scaled = standardise(values, self.mean, self.scale).clip(-1e6, 1e6)
         along = (scaled @ self.axes) ** 2
@@ -93,18 +93,18 @@ class Familiarity:
         Also return the distance of each fold's test rows from its training rows, fold after fold.
         """
         spread = Spread.fit(values, rows)
-        held_out = [Spread.fit(values, train).distances(values[test]) for train, test in folds]
-        distances = np.concatenate(held_out or [spread.distances(values[rows])])
+        held_out = [Spread.fit(values, train).compute_distances(values[test]) for train, test in folds]
+        distances = np.concatenate(held_out or [spread.compute_distances(values[rows])])
         typical, limit = np.quantile(distances, [0.5, FAMILIAR], method="higher").tolist()
         return cls(spread, typical, max(limit, typical + 0.1)), distances
 
-    def novelty(self, distances: Floats) -> Floats:
+    def compute_novelty(self, distances: Floats) -> Floats:
         """Rescale distances, so that up to the typical one they are 0, and at the limit 1."""
         return np.asarray((distances - self.typical).clip(min=0) / (self.limit - self.typical))
 
     def judge(self, values: Floats) -> tuple[Floats, Mask]:
         """Return each row's distance, and whether it is familiar. A row without any measure is not."""
-        distances = self.spread.distances(values)
+        distances = self.spread.compute_distances(values)
         return distances, np.asarray((distances <= self.limit) & ~np.isnan(values).all(axis=1))
 
 
@@ -122,7 +122,7 @@ class Confidence:
     factor: float  # on the scores
     kept: float | None = None  # the trust that is left on another corpus; in version 1, half the skill
 
-    def calibrated(
+    def calibrate(
         self, scores: Floats, truth: Ints, distances: Floats, conditions_novelty: Floats, left_out: float
     ) -> Self:
         """Return a copy whose mean probability for the predicted class is the held-out accuracy.
@@ -152,7 +152,7 @@ class Confidence:
         log_factor = brentq(lambda log_factor: mean_probability(log_factor) - target, *LOG_FACTORS)
         return replace(unscaled, factor=float(np.exp(log_factor)))
 
-    def probabilities(self, scores: Floats, distances: Floats, conditions_novelty: Floats) -> Floats:
+    def compute_probabilities(self, scores: Floats, distances: Floats, conditions_novelty: Floats) -> Floats:
         """Compute (utterances, classes) of probabilities, in the same order of size as the `scores`."""
         trust, growth = self._compute_doubts(distances, conditions_novelty)
         return np.asarray(
@@ -167,7 +167,7 @@ class Confidence:
             np.ones(len(conditions_novelty)),
         )
         if self.familiarity:
-            novelty = self.familiarity.novelty(distances)
+            novelty = self.familiarity.compute_novelty(distances)
             trust = np.minimum(trust, np.interp(novelty, [DOUBTFUL, 1, HOPELESS], [1, kept, LEAST_TRUST]))
             growth = np.exp((distances - self.familiarity.typical).clip(min=0) / 2)
         return trust[:, None], growth[:, None]
@@ -205,9 +205,9 @@ class CalibratedPredictor:
         if not final and not labels:
             return cls(predictor, labels)
         if final or examples.by_corpus:  # one corpus alone may have a single class
-            inner = list(examples.folds(10 if len(set(examples.people)) < FEW else 5))
+            inner = list(examples.split_inner_folds(10 if len(set(examples.people)) < FEW else 5))
         else:
-            inner = list(islice(examples.folds(max(3, len(examples) // HELD_OUT)), 1))
+            inner = list(islice(examples.split_inner_folds(max(3, len(examples) // HELD_OUT)), 1))
         folds = [(train.rows, test.rows) for train, test in inner]
         familiarity = conditions = None
         distances: Floats = np.zeros(sum(len(test) for _, test in inner))
@@ -216,7 +216,7 @@ class CalibratedPredictor:
             familiarity, distances = Familiarity.fit(examples.table.values, examples.rows, folds)
         if recorded is not None:
             conditions, conditions_novelty = Familiarity.fit(recorded, examples.rows, folds)
-            conditions_novelty = conditions.novelty(conditions_novelty)
+            conditions_novelty = conditions.compute_novelty(conditions_novelty)
         if not labels:
             return cls(predictor, labels, familiarity=familiarity, conditions=conditions)
         confidence = Confidence(familiarity, skill=0.5, factor=1.0, kept=kept)
@@ -225,28 +225,30 @@ class CalibratedPredictor:
                 predictor if len(train) == len(examples) else learn(estimator, train) for train, _ in inner
             )
             scores = np.vstack(
-                [fitted.scores(test.values) for fitted, (_, test) in zip(fits, inner, strict=True)]
+                [fitted.compute_scores(test.values) for fitted, (_, test) in zip(fits, inner, strict=True)]
             )
             left_out = 1 - float(np.mean([len(train) for train, _ in inner])) / len(examples)
             truth = np.concatenate([test.truth for _, test in inner])
-            confidence = confidence.calibrated(scores, truth, distances, conditions_novelty, left_out)
+            confidence = confidence.calibrate(scores, truth, distances, conditions_novelty, left_out)
         return cls(predictor, labels, neutral, confidence, conditions=conditions)
 
     def __call__(self, values: Floats, recorded: Floats | None) -> Arrays:
         """Predict for (utterances, measures). Return named columns, with a row for each utterance."""
-        scores = self.predictor.scores(values)
+        scores = self.predictor.compute_scores(values)
         distances: Floats = np.zeros(len(scores))
         conditions_novelty = distances
         familiar: Arrays = {}
         if self.conditions and recorded is not None:
-            conditions_novelty = self.conditions.novelty(self.conditions.spread.distances(recorded))
+            conditions_novelty = self.conditions.compute_novelty(
+                self.conditions.spread.compute_distances(recorded)
+            )
         if familiarity := self.confidence.familiarity if self.confidence else self.familiarity:
             distances, known = familiarity.judge(values)
             familiar = {"familiar": known & (conditions_novelty <= OTHER_STUDIO[1])}
         if not self.labels:
             return {"predicted": scores[:, 0].round(6), "value": scores[:, 0], **familiar}
         probabilities = (
-            self.confidence.probabilities(scores, distances, conditions_novelty)
+            self.confidence.compute_probabilities(scores, distances, conditions_novelty)
             if self.confidence
             else softmax(scores, axis=1)
         )

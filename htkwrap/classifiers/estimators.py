@@ -63,7 +63,9 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         people = None if speakers is None else np.asarray(speakers)
         self.predictor_ = learn(
             self,
-            Examples.of(table, truth if labels else truth.astype(float), labels, people, related, corpora),
+            Examples.from_arrays(
+                table, truth if labels else truth.astype(float), labels, people, related, corpora
+            ),
         )
         return self
 
@@ -76,7 +78,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         X = X.to_numpy() if isinstance(X, pd.DataFrame) and not hasattr(self, "feature_names_in_") else X
         values = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", reset=False)
-        return self.predictor_.scores(values)
+        return self.predictor_.compute_scores(values)
 
 
 class ClassLearner(ClassifierMixin, Learner):  # type: ignore[misc]
@@ -122,7 +124,7 @@ class NamedLearner(Learner):
         if not self.grid:
             return self, {}
         if getattr(self, "stages", 1) == 2:
-            examples = examples.regrouped(_order_neutral_first(examples, self.get_params()["neutral"]))
+            examples = examples.renumber_classes(_order_neutral_first(examples, self.get_params()["neutral"]))
         best = fitting.search_grid(self.keys, examples, self.seed).settings.model_dump(exclude_none=True)
         return clone(self).set_params(settings=best, grid=None), {name: best[name] for name in self.grid}
 
@@ -308,7 +310,7 @@ def _fit_with_neutral_first(
     fit: Callable[[Examples], Predictor], examples: Examples, neutral: object
 ) -> Predictor:
     order = _order_neutral_first(examples, neutral)
-    return Reordered(fit(examples.regrouped(order)), order) if order[0] else fit(examples)
+    return Reordered(fit(examples.renumber_classes(order)), order) if order[0] else fit(examples)
 
 
 def _order_neutral_first(examples: Examples, neutral: object) -> Ints:

@@ -51,7 +51,7 @@ class Examples:
     dev: Ints | None = None  # rows of the pool that judge every choice, in place of inner folds
 
     @classmethod
-    def of(
+    def from_arrays(
         cls,
         values: Table | Floats,
         truth: NDArray[Any],
@@ -66,7 +66,7 @@ class Examples:
         `truth` holds positions in `labels`, or for a regression numbers, with no `labels`. `people`,
         `related` and `corpora` say what inner folds keep together. Without them each example is alone.
 
-        >>> examples = Examples.of(np.zeros((3, 2)), np.array([1, 0, 1]), ["calm", "sad"])
+        >>> examples = Examples.from_arrays(np.zeros((3, 2)), np.array([1, 0, 1]), ["calm", "sad"])
         >>> examples.take(np.array([0, 1])).answers.tolist()
         ['sad', 'calm']
         """
@@ -141,20 +141,20 @@ class Examples:
         """Return some of the examples, by their positions here."""
         return replace(self, rows=self.rows[which])
 
-    def only(self, columns: Ints) -> Self:
+    def take_columns(self, columns: Ints) -> Self:
         """Return the same examples with only some of the measures."""
         if np.array_equal(columns, np.arange(len(self.table.columns))):
             return self
         return replace(self, pool=replace(self.pool, table=self.table.take_columns(columns), shared={}))
 
-    def seen_as(self, table: Table) -> Self:
+    def replace_table(self, table: Table) -> Self:
         """Return the same examples with other measures. `table` has a row for each of `with_dev`."""
         pool, rows = self.pool, self.with_dev.rows
-        own, dev = np.split(np.arange(len(rows)), [len(self)])
+        training, dev = np.split(np.arange(len(rows)), [len(self)])
         columns = {name: getattr(pool, name)[rows] for name in ("truth", "people", "related", "corpora")}
-        return type(self)(replace(pool, table=table, shared={}, **columns), own, dev)
+        return type(self)(replace(pool, table=table, shared={}, **columns), training, dev)
 
-    def regrouped(self, classes: Ints) -> Self:
+    def renumber_classes(self, classes: Ints) -> Self:
         """Renumber each class as `classes` says, and leave out the examples of those that become -1."""
         truth = np.append(classes, -1)[self.pool.truth]
         labels = [self.pool.labels[classes.tolist().index(number)] for number in range(classes.max() + 1)]
@@ -162,7 +162,7 @@ class Examples:
         pool = replace(self.pool, truth=truth, labels=labels, shared={})
         return type(self)(pool, self.rows[truth[self.rows] >= 0], dev)
 
-    def folds(self, count: int = INNER_FOLDS) -> Iterator[tuple[Self, Self]]:
+    def split_inner_folds(self, count: int = INNER_FOLDS) -> Iterator[tuple[Self, Self]]:
         """Yield the training and the test part of each inner fold that can be trained."""
         if self.dev is not None and len(self.dev):
             yield replace(self, dev=None), type(self)(self.pool, self.dev)

@@ -51,7 +51,9 @@ def fit_score_factor(fit: Callable[[Examples], Predictor], examples: Examples) -
 
     It is judged on inner folds, each fitted with `fit`. It is 1 if no fold can be trained.
     """
-    fold_results = [(fit(train).scores(test.values), test.truth) for train, test in examples.folds()]
+    fold_results = [
+        (fit(train).compute_scores(test.values), test.truth) for train, test in examples.split_inner_folds()
+    ]
     if not fold_results:
         return 1.0
     scores, truth = map(np.concatenate, zip(*fold_results, strict=True))
@@ -64,9 +66,9 @@ def fit_predictor(settings: LearnerSettings, examples: Examples, seed: int) -> P
     Choose among any grid first, with `search_grid`. `seed` fixes whatever is random, such as a forest.
 
     >>> values, truth = np.array([[0.0], [1.0], [4.0], [5.0]]), np.array([0, 0, 1, 1])
-    >>> examples = Examples.of(values, truth, ["calm", "sad"])
+    >>> examples = Examples.from_arrays(values, truth, ["calm", "sad"])
     >>> predictor = fit_predictor(ClassifierSettings(name="logistic"), examples, seed=0)
-    >>> predictor.scores(np.array([[0.5], [4.5]])).argmax(axis=1).tolist()
+    >>> predictor.compute_scores(np.array([[0.5], [4.5]])).argmax(axis=1).tolist()
     [0, 1]
     """
     fit_expert = make_expert_fitter(settings, seed)
@@ -98,7 +100,7 @@ def search_grid(settings: Kind, examples: Examples, seed: int) -> Kind:
     if not settings.grid:
         return settings
     return max(
-        settings.points(),
+        settings.list_grid_points(),
         key=lambda point: _score_on_inner_folds(partial(fit_predictor, point, seed=seed), examples),
     )
 
@@ -112,10 +114,10 @@ def get_expert_weights(fitted: Predictor, table: Table) -> dict[str, object]:
     return {f"weight.{table.columns[block[0]].expert or 'others'}": weight for block, weight in pairs}
 
 
-def mean_recall(truth: Ints, predicted: Ints) -> float:
+def compute_mean_recall(truth: Ints, predicted: Ints) -> float:
     """Compute the unweighted average recall, from 0 to 1, over the classes that occur in `truth`.
 
-    >>> mean_recall(np.array([0, 0, 0, 1]), np.array([0, 0, 0, 0]))
+    >>> compute_mean_recall(np.array([0, 0, 0, 1]), np.array([0, 0, 0, 0]))
     0.5
     """
     counts = np.bincount(truth)
@@ -130,10 +132,10 @@ def fit_product(fit_expert: FitExpert, blocks: Sequence[Ints], examples: Example
     columns: list[Ints] = []
     parts: list[Predictor] = []
     for block in blocks:
-        own = examples.only(block)
+        seen = examples.take_columns(block)
         if not examples.pool.complete:
-            own = own.take(np.flatnonzero(~np.isnan(own.values).all(axis=1)))
-        if len(np.unique(own.truth)) == examples.classes and (part := fit_expert(own)):
+            seen = seen.take(np.flatnonzero(~np.isnan(seen.values).all(axis=1)))
+        if len(np.unique(seen.truth)) == examples.classes and (part := fit_expert(seen)):
             columns.append(block)
             parts.append(part)
     return Product(columns, parts, np.ones(len(parts)), examples.classes)
@@ -141,17 +143,17 @@ def fit_product(fit_expert: FitExpert, blocks: Sequence[Ints], examples: Example
 
 def fit_weighted_product(fit_expert: FitExpert, blocks: Sequence[Ints], examples: Examples) -> Product:
     """Fit a product of experts, and weigh each by how well it predicts speakers that it was not fitted to."""
-    whole = fit_product(fit_expert, blocks, examples)
-    places = {block[0]: place for place, block in enumerate(whole.columns)}
+    product = fit_product(fit_expert, blocks, examples)
+    places = {block[0]: place for place, block in enumerate(product.columns)}
     evidence, truth = [], []
-    for train, test in examples.folds():
-        inner = fit_product(fit_expert, whole.columns, train)
-        evidence.append(np.zeros((len(test), whole.classes, len(places))))
-        evidence[-1][..., [places[block[0]] for block in inner.columns]] = inner.evidence(test.values)
+    for train, test in examples.split_inner_folds():
+        inner = fit_product(fit_expert, product.columns, train)
+        evidence.append(np.zeros((len(test), product.classes, len(places))))
+        evidence[-1][..., [places[block[0]] for block in inner.columns]] = inner.compute_evidence(test.values)
         truth.append(test.truth)
     if not evidence or not places:
-        return whole
-    return replace(whole, weights=fit_evidence_weights(np.concatenate(evidence), np.concatenate(truth)))
+        return product
+    return replace(product, weights=fit_evidence_weights(np.concatenate(evidence), np.concatenate(truth)))
 
 
 def fit_two_stages(fit_stage: Callable[[Examples], Predictor], examples: Examples) -> Predictor:
@@ -159,17 +161,19 @@ def fit_two_stages(fit_stage: Callable[[Examples], Predictor], examples: Example
     if examples.classes == 2:
         return fit_stage(examples)
     classes = np.arange(examples.classes)
-    neutral_or_not = examples.regrouped(classes.clip(max=1))
-    emotional_only = examples.regrouped(classes - 1)
+    neutral_or_not = examples.renumber_classes(classes.clip(max=1))
+    emotional_only = examples.renumber_classes(classes - 1)
     return TwoStages(fit_stage(neutral_or_not), fit_stage(emotional_only))
 
 
 def _score_on_inner_folds(fit: Callable[[Examples], Predictor], examples: Examples) -> float:
     """Score on held-out speakers: the mean recall, or for a regression the mean squared error negated."""
-    fold_results = [(test.truth, fit(train).scores(test.values)) for train, test in examples.folds()]
+    fold_results = [
+        (test.truth, fit(train).compute_scores(test.values)) for train, test in examples.split_inner_folds()
+    ]
     if not fold_results:
         return 0.0
     truth, scores = map(np.concatenate, zip(*fold_results, strict=True))
     if examples.classes:
-        return mean_recall(truth, scores.argmax(axis=1))
+        return compute_mean_recall(truth, scores.argmax(axis=1))
     return -float(np.mean((scores[:, 0] - truth) ** 2))

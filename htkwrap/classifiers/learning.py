@@ -42,7 +42,8 @@ class EstimatorInput:
     filling: Floats | None = None
 
     @classmethod
-    def of(cls, estimator: Any, examples: Examples) -> "EstimatorInput":
+    def for_estimator(cls, estimator: Any, examples: Examples) -> "EstimatorInput":
+        """Find out what an estimator needs of its input: the columns' names, and a filling for NaN."""
         if not (columns := examples.table.columns):
             return cls()
         names = [column.name for column in columns]
@@ -66,16 +67,19 @@ class FittedEstimator:
     @classmethod
     def fit(cls, estimator: Any, examples: Examples) -> Predictor:
         """Fit a copy of the estimator. A linear one comes back as arrays, and any other wrapped."""
-        given, labels = EstimatorInput.of(estimator, examples), examples.pool.labels
+        given, labels = EstimatorInput.for_estimator(estimator, examples), examples.pool.labels
         fitted = clone(estimator).fit(given(examples.values), examples.answers)
         kind = type(fitted)
         if not (kind.__module__.startswith("sklearn.") and kind.__name__ in LINEAR) or given.filling is None:
             return cls(fitted, given, labels)
-        linear, order = Linear.of(fitted, bool(labels)), _find_class_order(fitted, labels) if labels else [0]
-        centred = Linear(linear.weights[:, order], linear.scores(given.filling)[order])
+        linear, order = (
+            Linear.from_estimator(fitted, bool(labels)),
+            _find_class_order(fitted, labels) if labels else [0],
+        )
+        centred = Linear(linear.weights[:, order], linear.compute_scores(given.filling)[order])
         return Standardised(given.filling, np.ones_like(given.filling), centred)
 
-    def scores(self, values: Floats) -> Floats:
+    def compute_scores(self, values: Floats) -> Floats:
         given, estimator = self.input(values), self.estimator
         predicted = estimator.predict(given)
         if not self.labels:
@@ -103,8 +107,8 @@ class Transformed:
     step: Any  # from values to values
     inner: Predictor
 
-    def scores(self, values: Floats) -> Floats:
-        return self.inner.scores(self.step(values).get_rows(slice(None)))
+    def compute_scores(self, values: Floats) -> Floats:
+        return self.inner.compute_scores(self.step(values).get_rows(slice(None)))
 
 
 @stored("scaler", "mean scale")
@@ -145,8 +149,8 @@ def fit_step(step: Any, examples: Examples) -> tuple[Any, Examples]:
     values, everything = examples.values, examples.with_dev.values
     if measures := list_measures(step):
         measuring = MeasureStep([clone(measure).fit(values, examples.answers) for measure in measures])
-        return measuring, examples.seen_as(measuring(everything))
-    given = EstimatorInput.of(step, examples)
+        return measuring, examples.replace_table(measuring(everything))
+    given = EstimatorInput.for_estimator(step, examples)
     fitted = clone(step).fit(given(values), examples.answers)
     apply: Any = Transformer(fitted, given)
     if type(fitted) is StandardScaler and fitted.with_mean and fitted.with_std and examples.table.columns:
@@ -154,7 +158,7 @@ def fit_step(step: Any, examples: Examples) -> tuple[Any, Examples]:
     table = apply(everything)
     if given.names and table.columns and hasattr(fitted, "get_feature_names_out"):
         table = Table(_carry_columns(fitted, examples.table.columns) or table.columns, table.values)
-    return apply, examples.seen_as(table)
+    return apply, examples.replace_table(table)
 
 
 def _carry_columns(fitted: Any, columns: Sequence[Column]) -> list[Column]:
@@ -181,8 +185,8 @@ def learn(estimator: Any, examples: Examples) -> Predictor:
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> values, truth = np.array([[0.0], [1.0], [4.0], [5.0]]), np.array([0, 0, 1, 1])
-    >>> predictor = learn(LogisticRegression(), Examples.of(values, truth, ["calm", "sad"]))
-    >>> predictor.scores(np.array([[0.5], [4.5]])).argmax(axis=1).tolist()
+    >>> predictor = learn(LogisticRegression(), Examples.from_arrays(values, truth, ["calm", "sad"]))
+    >>> predictor.compute_scores(np.array([[0.5], [4.5]])).argmax(axis=1).tolist()
     [0, 1]
     """
     estimator = tune_estimator(estimator, examples)[0]
@@ -238,7 +242,7 @@ def _make_splits(cv: Any, examples: Examples) -> Any:
     rows = examples.with_dev.rows
     if len(rows) > len(examples) or cv is None or isinstance(cv, int):
         place = pd.Index(rows).get_indexer
-        folds = examples.folds(cv if isinstance(cv, int) else INNER_FOLDS)
+        folds = examples.split_inner_folds(cv if isinstance(cv, int) else INNER_FOLDS)
         if not (splits := [(place(train.rows), place(test.rows)) for train, test in folds]):
             raise InputError("A search needs more training items of each class, to hold some out.")
         return splits
@@ -268,25 +272,23 @@ class _Candidate(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Ints, y: object = None) -> Self:
         pool = self.examples.pool
         self.predictor_ = learn(self.estimator, Examples(pool, X[:, 0]))
-        self.classes_, self._find_class_order = np.unique(
-            np.asarray(pd.Index(pool.labels)), return_index=True
-        )
+        self.classes_, self._class_order = np.unique(np.asarray(pd.Index(pool.labels)), return_index=True)
         return self
 
     def predict_proba(self, X: Ints) -> Floats:
-        return np.asarray(softmax(self._scores(X), axis=1)[:, self._find_class_order])
+        return np.asarray(softmax(self._compute_scores(X), axis=1)[:, self._class_order])
 
     def predict(self, X: Ints) -> Any:
         return (
             self.classes_[self.predict_proba(X).argmax(axis=1)]
-            if len(self._find_class_order)
-            else self._scores(X)[:, 0]
+            if len(self._class_order)
+            else self._compute_scores(X)[:, 0]
         )
 
     def score(self, X: Ints, y: Any) -> float:
         from sklearn.metrics import accuracy_score, r2_score
 
-        return float((accuracy_score if len(self._find_class_order) else r2_score)(y, self.predict(X)))
+        return float((accuracy_score if len(self._class_order) else r2_score)(y, self.predict(X)))
 
-    def _scores(self, X: Ints) -> Floats:
-        return self.predictor_.scores(self.examples.table.get_rows(X[:, 0]))
+    def _compute_scores(self, X: Ints) -> Floats:
+        return self.predictor_.compute_scores(self.examples.table.get_rows(X[:, 0]))

@@ -38,15 +38,15 @@ def fit_lda(examples: Examples, seed: int, shrinkage: float | str | None = None)
     scikit-learn's. The code is ours so that a fold costs only the speakers whom it leaves out.
 
     >>> values, truth = np.array([[0.0], [1.0], [4.0], [5.0]]), np.array([0, 0, 1, 1])
-    >>> examples = Examples.of(values, truth, ["calm", "sad"])
-    >>> fit_lda(examples, seed=0).scores(np.array([[2.0], [3.0]])).argmax(axis=1).tolist()
+    >>> examples = Examples.from_arrays(values, truth, ["calm", "sad"])
+    >>> fit_lda(examples, seed=0).compute_scores(np.array([[2.0], [3.0]])).argmax(axis=1).tolist()
     [0, 1]
     """
     single = isinstance(shrinkage, float) and SINGLE_PRECISION_FROM <= shrinkage < 1
-    if single and _worth_summing(examples):
+    if single and _is_worth_summing(examples):
         pool = examples.pool
         if "sums" not in pool.shared:
-            pool.shared["sums"] = ClassSums.of(pool)
+            pool.shared["sums"] = ClassSums.from_pool(pool)
         if fitted := pool.shared["sums"].fit_lda(examples, shrinkage):
             return fitted  # type: ignore[no-any-return]
     return _fit_lda_to_values(examples, seed, np.float32 if single else float, shrinkage=shrinkage)
@@ -59,14 +59,14 @@ def _fit_lda_to_values(values: Floats, truth: Ints, seed: int, shrinkage: float 
         from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
         priors = np.full(len(counts), 1 / len(counts))
-        return Linear.of(LinearDiscriminantAnalysis("lsqr", shrinkage, priors).fit(values, truth))
+        return Linear.from_estimator(LinearDiscriminantAnalysis("lsqr", shrinkage, priors).fit(values, truth))
     means = members.T @ values / counts[:, None].astype(values.dtype)
     residuals = np.subtract(values, means[truth], out=values)
     if shrinkage is None:
         spread = np.sqrt(np.mean(residuals**2, axis=0))
         spread[spread == 0] = 1
         residuals /= spread * np.sqrt(len(truth))
-        return _nearest_mean(means, _solve_least_norm(residuals, (means / spread).T) / spread[:, None])
+        return _make_nearest_mean(means, _solve_least_norm(residuals, (means / spread).T) / spread[:, None])
     residuals /= np.sqrt(len(counts) * counts, dtype=values.dtype)[truth, None]
     ridge = shrinkage / (1 - shrinkage) * np.vecdot(residuals, residuals).sum(dtype=float) / values.shape[1]
     if len(values) < values.shape[1]:  # Woodbury's identity gives the smaller system
@@ -74,7 +74,7 @@ def _fit_lda_to_values(values: Floats, truth: Ints, seed: int, shrinkage: float 
         weights = (means.T - residuals.T @ dual.astype(values.dtype)) / ridge
     else:
         weights = _solve_with_ridge(residuals.T @ residuals, ridge, means.T)
-    return _nearest_mean(means, weights.astype(float) / (1 - shrinkage))
+    return _make_nearest_mean(means, weights.astype(float) / (1 - shrinkage))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,15 +89,16 @@ class ClassSums:
     products: Floats  # (classes, measures, measures)
 
     @classmethod
-    def of(cls, pool: Pool) -> Self:
+    def from_pool(cls, pool: Pool) -> Self:
+        """Add up each class's rows, over the whole pool."""
         values = pool.table.values
         mean, scale = compute_moments(values[pool.truth >= 0])
         sums, squares = np.zeros((2, pool.classes, len(mean)))
         products = np.zeros((pool.classes, len(mean), len(mean)), np.float32)
         for label in range(pool.classes):
-            own = (values[pool.truth == label] - mean) / scale
-            sums[label], squares[label] = own.sum(axis=0), np.square(own).sum(axis=0)
-            single = own.astype(np.float32)
+            members = (values[pool.truth == label] - mean) / scale
+            sums[label], squares[label] = members.sum(axis=0), np.square(members).sum(axis=0)
+            single = members.astype(np.float32)
             np.matmul(single.T, single, out=products[label])
         return cls(mean, scale, (squares.sum(axis=0) > 1).astype(float), sums, squares, products)
 
@@ -124,11 +125,11 @@ class ClassSums:
         weights = _solve_with_ridge(
             covariance, shrinkage / (1 - shrinkage) * within * spread**2, (means - centre).T
         )
-        inner = _nearest_mean((means - centre) / spread, weights * spread[:, None] / (1 - shrinkage))
+        inner = _make_nearest_mean((means - centre) / spread, weights * spread[:, None] / (1 - shrinkage))
         return Standardised(self.mean + centre * self.scale, spread * self.scale, inner)
 
 
-def _worth_summing(examples: Examples) -> bool:
+def _is_worth_summing(examples: Examples) -> bool:
     pool, width = examples.pool, len(examples.table.columns)
     fewer_left_out_than_kept = 2 * len(examples) > max(int(np.sum(pool.truth >= 0)), width)
     sums_fit_in_memory = pool.classes * width**2 <= MOST_SUMS
@@ -152,7 +153,7 @@ def _solve_with_ridge(matrix: Floats, ridge: Floats | float, right: Floats) -> F
     return np.asarray(cho_solve(factor, right.astype(matrix.dtype), check_finite=False), float)
 
 
-def _nearest_mean(means: Floats, weights: Floats) -> Linear:
+def _make_nearest_mean(means: Floats, weights: Floats) -> Linear:
     return Linear(weights, -np.einsum("kd,dk->k", means, weights) / 2)
 
 
@@ -316,10 +317,12 @@ def adapt_predictor(ready: Predictor, known: Mask, examples: Examples) -> Predic
     weights = balance_classes(truth) if classes else np.ones(len(truth))
     # Only the differences between classes count.
     mixing = np.diag(known) - np.outer(known, known) / max(known.sum(), 1) if classes else np.ones((1, 1))
-    scores = ready.scores(values) @ mixing
+    scores = ready.compute_scores(values) @ mixing
     centred = scores - np.average(scores, axis=0, weights=weights)
     slope = max(0.0, weights @ np.vecdot(centred, targets)) / (weights @ np.vecdot(centred, centred) + 1e-12)
 
     mean, scale = compute_moments(values)
     ridge = Ridge(values.shape[1]).fit(standardise(values, mean, scale), targets - slope * scores, weights)
-    return Corrected(ready, slope * mixing, Standardised(mean, scale, Linear.of(ridge, classifies=False)))
+    return Corrected(
+        ready, slope * mixing, Standardised(mean, scale, Linear.from_estimator(ridge, classifies=False))
+    )

@@ -1,6 +1,6 @@
 """Fitted classifiers and regressors as plain arrays, with the few lines that apply them.
 
-`scores` takes (utterances, measures) and gives (utterances, classes): log probabilities, up to a constant.
+`compute_scores` turns (utterances, measures) into (utterances, classes): log probabilities, up to a constant.
 A regressor gives one column, its prediction.
 """
 
@@ -23,10 +23,10 @@ LARGEST = float(np.finfo(np.float32).max)
 class Predictor(Protocol):
     """Anything fitted that turns (utterances, measures) into (utterances, classes) of scores."""
 
-    def scores(self, values: Floats) -> Floats: ...
+    def compute_scores(self, values: Floats) -> Floats: ...
 
 
-def squared_distances(first: Floats, second: Floats) -> Floats:
+def compute_squared_distances(first: Floats, second: Floats) -> Floats:
     """Compute the squared Euclidean distance from each row of `first` to each row of `second`."""
     return np.asarray((first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T)
 
@@ -36,7 +36,7 @@ def squared_distances(first: Floats, second: Floats) -> Floats:
 class Linear:
     """Scores by a weighted sum of the measures, plus a bias.
 
-    >>> Linear(weights=np.array([[1.0, -1.0]]), bias=np.zeros(2)).scores(np.array([[2.0]])).tolist()
+    >>> Linear(weights=np.array([[1.0, -1.0]]), bias=np.zeros(2)).compute_scores(np.array([[2.0]])).tolist()
     [[2.0, -2.0]]
     """
 
@@ -44,13 +44,13 @@ class Linear:
     bias: Floats
 
     @classmethod
-    def of(cls, fitted: Any, classifies: bool = True) -> Self:
+    def from_estimator(cls, fitted: Any, classifies: bool = True) -> Self:
         """Read out a fitted scikit-learn estimator. For two classes it has one column, and we have two."""
         weights, bias = np.atleast_2d(fitted.coef_).T, np.atleast_1d(fitted.intercept_)
         halves = [-0.5, 0.5] if classifies and weights.shape[1] == 1 else [1.0] * weights.shape[1]
         return cls(weights * halves, bias * halves)
 
-    def scores(self, values: Floats) -> Floats:
+    def compute_scores(self, values: Floats) -> Floats:
         return values @ self.weights + self.bias
 
 
@@ -63,8 +63,10 @@ class Radial:
     gamma: float
     output: Linear
 
-    def scores(self, values: Floats) -> Floats:
-        return self.output.scores(np.exp(-self.gamma * squared_distances(values, self.support)))
+    def compute_scores(self, values: Floats) -> Floats:
+        return self.output.compute_scores(
+            np.exp(-self.gamma * compute_squared_distances(values, self.support))
+        )
 
 
 @stored("gaussians", "means variances")
@@ -75,7 +77,7 @@ class Gaussians:
     means: Floats  # (classes, measures)
     variances: Floats
 
-    def scores(self, values: Floats) -> Floats:
+    def compute_scores(self, values: Floats) -> Floats:
         constants = (self.means**2 / self.variances + np.log(self.variances)).sum(axis=1)
         return np.asarray(
             values @ (self.means / self.variances).T - (values**2 @ (1 / self.variances).T + constants) / 2
@@ -91,7 +93,7 @@ class Neighbours:
     votes: Floats  # (points, classes)
     count: int
 
-    def scores(self, values: Floats) -> Floats:
+    def compute_scores(self, values: Floats) -> Floats:
         from sklearn.neighbors import NearestNeighbors
 
         search = NearestNeighbors(n_neighbors=min(self.count, len(self.points))).fit(self.points)
@@ -108,10 +110,10 @@ class Standardised:
     scale: Floats
     inner: Predictor
 
-    def scores(self, values: Floats) -> Floats:
+    def compute_scores(self, values: Floats) -> Floats:
         blocks = np.array_split(values, 1 + len(values) // BLOCK)
         return np.concatenate(
-            [self.inner.scores(standardise(block, self.mean, self.scale)) for block in blocks]
+            [self.inner.compute_scores(standardise(block, self.mean, self.scale)) for block in blocks]
         )
 
 
@@ -137,18 +139,18 @@ class Product:
     weights: Floats
     classes: int
 
-    def evidence(self, values: Floats) -> Floats:
+    def compute_evidence(self, values: Floats) -> Floats:
         """Return each classifier's log posteriors, as (utterances, classes, parts)."""
         evidence = np.zeros((len(values), self.classes, len(self.parts)))
         for index, (columns, part) in enumerate(zip(self.columns, self.parts, strict=True)):
             own = values if len(columns) == values.shape[1] else values[:, columns]
-            evidence[..., index] = log_softmax(part.scores(own), axis=1) * ~np.isnan(own).all(
+            evidence[..., index] = log_softmax(part.compute_scores(own), axis=1) * ~np.isnan(own).all(
                 axis=1, keepdims=True
             )
         return evidence
 
-    def scores(self, values: Floats) -> Floats:
-        return self.evidence(values) @ self.weights
+    def compute_scores(self, values: Floats) -> Floats:
+        return self.compute_evidence(values) @ self.weights
 
 
 @stored("two_stages", "emotional emotion")
@@ -159,8 +161,8 @@ class TwoStages:
     emotional: Predictor
     emotion: Predictor
 
-    def scores(self, values: Floats) -> Floats:
-        gate, which = self.emotional.scores(values), self.emotion.scores(values)
+    def compute_scores(self, values: Floats) -> Floats:
+        gate, which = self.emotional.compute_scores(values), self.emotion.compute_scores(values)
         # The best emotion stands level with the gate, so that the first stage alone decides on neutral.
         return np.column_stack([gate[:, 0], gate[:, 1:] + which - which.max(axis=1, keepdims=True)])
 
@@ -174,8 +176,8 @@ class Rescaled:
     factor: float
     offsets: Floats
 
-    def scores(self, values: Floats) -> Floats:
-        return self.factor * self.inner.scores(values) + self.offsets
+    def compute_scores(self, values: Floats) -> Floats:
+        return self.factor * self.inner.compute_scores(values) + self.offsets
 
 
 @stored("reordered", "inner order")
@@ -186,8 +188,8 @@ class Reordered:
     inner: Predictor
     order: Ints  # each class's column of the inner scores
 
-    def scores(self, values: Floats) -> Floats:
-        return self.inner.scores(values)[:, self.order]
+    def compute_scores(self, values: Floats) -> Floats:
+        return self.inner.compute_scores(values)[:, self.order]
 
 
 @stored("bounded", "inner limit")
@@ -198,8 +200,8 @@ class Bounded:
     inner: Predictor
     limit: float
 
-    def scores(self, values: Floats) -> Floats:
-        return self.inner.scores(values).clip(-self.limit, self.limit)
+    def compute_scores(self, values: Floats) -> Floats:
+        return self.inner.compute_scores(values).clip(-self.limit, self.limit)
 
 
 @stored("regrouped", "inner members")
@@ -210,8 +212,8 @@ class Regrouped:
     inner: Predictor
     members: Mask  # (inner classes, classes)
 
-    def scores(self, values: Floats) -> Floats:
-        inner = self.inner.scores(values)[..., None]
+    def compute_scores(self, values: Floats) -> Floats:
+        inner = self.inner.compute_scores(values)[..., None]
         return np.asarray(
             np.where(self.members, inner, inner.min(axis=1, keepdims=True) - ABSENT_CLASS_PENALTY).max(axis=1)
         )
@@ -226,8 +228,8 @@ class Corrected:
     mixing: Floats  # (scores, scores)
     correction: Predictor
 
-    def scores(self, values: Floats) -> Floats:
-        return self.inner.scores(values) @ self.mixing + self.correction.scores(values)
+    def compute_scores(self, values: Floats) -> Floats:
+        return self.inner.compute_scores(values) @ self.mixing + self.correction.compute_scores(values)
 
 
 @stored("trees", "roots measure threshold children leaves voting")
@@ -261,7 +263,7 @@ class Trees:
             raise ValueError("a tree leads outside itself")
 
     @classmethod
-    def of(cls, trees: Sequence[Any], leaves: Sequence[Floats], voting: bool) -> Self:
+    def from_trees(cls, trees: Sequence[Any], leaves: Sequence[Floats], voting: bool) -> Self:
         """Join scikit-learn's trees. `leaves` has (nodes, classes) of values for each."""
         sizes = np.array([tree.node_count for tree in trees])
         roots = np.cumsum(sizes) - sizes
@@ -273,7 +275,7 @@ class Trees:
         threshold = np.concatenate([tree.threshold for tree in trees])
         return cls(roots, measure, threshold, children, np.concatenate(leaves), voting)
 
-    def scores(self, values: Floats) -> Floats:
+    def compute_scores(self, values: Floats) -> Floats:
         from htkwrap.kernels.trees import sum_leaves
 
         if not 0 <= self.measure.min() <= self.measure.max() < values.shape[1]:

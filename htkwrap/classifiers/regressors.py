@@ -13,7 +13,7 @@ def fit_ridge(values: Floats, truth: Floats, seed: int, alpha: float | None = No
     from sklearn.linear_model import Ridge
 
     # On standardised measures this is one penalty for their mean product, however many there are.
-    return Linear.of(Ridge(alpha or values.shape[1]).fit(values, truth), classifies=False)
+    return Linear.from_estimator(Ridge(alpha or values.shape[1]).fit(values, truth), classifies=False)
 
 
 @standardised
@@ -39,4 +39,4 @@ def fit_random_forest(values: Floats, truth: Floats, seed: int, **settings: Any)
 
     forest = RandomForestRegressor(max_features="sqrt", random_state=seed, **settings).fit(values, truth)
     trees = [member.tree_ for member in forest.estimators_]
-    return Trees.of(trees, [tree.value[:, 0] / len(trees) for tree in trees], voting=False)
+    return Trees.from_trees(trees, [tree.value[:, 0] / len(trees) for tree in trees], voting=False)

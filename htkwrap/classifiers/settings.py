@@ -105,7 +105,7 @@ class LearnerSettings(Section):
         return {"name": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _settings_fit(self) -> Self:
+    def _check_settings(self) -> Self:
         if self.estimator is not None and (self.grid or not hasattr(self.estimator, "fit")):
             raise ValueError("`estimator` is a scikit-learn estimator, given from Python and without a grid")
         if self.name not in self.KNOWN:
@@ -118,14 +118,14 @@ class LearnerSettings(Section):
         if prod(map(len, self.grid.values())) > MAX_GRID:
             raise ValueError(f"a grid may have at most {MAX_GRID} points")
         try:
-            points = self.points()
+            points = self.list_grid_points()
         except ValidationError as error:
             raise ValueError(f"grid.{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from error
         if self.name != "lda" and any(point.settings.shrinkage == "auto" for point in points):
             raise ValueError("only lda chooses its own shrinkage. Give a number, or a grid of them")
         return self
 
-    def points(self) -> list[Self]:
+    def list_grid_points(self) -> list[Self]:
         """Return a copy for each point of the grid, with that point as its fixed settings."""
         fixed = self.settings.model_dump()
         points = (
@@ -138,6 +138,8 @@ class LearnerSettings(Section):
 
 
 class ClassifierSettings(LearnerSettings):
+    """A recipe's `classifier`: its name and settings, and how its experts and stages are arranged."""
+
     KNOWN = CLASSIFIERS
 
     name: Annotated[str, AnyCase] = _name_field("lda", CLASSIFIERS)
@@ -153,6 +155,8 @@ class ClassifierSettings(LearnerSettings):
 
 
 class RegressorSettings(LearnerSettings):
+    """A recipe's `regressor`: its name and settings."""
+
     KNOWN = REGRESSORS
 
     name: Annotated[str, AnyCase] = _name_field("ridge", REGRESSORS)

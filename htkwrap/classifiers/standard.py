@@ -21,7 +21,7 @@ from htkwrap.classifiers.predictors import (
     Radial,
     Standardised,
     Trees,
-    squared_distances,
+    compute_squared_distances,
     standardise,
 )
 from htkwrap.core.arrays import Floats, Ints
@@ -58,7 +58,7 @@ def fit_ridge(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predic
     """Fit a ridge classifier."""
     from sklearn.linear_model import RidgeClassifier
 
-    return Linear.of(RidgeClassifier(**settings).fit(values, truth, balance_classes(truth)))
+    return Linear.from_estimator(RidgeClassifier(**settings).fit(values, truth, balance_classes(truth)))
 
 
 @standardised
@@ -67,7 +67,9 @@ def fit_logistic(values: Floats, truth: Ints, seed: int, C: float = 1.0) -> Pred
     from sklearn.linear_model import LogisticRegression
 
     # C scales the loss, as the weights do. scikit-learn 1.10 deprecates it as an argument.
-    return Linear.of(LogisticRegression(max_iter=2000).fit(values, truth, C * balance_classes(truth)))
+    return Linear.from_estimator(
+        LogisticRegression(max_iter=2000).fit(values, truth, C * balance_classes(truth))
+    )
 
 
 @standardised
@@ -99,14 +101,14 @@ def fit_kernel_ridge(
     classes, importance = truth.max() + 1, balance_classes(truth)
     targets = np.eye(classes)[truth] - 1 / classes
     support = values[np.sort(np.random.default_rng(seed).permutation(len(values))[:MOST_SUPPORT])]
-    kernel = np.exp(-width * squared_distances(support, support))
+    kernel = np.exp(-width * compute_squared_distances(support, support))
     if len(support) == len(values):
         left, right = kernel + np.diag(alpha / importance), targets
     else:
         # Equal examples would make it singular.
         left, right = alpha * kernel + 1e-6 * np.eye(len(support)), np.zeros((len(support), classes))
         for rows in np.array_split(np.arange(len(values)), len(values) // BLOCK + 1):
-            block = np.exp(-width * squared_distances(values[rows], support))
+            block = np.exp(-width * compute_squared_distances(values[rows], support))
             weighted = block.T * importance[rows]
             left, right = left + weighted @ block, right + weighted @ targets[rows]
     return Radial(support, width, Linear(solve(left, right, assume_a="pos"), np.zeros(classes)))
@@ -117,7 +119,7 @@ def fit_naive_bayes(values: Floats, truth: Ints, seed: int, **settings: Any) -> 
     """Fit a Gaussian with a diagonal covariance to each class."""
     from sklearn.naive_bayes import GaussianNB
 
-    fitted = GaussianNB(priors=_equal_priors(truth), **settings).fit(values, truth)
+    fitted = GaussianNB(priors=_make_equal_priors(truth), **settings).fit(values, truth)
     return Gaussians(fitted.theta_, np.maximum(fitted.var_, 1e-12))
 
 
@@ -136,7 +138,7 @@ def fit_forest(values: Floats, truth: Ints, seed: int, kind: str, **settings: An
         values, truth
     )
     trees = [member.tree_ for member in fitted.estimators_]
-    return Trees.of(trees, [tree.value[:, 0] / tree.value.sum(axis=2) for tree in trees], voting=True)
+    return Trees.from_trees(trees, [tree.value[:, 0] / tree.value.sum(axis=2) for tree in trees], voting=True)
 
 
 @standardised
@@ -154,7 +156,7 @@ def fit_gradient_boosting(values: Floats, truth: Ints, seed: int, **settings: An
         for row in fitted.estimators_
         for member, target in zip(row, targets, strict=True)
     ]
-    return Trees.of(
+    return Trees.from_trees(
         [tree for tree, _ in pairs], [tree.value[:, 0] * target for tree, target in pairs], voting=False
     )
 
@@ -163,7 +165,7 @@ fit_random_forest = partial(fit_forest, kind="RandomForestClassifier")
 fit_extra_trees = partial(fit_forest, kind="ExtraTreesClassifier")
 
 
-def _equal_priors(truth: Ints) -> Floats:
+def _make_equal_priors(truth: Ints) -> Floats:
     return np.full(truth.max() + 1, 1 / (truth.max() + 1))
 
 
@@ -191,7 +193,9 @@ def compute_kernel(values: Floats, gamma: float | None) -> Floats:
     with TemporaryFile() as file:
         for block in np.array_split(values, 1 + len(values) // BLOCK):
             file.write(
-                (np.exp(-gamma * squared_distances(block, values)) if gamma else block @ values.T).data
+                (
+                    np.exp(-gamma * compute_squared_distances(block, values)) if gamma else block @ values.T
+                ).data
             )
         file.flush()
         return np.asarray(np.memmap(file, float, "r+", shape=(len(values), len(values))))

@@ -25,13 +25,13 @@ def coloured_noise(count: int, rate: int, colour: Colour, random: np.random.Gene
     hertz = np.maximum(np.fft.rfftfreq(size, 1 / rate), LOWEST_HZ)
     white = np.fft.rfft(random.standard_normal(size))
     noise = np.fft.irfft(white / hertz ** (SLOPES[colour] / 2), size)[:count]
-    return np.asarray(noise / _rms(noise), np.float32)
+    return np.asarray(noise / _compute_rms(noise), np.float32)
 
 
 def add_noise(samples: Floats, noise: Floats, snr: float) -> Floats:
     """Add the noise, repeated or cut to length, `snr` dB below the samples' mean power."""
     noise = np.resize(noise, len(samples))
-    gain = _rms(samples) / (_rms(noise) or np.inf) * 10 ** (-snr / 20)
+    gain = _compute_rms(samples) / (_compute_rms(noise) or np.inf) * 10 ** (-snr / 20)
     return np.asarray(samples + gain * noise, np.float32)
 
 
@@ -48,7 +48,7 @@ def reverberate(samples: Floats, rate: int, rt60: float, random: np.random.Gener
     response[0] = 1
     size = _choose_fft_size(len(samples) + len(response))
     altered = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size), size)[: len(samples)]
-    return np.asarray(altered * _rms(samples) / (_rms(altered) or np.inf), np.float32)
+    return np.asarray(altered * _compute_rms(samples) / (_compute_rms(altered) or np.inf), np.float32)
 
 
 def telephone(samples: Floats, rate: int) -> Floats:
@@ -87,7 +87,7 @@ def _filter(samples: Floats, rate: int, response: Callable[[Floats], Floats]) ->
     return np.asarray(np.fft.irfft(spectrum, size)[: len(samples)], np.float32)
 
 
-def _rms(samples: Floats) -> float:
+def _compute_rms(samples: Floats) -> float:
     return float(np.sqrt(np.mean(np.square(samples, dtype=float))))
 
 

@@ -101,10 +101,10 @@ def _has_labels(tier: Tier) -> bool:
 
 def join_words_within(interval: Interval, words: Sequence[Interval]) -> str:
     """Join the labels of those `words`, in the order of time, whose middle lies in the interval."""
-    first = bisect_left(words, interval.start, key=_middle)
-    stop = bisect_left(words, interval.end, key=_middle)
+    first = bisect_left(words, interval.start, key=_find_middle)
+    stop = bisect_left(words, interval.end, key=_find_middle)
     return tidy(" ".join(word.label for word in words[first:stop]))
 
 
-def _middle(interval: Interval) -> float:
+def _find_middle(interval: Interval) -> float:
     return (interval.start + interval.end) / 2

@@ -164,7 +164,7 @@ def code_statics(samples: Samples, count: int, analysis: Analysis) -> tuple[Floa
         for j in range(0, len(window), LANES):
             at = max(0, min(j, len(window) - LANES))
             transpose(samples, starts, 0, at, frames, at * LANES, LANES)
-        _window(frames, analysis, spectrum, energies, first)
+        _apply_window(frames, analysis, spectrum, energies, first)
         fft(spectrum, transform)
         write_magnitudes(spectrum, transform.roots, power, frames)
         for channel in range(channels):
@@ -185,7 +185,7 @@ def code_statics(samples: Samples, count: int, analysis: Analysis) -> tuple[Floa
 
 
 @internal
-def _window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floats, first: int) -> None:
+def _apply_window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floats, first: int) -> None:
     """Pre-emphasise and taper a vector of frames, and put them into `spectrum` in the order of the FFT."""
     _, window, emphasis, zero_mean, _, (positions, _, _), _, _, _, _ = analysis
     mean = energy = single(0.0)

@@ -127,7 +127,7 @@ def intrinsic(function: Any) -> Any:
     return _intrinsic(function)
 
 
-def _loader(lanes: int) -> Any:
+def _make_loader(lanes: int) -> Any:
     def load(_: Any, array: Any, offset: Any) -> Any:
         def emit(code: Emitter, values: Any, at: Any) -> Any:
             return code.builder.load(code.pointer(array, values, at, lanes), align=1)
@@ -137,7 +137,7 @@ def _loader(lanes: int) -> Any:
     return intrinsic(load)
 
 
-load, load_pair = _loader(LANES), _loader(2 * LANES)  # a pair fills two registers
+load, load_pair = _make_loader(LANES), _make_loader(2 * LANES)  # a pair fills two registers
 
 
 @intrinsic

@@ -44,7 +44,7 @@ class TurnsWithNotes(NamedTuple):
     notes: list[str]
 
 
-def turns_from_cues(cues: Sequence[Cue], chosen: Collection[str] = ()) -> TurnsWithNotes:
+def read_turns_from_cues(cues: Sequence[Cue], chosen: Collection[str] = ()) -> TurnsWithNotes:
     """Give each cue to its speaker. One without a name goes on with the speaker before it.
 
     `chosen` are the names that the user says are people. Without them, a doubtful name is an InputError.

@@ -16,7 +16,7 @@ from htkwrap.data.speakers import is_numbered_name
 from htkwrap.formats.files import tidy
 from htkwrap.formats.tiers import Interval, Tier, TierName, Turn, join_words_within
 from htkwrap.formats.transcripts import Cue, CueLine
-from htkwrap.recordings.cues import TurnsWithNotes, turns_from_cues
+from htkwrap.recordings.cues import TurnsWithNotes, read_turns_from_cues
 from htkwrap.recordings.overlap import count_seconds_until
 
 MOSTLY = 0.7  # of a tier's time: with more of it inside another tier, it may be an annotation of that
@@ -44,7 +44,9 @@ _SILENCE = re.compile(
 _NO_WORDS = re.compile(r"sounding|speech|x+|\S*\d|", re.IGNORECASE)  # marks, and numbered identifiers
 
 
-def turns_from_tiers(tiers: Sequence[Tier], chosen: Collection[str], blank_is_pause: bool) -> TurnsWithNotes:
+def read_turns_from_tiers(
+    tiers: Sequence[Tier], chosen: Collection[str], blank_is_pause: bool
+) -> TurnsWithNotes:
     """Read the turns from a tier for each person, or from one tier whose labels are the people.
 
     `chosen` are the names of the tiers to use. Without them, a choice that is not plain is an InputError.
@@ -251,4 +253,4 @@ def _take_names_from_words(turns: list[Turn]) -> TurnsWithNotes:
     """Read a lone tier as subtitles if its labels name their speakers, as in `Anna: How was the trip?`."""
     if not all(":" in turn.text for turn in turns):
         return TurnsWithNotes(turns, [])
-    return turns_from_cues([Cue(turn, "", [CueLine("", turn.text)]) for turn in turns])
+    return read_turns_from_cues([Cue(turn, "", [CueLine("", turn.text)]) for turn in turns])

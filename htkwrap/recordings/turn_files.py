@@ -20,8 +20,8 @@ from htkwrap.formats.label_files import read_rttm
 from htkwrap.formats.textgrid import read_textgrid
 from htkwrap.formats.tiers import Turn
 from htkwrap.formats.transcripts import read_subtitles, read_whisperx
-from htkwrap.recordings.cues import TurnsWithNotes, list_possible_names, turns_from_cues
-from htkwrap.recordings.tiers import turns_from_tiers
+from htkwrap.recordings.cues import TurnsWithNotes, list_possible_names, read_turns_from_cues
+from htkwrap.recordings.tiers import read_turns_from_tiers
 
 TIERS, SUBTITLES = (".eaf", ".textgrid"), (".vtt", ".srt")
 TABLES = (".csv", ".tsv", *table.WORKBOOKS)
@@ -155,7 +155,7 @@ class TurnFiles:
             tiers = read_elan(file, recording.name) if suffix == ".eaf" else read_textgrid(file)
             self._check_chosen(file, {tidy(tier.name) for tier in tiers})
             with _name_file_in_errors(file):
-                reading = turns_from_tiers(tiers, self._tiers, blank_is_pause=suffix != ".eaf")
+                reading = read_turns_from_tiers(tiers, self._tiers, blank_is_pause=suffix != ".eaf")
         elif suffix in SUBTITLES:
             reading = self._read_subtitles(file)
         else:
@@ -178,7 +178,7 @@ class TurnFiles:
             # The answer is about other files, though the interviewer may be in this one too.
             chosen = []
         with _name_file_in_errors(file):
-            return turns_from_cues(cues, chosen)
+            return read_turns_from_cues(cues, chosen)
 
     def _check_chosen(self, file: Path, present: set[str]) -> None:
         """Refuse a misspelt --tier. In a folder each file needs only some of the tiers."""

@@ -141,7 +141,7 @@ def _assign_sides(turns: Sequence[Turn], sides: dict[int, Loudness]) -> list[Tur
     by_speaker: dict[str, Floats] = defaultdict(lambda: np.zeros(len(sides)))
     for turn, energy in zip(turns, energies, strict=True):
         if not turn.problem:
-            energy[:] = [side.relative_energy(turn.start, turn.end) for side in sides.values()]
+            energy[:] = [side.measure_relative_energy(turn.start, turn.end) for side in sides.values()]
             by_speaker[turn.speaker] += energy
     assigned = []
     for turn, energy in zip(turns, energies, strict=True):

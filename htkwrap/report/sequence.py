@@ -94,7 +94,7 @@ def _draw_rates(summary: pd.DataFrame, valence: Mapping[str, float], full: float
     for emotion, look in placed.items():
         least, mean, greatest = summary.loc[emotion, ["least", "mean", "greatest"]] / full
         axes.errorbar(valence[emotion], mean, np.abs([[mean - least], [greatest - mean]]), capsize=4, **look)
-    _frame_space(axes, max(1, summary["greatest"].max() / full))
+    _set_up_emotion_axes(axes, max(1, summary["greatest"].max() / full))
     words = axes.secondary_yaxis(
         "right", functions=(lambda y: np.multiply(y, full), lambda y: np.divide(y, full))
     )
@@ -137,9 +137,9 @@ def _draw_example(spans: pd.DataFrame, path: pd.DataFrame, canvas: Canvas) -> No
     points = path[["valence", "arousal"]].dropna().to_numpy()
     for word, point in zip(("start", "end"), [*points[:1], *points[-1:]], strict=False):
         space.annotate(word, point, (0, -13), textcoords="offset points", size=8, ha="center")
-    _frame_space(space, top, -1.05 * bool(path["arousal"].min() < 0))
+    _set_up_emotion_axes(space, top, -1.05 * bool(path["arousal"].min() < 0))
 
 
-def _frame_space(axes: Axes, top: float, bottom: float = 0) -> None:
+def _set_up_emotion_axes(axes: Axes, top: float, bottom: float = 0) -> None:
     axes.set(xlim=(-1.2, 1.2), ylim=(bottom, 1.05 * top), xticks=[-1, 0, 1])
     axes.grid()

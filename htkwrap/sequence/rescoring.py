@@ -201,7 +201,7 @@ class Rescorer:
             observed = observations.from_original(stretches)
             acoustic = score_segments(models, observations.frames, observed)
             acoustic[observed.lengths < models.states] = IMPOSSIBLE
-            scores = self.classifier.scores(measure_stretches(self.measures, recordings, stretches))
+            scores = self.classifier.compute_scores(measure_stretches(self.measures, recordings, stretches))
             evidence = log_softmax(scores, axis=1)
             if self.per_second:
                 evidence *= self.per_second * stretches.lengths[:, None] * recordings.grid.period
@@ -253,7 +253,7 @@ class Rescorer:
             for item, turn in turns
         ]
         measures = np.concatenate([of_turn.measures for of_turn in candidates])
-        scores = self.changes.scores(measures) if len(measures) else np.zeros((0, 2))
+        scores = self.changes.compute_scores(measures) if len(measures) else np.zeros((0, 2))
         log_odds = scores[:, 1] - scores[:, 0] + self.prior_log_odds
         changes: list[tuple[Ints, Floats]] = []
         for of_turn, odds in zip(

@@ -270,7 +270,9 @@ def fit_rescorer(data: TrainingSet, settings: Rescoring, network: Network, weigh
     truth, seed = data.select_stretches(data.items), data.settings.seed
     truth = truth[truth.lengths > 0]
     values, items = measure_stretches(settings.measures, data.recordings, truth), truth.utterance
-    examples = Examples.of(values, truth.label, data.labels, data.people[items], data.copies.families[items])
+    examples = Examples.from_arrays(
+        values, truth.label, data.labels, data.people[items], data.copies.families[items]
+    )
     classifier = fit_predictor(search_grid(settings.classifier, examples, seed), examples, seed)
     rescorer = Rescorer(
         list(settings.measures), classifier, None, 0.0, network, weight, per_second=settings.per_second
@@ -318,7 +320,9 @@ def _fit_change_trees(values: Floats, changed: Mask, seed: int) -> Trees:
 
     fitted = GradientBoostingClassifier(random_state=seed, **BOOSTING).fit(values, changed)
     trees = [member.tree_ for member in fitted.estimators_[:, 0]]
-    return Trees.of(trees, [tree.value[:, 0] * [0, fitted.learning_rate] for tree in trees], voting=False)
+    return Trees.from_trees(
+        trees, [tree.value[:, 0] * [0, fitted.learning_rate] for tree in trees], voting=False
+    )
 
 
 def _estimate_pause_log_odds(data: TrainingSet, truth: Segments) -> float:

@@ -298,7 +298,7 @@ class UtteranceTraining:
             if (present := np.bincount(examples.truth, minlength=examples.classes) > 0).sum() < 2:
                 raise InputError(f"Fold {fold.name} has only '{examples.answers[0]}' to train on.")
             if not present.all():
-                examples = examples.regrouped(np.where(present, present.cumsum() - 1, -1))
+                examples = examples.renumber_classes(np.where(present, present.cumsum() - 1, -1))
         table, conditions = examples.table, self.conditions
         calibrated, choices = self._fit_predictor(
             task, examples, protocol.normalisation, conditions, final=False
@@ -316,7 +316,7 @@ class UtteranceTraining:
         }
         if explain and task.labels:
             result["without"] = predict_without_families(
-                calibrated.predictor.scores, table, examples.rows, items, self.seed
+                calibrated.predictor.compute_scores, table, examples.rows, items, self.seed
             )
         return result
 
@@ -359,7 +359,7 @@ class UtteranceTraining:
                 )
             related = self.corpus.related[self.originals]
             self.latest_examples.clear()
-            whole = self.latest_examples[key] = Examples.of(
+            whole = self.latest_examples[key] = Examples.from_arrays(
                 table,
                 task.truth[self.originals],
                 task.labels,

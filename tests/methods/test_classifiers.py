@@ -34,14 +34,14 @@ def problem(classes, weights=None):
 def examples(values, truth, sounds=None):
     columns = [Column(str(n), "scores", sound) for n, sound in enumerate(sounds or [""] * values.shape[1])]
     speakers = (np.arange(len(truth)) % 5).astype(str)
-    return Examples.of(Table(columns, values), truth, range(truth.max() + 1), speakers)
+    return Examples.from_arrays(Table(columns, values), truth, range(truth.max() + 1), speakers)
 
 
 def scores(name, values, truth, new, **settings):
     return (
         fit_predictor(ClassifierSettings(name=name, settings=settings), examples(values, truth), 0)
         .parts[0]
-        .scores(new)
+        .compute_scores(new)
     )
 
 
@@ -117,7 +117,7 @@ def test_equation_3_multiplies_over_the_classes_found():
         known, found = ~np.isnan(values[:, columns.start]), ~np.isnan(new[:, columns.start])
         lda = EqualPriors("lsqr").fit(values[known, columns], truth[known])
         expected[found] *= lda.predict_proba(new[found, columns])
-    found = fit_predictor(ClassifierSettings(), examples(values, truth, "AABBCC"), 0).scores(new)
+    found = fit_predictor(ClassifierSettings(), examples(values, truth, "AABBCC"), 0).compute_scores(new)
     np.testing.assert_allclose(np.exp(found), expected, atol=1e-9)
     assert found[0].argmax() == 0
 
@@ -135,7 +135,9 @@ def test_learned_weights_silence_a_class_that_only_overfits():
 def test_the_first_stage_alone_decides_on_neutral():
     values, truth, new = problem(3)
     staged = (
-        fit_predictor(ClassifierSettings(stages=2), examples(values, truth), 0).scores(new).argmax(axis=1)
+        fit_predictor(ClassifierSettings(stages=2), examples(values, truth), 0)
+        .compute_scores(new)
+        .argmax(axis=1)
     )
     gate = LinearDiscriminantAnalysis(priors=[0.5, 0.5]).fit(values, truth > 0)
     which = LinearDiscriminantAnalysis(priors=[0.5, 0.5]).fit(values[truth > 0], truth[truth > 0])
@@ -167,7 +169,7 @@ def test_a_folds_discriminant_is_scikit_learns(shrinkage, width, oddity):
     values[: {"constant": 150, "constant in the fold": 130}.get(oddity, 0), 1] = 7
     values[140, 2] += 1e7 * (oddity == "outlier left out")
     pool, train = examples(values, truth), np.arange(130)
-    ours = linear.fit_lda(pool.take(train), 0, shrinkage).scores(values)
+    ours = linear.fit_lda(pool.take(train), 0, shrinkage).compute_scores(values)
     scaled = (values - values[train].mean(axis=0)) / np.where(
         values[train].std(axis=0), values[train].std(axis=0), 1
     )
@@ -181,7 +183,7 @@ def test_without_shrinkage_the_discriminant_takes_the_pseudo_inverse(width):
     random, truth = np.random.default_rng(width), np.arange(60) % 3
     values = random.normal(size=(70, width)) + 0.2 * random.normal(size=(3, width))[np.arange(70) % 3]
     values, new = values[:60], values[60:]
-    ours = linear.fit_lda(examples(values, truth), 0).scores(new)
+    ours = linear.fit_lda(examples(values, truth), 0).compute_scores(new)
     theirs = LinearDiscriminantAnalysis(priors=np.full(3, 1 / 3)).fit(values, truth).decision_function(new)
     ours, theirs = (each - each.mean(axis=1, keepdims=True) for each in (ours, theirs))
     np.testing.assert_allclose(ours, theirs * np.vdot(ours, theirs) / np.vdot(theirs, theirs), atol=1e-6)
@@ -194,7 +196,7 @@ def test_the_corpus_priors_give_the_higher_accuracy_and_equal_ones_the_higher_re
     values = (truth + random.normal(size=4000))[:, None]
     equal, corpus = (
         fit_predictor(ClassifierSettings(priors=priors), examples(values, truth), 0)
-        .scores(np.array([[0.6], [2.2], [3.8]]))
+        .compute_scores(np.array([[0.6], [2.2], [3.8]]))
         .argmax(axis=1)
         for priors in ("equal", "corpus")
     )
@@ -213,8 +215,8 @@ def test_regressors(name):
         "random_forest": ensemble.RandomForestRegressor(max_features="sqrt", random_state=0, **trees),
     }[name]
     ours = fit_predictor(
-        RegressorSettings(name=name, settings=trees), Examples.of(values, truth, []), 0
-    ).scores(new)
+        RegressorSettings(name=name, settings=trees), Examples.from_arrays(values, truth, []), 0
+    ).compute_scores(new)
     np.testing.assert_allclose(ours[:, 0], theirs.fit(values, truth).predict(new), atol=0.01)
 
 

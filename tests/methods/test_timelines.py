@@ -237,8 +237,10 @@ def test_kernel_ridge_is_scikit_learns_and_is_approximated_for_many_examples(mon
     )
     for most, tolerance in ((300, 1e-5), (100, 0.03)):
         monkeypatch.setattr(standard, "MOST_SUPPORT", most)
-        fitted = standard.fit_kernel_ridge(Examples.of(values, truth, range(3)), 0, alpha=2, gamma=0.2)
-        np.testing.assert_allclose(fitted.scores(values), expected, atol=tolerance)
+        fitted = standard.fit_kernel_ridge(
+            Examples.from_arrays(values, truth, range(3)), 0, alpha=2, gamma=0.2
+        )
+        np.testing.assert_allclose(fitted.compute_scores(values), expected, atol=tolerance)
 
 
 @pytest.mark.parametrize(("pause", "heard_whole"), [(1.2, True), (5, False)])

@@ -28,21 +28,23 @@ def test_values_at_and_beside_the_thresholds_reach_scikit_learns_leaves(rows):
     values, truth = random.normal(size=(200, 4)), random.normal(size=(200, 3))
     forest = RandomForestRegressor(10, random_state=0).fit(values, truth)
     trees = [each.tree_ for each in forest.estimators_]
-    ours = Trees.of(trees, [tree.value[:, :, 0] for tree in trees], voting=False)
+    ours = Trees.from_trees(trees, [tree.value[:, :, 0] for tree in trees], voting=False)
     asking = ours.children[:, 0] != np.arange(len(ours.children))
     new = np.transpose([random.choice(ours.threshold[asking & (ours.measure == n)], rows) for n in range(4)])
     new += random.choice([-1e-7, -1e-12, 0, 1e-12, 1e-7], new.shape)
-    np.testing.assert_array_equal(ours.scores(new), sum(each.predict(new) for each in forest.estimators_))
+    np.testing.assert_array_equal(
+        ours.compute_scores(new), sum(each.predict(new) for each in forest.estimators_)
+    )
 
 
 def test_what_is_no_finite_number_takes_a_branch_too():
     values = np.c_[np.zeros(5), [0.5, 0.6, -np.inf, np.inf, np.nan]]
-    assert SMALL.scores(values)[:, 0].tolist() == [11, 12, 11, 12, 12]
+    assert SMALL.compute_scores(values)[:, 0].tolist() == [11, 12, 11, 12, 12]
 
 
 def test_the_order_of_an_array_in_memory_does_not_matter():
     turned = replace(SMALL, children=np.asfortranarray(SMALL.children))
-    assert turned.scores(np.asfortranarray([[9, 0], [0, 9], [9, 0.0]]))[:, 0].tolist() == [11, 12, 11]
+    assert turned.compute_scores(np.asfortranarray([[9, 0], [0, 9], [9, 0.0]]))[:, 0].tolist() == [11, 12, 11]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +69,7 @@ def test_the_order_of_an_array_in_memory_does_not_matter():
 )
 def test_edited_arrays_are_refused(name, edited):
     with pytest.raises(ValueError, match="tree"):
-        replace(SMALL, **{name: np.array(edited)}).scores(np.ones((1, 2)))
+        replace(SMALL, **{name: np.array(edited)}).compute_scores(np.ones((1, 2)))
 
 
 @given(
@@ -78,5 +80,5 @@ def test_any_edit_is_refused_or_ends_in_a_node_of_each_tree(name, place, number)
     edited.flat[place % edited.size] = number
     with suppress(ValueError):
         trees = replace(SMALL, leaves=np.eye(4), **{name: edited})
-        reached = trees.scores(np.array([[0, 0], [0, 1], [1, 0], [1, 1.0]]))
+        reached = trees.compute_scores(np.array([[0, 0], [0, 1], [1, 0], [1, 1.0]]))
         assert (np.add.reduceat(reached, trees.roots, axis=1) == 1).all()

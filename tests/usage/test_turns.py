@@ -17,7 +17,7 @@ from htkwrap import HtkwrapError, Model
 from htkwrap.formats.elan import format_elan, list_linked_media
 from htkwrap.formats.tiers import Turn
 from htkwrap.formats.transcripts import Cue, CueLine
-from htkwrap.recordings.cues import turns_from_cues
+from htkwrap.recordings.cues import read_turns_from_cues
 from htkwrap.recordings.turn_files import TurnFiles
 
 pytestmark = pytest.mark.usefixtures("one_core")
@@ -62,7 +62,7 @@ def read(talk, path, *tiers):
 
 def speakers_of(texts, chosen=()):
     subtitles = [Cue(Turn(second, second + 1), "", [CueLine("", text)]) for second, text in enumerate(texts)]
-    return [turn.speaker for turn in turns_from_cues(subtitles, chosen).turns]
+    return [turn.speaker for turn in read_turns_from_cues(subtitles, chosen).turns]
 
 
 NAMES = [

@@ -49,7 +49,7 @@ class Arithmetic(NamedTuple):
             has_bfloat16 = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
         dtype = torch.bfloat16 if has_bfloat16 and precision != "float32" else torch.float32
         in_bytes = (
-            device == "cpu" and precision == "int8" and has_byte_instructions() and byte_products_work()
+            device == "cpu" and precision == "int8" and has_byte_instructions() and can_multiply_bytes()
         )
         return cls(torch.device(device), dtype, in_bytes)
 
@@ -60,7 +60,7 @@ def has_byte_instructions() -> bool:
 
 
 @cache
-def byte_products_work() -> bool:
+def can_multiply_bytes() -> bool:
     """Try a small product. Its operators are private to PyTorch, so any version may drop or change them."""
     weight = torch.linspace(-1, 1, 32 * 64).reshape(32, 64)
     bias = torch.ones(32)
@@ -215,7 +215,7 @@ def make_mel_filters(design: WhisperDesign) -> Floats:
     return np.array(triangles, np.float32)
 
 
-def best_device() -> str:
+def find_best_device() -> str:
     """Name the fastest device that PyTorch can use."""
     if torch.cuda.is_available():
         return "cuda"
@@ -256,7 +256,7 @@ def encode(
             raise
         raise DeviceError(_abridge_error(error)) from error
     wants_bytes = isinstance(network, Whisper) and device == "cpu" and precision == "int8"
-    if wants_bytes and has_byte_instructions() and not byte_products_work():
+    if wants_bytes and has_byte_instructions() and not can_multiply_bytes():
         return arrays, f"PyTorch {torch.__version__} cannot multiply in int8, so floating point is used."
     return arrays, None
 

@@ -134,7 +134,7 @@ def encode(
                 f"device: PyTorch cannot use {device} for {checkpoint.name} ({error}). Choose cpu, or auto."
             ) from error
 
-    best_device = child.best_device or child.call("best_device")
+    best_device = child.best_device or child.call("find_best_device")
     child.best_device = best_device
     if best_device == "cpu":
         return encode_on("cpu", precision)

@@ -46,9 +46,9 @@ class Wav2Vec:
 
         Pieces go one by one: the first convolution is normalised over time, so padding would change it.
         """
-        yield from map(list, zip(*map(self._hidden_states, pieces), strict=True))
+        yield from map(list, zip(*map(self._compute_hidden_states, pieces), strict=True))
 
-    def _hidden_states(self, samples: Tensor) -> list[Tensor]:
+    def _compute_hidden_states(self, samples: Tensor) -> list[Tensor]:
         if self.standardises:
             samples = (samples - samples.mean()) / (samples.var(correction=0) + 1e-7).sqrt()
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.classifiers.estimators import RecipePipeline
-from htkwrap.classifiers.fitting import mean_recall
+from htkwrap.classifiers.fitting import compute_mean_recall
 from htkwrap.core.arrays import Arrays
 from htkwrap.core.hmms import Network, Segments
 from htkwrap.evaluation.metrics import DECIMALS, Classification, Regression
@@ -143,10 +143,10 @@ def add_result(
         importance = pd.DataFrame(list(group_families(training.table)), columns=["kind", "name"])
         predictions = np.array([row for fold in folds for row in fold.details["without"]], int)
         recalls = [
-            np.mean([mean_recall(classes.truth, draw) for draw in predictions[:, family].T])
+            np.mean([compute_mean_recall(classes.truth, draw) for draw in predictions[:, family].T])
             for family in range(len(importance))
         ]
-        drops = 100 * (mean_recall(classes.truth, classes.predicted) - np.array(recalls))
+        drops = 100 * (compute_mean_recall(classes.truth, classes.predicted) - np.array(recalls))
         outcome.add_rows("importance", importance.assign(drop=drops), **cell._asdict())
 
 
