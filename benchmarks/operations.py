@@ -131,10 +131,10 @@ def main(shapes, release):
                 theirs.append(dict.fromkeys(OPERATIONS, likelihoods) | {"coding": coding})
             if htk:
                 theirs.append(
-                    {name: pool.predict(operation, (name, "htk", folder, *case))[0] for name in OPERATIONS}
+                    {name: pool.apply(operation, (name, "htk", folder, *case))[0] for name in OPERATIONS}
                 )
             for name in OPERATIONS:
-                seconds, peak = pool.predict(operation, (name, "builtin", folder, *case))
+                seconds, peak = pool.apply(operation, (name, "builtin", folder, *case))
                 beside = "".join(
                     f"{thousands / peer[name]:9.0f}{peer[name] / seconds:7.1f}" for peer in theirs
                 )

@@ -1,6 +1,7 @@
 """Results do not depend on the workers."""
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from io import StringIO
 from types import ModuleType
 
 import driving
+import numpy as np
 import pandas as pd
 import pytest
 import stand_in
@@ -20,6 +22,7 @@ from running import outcome_of
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import htkwrap
+from htkwrap import audio
 from htkwrap.core.errors import InputError
 from htkwrap.htk import programs
 from htkwrap.runtime.context import get_runtime, using
@@ -212,3 +215,8 @@ def test_a_cluster(cluster, demo_sequence, tmp_path, monkeypatch):
     here = outcome_of("demo", *(f"{key}={value or 'null'}" for key, value in settings.items()))
     assert there["value"].tolist() == pytest.approx(here.get_table("results")["value"].tolist(), abs=2)
     assert list((tmp_path / "htk/htk").rglob("HERest-2.log"))
+
+
+def test_audio_in_memory_reaches_another_process():
+    path = audio.as_file(np.sin(np.arange(800) / 5) / 2, 8000, "array 1")
+    assert pickle.loads(pickle.dumps(path)) == path

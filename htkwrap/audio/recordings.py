@@ -52,7 +52,7 @@ class InMemory(type(Path())):  # type: ignore[misc]
         return path
 
     def __reduce__(self) -> tuple[object, ...]:
-        return InMemory.of, (str(self), self.data)
+        return InMemory.from_bytes, (str(self), self.data)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, InMemory) and (str(self), self.data) == (str(other), other.data)
