@@ -163,7 +163,11 @@ class Examples:
         return type(self)(pool, self.rows[truth[self.rows] >= 0], dev)
 
     def split_inner_folds(self, count: int = INNER_FOLDS) -> Iterator[tuple[Self, Self]]:
-        """Yield the training and the test part of each inner fold that can be trained."""
+        """Yield the training and the test part of each inner fold that can be trained.
+
+        A `dev` part is the only fold. Otherwise each corpus is one, if the pool holds corpora out. Otherwise
+        there are `count` folds of speakers or, if there are too few speakers, of related items.
+        """
         if self.dev is not None and len(self.dev):
             yield replace(self, dev=None), type(self)(self.pool, self.dev)
             return

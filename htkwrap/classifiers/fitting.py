@@ -61,7 +61,7 @@ def fit_score_factor(fit: Callable[[Examples], Predictor], examples: Examples) -
 
 
 def fit_predictor(settings: LearnerSettings, examples: Examples, seed: int) -> Predictor:
-    """Fit the classifier or regressor that the settings describe, and return it as arrays.
+    """Fit the classifier or regressor that the settings describe, and return it as a `Predictor`.
 
     Choose among any grid first, with `search_grid`. `seed` fixes whatever is random, such as a forest.
 
@@ -80,11 +80,11 @@ def fit_predictor(settings: LearnerSettings, examples: Examples, seed: int) -> P
         blocks = everything if settings.combine == "joint" else examples.table.group_by_expert()
         combine = fit_weighted_product if settings.combine == "weighted" else fit_product
         fit_stage = partial(combine, fit_expert, blocks)
-        fit_stages = partial(fit_two_stages, fit_stage) if settings.stages == 2 else fit_stage
+        fit_whole = partial(fit_two_stages, fit_stage) if settings.stages == 2 else fit_stage
         if settings.priors == "equal":
-            return fit_stages(examples)
+            return fit_whole(examples)
         priors = np.log(np.bincount(examples.truth) / len(examples))
-        return Rescaled(fit_stages(examples), fit_score_factor(fit_stages, examples), priors)
+        return Rescaled(fit_whole(examples), fit_score_factor(fit_whole, examples), priors)
 
 
 def make_expert_fitter(settings: LearnerSettings, seed: int) -> FitExpert:

@@ -211,7 +211,7 @@ def tune_estimator(estimator: Any, examples: Examples) -> tuple[Any, dict[str, o
     if hasattr(estimator, "tune"):
         return estimator.tune(examples)  # type: ignore[no-any-return]
     if isinstance(estimator, Pipeline) and is_search(estimator.steps[-1][1]):
-        # Each candidate has the steps before it fitted afresh, so that they have not seen its judges.
+        # Each candidate has the steps before it fitted afresh, so that they never see validation rows.
         *before, (name, search) = estimator.steps
         return _run_search(search, Pipeline([*before, (name, search.estimator)]), f"{name}__", examples)
     return (
@@ -272,6 +272,7 @@ class _Candidate(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Ints, y: object = None) -> Self:
         pool = self.examples.pool
         self.predictor_ = learn(self.estimator, Examples(pool, X[:, 0]))
+        # scikit-learn wants the classes sorted. A regression has none.
         self.classes_, self._class_order = np.unique(np.asarray(pd.Index(pool.labels)), return_index=True)
         return self
 
@@ -279,16 +280,14 @@ class _Candidate(BaseEstimator):  # type: ignore[misc]
         return np.asarray(softmax(self._compute_scores(X), axis=1)[:, self._class_order])
 
     def predict(self, X: Ints) -> Any:
-        return (
-            self.classes_[self.predict_proba(X).argmax(axis=1)]
-            if len(self._class_order)
-            else self._compute_scores(X)[:, 0]
-        )
+        if not self.examples.classes:
+            return self._compute_scores(X)[:, 0]
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
     def score(self, X: Ints, y: Any) -> float:
         from sklearn.metrics import accuracy_score, r2_score
 
-        return float((accuracy_score if len(self._class_order) else r2_score)(y, self.predict(X)))
+        return float((accuracy_score if self.examples.classes else r2_score)(y, self.predict(X)))
 
     def _compute_scores(self, X: Ints) -> Floats:
         return self.predictor_.compute_scores(self.examples.table.get_rows(X[:, 0]))

@@ -128,25 +128,24 @@ def standardise(values: Floats, mean: Floats, scale: Floats, precision: type = f
 @stored("product", "columns parts weights classes")
 @dataclass(frozen=True)
 class Product:
-    """Multiplies the posteriors of several classifiers, as in equation 3 of Busso et al.
+    """Multiplies the posteriors of several classifiers, its experts, as in equation 3 of Busso et al.
 
-    A classifier whose measures an utterance lacks is left out. An utterance that lacks all has equal scores,
+    An expert whose measures an utterance lacks is left out. An utterance that lacks all has equal scores,
     and so gets the first class.
     """
 
     columns: list[Ints]
-    parts: list[Predictor]
+    parts: list[Predictor]  # the experts
     weights: Floats
     classes: int
 
     def compute_evidence(self, values: Floats) -> Floats:
-        """Return each classifier's log posteriors, as (utterances, classes, parts)."""
+        """Return each expert's log posteriors, as (utterances, classes, experts)."""
         evidence = np.zeros((len(values), self.classes, len(self.parts)))
-        for index, (columns, part) in enumerate(zip(self.columns, self.parts, strict=True)):
-            own = values if len(columns) == values.shape[1] else values[:, columns]
-            evidence[..., index] = log_softmax(part.compute_scores(own), axis=1) * ~np.isnan(own).all(
-                axis=1, keepdims=True
-            )
+        for index, (columns, expert) in enumerate(zip(self.columns, self.parts, strict=True)):
+            block = values if len(columns) == values.shape[1] else values[:, columns]
+            is_measured = ~np.isnan(block).all(axis=1, keepdims=True)
+            evidence[..., index] = log_softmax(expert.compute_scores(block), axis=1) * is_measured
         return evidence
 
     def compute_scores(self, values: Floats) -> Floats:

@@ -55,29 +55,31 @@ REGRESSORS = {
 }
 
 
+def _setting_field(name: str, remark: str = "", **limits: Any) -> Any:
+    """Make the field of a setting, whose description names the classifiers that take it."""
+    takers = ", ".join(f"`{taker}`" for taker, function in CLASSIFIERS.items() if name in function.settings)
+    return Field(None, description=f"For {takers}. {remark}".strip(), **limits)
+
+
 class Settings(Section):
     """Passed to scikit-learn, whose defaults hold for those left out."""
 
-    C: float | None = Field(None, gt=0, description="For `logistic`, `linear_svm` and `svm`.")
-    alpha: float | None = Field(
-        None,
+    C: float | None = _setting_field("C", gt=0)
+    alpha: float | None = _setting_field(
+        "alpha",
+        "Its default is 0.05 for `kernel_ridge`, and the number of measures for `fused` and in a regression.",
         gt=0,
-        description="For `ridge`, `fused` and `kernel_ridge` (by default 0.05). For `fused` and in a "
-        "regression, by default the number "
-        "of measures.",
     )
-    gamma: float | None = Field(
-        None, gt=0, description="For `svm` and `kernel_ridge`; by default one over the number of measures."
+    gamma: float | None = _setting_field("gamma", "By default one over the number of measures.", gt=0)
+    shrinkage: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] | None = _setting_field(
+        "shrinkage", "Only `lda` takes `auto`. For `cross_corpus` it is 0.5 by default."
     )
-    shrinkage: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] | None = Field(
-        None, description="For `lda`; and, as a number, for `cross_corpus` (by default 0.5)."
-    )
-    var_smoothing: float | None = Field(None, gt=0, description="For `naive_bayes`.")
-    n_neighbors: int | None = Field(None, ge=1, description="For `knn`.")
-    n_estimators: int | None = Field(None, ge=1, le=2000, description="For the forests and for boosting.")
-    max_depth: int | None = Field(None, ge=1, description="For the forests and for boosting.")
-    min_samples_leaf: int | None = Field(None, ge=1, description="For the forests and for boosting.")
-    learning_rate: float | None = Field(None, gt=0, description="For `gradient_boosting`.")
+    var_smoothing: float | None = _setting_field("var_smoothing", gt=0)
+    n_neighbors: int | None = _setting_field("n_neighbors", ge=1)
+    n_estimators: int | None = _setting_field("n_estimators", ge=1, le=2000)
+    max_depth: int | None = _setting_field("max_depth", ge=1)
+    min_samples_leaf: int | None = _setting_field("min_samples_leaf", ge=1)
+    learning_rate: float | None = _setting_field("learning_rate", gt=0)
 
 
 def _name_field(default: str, known: dict[str, FitFunction]) -> Any:

@@ -16,7 +16,7 @@ class Form(NamedTuple):
     cls: type
     attributes: dict[str, str]  # by their keys in the file
     version: int
-    added: Mapping[str, object]  # keys that earlier versions lack, with the values that compute what they did
+    added: Mapping[str, object]  # keys that earlier versions lack, and the value that each had in effect
 
 
 FORMS: dict[str, Form] = {}

@@ -86,7 +86,10 @@ def read_corpus(source: Source, path: Path, findings: Findings, labelled: bool =
 
 
 def _require_emotions(utterances: list[Utterance], corpus: Corpus, findings: Findings) -> list[Utterance]:
-    """Record a fault for each item without an emotion, unless `emotions` says which items to keep."""
+    """Return the items that have an emotion, and record a fault for each other one.
+
+    If the corpus lists the `emotions` to keep, all are returned, and it is a fault only if none has any.
+    """
     blank = [utterance for utterance in utterances if not any(map(str.strip, utterance.emotions))]
     if len(blank) == len(utterances):
         findings.add_fault(

@@ -14,7 +14,7 @@ from htkwrap.core.errors import Findings
 from htkwrap.data.utterance import Utterance
 from htkwrap.runtime.context import get_runtime
 
-PAUSE, MARGIN, LONGEST, SHORTEST = 0.4, 0.15, 5.0, 0.3  # seconds
+PAUSE, MARGIN, LONGEST_STRETCH, SHORTEST = 0.4, 0.15, 5.0, 0.3  # seconds
 SHORTEST_ORDINARY = 1.0  # seconds; what is shorter is mostly a hesitation or a listener's "mm"
 RATE = 16000  # Hz, the speech detector's
 
@@ -33,7 +33,7 @@ def cut_at_pauses(speech: Floats, seconds: float) -> Iterator[tuple[float, float
 
 def cut_evenly(start: float, end: float) -> Iterator[tuple[float, float]]:
     """Cut the time between two times into the fewest equal stretches that are short enough."""
-    count = int(np.ceil((end - start) / LONGEST))
+    count = int(np.ceil((end - start) / LONGEST_STRETCH))
     return pairwise(np.linspace(start, end, 1 + count).round(3).tolist())
 
 

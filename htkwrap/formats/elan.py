@@ -182,4 +182,4 @@ def _find_time_origin(document: Element, audio_name: str) -> int:
     converted = {origin for media, origin in origins.items() if Path(media).stem == Path(name).stem}
     if len(candidates := converted or set(origins.values())) > 1:
         raise ValueError(f"its recordings start at different times, and none is named {audio_name}")
-    return max(candidates, default=0)
+    return candidates.pop() if candidates else 0

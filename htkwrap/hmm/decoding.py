@@ -11,7 +11,7 @@ from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import Models, Network, Segments, Word
 from htkwrap.hmm.engines import Engine, cache_engine_arrays, make_builtin_engine
 
-LONGEST = 30_000  # frames; HVite crashes on an hour in one file
+LONGEST_TO_DECODE = 30_000  # frames; HVite crashes on an hour in one file
 # An alignment cannot be cut, and its memory is the frames times the states of the transcript.
 LONGEST_ALIGNED = 180_000  # frames
 LARGEST_TRELLIS = 250_000_000
@@ -58,7 +58,7 @@ def decode(models: Models, frames: Frames, network: Network) -> Segments:
     """Find each utterance's best path through the network."""
 
     def compute(engine: Engine) -> Arrays:
-        pieces = cut_into_pieces(frames.lengths, LONGEST)
+        pieces = cut_into_pieces(frames.lengths, LONGEST_TO_DECODE)
         return _rejoin_pieces(engine.decode(models, frames.cut(pieces), network), pieces).arrays()
 
     return Segments(**cache_engine_arrays("decode", [models, frames.key, network], compute))
@@ -156,7 +156,7 @@ def try_networks(models: Models, frames: Frames, networks: Sequence[Network]) ->
 
     Under either engine, the likelihoods are computed only once.
     """
-    pieces = cut_into_pieces(frames.lengths, LONGEST)
+    pieces = cut_into_pieces(frames.lengths, LONGEST_TO_DECODE)
     decodings = make_builtin_engine().decode_each(models, frames.cut(pieces), networks)
     return [_rejoin_pieces(segments, pieces) for segments in decodings]
 
@@ -166,7 +166,7 @@ def score_segments(models: Models, frames: Frames, segments: Segments) -> Floats
     fits = np.flatnonzero(segments.lengths >= max(1, models.count_fewest_frames().min()))
     scores = np.zeros((len(segments), len(models.names)))
     if len(fits):
-        pieces = cut_into_pieces(segments.lengths[fits], LONGEST)
+        pieces = cut_into_pieces(segments.lengths[fits], LONGEST_TO_DECODE)
         piece_scores = make_builtin_engine().score_models(models, frames.cut(segments[fits]).cut(pieces))
         np.add.at(scores, fits[pieces.utterance], piece_scores)
     return scores

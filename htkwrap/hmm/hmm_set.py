@@ -548,7 +548,7 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
             decoding.check_transcripts(models.count_fewest_frames(), frames, segments)
             # A long utterance is cut where its times say.
-            if labelling.lacks_times and frames.lengths.max() > training.LONGEST:
+            if labelling.lacks_times and frames.lengths.max() > training.LONGEST_TO_TRAIN:
                 segments = decoding.align(models, frames, segments)
             yield frames, segments
 

@@ -15,7 +15,7 @@ from htkwrap.core.hmms import Models, Network, Segments
 from htkwrap.core.timing import HTK_UNITS
 from htkwrap.formats.results import write_csv
 from htkwrap.hmm.builtin.coding import Coder
-from htkwrap.hmm.decoding import LONGEST, cut_into_pieces, try_networks
+from htkwrap.hmm.decoding import LONGEST_TO_DECODE, cut_into_pieces, try_networks
 from htkwrap.hmm.training import Topology, cut_for_training
 from htkwrap.htk.files import (
     PERIOD,
@@ -80,7 +80,7 @@ def write_replay(
         else ["mkdir -p final", "cp expected/models final"]
     )
     inputs.add_audio(test, test_speech)
-    pieces = test.cut(cut_into_pieces(test.lengths, LONGEST))
+    pieces = test.cut(cut_into_pieces(test.lengths, LONGEST_TO_DECODE))
     tested = inputs.write_list("test.scp", pieces)
     [decoded] = try_networks(models, pieces, [network])
     labels = replace(decoded, label=np.array(names)[decoded.label])

@@ -19,7 +19,7 @@ from htkwrap.runtime.context import get_runtime
 from htkwrap.runtime.progress import Advance
 
 # Exact Baum-Welch costs frames times labels, so a longer utterance is cut where its label times say.
-LONGEST = 3000  # frames
+LONGEST_TO_TRAIN = 3000  # frames
 LABELS_IN_A_PIECE = 30
 LEAST_VARIANCE = 1e-8
 FLAT_START_PASSES = 8
@@ -96,28 +96,28 @@ def refine_hmms(
     models: Models,
     frames: Frames,
     transcripts: Segments,
-    sizes: Sequence[int],
+    mixture_counts: Sequence[int],
     passes: int,
     advance: Advance = lambda _: None,
 ) -> TrainedModels:
-    """Run so many `passes` of Baum-Welch at each of the `sizes`, which count the Gaussians in a state."""
+    """Run so many `passes` of Baum-Welch with each of the `mixture_counts` of Gaussians in a state."""
     pieces, labels = cut_for_training(frames, transcripts, models.states)
     curve = []
 
-    def refine(models: Models, size: int, engine: Engine) -> Arrays:
-        if size > models.components:
-            models = engine.split(models, size)
+    def refine(models: Models, mixtures: int, engine: Engine) -> Arrays:
+        if mixtures > models.components:
+            models = engine.split(models, mixtures)
         scores = np.empty(passes)
         for n in range(passes):
             models, scores[n] = engine.reestimate(models, pieces, labels)
             advance(1)
         return models.arrays() | {"scores": scores}
 
-    for size in sizes:
+    for mixtures in mixture_counts:
         arrays = cache_engine_arrays(
-            "train", [models, pieces.key, labels, size, passes], partial(refine, models, size)
+            "train", [models, pieces.key, labels, mixtures, passes], partial(refine, models, mixtures)
         )
-        curve += [(size, score) for score in arrays.pop("scores").tolist()]
+        curve += [(mixtures, score) for score in arrays.pop("scores").tolist()]
         models = Models(models.names, models.kind, **arrays)
     return TrainedModels(models, curve)
 
@@ -179,10 +179,12 @@ def compute_global_moments(frames: Frames) -> tuple[Floats, Floats]:
 
 def cut_for_training(frames: Frames, transcripts: Segments, states: int) -> tuple[Frames, Segments]:
     """Return the labelled utterances with their labels, and a long one cut into several."""
-    long = frames.lengths[transcripts.utterance] > LONGEST
-    labels = Segments.join([transcripts[~long], divide_segments(transcripts[long], LONGEST)])
+    long = frames.lengths[transcripts.utterance] > LONGEST_TO_TRAIN
+    labels = Segments.join([transcripts[~long], divide_segments(transcripts[long], LONGEST_TO_TRAIN)])
     long = np.arange(len(labels)) >= np.count_nonzero(~long)
-    turns = np.c_[labels.utterance, long * labels.start // LONGEST, np.cumsum(long) // LABELS_IN_A_PIECE]
+    turns = np.c_[
+        labels.utterance, long * labels.start // LONGEST_TO_TRAIN, np.cumsum(long) // LABELS_IN_A_PIECE
+    ]
     opens = np.diff(turns, axis=0, prepend=-1).any(axis=1)
     pieces, piece = labels[opens], np.cumsum(opens) - 1
     start = np.where(long[opens], pieces.start, 0)

@@ -24,7 +24,7 @@ from htkwrap.core.timing import HTK_UNITS
 from htkwrap.formats.files import read_text
 from htkwrap.formats.results import write_csv
 from htkwrap.htk.parameters import TEN_MILLISECONDS
-from htkwrap.htk.strings import LONGEST
+from htkwrap.htk.strings import LONGEST_NAME
 from htkwrap.runtime.context import get_runtime
 
 NAMES = ("hcopy.cfg", "map.cfg", "proto", "macros", "labels.mlf", "split.hed", "network.slf", "dict")
@@ -114,8 +114,8 @@ def _vet(name: str, text: str) -> str:
         raise SecurityError(f"'{found[0]}' would let HTK run a command or open another file")
     if not name.endswith(".cfg"):  # most of HTK's other files have no comments
         text = _COMMENT.sub("", text)
-    elif any(len(line) > LONGEST for line in text.encode().splitlines()):
-        raise SecurityError(f"a line may have at most {LONGEST} bytes")
+    elif any(len(line) > LONGEST_NAME for line in text.encode().splitlines()):
+        raise SecurityError(f"a line may have at most {LONGEST_NAME} bytes")
     for line in filter(None, (" ".join(line.split()) for line in text.splitlines())):
         if name.endswith(".cfg") and not line.startswith("#") and not _SETTING.fullmatch(line):
             raise SecurityError(

@@ -456,6 +456,7 @@ def _assemble_models(definitions: MacroParser, only: Collection[str] | None) -> 
 
 
 def _check_parameters(models: Models, sizes: Sequence[int]) -> None:
+    """Raise ValueError if any model's numbers are impossible. `sizes` counts each one's emitting states."""
     shortest = models.count_fewest_frames()
     for m, (name, size) in enumerate(zip(models.names, sizes, strict=True)):
         weights, means, variances, transitions = (
@@ -471,7 +472,8 @@ def _check_parameters(models: Models, sizes: Sequence[int]) -> None:
         are_probabilities = (
             np.allclose(transitions[: size + 1].sum(axis=1), 1, atol=0.01) and transitions.min() >= 0
         )
-        if not are_probabilities or transitions[:, 0].any() or shortest[m] > size:
+        has_no_path = shortest[m] > size
+        if not are_probabilities or transitions[:, 0].any() or has_no_path:
             raise ValueError(
                 f"the transitions of '{name}' are not probabilities that lead from its entry to its exit."
             )

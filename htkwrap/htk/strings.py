@@ -4,7 +4,7 @@ import re
 
 from htkwrap.core.errors import InputError
 
-LONGEST = 250  # bytes; HTK's strings overflow at 256
+LONGEST_NAME = 250  # bytes; HTK's strings overflow at 256
 # In either kind of quotes or bare, with backslashes as escapes.
 STRING = r"""(?: "(?P<double>(?:[^"\\]|\\.)*)" | '(?P<single>(?:[^'\\]|\\.)*)' | (?P<bare>\S+) )"""
 _ESCAPE = re.compile(rb"\\(?:(?P<octal>[0-3][0-7]{2})|(?P<character>.))")
@@ -16,8 +16,8 @@ def quote(name: str) -> str:
     A byte that is not printable ASCII, or would end the string, becomes three octal digits.
     """
     raw = name.encode(errors="replace")
-    if not 0 < len(raw) <= LONGEST:
-        raise InputError(f"A name in HTK's files has from 1 to {LONGEST} bytes, unlike '{name[:40]}'.")
+    if not 0 < len(raw) <= LONGEST_NAME:
+        raise InputError(f"A name in HTK's files has from 1 to {LONGEST_NAME} bytes, unlike '{name[:40]}'.")
     return '"' + re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%03o" % byte[0][0], raw).decode() + '"'
 
 

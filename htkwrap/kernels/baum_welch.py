@@ -1,8 +1,8 @@
 """Gathers the statistics of Baum-Welch, for an utterance against its transcript's chain of models.
 
-The forward pass runs in the log domain with no beam, so no path is lost. It records for each frame and link
-how probable each way of arriving there is. Occupancies then flow backwards through those probabilities
-alone, and only where they are not negligible.
+A *link* of that chain is one state of one model. The forward pass runs in the log domain with no beam, so
+no path is lost. It records for each frame and link how probable each way of arriving there is. Occupancies
+then flow backwards through those probabilities alone, and only where they are not negligible.
 
 Arcs are kept as diagonals: those that come from equally many links back. Models from left to right have
 only the first two, for staying and for stepping on.
@@ -130,11 +130,11 @@ def _arrange_diagonals(arcs: Ints, logs: Floats, size: int) -> tuple[Ints, Ints,
 
 @inlined
 def _find_reach(steps: Ints) -> tuple[int, int]:
-    """Find how many links one frame can lead on, and how many back."""
-    on = back = 0
+    """Find the longest jump forward along the chain that one frame can make, and the longest backward."""
+    forward = backward = 0
     for step in steps:
-        on, back = max(on, step), max(back, -step)
-    return on, back
+        forward, backward = max(forward, step), max(backward, -step)
+    return forward, backward
 
 
 @internal
@@ -153,8 +153,8 @@ def _forward(
     `arrivals` gets (frames, padded links) for each diagonal but the first, `plane` apart, with a link in each
     lane: the probability of having come that way, if not by a later diagonal.
     """
-    size, (on, back) = len(starts), _find_reach(steps)
-    margin = round_to_vectors(max(on, back))
+    size, (forward, backward) = len(starts), _find_reach(steps)
+    margin = round_to_vectors(max(forward, backward))
     scores, emissions = allocate(6 * margin + 4 * size).view(np.float64), allocate(LANES * size)
     leads, ratios = allocate(size), allocate(size)
     old, new = margin, 2 * margin + size
@@ -163,9 +163,12 @@ def _forward(
     scores[old] = 0.0
     for t in range(frames):
         # Only these links can be reached from the start and still reach the end.
-        low, high = max(0, links - 1 - (frames - t) * on) // LANES * LANES, min(links, (t + 1) * on + 1)
+        low, high = (
+            max(0, links - 1 - (frames - t) * forward) // LANES * LANES,
+            min(links, (t + 1) * forward + 1),
+        )
         if t % LANES == 0:
-            for link in range(low, min(links, (t + LANES) * on + 1), LANES):
+            for link in range(low, min(links, (t + LANES) * forward + 1), LANES):
                 transpose(likelihoods, starts, link, t, emissions, link, size)
         for k in range(1, len(steps)):
             # In short loops, since the processor overlaps those, and not one long chain of operations.
@@ -228,13 +231,13 @@ def _backward(
     Adds to `occupancies`, laid out as the likelihoods, the probability of each state at each frame, and to
     `counts`, laid out as the diagonals, how often each arc is taken.
     """
-    size, (on, back) = len(starts), _find_reach(steps)
-    masses, now, earlier = np.zeros(2 * (on + size + back)), on, 2 * on + size + back
-    low, high = max(1, links - 1 - on), links - 2
+    size, (forward, backward) = len(starts), _find_reach(steps)
+    masses, now, earlier = np.zeros(2 * (forward + size + backward)), forward, 2 * forward + size + backward
+    low, high = max(1, links - 1 - forward), links - 2
     for link in range(low, high + 1):
         masses[now + link] = last[link]
     for t in range(frames - 1, -1, -1):
-        high = min(high, (t + 1) * on)
+        high = min(high, (t + 1) * forward)
         while low < high and masses[now + low] < VANISHED:
             masses[now + low] = 0.0
             low += 1
@@ -257,7 +260,7 @@ def _backward(
             add(counts, size + link, stepped)
             add(counts, link, stayed)
         add(masses, earlier + high, stayed)
-        low, high, now, earlier = max(low - on, 1), min(high + back, links - 2), earlier, now
+        low, high, now, earlier = max(low - forward, 1), min(high + backward, links - 2), earlier, now
 
 
 @internal

@@ -480,7 +480,7 @@ class NeutralModel(SpeechMeasure):
             rows = np.flatnonzero(gains == gain)
             yield (
                 rows,
-                self.hmms_.code(speech, gain, f"Coding {self.prefix[:-1] or 'the corpus'}").take(rows),
+                self.hmms_.code(speech, gain, f"Coding {self.prefix[:-1] or 'the speech'}").take(rows),
             )
 
     def _decode(self, frames: Frames) -> Segments:

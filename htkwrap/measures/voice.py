@@ -137,7 +137,7 @@ def compute_statistics(measure: VoiceMeasure, contours: Contours) -> Floats:
     spoken = np.flatnonzero(contours.speech)
     if len(spoken):
         contours = contours[spoken[0] : spoken[-1] + 1]
-    speech = contours.speech if len(spoken) else ~contours.speech
+    speech = contours.speech if len(spoken) else np.ones(len(contours), bool)
     # A whisper is still measured, rather than given values that no speech has.
     chosen = {"speech": speech, "voiced": contours.voiced if contours.voiced.any() else speech}
     at_once = 1 + MOST_VALUES // max(len(contours), 1)

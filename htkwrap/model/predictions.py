@@ -11,7 +11,7 @@ import pandas as pd
 from htkwrap.audio.survey import MAX_SECONDS
 from htkwrap.core.arrays import Ints
 from htkwrap.core.errors import InputError, suggest
-from htkwrap.data.stretches import LONGEST
+from htkwrap.data.stretches import LONGEST_STRETCH
 from htkwrap.recordings.enrolment import EVERYONE, Enrolment, find_local_names_in
 from htkwrap.recordings.inputs import (
     Input,
@@ -138,7 +138,9 @@ def predict_inputs(
     """
     if isinstance(system, UtteranceSystem):
         if options.turns or options.scan:
-            spoken = cut_into_stretches(spoken, options.rate, LONGEST if options.turns else LONGEST / 2)
+            spoken = cut_into_stretches(
+                spoken, options.rate, LONGEST_STRETCH if options.turns else LONGEST_STRETCH / 2
+            )
         rows = _predict_utterances(system, spoken, options, enrolment)
     else:
         marked = (

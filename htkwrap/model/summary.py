@@ -36,7 +36,7 @@ def summarise_speakers(output: ModelOutput, system: Any, options: Options) -> pd
     group = keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
     firsts = np.unique(group, return_index=True)[1]
     rows, measured = (
-        _add_durations(output, overlap),
+        _unify_predictions(output, overlap),
         _tabulate_acoustics(recordings, group, options.rate, overlap),
     )
     counts = _tabulate_counts(rows, group, recordings, system)
@@ -90,21 +90,22 @@ def _list_classes(system: Any) -> dict[str, Sequence[Any]]:
     return {"": system.models.names}
 
 
-def _add_durations(output: ModelOutput, overlap: Overlap) -> pd.DataFrame:
-    """Bring the predictions of both kinds of model into one shape, with three more columns.
+def _unify_predictions(output: ModelOutput, overlap: Overlap) -> pd.DataFrame:
+    """Give the predictions of utterance and sequence models the same columns, and add three more.
 
     `seconds` is each row's length, and `overlap` the part of it in which others speak. `weight` is what it
     counts towards its speaker's emotions: its length, or nothing if it is masked by another voice.
     """
     rows = output.rows.rename(columns={"label": "predicted"})
     inputs = [output.recordings[position] for position in rows["position"]]
-    if "start" in rows:
+    has_stretches = "start" in rows  # from a sequence model, or from scanning or turns
+    if has_stretches:
         stretches = list(zip(inputs, rows["start"], rows["end"], strict=True))
         seconds = (rows["end"] - rows["start"]).to_numpy(float)
     else:
         stretches = [(part, *part.times.values()) for part in inputs]
         seconds = np.array([_count_speaking_seconds(part) for part in inputs], float)
-    has_times = np.array(["start" in rows or part.is_timed for part in inputs], bool)
+    has_times = np.array([has_stretches or part.is_timed for part in inputs], bool)
     is_masked = has_times & np.array([overlap.is_masked(*stretch) for stretch in stretches], bool)
     defaults = {"task": "", "predicted": "", "familiar": True}
     return rows.assign(
@@ -193,7 +194,7 @@ def _tabulate_baselines(enrolment: Enrolment, system: Any, options: Options) -> 
     output = ModelOutput(
         enrolment.recordings, predict_inputs(system, enrolment.recordings, options, enrolment), None, False
     )
-    means = _tabulate_means(_add_durations(output, overlap), group, system)
+    means = _tabulate_means(_unify_predictions(output, overlap), group, system)
     return means.join(_tabulate_acoustics(enrolment.recordings, group, options.rate, overlap)).set_axis(
         people
     )

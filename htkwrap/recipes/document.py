@@ -7,6 +7,7 @@ import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,8 +51,10 @@ class Document:
     earlier: frozenset[Key] = frozenset()
 
     def find_origin(self, key: Key) -> Origin:
-        """Return where the key was written, or else the nearest one around it."""
-        return next(self.origins[key[:n]] for n in range(len(key), -1, -1) if key[:n] in self.origins)
+        """Return where the key was written, or else one within it, or else the nearest one around it."""
+        within = (written for written in self.origins if written[: len(key)] == key)
+        around = (key[:length] for length in range(len(key), -1, -1))
+        return next(self.origins[near] for near in chain([key], within, around) if near in self.origins)
 
     def was_written_for_another_study(self, key: Key) -> bool:
         """Tell whether the corpus, systems, tasks or protocols were changed after the key was written."""

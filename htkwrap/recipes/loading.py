@@ -244,6 +244,8 @@ def _explain_error(schema: type[Section], error: ErrorDetails, document: Documen
                 known = _list_keys_at(find_extractor_class(document.values["features"][key[1]]), key[2:-1])
             else:
                 known = _list_keys_at(schema, key[:-1])
+                if "settings" in known and key[-1] in _list_keys_at(schema, (*key[:-1], "settings")):
+                    return key, f"unknown key. Did you mean '{'.'.join(key[:-1])}.settings.{key[-1]}'?"
             return key, f"unknown key. {suggest(key[-1], known)}"
         case "too_short" | "string_too_short" if not error["input"]:
             return key, "this may not be empty"
@@ -268,7 +270,7 @@ def _list_keys_at(annotation: Any, key: Key) -> list[str]:
             keys := _list_keys_at(annotation.model_fields[part].annotation, key[depth + 1 :])
         ):
             return keys
-    return list(annotation.model_fields)
+    return [name for name, field in annotation.model_fields.items() if not field.exclude]
 
 
 def _format_value(value: Any) -> str:

@@ -65,10 +65,10 @@ class Outcome:
             parts[:] = [pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()]
         return parts[0].reset_index(drop=True)
 
-    def add_result(self, cell: ResultKey, result: CrossValidation) -> None:
+    def add_result(self, key: ResultKey, result: CrossValidation) -> None:
         """Record one cross-validation and its predictions."""
-        self.results[cell] = result
-        self.add_rows("predictions", result.predictions, **cell._asdict())
+        self.results[key] = result
+        self.add_rows("predictions", result.predictions, **key._asdict())
 
     def add_fitted(self, system: str, corpus: Dataset, rows: pd.DataFrame) -> None:
         """Record the final model's outputs on its own corpus, as `predict` gives them."""
@@ -90,10 +90,10 @@ def add_analyses(outcome: Outcome, recipe: BaseRecipe) -> None:
     def add(table: str, rows: pd.DataFrame, **constants: object) -> None:
         outcome.add_rows(table, rows.round(DECIMALS), **constants)
 
-    for cell, result in outcome.results.items():
-        where = cell._asdict()
+    for key, result in outcome.results.items():
+        where = key._asdict()
         add("results", result.scores.reset_index(), **where)
-        if recipe.protocols[cell.protocol].split == "matrix":
+        if recipe.protocols[key.protocol].split == "matrix":
             # Scores by speaker, class or group would pool its tests within corpora and across them.
             matrix = _score_groups(result, "fold")
             corpora = (
@@ -107,8 +107,8 @@ def add_analyses(outcome: Outcome, recipe: BaseRecipe) -> None:
         for column in _list_groupings(result, recipe.report_by):
             add("groups", _score_groups(result, column), **where, by=column)
     has_matrix = any(protocol.split == "matrix" for protocol in recipe.protocols.values())
-    for task, protocol in dict.fromkeys(cell[1:] for cell in outcome.results):
-        rivals = {cell: result for cell, result in outcome.results.items() if cell[1:] == (task, protocol)}
+    for task, protocol in dict.fromkeys(key[1:] for key in outcome.results):
+        rivals = {key: result for key, result in outcome.results.items() if key[1:] == (task, protocol)}
         for part in split_matrix(next(iter(rivals.values())).predictions):
             if len(table := _test_pairs(rivals, part)):
                 add(

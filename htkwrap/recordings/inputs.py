@@ -28,7 +28,7 @@ from htkwrap.core.timing import Grid
 from htkwrap.data.dataset import FRAME, Dataset, as_table
 from htkwrap.data.files import list_files
 from htkwrap.data.readers.csv import is_table, read_rows_to_predict
-from htkwrap.data.stretches import LONGEST, MARGIN, PAUSE, cut_at_pauses, cut_evenly
+from htkwrap.data.stretches import LONGEST_STRETCH, MARGIN, PAUSE, cut_at_pauses, cut_evenly
 from htkwrap.data.utterance import find_usual_spellings
 from htkwrap.formats.files import Location, as_path
 from htkwrap.formats.tiers import Turn
@@ -186,7 +186,9 @@ def find_speech(
     return inputs
 
 
-def cut_into_stretches(inputs: Sequence[Input], rate: int, whole_up_to: float = LONGEST / 2) -> list[Input]:
+def cut_into_stretches(
+    inputs: Sequence[Input], rate: int, whole_up_to: float = LONGEST_STRETCH / 2
+) -> list[Input]:
     """Cut each input at its pauses, into stretches of a few seconds. A short one stays whole."""
     stretches = []
     for part in inputs:
@@ -202,7 +204,11 @@ def cut_into_stretches(inputs: Sequence[Input], rate: int, whole_up_to: float = 
 def find_speaking_times(turn: Input) -> Floats:
     """Return the (parts, 2) starts and ends of a marked turn without its long silences, from its start."""
     seconds = turn.info.seconds
-    return _split_at(turn.speech, seconds, LONGEST_PAUSE) if seconds > LONGEST else np.array([[0, seconds]])
+    return (
+        _split_at(turn.speech, seconds, LONGEST_PAUSE)
+        if seconds > LONGEST_STRETCH
+        else np.array([[0, seconds]])
+    )
 
 
 def _split_sides(inputs: Sequence[Input], rate: int) -> list[Input]:

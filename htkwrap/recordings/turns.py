@@ -12,7 +12,7 @@ from htkwrap.audio import Clip
 from htkwrap.audio.loudness import Loudness
 from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import InputError
-from htkwrap.data.stretches import LONGEST, PAUSE
+from htkwrap.data.stretches import LONGEST_STRETCH, PAUSE
 from htkwrap.data.utterance import find_usual_spellings, normalise_speaker
 from htkwrap.formats.tiers import Turn
 from htkwrap.recordings.inputs import Input, examine_inputs
@@ -187,9 +187,9 @@ def _continues(before: Turn, turn: Turn, widest_gap: float) -> bool:
     """Tell whether to join two cues. Long ones stay apart: their edge is a better cut than any of ours."""
     if turn.start > before.end + widest_gap or turn.fields != before.fields:
         return False
-    # Cues without names that merely touch may be two people.
     shorter = min(before.end - before.start, turn.end - max(turn.start, before.end))
-    return shorter < SHORT_CUE or (bool(turn.speaker) and turn.end - before.start <= LONGEST)
+    # Cues without names that merely touch may be two people.
+    return shorter < SHORT_CUE or (bool(turn.speaker) and turn.end - before.start <= LONGEST_STRETCH)
 
 
 def _are_single_words(turns: Sequence[Turn]) -> bool:

@@ -24,7 +24,7 @@ CELL = list(ResultKey._fields)
 class ReportContext:
     """A finished run, with the answers that the report's sections ask of it.
 
-    A `cell` names one of its results.
+    A `key` names one of its results.
     """
 
     name: str
@@ -51,10 +51,10 @@ class ReportContext:
         """
         return {name: shares_speakers(self.plan.corpus, folds) for name, folds in self.plan.folds.items()}
 
-    def was_trained_on_speakers(self, cell: ResultKey) -> bool | None:
+    def was_trained_on_speakers(self, key: ResultKey) -> bool | None:
         """Tell whether a system was trained on its test's speakers, in its folds or before it was saved."""
-        answers = [self.shared_speakers[cell.protocol]]
-        if saved := getattr(self.plan, "saved", {}).get(cell.system):
+        answers = [self.shared_speakers[key.protocol]]
+        if saved := getattr(self.plan, "saved", {}).get(key.system):
             answers.append(saved.shares_speakers)
         return True if True in answers else None if None in answers else False
 
@@ -64,20 +64,20 @@ class ReportContext:
 
         The highest would flatter.
         """
-        cells = sorted(
+        keys = sorted(
             self.scores,
-            key=lambda cell: (self.is_matrix(cell), cell.protocol != self.plan.recipe.main_protocol),
+            key=lambda key: (self.is_matrix(key), key.protocol != self.plan.recipe.main_protocol),
         )
-        tasks = dict.fromkeys(cell.task for cell in self.scores)
-        return [next(cell for cell in cells if cell.task == task) for task in tasks]
+        tasks = dict.fromkeys(key.task for key in self.scores)
+        return [next(key for key in keys if key.task == task) for task in tasks]
 
-    def get_metric(self, cell: ResultKey) -> str:
+    def get_metric(self, key: ResultKey) -> str:
         """Return the name of a result's headline metric."""
-        return self.outcome.results[cell].statistics.headline
+        return self.outcome.results[key].statistics.headline
 
-    def get_headline(self, cell: ResultKey) -> Score:
+    def get_headline(self, key: ResultKey) -> Score:
         """Return a result's headline score."""
-        return self.scores[cell][self.get_metric(cell)]
+        return self.scores[key][self.get_metric(key)]
 
     def select_rows(self, table: str, **values: str) -> pd.DataFrame:
         """Select the rows of one of the outcome's tables that have these values."""
@@ -102,52 +102,52 @@ class ReportContext:
         """Return what the report calls a task."""
         return self.plan.recipe.names.get(name, {"all": "all emotions"}.get(name, name))
 
-    def name_parts(self, cell: ResultKey) -> dict[str, str]:
+    def name_parts(self, key: ResultKey) -> dict[str, str]:
         """Return what the report calls a result's system, task and protocol."""
         return {
-            "system": self.display_name(cell.system),
-            "task": self.name_task(cell.task),
-            "protocol": self.name_protocol(cell.protocol),
+            "system": self.display_name(key.system),
+            "task": self.name_task(key.task),
+            "protocol": self.name_protocol(key.protocol),
         }
 
-    def is_matrix(self, cell: ResultKey) -> bool:
+    def is_matrix(self, key: ResultKey) -> bool:
         """Tell whether a result is a matrix.
 
         Its score mixes tests within corpora and across them, so is not quoted.
         """
-        return self.plan.recipe.protocols[cell.protocol].split == "matrix"
+        return self.plan.recipe.protocols[key.protocol].split == "matrix"
 
     @cached_property
     def quotable(self) -> list[ResultKey]:
         """The results with one score. A matrix has one for each pair of corpora, in a section of its own."""
-        return [cell for cell in self.scores if not self.is_matrix(cell)]
+        return [key for key in self.scores if not self.is_matrix(key)]
 
-    def compute_chance(self, cell: ResultKey) -> float:
+    def compute_chance(self, key: ResultKey) -> float:
         """Return what guessing scores.
 
         For sequences, that is giving every recording the commonest emotion.
         """
-        if isinstance(statistics := self.outcome.results[cell].statistics, Sequences):
+        if isinstance(statistics := self.outcome.results[key].statistics, Sequences):
             true = statistics.counts[:, :-1].sum(axis=2)
             return float(100 * np.count_nonzero(true[:, true.sum(axis=0).argmax()]) / max(true.sum(), 1))
-        return self.scores[cell]["chance"].value if "chance" in self.scores[cell] else 0.0
+        return self.scores[key]["chance"].value if "chance" in self.scores[key] else 0.0
 
-    def is_at_chance(self, cell: ResultKey) -> bool:
+    def is_at_chance(self, key: ResultKey) -> bool:
         """Tell whether a result's interval reaches down to chance; or without an interval, its score."""
-        return not np.fmin(self.get_headline(cell).low, self.get_headline(cell).value) > self.compute_chance(
-            cell
+        return not np.fmin(self.get_headline(key).low, self.get_headline(key).value) > self.compute_chance(
+            key
         )
 
-    def name_result(self, cell: ResultKey) -> str:
+    def name_result(self, key: ResultKey) -> str:
         """Name a result in a caption."""
         return "{} (task: {task}; protocol: {protocol})".format(
-            self.quote_system(cell.system), **self.name_parts(cell)
+            self.quote_system(key.system), **self.name_parts(key)
         )
 
-    def get_published(self, cell: ResultKey) -> dict[str, float]:
+    def get_published(self, key: ResultKey) -> dict[str, float]:
         """Return the published figures that the recipe gives for a result."""
         published = self.plan.recipe.published
-        return published.scores.get("/".join(cell), {}) if published else {}
+        return published.scores.get("/".join(key), {}) if published else {}
 
 
 class Best(str):
@@ -197,7 +197,7 @@ class ReportTable:
         ]
         facts = "; ".join(f"{self.header[n]}: {self.rows[0][n]}" for n in gone)
         header, *rows = (
-            [cell for n, cell in enumerate(row) if n not in gone] for row in [self.header, *self.rows]
+            [key for n, key in enumerate(row) if n not in gone] for row in [self.header, *self.rows]
         )
         caption = f"{self.caption} {facts[0].upper()}{facts[1:]}." if gone else self.caption
         if any(isinstance(cell, Best) for row in rows for cell in row):

@@ -29,25 +29,23 @@ def report_confusions(context: ReportContext) -> ReportSection:
     results = context.outcome.results
     plots: list[Block] = []
     tables: list[Block] = []
-    for cell in sorted(context.quotable, key=partial(_is_aside, context)):
-        statistics, title = results[cell].statistics, context.name_result(cell)
+    for key in sorted(context.quotable, key=partial(_is_aside, context)):
+        statistics, title = results[key].statistics, context.name_result(key)
         if isinstance(statistics, Classification):
             rows = columns = list(statistics.labels)
             tables += [
-                _tabulate_classes(context, cell, statistics),
-                *_tabulate_emotions(context, cell, statistics),
+                _tabulate_classes(context, key, statistics),
+                *_tabulate_emotions(context, key, statistics),
             ]
         elif isinstance(statistics, Sequences):
             rows, columns = [*statistics.labels, "(inserted)"], [*statistics.labels, "(deleted)"]
-            tables.append(_tabulate_edits(context, cell, statistics))
+            tables.append(_tabulate_edits(context, key, statistics))
         else:
             continue
-        if _is_drawn(context, cell):
+        if _is_drawn(context, key):
             draw = partial(_draw_confusions, statistics.confusions, rows, columns)
             plots.append(
-                Plot(
-                    "_".join(["confusions", *cell]), f"Confusions of {title}.", draw, _is_aside(context, cell)
-                )
+                Plot("_".join(["confusions", *key]), f"Confusions of {title}.", draw, _is_aside(context, key))
             )
     words = (
         "A row is the truth and a column the prediction. The numbers are counts over all folds, "
@@ -56,17 +54,17 @@ def report_confusions(context: ReportContext) -> ReportSection:
     return ReportSection("Confusions", [words, *plots, *tables] if tables else [])
 
 
-def _is_drawn(context: ReportContext, cell: ResultKey) -> bool:
-    return not context.is_at_chance(cell) and (
-        len(context.scores) <= MOST_FIGURES or not _is_aside(context, cell)
+def _is_drawn(context: ReportContext, key: ResultKey) -> bool:
+    return not context.is_at_chance(key) and (
+        len(context.scores) <= MOST_FIGURES or not _is_aside(context, key)
     )
 
 
-def _is_aside(context: ReportContext, cell: ResultKey) -> bool:
-    return bool(cell.protocol != context.plan.recipe.main_protocol)
+def _is_aside(context: ReportContext, key: ResultKey) -> bool:
+    return bool(key.protocol != context.plan.recipe.main_protocol)
 
 
-def _tabulate_classes(context: ReportContext, cell: ResultKey, statistics: Classification) -> ReportTable:
+def _tabulate_classes(context: ReportContext, key: ResultKey, statistics: Classification) -> ReportTable:
     scores = statistics.score_classes()
     rows = [
         [
@@ -77,15 +75,13 @@ def _tabulate_classes(context: ReportContext, cell: ResultKey, statistics: Class
         for index, (label, counts) in enumerate(zip(statistics.labels, statistics.confusions, strict=True))
     ]
     header = ["truth", *statistics.labels, "recall", "precision", "F1"]
-    caption = f"Counts, and recall, precision and F1 by class in percent: {context.name_result(cell)}."
-    return ReportTable(
-        "_".join(["classes", *cell]), caption, header, rows, folded=cell not in context.leading
-    )
+    caption = f"Counts, and recall, precision and F1 by class in percent: {context.name_result(key)}."
+    return ReportTable("_".join(["classes", *key]), caption, header, rows, folded=key not in context.leading)
 
 
-def _tabulate_emotions(context: ReportContext, cell: ResultKey, statistics: Classification) -> list[Block]:
+def _tabulate_emotions(context: ReportContext, key: ResultKey, statistics: Classification) -> list[Block]:
     """Make Table 2 of Busso et al., if a class holds several emotions or there are published figures."""
-    spoken, published = context.outcome.results[cell].column("emotion"), context.get_published(cell)
+    spoken, published = context.outcome.results[key].column("emotion"), context.get_published(key)
     class_of = dict(
         sorted(set(zip(spoken, statistics.truth.tolist(), strict=True)), key=lambda pair: pair[::-1])
     )
@@ -106,15 +102,13 @@ def _tabulate_emotions(context: ReportContext, cell: ResultKey, statistics: Clas
             ["right, here", *map(format_number, shares[list(class_of.values()), range(len(class_of))])]
         )
         rows.append(["right, published", *(format_number(published.get(emotion)) for emotion in class_of)])
-    caption = f"The percentage of each emotion that was given each class: {context.name_result(cell)}."
-    return [
-        ReportTable("_".join(["emotions", *cell]), caption, ["", *class_of], rows, folded=not has_figures)
-    ]
+    caption = f"The percentage of each emotion that was given each class: {context.name_result(key)}."
+    return [ReportTable("_".join(["emotions", *key]), caption, ["", *class_of], rows, folded=not has_figures)]
 
 
-def _tabulate_edits(context: ReportContext, cell: ResultKey, statistics: Sequences) -> ReportTable:
+def _tabulate_edits(context: ReportContext, key: ResultKey, statistics: Sequences) -> ReportTable:
     """Make Tables 4 to 7 of Hübner et al., with the deletions and insertions that they leave out."""
-    counts, published = statistics.confusions, context.get_published(cell)
+    counts, published = statistics.confusions, context.get_published(key)
     paired = counts[:-1, :-1]
     table = pd.DataFrame(paired, columns=statistics.labels)
     right = 100 * paired.diagonal() / np.where(paired.any(axis=1), paired.sum(axis=1), np.nan)
@@ -127,10 +121,10 @@ def _tabulate_edits(context: ReportContext, cell: ResultKey, statistics: Sequenc
     if published:
         more["published (%)"] = [published.get(label, np.nan) for label in statistics.labels]
     whole = pd.concat([pd.DataFrame({"truth": statistics.labels}), table, pd.DataFrame(more)], axis=1)
-    result = context.name_result(cell)
+    result = context.name_result(key)
     caption = f"Counts, and the diagonal's share of the sum, which leaves out deletions: {result}."
-    folded = cell not in context.leading and not published
-    return ReportTable.from_frame("_".join(["classes", *cell]), caption, whole, folded=folded)
+    folded = key not in context.leading and not published
+    return ReportTable.from_frame("_".join(["classes", *key]), caption, whole, folded=folded)
 
 
 def _draw_confusions(counts: Ints, rows: Sequence[str], columns: Sequence[str], canvas: Canvas) -> None:
@@ -174,20 +168,20 @@ def _draw_confusions(counts: Ints, rows: Sequence[str], columns: Sequence[str], 
 def report_targets(context: ReportContext) -> ReportSection:
     """Make the section that plots predicted against true values, for each numeric target."""
     plots: list[Block] = []
-    for cell, result in context.outcome.results.items():
+    for key, result in context.outcome.results.items():
         statistics = result.statistics
-        if isinstance(statistics, Regression) and _is_drawn(context, cell):
+        if isinstance(statistics, Regression) and _is_drawn(context, key):
             count = len(statistics.truth)
             shown = np.random.default_rng(0).permutation(count)[:MOST_POINTS]
-            result_name = context.name_result(cell)
+            result_name = context.name_result(key)
             caption = f"Predicted against true values of {result_name}. A perfect system lies on the line."
             caption += (
                 f" {MOST_POINTS:,} of the {count:,} predictions, drawn at random."
                 if count > MOST_POINTS
                 else ""
             )
-            draw = partial(_draw_scatter, statistics.truth[shown], statistics.predicted[shown], cell.task)
-            plots.append(Plot("_".join(["scatter", *cell]), caption, draw, _is_aside(context, cell)))
+            draw = partial(_draw_scatter, statistics.truth[shown], statistics.predicted[shown], key.task)
+            plots.append(Plot("_".join(["scatter", *key]), caption, draw, _is_aside(context, key)))
     return ReportSection("Numeric targets", plots)
 
 
@@ -210,7 +204,7 @@ class Ranking(NamedTuple):
 
 def report_errors(context: ReportContext) -> ReportSection:
     """Make the section with the worst errors, which the reader can play."""
-    tables: list[Block] = [table for cell in context.leading if (table := _tabulate_worst(context, cell))]
+    tables: list[Block] = [table for key in context.leading if (table := _tabulate_worst(context, key))]
     words = (
         "The buttons play the tested files from where they lay during the run. No audio is in this report, "
         "so it can be passed on; the buttons then show a cross."
@@ -218,8 +212,8 @@ def report_errors(context: ReportContext) -> ReportSection:
     return ReportSection("Errors to listen to", [words, *tables] if tables else [])
 
 
-def _rank_errors(context: ReportContext, cell: ResultKey) -> Ranking | None:
-    result = context.outcome.results[cell]
+def _measure_errors(context: ReportContext, key: ResultKey) -> Ranking | None:
+    result = context.outcome.results[key]
     if isinstance(statistics := result.statistics, Classification):
         confidence = result.predictions.filter(regex="^p_").max(axis=1).to_numpy()
         is_wrong = statistics.truth != statistics.predicted
@@ -234,15 +228,15 @@ def _rank_errors(context: ReportContext, cell: ResultKey) -> Ranking | None:
     return None
 
 
-def _tabulate_worst(context: ReportContext, cell: ResultKey) -> ReportTable | None:
-    if not (ranking := _rank_errors(context, cell)) or not ranking.badness.any():
+def _tabulate_worst(context: ReportContext, key: ResultKey) -> ReportTable | None:
+    if not (ranking := _measure_errors(context, key)) or not ranking.badness.any():
         return None
-    tested = context.outcome.results[cell]
+    tested = context.outcome.results[key]
     order = np.argsort(-ranking.badness, kind="stable")[: np.count_nonzero(ranking.badness)]
     firsts = np.unique(tested.items[order], return_index=True)[1]  # repeated splits test an item again
     worst = order[np.sort(firsts)[:SHOWN]]
 
-    predictions = context.select_rows("predictions", **cell._asdict()).iloc[worst]
+    predictions = context.select_rows("predictions", **key._asdict()).iloc[worst]
     rows = [
         [
             row.id,
@@ -256,7 +250,7 @@ def _tabulate_worst(context: ReportContext, cell: ResultKey) -> ReportTable | No
     header = ["item", "speaker", "truth", "predicted", ranking.heading]
     audio = [tested.data.utterances[item].clips[:MOST_CLIPS] for item in tested.items[worst]]
     return ReportTable(
-        f"errors_{cell.task}", f"{ranking.title}: {context.name_result(cell)}.", header, rows, 4, audio=audio
+        f"errors_{key.task}", f"{ranking.title}: {context.name_result(key)}.", header, rows, 4, audio=audio
     )
 
 

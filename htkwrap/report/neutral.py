@@ -38,9 +38,9 @@ def _get_reference(context: ReportContext) -> Reference | None:
 def _select_above_chance(context: ReportContext, table: str) -> pd.DataFrame:
     """Select the rows of the systems that beat guessing in some task, under the main protocol."""
     useful = {
-        cell.system
-        for cell in context.scores
-        if cell.protocol == context.plan.recipe.main_protocol and not context.is_at_chance(cell)
+        key.system
+        for key in context.scores
+        if key.protocol == context.plan.recipe.main_protocol and not context.is_at_chance(key)
     }
     return rows[rows["system"].isin(useful)] if len(rows := context.select_rows(table)) else rows
 
@@ -88,10 +88,10 @@ def report_likelihoods(context: ReportContext) -> ReportSection:
                 partial(_draw_histograms, series, shown),
             ),
         ]
-    key = [[name, letter, " ".join(reference.classes[letter])] for letter, name in classes.items()]
+    legend = [[name, letter, " ".join(reference.classes[letter])] for letter, name in classes.items()]
     blocks.append(
         ReportTable(
-            "phone_classes", "The phones of each class.", ["class", "in CSV files", "phones"], key, 3, True
+            "phone_classes", "The phones of each class.", ["class", "in CSV files", "phones"], legend, 3, True
         )
     )
     return ReportSection("Likelihood scores", blocks)
@@ -132,26 +132,26 @@ def report_importance(context: ReportContext) -> ReportSection:
     )
     bars = table.assign(
         name=names,
-        cell=table["system"].map(context.display_name) + ", " + table["task"].map(context.name_task),
+        key=table["system"].map(context.display_name) + ", " + table["task"].map(context.name_task),
     )
     caption = (
         f"Points of UAR lost under {context.name_protocol(table['protocol'].iloc[0])} when the values of one "
         "measure, or of one phonetic class, are replaced by those of random training items. "
         "Measures that say the same can stand in for each other."
     )
-    if bars["cell"].nunique() == 1:
-        caption = f"{bars['cell'].iloc[0]}: p{caption[1:]}"
+    if bars["key"].nunique() == 1:
+        caption = f"{bars['key'].iloc[0]}: p{caption[1:]}"
     return ReportSection(
         "What carries the decision", [Plot("importance", caption, partial(_draw_importance, bars))]
     )
 
 
 def _draw_importance(table: pd.DataFrame, canvas: Canvas) -> None:
-    colours = {cell: look["color"] for cell, look in choose_system_looks(table["cell"].unique()).items()}
+    colours = {key: look["color"] for key, look in choose_system_looks(table["key"].unique()).items()}
     if len(colours) > 1:
-        canvas.set_legend({cell: {"color": colour, "linewidth": 7} for cell, colour in colours.items()})
+        canvas.set_legend({key: {"color": colour, "linewidth": 7} for key, colour in colours.items()})
     kinds = {
-        kind: rows.pivot_table("drop", "name", "cell", sort=False) for kind, rows in table.groupby("kind")
+        kind: rows.pivot_table("drop", "name", "key", sort=False) for kind, rows in table.groupby("kind")
     }
     height = max(0.8, max(map(len, kinds.values())) * max(LINE, 0.06 * len(colours)))
     below, width = 2 * LINE + 1.5 * PAD, PAGE / len(kinds)
@@ -164,10 +164,10 @@ def _draw_importance(table: pd.DataFrame, canvas: Canvas) -> None:
             panel * width + left, foot + below, width - left - 2 * PAD, height, "UAR lost (points)"
         )
         count = len(wide.columns)
-        for index, cell in enumerate(wide.columns):
+        for index, key in enumerate(wide.columns):
             y = np.arange(len(wide)) - 0.8 * (index - (count - 1) / 2) / count
             thickness = 0.8 / count * 72 * height / len(wide)
-            axes.hlines(y, 0, wide[cell].fillna(0), color=colours[cell], linewidth=min(thickness, 12))
+            axes.hlines(y, 0, wide[key].fillna(0), color=colours[key], linewidth=min(thickness, 12))
         axes.set_yticks(range(len(wide)), labels)
         axes.set(title=f"by {kind}", ylim=(-0.5, len(wide) - 0.5))
         axes.axvline(0, color=INK, linewidth=0.8)

@@ -55,7 +55,7 @@ def warn_of_confounding(context: ReportContext) -> list[Caution]:
     """Warn where knowing the speaker tells much of the emotion, or of a target."""
     findings = [
         _describe_emotion_confounding(context),
-        *(_describe_target_confounding(context, cell) for cell in context.leading),
+        *(_describe_target_confounding(context, key) for key in context.leading),
     ]
     return [Caution(f"{finding} {CONSEQUENCE}") for finding in findings if finding]
 
@@ -77,15 +77,17 @@ def _describe_emotion_confounding(context: ReportContext) -> str:
     )
 
 
-def _describe_target_confounding(context: ReportContext, cell: ResultKey) -> str:
-    statistics, tested = context.outcome.results[cell].statistics, context.outcome.results[cell]
+def _describe_target_confounding(context: ReportContext, key: ResultKey) -> str:
+    statistics, tested = context.outcome.results[key].statistics, context.outcome.results[key]
     if not isinstance(statistics, Regression):
         return ""
-    once = np.unique(tested.items, return_index=True)[1]
-    known = once[tested.column("speaker")[once] != ""]
-    if (share := compute_speaker_share(statistics.people[known], statistics.truth[known])) <= CONFOUNDED:
+    first_tests = np.unique(tested.items, return_index=True)[1]
+    with_speaker = first_tests[tested.column("speaker")[first_tests] != ""]
+    if (
+        share := compute_speaker_share(statistics.people[with_speaker], statistics.truth[with_speaker])
+    ) <= CONFOUNDED:
         return ""
-    return f"Speaker and {cell.task} are confounded: who speaks explains {100 * share:.0f} % of its variance."
+    return f"Speaker and {key.task} are confounded: who speaks explains {100 * share:.0f} % of its variance."
 
 
 def report_overview(context: ReportContext) -> ReportSection:
@@ -100,12 +102,12 @@ def report_overview(context: ReportContext) -> ReportSection:
         _describe_speakers,
         _describe_groups,
     )
-    for cell in context.leading:
-        if context.is_matrix(cell):  # all else would pool its tests within corpora and across them
-            sentences = [_describe_matrix(context, cell), *_describe_protocols(context, cell)]
+    for key in context.leading:
+        if context.is_matrix(key):  # all else would pool its tests within corpora and across them
+            sentences = [_describe_matrix(context, key), *_describe_protocols(context, key)]
         else:
-            sentences = [sentence for topic in topics for sentence in topic(context, cell)]
-        blocks.append(Points(_describe_task(context, cell), sentences))
+            sentences = [sentence for topic in topics for sentence in topic(context, key)]
+        blocks.append(Points(_describe_task(context, key), sentences))
     metrics = dict.fromkeys(map(context.get_metric, context.leading))
     blocks += [MEANINGS[name] for name in metrics]
     if any(map(context.is_at_chance, context.scores)):
@@ -128,23 +130,23 @@ def _format_with_interval(metric: str, score: Score) -> str:
     return f"{text} (95 % interval {format_score(metric, score.low)} to {format_score(metric, score.high)})"
 
 
-def _describe_task(context: ReportContext, cell: ResultKey) -> str:
+def _describe_task(context: ReportContext, key: ResultKey) -> str:
     statistics, items = (
-        context.outcome.results[cell].statistics,
-        set(context.outcome.results[cell].items.tolist()),
+        context.outcome.results[key].statistics,
+        set(context.outcome.results[key].items.tolist()),
     )
     classes = f"{len(statistics.labels)} classes, " if isinstance(statistics, Classification) else ""
-    task = context.name_task(cell.task)
+    task = context.name_task(key.task)
     return f"{task[:1].upper()}{task[1:]}: {classes}{format_count(len(items), 'item')} tested"
 
 
-def _describe_headline(context: ReportContext, cell: ResultKey) -> list[str]:
+def _describe_headline(context: ReportContext, key: ResultKey) -> list[str]:
     """Say in a paragraph what one system scored, on which speakers, and what guessing would score."""
-    scores, metric = context.scores[cell], context.get_metric(cell)
-    audience = AUDIENCES[context.was_trained_on_speakers(cell)]
+    scores, metric = context.scores[key], context.get_metric(key)
+    audience = AUDIENCES[context.was_trained_on_speakers(key)]
     sentences = [
-        f"{context.quote_system(cell.system)} reached {_format_with_interval(metric, scores[metric])} "
-        f"{audience} (protocol: {context.name_protocol(cell.protocol)})."
+        f"{context.quote_system(key.system)} reached {_format_with_interval(metric, scores[metric])} "
+        f"{audience} (protocol: {context.name_protocol(key.protocol)})."
     ]
     sentences += [
         words.format(_format_amount(name, scores[name].value))
@@ -152,13 +154,13 @@ def _describe_headline(context: ReportContext, cell: ResultKey) -> list[str]:
         if name in scores
     ]
     guessing = "Always guessing the commonest emotion scores" if metric == "accuracy" else "Guessing gives"
-    doubt = ", and this is not clearly better" if context.is_at_chance(cell) else ""
-    sentences.append(f"{guessing} {_format_amount(metric, context.compute_chance(cell))}{doubt}.")
+    doubt = ", and this is not clearly better" if context.is_at_chance(key) else ""
+    sentences.append(f"{guessing} {_format_amount(metric, context.compute_chance(key))}{doubt}.")
     return [" ".join(sentences)]
 
 
-def _describe_matrix(context: ReportContext, cell: ResultKey) -> str:
-    rows = context.select_rows("matrix", **cell._asdict(), metric=(metric := context.get_metric(cell)))
+def _describe_matrix(context: ReportContext, key: ResultKey) -> str:
+    rows = context.select_rows("matrix", **key._asdict(), metric=(metric := context.get_metric(key)))
     scores = [
         f"{_format_amount(metric, row.value)} "
         f"from {context.display_name(row.train)} to {context.display_name(row.test)}"
@@ -166,12 +168,12 @@ def _describe_matrix(context: ReportContext, cell: ResultKey) -> str:
     ]
     reached = join_with_and(scores) if len(scores) <= 2 else f"between {scores[0]} and {scores[-1]}"
     return (
-        f"Trained on one corpus and tested on another, {context.quote_system(cell.system)} reached {reached}."
+        f"Trained on one corpus and tested on another, {context.quote_system(key.system)} reached {reached}."
     )
 
 
-def _describe_raters(context: ReportContext, cell: ResultKey) -> list[str]:
-    rows = context.select_rows("raters", task=cell.task, metric="ccc")
+def _describe_raters(context: ReportContext, key: ResultKey) -> list[str]:
+    rows = context.select_rows("raters", task=key.task, metric="ccc")
     if not len(rows):
         return []
     return [
@@ -179,13 +181,13 @@ def _describe_raters(context: ReportContext, cell: ResultKey) -> list[str]:
     ]
 
 
-def _describe_rivals(context: ReportContext, cell: ResultKey) -> list[str]:
-    sentences, metric = list[str](), context.get_metric(cell)
-    for pair in context.select_rows("paired", task=cell.task, protocol=cell.protocol).itertuples():
+def _describe_rivals(context: ReportContext, key: ResultKey) -> list[str]:
+    sentences, metric = list[str](), context.get_metric(key)
+    for pair in context.select_rows("paired", task=key.task, protocol=key.protocol).itertuples():
         scores = {pair.first_system: pair.first, pair.second_system: pair.second}
-        if cell.system in scores:
-            ours, (other, theirs) = scores.pop(cell.system), scores.popitem()
-            is_partial = pair.speakers < len(context.outcome.results[cell].statistics.speakers)
+        if key.system in scores:
+            ours, (other, theirs) = scores.pop(key.system), scores.popitem()
+            is_partial = pair.speakers < len(context.outcome.results[key].statistics.speakers)
             against = (
                 f" on its {format_count(pair.speakers, 'speaker')}, against {_format_amount(metric, ours)}"
                 if is_partial
@@ -194,36 +196,36 @@ def _describe_rivals(context: ReportContext, cell: ResultKey) -> list[str]:
             verdict = "is significant" if pair.p_holm < SIGNIFICANT else "is not significant"
             useless = (
                 ", which is not clearly better than guessing"
-                if context.is_at_chance(cell._replace(system=other))
+                if context.is_at_chance(key._replace(system=other))
                 else ""
             )
             sentences.append(
                 f"{context.quote_system(other)} reached {_format_amount(metric, theirs)}{against}{useless}. "
-                f"The difference from {context.quote_system(cell.system)} {verdict} "
+                f"The difference from {context.quote_system(key.system)} {verdict} "
                 f"(p {format_p(pair.p_holm, '= ')})."
             )
     return sentences
 
 
-def _describe_protocols(context: ReportContext, cell: ResultKey) -> list[str]:
+def _describe_protocols(context: ReportContext, key: ResultKey) -> list[str]:
     remarks = {True: ", which shares speakers between training and test", False: "", None: ""}
     others = [
         f"{_format_amount(context.get_metric(other), context.get_headline(other).value)} under "
         f"{context.name_protocol(other.protocol)}{remarks[context.was_trained_on_speakers(other)]}"
         for other in context.scores
-        if other[:2] == cell[:2] and other != cell and not context.is_matrix(other)
+        if other[:2] == key[:2] and other != key and not context.is_matrix(other)
     ]
     matrices = [
         score
         for score in context.scores
-        if score[:2] == cell[:2] and score != cell and context.is_matrix(score)
+        if score[:2] == key[:2] and score != key and context.is_matrix(score)
     ]
-    also = [f"{context.quote_system(cell.system)} also reached {'; '.join(others)}."] if others else []
+    also = [f"{context.quote_system(key.system)} also reached {'; '.join(others)}."] if others else []
     return also + [_describe_matrix(context, matrix) for matrix in matrices]
 
 
-def _describe_classes(context: ReportContext, cell: ResultKey) -> list[str]:
-    statistics = context.outcome.results[cell].statistics
+def _describe_classes(context: ReportContext, key: ResultKey) -> list[str]:
+    statistics = context.outcome.results[key].statistics
     if not isinstance(statistics, Classification):
         return []
     recalls, labels = statistics.score_classes()["recall"], statistics.labels
@@ -238,8 +240,8 @@ def _describe_classes(context: ReportContext, cell: ResultKey) -> list[str]:
     ]
 
 
-def _describe_speakers(context: ReportContext, cell: ResultKey) -> list[str]:
-    rows, metric = context.select_rows("speakers", **cell._asdict()), context.get_metric(cell)
+def _describe_speakers(context: ReportContext, key: ResultKey) -> list[str]:
+    rows, metric = context.select_rows("speakers", **key._asdict()), context.get_metric(key)
     if len(rows) < 2 or rows[metric].nunique() < 2:
         return []
     worst, best = (rows.loc[index] for index in (rows[metric].idxmin(), rows[metric].idxmax()))
@@ -249,9 +251,9 @@ def _describe_speakers(context: ReportContext, cell: ResultKey) -> list[str]:
     ]
 
 
-def _describe_groups(context: ReportContext, cell: ResultKey) -> list[str]:
-    metric, sentences = context.get_metric(cell), []
-    rows = context.select_rows("groups", **cell._asdict(), metric=metric)
+def _describe_groups(context: ReportContext, key: ResultKey) -> list[str]:
+    metric, sentences = context.get_metric(key), []
+    rows = context.select_rows("groups", **key._asdict(), metric=metric)
     for column, groups in rows.groupby("by", sort=False) if len(rows) else []:
         if len(groups) <= MOST_GROUPS:
             scores = [

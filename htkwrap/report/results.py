@@ -52,13 +52,13 @@ MOST_COLUMNS = 4  # with more groups than this, each is a row
 def plot_systems(context: ReportContext) -> list[Block]:
     """Plot all systems side by side, once for each metric on which they meet."""
     rows = []
-    is_named = len({cell.task for cell in context.scores}) > 1
-    for cell in context.scores:
-        task, metric = (f"{context.name_task(cell.task)}, " if is_named else ""), context.get_metric(cell)
-        about = metric, context.display_name(cell.system), context.compute_chance(cell)
-        if not context.is_matrix(cell):
-            rows.append((*about, task + context.name_protocol(cell.protocol), *context.get_headline(cell)))
-        for row in _select_matrix_rows(context, cell).itertuples() if context.is_matrix(cell) else ():
+    is_named = len({key.task for key in context.scores}) > 1
+    for key in context.scores:
+        task, metric = (f"{context.name_task(key.task)}, " if is_named else ""), context.get_metric(key)
+        about = metric, context.display_name(key.system), context.compute_chance(key)
+        if not context.is_matrix(key):
+            rows.append((*about, task + context.name_protocol(key.protocol), *context.get_headline(key)))
+        for row in _select_matrix_rows(context, key).itertuples() if context.is_matrix(key) else ():
             rows.append((*about, f"{task}{row.train} to {row.test}", row.value, row.low, row.high))
     table = pd.DataFrame(rows, columns=["metric", "system", "chance", "test", *BOUNDS])
     caption = "The systems' {}, with 95 % intervals. Dashes mark the score of guessing."
@@ -92,36 +92,36 @@ def _draw_systems(table: pd.DataFrame, axis: str, canvas: Canvas) -> None:
 def report_across_corpora(context: ReportContext) -> ReportSection:
     """Make the section with the scores of training on each corpus and testing on each."""
     blocks: list[Block] = []
-    cells = list(filter(context.is_matrix, context.scores))
-    for task, protocol in dict.fromkeys(cell[1:] for cell in cells):
-        rivals = [cell for cell in cells if cell[1:] == (task, protocol)]
+    keys = list(filter(context.is_matrix, context.scores))
+    for task, protocol in dict.fromkeys(key[1:] for key in keys):
+        rivals = [key for key in keys if key[1:] == (task, protocol)]
         metric, rows = context.get_metric(rivals[0]), []
-        scores = pd.concat([_select_matrix_rows(context, cell).assign(system=cell.system) for cell in rivals])
+        scores = pd.concat([_select_matrix_rows(context, key).assign(system=key.system) for key in rivals])
         for corpora, of_pair in scores.groupby(["train", "test"]):
             is_best = (of_pair["value"] == of_pair["value"].max()) & (len(of_pair) > 1)
             texts = {
                 name: Best(text) if best else text
                 for name, text, best in zip(of_pair["system"], of_pair["text"], is_best, strict=True)
             }
-            rows.append([*corpora, *(texts.get(cell.system, "") for cell in rivals)])
+            rows.append([*corpora, *(texts.get(key.system, "") for key in rivals)])
         caption = f"{METRICS[metric].axis} within and across corpora (task: {context.name_task(task)})."
-        header = ["trained on", "tested on", *(context.display_name(cell.system) for cell in rivals)]
+        header = ["trained on", "tested on", *(context.display_name(key.system) for key in rivals)]
         blocks.append(
             ReportTable(f"corpora_{task}_{protocol}", caption, header, rows, 2).move_constants_to_caption()
         )
-    for cell in cells:
+    for key in keys:
         caption = (
-            f"{METRICS[context.get_metric(cell)].title} of {context.name_result(cell)}. "
+            f"{METRICS[context.get_metric(key)].title} of {context.name_result(key)}. "
             "A row is the training corpus, and a column the test corpus."
         )
-        matrix = _select_matrix_rows(context, cell).pivot(index="train", columns="test", values="text")
+        matrix = _select_matrix_rows(context, key).pivot(index="train", columns="test", values="text")
         table = matrix.reset_index(names="trained on", allow_duplicates=True)
-        blocks.append(ReportTable.from_frame("_".join(["matrix", *cell]), caption, table, folded=True))
+        blocks.append(ReportTable.from_frame("_".join(["matrix", *key]), caption, table, folded=True))
     return ReportSection("Across corpora", blocks)
 
 
-def _select_matrix_rows(context: ReportContext, cell: ResultKey) -> pd.DataFrame:
-    rows = context.select_rows("matrix", **cell._asdict(), metric=(metric := context.get_metric(cell)))
+def _select_matrix_rows(context: ReportContext, key: ResultKey) -> pd.DataFrame:
+    rows = context.select_rows("matrix", **key._asdict(), metric=(metric := context.get_metric(key)))
     texts = [format_score(metric, *score) for score in rows[BOUNDS].to_numpy()]
     return rows.assign(
         text=texts, train=rows["train"].map(context.display_name), test=rows["test"].map(context.display_name)
@@ -169,9 +169,9 @@ def describe_protocols(context: ReportContext) -> list[str]:
 def _describe_validity(context: ReportContext, protocol: str) -> str:
     shared = context.shared_speakers[protocol]
     if shared is False and any(
-        context.was_trained_on_speakers(cell) is not False
-        for cell in context.scores
-        if cell.protocol == protocol
+        context.was_trained_on_speakers(key) is not False
+        for key in context.scores
+        if key.protocol == protocol
     ):
         return "No fold trains on a speaker whom it tests, but see below for the saved model."
     return WORTH[shared]
@@ -275,8 +275,8 @@ def report_results(context: ReportContext) -> ReportSection:
     """Make the section with the scores, and the protocols under which they hold."""
     blocks: list[Block] = []
     for layout in LAYOUTS:
-        if cells := [cell for cell in context.quotable if context.scores[cell].keys() >= set(layout.metrics)]:
-            blocks += [_tabulate_scores(context, layout, cells), layout.words]
+        if keys := [key for key in context.quotable if context.scores[key].keys() >= set(layout.metrics)]:
+            blocks += [_tabulate_scores(context, layout, keys), layout.words]
             if "ccc" in layout.metrics and len(context.select_rows("raters")):
                 blocks.append(RATERS)
     blocks += [*plot_systems(context), _describe_intervals(context), *describe_protocols(context)]
@@ -285,18 +285,18 @@ def report_results(context: ReportContext) -> ReportSection:
     return ReportSection("Results", [*blocks, *dict.fromkeys(context.outcome.notes)])
 
 
-def _tabulate_scores(context: ReportContext, layout: ScoreTable, cells: list[ResultKey]) -> ReportTable:
-    tasks, protocols, rows = [cell.task for cell in cells], [cell.protocol for cell in cells], []
-    for cell in sorted(cells, key=lambda cell: (tasks.index(cell.task), protocols.index(cell.protocol))):
-        scores, figures = context.scores[cell], context.get_published(cell)
-        row = context.name_parts(cell)
-        row["speakers"] = SPEAKERS[context.was_trained_on_speakers(cell)]
+def _tabulate_scores(context: ReportContext, layout: ScoreTable, keys: list[ResultKey]) -> ReportTable:
+    tasks, protocols, rows = [key.task for key in keys], [key.protocol for key in keys], []
+    for key in sorted(keys, key=lambda key: (tasks.index(key.task), protocols.index(key.protocol))):
+        scores, figures = context.scores[key], context.get_published(key)
+        row = context.name_parts(key)
+        row["speakers"] = SPEAKERS[context.was_trained_on_speakers(key)]
         row |= {METRICS[name].title: format_score(name, *scores[name]) for name in layout.with_intervals}
         row |= {METRICS[name].title: format_score(name, scores[name].value) for name in layout.others}
-        if (title := METRICS[context.get_metric(cell)].title) in row and _is_best(context, cell):
+        if (title := METRICS[context.get_metric(key)].title) in row and _is_best(context, key):
             row[title] = Best(row[title])
         if layout.name == "results_sequences":
-            row["guessing"] = format_score("accuracy", context.compute_chance(cell))
+            row["guessing"] = format_score("accuracy", context.compute_chance(key))
         if known := [name for name in layout.metrics if name in figures]:
             row["published"] = ", ".join(f"{METRICS[name].title} {figures[name]:g}" for name in known)
         rows.append(row)
@@ -307,15 +307,15 @@ def _tabulate_scores(context: ReportContext, layout: ScoreTable, cells: list[Res
     ).move_constants_to_caption("task", "protocol", "speakers", "chance", "guessing")
 
 
-def _is_best(context: ReportContext, cell: ResultKey) -> bool:
+def _is_best(context: ReportContext, key: ResultKey) -> bool:
     """Tell whether a result is the best of two or more systems that had the same test."""
     tested = {
         rival: set(result.statistics.speakers)
         for rival, result in context.outcome.results.items()
-        if rival[1:] == cell[1:]
+        if rival[1:] == key[1:]
     }
-    rivals = [context.get_headline(rival).value for rival in tested if tested[rival] == tested[cell]]
-    return len(rivals) > 1 and context.get_headline(cell).value == max(rivals)
+    rivals = [context.get_headline(rival).value for rival in tested if tested[rival] == tested[key]]
+    return len(rivals) > 1 and context.get_headline(key).value == max(rivals)
 
 
 def _tabulate_raters(context: ReportContext) -> list[dict[str, str]]:
@@ -333,7 +333,7 @@ def _tabulate_raters(context: ReportContext) -> list[dict[str, str]]:
 
 
 def _describe_intervals(context: ReportContext) -> str:
-    lacking, sentences = np.isnan([context.get_headline(cell).low for cell in context.scores]), []
+    lacking, sentences = np.isnan([context.get_headline(key).low for key in context.scores]), []
     if not lacking.all():
         sentences.append(f"In brackets: 95 % intervals from {RESAMPLES:,} resamplings of the test speakers.")
         if "" in context.plan.corpus.column("speaker"):
@@ -400,9 +400,9 @@ def report_groups(context: ReportContext) -> ReportSection:
     """Make the section with the scores of each group, such as each gender."""
     texts: dict[str, dict[ResultKey, dict[str, str]]] = {}
     for row in context.select_rows("groups").itertuples():
-        cell = ResultKey(row.system, row.task, row.protocol)
-        if row.metric == context.get_metric(cell) and cell in context.quotable:
-            scores = texts.setdefault(row.by, {}).setdefault(cell, {})
+        key = ResultKey(row.system, row.task, row.protocol)
+        if row.metric == context.get_metric(key) and key in context.quotable:
+            scores = texts.setdefault(row.by, {}).setdefault(key, {})
             scores[context.display_name(row.group)] = format_score(row.metric, row.value, row.low, row.high)
     return ReportSection(
         "Groups", [_tabulate_groups(context, column, cells) for column, cells in texts.items()]
@@ -412,8 +412,8 @@ def report_groups(context: ReportContext) -> ReportSection:
 def _tabulate_groups(
     context: ReportContext, column: str, cells: dict[ResultKey, dict[str, str]]
 ) -> ReportTable:
-    def label_row(cell: ResultKey) -> list[str]:
-        return [*context.name_parts(cell).values(), METRICS[context.get_metric(cell)].title]
+    def label_row(key: ResultKey) -> list[str]:
+        return [*context.name_parts(key).values(), METRICS[context.get_metric(key)].title]
 
     names, header = (
         sorted({name for scores in cells.values() for name in scores}),
@@ -421,13 +421,11 @@ def _tabulate_groups(
     )
     caption = f"Scores by {column}, with 95 % intervals given enough speakers. groups.csv has every metric."
     if len(names) <= MOST_COLUMNS:
-        rows = [
-            [*label_row(cell), *(scores.get(name, "") for name in names)] for cell, scores in cells.items()
-        ]
+        rows = [[*label_row(key), *(scores.get(name, "") for name in names)] for key, scores in cells.items()]
         return ReportTable(
             f"by_{column}", caption, [*header, *names], rows, len(header)
         ).move_constants_to_caption(*header[1:])
-    rows = [[*label_row(cell), name, text] for cell, scores in cells.items() for name, text in scores.items()]
+    rows = [[*label_row(key), name, text] for key, scores in cells.items() for name, text in scores.items()]
     return ReportTable(
         f"by_{column}", caption, [*header, column, "score"], rows, len(header) + 1, len(rows) > 20
     ).move_constants_to_caption(*header[1:])

@@ -39,9 +39,10 @@ def check_names_and_places(plan: Plan, document: Document, findings: Findings) -
     out of the plan that is returned, so that the run's own `recipe.yaml` can be run again.
     """
 
-    def known_entries(
+    def keep_known_entries(
         section: Key, entries: Mapping[str, Value], known: Collection[str], complaint: str
     ) -> dict[str, Value]:
+        """Keep the entries whose names are `known`. Any other is a fault, unless it was only inherited."""
         for name in entries:
             key = (*section, name)
             if name not in known and not document.was_written_for_another_study(key):
@@ -52,17 +53,17 @@ def check_names_and_places(plan: Plan, document: Document, findings: Findings) -
     recipe = plan.recipe
     if not recipe.names and not recipe.places:
         return plan
-    names = known_entries(
+    names = keep_known_entries(
         ("names",),
         recipe.names,
         _collect_nameable(plan),
         "no system, task, protocol, corpus or group has this name",
     )
     dimensions = {*DIMENSIONS, *getattr(recipe, "targets", ())}
-    places = known_entries(("places",), recipe.places, dimensions, "this is no target")
+    places = keep_known_entries(("places",), recipe.places, dimensions, "this is no target")
     emotions = _collect_placeable(plan)
     for dimension, given in places.items():
-        places[dimension] = known_entries(
+        places[dimension] = keep_known_entries(
             ("places", dimension), given, emotions, "the corpus has no such emotion"
         )
     return replace(plan, recipe=recipe.model_copy(update={"names": names, "places": places}))  # type: ignore[arg-type]

@@ -21,7 +21,7 @@ from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import Network
 from htkwrap.data.synthetic import LEXICON, write_demo_sequences
 from htkwrap.features.encoders.checkpoint import EXTRA
-from htkwrap.hmm.decoding import LONGEST, decode
+from htkwrap.hmm.decoding import LONGEST_TO_DECODE, decode
 from htkwrap.htk.engine import HtkEngine
 from htkwrap.htk.programs import TOOLS
 from htkwrap.runs.doctor import examine_engines
@@ -136,7 +136,7 @@ def test_an_hour_is_decoded_in_pieces(installed, tmp_path):
     theirs = decode(*given)
     assert np.mean(np.repeat(ours.label, ours.lengths) == np.repeat(theirs.label, theirs.lengths)) > 0.99
     listed = [path.read_text().split() for path in (tmp_path / "journal").rglob("*.scp")]
-    assert sum(map(len, listed)) == 360_000 // LONGEST
+    assert sum(map(len, listed)) == 360_000 // LONGEST_TO_DECODE
     if installed == "stand-in":
         with pytest.raises(EngineError, match="Segmentation fault"):
             htk.decode(*given)

@@ -143,7 +143,7 @@ def test_a_long_recording_in_pieces_is_decoded_as_whole():
     frames, network = Frames.from_arrays([rows], models.kind), Network.loop(4, -20.0)
     pieces = decoding.decode(models, frames, network)
     whole = BuiltinEngine(Workers()).decode(models, frames, network)
-    assert len(rows) > 2 * decoding.LONGEST
+    assert len(rows) > 2 * decoding.LONGEST_TO_DECODE
     assert abs(len(pieces) - len(whole)) <= 2
     assert np.mean(np.repeat(pieces.label, pieces.lengths) == np.repeat(whole.label, whole.lengths)) > 0.9995
 
@@ -155,7 +155,7 @@ def test_a_long_recording_trains_like_its_sentences():
     first = short.spans[phones.utterance, 0]
     joined = replace(phones, utterance=0 * first, start=phones.start + first, stop=phones.stop + first)
     long = Frames.from_arrays([short.rows()], short.kind)
-    assert long.lengths[0] > 2 * training.LONGEST
+    assert long.lengths[0] > 2 * training.LONGEST_TO_TRAIN
     curves = [
         training.train_hmms(recording.NAMES, frames, labels, labels, Topology(mixtures=1), "").curve
         for frames, labels in ((short, phones), (long, joined))

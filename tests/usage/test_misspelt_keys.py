@@ -81,6 +81,8 @@ def test_keys_for_another_corpus_are_dropped_when_they_are_inherited(study):
     ("recipe", "setting", "expected"),
     [
         ("demo", "features.mfb.chanels=20", "features.mfb.chanels: unknown key. Did you mean 'channels'?"),
+        ("demo", "classifier.alpha=1", "unknown key. Did you mean 'classifier.settings.alpha'?"),
+        ("demo", "classifier.settings.C=1", "--set classifier.settings.C: classifier: lda takes shrinkage"),
         ("encoder_emodb", "features.encoder.layer=4", "Did you mean 'layers'?"),
         ("encoder_emodb", "features.encoder.xxx=4", "Known: chunk, device, dimensions, kind, layers, model,"),
         ("encoder_emodb", "features.encoder.device=gpu", "there is no device 'gpu'. Expected auto, cpu,"),

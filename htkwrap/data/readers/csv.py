@@ -329,7 +329,7 @@ def read_rows_to_predict(table: Path, audio_folder: Path | None = None) -> list[
 
 
 def read_turn_table(table: Path) -> dict[str, list[Turn]]:
-    """Read a table of turns, grouped by the recording that each row names, or else under a blank."""
+    """Read a table of turns, grouped by the recording that each row names, or else under ""."""
     sheet, columns = _read_without_recipe(table)
     if len(find_time_columns(sheet, {}, None)) < 2:
         sheet.require(["start", "end"], TURNS)

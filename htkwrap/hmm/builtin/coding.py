@@ -54,22 +54,23 @@ class Coder:
 
 @lru_cache(maxsize=32)
 def _prepare_analysis(coding: Coding, rate: int) -> Analysis:
+    """Compute the window, the FFT's plan, the mel filters and the DCT, which all utterances share."""
     grid = coding.grid(rate)
     size = max(4, 1 << (grid.window - 1).bit_length())
     filters = np.ascontiguousarray(make_mel_filters(coding.adjust_band_edges(rate), rate, size).T)
     firsts = (filters > 0).argmax(axis=1)
     cosines = _make_dct(coding).T if coding.base == "MFCC" else np.empty((0, coding.channels), np.float32)
     return Analysis(
-        grid.hop,
-        np.hamming(grid.window).astype(np.float32),
-        float(coding.preemphasis),
-        coding.zero_mean,
-        coding.power,
-        plan_fft(size),
-        filters,
-        np.column_stack([firsts, firsts + np.count_nonzero(filters, axis=1)]),
-        np.ascontiguousarray(cosines),
-        coding.base in ("PLP", "MELSPEC"),
+        hop=grid.hop,
+        window=np.hamming(grid.window).astype(np.float32),
+        emphasis=float(coding.preemphasis),
+        zero_mean=coding.zero_mean,
+        power=coding.power,
+        transform=plan_fft(size),
+        filters=filters,
+        bands=np.column_stack([firsts, firsts + np.count_nonzero(filters, axis=1)]),
+        cosines=np.ascontiguousarray(cosines),
+        linear=coding.base in ("PLP", "MELSPEC"),
     )
 
 
