@@ -2,8 +2,9 @@
 
 Usage: python benchmarks/commands.py [--release FOLDER] [--data DIR] [--scratch DIR] [--jobs N] [PART]...
 
-With a release, `start`, `corpora` and `speakers` also run there, turn about. `corpora` needs EmoDB, RAVDESS
-and the TIMIT sample in DIR; the other parts synthesise their speech.
+With a release, `start`, `corpora`, `pool` and `speakers` also run there, turn about. `corpora` needs EmoDB,
+RAVDESS and the TIMIT sample in DIR, and `pool` the corpora of the recipe `general` too. The other parts
+synthesise their speech.
 """
 
 import argparse
@@ -19,6 +20,20 @@ from htkwrap.htk.programs import Programs
 TIMIT_FILES = 4620
 SPEAKERS = 500
 REPEATS = 2
+FIVE_FOLDS = "protocols.speaker_out.folds=5", "protocols.speaker_out_normalised.folds=5"
+# The corpora of `general`, without its samples: about 12,000 utterances, most of them in Opus.
+POOL = """corpus=[
+  {name: emodb, format: emodb, path: emodb},
+  {name: ravdess, format: ravdess, path: ravdess},
+  {name: nemo, format: pattern, path: nemo, pattern: "{speaker}_{emotion}_*", merge: {surprise: surprised},
+   same_speakers: false},
+  {name: javanese, format: pattern, path: javanese, pattern: "{speaker}-{sentence}-{emotion}_*",
+   merge: {neutral: "01", sadness: "02", happiness: "03", surprise: "04", fear: "05", anger: "06"},
+   same_speakers: false},
+  {name: multicast, format: pattern, path: multicast, pattern: "mc_{speaker}", ordinary: true,
+   same_speakers: false},
+  {name: librispeech, format: pattern, path: librispeech, pattern: "{speaker}-*", ordinary: true,
+   same_speakers: false}]"""
 
 
 def compared(bench, title, *arguments, repeats=REPEATS, **options):
@@ -63,6 +78,15 @@ def ten_copies(folder, sample):
             shutil.copytree(speaker, folder / f"{speaker.name[:-1]}{number}", copy_function=shutil.copyfile)
 
 
+def pool(bench):
+    compared(bench, "best_emodb on six corpora", *bench.run("best_emodb", POOL, *FIVE_FOLDS), repeats=1)
+
+
+def large(bench):
+    command = bench.synthetic_run("best_emodb", 100_000, 2 * SPEAKERS, *FIVE_FOLDS, seconds=1.2)
+    show("best_emodb, 100,000 short files", bench.command(*command))
+
+
 def speakers(bench):
     command = bench.synthetic_run("best_emodb", 20 * SPEAKERS, SPEAKERS)
     compared(bench, f"best_emodb, {20 * SPEAKERS:,} files of {SPEAKERS} speakers", *command, repeats=1)
@@ -93,7 +117,7 @@ def hours(bench):
                 show(title, bench.command("predict", recipe, path, *options, *bench.jobs))
 
 
-PARTS = {part.__name__: part for part in (start, first, corpora, speakers, timit, hours)}
+PARTS = {part.__name__: part for part in (start, first, corpora, pool, large, speakers, timit, hours)}
 PARTS["ten-timits"] = lambda bench: timit(bench, 10)
 
 if __name__ == "__main__":

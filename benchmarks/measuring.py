@@ -56,15 +56,16 @@ class Bench:
         data = ["--data", self.data] if self.data else []
         return ["run", recipe, "--engine", "builtin", *data, *self.jobs, *options]
 
-    def synthetic_run(self, recipe, files, speakers=10, *settings, reference=160):
+    def synthetic_run(self, recipe, files, speakers=10, *settings, reference=160, seconds=3):
         neutral = self.made(f"reference_{reference}", synthetic.reference, reference)
-        corpus = self.corpus(files, speakers)
+        corpus = self.corpus(files, speakers, seconds)
         return self.run(
             recipe, f"reference.path={neutral}", f"corpus={{format: csv, path: {corpus}}}", *settings
         )
 
-    def corpus(self, files, speakers):
-        return self.made(f"emotional_{files}_{speakers}", synthetic.emotional, files, speakers)
+    def corpus(self, files, speakers, seconds=3):
+        name = f"emotional_{files}_{speakers}_{seconds}"
+        return self.made(name, synthetic.emotional, files, speakers, seconds)
 
     def made(self, name, make, *arguments):
         """The path that `make` fills, unless it has done so before."""

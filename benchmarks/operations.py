@@ -46,12 +46,14 @@ SHAPES = {
     "ten-minutes": (1, 600, 8, 16),
 }
 OPERATIONS = ("coding", "Baum-Welch", "decoding")
+# As for our own code, one process prepares the case, and a fresh one measures each operation.
 IN_THE_RELEASE = """
-import pathlib, sys, tempfile, operations
-with tempfile.TemporaryDirectory() as scratch:
+import multiprocessing, pathlib, sys, tempfile, operations
+pool = multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1)
+with tempfile.TemporaryDirectory() as scratch, pool:
     folder = pathlib.Path(scratch)
     case = operations.prepare(folder, *operations.SHAPES[sys.argv[1]])
-    print(*(operations.operation(name, "builtin", folder, *case)[0] for name in sys.argv[2:]))
+    print(*(pool.apply(operations.operation, (name, "builtin", folder, *case))[0] for name in sys.argv[2:]))
 """
 CODING, GRID, REFERENCE = Mfcc(kind="MFCC_0_D_A_Z"), Grid(RATE), Reference(format="timit", path="synthetic")
 

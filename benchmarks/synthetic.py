@@ -49,10 +49,10 @@ def reference(folder, files):
         stem.with_suffix(".phn").write_text(format_timit_labels(speech)[".phn"])
 
 
-def emotional(folder, files, speakers=10):
+def emotional(folder, files, speakers=10, seconds=3):
     """In four emotions, with a made-up rating of each."""
     emotions, rows = list(EMOTIONS), []
-    for n, speech in enumerate(sentences(files, 3, 2, emotions, speakers)):
+    for n, speech in enumerate(sentences(files, seconds, 2, emotions, speakers)):
         save(folder / f"{n}.wav", speech.samples)
         emotion = n // speakers % len(emotions)
         rows.append([f"{n}.wav", emotions[emotion], n % speakers, emotion + n % 7 / 7])
