@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from htkwrap.core.shipped import PACKAGE
 
 # Each may import only from those before it.
-LAYERS = """core runtime formats audio htk data kernels hmm features evaluation measures classifiers utterance
+LAYERS = """core runtime formats kernels audio htk data hmm features evaluation measures classifiers utterance
 sequence recordings model recipes report runs api cli __init__ __main__""".split()  # noqa: SIM905
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import soxr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from htkwrap import audio
 from htkwrap.audio.decoding import FULL_SCALE as FULL_SCALE
@@ -30,14 +30,13 @@ from htkwrap.audio.recordings import (
     read_blocks,
     read_version,
 )
-from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.arrays import Floats, Ints, Samples
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import split_into_shards
 from htkwrap.core.timing import to_samples
 from htkwrap.runtime.context import get_runtime
 from htkwrap.runtime.progress import Progress
 
-Samples = NDArray[np.int16]
 BLOCK = 1 << 20  # samples
 # What a search of a folder takes for audio.
 VIDEO_SUFFIXES = frozenset(
@@ -94,8 +93,8 @@ class LazySamples:
         return len(self.part.samples)
 
     def __getitem__(self, span: slice) -> Samples:
-        recording, samples, channel = self.part
-        return recording.read_mono(samples[span].start, samples[span].stop, channel)
+        samples = self.part.samples[span]
+        return self.part.recording.read_mono(samples.start, samples.stop, self.part.channel)
 
 
 Signal = Samples | LazySamples
@@ -104,10 +103,13 @@ Signal = Samples | LazySamples
 def open_signal(clips: Sequence[Clip], rate: int) -> Signal:
     """Return the samples that `load` would, for a reader who takes a slice at a time.
 
-    A long clip stays on disk.
+    A long clip stays on disk, and a short one may be read-only.
     """
     parts = [_locate_or_refuse(clip, rate) for clip in clips]
-    return LazySamples(parts[0]) if len(parts) == 1 and len(parts[0].samples) > BLOCK else _concatenate(parts)
+    if len(parts) != 1:
+        return _concatenate(parts)
+    signal = LazySamples(parts[0])
+    return signal if len(signal) > BLOCK else signal[:]
 
 
 def load(clips: Sequence[Clip], rate: int) -> Samples:

@@ -4,7 +4,6 @@ FFmpeg believes a size that is too small and passes over one that is too large, 
 each block of a file says where the next one lies, it takes a damaged block for the end, or skips its time.
 """
 
-import io
 import re
 import struct
 import zlib
@@ -34,6 +33,7 @@ _MIRRORED_BYTES = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 MOST_CHUNKS = 32
+SPHERE_HEADER = 1024  # bytes
 EXTENSIBLE = 0xFFFE  # a WAV file's codec is then named further on
 
 
@@ -255,45 +255,56 @@ def read_at(file: BinaryIO, position: int, count: int) -> bytes:
     return file.read(count)
 
 
-def read_plain_samples(data: bytes) -> tuple[NDArray[np.int16], int] | None:
-    """Return the (samples, channels) and the rate of a plain 16-bit WAV or SPHERE file, or else None.
+class Layout(NamedTuple):
+    """Where a plain file's 16-bit samples lie."""
 
-    The header must account for every byte. For a short file this is many times quicker than FFmpeg.
-    """
-    layout = _parse_wave_header(data) if data[:4] == b"RIFF" else _parse_sphere_header(data)
-    if not layout or not layout.channels or layout.size % (2 * layout.channels):
-        return None
-    return np.frombuffer(data, "<i2", layout.size // 2, layout.start).reshape(
-        -1, layout.channels
-    ), layout.rate
-
-
-class _Layout(NamedTuple):
-    start: int  # of the samples, in bytes, as is their size
-    size: int
+    start: int  # in bytes
+    size: int  # in bytes
     channels: int
     rate: int
 
+    @property
+    def length(self) -> int:
+        """The number of samples in each channel."""
+        return self.size // (2 * self.channels)
 
-def _parse_wave_header(data: bytes) -> _Layout | None:
-    found = list(islice(walk_chunks(io.BytesIO(data), "little"), MOST_CHUNKS))
-    chunks = {name: (start, size) for name, start, size in found}
-    if data[8:12] != b"WAVE" or not chunks.keys() >= {b"fmt ", b"data"} or b"RIFF" in chunks:
-        return None
-    (start, size), (_, last_start, last_size) = chunks[b"fmt "], found[-1]
-    if size < 16 or last_start + last_size != len(data) or not all(map(CHUNK_NAME.match, chunks)):
-        return None
-    codec, channels, rate, step, bits = struct.unpack_from("<HHI4xHH", data, start)
-    is_pcm = codec == 1 or (codec == EXTENSIBLE and data[start + 24 : start + 26] == b"\1\0")
-    return (
-        _Layout(*chunks[b"data"], channels, rate) if is_pcm and (bits, step) == (16, 2 * channels) else None
-    )
+    def read(self, file: BinaryIO, first: int, stop: int) -> NDArray[np.int16]:
+        """Read the samples from `first` up to `stop`, as (samples, channels)."""
+        step, count = 2 * self.channels, max(0, min(stop, self.length) - first)
+        data = read_at(file, self.start + first * step, count * step)
+        return np.frombuffer(data, "<i2").reshape(-1, self.channels)
 
 
-def _parse_sphere_header(data: bytes) -> _Layout | None:
-    if not data.startswith(b"NIST_1A\n   1024\n"):
+def locate_plain_samples(file: BinaryIO) -> Layout | None:
+    """Find the samples of a plain 16-bit WAV or SPHERE file. Any other file gives None.
+
+    The header must account for every byte. Reading such a file is many times quicker than through FFmpeg.
+    """
+    head, size = read_at(file, 0, SPHERE_HEADER), file.seek(0, 2)
+    is_wave = head[:4] == b"RIFF" and head[8:12] == b"WAVE"
+    layout = _parse_wave_header(file, size) if is_wave else _parse_sphere_header(head, size)
+    return layout if layout and layout.channels and not layout.size % (2 * layout.channels) else None
+
+
+def _parse_wave_header(file: BinaryIO, file_size: int) -> Layout | None:
+    chunks, end = {}, 0
+    for name, start, size in islice(walk_chunks(file, "little"), MOST_CHUNKS):
+        if name == b"RIFF" or not CHUNK_NAME.match(name):
+            return None
+        chunks[name], end = (start, size), start + size
+    start, size = chunks.get(b"fmt ", (0, 0))
+    if size < 16 or end != file_size or b"data" not in chunks:
         return None
-    fields = dict(re.findall(rb"(\w+) -\w+ (\S+)\n", data[:1024]))
+    fields = read_at(file, start, 26)
+    codec, channels, rate, step, bits = struct.unpack_from("<HHI4xHH", fields)
+    is_pcm = codec == 1 or (codec == EXTENSIBLE and fields[24:] == b"\1\0")
+    return Layout(*chunks[b"data"], channels, rate) if is_pcm and (bits, step) == (16, 2 * channels) else None
+
+
+def _parse_sphere_header(head: bytes, file_size: int) -> Layout | None:
+    if not head.startswith(b"NIST_1A\n   1024\n"):
+        return None
+    fields = dict(re.findall(rb"(\w+) -\w+ (\S+)\n", head))
     coding = [
         fields.get(b"sample_coding", b"pcm"),
         fields.get(b"sample_n_bytes"),
@@ -303,8 +314,5 @@ def _parse_sphere_header(data: bytes) -> _Layout | None:
     if coding != [b"pcm", b"2", b"01"] or not all(map(bytes.isdigit, numbers)):
         return None
     count, channels, rate = map(int, numbers)
-    return (
-        _Layout(1024, 2 * count * channels, channels, rate)
-        if 1024 + 2 * count * channels == len(data)
-        else None
-    )
+    size = 2 * count * channels
+    return Layout(SPHERE_HEADER, size, channels, rate) if SPHERE_HEADER + size == file_size else None

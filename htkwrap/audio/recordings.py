@@ -1,6 +1,6 @@
 """Gives cheap access to any part of a file's audio at one rate, and notices if the file changes meanwhile.
 
-What needs decoding or resampling is kept in the cache. A short file is read whole, a long one in parts.
+Whatever needs decoding is kept in the cache. A short file is read whole, a long one in parts.
 """
 
 import io
@@ -14,15 +14,15 @@ from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from importlib.metadata import version as library_version
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import soxr
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
-from htkwrap.audio.decoding import FULL_SCALE, Block, Wave, decode
-from htkwrap.audio.headers import UnusableAudio, read_plain_samples
+from htkwrap.audio.decoding import BLOCK, FULL_SCALE, Block, Wave, decode
+from htkwrap.audio.headers import Layout, UnusableAudio, locate_plain_samples
 from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import InputError
 from htkwrap.runtime.cache import digest_sources, load_arrays, save_arrays
@@ -37,6 +37,7 @@ LEAST_RATE, HIGHEST_RATE = 8000, 768_000
 SHORT_SECONDS = 60
 WAITING_BYTES = 20 << 20  # a larger file takes long enough to show progress
 STORE = "samples.i16"
+_MONO = np.ones(1, np.float32)  # the polarity of a single channel
 _HEAD = struct.Struct("<3q")  # before a short recording's samples: channels, own rate and own length
 
 
@@ -87,7 +88,7 @@ def open_audio(path: Path, version: str = "") -> Iterator[tuple[BinaryIO, str]]:
             raise InputError(f"{path}: no such file")
         if before.st_size <= SMALL_BYTES:
             data = os.read(descriptor, before.st_size)
-            while more := os.read(descriptor, SMALL_BYTES):
+            while len(data) < before.st_size and (more := os.read(descriptor, SMALL_BYTES)):
                 data += more
             yield io.BytesIO(data), _require_version(path, xxh3_128(data).hexdigest(), version)
             return
@@ -114,6 +115,11 @@ def _digest_large_file(file: BinaryIO, status: os.stat_result) -> str:
     return state.hexdigest()
 
 
+def _has_settled(file: BinaryIO) -> bool:
+    """Tell whether a large file's stamp now vouches for its bytes, so that opening it again is cheap."""
+    return _get_stamp(os.fstat(file.fileno())) in _digests
+
+
 def _get_stamp(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -128,11 +134,19 @@ def _make_changed_error(path: Path) -> InputError:
     return InputError(f"{path}: it changed while it was in use. Run again.")
 
 
+class PlainFile(NamedTuple):
+    """A long file whose samples need no decoding, and so are read where they lie."""
+
+    path: Path
+    version: str
+    layout: Layout
+
+
 @dataclass(frozen=True, eq=False)
 class DecodedAudio:
-    """All of a file's samples at one rate: in memory if they are few, and otherwise in the cache."""
+    """All of a file's samples at one rate: in memory if they are few, and otherwise on disk."""
 
-    source: Wave | Path  # (length, channels), or a file of them as 16-bit integers
+    source: Wave | PlainFile | Path  # (length, channels); a path is the cache's file of 16-bit integers
     length: int
     polarity: Floats  # -1 for each channel that would cancel the first, 1 for the others
     own_rate: int
@@ -148,8 +162,11 @@ class DecodedAudio:
 
     def read_channels(self, first: int, stop: int) -> Wave:
         """Read the samples from `first` up to `stop`, as (samples, channels)."""
-        if not isinstance(self.source, Path):
+        if isinstance(self.source, np.ndarray):
             return self.source[first:stop]
+        if isinstance(self.source, PlainFile):
+            with open_audio(self.source.path, self.source.version) as (file, _):
+                return self.source.layout.read(file, first, stop)
         count = max(0, min(stop, self.length) - first) * self.channels
         flat = np.fromfile(self.source, np.int16, count, offset=2 * self.channels * min(first, self.length))
         return flat.reshape(-1, self.channels)
@@ -173,8 +190,8 @@ def decode_file(path: Path, rate: int, version: str = "") -> DecodedAudio:
     if known and isinstance(known.source, Path):
         if known.source.is_relative_to(get_runtime().cache.folder) and known.source.exists():
             return known
-    elif short := _decode_short_file(path, rate, version):
-        return short
+    elif quick := _decode_if_quick(path, rate, version):
+        return quick
     _stored[version, rate] = _decode_long_file(path, rate, version)
     return _stored[version, rate]
 
@@ -205,12 +222,14 @@ def fingerprint_reader() -> object:
 
 
 @lru_cache(4)  # timed rows of one file follow each other
-def _decode_short_file(path: Path, rate: int, version: str) -> DecodedAudio | None:
+def _decode_if_quick(path: Path, rate: int, version: str) -> DecodedAudio | None:
+    """Return the audio of a file that is short or plain, or None if it needs a file in the cache."""
     with open_audio(path, version) as (file, _):
-        plain = _read_plain_block(file)
-        if plain and plain.rate == rate:
-            [(wave, own_rate)] = _check_blocks([plain])
-            own_length = len(wave)
+        plain = locate_plain_samples(file)
+        if plain and plain.rate == rate and plain.size and isinstance(file, io.BytesIO):
+            wave, own_rate, own_length = plain.read(file, 0, plain.length), rate, plain.length
+        elif plain and plain.rate == rate and plain.size and plain.channels == 1 and _has_settled(file):
+            return DecodedAudio(PlainFile(path, version, plain), plain.length, _MONO, rate, plain.length)
         elif data := get_runtime().cache.data(
             "recording_short",
             [version, rate],
@@ -221,7 +240,7 @@ def _decode_short_file(path: Path, rate: int, version: str) -> DecodedAudio | No
             wave = np.frombuffer(data, np.int16, offset=_HEAD.size).reshape(-1, channels)
         else:
             return None
-    polarity = _find_polarity(_correlate_with_first(wave)) if wave.shape[1] > 1 else np.ones(1, np.float32)
+    polarity = _find_polarity(_correlate_with_first(wave)) if wave.shape[1] > 1 else _MONO
     return DecodedAudio(wave, len(wave), polarity, own_rate, own_length)
 
 
@@ -275,13 +294,10 @@ def _write_store(blocks: Iterable[Block], rate: int, folder: Path) -> None:
 
 def read_blocks(file: BinaryIO) -> Iterator[Block]:
     """Yield all of a file's audio at its own rate, and raise `UnusableAudio` where it is unfit for use."""
-    plain = _read_plain_block(file)
-    return _check_blocks([plain] if plain else decode(file))
-
-
-def _read_plain_block(file: BinaryIO) -> Block | None:
-    plain = read_plain_samples(file.getvalue()) if isinstance(file, io.BytesIO) else None
-    return Block(*plain) if plain else None
+    if plain := locate_plain_samples(file):
+        starts = range(0, plain.length, BLOCK)
+        return _check_blocks(Block(plain.read(file, first, first + BLOCK), plain.rate) for first in starts)
+    return _check_blocks(decode(file))
 
 
 def _check_blocks(blocks: Iterable[Block]) -> Iterator[Block]:

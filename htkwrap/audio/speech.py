@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 import soxr
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from htkwrap import audio
-from htkwrap.audio import AudioBatch, Clip, Samples, as_samples, map_shards
+from htkwrap.audio import AudioBatch, Clip, as_samples, map_shards
 from htkwrap.audio.silero import CHUNK, PACKAGE, RATE, predict_speech
-from htkwrap.core.arrays import Floats, Ints, Mask
+from htkwrap.core.arrays import Floats, Ints, Mask, Samples
+from htkwrap.kernels.spectra import compute_powers
 from htkwrap.runtime.cache import digest_sources
 from htkwrap.runtime.context import get_runtime
 from htkwrap.runtime.progress import Advance, Progress
@@ -77,11 +77,8 @@ class Sounds(NamedTuple):
 
 def find_sounds(wave: Floats) -> Sounds:
     """Mark the audible chunks and the tonal ones. `wave` is whole chunks at 16 kHz, on the 16-bit scale."""
-    from scipy.fft import rfft
-
     margin = np.zeros(CHUNK // 2, wave.dtype)
-    frames = sliding_window_view(np.concatenate([margin, wave, margin]), 2 * CHUNK)[::CHUNK]
-    power = np.abs(rfft(frames * _WINDOW)[:, BINS]) ** 2
+    power = compute_powers(np.concatenate([margin, wave, margin]), CHUNK, _WINDOW, BINS.stop)[:, BINS]
     excess, total = power / _estimate_background(power), power.sum(axis=1)
     audible = (excess.mean(axis=1) > AUDIBLE) & (total > RANGE * dilate(total, 31))
     return Sounds(audible, audible & _is_tonal(power * (excess > PARTIAL)))
@@ -181,7 +178,7 @@ def holds_speech(blocks: Iterable[Samples], rate: int) -> bool:
 def fingerprint_detector() -> object:
     """Make what stands for the detector's code and weights in cache keys."""
     return [
-        digest_sources("audio/speech.py", "audio/silero.py"),
+        digest_sources("audio/speech.py", "audio/silero.py", "kernels"),
         version(PACKAGE),
     ]
 

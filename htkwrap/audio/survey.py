@@ -28,6 +28,7 @@ from htkwrap.audio.recordings import (
 from htkwrap.audio.speech import dilate, fingerprint_detector, holds_speech
 from htkwrap.core.arrays import Arrays, Floats
 from htkwrap.core.errors import InputError
+from htkwrap.kernels.spectra import compute_powers
 from htkwrap.runtime.cache import Cache, digest_sources
 from htkwrap.runtime.context import get_runtime, using
 from htkwrap.runtime.progress import Progress
@@ -130,8 +131,10 @@ def find_landmarks(wave: NDArray[np.int16] | Floats, rate: int) -> NDArray[np.vo
     low = soxr.resample(wave.astype(np.float32, copy=False), rate, RATE, "LQ")
     if len(low) < WINDOW:
         return np.zeros(0, LANDMARK)
-    windows = sliding_window_view(low, WINDOW)[::HOP]
-    blocks = [_find_peaks(windows[first : first + _BLOCK], first) for first in range(0, len(windows), _BLOCK)]
+    blocks = [
+        _find_peaks(low[first * HOP : (first + _BLOCK - 1) * HOP + WINDOW], first)
+        for first in range(0, (len(low) - WINDOW) // HOP + 1, _BLOCK)
+    ]
     frames, bins, heights = map(np.concatenate, zip(*blocks, strict=True))
     if not len(frames):
         return np.zeros(0, LANDMARK)
@@ -143,11 +146,9 @@ def find_landmarks(wave: NDArray[np.int16] | Floats, rate: int) -> NDArray[np.vo
     return packed
 
 
-def _find_peaks(windows: Floats, first: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
-    """Return the frames, bins and heights of the spectrogram's local maxima."""
-    from scipy.fft import rfft
-
-    spectra = np.abs(rfft(windows * _TAPER)[:, BINS])
+def _find_peaks(wave: Floats, first: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """Return the frames, bins and heights of the spectrogram's local maxima. It starts at frame `first`."""
+    spectra = np.sqrt(compute_powers(wave, HOP, _TAPER, BINS.stop)[:, BINS])
     highest = dilate(dilate(spectra, NEARBY).T, NEARBY).T
     # A hum or a tone is as strong at other times, and its maxima say nothing about the recording.
     floor = np.maximum(2 * spectra.mean(axis=0), spectra.max() / 100)

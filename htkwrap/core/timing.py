@@ -1,6 +1,7 @@
 """Converts between seconds, samples and frames. Every rounding between them is made here."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,12 +38,12 @@ class Grid:
     window_seconds: float = 0.025
     hop_seconds: float = 0.010
 
-    @property
+    @cached_property
     def window(self) -> int:
         """The samples in a frame."""
         return round(self.window_seconds * HTK_UNITS) * self.rate // HTK_UNITS
 
-    @property
+    @cached_property
     def hop(self) -> int:
         """The samples from one frame to the next."""
         return round(self.hop_seconds * HTK_UNITS) * self.rate // HTK_UNITS
@@ -58,7 +59,7 @@ class Grid:
 
     def count_frames_of_all(self, samples: Ints) -> Ints:
         """Count the frames in each of several signals."""
-        return np.array([self.count_frames(length) for length in samples.tolist()], np.int64)
+        return np.fromiter(map(self.count_frames, samples.tolist()), np.int64)
 
     def seconds_to_frame(self, seconds: float) -> int:
         """Return the index of the last frame that starts at or before a time."""

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from htkwrap import audio
 from htkwrap.audio import Clip
 from htkwrap.audio.survey import survey_audio
-from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.arrays import Floats, Ints, Samples
 from htkwrap.core.errors import InputError
 from htkwrap.core.settings import AnyCase, OneOrMore, Section
 from htkwrap.core.timing import Span
@@ -218,12 +218,12 @@ def read_noise_files(augment: Augment, rate: int) -> list[NoiseFile]:
 
 
 def _alter(
-    samples: audio.Samples,
+    samples: Samples,
     rate: int,
     augment: Augment,
     noises: Sequence[NoiseFile],
     random: np.random.Generator,
-) -> audio.Samples:
+) -> Samples:
     """Alter one copy in the order of the real world: speaker, room, noise, microphone and line."""
     additive = list(filter(None, [augment.noise, augment.noises]))
     others = [augment.speed, augment.reverberation, augment.microphone, augment.telephone, augment.codec]

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from htkwrap import audio
 from htkwrap.audio import Clip
-from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.arrays import Floats, Ints, Samples
 from htkwrap.core.errors import Findings
 from htkwrap.core.settings import AnyCase, Name, OneOrMore, Section
 from htkwrap.core.timing import Span
@@ -425,7 +425,7 @@ def _plan_recordings(
 
 def _render(
     script: Script, dataset: Dataset, conditions: Conditions
-) -> tuple[audio.Samples, list[tuple[float, float]]]:
+) -> tuple[Samples, list[tuple[float, float]]]:
     """Render a script's samples, and return them with the start and end of each part."""
     rate, random = dataset.rate, np.random.default_rng(script.seed)
     utterances = [
@@ -448,7 +448,7 @@ def _render(
     return np.rint(wave).astype(np.int16), list(times)
 
 
-def _trim_and_fade(samples: audio.Samples, rate: int) -> Floats:
+def _trim_and_fade(samples: Samples, rate: int) -> Floats:
     """Cut off the silent ends, and fade both, so that no click marks the edge."""
     wave = samples.astype(np.float32)
     wave = wave[find_loud_part(wave, rate)]

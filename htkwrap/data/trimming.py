@@ -11,13 +11,14 @@ from dataclasses import replace
 import numpy as np
 
 from htkwrap import audio
-from htkwrap.audio import Clip, Samples, map_shards
+from htkwrap.audio import Clip, map_shards
 from htkwrap.audio.speech import WAITING_SECONDS, find_speech_in_clips, fingerprint_detector
 from htkwrap.audio.survey import AudioInfo
-from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.arrays import Floats, Samples
 from htkwrap.core.timing import to_samples
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.utterance import Utterance
+from htkwrap.kernels.compiled import kernel
 from htkwrap.runtime.cache import compute_digest, digest_sources
 from htkwrap.runtime.context import get_runtime
 
@@ -123,10 +124,7 @@ def _find_onset(samples: Samples, detected: int, rate: int) -> int:
     A knock or a shout can be so loud that the words before it seem silent. So the level that stands for the
     speech is lowered until the cut takes none of what was detected.
     """
-    window, rumble = to_samples(WINDOW, rate), to_samples(RUMBLE, rate)
-    # In whole numbers, which no length of padding rounds otherwise.
-    whole = samples.astype(np.int64)
-    power = _sum_windows((rumble * whole - _sum_windows(whole, rumble)) ** 2, window) / (window * rumble**2)
+    power = _measure_power(samples.copy(), to_samples(WINDOW, rate), to_samples(RUMBLE, rate))
     peak = power[detected:].max()
     onset = _find_rise(samples, power, peak, detected, rate)
     while onset > detected + DEEPEST * rate and peak > 1:
@@ -150,7 +148,17 @@ def _find_rise(samples: Samples, power: Floats, peak: float, detected: int, rate
     return first + int(np.argmax(np.square(samples[first : first + 3 * window], dtype=float) >= HIGH * least))
 
 
-def _sum_windows(values: Ints, count: int) -> Ints:
-    """Sum each value with those before it, `count` in all. An overflow on the way cancels."""
-    sums = np.cumsum(values)
-    return np.concatenate([sums[:count], sums[count:] - sums[:-count]])
+@kernel
+def _measure_power(samples: Samples, window: int, rumble: int) -> Floats:
+    """Measure the power of the `window` that ends at each sample, less the mean of the last `rumble` samples.
+
+    The sums are whole numbers, which no length of padding rounds otherwise.
+    """
+    squares, power = np.empty(len(samples), np.int64), np.empty(len(samples))
+    recent = energy = 0
+    for n in range(len(samples)):
+        recent += samples[n] - (samples[n - rumble] if n >= rumble else 0)
+        squares[n] = (rumble * samples[n] - recent) ** 2
+        energy += squares[n] - (squares[n - window] if n >= window else 0)
+        power[n] = energy / (window * rumble**2)
+    return power

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from htkwrap import audio
-from htkwrap.audio import AudioBatch, Samples
-from htkwrap.core.arrays import Arrays, Floats
+from htkwrap.audio import AudioBatch
+from htkwrap.core.arrays import Arrays, Floats, Samples
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import split_into_shards
 from htkwrap.core.settings import AnyCase, OneOrMore

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from htkwrap.audio import AudioBatch, Samples, as_samples, map_utterances
-from htkwrap.core.arrays import Floats, Ints, Mask, Texts
+from htkwrap.audio import AudioBatch, as_samples, map_utterances
+from htkwrap.core.arrays import Floats, Ints, Mask, Samples, Texts
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames, attach_grid, lengths_to_spans
 from htkwrap.core.settings import Section

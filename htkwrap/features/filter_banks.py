@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from htkwrap.audio import AudioBatch, Samples, as_samples, resample
-from htkwrap.core.arrays import Floats
+from htkwrap.audio import AudioBatch, as_samples, resample
+from htkwrap.core.arrays import Floats, Samples
 from htkwrap.core.coding import Coding
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames

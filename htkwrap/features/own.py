@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from htkwrap import audio
-from htkwrap.core.arrays import Floats
+from htkwrap.core.arrays import Floats, Samples
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames
 from htkwrap.core.timing import Grid
@@ -34,7 +34,7 @@ class Probes(NamedTuple):
         return cls([speech.clips[item] for item in by_length[ranks]], speech.rate)
 
     def digest_results(
-        self, compute: Callable[[audio.Samples, int], object], name: str, version: object
+        self, compute: Callable[[Samples, int], object], name: str, version: object
     ) -> str | None:
         """Digest what a function gives for these items. Return None if its results may not be kept."""
         if version is None:
@@ -84,7 +84,7 @@ class FunctionFeatures(Extractor):
     def grid(self, rate: int) -> Grid:
         return Grid(rate, self.window, self.hop)
 
-    def compute_frames(self, samples: audio.Samples, rate: int) -> Floats:
+    def compute_frames(self, samples: Samples, rate: int) -> Floats:
         result = self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate)
         try:
             frames = np.asarray(result, np.float32)

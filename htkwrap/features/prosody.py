@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from htkwrap.audio import AudioBatch, Samples, map_shards
-from htkwrap.core.arrays import Floats
+from htkwrap.audio import AudioBatch, map_shards
+from htkwrap.core.arrays import Floats, Samples
 from htkwrap.core.coding import Framing
 from htkwrap.core.stored import stored
 from htkwrap.features.extractor import Extractor

@@ -15,8 +15,8 @@ from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.hmms import LOG_ZERO
 from htkwrap.kernels.alignment import ENTERING, HOP, LEAVING, SOURCE, TARGET, build_trellis
 from htkwrap.kernels.compiled import inlined, internal, kernel
-from htkwrap.kernels.elementary import allocate, exp, log1p, round_to_vectors
-from htkwrap.kernels.gaussians import BLOCK, PackedModels, Scorer, make_scorer, round_to_blocks, score_states
+from htkwrap.kernels.elementary import BLOCK, allocate, exp, log1p, round_to_vectors
+from htkwrap.kernels.gaussians import PackedModels, Scorer, make_scorer, round_to_blocks, score_states
 from htkwrap.kernels.vectors import (
     LANES,
     absolute,

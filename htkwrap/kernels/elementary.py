@@ -5,12 +5,15 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from htkwrap.core.arrays import Floats
-from htkwrap.kernels.compiled import inlined, internal, kernel
-from htkwrap.kernels.vectors import LANES, Vector, exponent, ldexp, maximum, rint
+from htkwrap.core.arrays import Floats, Ints
+from htkwrap.kernels.compiled import inlined, kernel
+from htkwrap.kernels.vectors import LANES, Vector, element, exponent, ldexp, load_pair, maximum, rint, store
 
 LN2 = float(np.log(2))
 CACHE_LINE = 16  # single-precision numbers
+# The columns and the rows of a matrix product that are computed together. Their sums fill twelve registers,
+# which even AVX2 has to spare.
+BLOCK, TILE = 2 * LANES, 6
 
 
 def _fit_polynomial(
@@ -62,9 +65,34 @@ def round_to_vectors(count: int) -> int:
     return (count + LANES - 1) // LANES * LANES
 
 
-@internal
+@kernel
 def allocate(size: int) -> Floats:
     """Allocate unset single-precision numbers, aligned so that no vector lies across two cache lines."""
     room = np.empty(size + CACHE_LINE, np.float32)
     first = -(np.int64(room.ctypes.data) // 4) % CACHE_LINE
     return room[first : first + size]
+
+
+@inlined
+def multiply_tile(flat: Floats, starts: Ints, first: int, width: int, columns: Floats, out: Floats) -> None:
+    """Multiply TILE rows by (width, BLOCK) `columns`, into the rows of `out` from `first` on.
+
+    The rows lie in `flat`, and begin at `starts[first]` and the following.
+    """
+    a, b, c = starts[first], starts[first + 1], starts[first + 2]
+    d, e, f = starts[first + 3], starts[first + 4], starts[first + 5]
+    sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = load_pair(columns, 0) * 0.0
+    for j in range(width):
+        term = load_pair(columns, j * BLOCK)
+        sum_a += term * element(flat, a + j)
+        sum_b += term * element(flat, b + j)
+        sum_c += term * element(flat, c + j)
+        sum_d += term * element(flat, d + j)
+        sum_e += term * element(flat, e + j)
+        sum_f += term * element(flat, f + j)
+    store(out, first * BLOCK, sum_a)
+    store(out, (first + 1) * BLOCK, sum_b)
+    store(out, (first + 2) * BLOCK, sum_c)
+    store(out, (first + 3) * BLOCK, sum_d)
+    store(out, (first + 4) * BLOCK, sum_e)
+    store(out, (first + 5) * BLOCK, sum_f)

@@ -10,12 +10,9 @@ import numpy as np
 
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.hmms import Models, take_log
-from htkwrap.kernels.compiled import inlined, internal, kernel
-from htkwrap.kernels.elementary import allocate, exp, log, round_to_vectors
+from htkwrap.kernels.compiled import internal, kernel
+from htkwrap.kernels.elementary import BLOCK, TILE, allocate, exp, log, multiply_tile, round_to_vectors
 from htkwrap.kernels.vectors import LANES, element, load, load_pair, maximum, single, store, transpose
-
-BLOCK = 2 * LANES  # frames
-TILE = 6  # Gaussians; their sums for a block fill twelve registers, which even AVX2 has to spare
 
 
 class PackedModels(NamedTuple):
@@ -169,7 +166,7 @@ def _score_block(coefficients: Floats, states: int, scorer: Scorer, shares: Floa
     for state in range(states):
         # A state's densities are summed as soon as they are there, while they are in the nearest cache.
         while scored < (state + 1) * components:
-            _multiply(flat, gaussians, scored, width, columns, shares)
+            multiply_tile(flat, gaussians, scored, width, columns, shares)
             scored += TILE
         begin, end = state * components * BLOCK, (state + 1) * components * BLOCK
         best = load_pair(shares, begin)
@@ -184,28 +181,6 @@ def _score_block(coefficients: Floats, states: int, scorer: Scorer, shares: Floa
             store(totals, state * stride + first, total)
             best += log(total)
         store(likelihoods, state * stride + first, best)
-
-
-@inlined
-def _multiply(flat: Floats, gaussians: Ints, first: int, width: int, columns: Floats, out: Floats) -> None:
-    """Compute the log densities of TILE Gaussians for a block of frames."""
-    a, b, c = gaussians[first], gaussians[first + 1], gaussians[first + 2]
-    d, e, f = gaussians[first + 3], gaussians[first + 4], gaussians[first + 5]
-    sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = load_pair(columns, 0) * 0.0
-    for j in range(width):
-        term = load_pair(columns, j * BLOCK)
-        sum_a += term * element(flat, a + j)
-        sum_b += term * element(flat, b + j)
-        sum_c += term * element(flat, c + j)
-        sum_d += term * element(flat, d + j)
-        sum_e += term * element(flat, e + j)
-        sum_f += term * element(flat, f + j)
-    store(out, first * BLOCK, sum_a)
-    store(out, (first + 1) * BLOCK, sum_b)
-    store(out, (first + 2) * BLOCK, sum_c)
-    store(out, (first + 3) * BLOCK, sum_d)
-    store(out, (first + 4) * BLOCK, sum_e)
-    store(out, (first + 5) * BLOCK, sum_f)
 
 
 @kernel

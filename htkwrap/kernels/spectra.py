@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from htkwrap.audio import Samples
-from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.arrays import Floats, Ints, Samples
 from htkwrap.kernels.compiled import inlined, internal, kernel
 from htkwrap.kernels.elementary import allocate, log, round_to_vectors
 from htkwrap.kernels.vectors import (
@@ -25,6 +24,7 @@ from htkwrap.kernels.vectors import (
     sqrt,
     store,
     transpose,
+    where,
 )
 
 COMPLEX = 2 * LANES  # a vector of real parts, then one of imaginary parts
@@ -35,7 +35,7 @@ class FftPlan(NamedTuple):
 
     positions: Ints  # (size,): where in the buffer each sample goes
     roots: Floats  # (size, 2): the cosine and the sine of -2 pi k / size
-    radices: Ints  # the prime factors of the number of points
+    radices: Ints  # the factors of the number of points: fours, and then primes
 
 
 @cache
@@ -43,7 +43,7 @@ def plan_fft(size: int) -> FftPlan:
     """Plan the FFT of an even number of samples. It is quick if their prime factors are small."""
     radices, order = [], np.zeros(1, np.int64)
     while (rest := size // 2 // len(order)) > 1:
-        radix = next(factor for factor in range(2, rest + 1) if rest % factor == 0)
+        radix = next(factor for factor in (4, *range(2, rest + 1)) if rest % factor == 0)
         radices.append(radix)
         order = np.add.outer(order, len(order) * np.arange(radix)).ravel()  # the digits, reversed
     angles = -2 * np.pi * np.arange(size) / size
@@ -58,13 +58,16 @@ def plan_fft(size: int) -> FftPlan:
 def fft(values: Floats, transform: FftPlan) -> None:
     """Transform in place, by decimation in time. `values` needs room for twice as many vectors as samples."""
     _, roots, radices = transform
-    points, span = len(roots) // 2, 1
+    span = 1
     for radix in radices:
         stride, step = len(roots) // (radix * span), span * COMPLEX
-        for group in range(0, points, radix * span):
-            for k in range(span):
-                low = (group + k) * COMPLEX
-                if radix == 2:
+        groups = stride // 2
+        for k in range(span):
+            for group in range(groups):
+                low = (group * radix * span + k) * COMPLEX
+                if radix == 4:
+                    _butterfly_of_four(values, low, step, roots, k * stride)
+                elif radix == 2:
                     turned_x, turned_y = _load_twiddled(values, low + step, roots, k * stride)
                     x, y = load(values, low), load(values, low + LANES)
                     _store_complex(values, low, x + turned_x, y + turned_y)
@@ -75,19 +78,46 @@ def fft(values: Floats, transform: FftPlan) -> None:
 
 
 @inlined
+def _butterfly_of_four(values: Floats, low: int, step: int, roots: Floats, root: int) -> None:
+    """Transform four points. Their own roots of unity are 1, -i, -1 and i, which need no multiplication."""
+    x0, y0 = load(values, low), load(values, low + LANES)
+    x1, y1 = _load_twiddled(values, low + step, roots, root)
+    x2, y2 = _load_twiddled(values, low + 2 * step, roots, 2 * root)
+    x3, y3 = _load_twiddled(values, low + 3 * step, roots, 3 * root)
+    _store_complex(values, low, (x0 + x2) + (x1 + x3), (y0 + y2) + (y1 + y3))
+    _store_complex(values, low + step, (x0 - x2) + (y1 - y3), (y0 - y2) - (x1 - x3))
+    _store_complex(values, low + 2 * step, (x0 + x2) - (x1 + x3), (y0 + y2) - (y1 + y3))
+    _store_complex(values, low + 3 * step, (x0 - x2) - (y1 - y3), (y0 - y2) + (x1 - x3))
+
+
+@inlined
 def _odd_butterfly(values: Floats, low: int, step: int, radix: int, roots: Floats, root: int) -> None:
-    """Transform an odd number of points by the definition, from a copy that lies behind the others."""
-    spare, turn = len(roots) * LANES, len(roots) // radix
-    for n in range(radix):
+    """Transform an odd number of points by the definition.
+
+    Points `n` and `radix - n` have the same cosine and opposite sines. So only their sum and their difference
+    are needed, which are put behind the other values.
+    """
+    spare, turn, half = len(roots) * LANES, len(roots) // radix, radix // 2 + 1
+    x0, y0 = total_x, total_y = load(values, low), load(values, low + LANES)
+    for n in range(1, half):
         x, y = _load_twiddled(values, low + n * step, roots, n * root)
-        _store_complex(values, spare + n * COMPLEX, x, y)
-    for k in range(radix):
-        x, y, angle = load(values, spare), load(values, spare + LANES), 0
-        for n in range(1, radix):
+        mirror_x, mirror_y = _load_twiddled(values, low + (radix - n) * step, roots, (radix - n) * root)
+        _store_complex(values, spare + n * COMPLEX, x + mirror_x, y + mirror_y)
+        _store_complex(values, spare + (radix - n) * COMPLEX, x - mirror_x, y - mirror_y)
+        total_x, total_y = total_x + (x + mirror_x), total_y + (y + mirror_y)
+    _store_complex(values, low, total_x, total_y)
+    for k in range(1, half):
+        even_x, even_y, odd_x, odd_y, angle = x0, y0, single(0.0), single(0.0), 0
+        for n in range(1, half):
             angle += k - radix * (angle + k >= radix)
-            turned_x, turned_y = _load_twiddled(values, spare + n * COMPLEX, roots, angle * turn)
-            x, y = x + turned_x, y + turned_y
-        _store_complex(values, low + k * step, x, y)
+            cosine, sine = element(roots, 2 * angle * turn), element(roots, 2 * angle * turn + 1)
+            added, subtracted = spare + n * COMPLEX, spare + (radix - n) * COMPLEX
+            even_x += load(values, added) * cosine
+            even_y += load(values, added + LANES) * cosine
+            odd_x += load(values, subtracted) * sine
+            odd_y += load(values, subtracted + LANES) * sine
+        _store_complex(values, low + k * step, even_x - odd_y, even_y + odd_x)
+        _store_complex(values, low + (radix - k) * step, even_x + odd_y, even_y - odd_x)
 
 
 @internal
@@ -175,12 +205,12 @@ def code_statics(samples: Samples, count: int, analysis: Analysis) -> tuple[Floa
         for n in range(len(cosines)):
             total = single(0.0)
             for channel in range(channels):
-                total += load(logs, channel * LANES) * cosines[n, channel]
+                total += load(logs, channel * LANES) * element(cosines, n * channels + channel)
             store(cepstra, n * LANES, total)
         result = cepstra if len(cosines) else logs
         for lane in range(min(LANES, count - first)):
             for d in range(size):
-                statics[first + lane, d] = element(result, d * LANES + lane)
+                statics[np.uint64(first + lane), np.uint64(d)] = element(result, d * LANES + lane)
     return statics, energies[:count]
 
 
@@ -188,7 +218,7 @@ def code_statics(samples: Samples, count: int, analysis: Analysis) -> tuple[Floa
 def _apply_window(frames: Floats, analysis: Analysis, spectrum: Floats, energies: Floats, first: int) -> None:
     """Pre-emphasise and taper a vector of frames, and put them into `spectrum` in the order of the FFT."""
     _, window, emphasis, zero_mean, _, (positions, _, _), _, _, _, _ = analysis
-    mean = energy = single(0.0)
+    mean = energy = other_energy = single(0.0)  # two sums in turn, so that neither waits for the other
     if zero_mean:
         for j in range(len(window)):
             mean += load(frames, j * LANES)
@@ -196,12 +226,12 @@ def _apply_window(frames: Floats, analysis: Analysis, spectrum: Floats, energies
     before = load(frames, 0) - mean
     for j in range(len(window)):
         sample = load(frames, j * LANES) - mean
-        energy += sample * sample
+        energy, other_energy = other_energy + sample * sample, energy
         store(spectrum, element(positions, j), (sample - before * emphasis) * window[j])
         before = sample
     for j in range(len(window), len(positions)):
         store(spectrum, element(positions, j), single(0.0))
-    store(energies, first, energy)
+    store(energies, first, energy + other_energy)
 
 
 @kernel
@@ -211,7 +241,9 @@ def subtract_mean(statics: Floats) -> None:
     means = np.zeros(size)
     for t in range(count):
         for d in range(size):
-            means[d] += statics[t, d] / count
+            means[d] += statics[t, d]
+    for d in range(size):
+        means[d] /= count
     for t in range(count):
         for d in range(size):
             statics[t, d] -= np.float32(means[d])
@@ -224,40 +256,47 @@ def append_deltas(statics: Floats, orders: int) -> Floats:
     Each is a regression on the block before, over two frames to either side.
     """
     count, size = statics.shape
-    width = round_to_vectors(size)
-    blocks = np.zeros((1 + orders, count, width), np.float32)
+    width = (1 + orders) * size
+    frames = np.zeros(count * width + LANES, np.float32)  # the last vector may reach past the last frame
     for t in range(count):
         for d in range(size):
-            blocks[0, t, d] = statics[t, d]
+            frames[np.uint64(t * width + d)] = element(statics, t * size + d)
+    numbers = np.arange(LANES).astype(np.float32)
     for order in range(orders):
-        for t in range(count):
-            for d in range(0, width, LANES):
-                at = order * count * width + d
-                near = load(blocks, at + min(t + 1, count - 1) * width) - load(
-                    blocks, at + max(t - 1, 0) * width
-                )
-                far = load(blocks, at + min(t + 2, count - 1) * width) - load(
-                    blocks, at + max(t - 2, 0) * width
-                )
-                store(blocks, at + (count + t) * width, (near + far * 2.0) * 0.1)
-    # Written in order, what a vector spills past a block is overwritten by the next.
-    frames = np.empty(count * (1 + orders) * size + LANES, np.float32)
-    for t in range(count):
-        for order in range(1 + orders):
-            for d in range(0, size, LANES):
-                store(
-                    frames,
-                    (t * (1 + orders) + order) * size + d,
-                    load(blocks, (order * count + t) * width + d),
-                )
-    return frames[: len(frames) - LANES].reshape((count, (1 + orders) * size))
+        for d in range(0, size, LANES):
+            at, is_inside = order * size + d, size - d > load(numbers, 0)
+            for t in range(count):
+                here, last = at + t * width, at + (count - 1) * width
+                near = load(frames, min(here + width, last)) - load(frames, max(here - width, at))
+                far = load(frames, min(here + 2 * width, last)) - load(frames, max(here - 2 * width, at))
+                delta = (near + far * 2.0) * 0.1
+                store(frames, here + size, where(is_inside, delta, load(frames, here + size)))
+    return frames[: count * width].reshape((count, width))
+
+
+def compute_powers(wave: Floats, hop: int, window: Floats, bins: int) -> Floats:
+    """Compute the power in the first `bins` frequencies of each tapered frame, as (frames, bins).
+
+    The transform is as long as the `window`. Both that and `bins` are at least LANES.
+    """
+    # Our FFT takes an even size, and every other bin of twice the size is the same.
+    step = 1 + len(window) % 2
+    plan, wave = plan_fft(step * len(window)), np.require(wave, np.float32, ["C", "W"])
+    return compute_periodograms(wave, hop, window, False, plan, step * (bins - 1) + 1, 0, plan)[0][:, ::step]
 
 
 @kernel
 def compute_periodograms(
-    samples: Samples, hop: int, window: Floats, transform: FftPlan, bins: int, lags: int, back: FftPlan
+    samples: Floats,
+    hop: int,
+    window: Floats,
+    centred: bool,
+    transform: FftPlan,
+    bins: int,
+    lags: int,
+    back: FftPlan,
 ) -> tuple[Floats, Floats]:
-    """Compute the periodograms of the frames that fill `samples`, each less its mean and tapered by `window`.
+    """Compute the periodograms of the frames that fill `samples`, perhaps `centred`, and tapered by `window`.
 
     Return the power in the first `bins` frequencies as (frames, bins), or with `lags` the autocorrelation of
     that band through the FFT `back` as (frames, lags); and the largest sample in the middle third of each
@@ -277,7 +316,7 @@ def compute_periodograms(
         for j in range(0, width, LANES):
             at = min(j, width - LANES)
             transpose(samples, starts, 0, at, frames, at * LANES, LANES)
-        _taper(frames, window, transform, spectrum, peaks, first)
+        store(peaks, first, _taper(frames, window, centred, transform.positions, spectrum))
         fft(spectrum, transform)
         write_magnitudes(spectrum, transform.roots, True, frames)
         if lags:
@@ -288,16 +327,16 @@ def compute_periodograms(
     return rows[:count], peaks[:count]
 
 
-@internal
-def _taper(
-    frames: Floats, window: Floats, transform: FftPlan, spectrum: Floats, peaks: Floats, first: int
-) -> None:
-    width, positions = len(window), transform.positions
-    # Summed as departures from the first sample, a constant leaves exact zeros.
-    origin, total, peak = load(frames, 0), single(0.0), single(0.0)
-    for j in range(width):
-        total += load(frames, j * LANES) - origin
-    mean = origin + total / width
+@inlined
+def _taper(frames: Floats, window: Floats, centred: bool, positions: Ints, spectrum: Floats) -> Vector:
+    """Taper a vector of frames into `spectrum`, and return the largest sample in their middle third."""
+    width, mean, peak = len(window), single(0.0), single(0.0)
+    if centred:
+        # Summed as departures from the first sample, a constant leaves exact zeros.
+        origin = load(frames, 0)
+        for j in range(width):
+            mean += load(frames, j * LANES) - origin
+        mean = origin + mean / width
     for j in range(width):
         sample = (load(frames, j * LANES) - mean) * element(window, j)
         store(spectrum, element(positions, j), sample)
@@ -305,7 +344,7 @@ def _taper(
             peak = maximum(peak, absolute(sample))
     for j in range(width, len(positions)):
         store(spectrum, element(positions, j), single(0.0))
-    store(peaks, first, peak)
+    return peak
 
 
 @internal

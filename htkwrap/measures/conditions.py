@@ -4,11 +4,10 @@ No classifier sees these numbers. They tell a model that it is hearing another c
 often do not: those vary so much from one sentence to the next that a change of studio is lost in them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy.fft import rfft
 
 from htkwrap import audio
 from htkwrap.audio import Clip, map_shards
@@ -17,6 +16,7 @@ from htkwrap.core.arrays import Floats
 from htkwrap.core.timing import to_samples
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.trimming import trim_silence
+from htkwrap.kernels.spectra import compute_powers
 from htkwrap.runtime.cache import digest_sources
 from htkwrap.runtime.context import get_runtime
 
@@ -46,7 +46,7 @@ def measure_conditions(data: Dataset) -> Floats:
             )
         }
 
-    speech, code = trim_silence(data).speech, digest_sources("measures/conditions.py")
+    speech, code = trim_silence(data).speech, digest_sources("measures/conditions.py", "kernels")
     return get_runtime().cache.arrays("conditions", speech.key, compute, code)["values"]
 
 
@@ -59,10 +59,11 @@ def _measure_utterance(clips: Sequence[Clip], rate: int) -> Floats:
 
 def _measure_floors(wave: Floats, rate: int) -> Floats:
     """Measure how far the level sinks between sounds, in dB below the speech, in up to eight regions."""
-    bands = _compute_band_powers(wave, rate, np.blackman(to_samples(0.064, rate)), FLOOR_EDGES)
-    total = _to_decibels(bands[:, FLOOR_EDGES.index(110) :].sum(axis=1))
-    speech = np.quantile(total[total > total.max() - RANGE], 0.75)
-    return np.asarray(np.quantile(_to_decibels(bands), 0.05, axis=0).reshape(-1, 3).mean(axis=1) - speech)
+    bands = _compute_band_powers(wave, rate, np.blackman, 0.064, FLOOR_EDGES)
+    total = _to_decibels(bands[FLOOR_EDGES.index(110) :].sum(axis=0))
+    [speech] = _compute_quantiles(total[total > total.max() - RANGE], [0.75])
+    [floors] = _compute_quantiles(_to_decibels(bands), [0.05])
+    return np.asarray(floors.reshape(-1, 3).mean(axis=1) - speech)
 
 
 def _measure_slopes(wave: Floats, rate: int) -> Floats:
@@ -70,20 +71,37 @@ def _measure_slopes(wave: Floats, rate: int) -> Floats:
 
     Echo slows falls.
     """
-    levels = _to_decibels(_compute_band_powers(wave, rate, np.hanning(to_samples(0.008, rate)), SLOPE_EDGES))
-    changes = levels[10:] - levels[:-10]
-    smooth = sum(changes[first : len(changes) - 4 + first] for first in range(5)) / 5
-    falls, rises = np.abs(np.quantile(smooth, [0.02, 0.98], axis=0)) + 1
+    levels = _to_decibels(_compute_band_powers(wave, rate, np.hanning, 0.008, SLOPE_EDGES))
+    changes = levels[:, 10:] - levels[:, :-10]
+    smooth = np.add.reduce([changes[:, first : changes.shape[1] - 4 + first] for first in range(5)]) / 5
+    falls, rises = np.abs(_compute_quantiles(smooth, [0.02, 0.98])) + 1
     return np.log([*map(np.mean, np.array_split(falls, 2)), rises.mean()])
 
 
-def _compute_band_powers(wave: Floats, rate: int, window: Floats, edges: Sequence[int]) -> Floats:
-    """Compute power as (frames, bands). Audio under 14 kHz has only the bands up to 4 kHz."""
-    size, highest = len(window), 7000 if rate >= 14000 else 4000
-    power = np.abs(rfft(sliding_window_view(wave, size)[:: size // 4] * window.astype(np.float32))) ** 2
-    bins = np.array([round(edge * size / rate) for edge in edges if edge <= highest])
-    index = np.arange(power.shape[1])[:, None]
-    return np.asarray(power @ ((bins[:-1] <= index) & (index < bins[1:])).astype(np.float32))
+def _compute_band_powers(
+    wave: Floats, rate: int, taper: Callable[[int], Floats], seconds: float, edges: tuple[int, ...]
+) -> Floats:
+    """Compute power as (bands, frames), in windows of so many seconds."""
+    window, bands = _prepare_bands(rate, taper, seconds, edges)
+    return np.asarray(bands @ compute_powers(wave, len(window) // 4, window, bands.shape[1]).T)
+
+
+@cache
+def _prepare_bands(
+    rate: int, taper: Callable[[int], Floats], seconds: float, edges: tuple[int, ...]
+) -> tuple[Floats, Floats]:
+    """Return the window, and a 1 for each bin of each band. Audio under 14 kHz has only those up to 4 kHz."""
+    size, highest = to_samples(seconds, rate), 7000 if rate >= 14000 else 4000
+    bins = np.array([[round(edge * size / rate)] for edge in edges if edge <= highest])
+    index = np.arange(bins.max())
+    return taper(size).astype(np.float32), ((bins[:-1] <= index) & (index < bins[1:])).astype(np.float32)
+
+
+def _compute_quantiles(values: Floats, shares: Sequence[float]) -> list[Floats]:
+    """Compute what `np.quantile` does along the last axis. On short rows, sorting is many times faster."""
+    ranked, last = np.sort(values).T, values.shape[-1] - 1
+    places = (divmod(share * last, 1) for share in shares)
+    return [(1 - part) * ranked[int(rank)] + part * ranked[min(int(rank) + 1, last)] for rank, part in places]
 
 
 def _to_decibels(power: Floats) -> Floats:

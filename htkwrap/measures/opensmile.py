@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from htkwrap.audio import FULL_SCALE, Samples, map_utterances
-from htkwrap.core.arrays import Arrays, Floats
+from htkwrap.audio import FULL_SCALE, map_utterances
+from htkwrap.core.arrays import Arrays, Floats, Samples
 from htkwrap.core.errors import InputError
 from htkwrap.core.stored import stored
 from htkwrap.data.dataset import Dataset

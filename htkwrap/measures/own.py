@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from htkwrap import audio
-from htkwrap.core.arrays import Arrays, Floats
+from htkwrap.core.arrays import Arrays, Floats, Samples
 from htkwrap.core.errors import InputError
 from htkwrap.data.dataset import Dataset, check_dataset
 from htkwrap.data.measure_tables import select_rows_by_id
@@ -114,7 +114,7 @@ class FunctionMeasure(Measure):
             )
         return known[key][1]
 
-    def _measure_utterance(self, samples: audio.Samples, rate: int) -> dict[str, float]:
+    def _measure_utterance(self, samples: Samples, rate: int) -> dict[str, float]:
         result = self.function(samples.astype(np.float32) / audio.FULL_SCALE, rate)
         try:
             pairs = (

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from htkwrap import audio
-from htkwrap.audio import Samples
 from htkwrap.audio.loudness import average_loud_power
 from htkwrap.audio.speech import find_speech_in_batch
-from htkwrap.core.arrays import Floats
+from htkwrap.core.arrays import Floats, Samples
 from htkwrap.core.errors import InputError
 from htkwrap.core.stored import stored
 from htkwrap.core.timing import Grid, to_samples

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from htkwrap.audio import FULL_SCALE, Samples, map_utterances
-from htkwrap.core.arrays import Floats
+from htkwrap.audio import FULL_SCALE, map_utterances
+from htkwrap.core.arrays import Floats, Samples
 from htkwrap.core.timing import Grid
 from htkwrap.features.voice.contours import COLUMNS, Contours, track_voice
 from htkwrap.features.voice.pitch import find_frame_centres

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self, TypeVar, cast
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from htkwrap.audio import Samples, map_utterances
-from htkwrap.core.arrays import Floats, Ints, Mask
+from htkwrap.audio import map_utterances
+from htkwrap.core.arrays import Floats, Ints, Mask, Samples
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames, lengths_to_spans
 from htkwrap.core.hmms import Segments

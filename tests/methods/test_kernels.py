@@ -18,9 +18,10 @@ from htkwrap.core.frames import Frames, split_into_shards
 from htkwrap.core.hmms import LOG_ZERO, Models, Network, Segments
 from htkwrap.hmm.builtin.coding import Coder, make_mel_filters
 from htkwrap.hmm.builtin.engine import BuiltinEngine
+from htkwrap.kernels import neural
 from htkwrap.kernels.elementary import exp, log
 from htkwrap.kernels.search import search_lattice
-from htkwrap.kernels.spectra import compute_periodograms, plan_fft
+from htkwrap.kernels.spectra import compute_periodograms, compute_powers, plan_fft
 from htkwrap.kernels.vectors import LANES, load, store
 from htkwrap.runtime.workers import Workers
 
@@ -215,9 +216,31 @@ def test_periodograms_and_autocorrelations_are_numpys(width, size):
     tapered = (frames - frames.mean(axis=1, keepdims=True)) * window
     expected = np.abs(np.fft.rfft(tapered, size)) ** 2
 
-    power, peaks = compute_periodograms(samples, 7, window, transform, size // 2 + 1, 0, transform)
+    samples = samples.astype(np.float32)
+    power, peaks = compute_periodograms(samples, 7, window, True, transform, size // 2 + 1, 0, transform)
     assert power == pytest.approx(expected, abs=1e-5 * expected.max())
     assert peaks == pytest.approx(np.abs(tapered[:, width // 3 : 2 * width // 3]).max(axis=1), rel=1e-5)
-    correlations, _ = compute_periodograms(samples, 7, window, transform, 20, 33, plan_fft(128))
+    correlations, _ = compute_periodograms(samples, 7, window, True, transform, 20, 33, plan_fft(128))
     inverse = np.fft.hfft(expected[:, :20], 128)[:, :33]
     assert correlations == pytest.approx(inverse, abs=1e-5 * inverse.max())
+
+
+@pytest.mark.parametrize("width", [64, 88, 128, 176, 353, 1024, 1411])
+def test_powers_are_numpys_for_any_window(width):
+    wave = np.random.default_rng(width).integers(-9000, 20000, 3 * width, np.int16)
+    window = np.blackman(width).astype(np.float32)
+    expected = np.abs(np.fft.rfft(sliding_window_view(wave, width)[::11] * window)) ** 2
+    assert compute_powers(wave, 11, window, width // 2) == pytest.approx(
+        expected[:, : width // 2], abs=1e-5 * expected.max()
+    )
+
+
+@pytest.mark.parametrize("steps", [1, 7, 40])
+def test_neural_layers_are_pytorchs(steps):
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(steps)
+    lstm, inputs = torch.nn.LSTM(21, 64).requires_grad_(False), 3 * torch.randn(steps, 25)
+    entering, recurrent, *biases = (weights.numpy() for weights in lstm.parameters())
+    gates = neural.apply_dense(inputs.numpy(), 4, neural.pack_weights(entering.T), sum(biases), -1e30)
+    outputs = neural.run_lstm(gates, neural.pack_recurrent_weights(recurrent.T))
+    assert outputs == pytest.approx(lstm(inputs[:, 4:])[0].numpy(), abs=2e-5)

@@ -19,9 +19,8 @@ import numpy as np
 import soxr
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
-from htkwrap.audio import Samples
 from htkwrap.audio.loudness import average_loud_power
-from htkwrap.core.arrays import Floats
+from htkwrap.core.arrays import Floats, Samples
 from htkwrap.core.errors import HtkwrapError, InputError
 from htkwrap.core.timing import HTK_UNITS, Grid
 from htkwrap.runtime.cache import Cache

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from htkwrap import audio
-from htkwrap.audio import AudioBatch, Samples, Signal, map_shards, map_utterances
-from htkwrap.core.arrays import Floats, Mask
+from htkwrap.audio import AudioBatch, Signal, map_shards, map_utterances
+from htkwrap.core.arrays import Floats, Mask, Samples
 from htkwrap.core.frames import Frames
 from htkwrap.core.timing import Grid
 from htkwrap.features.extractor import cache_frames

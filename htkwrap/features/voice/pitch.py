@@ -7,8 +7,8 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import maximum_filter1d
 
-from htkwrap.audio import Samples, Signal
-from htkwrap.core.arrays import Floats, Ints
+from htkwrap.audio import Signal
+from htkwrap.core.arrays import Floats, Ints, Samples
 from htkwrap.core.timing import Grid, to_samples
 from htkwrap.kernels.compiled import kernel
 from htkwrap.kernels.spectra import compute_periodograms, plan_fft
@@ -32,7 +32,7 @@ SWITCH_COST = 0.14  # between voiced and unvoiced
 IMPOSSIBLE = -1e30  # finite, as kernels require
 
 
-def _cut_blocks(samples: Signal, grid: Grid, width: int) -> Iterator[tuple[slice, Samples]]:
+def _cut_blocks(samples: Signal, grid: Grid, width: int) -> Iterator[tuple[slice, Floats]]:
     """Yield blocks of frames: which ones, and the samples that their windows of `width` cover."""
     count = grid.count_frames(len(samples))
     for first in range(0, count, BLOCK):
@@ -49,14 +49,14 @@ def compute_power_spectra(samples: Signal, grid: Grid, seconds: float) -> Iterat
     )
     bins, floor = len(list_frequencies(grid.rate, seconds)), ROUNDING_NOISE * float(window @ window)
     for block, piece in _cut_blocks(samples, grid, len(window)):
-        power, _ = compute_periodograms(piece, grid.hop, window, transform, bins, 0, transform)
+        power, _ = compute_periodograms(piece, grid.hop, window, True, transform, bins, 0, transform)
         power += floor
         yield block, power
 
 
-def _copy_padded(samples: Signal, start: int, stop: int) -> Samples:
+def _copy_padded(samples: Signal, start: int, stop: int) -> Floats:
     """Copy some samples, and repeat the first or last where they reach past the signal."""
-    piece, inside = np.empty(stop - start, np.int16), samples[max(start, 0) : stop]
+    piece, inside = np.empty(stop - start, np.float32), samples[max(start, 0) : stop]
     before = max(-start, 0)
     piece[:before], piece[before + len(inside) :] = inside[0], inside[-1]
     piece[before : before + len(inside)] = inside
@@ -122,7 +122,7 @@ def _find_candidates(samples: Samples, grid: Grid) -> tuple[Floats, Floats, Floa
     )
     for block, piece in _cut_blocks(samples, grid, width):
         correlations, peaks[block] = compute_periodograms(
-            piece, grid.hop, window, forth, bins, len(decay), back
+            piece, grid.hop, window, True, forth, bins, len(decay), back
         )
         correlations /= decay
         _pick_peaks(correlations, grid.rate * LAGS / size, hz[block], heights[block])

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from htkwrap.audio import Samples, Signal
-from htkwrap.core.arrays import Floats, Ints
+from htkwrap.audio import Signal
+from htkwrap.core.arrays import Floats, Ints, Samples
 from htkwrap.core.timing import Grid
 from htkwrap.features.voice.pitch import (
     BANDWIDTH,

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from htkwrap.audio import Samples, Signal
-from htkwrap.core.arrays import Floats, Ints
+from htkwrap.audio import Signal
+from htkwrap.core.arrays import Floats, Ints, Samples
 from htkwrap.core.coding import Coding
 from htkwrap.core.timing import HTK_UNITS
 from htkwrap.kernels.spectra import Analysis, append_deltas, code_statics, plan_fft, subtract_mean
@@ -46,8 +46,8 @@ class Coder:
         count = self.grid.count_frames(len(samples))
         if len(self.analysis.window) < LANES:
             samples = np.pad(samples, (0, LANES))
-        if not (samples.flags.c_contiguous and samples.flags.writeable):  # one type, compiled once
-            samples = samples.copy()
+        samples = np.ascontiguousarray(samples).view()
+        samples.flags.writeable = False  # one type, compiled once
         statics, energies = code_statics(samples, count, self.analysis)
         return _compute_plp(statics, self.coding, self.grid.rate) if self.is_plp else statics, energies
 
