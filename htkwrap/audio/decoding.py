@@ -484,14 +484,17 @@ def _make_silence(samples: int, like: "AudioFrame") -> Iterator[Block]:
 
 
 def _join_frames(frames: list["AudioFrame"]) -> Iterator[Block]:
-    for (_, channels, rate), group in groupby(
-        frames, lambda f: (f.format.name, f.layout.nb_channels, f.rate)
-    ):
-        alike = list(group)
-        rows = np.concatenate([_get_planes(frame) for frame in alike], axis=1)
-        yield Block(
-            _scale_to_16_bits(rows.T if alike[0].format.is_planar else rows.reshape(-1, channels)), rate
-        )
+    from av import AudioFifo
+
+    for (_, layout, rate), group in groupby(frames, lambda f: (f.format.name, f.layout, f.rate)):
+        queue = AudioFifo()
+        for frame in group:
+            frame.pts = None  # or the queue would insist on times without gaps
+            queue.write(frame)
+        if joined := queue.read():
+            rows = _get_planes(joined)
+            wave = rows.T if joined.format.is_planar else rows.reshape(-1, layout.nb_channels)
+            yield Block(_scale_to_16_bits(wave), rate)
 
 
 def _get_planes(frame: "AudioFrame") -> NDArray[np.generic]:

@@ -3,23 +3,20 @@
 Its probabilities hold for new speakers, and fall as the input moves away from the training data.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import softmax
-from sklearn.utils.extmath import randomized_svd
 
 from htkwrap.classifiers.examples import Examples
-from htkwrap.classifiers.learning import learn
 from htkwrap.classifiers.predictors import Predictor, standardise
 from htkwrap.core.arrays import Arrays, Floats, Ints, Mask
 from htkwrap.core.stored import stored
 from htkwrap.evaluation.tasks import name_classes
-from htkwrap.measures.table import compute_moments
+from htkwrap.measures.table import Table, compute_moments
 
 MAX_EXAMPLES = 2000  # that describe the training data
 MAX_AXES = 64
@@ -54,6 +51,8 @@ class Spread:
     @classmethod
     def fit(cls, values: Floats, rows: Ints) -> Self:
         """Fit to a sample of the given rows of (examples, measures) `values`."""
+        from sklearn.utils.extmath import randomized_svd
+
         values = values[np.random.default_rng(0).permutation(rows)[:MAX_EXAMPLES]]
         mean, scale = compute_moments(values)
         scaled = standardise(values, mean, scale, np.float32)
@@ -87,14 +86,16 @@ class Familiarity:
     limit: float  # of familiar distances
 
     @classmethod
-    def fit(cls, values: Floats, rows: Ints, folds: Folds) -> tuple[Self, Floats]:
-        """Fit to those `rows` of (examples, measures) `values`, with NaN for missing ones.
+    def fit(cls, table: Table, rows: Ints, folds: Folds) -> tuple[Self, Floats]:
+        """Fit to those `rows` of a table.
 
         Also return the distance of each fold's test rows from its training rows, fold after fold.
         """
-        spread = Spread.fit(values, rows)
-        held_out = [Spread.fit(values, train).compute_distances(values[test]) for train, test in folds]
-        distances = np.concatenate(held_out or [spread.compute_distances(values[rows])])
+        spread = Spread.fit(table.values, rows)
+        held_out = [
+            table.map_rows(Spread.fit(table.values, train).compute_distances, test) for train, test in folds
+        ]
+        distances = np.concatenate(held_out or [table.map_rows(spread.compute_distances, rows)])
         typical, limit = np.quantile(distances, [0.5, FAMILIAR], method="higher").tolist()
         return cls(spread, typical, max(limit, typical + 0.1)), distances
 
@@ -102,10 +103,10 @@ class Familiarity:
         """Rescale distances, so that up to the typical one they are 0, and at the limit 1."""
         return np.asarray((distances - self.typical).clip(min=0) / (self.limit - self.typical))
 
-    def judge(self, values: Floats) -> tuple[Floats, Mask]:
+    def judge(self, table: Table, rows: Ints) -> tuple[Floats, Mask]:
         """Return each row's distance, and whether it is familiar. A row without any measure is not."""
-        distances = self.spread.compute_distances(values)
-        return distances, np.asarray((distances <= self.limit) & ~np.isnan(values).all(axis=1))
+        distances = table.map_rows(self.spread.compute_distances, rows)
+        return distances, np.asarray((distances <= self.limit) & ~table.is_blank[rows])
 
 
 @stored("confidence", "familiarity skill factor kept", version=2)
@@ -130,6 +131,8 @@ class Confidence:
         `scores` and `truth` are of held-out speakers. `left_out` is the share of the data that the models
         behind the `scores` went without.
         """
+        from scipy.optimize import brentq
+
         chance = 1 / scores.shape[1]
         # One more example, a guess, keeps a small sample without errors from claiming certainty.
         accuracy = float(np.sum(scores.argmax(axis=1) == truth) + chance) / (len(scores) + 1)
@@ -188,20 +191,20 @@ class CalibratedPredictor:
     @classmethod
     def fit(
         cls,
-        estimator: Any,
+        learn: Callable[[Examples], Predictor],
         examples: Examples,
         neutral: str | None,
         recorded: Floats | None,
         kept: float,
         final: bool,
     ) -> Self:
-        """Fit the estimator to the examples, and calibrate it on speakers held out from them.
+        """Have `learn` fit a predictor to the examples, and calibrate it on speakers held out from them.
 
         `recorded` has the pool's recording conditions, and `kept` is as for `Confidence`. One of many folds
         holds out only one part to calibrate on. The `final` model holds out each part in turn, and also
         learns which measures are familiar.
         """
-        predictor, labels = learn(estimator, examples), list(examples.pool.labels)
+        predictor, labels = learn(examples), list(examples.pool.labels)
         if not final and not labels:
             return cls(predictor, labels)
         if final or examples.by_corpus:  # one corpus alone may have a single class
@@ -213,37 +216,40 @@ class CalibratedPredictor:
         distances: Floats = np.zeros(sum(len(test) for _, test in inner))
         conditions_novelty = distances
         if final and examples.table.columns:
-            familiarity, distances = Familiarity.fit(examples.table.values, examples.rows, folds)
+            familiarity, distances = Familiarity.fit(examples.table, examples.rows, folds)
         if recorded is not None:
-            conditions, conditions_novelty = Familiarity.fit(recorded, examples.rows, folds)
+            conditions, conditions_novelty = Familiarity.fit(Table.of(recorded), examples.rows, folds)
             conditions_novelty = conditions.compute_novelty(conditions_novelty)
         if not labels:
             return cls(predictor, labels, familiarity=familiarity, conditions=conditions)
         confidence = Confidence(familiarity, skill=0.5, factor=1.0, kept=kept)
         if inner:  # or else the scores stand as they are
-            fits = (
-                predictor if len(train) == len(examples) else learn(estimator, train) for train, _ in inner
-            )
             scores = np.vstack(
-                [fitted.compute_scores(test.values) for fitted, (_, test) in zip(fits, inner, strict=True)]
+                [
+                    test.compute_scores(predictor if len(train) == len(examples) else learn(train))
+                    for train, test in inner
+                ]
             )
             left_out = 1 - float(np.mean([len(train) for train, _ in inner])) / len(examples)
             truth = np.concatenate([test.truth for _, test in inner])
             confidence = confidence.calibrate(scores, truth, distances, conditions_novelty, left_out)
         return cls(predictor, labels, neutral, confidence, conditions=conditions)
 
-    def __call__(self, values: Floats, recorded: Floats | None) -> Arrays:
-        """Predict for (utterances, measures). Return named columns, with a row for each utterance."""
-        scores = self.predictor.compute_scores(values)
+    def predict(self, table: Table, rows: Ints, recorded: Floats | None) -> Arrays:
+        """Predict for some `rows` of a table, and return named columns.
+
+        `recorded` has the recording conditions of all of its rows.
+        """
+        scores = table.map_rows(self.predictor.compute_scores, rows)
         distances: Floats = np.zeros(len(scores))
         conditions_novelty = distances
         familiar: Arrays = {}
         if self.conditions and recorded is not None:
             conditions_novelty = self.conditions.compute_novelty(
-                self.conditions.spread.compute_distances(recorded)
+                self.conditions.spread.compute_distances(recorded[rows])
             )
         if familiarity := self.confidence.familiarity if self.confidence else self.familiarity:
-            distances, known = familiarity.judge(values)
+            distances, known = familiarity.judge(table, rows)
             familiar = {"familiar": known & (conditions_novelty <= OTHER_STUDIO[1])}
         if not self.labels:
             return {"predicted": scores[:, 0].round(6), "value": scores[:, 0], **familiar}

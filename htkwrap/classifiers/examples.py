@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from htkwrap.classifiers.predictors import Predictor
 from htkwrap.classifiers.settings import LEAST_EXAMPLES
 from htkwrap.core.arrays import Floats, Ints, Mask, Texts
 from htkwrap.evaluation.folds import INNER_FOLDS, make_inner_folds
@@ -35,11 +36,6 @@ class Pool:
     def classes(self) -> int:
         """The number of classes; 0 for a regression."""
         return len(self.labels)
-
-    @cached_property
-    def complete(self) -> bool:
-        """Whether no measure is missing."""
-        return not np.isnan(self.table.values).any()
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +90,10 @@ class Examples:
     @cached_property
     def values(self) -> Any:
         return self.pool.table.get_rows(self.rows)
+
+    def compute_scores(self, predictor: Predictor) -> Floats:
+        """Apply a predictor to these examples."""
+        return self.table.map_rows(predictor.compute_scores, self.rows)
 
     @cached_property
     def truth(self) -> NDArray[Any]:

@@ -52,7 +52,7 @@ def fit_score_factor(fit: Callable[[Examples], Predictor], examples: Examples) -
     It is judged on inner folds, each fitted with `fit`. It is 1 if no fold can be trained.
     """
     fold_results = [
-        (fit(train).compute_scores(test.values), test.truth) for train, test in examples.split_inner_folds()
+        (test.compute_scores(fit(train)), test.truth) for train, test in examples.split_inner_folds()
     ]
     if not fold_results:
         return 1.0
@@ -133,8 +133,8 @@ def fit_product(fit_expert: FitExpert, blocks: Sequence[Ints], examples: Example
     parts: list[Predictor] = []
     for block in blocks:
         seen = examples.take_columns(block)
-        if not examples.pool.complete:
-            seen = seen.take(np.flatnonzero(~np.isnan(seen.values).all(axis=1)))
+        if examples.table.missing.any():
+            seen = seen.take(~seen.table.is_blank[seen.rows])
         if len(np.unique(seen.truth)) == examples.classes and (part := fit_expert(seen)):
             columns.append(block)
             parts.append(part)
@@ -149,7 +149,9 @@ def fit_weighted_product(fit_expert: FitExpert, blocks: Sequence[Ints], examples
     for train, test in examples.split_inner_folds():
         inner = fit_product(fit_expert, product.columns, train)
         evidence.append(np.zeros((len(test), product.classes, len(places))))
-        evidence[-1][..., [places[block[0]] for block in inner.columns]] = inner.compute_evidence(test.values)
+        evidence[-1][..., [places[block[0]] for block in inner.columns]] = test.table.map_rows(
+            inner.compute_evidence, test.rows
+        )
         truth.append(test.truth)
     if not evidence or not places:
         return product
@@ -169,7 +171,7 @@ def fit_two_stages(fit_stage: Callable[[Examples], Predictor], examples: Example
 def _score_on_inner_folds(fit: Callable[[Examples], Predictor], examples: Examples) -> float:
     """Score on held-out speakers: the mean recall, or for a regression the mean squared error negated."""
     fold_results = [
-        (test.truth, fit(train).compute_scores(test.values)) for train, test in examples.split_inner_folds()
+        (test.truth, test.compute_scores(fit(train))) for train, test in examples.split_inner_folds()
     ]
     if not fold_results:
         return 0.0

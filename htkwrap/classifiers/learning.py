@@ -19,10 +19,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
 from htkwrap.classifiers.examples import Examples
-from htkwrap.classifiers.predictors import Linear, Predictor, Standardised
+from htkwrap.classifiers.predictors import Linear, Predictor, Scaler, Standardised, Transformed
 from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.errors import InputError
-from htkwrap.core.stored import stored
 from htkwrap.evaluation.folds import INNER_FOLDS
 from htkwrap.measures.base import Measure, list_measures
 from htkwrap.measures.table import Column, Table, compute_moments
@@ -99,30 +98,6 @@ class FittedEstimator:
         return np.where(chosen, scores.max(axis=1, keepdims=True) + 1e-9, scores)
 
 
-@stored("transformed", "step inner")
-@dataclass(frozen=True)
-class Transformed:
-    """Applies one fitted step of a pipeline, and then the predictor that follows it."""
-
-    step: Any  # from values to values
-    inner: Predictor
-
-    def compute_scores(self, values: Floats) -> Floats:
-        return self.inner.compute_scores(self.step(values).get_rows(slice(None)))
-
-
-@stored("scaler", "mean scale")
-@dataclass(frozen=True)
-class Scaler:
-    """Standardises values, as a fitted `StandardScaler` does."""
-
-    mean: Floats
-    scale: Floats
-
-    def __call__(self, values: Floats) -> Table:
-        return Table.of((values - self.mean) / self.scale)
-
-
 @dataclass(frozen=True)
 class MeasureStep:
     """Takes the measures of utterances, as a fitted step of a pipeline."""
@@ -134,7 +109,7 @@ class MeasureStep:
 
 
 @dataclass(frozen=True)
-class Transformer:
+class FittedTransformer:
     """Applies a fitted scikit-learn transformer. It cannot be saved."""
 
     fitted: Any
@@ -152,7 +127,7 @@ def fit_step(step: Any, examples: Examples) -> tuple[Any, Examples]:
         return measuring, examples.replace_table(measuring(everything))
     given = EstimatorInput.for_estimator(step, examples)
     fitted = clone(step).fit(given(values), examples.answers)
-    apply: Any = Transformer(fitted, given)
+    apply: Any = FittedTransformer(fitted, given)
     if type(fitted) is StandardScaler and fitted.with_mean and fitted.with_std and examples.table.columns:
         apply = Scaler(np.nan_to_num(fitted.mean_), np.nan_to_num(fitted.scale_, nan=1))
     table = apply(everything)

@@ -1,5 +1,6 @@
 """Fits our own linear classifiers: shrinkage LDA, the fused ridge, one across corpora, and an adapted one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,6 +19,7 @@ SINGLE_PRECISION_FROM = 0.1  # shrinkage, which bounds the condition number
 LEAST_VARIANCE = 1e-2  # of a fold's measure beside the pool's; subtraction would lose a smaller one
 NO_VARIANCE = 1e-8  # along an axis of standardised measures
 MOST_SUMS = 1 << 27  # numbers
+ROWS_AT_ONCE = 1024
 
 ENCODER_SHARE = 0.9  # of the variance, when pooled encoder frames stand beside other measures
 LEAST_PENALTY = 1e-5  # of the total sum of squares; a smaller one would be lost in single precision
@@ -81,43 +83,49 @@ def _fit_lda_to_values(values: Floats, truth: Ints, seed: int, shrinkage: float 
 class ClassSums:
     """Holds each class's sum, sum of squares and sum of outer products, over a whole standardised pool."""
 
+    rows: Mask  # of the pool: those that have a class and all measures
     mean: Floats
     scale: Floats
-    varies: Floats  # (measures,): 1, or 0 for a constant
     sums: Floats  # (classes, measures)
     squares: Floats
-    products: Floats  # (classes, measures, measures)
+    products: Floats  # (classes, measures, measures): the upper triangles
 
     @classmethod
     def from_pool(cls, pool: Pool) -> Self:
         """Add up each class's rows, over the whole pool."""
+        rows, width = _mark_summable(pool), len(pool.table.columns)
         values = pool.table.values
-        mean, scale = compute_moments(values[pool.truth >= 0])
-        sums, squares = np.zeros((2, pool.classes, len(mean)))
-        products = np.zeros((pool.classes, len(mean), len(mean)), np.float32)
-        for label in range(pool.classes):
-            members = (values[pool.truth == label] - mean) / scale
-            sums[label], squares[label] = members.sum(axis=0), np.square(members).sum(axis=0)
-            single = members.astype(np.float32)
-            np.matmul(single.T, single, out=products[label])
-        return cls(mean, scale, (squares.sum(axis=0) > 1).astype(float), sums, squares, products)
+        mean, scale = (
+            moment.astype(values.dtype) for moment in compute_moments(values, np.flatnonzero(rows))
+        )
+        sums, squares = np.zeros((2, pool.classes, width))
+        summed = cls(rows, mean, scale, sums, squares, np.zeros((pool.classes, width, width), np.float32))
+        for label, block in summed._standardise_by_class(pool, rows):
+            sums[label] += block.sum(axis=0, dtype=float)
+            squares[label] += np.square(block).sum(axis=0, dtype=float)
+            _add_products(summed.products[label], 1, block)
+        return summed
 
     def fit_lda(self, examples: Examples, shrinkage: float) -> Predictor | None:
         """Fit by subtracting the rest of the pool from the sums. Return None if that would be inexact."""
         pool, counts = examples.pool, np.bincount(examples.truth, minlength=examples.classes)
-        absent = pool.truth >= 0
+        absent, shares = self.rows.copy(), 1 / (pool.classes * counts)
         absent[examples.rows] = False
-        others, truth = (pool.table.values[absent] - self.mean) / self.scale, pool.truth[absent]
-        members = np.eye(pool.classes)[truth].T
-        means = (self.sums - members @ others) / counts[:, None]
-        centre = counts @ means / len(examples)
-        variance = (self.squares.sum(axis=0) - np.square(others).sum(axis=0)) / len(examples) - centre**2
-        if (variance < LEAST_VARIANCE * self.varies).any():
-            return None
-        spread, shares = np.sqrt(np.where(self.varies, variance, 1)), 1 / (pool.classes * counts)
-        removed = np.r_[others * np.sqrt(shares)[truth, None], means / np.sqrt(pool.classes)]
+        sums, squares = self.sums.copy(), self.squares.sum(axis=0)
+        varies = squares > 1
         covariance = np.tensordot(shares.astype(np.float32), self.products, 1)
-        covariance = ssyrk(-1, removed.T.astype(np.float32), 1, covariance.T, lower=True, overwrite_c=True).T
+        for label, block in self._standardise_by_class(pool, absent):
+            sums[label] -= block.sum(axis=0, dtype=float)
+            squares -= np.square(block).sum(axis=0, dtype=float)
+            _add_products(covariance, -shares[label], block)
+        means = sums / counts[:, None]
+        _add_products(covariance, -1 / pool.classes, means.astype(np.float32))
+
+        centre = counts @ means / len(examples)
+        variance = squares / len(examples) - centre**2
+        if (variance[varies] < LEAST_VARIANCE).any():
+            return None
+        spread = np.sqrt(np.where(varies, variance, 1))
         within = np.mean(covariance.diagonal() / spread**2)
         if within < LEAST_VARIANCE:
             return None
@@ -128,12 +136,31 @@ class ClassSums:
         inner = _make_nearest_mean((means - centre) / spread, weights * spread[:, None] / (1 - shrinkage))
         return Standardised(self.mean + centre * self.scale, spread * self.scale, inner)
 
+    def _standardise_by_class(self, pool: Pool, chosen: Mask) -> Iterator[tuple[int, Floats]]:
+        """Yield the `chosen` rows in single precision, in blocks of one class."""
+        for label in range(pool.classes):
+            rows = np.flatnonzero(chosen & (pool.truth == label))
+            for first in range(0, len(rows), ROWS_AT_ONCE):
+                block = pool.table.values[rows[first : first + ROWS_AT_ONCE]]
+                block -= self.mean
+                block /= self.scale
+                yield label, block.astype(np.float32, copy=False)
+
+
+def _add_products(matrix: Floats, factor: float, rows: Floats) -> None:
+    """Add `factor * rows.T @ rows` to the upper triangle of a matrix, in place."""
+    ssyrk(factor, rows.T, 1, matrix.T, lower=True, overwrite_c=True)
+
+
+def _mark_summable(pool: Pool) -> Mask:
+    return np.asarray((pool.truth >= 0) & (pool.table.missing == 0))
+
 
 def _is_worth_summing(examples: Examples) -> bool:
-    pool, width = examples.pool, len(examples.table.columns)
-    fewer_left_out_than_kept = 2 * len(examples) > max(int(np.sum(pool.truth >= 0)), width)
-    sums_fit_in_memory = pool.classes * width**2 <= MOST_SUMS
-    return fewer_left_out_than_kept and sums_fit_in_memory and pool.complete
+    summable, width = _mark_summable(examples.pool), len(examples.table.columns)
+    fewer_left_out_than_kept = 2 * len(examples) > max(int(summable.sum()), width)
+    sums_fit_in_memory = examples.classes * width**2 <= MOST_SUMS
+    return fewer_left_out_than_kept and sums_fit_in_memory and bool(summable[examples.rows].all())
 
 
 def _solve_least_norm(rows: Floats, right: Floats) -> Floats:
@@ -215,7 +242,7 @@ def _sum_products(examples: Examples, scaled: Floats, mean: Floats, scale: Float
     """Compute `scaled.T @ scaled`; if cheaper, as the whole pool's less what this fold leaves out."""
     pool = examples.pool
     absent = np.setdiff1d(np.arange(len(pool.truth)), examples.rows)
-    if pool.complete and 0 < len(absent) < len(examples) / 2:
+    if not pool.table.missing.any() and 0 < len(absent) < len(examples) / 2:
         if "products" not in pool.shared:
             centre = pool.table.values.mean(axis=0, dtype=float)
             centred = (pool.table.values - centre).astype(np.float32)

@@ -13,6 +13,7 @@ from scipy.special import log_softmax
 
 from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.core.stored import stored
+from htkwrap.measures.table import Table
 
 BLOCK = 1000  # utterances; some predictors compare each with every training example
 ABSENT_CLASS_PENALTY = 100.0  # in log probability
@@ -121,8 +122,32 @@ def standardise(values: Floats, mean: Floats, scale: Floats, precision: type = f
     """Subtract each column's mean and divide by its scale. NaN becomes 0."""
     scaled: Floats = np.subtract(values, mean, out=np.empty(values.shape, precision))
     scaled /= scale.astype(precision)
-    scaled[np.isnan(scaled)] = 0
+    np.copyto(scaled, 0, where=np.isnan(scaled))
     return scaled
+
+
+@stored("transformed", "step inner")
+@dataclass(frozen=True)
+class Transformed:
+    """Applies one fitted step of a pipeline, and then the predictor that follows it."""
+
+    step: Any  # from values to values
+    inner: Predictor
+
+    def compute_scores(self, values: Floats) -> Floats:
+        return self.inner.compute_scores(self.step(values).get_rows(slice(None)))
+
+
+@stored("scaler", "mean scale")
+@dataclass(frozen=True)
+class Scaler:
+    """Standardises values, as a fitted `StandardScaler` does."""
+
+    mean: Floats
+    scale: Floats
+
+    def __call__(self, values: Floats) -> Table:
+        return Table.of((values - self.mean) / self.scale)
 
 
 @stored("product", "columns parts weights classes")

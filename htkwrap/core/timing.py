@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from htkwrap.core.arrays import Ints
+from htkwrap.core.arrays import Floats, Ints
 
 HTK_UNITS = 10_000_000  # in a second
 MOST_SAMPLES = 2**53  # up to which a float counts exactly
@@ -64,3 +64,7 @@ class Grid:
     def seconds_to_frame(self, seconds: float) -> int:
         """Return the index of the last frame that starts at or before a time."""
         return to_samples(seconds, self.rate) // self.hop
+
+    def find_frames(self, seconds: Floats) -> Ints:
+        """Return the frame of each of many times, as `seconds_to_frame` does."""
+        return np.rint(seconds * self.rate).clip(-MOST_SAMPLES, MOST_SAMPLES).astype(np.int64) // self.hop

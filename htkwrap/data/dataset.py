@@ -317,14 +317,14 @@ class Dataset:
             compute_digest([self.rate, self.contents]),
         )
 
-    @property
-    def key(self) -> object:
+    @cached_property
+    def key(self) -> str:
         """What stands for the dataset in a cache key: everything but where its files lie."""
         labels = [
             {**vars(u), "clips": [(clip.start, clip.end, clip.channel) for clip in u.clips], "origin": ""}
             for u in self.utterances
         ]
-        return [self.speech.key, labels]
+        return compute_digest([self.speech.key, labels])
 
 
 def load(

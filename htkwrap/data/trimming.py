@@ -4,7 +4,6 @@ The detector says roughly where the speech is. The cut is then placed by the spe
 shift of the frames changes a close decision, so padding must not move it at all.
 """
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ from htkwrap import audio
 from htkwrap.audio import Clip, map_shards
 from htkwrap.audio.speech import WAITING_SECONDS, find_speech_in_clips, fingerprint_detector
 from htkwrap.audio.survey import AudioInfo
-from htkwrap.core.arrays import Floats, Samples
+from htkwrap.core.arrays import Arrays, Floats, Samples
 from htkwrap.core.timing import to_samples
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.utterance import Utterance
@@ -80,24 +79,22 @@ def _find_cuts(data: Dataset) -> list[Cut]:
         def cut_shard(shard: slice) -> list[Cut]:
             return [_find_cut(clips, data.rate) for clips in speech.clips[shard]]
 
-        cuts = map_shards(speech, cut_shard, "Finding the speech", WAITING_SECONDS)
-        known.update(zip((keys[item] for item in new), cuts, strict=True))
+        def compute() -> Arrays:
+            return {"cuts": np.array([*map_shards(speech, cut_shard, "Finding the speech", WAITING_SECONDS)])}
+
+        fingerprint = [digest_sources("data/trimming.py"), fingerprint_detector()]
+        cuts = get_runtime().cache.arrays("trim", speech.key, compute, fingerprint)["cuts"]
+        for item, (first, stop, rms) in zip(new, cuts.tolist(), strict=True):
+            known[keys[item]] = int(first), int(stop), rms
     return [known[key] for key in keys]
 
 
 def _find_cut(clips: Sequence[Clip], rate: int) -> Cut:
-    def compute() -> bytes:
-        samples = audio.open_signal(clips, rate)
-        first, stop = find_speech_bounds(samples, find_speech_in_clips(clips, rate), rate)
-        blocks = (samples[at : min(at + audio.BLOCK, stop)] for at in range(first, stop, audio.BLOCK))
-        energy = sum(float(np.square(block, dtype=float).sum()) for block in blocks)
-        return json.dumps([first, stop, (energy / (stop - first)) ** 0.5]).encode()
-
-    fingerprint = [digest_sources("data/trimming.py"), fingerprint_detector()]
-    first, stop, rms = json.loads(
-        get_runtime().cache.data("trim", audio.make_cache_key(clips, rate), compute, fingerprint)
-    )
-    return first, stop, rms
+    samples = audio.open_signal(clips, rate)
+    first, stop = find_speech_bounds(samples, find_speech_in_clips(clips, rate), rate)
+    blocks = (samples[at : min(at + audio.BLOCK, stop)] for at in range(first, stop, audio.BLOCK))
+    energy = sum(float(np.square(block, dtype=float).sum()) for block in blocks)
+    return first, stop, (energy / (stop - first)) ** 0.5
 
 
 def _apply_cut(

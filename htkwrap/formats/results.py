@@ -4,13 +4,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
 
 from htkwrap.formats.files import escape_unprintable
+from htkwrap.runtime.context import get_runtime
 
 _FORMULA = re.compile(r"'*\s*[=+@\t\r-]")
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+CELLS_AT_ONCE = 1 << 21
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
@@ -38,18 +42,32 @@ def _guard_table(table: pd.DataFrame) -> pd.DataFrame:
     return safe.rename(columns=_guard_cell)
 
 
-def write_measures(path: Path, table: pd.DataFrame) -> None:
-    """Write a table of millions of numbers as `write_csv` would.
-
-    Arrow is ten times as fast, and quotes all text.
-    """
+def write_large_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write a table of millions of numbers as `write_csv` would. Arrow is ten times as fast."""
     import pyarrow as pa
     from pyarrow import csv
 
-    safe = _guard_table(table)
-    columns = [pa.array(column.to_numpy(), from_pandas=True) for _, column in safe.items()]
-    with path.open("wb") as file:
-        csv.write_csv(pa.table(columns, list(safe)), file)
+    columns, needs_quotes = [], False
+    for _, column in table.items():
+        if pd.api.types.is_any_real_numeric_dtype(column):
+            columns.append(column.to_numpy())
+            continue
+        numbers, cells = pd.factorize(column)
+        texts = [str(_guard_cell(cell)) for cell in cells]
+        needs_quotes |= any(map(_NEEDS_QUOTES.search, texts))
+        columns.append(np.array([*texts, None], object)[numbers])  # a missing cell has the number -1
+    # Arrow quotes either all text or none.
+    options = csv.WriteOptions(include_header=False, quoting_style="needed" if needs_quotes else "none")
+
+    def format_rows(first: int) -> Any:
+        arrays = [pa.array(column[first : first + size], from_pandas=True) for column in columns]
+        csv.write_csv(pa.table(arrays, list(map(str, table))), text := pa.BufferOutputStream(), options)
+        return text.getvalue()
+
+    size = 1 + CELLS_AT_ONCE // len(columns)
+    write_csv(path, table[:0])
+    with path.open("ab") as file:
+        file.writelines(get_runtime().workers.local.map(format_rows, range(0, len(table), size)))
 
 
 def read_csv(path: Path, columns: list[str] | None = None) -> pd.DataFrame:

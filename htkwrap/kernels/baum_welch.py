@@ -1,8 +1,11 @@
 """Gathers the statistics of Baum-Welch, for an utterance against its transcript's chain of models.
 
-A *link* of that chain is one state of one model. The forward pass runs in the log domain with no beam, so
-no path is lost. It records for each frame and link how probable each way of arriving there is. Occupancies
-then flow backwards through those probabilities alone, and only where they are not negligible.
+A *link* of that chain is one state of one model. The forward pass has no beam, so no path is lost. It
+records for each frame and link how probable each way of arriving there is. Occupancies then flow backwards
+through those probabilities alone, and only where they are not negligible.
+
+The forward probabilities of two links can be too far apart for any one scale, and logarithms are slow to add.
+So each is kept as a mantissa times a power of two, with a number of its own for the power.
 
 Arcs are kept as diagonals: those that come from equally many links back. Models from left to right have
 only the first two, for staying and for stepping on.
@@ -15,14 +18,16 @@ from htkwrap.core.arrays import Floats, Ints
 from htkwrap.core.hmms import LOG_ZERO
 from htkwrap.kernels.alignment import ENTERING, HOP, LEAVING, SOURCE, TARGET, build_trellis
 from htkwrap.kernels.compiled import inlined, internal, kernel
-from htkwrap.kernels.elementary import BLOCK, allocate, exp, log1p, round_to_vectors
+from htkwrap.kernels.elementary import BLOCK, LN2, allocate, round_to_vectors, split_exp
 from htkwrap.kernels.gaussians import PackedModels, Scorer, make_scorer, round_to_blocks, score_states
 from htkwrap.kernels.vectors import (
     LANES,
-    absolute,
+    Vector,
     add,
     bits,
     element,
+    exponent,
+    ldexp,
     load,
     maximum,
     single,
@@ -32,6 +37,8 @@ from htkwrap.kernels.vectors import (
 )
 
 NEGLIGIBLE = 1e-5  # a posterior that adds nothing to the statistics
+WORD = 64  # bits
+LEAST_POWER = -80.0  # of two: a term that is smaller still, beside another, counts as this small
 VANISHED = 1e-9  # an occupancy that is not followed further
 
 
@@ -57,7 +64,9 @@ def accumulate_baum_welch(
             utterance, the occupancies as (states, padded frames) and the states that they belong to.
     """
     states, components, width = packed.coefficients.shape
-    sums, scores = np.zeros((states, components, round_to_vectors(width))), np.empty(len(spans))
+    shape, scores = (states, components, round_to_vectors(width)), np.empty(len(spans))
+    sums = allocate(2 * shape[0] * shape[1] * shape[2]).view(np.float64).reshape(shape)
+    sums.fill(0)
     moves, hopped = np.zeros(packed.transitions.size), np.zeros(hop_bounds[-1] - hop_bounds[0])
     longest = shares = 0
     for i in range(len(spans)):
@@ -120,7 +129,7 @@ def _arrange_diagonals(arcs: Ints, logs: Floats, size: int) -> tuple[Ints, Ints,
         while steps[planes[arc]] != steps[count]:
             planes[arc] += 1
         count += planes[arc] == count
-    diagonals = np.empty(count * size)
+    diagonals = allocate(count * size)
     for cell in range(count * size):
         diagonals[cell] = LOG_ZERO
     for arc in range(len(arcs)):
@@ -155,43 +164,57 @@ def _forward(
     """
     size, (forward, backward) = len(starts), _find_reach(steps)
     margin = round_to_vectors(max(forward, backward))
-    scores, emissions = allocate(6 * margin + 4 * size).view(np.float64), allocate(LANES * size)
-    leads, ratios = allocate(size), allocate(size)
-    old, new = margin, 2 * margin + size
-    for cell in range(len(scores)):
-        scores[cell] = LOG_ZERO
-    scores[old] = 0.0
+    room, old, new = 3 * margin + 2 * size, margin, 2 * margin + size  # for the last frame and for this one
+    mantissas, powers, emissions = allocate(room), allocate(2 * room).view(np.float64), allocate(LANES * size)
+    for cell in range(room):
+        mantissas[cell], powers[cell] = 1.0, 0.0 if cell == old else LOG_ZERO / LN2
+    arc_mantissas, arc_powers = allocate(len(diagonals)), allocate(2 * len(diagonals)).view(np.float64)
+    for cell in range(0, len(diagonals), LANES):
+        mantissa, power = split_exp(load(diagonals, cell), LOG_ZERO)
+        store(arc_mantissas, cell, mantissa)
+        store(arc_powers, cell, power)
+
     for t in range(frames):
         # Only these links can be reached from the start and still reach the end.
-        low, high = (
-            max(0, links - 1 - (frames - t) * forward) // LANES * LANES,
-            min(links, (t + 1) * forward + 1),
-        )
+        low = max(0, links - 1 - (frames - t) * forward) // LANES * LANES
+        high = min(links, (t + 1) * forward + 1)
         if t % LANES == 0:
             for link in range(low, min(links, (t + LANES) * forward + 1), LANES):
                 transpose(likelihoods, starts, link, t, emissions, link, size)
         for k in range(1, len(steps)):
-            # In short loops, since the processor overlaps those, and not one long chain of operations.
             for link in range(low, high, LANES):
-                emission = load(emissions, t % LANES * size + link)
-                others = (
-                    load(scores, new + link)
-                    if k > 1
-                    else load(scores, old + link) + load(diagonals, link) + emission
-                )
-                one = (
-                    load(scores, old + link - element(steps, k)) + load(diagonals, k * size + link) + emission
-                )
-                store(scores, new + link, maximum(one, others))
-                store(leads, link, single(one - others))
-            for link in range(low, high, LANES):  # of the lesser probability to the greater
-                store(ratios, link, exp(maximum(0.0 - absolute(load(leads, link)), -60.0)))
-            for link in range(low, high, LANES):
-                ratio, cell = load(ratios, link), (k - 1) * plane + t * size + link
-                store(scores, new + link, load(scores, new + link) + log1p(ratio))
-                store(arrivals, cell, where(load(leads, link) > 0.0, 1.0, ratio) / (1.0 + ratio))
+                if k == 1:  # staying
+                    others = load(mantissas, old + link) * load(arc_mantissas, link)
+                    others_power = load(powers, old + link) + load(arc_powers, link)
+                else:
+                    others, others_power = load(mantissas, new + link), load(powers, new + link)
+                source, arc = old + link - element(steps, k), k * size + link
+                one = load(mantissas, source) * load(arc_mantissas, arc)
+                one_power = load(powers, source) + load(arc_powers, arc)
+                lead = single(one_power - others_power)
+                one = _scale_down(one, lead)
+                total = one + _scale_down(others, 0.0 - lead)
+                store(mantissas, new + link, total)
+                store(powers, new + link, maximum(one_power, others_power))
+                store(arrivals, (k - 1) * plane + t * size + link, one / total)
+        # In a loop of its own, since the processor overlaps short loops, and not one long chain.
+        for link in range(low, high, LANES):
+            mantissa, power = split_exp(load(emissions, t % LANES * size + link), LOG_ZERO)
+            mantissa = mantissa * load(mantissas, new + link)
+            excess = exponent(mantissa)
+            store(mantissas, new + link, ldexp(mantissa, 0.0 - excess))
+            store(powers, new + link, load(powers, new + link) + (power + excess))
         old, new = new, old
-    return scores[old : old + size]
+    scores = np.empty(size)
+    for link in range(size):
+        scores[link] = powers[old + link] * LN2 + np.log(mantissas[old + link])
+    return scores
+
+
+@inlined
+def _scale_down(mantissa: Vector, power: Vector) -> Vector:
+    """Multiply by two to the `power`, where that is negative."""
+    return ldexp(mantissa, maximum(where(power > 0.0, 0.0, power), LEAST_POWER))
 
 
 @internal
@@ -267,26 +290,31 @@ def _backward(
 def _add_statistics(scorer: Scorer, occupancies: Floats, used: Ints, frames: int, sums: Floats) -> None:
     """Add each frame's terms to `sums`, weighted by their posteriors.
 
-    Nearly all posteriors are negligible, so those of a whole vector of frames are tested at once.
+    Nearly all posteriors are negligible. The others are marked as the bits of a word, for a vector of frames
+    and several components at once, since a test of each would be a branch that no processor can foresee.
     """
     _, components, width = sums.shape
     stride, _, totals, shares, terms, _, _, _ = scorer
-    posteriors = allocate(LANES)
+    posteriors = allocate(WORD)
     for first in range(0, frames, LANES):
-        block = first // BLOCK * BLOCK * len(used) * components + first % BLOCK
+        block, lane = first // BLOCK * len(used), first % BLOCK
         for slot in range(len(used)):
             occupancy = load(occupancies, slot * stride + first)
             if not bits(occupancy > NEGLIGIBLE):
                 continue
-            scale = occupancy / load(totals, slot * stride + first) if components > 1 else occupancy
-            for k in range(components):
-                share = block + (slot * components + k) * BLOCK
-                posterior = scale * load(shares, share) if components > 1 else scale
-                lanes, target = bits(posterior > NEGLIGIBLE), (used[slot] * components + k) * width
-                store(posteriors, 0, posterior)
-                while lanes:
-                    lane = trailing_zeros(lanes)
-                    lanes &= lanes - 1
-                    weight, frame = element(posteriors, lane), (first + lane) * width
+            scale = occupancy / load(totals, (block + slot) * BLOCK + lane) if components > 1 else occupancy
+            for lowest in range(0, components, WORD // LANES):
+                marked = 0
+                for k in range(min(WORD // LANES, components - lowest)):
+                    share = ((block + slot) * components + lowest + k) * BLOCK + lane
+                    posterior = scale * load(shares, share) if components > 1 else scale
+                    store(posteriors, k * LANES, posterior)
+                    marked |= bits(posterior > NEGLIGIBLE) << (k * LANES)
+                target = (used[slot] * components + lowest) * width
+                while marked:
+                    place = trailing_zeros(marked)
+                    marked &= marked - 1
+                    weight, frame = element(posteriors, place), (first + place % LANES) * width
+                    row = target + place // LANES * width
                     for j in range(0, width, LANES):
-                        store(sums, target + j, load(sums, target + j) + load(terms, frame + j) * weight)
+                        store(sums, row + j, load(sums, row + j) + load(terms, frame + j) * weight)

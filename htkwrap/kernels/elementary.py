@@ -25,7 +25,6 @@ def _fit_polynomial(
 
 
 _EXP2 = _fit_polynomial(np.exp2, 5, -0.5, 0.5)
-_LOG1P = _fit_polynomial(lambda x: np.log1p(x) / x, 7, 0, 1)
 
 
 @inlined
@@ -34,10 +33,18 @@ def exp(x: Vector) -> Vector:
 
     It stays above exp(-60), so products have no denormals.
     """
-    power = maximum(x, -60.0) * (1 / LN2)
+    mantissa, power = split_exp(x, -60.0)
+    return ldexp(mantissa, power)
+
+
+@inlined
+def split_exp(x: Vector, least: float) -> tuple[Vector, Vector]:
+    """Compute exp(x), or at least exp(`least`), as a number near 1 and the power of two to multiply it by."""
+    # The maximum also keeps the product from being fused with the difference, which a huge x would spoil.
+    power = maximum(x * (1 / LN2), least / LN2)
     whole = rint(power)
     r, (c0, c1, c2, c3, c4, c5) = power - whole, _EXP2
-    return ldexp(c0 + r * (c1 + r * (c2 + r * (c3 + r * (c4 + r * c5)))), whole)
+    return c0 + r * (c1 + r * (c2 + r * (c3 + r * (c4 + r * c5)))), whole
 
 
 @inlined
@@ -49,14 +56,6 @@ def log(x: Vector) -> Vector:
     r = (rest - 1.0) / (rest + 1.0)
     square = r * r
     return r * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7)))) + whole * LN2
-
-
-@inlined
-def log1p(x: Vector) -> Vector:
-    """Compute log(1 + x) for x from 0 to 1, in few steps, since every frame waits for it."""
-    (c0, c1, c2, c3, c4, c5, c6, c7), square = _LOG1P, x * x
-    low, high = c0 + c1 * x + square * (c2 + c3 * x), c4 + c5 * x + square * (c6 + c7 * x)
-    return x * (low + square * square * high)
 
 
 @kernel

@@ -105,7 +105,7 @@ class Scorer(NamedTuple):
 
     stride: int
     likelihoods: Floats  # (states, stride)
-    totals: Floats  # (states, stride): of each state's shares
+    totals: Floats  # (blocks, states, BLOCK): of each state's shares
     shares: Floats  # (blocks, Gaussians, BLOCK): each density over the greatest of its state
     terms: Floats  # (frames, padded terms)
     columns: Floats  # (padded terms, BLOCK): one block's terms
@@ -117,14 +117,14 @@ class Scorer(NamedTuple):
 def make_scorer(packed: PackedModels, frames: int, kept_frames: int, kept_shares: int) -> Scorer:
     """Make buffers for utterances of up to `frames`.
 
-    Terms and shares are kept for one block, or as many as given.
+    Terms, totals and shares are kept for one block, or as many as given.
     """
     states, components, width = packed.coefficients.shape
     stride = round_to_blocks(frames) + LANES  # rows a power of two apart would share their place in the cache
     return Scorer(
         stride,
         allocate(states * stride),
-        allocate(states * stride),
+        allocate(states * max(kept_frames, BLOCK)),
         allocate(max(kept_shares, states * components * BLOCK) + TILE * BLOCK),
         allocate(max(kept_frames, BLOCK) * round_to_vectors(width)),
         allocate(round_to_vectors(width) * BLOCK),
@@ -141,7 +141,7 @@ def score_states(rows: Floats, packed: PackedModels, states: Ints, scorer: Score
     """
     _, components, width = packed.coefficients.shape
     count, row_size = len(states) * components, round_to_vectors(width)
-    _, _, _, shares, terms, columns, starts, gaussians = scorer
+    _, _, totals, shares, terms, columns, starts, gaussians = scorer
     for slot in range(len(states)):
         for k in range(components):
             gaussians[slot * components + k] = (states[slot] * components + k) * width
@@ -155,13 +155,16 @@ def score_states(rows: Floats, packed: PackedModels, states: Ints, scorer: Score
         for term in range(0, row_size, LANES):
             for lane in range(0, BLOCK, LANES):
                 transpose(terms, starts, lane, term, columns, term * BLOCK + lane, BLOCK)
-        _score_block(packed.coefficients, len(states), scorer, shares[kept * count :], first)
+        own_shares, own_totals = shares[kept * count :], totals[kept * len(states) :]
+        _score_block(packed.coefficients, len(states), scorer, own_shares, own_totals, first)
 
 
 @internal
-def _score_block(coefficients: Floats, states: int, scorer: Scorer, shares: Floats, first: int) -> None:
+def _score_block(
+    coefficients: Floats, states: int, scorer: Scorer, shares: Floats, totals: Floats, first: int
+) -> None:
     _, components, width = coefficients.shape
-    stride, likelihoods, totals, _, _, columns, _, gaussians = scorer
+    stride, likelihoods, _, _, _, columns, _, gaussians = scorer
     flat, scored = coefficients.ravel(), 0
     for state in range(states):
         # A state's densities are summed as soon as they are there, while they are in the nearest cache.
@@ -178,7 +181,7 @@ def _score_block(coefficients: Floats, states: int, scorer: Scorer, shares: Floa
                 share = exp(load_pair(shares, at) - best)
                 store(shares, at, share)
                 total += share
-            store(totals, state * stride + first, total)
+            store(totals, state * BLOCK, total)
             best += log(total)
         store(likelihoods, state * stride + first, best)
 

@@ -14,9 +14,10 @@ from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.core.hmms import LOG_ZERO, Network
 from htkwrap.kernels.compiled import internal, kernel
 from htkwrap.kernels.elementary import allocate
-from htkwrap.kernels.gaussians import PackedModels, make_scorer, score_states
+from htkwrap.kernels.gaussians import PackedModels, Scorer, make_scorer, score_states
 from htkwrap.kernels.vectors import LANES, element, load, maximum, single, store, transpose, where
 
+SCORED_AT_ONCE = 512  # frames, whose likelihoods then stay in the processor's cache
 GROUP_LANES = 64  # networks are searched in groups of about this size, which bounds the memory
 
 
@@ -75,16 +76,16 @@ def decode(rows: Floats, spans: Ints, packed: PackedModels, lanes: Lanes) -> tup
         most += networks * ((spans[i, 1] - spans[i, 0]) // lanes.shortest)
         longest = max(longest, spans[i, 1] - spans[i, 0])
     segments, scores, ends = np.empty((most, 5), np.int64), np.empty(most), np.empty((len(spans), models))
-    scorer, every = make_scorer(packed, longest, 0, 0), np.arange(len(packed.coefficients))
     width, step = lanes.states.shape[1], lanes.networks
+    # Later groups of networks use the likelihoods again, and so need all of them.
+    scorer = make_scorer(packed, longest if networks > step else min(longest, SCORED_AT_ONCE), 0, 0)
     exits, entered = np.empty((longest, width)), np.empty((longest, width), np.float32)
     for i in range(len(spans)):
         frames = spans[i, 1] - spans[i, 0]
-        score_states(rows[spans[i, 0] : spans[i, 1]], packed, every, scorer, False)
         for n in range(networks):
             costs, member = lanes.costs[n], n % step
             if member == 0:
-                _search(scorer.likelihoods, scorer.stride, frames, lanes, n // step, exits, entered)
+                _search(rows[spans[i, 0] : spans[i, 1]], packed, scorer, lanes, n // step, exits, entered)
             stop, label = frames, 0
             for model in range(models):
                 if n == 0:
@@ -108,9 +109,19 @@ def decode(rows: Floats, spans: Ints, packed: PackedModels, lanes: Lanes) -> tup
 
 @internal
 def _search(
-    likelihoods: Floats, stride: int, frames: int, lanes: Lanes, group: int, exits: Floats, entered: Floats
+    rows: Floats,
+    packed: PackedModels,
+    scorer: Scorer,
+    lanes: Lanes,
+    group: int,
+    exits: Floats,
+    entered: Floats,
 ) -> None:
-    """Find for each frame and lane the best score of leaving its model then, and the frame of entering it."""
+    """Find for each frame and lane the best score of leaving its model then, and the frame of entering it.
+
+    The first group scores the frames, as many at a time as the `scorer` holds.
+    """
+    stride, held, every = scorer.stride, scorer.stride - LANES, np.arange(len(packed.coefficients))
     _, step, numbers, stays, steps, jumps, sources, firsts, _, arcs = lanes
     (states, width), models = numbers.shape, arcs.shape[1] - 1
     size, first_arc = states * width, group * (1 + models) * width
@@ -123,10 +134,12 @@ def _search(
         starts[cell] = numbers[cell // width, cell % width] * stride
     # The last frame's exits twice over, so that those of the models further on are one load away.
     emissions, ring = allocate(LANES * size), np.empty(2 * width)
-    for t in range(frames):
+    for t in range(len(rows)):
         if t % LANES == 0:
+            if group == 0 and t % held == 0:
+                score_states(rows[t : t + held], packed, every, scorer, False)
             for cell in range(0, size, LANES):
-                transpose(likelihoods, starts, cell, t, emissions, cell, size)
+                transpose(scorer.likelihoods, starts, cell, t % held, emissions, cell, size)
         for lane in range(0, width, LANES):
             arriving = load(arcs, first_arc + lane)
             if t:

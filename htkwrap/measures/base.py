@@ -6,9 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import FeatureUnion
 
 from htkwrap.core.arrays import Texts
 from htkwrap.core.errors import InputError
@@ -16,13 +13,14 @@ from htkwrap.data.dataset import Dataset, check_dataset
 from htkwrap.data.trimming import trim_silence
 from htkwrap.features.extractor import Extractor
 from htkwrap.measures.table import Table
+from htkwrap.measures.transformer import Transformer
 from htkwrap.runtime.cache import compute_digest
 from htkwrap.runtime.context import get_runtime
 
 KEPT = 32  # measures whose rows a dataset remembers
 
 
-class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Measure(Transformer):
     """The base of all measures: a scikit-learn transformer from a `Dataset` to a row for each item.
 
     A subclass gives `table`, and also `fit` if it learns anything. For a plain function, use
@@ -130,14 +128,8 @@ class Measure(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self.measured(X).to_frame(X.column("id")).astype(float)
 
     def get_feature_names_out(self, input_features: object = None) -> Texts:
-        if not hasattr(self, "example_"):
-            raise NotFittedError(f"{type(self).__name__} has no columns yet. Call fit.")
+        self._require_fitted("example_")
         return np.array([column.name for column in self.measured(self.example_).columns], object)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit, tags.input_tags.two_d_array = False, False
-        return tags
 
 
 class SpeechMeasure(Measure):
@@ -162,6 +154,8 @@ class SpeechMeasure(Measure):
 
 def list_measures(step: Any) -> list[Measure]:
     """List the measures that a pipeline's step puts side by side. There are none if it does anything else."""
+    from sklearn.pipeline import FeatureUnion
+
     if not isinstance(step, FeatureUnion) or step.transformer_weights:
         return [step] if isinstance(step, Measure) else []
     parts = [list_measures(member) for _, member in step.transformer_list if member != "drop"]

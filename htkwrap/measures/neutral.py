@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any, Literal, Self, cast
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from htkwrap.core.arrays import Arrays, Floats, Ints
 from htkwrap.core.errors import InputError
@@ -323,7 +322,7 @@ class NeutralModel(SpeechMeasure):
         return self
 
     def measured(self, data: Dataset) -> Table:
-        check_is_fitted(self, "hmms_")
+        self._require_fitted("hmms_")
         table = super().measured(data)
         if self.means_ is None:
             return table
@@ -353,7 +352,7 @@ class NeutralModel(SpeechMeasure):
             Arrays with a value for each segment: its `utterance`, `start` and `stop` in frames, `label` and
                 `score`.
         """
-        check_is_fitted(self, "hmms_")
+        self._require_fitted("hmms_")
         parts = [(rows, self._decode(frames)) for rows, frames in self._code_by_gain(data)]
         segments = Segments.join(
             [replace(decoded, utterance=rows[decoded.utterance]) for rows, decoded in parts]

@@ -5,6 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, get_args
 
+import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, field_validator, model_validator
 
 from htkwrap.core.errors import InputError, suggest
@@ -183,17 +184,11 @@ def phones_to_segments(classes: PhoneClasses, dataset: Dataset, grid: Grid) -> S
 
     As in HInit, each has the frame in which it ends.
     """
-    numbers, rows = classes.numbers, []
-    for index, (utterance, frames) in enumerate(
-        zip(dataset.utterances, grid.count_frames_of_all(dataset.samples).tolist(), strict=True)
-    ):
-        rows += [
-            (
-                index,
-                min(grid.seconds_to_frame(start), frames),
-                min(grid.seconds_to_frame(end) + 1, frames),
-                numbers[phone],
-            )
-            for start, end, phone in utterance.phones
-        ]
-    return Segments.from_rows(rows)
+    phones = [phone for utterance in dataset.utterances for phone in utterance.phones]
+    utterance = np.repeat(np.arange(len(dataset)), [len(item.phones) for item in dataset.utterances])
+    start, last = grid.find_frames(np.reshape([phone[:2] for phone in phones], (-1, 2))).T
+    frames, numbers = grid.count_frames_of_all(dataset.samples)[utterance], classes.numbers
+    labels = np.array([numbers[label] for _, _, label in phones], np.int64)
+    return Segments.from_rows(
+        np.c_[utterance, np.minimum(start, frames), np.minimum(last + 1, frames), labels]
+    )

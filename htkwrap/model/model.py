@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
-from typing import Any, Self
-from warnings import warn
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,40 +20,17 @@ from htkwrap.formats.files import Location, as_path
 from htkwrap.formats.results import allow_any_file_names
 from htkwrap.model import storage
 from htkwrap.model.predictions import Options, apply_system, tabulate_predictions
-from htkwrap.model.preparation import (
-    Training,
-    check_estimator,
-    get_augment,
-    get_neutral,
-    get_seed,
-    make_task,
-    prepare_training,
-)
 from htkwrap.model.summary import summarise_speakers
 from htkwrap.recordings.inputs import Audio, list_inputs
 from htkwrap.runtime.context import get_runtime, use_scratch_cache, using
 from htkwrap.runtime.workers import single_threaded
 from htkwrap.sequence.system import SequenceSystem
-from htkwrap.utterance.saved import SavedMeasures
 from htkwrap.utterance.system import UtteranceSystem
-from htkwrap.utterance.training import UtteranceTraining
+
+if TYPE_CHECKING:
+    from htkwrap.model.preparation import Training
 
 ONLY_SYSTEM = "model"  # the name of the system that `fit` makes
-
-
-def is_savable(measure: object) -> bool:
-    """Tell whether a saved model can hold a fitted measure. It cannot hold the user's own code."""
-    return isinstance(measure, SavedMeasures) or storage.is_storable(measure)
-
-
-def _keep_usable_measures(training: UtteranceTraining, savable: bool) -> UtteranceTraining:
-    """Drop the measures that need more than audio, and with `savable` those that hold the user's code."""
-    kept = training.keep_audio_measures(is_savable) if savable else training.keep_audio_measures()
-    if not kept:
-        raise InputError("A model takes only audio, and none of these measures comes from it alone.")
-    if kept is not training and not savable:
-        warn("A model takes only audio, so it does without tables and phone accuracy.", stacklevel=3)
-    return kept
 
 
 @stored("model", "rate synthetic own_coding systems telephone")
@@ -114,7 +90,7 @@ class Model:
         subset: Mask | None = None,
         savable: bool = False,
         title: str = "Training",
-        prepared: Training | None = None,
+        prepared: "Training | None" = None,
     ) -> Self:
         """Train the estimator, and return this model. Measures that need more than audio are left out.
 
@@ -128,47 +104,40 @@ class Model:
             title: As for `cross_validate`.
             prepared: As for `cross_validate`.
         """
-        check_estimator(self.estimator)
+        # These import scikit-learn, which takes longer than a prediction does.
+        from htkwrap.model import preparation
+        from htkwrap.utterance.saved import SavedMeasures
+        from htkwrap.utterance.training import UtteranceTraining
+
+        preparation.check_estimator(self.estimator)
         check_dataset(data)
-        seed = get_seed(self.estimator, seed)
+        seed = preparation.get_seed(self.estimator, seed)
         subset = ~data.held_out if subset is None else np.asarray(subset)
         if subset.dtype != bool or subset.shape != (len(data),) or not subset.any():
             raise InputError(f"subset: expected a mask of {len(data)} items, with some True.")
-        tasks = self._make_tasks(data, y)
-        for task in tasks.values():
-            if len(task.labels) == 1:
-                raise InputError(f"There is only '{task.labels[0]}' to train on.")
+        tasks = preparation.make_tasks(self.estimator, data, y)
         any_task = next(iter(tasks.values()), None)
         origins: list[SavedMeasures] = []  # a model that is adapted stays what it was
         system: UtteranceSystem | SequenceSystem
         with using(), single_threaded():
-            training = prepared or prepare_training(
+            training = prepared or preparation.prepare_training(
                 self.estimator, data, any_task, seed, augment, subset=subset
             )
             if isinstance(training, UtteranceTraining):
                 origins = [measure for measure in training.measures if isinstance(measure, SavedMeasures)]
-                neutral, enrol = (
-                    get_neutral(self.estimator, data),
-                    getattr(self.estimator, "enrol", USUAL_COUNT),
-                )
-                system = _keep_usable_measures(training, savable).fit_system(tasks, title, neutral, enrol)
+                neutral = preparation.get_neutral(self.estimator, data)
+                enrol = getattr(self.estimator, "enrol", USUAL_COUNT)
+                usable = preparation.keep_usable_measures(training, savable)
+                system = usable.fit_system(tasks, title, neutral, enrol)
             else:
                 with get_runtime().progress.task(title, 1):
                     system = training.fit_system(subset)
         self.systems = {ONLY_SYSTEM: system}
         self.rate = data.rate
-        copies = get_augment(self.estimator, augment)
+        copies = preparation.get_augment(self.estimator, augment)
         self.telephone = bool(copies and copies.telephone) or any(origin.telephone for origin in origins)
         self.synthetic = any(origin.synthetic for origin in origins)
         return self
-
-    def _make_tasks(self, data: Dataset, y: str | ArrayLike | Mapping[str, Task]) -> Mapping[str, Task]:
-        if isinstance(y, Mapping):
-            if not y or not all(isinstance(task, Task) for task in y.values()):
-                raise InputError("y: expected a column's name, or a value for each item.")
-            return y
-        task = make_task(self.estimator, data, y)
-        return {y if isinstance(y, str) else "y": task} if task else {}
 
     @classmethod
     def join(cls, models: Mapping[str, "Model"]) -> Self:

@@ -6,6 +6,7 @@ as the final system.
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from warnings import warn
 
 from numpy.typing import ArrayLike
 from sklearn.base import clone, is_regressor
@@ -17,7 +18,9 @@ from htkwrap.core.settings import parse_settings
 from htkwrap.data.augmentation import Augment
 from htkwrap.data.dataset import Dataset
 from htkwrap.evaluation.tasks import Task
+from htkwrap.model.storage import is_storable
 from htkwrap.sequence.recogniser import SequenceRecogniser, SequenceSearch, SequenceTraining
+from htkwrap.utterance.saved import SavedMeasures
 from htkwrap.utterance.training import UtteranceTraining
 
 Training = UtteranceTraining | SequenceTraining | SequenceSearch
@@ -72,6 +75,19 @@ def make_task(estimator: Any, data: Dataset, y: str | ArrayLike | Task) -> Task 
     return None
 
 
+def make_tasks(estimator: Any, data: Dataset, y: str | ArrayLike | Mapping[str, Task]) -> Mapping[str, Task]:
+    """Make the named tasks that a model is trained for."""
+    if not isinstance(y, Mapping):
+        task = make_task(estimator, data, y)
+        y = {y if isinstance(y, str) else "y": task} if task else {}
+    elif not y or not all(isinstance(task, Task) for task in y.values()):
+        raise InputError("y: expected a column's name, or a value for each item.")
+    for task in y.values():
+        if len(task.labels) == 1:
+            raise InputError(f"There is only '{task.labels[0]}' to train on.")
+    return y
+
+
 def get_seed(estimator: Any, seed: int | None) -> int:
     """Return the seed that was given, or else the estimator's own."""
     return getattr(_unwrap_sequence_search(estimator), "seed", 0) if seed is None else seed
@@ -94,3 +110,18 @@ def _unwrap_sequence_search(estimator: Any) -> Any:
     """Return the sequence recogniser that a search tunes, or else the estimator itself."""
     inner = estimator.estimator if is_search(estimator) else None
     return inner if isinstance(inner, SequenceRecogniser) else estimator
+
+
+def is_savable(measure: object) -> bool:
+    """Tell whether a saved model can hold a fitted measure. It cannot hold the user's own code."""
+    return isinstance(measure, SavedMeasures) or is_storable(measure)
+
+
+def keep_usable_measures(training: UtteranceTraining, savable: bool) -> UtteranceTraining:
+    """Drop the measures that need more than audio, and with `savable` those that hold the user's code."""
+    kept = training.keep_audio_measures(is_savable) if savable else training.keep_audio_measures()
+    if not kept:
+        raise InputError("A model takes only audio, and none of these measures comes from it alone.")
+    if kept is not training and not savable:
+        warn("A model takes only audio, so it does without tables and phone accuracy.", stacklevel=3)
+    return kept

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from htkwrap.classifiers import learning, predictors
+from htkwrap.classifiers import predictors
 from htkwrap.core.arrays import Arrays
 from htkwrap.core.errors import InputError
 from htkwrap.core.hmms import Models, Network
@@ -52,7 +52,7 @@ VOICE = ("spectral", "voice_quality", "prosodic")
 FORMAT = 2
 INDEX, ARRAYS = "model.json", "arrays.npz"
 # Importing these marks every class that a model may hold, but for the systems' own, which `Model` imports.
-PARTS = (kinds, learning, predictors, neutral, *map(import_measure, AUDIO_MEASURES))
+PARTS = (kinds, predictors, neutral, *map(import_measure, AUDIO_MEASURES))
 Kind = TypeVar("Kind")
 
 

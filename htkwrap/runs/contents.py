@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from htkwrap.core.coding import Coding
-from htkwrap.formats.results import write_csv, write_measures
+from htkwrap.formats.results import write_csv, write_large_csv
 from htkwrap.htk.files import FileWriter
 from htkwrap.model.model import Model
 from htkwrap.model.storage import FORMAT, is_storable
@@ -21,7 +21,7 @@ from htkwrap.recipes.utterance.experiment import run_utterances
 from htkwrap.report.blocks import ReportContext
 from htkwrap.report.page import write_report
 from htkwrap.runs.study import Study
-from htkwrap.runtime.cache import compute_digest, digest_code, get_versions
+from htkwrap.runtime.cache import digest_code, get_versions
 from htkwrap.runtime.context import using
 
 TABLES = (
@@ -50,7 +50,7 @@ def write_run(study: Study, folder: Path) -> None:
 
     for name in (*ANALYSES, *TABLES):
         if name in outcome.parts:
-            (write_measures if name == "scores" else write_csv)(
+            (write_large_csv if name in ("scores", "segments") else write_csv)(
                 folder / f"{name}.csv", outcome.get_table(name)
             )
     saved = getattr(plan, "saved", {})
@@ -128,7 +128,7 @@ def _describe_provenance(study: Study) -> dict[str, object]:
             name: {
                 "utterances": len(dataset),
                 "audio_digest": dataset.speech.key,
-                "digest": compute_digest(dataset.key),
+                "digest": dataset.key,
             }
             for name, dataset in datasets.items()
         },

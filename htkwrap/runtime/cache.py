@@ -98,7 +98,7 @@ def _to_plain_data(value: object) -> object:
     if isinstance(value, np.ndarray):
         if value.dtype == object:
             return value.tolist()
-        return [value.dtype.str, value.shape, xxh3_128(value.tobytes()).hexdigest()]
+        return [value.dtype.str, value.shape, xxh3_128(np.ravel(value).view(np.uint8).data).hexdigest()]
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, BaseModel):

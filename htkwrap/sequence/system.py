@@ -17,6 +17,7 @@ from htkwrap.data.turns import TurnBatch, detect_turn_times, extend_if_one_utter
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.projection import Projection
 from htkwrap.hmm.decoding import decode, score_segments
+from htkwrap.measures.table import Table
 from htkwrap.runtime.context import get_runtime, using
 from htkwrap.runtime.progress import Progress
 from htkwrap.sequence.frames import (
@@ -204,7 +205,8 @@ class SequenceSystem:
         )
         rows = self._make_rows(stretches, recordings.segments_to_seconds(stretches), arousal, per_frame)
         if self.levels:
-            rows["familiar"] = self.levels.judge(measure_loudness(recordings, stretches))[1]
+            levels = measure_loudness(recordings, stretches)
+            rows["familiar"] = self.levels.judge(Table.of(levels), np.arange(len(levels)))[1]
         return rows
 
     def _measure_speaking_rates(

@@ -29,6 +29,7 @@ from htkwrap.hmm.decoding import score_segments, try_networks
 from htkwrap.hmm.replay import TrainingData
 from htkwrap.hmm.training import TrainedModels, train_hmms
 from htkwrap.kernels.edits import count_edits, count_net_hits
+from htkwrap.measures.table import Table
 from htkwrap.sequence.frames import (
     CodedRecordings,
     Observations,
@@ -467,4 +468,4 @@ def _fit_familiar_levels(data: TrainingSet) -> Familiarity | None:
     if data.settings.silence.method != "fixed" and not any(stream.hears_level for stream in streams):
         return None
     levels = measure_loudness(data.recordings, stretches[stretches.lengths > 0])
-    return Familiarity.fit(levels, np.arange(len(levels)), [])[0]
+    return Familiarity.fit(Table.of(levels), np.arange(len(levels)), [])[0]

@@ -186,12 +186,12 @@ def predict_tasks(
 
     `conditions` are the recording conditions, which tell whether an utterance is familiar.
     """
-    values = table.get_rows(slice(None))
-    rows = [
-        pd.DataFrame({"utterance": np.arange(len(values)), "task": task} | predictor(values, conditions))
+    rows = np.arange(len(table.values))
+    of_tasks = [
+        pd.DataFrame({"utterance": rows, "task": task} | predictor.predict(table, rows, conditions))
         for task, predictor in predictors.items()
     ]
-    return pd.concat(rows, ignore_index=True).round(6)
+    return pd.concat(of_tasks, ignore_index=True).round(6)
 
 
 def _combine_rows(column: str, chosen: Mask, rows: pd.DataFrame, plain: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from htkwrap.classifiers.calibration import CalibratedPredictor
 from htkwrap.classifiers.examples import Examples
 from htkwrap.classifiers.fitting import get_expert_weights
-from htkwrap.classifiers.learning import get_active_steps, tune_estimator
+from htkwrap.classifiers.learning import get_active_steps, learn, tune_estimator
 from htkwrap.classifiers.predictors import Bounded
 from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.core.errors import InputError
@@ -69,14 +69,15 @@ def predict_without_families(
 
     The result is (test rows, families, DRAWS) of classes. It shows how much each family matters.
     """
-    random, predictions = np.random.default_rng(seed), []
-    for columns in group_families(table).values():
-        values = np.tile(table.values[test], (DRAWS, 1))
-        values[:, columns] = table.values[
-            np.ix_(train[random.integers(len(train), size=len(values))], columns)
-        ]
-        predictions.append(scores(values).argmax(axis=1) if len(test) else test)
-    return np.array(predictions, int).reshape(len(predictions), DRAWS, len(test)).transpose(2, 0, 1)
+    random, families = np.random.default_rng(seed), group_families(table).values()
+    predictions = np.empty((len(test), len(families), DRAWS), int)
+    for family, columns in enumerate(families):
+        donors = train[random.integers(len(train), size=(DRAWS, len(test)))]
+        for block in table.split_rows(np.arange(len(test))):
+            values = np.tile(table.values[test[block]], (DRAWS, 1))
+            values[:, columns] = table.values[np.ix_(donors[:, block].ravel(), columns)]
+            predictions[block, family] = scores(values).argmax(axis=1).reshape(DRAWS, -1).T
+    return predictions
 
 
 @dataclass(frozen=True, eq=False)
@@ -303,16 +304,14 @@ class UtteranceTraining:
         calibrated, choices = self._fit_predictor(
             task, examples, protocol.normalisation, conditions, final=False
         )
-        columns = calibrated(table.get_rows(items), None if conditions is None else conditions[items])
+        columns = calibrated.predict(table, items, conditions)
         probabilities = {
             f"p_{label}": columns.get(f"p_{label}", 0.0 * items).round(6) for label in task.labels
         }
         result = {
             "answers": {"predicted": columns["predicted"]} | probabilities,
             "choices": choices | get_expert_weights(calibrated.predictor, table),
-            "blank": np.isnan(table.values[items]).all(axis=1)
-            if table.columns
-            else np.zeros(len(items), bool),
+            "blank": table.is_blank[items],
         }
         if explain and task.labels:
             result["without"] = predict_without_families(
@@ -330,7 +329,9 @@ class UtteranceTraining:
             if not estimator.adapt:
                 return estimator.get_predictor(examples.pool.labels), choices
         transfer = max((measure.TRANSFER for measure in self.fitted_measures), default=Measure.TRANSFER)
-        calibrated = CalibratedPredictor.fit(estimator, examples, task.neutral, conditions, transfer, final)
+        calibrated = CalibratedPredictor.fit(
+            partial(learn, estimator), examples, task.neutral, conditions, transfer, final
+        )
         if task.from_coordinates:
             calibrated = replace(calibrated, predictor=Bounded(calibrated.predictor, 1.0))
         return calibrated, choices

@@ -231,7 +231,7 @@ def test_powers_are_numpys_for_any_window(width):
     window = np.blackman(width).astype(np.float32)
     expected = np.abs(np.fft.rfft(sliding_window_view(wave, width)[::11] * window)) ** 2
     assert compute_powers(wave, 11, window, width // 2) == pytest.approx(
-        expected[:, : width // 2], abs=1e-5 * expected.max()
+        expected[:, : width // 2], abs=1e-5 * float(expected.max())
     )
 
 

@@ -16,8 +16,8 @@ from htkwrap.evaluation.results import CrossValidation
 from htkwrap.hmm.decoding import decode
 from htkwrap.measures.neutral import NeutralModel
 from htkwrap.model.cross_validation import cross_validate
-from htkwrap.model.model import ONLY_SYSTEM, Model, is_savable
-from htkwrap.model.preparation import get_augment
+from htkwrap.model.model import ONLY_SYSTEM, Model
+from htkwrap.model.preparation import get_augment, is_savable
 from htkwrap.recipes.outcome import HmmSetup, Outcome, ResultKey, to_file_time
 from htkwrap.recipes.utterance.building import build_pipelines
 from htkwrap.recipes.utterance.plan import UtterancePlan, average_ratings, read_ratings
@@ -106,7 +106,7 @@ def add_measures(outcome: Outcome, system: str, training: UtteranceTraining) -> 
     corpus = training.corpus
     labels = {name: corpus.column(name) for name in ("id", "speaker", "emotion")}
     outcome.add_rows(
-        "scores", training.table.take(np.arange(len(corpus))).to_frame(), system=system, **labels
+        "scores", training.table.take(slice(len(corpus))).to_frame(copy=False), system=system, **labels
     )
 
 
