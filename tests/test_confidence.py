@@ -10,10 +10,11 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import htkwrap
 from htkwrap.classifiers.calibration import Confidence, Familiarity
+from htkwrap.measures.table import Table
 
 
 def calibrated(values, truth, scores, folds):
-    familiarity, distances = Familiarity.fit(values, np.arange(len(values)), folds)
+    familiarity, distances = Familiarity.fit(Table.of(values), np.arange(len(values)), folds)
     tested = np.concatenate([test for _, test in folds] or [np.arange(len(values))])
     confidence = Confidence(familiarity, 0.5, 1.0, 0.2)
     return confidence.calibrate(scores[tested], truth[tested], distances, np.zeros(len(tested)), 0.1)
@@ -38,11 +39,11 @@ def test_probability_is_accuracy_at_home_and_falls_away_from_it(width):
         )
 
     assert mean_probability(test) == pytest.approx(np.mean(scores(test).argmax(axis=1) == new), abs=0.05)
-    assert confidence.familiarity.judge(test)[1].mean() > 0.9
+    assert confidence.familiarity.judge(Table.of(test), np.arange(len(test)))[1].mean() > 0.9
     shift = rng.normal(size=width)
     falling = [mean_probability(test + size * shift) for size in (0, 1, 1000)]
     assert falling == sorted(falling, reverse=True) and falling[-1] < 0.27
-    assert confidence.familiarity.judge(test + 3 * shift)[1].mean() < 0.05
+    assert confidence.familiarity.judge(Table.of(test + 3 * shift), np.arange(len(test)))[1].mean() < 0.05
 
 
 @settings(max_examples=25)

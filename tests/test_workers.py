@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import htkwrap
 from htkwrap import audio
 from htkwrap.core.errors import InputError
+from htkwrap.features.encoders import process as encoding
 from htkwrap.htk import programs
 from htkwrap.runtime.context import get_runtime, using
 from htkwrap.runtime.workers import Workers
@@ -181,9 +182,9 @@ def cluster(tmp_path):
             client.wait_for_workers(2, timeout=60)
             yield address, client, processes[1]
     finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+        for started in processes:
+            started.kill()
+            started.wait()
 
 
 def test_a_cluster(cluster, demo_sequence, tmp_path, monkeypatch):
@@ -215,6 +216,26 @@ def test_a_cluster(cluster, demo_sequence, tmp_path, monkeypatch):
     here = outcome_of("demo", *(f"{key}={value or 'null'}" for key, value in settings.items()))
     assert there["value"].tolist() == pytest.approx(here.get_table("results")["value"].tolist(), abs=2)
     assert list((tmp_path / "htk/htk").rglob("HERest-2.log"))
+
+
+def test_a_clusters_workers_run_the_encoder(cluster, tmp_path, monkeypatch):
+    pytest.importorskip("transformers")
+    address, client, _ = cluster
+    settings = {
+        "corpus": {"format": "csv", "path": "demo_emotions"},
+        "features.encoder": {"kind": "ENCODER", "model": "openai/whisper-tiny", "revision": None},
+        "protocols.speaker_out_normalised": None,
+    }
+    with using(cache=tmp_path / "local cache"):
+        htkwrap.run("encoder_emodb", out=tmp_path / "here", jobs=2, settings=settings)
+    monkeypatch.setattr(encoding, "_get_child", lambda _: pytest.fail("it encoded on this machine"))
+    with using(cache=tmp_path / "shared cache"):
+        htkwrap.run("encoder_emodb", out=tmp_path / "there", jobs=1, scheduler=address, settings=settings)
+
+    for table in ("scores.csv", "predictions.csv"):
+        assert (tmp_path / "there" / table).read_bytes() == (tmp_path / "here" / table).read_bytes()
+    has_encoded = client.run(lambda: encoding._get_child(os.getpid()).process is not None)
+    assert list(has_encoded.values()) == [True, True]
 
 
 def test_audio_in_memory_reaches_another_process():

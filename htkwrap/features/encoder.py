@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Literal, Self
 
@@ -43,9 +44,13 @@ def encode_chunks(
     precision: str,
     fingerprint: object,
 ) -> Iterator[tuple[Chunk, Arrays]]:
-    """Yield each chunk with what `networks.encode` gives for it, from the cache where it can."""
-    cache, threads, version = get_runtime().cache, get_runtime().workers.width, compute_digest(fingerprint)
-    for group in _group_chunks(chunks, BATCH_SECONDS * threads):
+    """Yield each chunk with what `networks.encode` gives for it, from the cache where it can.
+
+    Under a scheduler the cluster's workers encode, each with one thread.
+    """
+
+    def encode_group(group: list[Chunk]) -> list[tuple[Chunk, Arrays]]:
+        cache, threads = get_runtime().cache, get_runtime().workers.width
         keys = [compute_digest([chunk.samples, chunk.rate]) for chunk in group]
         known = {key: load_arrays(entry) for key in keys if (entry := cache.find(STEP, key, version))}
         missing = {key: chunk for key, chunk in zip(keys, group, strict=True) if key not in known}
@@ -55,7 +60,11 @@ def encode_chunks(
             computed = process.encode(checkpoint, layers, device, precision, batches, threads)
             for key, new in zip(missing, computed, strict=True):
                 known[key] = cache.arrays(STEP, key, new.copy, version)
-        yield from zip(group, map(known.__getitem__, keys), strict=True)
+        return [(chunk, known[key]) for chunk, key in zip(group, keys, strict=True)]
+
+    workers, version = get_runtime().workers, compute_digest(fingerprint)
+    groups = _group_chunks(chunks, BATCH_SECONDS * (1 if workers.is_remote else workers.width))
+    return chain.from_iterable(workers.stream(encode_group, groups))
 
 
 def _group_chunks(chunks: Iterable[Chunk], seconds: float) -> Iterator[list[Chunk]]:

@@ -10,7 +10,7 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
@@ -28,8 +28,8 @@ from htkwrap.runtime.temporary import make_private_folder
 
 _BRINGING_THEIR_OWN = ("numpy", "scipy.linalg", "sklearn", "torch")
 
-Task = Callable[[int], Any]
-Submit = Callable[[int], Future[Any]]
+Task = Callable[[Any], Any]  # of an item's index; in a stream, of the item itself
+Submit = Callable[[Any], Future[Any]]
 
 _inherited: list[Task] = []
 
@@ -228,6 +228,11 @@ class Workers:
         )
 
     @property
+    def is_remote(self) -> bool:
+        """Whether work that starts here goes to a cluster."""
+        return bool(self.scheduler) and not _in_worker.get()
+
+    @property
     def local(self) -> "Workers":
         """The same workers without the cluster."""
         return replace(self, scheduler=None) if self.scheduler else self
@@ -239,7 +244,7 @@ class Workers:
 
         Kernels and other programs run on threads. Python code, which `holds_gil`, runs in processes.
         """
-        task = partial(_run_item, CARRIED.get(), function, items)
+        task = partial(_run_item, CARRIED.get(), lambda index: function(items[index]))
         pool = self._find_instant_pool(task, len(items), holds_gil)
 
         # Without one the caller begins by itself, until what is left is seen to be worth new processes.
@@ -257,6 +262,17 @@ class Workers:
             yield result
         if pool:
             yield from _collect_in_order(pool, range(done, len(items)), 4 * self.width)
+
+    def stream(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield the function's result for each of a stream of large items, in order.
+
+        On a cluster each item travels to one worker, as it is needed. Without one this is a plain loop, and
+        the function may use the cores itself.
+        """
+        if not self.is_remote:
+            return map(function, items)
+        pool = _send_to_cluster(str(self.scheduler), partial(_run_item, CARRIED.get(), function))
+        return _collect_in_order(pool, items, 2 * self.width)
 
     def _find_instant_pool(self, task: Task, count: int, holds_gil: bool) -> Pool | None:
         """Return a pool that costs nothing to start, if there is one."""
@@ -286,7 +302,7 @@ def count_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _collect_in_order(pool: Pool, indices: range, ahead: int) -> Iterator[Any]:
+def _collect_in_order(pool: Pool, items: Iterable[Any], ahead: int) -> Iterator[Any]:
     """Submit the items and yield their results in order.
 
     At most `ahead` results wait, which bounds the memory.
@@ -294,8 +310,8 @@ def _collect_in_order(pool: Pool, indices: range, ahead: int) -> Iterator[Any]:
     pending: deque[Future[Any]] = deque()
     try:
         with single_threaded(), pool as submit:
-            for index in indices:
-                pending.append(submit(index))
+            for item in items:
+                pending.append(submit(item))
                 if len(pending) > ahead:
                     yield pending.popleft().result()
             while pending:
@@ -307,13 +323,11 @@ def _collect_in_order(pool: Pool, indices: range, ahead: int) -> Iterator[Any]:
             future.cancel()
 
 
-def _run_item(
-    runtime: object, function: Callable[[Item], Result], items: Sequence[Item], index: int
-) -> Result:
+def _run_item(runtime: object, function: Callable[[Item], Result], item: Item) -> Result:
     CARRIED.set(runtime)
     _in_worker.set(True)
     with single_threaded():
-        return function(items[index])
+        return function(item)
 
 
 @contextmanager

@@ -279,7 +279,7 @@ def test_a_short_file_is_decoded_once_and_again_only_if_its_entry_is_damaged(tmp
     soundfile.write(path := tmp_path / "a.flac", SWEEP, 16000)
 
     def loaded():
-        recordings._decode_short_file.cache_clear()
+        recordings._decode_if_quick.cache_clear()
         with using(cache=cache):
             return audio.load([Clip(path)], 16000).tolist()
 
