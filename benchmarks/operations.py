@@ -46,6 +46,7 @@ SHAPES = {
     "ten-minutes": (1, 600, 8, 16),
 }
 OPERATIONS = ("coding", "Baum-Welch", "decoding")
+ROUNDS = 3  # in which a release and our own code take turns, since a machine's speed drifts
 # As for our own code, one process prepares the case, and a fresh one measures each operation.
 IN_THE_RELEASE = """
 import multiprocessing, pathlib, sys, tempfile, operations
@@ -100,8 +101,8 @@ def operation(name, engine, folder, speech, frames, phones, models):
     return best_time(lambda: afresh(engine, folder, action), 6), own_peak()
 
 
-def release_seconds(release, shape):
-    """By the release's own benchmark, which synthesises the same speech."""
+def time_release(release, shape):
+    """Time each operation by the release's own benchmark, which synthesises the same speech."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [release, release / "benchmarks"]))}
     command = [sys.executable, "-c", IN_THE_RELEASE, shape, *OPERATIONS]
     output = subprocess.check_output(command, cwd=release, env=environment, text=True)
@@ -125,8 +126,15 @@ def main(shapes, release):
             folder, theirs = Path(scratch), []
             case = speech, frames, _, models = prepare(folder, *SHAPES[shape])
             thousands = frames.lengths.sum() / 1000
+            ours, released = [], []
+            for _ in range(ROUNDS if release else 1):
+                ours.append(
+                    {name: pool.apply(operation, (name, "builtin", folder, *case)) for name in OPERATIONS}
+                )
+                if release:
+                    released.append(time_release(release.resolve(), shape))
             if release:
-                theirs.append(release_seconds(release.resolve(), shape))
+                theirs.append({name: min(times[name] for times in released) for name in OPERATIONS})
             if kaldi.PROGRAM:
                 coding, _ = kaldi.coding(folder, [clip.path for (clip,) in speech.clips])
                 likelihoods, _ = kaldi.likelihoods(folder, models, frames)
@@ -136,7 +144,7 @@ def main(shapes, release):
                     {name: pool.apply(operation, (name, "htk", folder, *case))[0] for name in OPERATIONS}
                 )
             for name in OPERATIONS:
-                seconds, peak = pool.apply(operation, (name, "builtin", folder, *case))
+                seconds, peak = min(costs[name] for costs in ours)
                 beside = "".join(
                     f"{thousands / peer[name]:9.0f}{peer[name] / seconds:7.1f}" for peer in theirs
                 )

@@ -30,7 +30,9 @@ from htkwrap.measures.transformer import Transformer
 @pytest.mark.parametrize("kind", ["WAV", "NIST", "WAVEX"])
 def test_a_long_plain_file_gives_its_samples(kind, channels, settled, tmp_path, monkeypatch):
     monkeypatch.setattr(recordings, "CLOCK_NS", -1 if settled else 10**12)
-    samples = np.random.default_rng([channels, settled]).integers(-9000, 9000, (70 * 16000, channels), np.int16)
+    samples = np.random.default_rng([channels, settled]).integers(
+        -9000, 9000, (70 * 16000, channels), np.int16
+    )
     soundfile.write(path := tmp_path / "long.wav", samples, 16000, "PCM_16", format=kind)
     with htkwrap.using(cache=tmp_path / "cache"):
         assert np.array_equal(audio.load([audio.Clip(path, channel=0)], 16000), samples[:, 0])

@@ -72,9 +72,8 @@ def find_copies(clips: Sequence[Clip], infos: Sequence[AudioInfo], rate: int, si
     def compute() -> Arrays:
         proposed = _propose_candidates([info.fingerprint for info in infos], sides)
         batches = [proposed[first : first + BATCH] for first in range(0, len(proposed), BATCH)]
-        found = [
-            candidate[:3] for batch in get_runtime().workers.map(confirm, batches) for candidate in batch
-        ]
+        confirmed = get_runtime().workers.map(confirm, batches, holds_gil=True)
+        found = [candidate[:3] for batch in confirmed for candidate in batch]
         return {"matches": np.array(found, float).reshape(-1, 3)}
 
     key = [[info.content for info in infos], sides]
