@@ -37,7 +37,7 @@ def split_into_turns(recordings: Sequence[Input], path: Path, tiers: Sequence[st
         raise InputError("The table has times, and --turns gives times too. Leave one of them out.")
     files = TurnFiles(path, list(dict.fromkeys(recording.clip.path for recording in recordings)), tiers)
     # A whole recording may be longer than the limit, which holds only for each turn.
-    openings = examine_inputs([_take_first_second(recording) for recording in recordings], rate)
+    openings = examine_inputs([_take_first_second(recording, rate) for recording in recordings], rate)
     turns = []
     for recording, opening in zip(recordings, openings, strict=True):
         is_readable = bool(opening.info.rate)
@@ -63,13 +63,13 @@ def share_out_words(text: str, seconds: Floats) -> list[str]:
     return [blank.join(share) for share in shares]
 
 
-def _take_first_second(recording: Input) -> Input:
+def _take_first_second(recording: Input, rate: int) -> Input:
+    """Cut a recording to its first second. It is decoded at `rate` Hz here, and then never again."""
     try:
-        return replace(
-            recording, clip=recording.clip._replace(end=min(1.0, audio.measure_duration(recording.clip.path)))
-        )
+        seconds = audio.count_samples([recording.clip._replace(channel=None)], rate) / rate
     except InputError:
         return recording
+    return replace(recording, clip=recording.clip._replace(end=min(1.0, seconds)))
 
 
 def _split(recording: Input, files: TurnFiles, sides: Sequence[int], rate: int) -> list[Input]:
