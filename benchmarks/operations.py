@@ -29,7 +29,7 @@ from htkwrap.data.utterance import Utterance
 from htkwrap.features.filter_banks import Mfcc
 from htkwrap.hmm import decoding, training
 from htkwrap.hmm.engines import make_current_engine
-from htkwrap.hmm.training import Topology
+from htkwrap.hmm.topology import Topology
 from htkwrap.htk.programs import Programs
 from htkwrap.measures.settings import Reference, phones_to_segments
 from htkwrap.runtime.cache import Cache
@@ -82,9 +82,9 @@ def prepare(folder, files, seconds, count, components):
     phones = replace(phones, label=np.unique(labels, return_inverse=True)[1])
     frames = CODING.extract(corpus.speech)
     names = [f"m{n}" for n in range(phones.label.max() + 1)]
-    models = training.train_hmms(
-        names, frames, phones, phones, Topology(mixtures=components, passes=2), ""
-    ).models
+    models = training.train_hmms(names, frames, phones, phones, Topology(mixtures=components, passes=2), "")[
+        -1
+    ].models
     return corpus.speech, frames, phones, models
 
 

@@ -8,7 +8,7 @@ from htkwrap.core.coding import Coding, Framing
 from htkwrap.core.settings import Section
 from htkwrap.data.sources import Annotation, Source
 from htkwrap.features.extractor import Extractor
-from htkwrap.features.kinds import KINDS
+from htkwrap.features.kinds import KINDS, ConfigFile
 from htkwrap.measures.settings import NAMES, MeasureName
 from htkwrap.recipes.loading import SEQUENCES, choose_schema
 from htkwrap.recipes.settings import BaseRecipe
@@ -113,6 +113,7 @@ def feature_tables():
     for name, kind in KINDS.items():
         if name not in framed:
             yield from table(f"Features of the kind {name}", fields_of(kind))
+    yield from table("Features from your own config", fields_of(ConfigFile))
 
 
 def page():

@@ -305,7 +305,7 @@ def test_another_model_does_not_inherit_a_revision():
     both = ["features.encoder.revision=v2", f"features.encoder.model={TINY}"]
     assert encoder_of("encoder_emodb", *both).revision == "v2"
     sweep = load_recipe("encoder_emodb", {"sweep.features.encoder.model": [pinned.model, TINY]})
-    assert [point.recipe.features["encoder"].revision for _, point in sweep.list_variants()] == [
+    assert [point.loaded.recipe.features["encoder"].revision for point in sweep.list_variants()] == [
         pinned.revision,
         None,
     ]

@@ -215,7 +215,7 @@ def test_a_cluster(cluster, demo_sequence, tmp_path, monkeypatch):
     )
     here = outcome_of("demo", *(f"{key}={value or 'null'}" for key, value in settings.items()))
     assert there["value"].tolist() == pytest.approx(here.get_table("results")["value"].tolist(), abs=2)
-    assert list((tmp_path / "htk/htk").rglob("HERest-2.log"))
+    assert "-S train2.scp" in (tmp_path / "htk/htk.log").read_text()
 
 
 def test_a_clusters_workers_run_the_encoder(cluster, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """The classifiers and regressors that a recipe can name, and the settings that each takes."""
 
+from functools import partial
 from itertools import product
 from math import prod
 from pkgutil import resolve_name
@@ -9,49 +10,77 @@ from pydantic import Field, ValidationError, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from htkwrap.core.settings import AnyCase, OneOrMore, Section
+from htkwrap.core.words import join_sentences, join_with_and
 
 MAX_GRID = 200
 LEAST_EXAMPLES = 2  # of each class, to fit a classifier
 MOST_FOR_SVM = 40_000  # examples; their kernel then fills 13 GB of temporary file
-TREES = ("n_estimators", "max_depth", "min_samples_leaf")
+PER_MEASURE, ALL_MEASURES = "one over the number of measures", "the number of measures"
+TREES: dict[str, float | str] = {"n_estimators": 100, "max_depth": "unlimited", "min_samples_leaf": 1}
 
 
 class FitFunction:
-    """Says which function fits a named classifier or regressor, and which `Settings` it takes.
+    """Says which function fits a named classifier or regressor, what it is, and which `Settings` it takes.
 
     `function` is "module:name" within this package. It is imported only when it is needed, so that checking
-    a recipe does not wait for scikit-learn.
+    a recipe does not wait for scikit-learn. `words` name it in a run's method section. Each of the `settings`
+    has its default: a number, or words for what the function does if it is given none.
     """
 
-    def __init__(self, function: str, *settings: str) -> None:
+    def __init__(self, function: str, words: str, **settings: float | str) -> None:
         self.function = function
+        self.words = words
         self.settings = settings
 
     def import_function(self) -> Any:
-        """Return the function, which takes examples, a seed and the settings, and gives a `Predictor`."""
-        return resolve_name(f"{__package__}.{self.function}")
+        """Return the function with its defaults. It takes examples and a seed, and gives a `Predictor`."""
+        numbers = {name: value for name, value in self.settings.items() if not isinstance(value, str)}
+        return partial(resolve_name(f"{__package__}.{self.function}"), **numbers)
 
 
+CROSS_CORPUS = FitFunction(
+    "linear:fit_cross_corpus", "a linear model that discounts what differs between corpora", shrinkage=0.5
+)
 CLASSIFIERS = {
-    "lda": FitFunction("linear:fit_lda", "shrinkage"),
-    "ridge": FitFunction("standard:fit_ridge", "alpha"),
-    "fused": FitFunction("linear:fit_fused", "alpha"),
-    "cross_corpus": FitFunction("linear:fit_cross_corpus", "shrinkage"),
-    "logistic": FitFunction("standard:fit_logistic", "C"),
-    "linear_svm": FitFunction("standard:fit_linear_svm", "C"),
-    "svm": FitFunction("standard:fit_svm", "C", "gamma"),
-    "kernel_ridge": FitFunction("standard:fit_kernel_ridge", "alpha", "gamma"),
-    "naive_bayes": FitFunction("standard:fit_naive_bayes", "var_smoothing"),
-    "knn": FitFunction("standard:fit_knn", "n_neighbors"),
-    "random_forest": FitFunction("standard:fit_random_forest", *TREES),
-    "extra_trees": FitFunction("standard:fit_extra_trees", *TREES),
-    "gradient_boosting": FitFunction("standard:fit_gradient_boosting", *TREES, "learning_rate"),
+    "lda": FitFunction("linear:fit_lda", "linear discriminant analysis", shrinkage="none"),
+    "ridge": FitFunction("standard:fit_ridge", "a ridge classifier", alpha=1.0),
+    "fused": FitFunction(
+        "linear:fit_fused", "ridge regression, with a discriminant on its left-out scores", alpha=ALL_MEASURES
+    ),
+    "cross_corpus": CROSS_CORPUS,
+    "logistic": FitFunction("standard:fit_logistic", "multinomial logistic regression", C=1.0),
+    "linear_svm": FitFunction(
+        "standard:fit_linear_svm", "a linear SVM for each class against the rest", C=1.0
+    ),
+    "svm": FitFunction(
+        "standard:fit_svm", "a radial SVM for each class against the rest", C=1.0, gamma=PER_MEASURE
+    ),
+    "kernel_ridge": FitFunction(
+        "standard:fit_kernel_ridge", "ridge regression with a radial kernel", alpha=0.05, gamma=PER_MEASURE
+    ),
+    "naive_bayes": FitFunction("standard:fit_naive_bayes", "Gaussian naive Bayes", var_smoothing=1e-9),
+    "knn": FitFunction("standard:fit_knn", "a vote of the nearest neighbours", n_neighbors=5),
+    "random_forest": FitFunction("standard:fit_random_forest", "a random forest", **TREES),
+    "extra_trees": FitFunction("standard:fit_extra_trees", "extremely randomised trees", **TREES),
+    "gradient_boosting": FitFunction(
+        "standard:fit_gradient_boosting",
+        "gradient-boosted trees",
+        **TREES | {"max_depth": 3},
+        learning_rate=0.1,
+    ),
 }
 REGRESSORS = {
-    "ridge": FitFunction("regressors:fit_ridge", "alpha"),
-    "svm": FitFunction("regressors:fit_svm", "C", "gamma"),
-    "random_forest": FitFunction("regressors:fit_random_forest", *TREES),
-    "cross_corpus": FitFunction("linear:fit_cross_corpus", "shrinkage"),
+    "ridge": FitFunction("regressors:fit_ridge", "ridge regression", alpha=ALL_MEASURES),
+    "svm": FitFunction("regressors:fit_svm", "radial support vector regression", C=1.0, gamma=PER_MEASURE),
+    "random_forest": FitFunction("regressors:fit_random_forest", "a random forest", **TREES),
+    "cross_corpus": CROSS_CORPUS,
+}
+COMBINATIONS = {
+    "product": "Each phone class's scores had a classifier of their own, as had any other measures together, "
+    "and their probabilities were multiplied (product).",
+    "weighted": "Each phone class's scores had a classifier of their own, as had any other measures "
+    "together, and their log probabilities were added with learned weights (weighted).",
+    "joint": "One classifier took all measures (joint).",
 }
 
 
@@ -127,6 +156,24 @@ class LearnerSettings(Section):
             raise ValueError("only lda chooses its own shrinkage. Give a number, or a grid of them")
         return self
 
+    def describe(self, has_phone_scores: bool = False) -> str:
+        """Say for the method section what is fitted, and with which values of its settings.
+
+        Only the scores of phone classes are ever divided among several classifiers.
+        """
+        kind = type(self).__name__.lower().removesuffix("settings")
+        if self.estimator is not None:
+            return f"The {kind} was scikit-learn's {' '.join(repr(self.estimator).split())}."
+        function, values = self.KNOWN[self.name], []
+        for name, value in (function.settings | self.settings.model_dump(exclude_none=True)).items():
+            chosen = (
+                f"chosen in each fold among {join_with_and(self.grid[name])}" if name in self.grid else ""
+            )
+            values.append(f"{name} was {chosen or (value if isinstance(value, str) else f'{value:g}')}")
+        return (
+            f"The {kind} was {function.words} ({self.name}), on standardised measures: {'; '.join(values)}."
+        )
+
     def list_grid_points(self) -> list[Self]:
         """Return a copy for each point of the grid, with that point as its fixed settings."""
         fixed = self.settings.model_dump()
@@ -154,6 +201,17 @@ class ClassifierSettings(LearnerSettings):
     priors: Annotated[Literal["equal", "corpus"], AnyCase] = Field(
         "equal", description="`corpus` favours the classes that are frequent in the training data."
     )
+
+    def describe(self, has_phone_scores: bool = False) -> str:
+        return join_sentences(
+            super().describe(),
+            COMBINATIONS[self.combine if has_phone_scores else "joint"],
+            self.stages == 2
+            and "A first stage told neutral from emotional, and a second which emotion it was.",
+            "The classes had equal priors."
+            if self.priors == "equal"
+            else "The priors were the training fold's.",
+        )
 
 
 class RegressorSettings(LearnerSettings):

@@ -62,7 +62,7 @@ def fit_ridge(values: Floats, truth: Ints, seed: int, **settings: Any) -> Predic
 
 
 @standardised
-def fit_logistic(values: Floats, truth: Ints, seed: int, C: float = 1.0) -> Predictor:
+def fit_logistic(values: Floats, truth: Ints, seed: int, C: float) -> Predictor:
     """Fit a multinomial logistic regression."""
     from sklearn.linear_model import LogisticRegression
 
@@ -89,7 +89,7 @@ def fit_svm(values: Floats, truth: Ints, seed: int, gamma: float | None = None, 
 
 @standardised
 def fit_kernel_ridge(
-    values: Floats, truth: Ints, seed: int, alpha: float = 0.05, gamma: float | None = None
+    values: Floats, truth: Ints, seed: int, alpha: float, gamma: float | None = None
 ) -> Predictor:
     """Fit least squares with a radial kernel, to a target of 1 for each example's own class.
 
@@ -124,7 +124,7 @@ def fit_naive_bayes(values: Floats, truth: Ints, seed: int, **settings: Any) -> 
 
 
 @standardised
-def fit_knn(values: Floats, truth: Ints, seed: int, n_neighbors: int = 5) -> Predictor:
+def fit_knn(values: Floats, truth: Ints, seed: int, n_neighbors: int) -> Predictor:
     """Keep the examples, so that the nearest can vote. A rare class's examples vote with more weight."""
     return Neighbours(values, np.eye(truth.max() + 1)[truth] * balance_classes(truth)[:, None], n_neighbors)
 

@@ -17,7 +17,7 @@ import typer
 from typer import Argument, Option
 
 from htkwrap.cli.console import Console
-from htkwrap.core.errors import Findings, HtkwrapError, InputError
+from htkwrap.core.errors import Findings, HtkwrapError, InputError, group_reasons
 
 if TYPE_CHECKING:
     from htkwrap.data.utterance import Utterance
@@ -63,7 +63,7 @@ def new(
         console.say(starter.corpus)
     if starter.utterances:
         _show_counts(console, starter.utterances)
-    for reason, count in Counter(reason for _, reason in starter.excluded).most_common():
+    for reason, count in group_reasons(reason for _, reason in starter.excluded):
         console.say(f"Left out {count}: {reason}")
     for doubt in starter.doubts:
         console.say(f"To check: {doubt}")
@@ -284,6 +284,24 @@ def compare(first: RunFolder, second: RunFolder) -> None:
     from htkwrap.runs import comparing
 
     show_comparison(Console(sys.stdout), comparing.compare_runs(first, second))
+
+
+@app.command()
+def replay(
+    run: ModelFolder,
+    audio: Annotated[list[Path], Argument(metavar="AUDIO...", help="As for predict.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the files.")],
+    jobs: Jobs = None,
+) -> None:
+    """Write the files and commands with which plain HTK gives a model's scores for new audio."""
+    from htkwrap.model.model import Model
+    from htkwrap.model.replaying import write_replays
+
+    console = Console(sys.stdout)
+    with _set_up_runtime(console, jobs):
+        scripts = write_replays(Model.load(run), audio, out)
+    for script in scripts:
+        console.say(f"Next: sh {shlex.quote(str(script))}")
 
 
 @app.command()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from htkwrap.cli.console import Console
+from htkwrap.core.errors import group_reasons
 from htkwrap.data.catalogue import CATALOGUE, is_present
 from htkwrap.data.dataset import count_emotions
 from htkwrap.data.synthetic import SYNTHETIC
@@ -35,7 +36,7 @@ def show_counts(console: Console, plan: Plan) -> None:
 
 def show_exclusions(console: Console, study: Study) -> None:
     """Print how many items were left out for each reason."""
-    for reason, count in Counter(reason for _, reason in study.findings.excluded).most_common():
+    for reason, count in group_reasons(reason for _, reason in study.findings.excluded):
         console.say(f"Left out {count}: {reason}")
 
 
@@ -71,8 +72,19 @@ def show_results(console: Console, folder: Path, study: Study) -> None:
         )
         console.show_table(rows, 3)
     if study.variants:
-        console.say(f"Sweep: {folder / 'sweep.csv'}")
+        _show_variants(console, _read_rows(folder / "variants.csv"))
     console.say(f"Report: {folder / 'report.html'}")
+
+
+def _show_variants(console: Console, variants: list[dict[str, str]]) -> None:
+    rows = [["variant", "system", "task", "protocol", "score", "minus the recipe's", "p (Holm)"]]
+    for row in variants:
+        protocol = " ".join(filter(None, [row["protocol"], row.get("corpora")]))
+        scores = [_format_score(row["metric"], row[column]) for column in ("value", "difference")]
+        p = format_p(float(row["p"])) if row["p"] else "-"
+        rows.append([row["variant"], row["system"], row["task"], protocol, *scores, p])
+    console.say("\nVariants:")
+    console.show_table(rows, 4)
 
 
 def _read_rows(path: Path) -> list[dict[str, str]]:

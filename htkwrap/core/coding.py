@@ -9,6 +9,17 @@ from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import InputError
 from htkwrap.core.settings import Section
 from htkwrap.core.timing import HTK_UNITS, Grid
+from htkwrap.core.words import join_with_and
+
+ADDITIONS = {
+    "0": "C0",
+    "E": "log energy",
+    "N": "the static energy dropped",
+    "D": "deltas",
+    "A": "accelerations",
+    "T": "third differences",
+    "Z": "each utterance's mean removed",
+}
 
 
 class Framing(Section):
@@ -59,6 +70,12 @@ class Framing(Section):
     def has(self, qualifier: str) -> bool:
         """Tell whether the kind has a qualifier, which is given without its underscore."""
         return qualifier in self.kind.split("_")
+
+    def describe_framing(self) -> str:
+        """Say for the method section what follows the static features, and how the frames lie."""
+        added = [words for qualifier, words in ADDITIONS.items() if self.has(qualifier)]
+        frames = f"windows of {1000 * self.window:g} ms every {1000 * self.hop:g} ms"
+        return f"{f' with {join_with_and(added)}' if added else ''} ({self.kind}), from {frames}"
 
     def grid(self, rate: int) -> Grid:
         """Return where the frames lie in a signal of `rate` Hz."""

@@ -5,7 +5,7 @@ Messages are written for the user. Only the command line prints them or exits.
 
 import errno
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +16,7 @@ from warnings import warn
 MANY = 6  # from so many faults of one kind on, only examples are shown
 EXAMPLES = 3
 # What differs between faults of one kind: places, quoted text, file names and numbers.
+MOST_ENDINGS = 8  # that are listed for one reason
 _PARTICULARS = re.compile(
     r"^[^\n]*?:\d+: |'[^']*'|(?:(?<=: )|^)[^:]*[/\\][^:]*(?=: )|(?<!\S)\S*(?:[/\\\d]|\.\w)\S*"
 )
@@ -161,6 +162,33 @@ def explain_full_disk(folder: object, advice: str) -> Iterator[None]:
         raise HtkwrapError(
             f"{folder}: {error.strerror}. Make room, or {advice}. The next run resumes from what is done."
         ) from error
+
+
+def group_reasons(reasons: Iterable[str]) -> list[tuple[str, int]]:
+    """Count the reasons for which items were left out, the commonest first.
+
+    Reasons that differ only in their particulars, or in their last word, are counted as one.
+
+    >>> group_reasons(["no task takes fear", "it is silent", "no task takes anger", "no task takes fear"])
+    [('no task takes fear (2), anger (1)', 3), ('it is silent', 1)]
+    """
+    kinds: dict[str, Counter[str]] = defaultdict(Counter)
+    for reason in reasons:
+        kinds[_PARTICULARS.sub("#", reason).rpartition(" ")[0] or reason][reason] += 1
+    groups = []
+    for alike in kinds.values():
+        (commonest, _), *others = alike.most_common()
+        opening = commonest.rpartition(" ")[0]
+        if (
+            others
+            and len(alike) <= MOST_ENDINGS
+            and all(reason.rpartition(" ")[0] == opening for reason in alike)
+        ):
+            endings = (f"{reason.rpartition(' ')[2]} ({count:,})" for reason, count in alike.most_common())
+            groups.append((f"{opening} {', '.join(endings)}", alike.total()))
+        else:
+            groups.append((commonest + (", and the like" if others else ""), alike.total()))
+    return sorted(groups, key=lambda group: -group[1])
 
 
 def abridge(names: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from htkwrap.core.arrays import Arrays, Floats, Ints, Mask
 LOG_ZERO = -1e30  # finite, so that kernels never meet an infinity
 DEAD_WEIGHT = 1e-5  # HTK drops a lighter component
 MIN_EXAMPLES = 3  # HTK trains no model on fewer
+MOST_GAUSSIANS = 256  # in a state that is trained here
 SPLIT_STEP = 0.2  # standard deviations
 
 Word = Sequence[Sequence[int]]  # its pronunciations, each as the numbers of its models
@@ -108,6 +109,14 @@ class Models:
         """
         return self.transitions[:, 0, -1]
 
+    def count_gaussians(self) -> Ints:
+        """Count each state's living Gaussians, as (models, states)."""
+        return np.asarray(np.count_nonzero(self.weights, axis=2))
+
+    def count_slots(self) -> Ints:
+        """Count each state's Gaussians up to its last living one, which is its size in a macro file."""
+        return np.asarray(((self.weights > 0) * np.arange(1, self.components + 1)).max(axis=2))
+
     def count_fewest_frames(self) -> Ints:
         """Count the fewest frames that each model takes.
 
@@ -137,6 +146,10 @@ class Models:
         entries[self.tees > 0] /= entries[self.tees > 0].sum(axis=1, keepdims=True)
         return replace(self, transitions=transitions)
 
+    def absorb_shift(self, shift: Floats) -> Self:
+        """Return models that score frames as these would score them with `shift` added."""
+        return replace(self, means=self.means - shift)
+
     def arrays(self) -> Arrays:
         """Return the arrays by name, for saving."""
         return {name: values for name, values in vars(self).items() if name not in ("names", "kind")}
@@ -152,11 +165,13 @@ class Models:
         """Compute HTK's GCONST for each component: the log determinant of 2 pi times its covariance."""
         return np.asarray(np.log(2 * np.pi * self.variances.astype(float)).sum(axis=-1))
 
-    def split(self, components: int) -> Self:
-        """Split the heaviest Gaussians until each state has so many components, as HHEd's MU does.
+    def split(self, counts: int | Ints) -> Self:
+        """Split the heaviest Gaussians until each state has at least so many, as HHEd's MU does.
 
-        Dead components are refilled first.
+        `counts` is one number, or one for each of (models, states). Dead components are refilled first.
         """
+        components = max(self.components, int(np.max(counts)))
+        lacking = (counts - self.count_gaussians()).clip(min=0)
         added = [(0, 0), (0, 0), (0, components - self.components)]
         weights, means = np.pad(self.weights, added), np.pad(self.means, [*added, (0, 0)])
         variances = np.pad(self.variances, [*added, (0, 0)], constant_values=1)
@@ -168,7 +183,7 @@ class Models:
             weight, mean, variance = weights[state], means[state], variances[state]
             # A Gaussian that is already very narrow is the last resort.
             handicap = np.where(narrow[state], float(components), 0.0)
-            for twin in np.flatnonzero(weight == 0):
+            for twin in np.flatnonzero(weight == 0)[: lacking[state]]:
                 heaviest = np.argmax(np.where(weight > 0, weight - handicap, -np.inf))
                 step = SPLIT_STEP * np.sqrt(variance[heaviest])
                 mean[twin], variance[twin] = mean[heaviest] - step, variance[heaviest]
@@ -271,6 +286,24 @@ class Network:
         """Return the same network with its weight and penalty folded into the arcs."""
         return type(self)(self.costs())
 
+    def score_arcs(self, segments: Segments) -> Floats:
+        """Compute what the network adds to the score of each segment of a decoding."""
+        previous = np.where(segments.start == 0, 0, np.roll(segments.label, 1) + 1)
+        return np.asarray(self.costs()[previous, segments.label])
+
     def costs(self) -> Floats:
         """Compute what each arc adds to a path's score."""
         return np.where(self.allowed, self.weight * self.log_probabilities + self.penalty, LOG_ZERO)
+
+
+def estimate_bigram(transcripts: Segments, labels: int, repeats: bool) -> Floats:
+    """Estimate the log probabilities of a `Network`, with one more of each transition than was seen.
+
+    Without `repeats`, no label may follow itself.
+    """
+    counts = np.ones((1 + labels, labels))
+    is_first = np.diff(transcripts.utterance, prepend=-1) > 0
+    np.add.at(counts, (np.where(is_first, 0, np.roll(transcripts.label, 1) + 1), transcripts.label), 1)
+    if not repeats:
+        np.fill_diagonal(counts[1:], 0)
+    return take_log(counts / counts.sum(axis=1, keepdims=True))

@@ -1,5 +1,6 @@
 """Makes altered copies of a dataset's items to train on, with noise, rooms, microphones, codecs and speed."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from htkwrap.core.arrays import Floats, Ints, Samples
 from htkwrap.core.errors import InputError
 from htkwrap.core.settings import AnyCase, OneOrMore, Section
 from htkwrap.core.timing import Span
+from htkwrap.core.words import format_count, format_range
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.effects import (
     Colour,
@@ -61,6 +63,10 @@ class Alteration(Section):
 
     share: float = Field(1.0, gt=0, le=1, description="The chance that a copy is altered in this way.")
 
+    @abstractmethod
+    def describe(self) -> str:
+        """Say for the method section what a copy gets."""
+
 
 class Additive(Alteration):
     """Noise that is added at some signal-to-noise ratio."""
@@ -75,9 +81,21 @@ class Noise(Additive):
         ["white", "pink", "brown"], min_length=1, description="Each copy gets one of these."
     )
 
+    def describe(self) -> str:
+        return (
+            f"synthetic noise ({', '.join(self.colours)}) at a signal-to-noise ratio of "
+            f"{format_range(*self.snr)} dB"
+        )
+
 
 class Noises(Additive):
     folder: str = Field(min_length=1, description="Holds your recordings of noise, in subfolders too.")
+
+    def describe(self) -> str:
+        return (
+            f"recorded noise from {Path(self.folder).name} at a signal-to-noise ratio of "
+            f"{format_range(*self.snr)} dB"
+        )
 
 
 class Reverberation(Alteration):
@@ -86,11 +104,17 @@ class Reverberation(Alteration):
         (0.2, 0.8), description="The shortest and longest time in which the echo falls by 60 dB, in seconds."
     )
 
+    def describe(self) -> str:
+        return f"a simulated room with an RT60 of {format_range(*self.rt60)} s"
+
 
 class Microphone(Alteration):
     gain: float = Field(
         10, gt=0, le=30, description="The most by which an octave is raised or lowered, in dB."
     )
+
+    def describe(self) -> str:
+        return f"a microphone that raises or lowers each octave by up to {self.gain:g} dB"
 
 
 class Codec(Alteration):
@@ -99,15 +123,24 @@ class Codec(Alteration):
         (10, 32), description="The lowest and highest bit rate, in kbit a second."
     )
 
+    def describe(self) -> str:
+        return f"the Opus codec at {format_range(*self.kbits)} kbit/s"
+
 
 class Telephone(Alteration):
     share: float = Field(0.5, gt=0, le=1, description="The chance that a copy is altered in this way.")
+
+    def describe(self) -> str:
+        return "the telephone band from 300 to 3400 Hz"
 
 
 class Speed(Alteration):
     factor: Annotated[tuple[Factor, Factor], Range, Ordered] = Field(
         (0.9, 1.1), description="The slowest and fastest playback. Pitch changes with it."
     )
+
+    def describe(self) -> str:
+        return f"a speed of {format_range(*self.factor)} times its own"
 
 
 class Augment(Section):
@@ -128,6 +161,19 @@ class Augment(Section):
     )
 
     codec: Annotated[Codec | None, Switch] = Field(None, description="Opus, as in a video call.")
+
+    def describe(self) -> str:
+        """Say for the method section which copies are trained on."""
+        changes = [
+            part.describe() + (f", with a chance of {part.share:g}" if part.share < 1 else "")
+            for _, part in self
+            if isinstance(part, Alteration)
+        ]
+        copies = format_count(self.copies, "altered copy", "altered copies")
+        return (
+            f"Training was augmented with {copies} of each item, and no copy was tested. A copy got "
+            f"{'; '.join(changes)}."
+        )
 
     @model_validator(mode="after")
     def _require_alteration(self) -> Self:

@@ -344,7 +344,7 @@ def _rename_emotions(utterance: Utterance, merged: dict[str, str]) -> Utterance:
 def _find_objection(utterance: Utterance, corpus: Corpus) -> str | None:
     emotions = utterance.emotions
     if corpus.emotions and (others := [name for name in emotions if name not in corpus.emotions]):
-        return f"{others[0]} is not among corpus.emotions" if others[0] else "it has no emotion"
+        return f"corpus.emotions does not list {others[0]}" if others[0] else "it has no emotion"
     if corpus.min_agreement and utterance.agreement is None:
         return "the raters' agreement is unknown"
     if corpus.min_agreement and round(utterance.agreement or 0, 9) < round(corpus.min_agreement, 9):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import (
@@ -12,6 +13,9 @@ from pydantic import (
 )
 
 from htkwrap.core.settings import AnyCase, Name, OneOrMore, Section
+from htkwrap.core.words import join_sentences, join_with_and
+from htkwrap.data.catalogue import CATALOGUE, KnownCorpus
+from htkwrap.data.synthetic import SYNTHETIC
 from htkwrap.formats.files import tidy
 
 
@@ -142,6 +146,30 @@ class Source(Section):
         [], description="Ids or files to leave out; `*` matches anything. The report lists each."
     )
 
+    @property
+    def known_corpus(self) -> KnownCorpus | None:
+        """The public or licensed corpus that it is, if we know it."""
+        return (
+            None
+            if self.path in SYNTHETIC
+            else CATALOGUE.get(Path(self.path).name) or CATALOGUE.get(self.format)
+        )
+
+    def describe(self) -> str:
+        """Say for the method section what it is and how it is read, in words that follow a colon."""
+        place = f"{Path(self.path).name}, in the format {self.format}"
+        if known := self.known_corpus:
+            origin = f"{known.title} ({known.citation}), read from {place}."
+        else:
+            origin = f"{'synthetic speech, ' if self.path in SYNTHETIC else ''}read from {place}."
+        changed = self.model_dump(
+            include=set(Source.model_fields) - {"format", "path"}, exclude_defaults=True
+        )
+        if self.speakers:
+            changed["speakers"] = Path(self.speakers).name
+        keys = "; ".join(f"{key} = {value}" for key, value in changed.items())
+        return join_sentences(origin, keys and f"It was read with the keys {keys}.")
+
 
 class Corpus(Source):
     """The emotional speech."""
@@ -179,3 +207,28 @@ class Corpus(Source):
     table: str | None = Field(
         None, description="Your own numbers for each `id` or `path`, for the measure `table`."
     )
+
+    def describe(self) -> str:
+        merged = [f"{join_with_and(labels)} became {name}" for name, labels in self.merge.items()]
+        namesakes = "the same people as" if self.same_speakers else "other people than"
+        return join_sentences(
+            super().describe(),
+            merged and f"Of its labels, {'; '.join(merged)}.",
+            self.emotions and f"Only {join_with_and(self.emotions)} were kept.",
+            self.neutral != "neutral" and f"Its label {self.neutral} counted as neutral speech.",
+            self.ordinary and "It is everyday talk, which was cut at its pauses and counted as neutral.",
+            self.min_agreement
+            and f"An item needed the agreement of {100 * self.min_agreement:g} % of its raters.",
+            self.shared_sentences and "Only the sentences that all speakers read were kept.",
+            self.max_emotions
+            and f"Items with more than {self.max_emotions} emotions in a row were left out.",
+            self.sample and f"At most {self.sample:,} items were drawn, evenly over emotions and speakers.",
+            self.same_speakers is not None and f"Its speakers are {namesakes} their namesakes elsewhere.",
+            self.timeline and f"The emotions' times came from {self.timeline.files}.",
+            self.dictionary and f"Its words' phones came from {Path(self.dictionary).name}.",
+            self.table and f"Its further measures came from {Path(self.table).name}.",
+            self.sequences == "spliced"
+            and "Each speaker's utterances were spliced at random in ones, twos and threes.",
+            self.sequences not in (None, "spliced")
+            and f"Its utterances were spliced as {Path(str(self.sequences)).name} lists them.",
+        )

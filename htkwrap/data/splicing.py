@@ -18,6 +18,7 @@ from htkwrap.core.arrays import Floats, Ints, Samples
 from htkwrap.core.errors import Findings
 from htkwrap.core.settings import AnyCase, Name, OneOrMore, Section
 from htkwrap.core.timing import Span
+from htkwrap.core.words import format_count, format_range, join_sentences
 from htkwrap.data.augmentation import Decibels, Ordered, Range, Switch
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.effects import Colour, coloured_noise
@@ -284,6 +285,10 @@ class Conditions(Section):
         ["white", "pink", "brown"], min_length=1, description="Each recording gets one of these."
     )
 
+    def describe(self) -> str:
+        """Say for the method section which noise a recording gets."""
+        return f"synthetic noise ({', '.join(self.colours)}) {format_range(*self.snr)} dB below the speech"
+
 
 class TrainingConditions(Conditions):
     copies: int = Field(1, ge=1, le=20, description="How often each utterance is spliced, each time afresh.")
@@ -309,6 +314,24 @@ class Splicing(Section):
         0.5, ge=0, le=1, description="The share of utterances that keep the emotion of the one before."
     )
     utterances: int = Field(6, ge=1, le=100, description="In one recording, at most.")
+
+    def describe(self) -> str:
+        """Say for the method section which further recordings are spliced, if any are."""
+        if not self.train and not self.tests:
+            return ""
+        return join_sentences(
+            f"Further recordings were spliced from up to {self.utterances} utterances of one speaker, with "
+            f"pauses of {format_range(*self.pauses)} s. Of the utterances, {100 * self.no_pause:g} % "
+            f"followed without a pause, and {100 * self.same_emotion:g} % kept the emotion of the one "
+            "before.",
+            self.train
+            and f"Each training utterance was in {format_count(self.train.copies, 'such recording')}, under "
+            f"{self.train.describe()}.",
+            *(
+                f"The task {name} tested such recordings under {noise.describe()}."
+                for name, noise in self.tests.items()
+            ),
+        )
 
 
 TIMES = "times.json"

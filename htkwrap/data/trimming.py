@@ -48,6 +48,14 @@ def trim_silence(data: Dataset) -> Dataset:
     )
 
 
+def describe_trimming() -> str:
+    """Say for the method section how utterances are trimmed."""
+    return (
+        f"Each utterance lost its ends where they lay {FLOORS[0]} dB below its peak, outside the speech that "
+        "a detector found (Silero Team, 2021)."
+    )
+
+
 def load_with_margins(data: Dataset, seconds: float) -> Iterator[Samples]:
     """Yield each item's trimmed samples, with so many more seconds at either end.
 

@@ -14,6 +14,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from htkwrap.core.arrays import Ints, Mask, Texts
 from htkwrap.core.errors import Findings, InputError, suggest
 from htkwrap.core.settings import AnyCase, Section
+from htkwrap.core.words import format_count, join_sentences
 from htkwrap.data.dataset import Dataset, check_dataset
 from htkwrap.data.duplicates import label_components
 from htkwrap.data.utterance import find_usual_spellings, fold_name
@@ -94,6 +95,53 @@ class Protocol(Section):
     def list_unused_keys(self) -> list[str]:
         folds = [] if self.split in ("speaker", "group", "matrix") else self.list_changed_keys("folds")
         return folds + ([] if self.split == "random" else self.list_changed_keys("test", "repeats"))
+
+    def describe(self, folds: Sequence["Fold"], stratified: bool, has_gain: bool) -> str:
+        """Say for a report how the items are split into these `folds`, and what is known of tested speech."""
+        return join_sentences(
+            self._describe_split(folds, stratified),
+            self.share_speakers is not None
+            and f"A tested speaker's other items were {'also' if self.share_speakers else 'not'} trained on.",
+            self.normalise
+            and "Measures were standardised over all of each speaker's items, without their labels, so it "
+            "takes many varied recordings of a new speaker to reach this score.",
+            self.enrol
+            and f"Each speaker was enrolled with {format_count(self.enrol, 'neutral item')} of their own, "
+            "which were not tested; a new speaker needs the same.",
+            has_gain
+            and (
+                "The gain came from all of each corpus's neutral speech, test files included."
+                if self.level_from == "corpus"
+                else "The gain came from the training part alone."
+            ),
+        )
+
+    def _describe_split(self, folds: Sequence["Fold"], stratified: bool) -> str:
+        if isinstance(self.folds, list):
+            grouping = f"in these folds: {'; '.join(', '.join(tested) for tested in self.folds)}"
+        elif self.folds == "emobox":
+            grouping = "in the six folds of EmoBox (Ma et al., 2024)"
+        else:
+            grouping = f"in {self.folds} random folds" if self.folds else "one at a time"
+        match self.split:
+            case "random":
+                shares = ", with the share of each emotion kept" if stratified else ""
+                return (
+                    f"{format_count(self.repeats, 'random split')}, each testing {100 * self.test:g} % of "
+                    f"the items{shares}."
+                )
+            case "fixed":
+                dev = ", with its dev part for tuning" if any(len(fold.dev) for fold in folds) else ""
+                return f"the training and test parts that the column {self.column} names{dev}."
+            case "corpus":
+                return "trained on the corpus, and tested on the test corpus."
+            case "matrix":
+                return (
+                    "a matrix, in which a system was trained on each corpus and tested on each other one. "
+                    f"Within a corpus, its speakers were tested {grouping}."
+                )
+        units = "speakers" if self.split == "speaker" else f"values of {self.column}"
+        return f"the {units} were tested {grouping}, each by a system trained on the others."
 
     @property
     def normalisation(self) -> str:

@@ -17,6 +17,7 @@ from htkwrap.core.frames import split_into_shards
 from htkwrap.core.settings import AnyCase, OneOrMore
 from htkwrap.core.stored import stored
 from htkwrap.core.timing import Grid
+from htkwrap.core.words import join_with_and
 from htkwrap.features.encoders import process
 from htkwrap.features.encoders.checkpoint import (
     Checkpoint,
@@ -29,6 +30,12 @@ from htkwrap.features.extractor import Extractor
 from htkwrap.runtime.cache import compute_digest, load_arrays
 from htkwrap.runtime.context import DEVICE_PATTERN, check_device, get_runtime
 
+CITATIONS = {
+    "whisper": "Radford et al., 2023",
+    "wav2vec2": "Baevski et al., 2020",
+    "hubert": "Hsu et al., 2021",
+    "wavlm": "Chen et al., 2022",
+}
 STEP = "encoded"
 BATCH_SECONDS = 60  # packed together, for one thread
 
@@ -204,6 +211,23 @@ class Encoder(Extractor):
         checkpoint = self.checkpoint
         network = [self.weights_sha256, checkpoint.config, checkpoint.design]
         return [VERSION, network, self.used_layers, self.precision]
+
+    def describe(self) -> str:
+        citation = CITATIONS.get(self.checkpoint.family)
+        return (
+            f"the frames of layers {join_with_and(self.used_layers)} of the pretrained encoder "
+            f"{self._public_name}{f' ({citation})' if citation else ''}, which took at most {self.chunk:g} "
+            f"s at once, at the precision {self.precision}"
+        )
+
+    def describe_weights(self) -> str:
+        """Say for the method section exactly which weights it has."""
+        revision = f"the revision {self.commit}, and " if self.commit else ""
+        return f"{self._public_name} had {revision}weights with the SHA-256 {self.weights_sha256}."
+
+    @property
+    def _public_name(self) -> str:
+        return self.model if self.commit else Path(self.model).name
 
     def grid(self, rate: int) -> Grid:
         return replace(self.checkpoint.design.grid, rate=rate)

@@ -98,6 +98,14 @@ class Extractor(Section):
     def compute_frames(self, samples: Samples, rate: int) -> Floats:
         """Compute (frames, width) from 16-bit samples that fill at least one window."""
 
+    def describe(self) -> str:
+        """Say for a run's method section what its frames are, in words that follow "The features were".
+
+        By default that is the class's name and all of its settings.
+        """
+        settings = "".join(f", {key} {value}" for key, value in self.model_dump(exclude_none=True).items())
+        return f"{self.width} features of {type(self).__name__}{settings}"
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the settings for scikit-learn, whose searches then reach them as `features__channels`."""
         return {name: getattr(self, name) for name in type(self).model_fields}

@@ -19,6 +19,7 @@ from htkwrap.core.frames import Frames
 from htkwrap.core.settings import parse_settings
 from htkwrap.core.stored import stored
 from htkwrap.core.timing import HTK_UNITS
+from htkwrap.core.words import join_with_and
 from htkwrap.features.extractor import Extractor, read_frames, write_frames
 from htkwrap.formats.files import Location, as_path, read_text
 from htkwrap.hmm.engines import cache_engine_folder
@@ -51,7 +52,29 @@ class FilterBank(Coding, Extractor):
 
     @property
     def hears_level(self) -> bool:
-        return self.base == "MELSPEC" or bool(self._compute_shift(1.0).any())
+        return self.base == "MELSPEC" or bool(self.compute_gain_shift(1.0).any())
+
+    def describe(self) -> str:
+        statics = {
+            "MFCC": f"{self.cepstra} mel cepstra",
+            "PLP": f"{self.cepstra} cepstra of perceptual linear prediction",
+            "FBANK": f"{self.channels} log mel filter-bank outputs",
+            "MELSPEC": f"{self.channels} mel filter-bank outputs",
+        }[self.base]
+        top = "half the sample rate" if self.high_hz is None else f"{self.high_hz:g} Hz"
+        details = [
+            "each frame's mean removed" if self.zero_mean else "",
+            f"a pre-emphasis of {self.preemphasis:g}",
+            "a Hamming window",
+            f"{self.channels} channels on the {'power' if self.power else 'magnitude'} spectrum from "
+            f"{self.low_hz or 0:g} Hz to {top}",
+            f"a compression of {self.compression:g} and an order of {self.lpc_order}"
+            if self.base == "PLP"
+            else "",
+            f"a lifter of {self.lifter}" if self.is_cepstral else "",
+            ("normalised" if self.normalise_energy else "unnormalised") + " energy" if self.has("E") else "",
+        ]
+        return f"{statics}{self.describe_framing()}, with {join_with_and(filter(None, details))}"
 
     def __call__(self, samples: ArrayLike, rate: int = 16000) -> Floats:
         """Compute float32 (frames, width) from mono `samples` at `rate` Hz.
@@ -117,9 +140,14 @@ class FilterBank(Coding, Extractor):
             raise InputError(
                 "MELSPEC takes no gain, since it has no logarithm. Use FBANK, or audio.level: none."
             )
-        return frames.add_shift(self._compute_shift(decibels))
+        return frames.add_shift(self.compute_gain_shift(decibels))
 
-    def _compute_shift(self, decibels: float) -> Floats:
+    def compute_gain_shift(self, decibels: float) -> Floats:
+        """Compute what a gain adds to each feature.
+
+        Args:
+            decibels: The gain.
+        """
         log_gain = decibels * np.log(10) / 20
         per_channel = log_gain * (2 if self.power else 1) * (not self.has("Z"))
         shift = np.zeros(self.statics * (1 + self.orders))

@@ -41,6 +41,9 @@ class Prosody(Framing, Extractor):
     def fingerprint(self) -> object:
         return [self, digest_sources("features/prosody.py", "features/voice", "kernels")]
 
+    def describe(self) -> str:
+        return f"pitch and level, each less its median, and periodicity{self.describe_framing()}"
+
     def compute_frames(self, samples: Samples, rate: int) -> Floats:
         from htkwrap.features.voice.contours import track_voice
 

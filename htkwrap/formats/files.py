@@ -6,7 +6,7 @@ import re
 import secrets
 import shutil
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from json import detect_encoding
 from pathlib import Path
@@ -194,3 +194,14 @@ def read_fields(path: Path, encoding: str = UTF8, limit: int = -1) -> list[tuple
     """Read the lines that are not empty, numbered, and split at their first `limit` runs of blanks."""
     lines = enumerate(read_lines(path, encoding), 1)
     return [(number, fields) for number, line in lines if (fields := line.strip().split(None, limit))]
+
+
+def make_file_names(names: Iterable[str]) -> list[str]:
+    """Make names that are safe in any file system and in LaTeX, and differ even if case is ignored."""
+    taken: dict[str, str] = {}
+    for name in names:
+        stem = unique = re.sub("[^A-Za-z0-9_-]+", "-", name)[:120]
+        while unique.lower() in taken:
+            unique = f"{stem}_{len(taken)}" if unique == stem else f"{unique}_"
+        taken[unique.lower()] = unique
+    return list(taken.values())

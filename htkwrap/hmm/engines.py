@@ -14,6 +14,7 @@ from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import Models, Network, Segments, Word
 from htkwrap.htk.files import Templates
 from htkwrap.htk.programs import HOW_TO_GET, Programs, list_missing_tools
+from htkwrap.htk.scripts import Script
 from htkwrap.runtime.cache import Cache, load_arrays, save_arrays
 from htkwrap.runtime.context import get_runtime
 from htkwrap.runtime.workers import Workers
@@ -38,7 +39,7 @@ class Engine(Protocol):
 
     @property
     def reads_templates(self) -> bool:
-        """Whether a recipe's own templates have any effect."""
+        """Whether it is HTK, which alone reads a recipe's own templates and knows all of HHEd's commands."""
 
     def working_in(self, folder: Path) -> Self:
         """Return the same engine with a folder for its files and logs."""
@@ -54,6 +55,9 @@ class Engine(Protocol):
 
     def split(self, models: Models, components: int) -> Models:
         """Split Gaussians until each state has so many components."""
+
+    def edit(self, models: Models, script: Script) -> Models:
+        """Apply a script of HHEd's commands."""
 
     def adapt(self, models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
         """Adapt the means by MAP. An old mean weighs as much as `tau` frames."""
@@ -111,14 +115,16 @@ def make_current_engine() -> Engine:
 def cache_engine_folder(name: str, key: object, build: Callable[[Engine, Path], object]) -> Path:
     """Return the cached folder that `build` fills with the engine's help.
 
-    HTK's files also go to the journal.
+    HTK's logs also go to the journal.
     """
     runtime, engine = get_runtime(), make_current_engine()
     entry = runtime.cache.step(
         name, [engine.key, key], lambda folder: build(engine.working_in(folder / "htk"), folder)
     )
     if runtime.journal and (entry / "htk").exists():
-        shutil.copytree(entry / "htk", runtime.journal / entry.name[:-20], dirs_exist_ok=True)
+        for log in (entry / "htk").rglob("*.log"):
+            runtime.journal.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(log, runtime.journal / f"{entry.name}-{log.parent.name}-{log.name}")
     return entry
 
 

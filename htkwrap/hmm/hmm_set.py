@@ -27,7 +27,8 @@ from htkwrap.formats.files import Location, as_path
 from htkwrap.hmm import decoding, training
 from htkwrap.hmm.decoding import cut_labelled_runs, make_whole_segments
 from htkwrap.hmm.engines import make_builtin_engine
-from htkwrap.hmm.training import Topology
+from htkwrap.hmm.steps import list_training_scores
+from htkwrap.hmm.topology import Topology
 from htkwrap.hmm.words import Alignment, PhoneSet
 from htkwrap.htk.dictionary import Dictionary, read_dictionary
 from htkwrap.htk.macros import read_macros, write_macros
@@ -256,6 +257,8 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         states: The states in each HMM.
         mixtures: The Gaussians in each state, which are reached by doubling.
         topology: `left_to_right`, `skip` or `ergodic`. A loaded set may have any.
+        prototype: Your own prototype file for HInit, in place of `states` and `topology`.
+        edit: Your own script for HHEd, which is applied after HInit.
         passes: The passes of Baum-Welch at each number of Gaussians.
         variance_floor: The least variance, as a share of the variance of all frames.
         kind: HTK's name for the features, such as `MFCC_0_D_A`. It matters only to the saved file.
@@ -284,6 +287,8 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         mixtures: int = 16,
         *,
         topology: str = "left_to_right",
+        prototype: Location | None = None,
+        edit: Location | None = None,
         passes: int = 4,
         variance_floor: float = 0.01,
         kind: str = "USER",
@@ -292,6 +297,8 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.states = states
         self.mixtures = mixtures
         self.topology = topology
+        self.prototype = prototype
+        self.edit = edit
         self.passes = passes
         self.variance_floor = variance_floor
         self.kind = kind
@@ -344,10 +351,9 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if labelling.lacks_times:
                 segments = training.time_by_flat_start(names, frames, segments, topology)
             _check_examples(names, segments, topology.states)
-            models, self.history_ = training.train_hmms(
-                names, frames, segments, segments, topology, "Training"
-            )
-        return self._set_models(replace(models, kind=kind), classes)
+            steps = training.train_hmms(names, frames, segments, segments, topology, "Training")
+        self.history_ = list_training_scores(steps)
+        return self._set_models(replace(steps[-1].models, kind=kind), classes)
 
     def adapt(self, X: Any, y: Any = None, *, tau: float = 10.0) -> Self:
         """Move the means towards new frames by MAP. A model with under three segments stays as it is.
@@ -363,7 +369,9 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not (isinstance(tau, int | float | np.number) and 0 < tau < np.inf):
             raise InputError(f"tau must be a number above 0, not {tau!r}.")
         with self._prepare_training(X, self.decode(X) if y is None else y) as (frames, segments):
-            return self._copy_with(training.adapt_hmms(self._get_models(), frames, segments, float(tau)))
+            return self._copy_with(
+                training.adapt_hmms(self._get_models(), frames, segments, float(tau)).models
+            )
 
     def reestimate(self, X: Any, y: Any, *, passes: int = 1, mixtures: int | None = None) -> Self:
         """Go on training by Baum-Welch.
@@ -391,11 +399,11 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with self._prepare_training(X, y) as (frames, segments):
             if not models.floor.any():
                 models = replace(models, floor=training.compute_variance_floor(frames, settings))
-            models, history = training.refine_hmms(
-                models, frames, segments, [settings.mixtures], settings.passes
-            )
-        trained = self._copy_with(models).set_params(mixtures=settings.mixtures)
-        trained.history_ = [*getattr(self, "history_", []), *history]
+            pieces, labels = training.cut_for_training(frames, segments, models.states)
+            splits = settings.mixtures > models.components
+            step = training.refine_hmms(models, pieces, labels, settings.mixtures, splits, settings.passes)
+        trained = self._copy_with(step.models).set_params(mixtures=settings.mixtures)
+        trained.history_ = [*getattr(self, "history_", []), *list_training_scores([step])]
         return trained  # type: ignore[no-any-return]
 
     def decode(
@@ -592,7 +600,7 @@ class HMMSet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _parse_topology(self) -> Topology:
         try:
-            return Topology(**{name: getattr(self, name) for name in Topology.model_fields})
+            return Topology(**{name: getattr(self, name) for name in Topology.model_fields}).adopt_prototype()
         except ValidationError as error:
             fault = error.errors()[0]
             raise InputError(f"HMMSet({fault['loc'][0]}={fault['input']!r}): {fault['msg']}.") from None

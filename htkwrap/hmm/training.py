@@ -1,20 +1,18 @@
-"""Trains a set of HMMs on either engine, and defines the settings for their shape."""
+"""Trains a set of HMMs on either engine, and records each step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from htkwrap.core.arrays import Arrays, Floats
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import MIN_EXAMPLES, Models, Segments
-from htkwrap.core.settings import AnyCase, Section
 from htkwrap.hmm.decoding import align, check_trellis, divide_segments
 from htkwrap.hmm.engines import Engine, cache_engine_arrays
+from htkwrap.hmm.steps import Adapted, Edited, Initialised, Trained
+from htkwrap.hmm.topology import Topology
 from htkwrap.runtime.context import get_runtime
 from htkwrap.runtime.progress import Advance
 
@@ -25,41 +23,6 @@ LEAST_VARIANCE = 1e-8
 FLAT_START_PASSES = 8
 
 
-class Topology(Section):
-    """The shape of a set of HMMs, and how long they are trained."""
-
-    states: int = Field(
-        3,
-        ge=1,
-        le=10,
-        description="States in each HMM. A segment to train on needs a frame for each.",
-    )
-    topology: Annotated[Literal["left_to_right", "skip", "ergodic"], AnyCase] = Field(
-        "left_to_right",
-        description="A state leads to the next; with `skip` also to the one after it; with `ergodic` to any.",
-    )
-    mixtures: int = Field(16, ge=1, le=256, description="Gaussians in each state, reached by doubling.")
-    passes: int = Field(4, ge=1, le=50, description="Baum-Welch passes at each number of Gaussians.")
-    variance_floor: float = Field(
-        0.01,
-        gt=0,
-        le=1,
-        description="The least variance that a Gaussian may have, as a share of the variance of all frames.",
-    )
-
-    @property
-    def sizes(self) -> list[int]:
-        """The number of Gaussians in a state at each stage of training."""
-        return sorted({min(2**n, self.mixtures) for n in range(self.mixtures.bit_length() + 1)})
-
-
-class TrainedModels(NamedTuple):
-    """Trained models, with the learning curve."""
-
-    models: Models
-    curve: list[tuple[int, float]]  # for each pass: the Gaussians, and the log likelihood per frame
-
-
 def train_hmms(
     names: Sequence[str],
     frames: Frames,
@@ -67,10 +30,11 @@ def train_hmms(
     transcripts: Segments,
     topology: Topology,
     title: str,
-) -> TrainedModels:
+) -> list[Initialised | Edited | Trained]:
     """Train a model for each of the `names`: by Viterbi, then by Baum-Welch with ever more Gaussians.
 
-    The timed `examples` start the models. Baum-Welch uses only the order of the `transcripts`.
+    The timed `examples` start the models. Baum-Welch uses only the order of the `transcripts`. The last of
+    the steps that are returned has the trained models.
     """
     examples = examples[examples.lengths >= topology.states]
     for name, count in zip(names, np.bincount(examples.label, minlength=len(names)), strict=True):
@@ -82,44 +46,61 @@ def train_hmms(
             )
 
     def initialise(engine: Engine) -> Arrays:
-        floor = compute_variance_floor(frames, topology)
-        prototypes = Models.make_prototypes(names, frames.kind, topology.states, floor, topology.topology)
+        prototypes = topology.make_prototypes(names, frames.kind, compute_variance_floor(frames, topology))
         return engine.initialise(prototypes, frames, examples).arrays()
 
-    key = [names, frames.key, examples, topology.states, topology.topology, topology.variance_floor]
+    def compute_models(step: str, key: object, compute: Callable[[Engine], Arrays]) -> Models:
+        return Models(tuple(names), frames.kind, **cache_engine_arrays(step, key, compute))
+
     with get_runtime().progress.task(title, len(topology.sizes) * topology.passes) as advance:
-        models = Models(tuple(names), frames.kind, **cache_engine_arrays("initialise", key, initialise))
-        return refine_hmms(models, frames, transcripts, topology.sizes, topology.passes, advance)
+        shapes = topology.make_prototypes(names, frames.kind, np.ones(frames.dimensions))
+        first = compute_models(
+            "initialise", [shapes, frames.key, examples, topology.variance_floor], initialise
+        )
+        steps: list[Initialised | Edited | Trained] = [
+            Initialised(first, replace(shapes, floor=first.floor), frames, examples)
+        ]
+        if (script := topology.read_script()).edits:
+            key = [first, script.format_lines(names)]
+            steps.append(
+                Edited(
+                    compute_models("edit", key, lambda engine: engine.edit(first, script).arrays()), script
+                )
+            )
+        pieces, labels = cut_for_training(frames, transcripts, topology.states)
+        for mixtures in topology.sizes:
+            steps.append(
+                refine_hmms(
+                    steps[-1].models, pieces, labels, mixtures, mixtures > 1, topology.passes, advance
+                )
+            )
+    return steps
 
 
 def refine_hmms(
     models: Models,
     frames: Frames,
     transcripts: Segments,
-    mixture_counts: Sequence[int],
+    mixtures: int,
+    splits: bool,
     passes: int,
     advance: Advance = lambda _: None,
-) -> TrainedModels:
-    """Run so many `passes` of Baum-Welch with each of the `mixture_counts` of Gaussians in a state."""
-    pieces, labels = cut_for_training(frames, transcripts, models.states)
-    curve = []
+) -> Trained:
+    """Run so many `passes` of Baum-Welch, on utterances as `cut_for_training` gives them.
 
-    def refine(models: Models, mixtures: int, engine: Engine) -> Arrays:
-        if mixtures > models.components:
-            models = engine.split(models, mixtures)
-        scores = np.empty(passes)
+    With `splits`, each state is first raised to so many `mixtures` of Gaussians.
+    """
+
+    def refine(engine: Engine) -> Arrays:
+        refined, scores = engine.split(models, mixtures) if splits else models, np.empty(passes)
         for n in range(passes):
-            models, scores[n] = engine.reestimate(models, pieces, labels)
+            refined, scores[n] = engine.reestimate(refined, frames, transcripts)
             advance(1)
-        return models.arrays() | {"scores": scores}
+        return refined.arrays() | {"scores": scores}
 
-    for mixtures in mixture_counts:
-        arrays = cache_engine_arrays(
-            "train", [models, pieces.key, labels, mixtures, passes], partial(refine, models, mixtures)
-        )
-        curve += [(mixtures, score) for score in arrays.pop("scores").tolist()]
-        models = Models(models.names, models.kind, **arrays)
-    return TrainedModels(models, curve)
+    arrays = cache_engine_arrays("train", [models, frames.key, transcripts, mixtures, splits, passes], refine)
+    scores = arrays.pop("scores").tolist()
+    return Trained(Models(models.names, models.kind, **arrays), frames, transcripts, mixtures, splits, scores)
 
 
 def time_by_flat_start(
@@ -146,17 +127,15 @@ def time_by_flat_start(
     return align(Models(flat.names, flat.kind, **arrays), frames, transcripts)
 
 
-def adapt_hmms(models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
+def adapt_hmms(models: Models, frames: Frames, transcripts: Segments, tau: float) -> Adapted:
     """Adapt the models' means to the frames by MAP. An old mean weighs as much as `tau` frames."""
+    pieces, labels = cut_for_training(frames, transcripts, models.states)
 
     def compute(engine: Engine) -> Arrays:
-        return {
-            "means": engine.adapt(models, *cut_for_training(frames, transcripts, models.states), tau).means
-        }
+        return {"means": engine.adapt(models, pieces, labels, tau).means}
 
-    return replace(
-        models, means=cache_engine_arrays("adapt", [models, frames.key, transcripts, tau], compute)["means"]
-    )
+    means = cache_engine_arrays("adapt", [models, pieces.key, labels, tau], compute)["means"]
+    return Adapted(replace(models, means=means), pieces, labels, tau)
 
 
 def compute_variance_floor(frames: Frames, topology: Topology) -> Floats:

@@ -29,6 +29,7 @@ from htkwrap.htk.macros import read_macros, write_macros
 from htkwrap.htk.mlf import read_mlf
 from htkwrap.htk.parameters import read_parameters, write_parameters
 from htkwrap.htk.programs import Programs
+from htkwrap.htk.scripts import Script
 from htkwrap.runtime.cache import Cache
 from htkwrap.runtime.workers import Workers
 
@@ -258,7 +259,8 @@ class HtkEngine:
     def split(self, models: Models, components: int) -> Models:
         """Split the Gaussians with HHEd."""
         # HHEd stops (+2697) where a state has several dead Gaussians, so it is never shown one.
-        if (models.weights[models.weights.any(axis=2)] == 0).any():
+        slots = models.count_slots()
+        if (models.count_gaussians() < slots).any() or slots.max() < models.components:
             if "split.hed" not in self.templates.changed:
                 return models.split(components)
             models = models.split(models.components)
@@ -266,6 +268,14 @@ class HtkEngine:
             job.write_models(models)
             job.files.write_split_script(components, models.states)
             job.run("HHEd -H old/models -M new split.hed models.list")
+            return job.read_models("HHEd", models)
+
+    def edit(self, models: Models, script: Script) -> Models:
+        """Apply a script with HHEd."""
+        with self._make_job("edit", models.names, ()) as job:
+            job.write_models(models)
+            job.files.write_lines("edit.hed", script.format_lines(models.names))
+            job.run("HHEd -H old/models -M new edit.hed models.list")
             return job.read_models("HHEd", models)
 
     def adapt(self, models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
@@ -289,8 +299,7 @@ class HtkEngine:
             segments = self._run_hvite(
                 job, models.without_tees(), frames, f"{weight} {penalty}", "-w network.slf"
             )
-        previous = np.where(segments.start == 0, 0, np.roll(segments.label, 1) + 1)
-        return replace(segments, score=segments.score - network.costs()[previous, segments.label])
+        return replace(segments, score=segments.score - network.score_arcs(segments))
 
     def align(self, models: Models, frames: Frames, transcripts: Segments) -> Segments:
         """Force-align the transcripts with HVite."""

@@ -5,7 +5,7 @@ A user's own templates are sandboxed, and what they render is vetted.
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -16,13 +16,14 @@ from jinja2 import DictLoader, StrictUndefined
 from jinja2.exceptions import SecurityError, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from htkwrap.core.arrays import Floats
 from htkwrap.core.coding import Coding
 from htkwrap.core.errors import InputError, suggest
 from htkwrap.core.hmms import Models, Network, Segments
 from htkwrap.core.shipped import TEMPLATES
-from htkwrap.core.timing import HTK_UNITS
 from htkwrap.formats.files import read_text
 from htkwrap.formats.results import write_csv
+from htkwrap.htk.macros import write_macros
 from htkwrap.htk.parameters import TEN_MILLISECONDS
 from htkwrap.htk.strings import LONGEST_NAME
 from htkwrap.runtime.context import get_runtime
@@ -231,61 +232,50 @@ class FileWriter:
         arcs += [(model, len(names) + 1, 0.0) for model in range(1, len(names) + 1)]
         self.render(file, "network.slf", names=list(names), arcs=arcs)
 
-    def write_all(
-        self,
-        coding: Coding | None,
-        period: float,
-        models: Models,
-        examples: Segments,
-        network: Network,
-        tau: float | None,
-        topology: str = "left_to_right",
-    ) -> None:
-        """Write all the files that a run of HTK by hand would start from."""
-        names = make_safe_names(models.names)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if coding and coding.kind == models.kind:  # else the frames are not HCopy's own
-            self.write_config(coding)
-        self.write_prototype(
-            Models.make_prototypes(names, models.kind, models.states, models.floor, topology)
-        )
-        self.write_labels(examples, names, timed=True, period=round(period * HTK_UNITS))
-        self.write_labels(examples, names, timed=False)
-        self.write_split_script(models.components, models.states)
-        if tau:
-            self.write_map_config(tau)
-        self.write_dictionary(names)
-        self.write_network(network, names)
-        self.write_lines("models.list", names)
-
 
 def try_templates(folder: Path, templates: Templates, coding: Coding) -> list[str]:
     """Render a user's templates in an empty folder, and list those that change more than comments."""
     models = Models.make_prototypes(["a", "b"], coding.kind, 3, np.ones(2))
     examples = Segments.from_rows([(0, 0, 3, 0), (0, 3, 6, 1)])
-    FileWriter(folder / "own", templates).write_all(
-        coding, coding.hop, models, examples, Network.loop(2), 10.0
-    )
+    files = FileWriter(folder, templates)
+    files.write_config(coding)
+    files.write_prototype(models)
+    for timed in (True, False):
+        files.write_labels(examples, models.names, timed)
+    files.write_split_script(2, models.states)
+    files.write_map_config(10.0)
+    files.write_dictionary(models.names)
+    files.write_network(Network.loop(2), models.names)
     return templates.changed
 
 
 def write_companions(
-    macro_file: Path, models: Models, network: Network, extractor: object, rate: int
+    macro_file: Path,
+    models: Models,
+    network: Network,
+    extractor: object,
+    rate: int,
+    shift: Floats | None = None,
 ) -> list[Path]:
     """Write what else HCopy and HVite need to use a macro file, beside it, and return the paths.
 
     The macro file must have the safe names of `models`. The new files differ from it in their extension.
-    There is no `.cfg` for features that HCopy does not compute.
+    There is no `.cfg` for features that HCopy does not compute. `.hmmdefs` has the models for frames as HCopy
+    makes them: the `shift` that a gain adds to the frames is taken from its means.
     """
     files, names = (
         FileWriter(macro_file.parent, Templates(get_runtime().templates)),
         make_safe_names(models.names),
     )
-    paths = {end: macro_file.with_suffix(f".{end}") for end in ("cfg", "dict", "slf", "list", "csv")}
+    paths = {
+        end: macro_file.with_suffix(f".{end}") for end in ("cfg", "hmmdefs", "dict", "slf", "list", "csv")
+    }
     if isinstance(extractor, Coding) and extractor.kind == models.kind:
         files.write_config(extractor.adjust_band_edges(rate), paths["cfg"].name)
     else:
         del paths["cfg"]
+    for_hvite = (models if shift is None else models.absorb_shift(shift)).without_tees()
+    write_macros(paths["hmmdefs"], replace(for_hvite, names=names))
     files.write_dictionary(names, paths["dict"].name)
     files.write_network(network.fold_into_arcs(), names, paths["slf"].name)
     files.write_lines(paths["list"].name, names)

@@ -306,11 +306,16 @@ def _format_models(models: Models) -> Iterator[str]:
     if models.floor.any():
         yield f'~v "varFloor1"\n<VARIANCE> {size}\n{_format_numbers(models.floor)}'
 
+    # A state with fewer Gaussians than others is written as such, since HHEd stops at several dead ones.
+    slots = models.count_slots()
+    slots = np.where(slots == slots.max(), models.components, slots)
+
     def format_state(m: int, s: int) -> Iterator[str]:
-        if models.components > 1:
-            yield f"<NUMMIXES> {models.components}"
+        is_mixture = models.components > 1 and (slots[m, s] > 1 or models.weights[m, s, 0] != 1)
+        if is_mixture:
+            yield f"<NUMMIXES> {max(slots[m, s], 2)}"
         for k in np.flatnonzero(models.weights[m, s]):
-            if models.components > 1:
+            if is_mixture:
                 yield f"<MIXTURE> {k + 1} {models.weights[m, s, k]:.8e}"
             yield f"<MEAN> {size}\n{_format_numbers(models.means[m, s, k])}"
             yield f"<VARIANCE> {size}\n{_format_numbers(models.variances[m, s, k])}"

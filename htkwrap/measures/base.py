@@ -47,6 +47,14 @@ class Measure(Transformer):
         """
         raise NotImplementedError(f"{type(self).__name__} needs a method table(data).")
 
+    def describe(self) -> str:
+        """Say in a sentence or two, for a run's method section, what it measures.
+
+        By default that is the class's name and the first line of its docstring.
+        """
+        summary = (type(self).__doc__ or "").strip().partition("\n")[0]
+        return f"The measure {type(self).__name__} was taken. {summary}".strip()
+
     @property
     def fingerprint(self) -> object:
         """What decides an item's numbers, besides its audio. If it is None, they are never reused."""

@@ -11,25 +11,38 @@ import numpy as np
 from htkwrap.core.arrays import Arrays, Floats, Ints
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames, split_into_shards
-from htkwrap.core.hmms import Models, Network, Segments
+from htkwrap.core.hmms import Models, Segments
 from htkwrap.core.settings import parse_settings
 from htkwrap.core.stored import stored
 from htkwrap.data.dataset import Dataset
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.filter_banks import Mfcc
+from htkwrap.formats.files import Location
 from htkwrap.hmm.decoding import decode
-from htkwrap.hmm.training import Topology, adapt_hmms
+from htkwrap.hmm.steps import Decoded, Given, HmmHistory
+from htkwrap.hmm.topology import Topology
+from htkwrap.hmm.training import adapt_hmms
 from htkwrap.kernels.edits import count_edits, count_net_hits
 from htkwrap.kernels.gaussians import PackedModels, pack_models
 from htkwrap.measures.base import Measure, SpeechMeasure
-from htkwrap.measures.neutral_hmms import NeutralHmms, decoded_phones
-from htkwrap.measures.settings import NEUTRAL, PhoneClasses
+from htkwrap.measures.neutral_hmms import NeutralHmms, decoded_phones, record_coding
+from htkwrap.measures.settings import NEUTRAL, PhoneClasses, PhoneDecoding
 from htkwrap.measures.table import Column, Table, compute_moments
 from htkwrap.runtime.cache import compute_digest
 from htkwrap.runtime.context import get_runtime
 
 Direction = Literal["residuals", "occupancy", "durations"]
 Groups = Mapping[str, Collection[str]]  # the classes in each; a class in none, such as silence, is ignored
+
+MEANINGS = {
+    "scores": "the mean and the deviation of the segments' log likelihood per frame, for each class but "
+    "silence",
+    "residuals": "the mean and the log mean square of each feature's distance from the Gaussians, over the "
+    "groups {groups}",
+    "occupancy": "each class's share of the frames",
+    "durations": "the mean length of each class's segments",
+    "phone_accuracy": "the accuracy of the decoded classes against those that were spoken",
+}
 
 # Imagined neutral speech, which steadies the values of a class that was hardly heard.
 PRIOR_FRAMES = 8
@@ -199,9 +212,13 @@ class NeutralModel(SpeechMeasure):
         classes: The `PhoneClasses`. By default they are those of the paper's Table 1.
         states: As for `HMMSet`.
         topology: As for `HMMSet`.
+        prototype: As for `HMMSet`.
+        edit: As for `HMMSet`.
         mixtures: As for `HMMSet`.
         passes: As for `HMMSet`.
         variance_floor: As for `HMMSet`.
+        penalty: Added to the log likelihood for each segment that is decoded.
+        bigram_weight: The weight of a bigram of the reference's phone classes in decoding; 0 for none.
         level: `neutral_rms` brings the training data's neutral speech to the reference's level.
         tau: If given, the models are adapted to that speech by MAP, and an old mean weighs so many frames.
         neutral: The emotion that counts as neutral speech.
@@ -232,9 +249,13 @@ class NeutralModel(SpeechMeasure):
         classes: PhoneClasses | None = None,
         states: int = 3,
         topology: str = "left_to_right",
+        prototype: Location | None = None,
+        edit: Location | None = None,
         mixtures: int = 16,
         passes: int = 4,
         variance_floor: float = 0.01,
+        penalty: float = 0.0,
+        bigram_weight: float = 0.0,
         level: str = "none",
         tau: float | None = None,
         neutral: str = "neutral",
@@ -250,9 +271,13 @@ class NeutralModel(SpeechMeasure):
         self.classes = classes
         self.states = states
         self.topology = topology
+        self.prototype = prototype
+        self.edit = edit
         self.mixtures = mixtures
         self.passes = passes
         self.variance_floor = variance_floor
+        self.penalty = penalty
+        self.bigram_weight = bigram_weight
         self.level = level
         self.tau = tau
         self.neutral = neutral
@@ -269,6 +294,7 @@ class NeutralModel(SpeechMeasure):
         return front[0] and [
             front,
             hmms.models,
+            hmms.network,
             hmms.silence,
             hmms.groups,
             hmms.grouping,
@@ -284,6 +310,13 @@ class NeutralModel(SpeechMeasure):
     @property
     def streams(self) -> list[Extractor]:
         return [self.hmms_.features]
+
+    def describe(self) -> str:
+        hmms = self.hmms_
+        groups = "; ".join(f"{name}: {' '.join(members)}" for name, members in hmms.groups.items())
+        measures = "; ".join(f"{MEANINGS[name].format(groups=groups)} ({name})" for name in self.measures)
+        projected = f", projected to {hmms.projection.dimensions} dimensions" if hmms.projection else ""
+        return f"Neutral models decoded {hmms.features.describe()}{projected}. From that came {measures}."
 
     def from_audio(self) -> Measure | None:
         measures = [name for name in self.measures if name != "phone_accuracy"]
@@ -301,7 +334,8 @@ class NeutralModel(SpeechMeasure):
         """
         super().fit(X)
         self._check()
-        self.hmms_ = self.unadapted_ = self._obtain_hmms(X)
+        decoding = parse_settings(PhoneDecoding, penalty=self.penalty, bigram_weight=self.bigram_weight)
+        self.hmms_ = self._obtain_hmms(X).with_decoding(decoding)
         self.decibels_, self.gains_, self.means_ = 0.0, {}, None
         if self.level == "neutral_rms":
             neutral = self.trim_audio(self._select_neutral(level_from or X))
@@ -315,8 +349,10 @@ class NeutralModel(SpeechMeasure):
         if self.tau:
             neutral = self.trim_audio(self._select_neutral(X))
             frames = self.hmms_.code(neutral.speech, self.decibels_)
-            models = adapt_hmms(self.hmms_.models, frames, self._decode(frames), self.tau)
-            self.hmms_ = replace(self.hmms_, models=models)
+            step = adapt_hmms(self.hmms_.models, frames, self._decode(frames), self.tau)
+            coded = record_coding(self.hmms_.features, neutral.speech, frames)
+            earlier = self.hmms_.steps or [Given(self.hmms_.models)]
+            self.hmms_ = replace(self.hmms_, models=step.models, steps=[*earlier, *coded, step])
         if self.missing == "mean":
             self.means_ = compute_moments(self.measured(X).values)[0]
         return self
@@ -330,7 +366,7 @@ class NeutralModel(SpeechMeasure):
 
     def portable(self) -> Self:
         twin = super().portable()
-        twin.hmms_ = twin.unadapted_ = twin.reference = replace(self.hmms_, speech=None, examples=None)
+        twin.hmms_ = twin.reference = replace(self.hmms_, steps=())
         twin.spoken, twin.classes = None, None
         # New audio belongs to none of the pooled corpora.
         twin.gains_ = {}
@@ -343,7 +379,7 @@ class NeutralModel(SpeechMeasure):
         return twin
 
     def segments(self, data: Dataset) -> Segments:
-        """Decode the phone classes of the trimmed audio, through a free loop.
+        """Decode the phone classes of the trimmed audio, through the network of classes.
 
         Args:
             data: The items.
@@ -358,6 +394,19 @@ class NeutralModel(SpeechMeasure):
             [replace(decoded, utterance=rows[decoded.utterance]) for rows, decoded in parts]
         )
         return self.hmms_.relabel_by_class(segments[np.argsort(segments.utterance, kind="stable")])
+
+    def record_steps(self, data: Dataset) -> HmmHistory:
+        """Record how the HMMs were trained and how they decode some items, for plain HTK to repeat.
+
+        Args:
+            data: The items.
+        """
+        hmms, speech = self.hmms_, self.trim_audio(data).speech
+        coded = record_coding(hmms.features, speech, hmms.code(speech))
+        decoding = Decoded(
+            hmms.models, hmms.decoding_network, [frames for _, frames in self._code_by_gain(data)]
+        )
+        return HmmHistory(hmms.coding, [*(hmms.steps or [Given(hmms.models)]), *coded, decoding])
 
     def table(self, data: Dataset) -> Table:
         rows, tables = [], []
@@ -415,7 +464,7 @@ class NeutralModel(SpeechMeasure):
         reference = self.reference
         if self.own_neutral:  # untrimmed, as a reference is, or there might be no silence to learn
             reference = decoded_phones(self._select_neutral(training), reference, classes)
-        topology = parse_settings(Topology, **{name: getattr(self, name) for name in Topology.model_fields})
+        topology = self._parse_topology().adopt_prototype()
         if self.own_neutral or not features.fingerprint:
             return NeutralHmms.train(reference, features, classes, topology)
         # Every fold is given the same reference.
@@ -424,7 +473,7 @@ class NeutralModel(SpeechMeasure):
                 id(reference),
                 features.fingerprint,
                 classes,
-                topology,
+                topology.fingerprint,
                 get_runtime().engine,
                 get_runtime().templates,
             ]
@@ -432,6 +481,9 @@ class NeutralModel(SpeechMeasure):
         if key not in reference.memo:
             reference.memo[key] = reference, NeutralHmms.train(reference, features, classes, topology)
         return reference.memo[key][1]  # type: ignore[no-any-return]
+
+    def _parse_topology(self) -> Topology:
+        return parse_settings(Topology, **{name: getattr(self, name) for name in Topology.model_fields})
 
     def _check(self) -> None:
         if not isinstance(self.features, Extractor | None) or not isinstance(
@@ -443,8 +495,7 @@ class NeutralModel(SpeechMeasure):
         if not isinstance(self.reference, Dataset | NeutralHmms) and not hasattr(self.reference, "models_"):
             raise InputError("reference: expected a Dataset with phone times, or a fitted HMMSet.")
         if not isinstance(self.reference, Dataset):
-            topology = {name: getattr(self, name) for name in Topology.model_fields}
-            for_training = parse_settings(Topology, **topology).list_changed_keys(*topology)
+            for_training = self._parse_topology().list_changed_keys(*Topology.model_fields)
             if self.own_neutral:
                 for_training.append("own_neutral")
             if for_training:
@@ -483,4 +534,4 @@ class NeutralModel(SpeechMeasure):
             )
 
     def _decode(self, frames: Frames) -> Segments:
-        return decode(self.hmms_.models, frames, Network.loop(len(self.hmms_.models.names)))
+        return decode(self.hmms_.models, frames, self.hmms_.decoding_network)

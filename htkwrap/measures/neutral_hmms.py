@@ -1,27 +1,30 @@
 """Trains HMMs of neutral speech, and finds the phone times that they are trained on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from htkwrap.audio import AudioBatch
+from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import InputError
 from htkwrap.core.frames import Frames
-from htkwrap.core.hmms import MIN_EXAMPLES, Models, Network, Segments
+from htkwrap.core.hmms import MIN_EXAMPLES, Models, Network, Segments, estimate_bigram
 from htkwrap.core.stored import stored
 from htkwrap.core.timing import Span
 from htkwrap.data.dataset import Dataset, check_dataset
 from htkwrap.data.utterance import normalise_phone
 from htkwrap.features.extractor import Extractor
-from htkwrap.features.filter_banks import Mfcc
+from htkwrap.features.filter_banks import FilterBank, Mfcc
 from htkwrap.features.projection import Projection
 from htkwrap.hmm.decoding import align_words, decode
-from htkwrap.hmm.training import Topology, train_hmms
+from htkwrap.hmm.steps import Coded, Step
+from htkwrap.hmm.topology import Topology
+from htkwrap.hmm.training import train_hmms
 from htkwrap.hmm.words import PhoneSet
-from htkwrap.measures.settings import NOISES, PhoneClasses, phones_to_segments
+from htkwrap.measures.settings import NOISES, PhoneClasses, PhoneDecoding, phones_to_segments
 
 # Mean removal lets these models carry over to another microphone.
 FEATURES = Mfcc(kind="MFCC_0_D_A_Z")
@@ -33,7 +36,10 @@ PAPERS_CLASSES = PhoneClasses()
 
 
 @stored(
-    "neutral_hmms", "features models silence groups projection grouping", version=2, added={"grouping": None}
+    "neutral_hmms",
+    "features models silence groups projection grouping network",
+    version=3,
+    added={"grouping": None, "network": None},
 )
 @dataclass(frozen=True, eq=False)
 class NeutralHmms:
@@ -45,10 +51,16 @@ class NeutralHmms:
     groups: dict[str, list[str]]  # the classes that residuals are pooled over
     projection: Projection | None = None  # of wide frames, such as an encoder's
     rms: float | None = None  # the mean level of the speech behind them
-    speech: AudioBatch | None = None  # what they were trained on
-    examples: Segments | None = None
-    curve: list[tuple[int, float]] = field(default_factory=list)
+    steps: Sequence[Step] = ()  # of their training, if that was done here
+    bigram: Floats | None = None  # of the classes in that speech, as a `Network` takes it
+    network: Network | None = None  # if it is not a free loop
     grouping: list[str] | None = None  # each model's class, if the models are of phones
+
+    def __post_init__(self) -> None:
+        # Kernels do not check bounds, and a saved model may have been edited.
+        count = len(self.models.names)
+        if self.decoding_network.log_probabilities.shape != (1 + count, count):
+            raise ValueError("a network does not fit the models")
 
     def __sklearn_clone__(self) -> Self:
         return self
@@ -65,12 +77,12 @@ class NeutralHmms:
         classes.check_times(reference)
         training = np.flatnonzero(~reference.held_out)
         phones = phones_to_segments(classes, reference.take(training), features.grid(reference.rate))
-        frames = features.extract(reference.speech, "Coding the reference").take(training)
-        projection = None
+        coded = features.extract(reference.speech, "Coding the reference")
+        frames, projection = coded.take(training), None
         if dimensions := getattr(features, "dimensions", None):
             projection = Projection.fit(frames, dimensions)
             frames = projection(frames)
-        models, curve = train_hmms(
+        steps = train_hmms(
             list(classes.classes),
             frames,
             phones,
@@ -81,14 +93,13 @@ class NeutralHmms:
         rms = float(reference.rms[training].mean())
         return cls(
             features=features,
-            models=models,
+            models=steps[-1].models,
             silence=classes.silence,
             groups=classes.pooling,
             projection=projection,
             rms=rms,
-            speech=reference.take(training).speech,
-            examples=phones,
-            curve=curve,
+            steps=[*record_coding(features, reference.speech, coded), *steps],
+            bigram=estimate_bigram(phones, len(classes.classes), repeats=True),
         )
 
     @classmethod
@@ -147,6 +158,24 @@ class NeutralHmms:
         return cls(features, models.take(kept), classes.silence, classes.pooling, grouping=grouping)
 
     @property
+    def coding(self) -> FilterBank | None:
+        """The settings of HCopy, if it computes their features."""
+        return self.features if isinstance(self.features, FilterBank) else None
+
+    @property
+    def decoding_network(self) -> Network:
+        return self.network or Network.loop(len(self.models.names))
+
+    def with_decoding(self, decoding: PhoneDecoding) -> Self:
+        """Return the models with the network that has this penalty and this weight of the bigram."""
+        if not decoding.bigram_weight:
+            loop = Network.loop(len(self.models.names), decoding.penalty)
+            return replace(self, network=loop) if decoding.penalty else self
+        if self.bigram is None:
+            raise InputError("bigram_weight needs a reference with phones to count, and not only its models.")
+        return replace(self, network=Network(self.bigram, decoding.bigram_weight, decoding.penalty))
+
+    @property
     def model_classes(self) -> list[str]:
         """Each model's class."""
         return self.grouping or list(self.models.names)
@@ -166,6 +195,12 @@ class NeutralHmms:
         """Compute the frames that these models take, after a gain of so many decibels."""
         frames = self.features.apply_gain(self.features.extract(speech, title), decibels)
         return self.projection(frames) if self.projection else frames
+
+
+def record_coding(features: Extractor, speech: AudioBatch, frames: Frames) -> list[Coded]:
+    """Record that these are the frames of this audio, if HCopy writes them as they are."""
+    is_plain = isinstance(features, FilterBank) and not features.has("N")
+    return [Coded(speech, frames.add_shift(-frames.shift))] if is_plain else []
 
 
 def decoded_phones(speech: Dataset, start_from: Dataset, classes: PhoneClasses = PAPERS_CLASSES) -> Dataset:
@@ -195,10 +230,10 @@ def decoded_phones(speech: Dataset, start_from: Dataset, classes: PhoneClasses =
     seed = FEATURES.extract(start_from.speech, "Coding the speech to start from")
     network = Network.loop(len(names), PENALTY)
     current = decode(
-        train_hmms(names, seed, known, known, TOPOLOGY, "Training to label").models, frames, network
+        train_hmms(names, seed, known, known, TOPOLOGY, "Training to label")[-1].models, frames, network
     )
     for _ in range(MOST_ROUNDS):
-        models = train_hmms(names, frames, current, current, TOPOLOGY, "Labelling the reference").models
+        models = train_hmms(names, frames, current, current, TOPOLOGY, "Labelling the reference")[-1].models
         previous, current = current, decode(models, frames, network)
         if np.bincount(current.label, minlength=len(names)).min() < MIN_EXAMPLES:  # a class is dying out
             return _attach_phones(speech, previous, classes)
@@ -270,7 +305,7 @@ def aligned_phones(
         rows += [(index, start, stop, label) for (start, stop), label in zip(edges, labels, strict=True)]
     current = Segments.from_rows(rows)
     for _ in range(MOST_ROUNDS):
-        models = train_hmms(names, frames, current, current, TOPOLOGY, "Aligning the reference").models
+        models = train_hmms(names, frames, current, current, TOPOLOGY, "Aligning the reference")[-1].models
         previous, current = current, align_words(models, frames, said)[0]
         if _measure_change(previous, current) < SETTLED:
             break

@@ -23,6 +23,9 @@ from htkwrap.runtime.context import get_runtime
 SETS = {"egemaps": "eGeMAPSv02", "compare": "ComParE_2016"}
 
 
+TITLES = {"egemaps": "eGeMAPS v02 (Eyben et al., 2016)", "compare": "ComParE 2016 (Schuller et al., 2016)"}
+
+
 @stored("opensmile", "name trim", version=2, added={"trim": False})
 class OpenSmile(SpeechMeasure):
     """One of openSMILE's standard sets of functionals. It needs the extra `opensmile`.
@@ -49,6 +52,9 @@ class OpenSmile(SpeechMeasure):
     def fingerprint(self) -> object:
         check_installed([self.name])
         return [self.name, self.trim, version("opensmile"), digest_sources("measures/opensmile.py")]
+
+    def describe(self) -> str:
+        return f"openSMILE (Eyben et al., 2010) gave the functionals of {TITLES[self.name]} ({self.name})."
 
     def table(self, data: Dataset) -> Table:
         def compute() -> Arrays:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from htkwrap import audio
 from htkwrap.core.arrays import Arrays, Floats, Samples
-from htkwrap.core.errors import InputError
+from htkwrap.core.errors import InputError, abridge
 from htkwrap.data.dataset import Dataset, check_dataset
 from htkwrap.data.measure_tables import select_rows_by_id
 from htkwrap.features.own import Probes
@@ -59,6 +59,9 @@ class FunctionMeasure(Measure):
     @property
     def fingerprint(self) -> object:
         return self._fingerprint
+
+    def describe(self) -> str:
+        return f"The function {getattr(self.function, '__name__', 'of our own')} measured the audio."
 
     def measured(self, data: Dataset) -> Table:
         check_dataset(data)
@@ -145,6 +148,11 @@ class UserTable(Measure):
 
     def __init__(self, numbers: pd.DataFrame) -> None:
         self.numbers = numbers
+
+    def describe(self) -> str:
+        return (
+            f"The columns {abridge(list(map(str, self.numbers)))} were taken from the corpus's table (table)."
+        )
 
     def from_audio(self) -> None:
         """Return None, since new audio has no row in the table."""

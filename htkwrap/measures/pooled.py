@@ -73,6 +73,12 @@ class PooledFrames(SpeechMeasure):
     def fingerprint(self) -> object:
         return [self.encoder.fingerprint, self.stream, self.trim]
 
+    def describe(self) -> str:
+        return (
+            f"With its pauses removed, the speech was turned into {self.encoder.describe()}. Each layer was "
+            "averaged over time (pooled)."
+        )
+
     def table(self, data: Dataset) -> Table:
         encoder, speech = self.encoder, self.trim_audio(data).speech
         prefix = f"{self.stream}." if self.stream else ""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
@@ -12,6 +13,7 @@ from htkwrap.core.errors import InputError, suggest
 from htkwrap.core.hmms import Segments
 from htkwrap.core.settings import AnyCase, OneOrMore, Section, lower_case
 from htkwrap.core.timing import Grid
+from htkwrap.core.words import join_sentences, join_with_and
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.sources import Format, Source
 from htkwrap.data.utterance import normalise_phone
@@ -111,6 +113,13 @@ class PhoneClasses(Section):
             return self.groups or {"vowel": ["F", "B", "D"], "sonorant": ["L", "N"], "obstruent": ["T", "C"]}
         return {name: [name] for name in self.classes if name != self.silence}
 
+    def describe_classes(self) -> str:
+        """Say for the method section which phones each class has."""
+        listed = "; ".join(f"{name}: {' '.join(phones)}" for name, phones in self.classes.items())
+        is_papers = self.classes == {name: phones.split() for name, phones in BUSSO_BROAD.items()}
+        origin = ", those of the paper's Table 1 (busso_broad)," if is_papers else ""
+        return f"The classes{origin} were {listed}. Silence was {self.silence}."
+
     def check(self, phones: Iterable[str]) -> None:
         """Raise an error unless models of these classes can be trained on such phones.
 
@@ -135,6 +144,26 @@ class PhoneClasses(Section):
         if not isinstance(table, dict):
             raise ValueError("expected busso_broad, or the phones of each class")
         return {name: phones.split() if isinstance(phones, str) else phones for name, phones in table.items()}
+
+
+class PhoneDecoding(Section):
+    """The network through which the phone classes are decoded. By default it is a free loop."""
+
+    penalty: float = Field(0.0, ge=-1e5, le=1e3, description="Added for each segment that is decoded.")
+    bigram_weight: float = Field(
+        0.0, ge=0, le=1e4, description="Of the bigram of the reference's phone classes; 0 for none."
+    )
+
+    def describe(self) -> str:
+        """Say for the method section how utterances are decoded."""
+        network = (
+            "a bigram of the reference's classes, with one added to each count and a weight of "
+            f"{self.bigram_weight:g}"
+            if self.bigram_weight
+            else "a free loop of the classes"
+        )
+        penalty = f"a penalty of {self.penalty:g} for each segment" if self.penalty else "no penalty"
+        return f"Utterances were decoded by the Viterbi algorithm through {network}, and with {penalty}."
 
 
 class Reference(PhoneClasses, Source):
@@ -167,6 +196,24 @@ class Reference(PhoneClasses, Source):
     own_neutral: bool = Field(
         False, description="Train on each training fold's own neutral speech; the reference only labels it."
     )
+
+    def describe_labels(self) -> str:
+        """Say for the method section where the phone times come from that the models are trained on."""
+        if self.models:
+            return ""
+        if self.dictionary:
+            aligner = join_with_and(Path(file).name for file in self.aligner or ["models from a flat start"])
+            times = f"Its text was aligned by {aligner}, with the dictionary {Path(self.dictionary).name}."
+        elif self.start_from and not self.phones:
+            times = f"Its phones were decoded, starting from models of {self.start_from.describe()}"
+        else:
+            times = "Its own phone times were used."
+        return join_sentences(
+            times,
+            self.own_neutral
+            and "It only served to label each training fold's own neutral speech, on which the models were "
+            "then trained.",
+        )
 
     @model_validator(mode="before")
     @classmethod

@@ -20,6 +20,11 @@ from htkwrap.measures.table import Column, Table
 from htkwrap.runtime.cache import digest_sources
 from htkwrap.runtime.context import get_runtime
 
+SUBJECTS = {
+    "spectral": "the spectrum",
+    "voice_quality": "periodicity and harmonics",
+    "prosodic": "pitch, level and timing",
+}
 FUNCTIONALS = (
     *("mean", "low", "median", "high", "deviation", "skew"),  # where it lies
     *("slope", "curvature"),  # its course from start to end
@@ -235,6 +240,10 @@ class VoiceStatistics(SpeechMeasure):
     @property
     def fingerprint(self) -> object:
         return [list(self.kinds), self.trim]
+
+    def describe(self) -> str:
+        kinds = "; ".join(f"{SUBJECTS[kind]} ({kind})" for kind in self.kinds)
+        return f"Statistics that do not depend on the recording's gain were taken of {kinds}."
 
     def table(self, data: Dataset) -> Table:
         def compute() -> Arrays:

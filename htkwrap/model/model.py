@@ -236,10 +236,7 @@ class Model:
         name = system or next(iter(self._fitted))
         if name not in self.systems:
             raise InputError(f"The model has no system '{name}'. {suggest(name, self.systems)}")
-        if self.own_coding:
-            raise InputError(
-                "The model was coded through a template's own settings, which predict cannot repeat."
-            )
+        self.check_coding()
         if self.synthetic:
             get_runtime().progress.say("This model was trained on synthetic speech.")
         damage = nullcontext() if self.sealed else storage.report_damage(name)
@@ -296,6 +293,13 @@ class Model:
         model, format = storage.load(as_path(folder), cls)
         model.sealed = format > 1
         return model
+
+    def check_coding(self) -> None:
+        """Refuse to use a model whose features only HTK can compute."""
+        if self.own_coding:
+            raise InputError(
+                "The model was coded through a template's own settings, which predict cannot repeat."
+            )
 
     @property
     def _fitted(self) -> dict[str, UtteranceSystem | SequenceSystem]:

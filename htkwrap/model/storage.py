@@ -5,7 +5,7 @@ Loading can build only the classes marked with `stored`, and nothing is pickled.
 
 import json
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -160,16 +160,22 @@ def _write(folder: Path, model: Any) -> None:
     writer = _Writer()
     structure = writer.to_json(model, ())
     np.savez(folder / ARRAYS, allow_pickle=False, **writer.arrays)
-    for file, (models, holder) in writer.hmms.items():
+    for file, (models, holders) in writer.hmms.items():
         write_macros(folder / file, replace(models, names=make_safe_names(models.names)))
-        streams = (
-            list(holder.features.values()) if isinstance(holder.features, Mapping) else [holder.features]
-        )
-        network = getattr(holder, "network", Network.loop(len(models.names)))
-        write_companions(folder / file, models, network, streams[0], model.rate)
+        _write_for_plain_htk(folder / file, models, holders, model.rate)
     digests = {name: digest_file(folder / name) for name in [ARRAYS, *writer.hmms]}
     index = {"format": FORMAT, "digests": digests, "model": structure}
     (folder / INDEX).write_text(json.dumps(index | {"digest": compute_digest(index)}, indent=1))
+
+
+def _write_for_plain_htk(file: Path, models: Models, holders: Sequence[Any], rate: int) -> None:
+    """Write a macro file's companions. `holders` are the objects around the models, the innermost last."""
+    if isinstance(measure := holders[-2], neutral.NeutralModel):
+        hmms = measure.hmms_
+        shift = hmms.coding.compute_gain_shift(measure.decibels_) if hmms.coding else None
+        write_companions(file, models, hmms.decoding_network, hmms.coding, rate, shift)
+    else:
+        write_companions(file, models, holders[-1].network, holders[-1].coding, rate)
 
 
 def load(run: Path, kind: type[Kind]) -> tuple[Kind, int]:
@@ -204,9 +210,9 @@ class _Writer:
 
     arrays: Arrays = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)  # of the arrays, by their digests
-    hmms: dict[str, tuple[Models, Any]] = field(default_factory=dict)  # by file, with what holds them
+    hmms: dict[str, tuple[Models, Sequence[Any]]] = field(default_factory=dict)  # by file, with their holders
 
-    def to_json(self, value: Any, names: tuple[str, ...], holder: object = None) -> Any:
+    def to_json(self, value: Any, names: tuple[str, ...], holders: Sequence[Any] = ()) -> Any:
         """Convert a value.
 
         `names` lead to it, and name the file of any HMMs. The user's own code is a TypeError.
@@ -219,21 +225,24 @@ class _Writer:
         if isinstance(value, Models):
             file = ".".join(dict.fromkeys(filter(None, names)))
             file += f".{len(self.hmms)}.mmf" if f"{file}.mmf" in self.hmms else ".mmf"
-            self.hmms[file] = value, holder
+            self.hmms[file] = value, holders
             return {"type": "hmms", "file": file, "labels": list(value.names)}
         if form := next((form for form in FORMS.values() if form.cls is type(value)), None):
             names = (*names, getattr(value, "prefix", "").rstrip("."))
             members = {
-                key: self.to_json(getattr(value, name), names, value) for key, name in form.attributes.items()
+                key: self.to_json(getattr(value, name), names, (*holders, value))
+                for key, name in form.attributes.items()
             }
             return {"type": form.tag, "version": form.version, "members": members}
         if isinstance(value, Mapping):
             return {
                 "type": "map",
-                "members": {key: self.to_json(member, (*names, key)) for key, member in value.items()},
+                "members": {
+                    key: self.to_json(member, (*names, key), holders) for key, member in value.items()
+                },
             }
         if isinstance(value, list | tuple):
-            return [self.to_json(member, names) for member in value]
+            return [self.to_json(member, names, holders) for member in value]
         if isinstance(value, str | int | float | np.generic | None):
             return value.item() if isinstance(value, np.generic) else value
         raise TypeError(f"a saved model cannot hold a {type(value).__name__}")

@@ -13,16 +13,36 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from htkwrap.core.coding import Coding
 from htkwrap.core.errors import Findings, InputError
 from htkwrap.core.settings import Key
 from htkwrap.data.sources import OWN_FORMATS
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 12
-DECIDING = ("name", "format", "split", "model")  # keys on which others of their section depend
+DECIDING = (
+    "name",
+    "format",
+    "split",
+    "model",
+    "config",
+    "prototype",
+)  # keys on which others of their section depend
 # The sections that hold what the keys under `names` and `places` stand for.
 STUDY = frozenset(
-    "experiment corpus test_corpus features systems tasks targets splicing protocols report_by".split()  # noqa: SIM905
+    [
+        "experiment",
+        "corpus",
+        "test_corpus",
+        "features",
+        "systems",
+        "tasks",
+        "targets",
+        "splicing",
+        "protocols",
+        "report_by",
+        "variants",
+    ]
 )
 MAX_VALUES = 10_000  # after aliases are expanded
 TOO_LARGE = f"a recipe has at most {MAX_VALUES:,} values, nested at most {MAX_DEPTH} deep"
@@ -47,7 +67,7 @@ class Document:
 
     values: dict[str, Any] = field(default_factory=dict)
     origins: dict[Key, Origin] = field(default_factory=dict)
-    # The keys that were there before `extends`, `--set` or a sweep last changed a section of the STUDY.
+    # The keys that were there before `extends`, `--set` or a variant last changed a section of the STUDY.
     earlier: frozenset[Key] = frozenset()
 
     def find_origin(self, key: Key) -> Origin:
@@ -168,6 +188,10 @@ def _drop_stale_keys(base: dict[str, Any], over: dict[str, Any]) -> dict[str, An
         stale.add("by")
     if "model" in over and new["model"] != old["model"]:
         stale.add("revision")
+    if over.get("config") and "config" not in base:
+        stale |= Coding.model_fields.keys()
+    if over.get("prototype"):
+        stale |= {"states", "topology"}
     if new["format"] in OWN_FORMATS and old["format"] not in OWN_FORMATS:
         stale |= {"merge", "emotions", "shared_sentences"}
     return {key: value for key, value in base.items() if key not in stale}
@@ -176,8 +200,8 @@ def _drop_stale_keys(base: dict[str, Any], over: dict[str, Any]) -> dict[str, An
 def _merge(base: dict[str, Any], over: dict[str, Any], key: Key) -> dict[str, Any]:
     merged = _drop_stale_keys(base, over)
     for name, value in over.items():
-        # A task's classes belong together, as do published figures and their source.
-        whole = key == ("tasks",) or (*key, name) == ("published",)
+        # A task's classes belong together, as do a variant's changes, and published figures and their source.
+        whole = key in (("tasks",), ("variants",)) or (*key, name) == ("published",)
         if isinstance(value, dict) and name in merged:
             merged[name] = _expand_shorthand((*key, name), merged[name])
         if value is None and name in base:

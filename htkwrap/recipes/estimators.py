@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from htkwrap.core.errors import Findings, InputError, suggest
+from htkwrap.recipes.htk_files import read_htk_files
 from htkwrap.recipes.inputs import read_datasets
 from htkwrap.recipes.loading import LoadedRecipe
 from htkwrap.recipes.locations import resolve_paths
@@ -31,7 +32,7 @@ def build_estimator(loaded: LoadedRecipe, system: str | None, numeric: bool | No
         "phone_accuracy",
     }
     keys = [key for key in recipe.sources if needs_corpus or key not in recipe.keyed_corpora]
-    recipe = resolve_paths(loaded, data, get_runtime().progress, keys)
+    recipe = read_htk_files(resolve_paths(loaded, data, get_runtime().progress, keys), findings)
     if isinstance(recipe, SequenceRecipe):
         if numeric or recipe.systems[system] != "all":
             raise InputError(

@@ -1,4 +1,4 @@
-"""Loads a recipe from a name or a file, with `extends`, `--set` and `sweep`, and gives its JSON Schema."""
+"""Loads a recipe from a name or a file, with `extends`, `--set` and variants, and gives its JSON Schema."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import yaml
@@ -45,7 +45,17 @@ def plan_recipe(recipe: Recipe, findings: Findings) -> Plan:
 
 
 MAX_EXTENDS = 10
-MAX_SWEEP = 256
+MAX_VARIANTS = 256
+NOT_VARIED = ("extends", "experiment", "variants", "sweep")
+
+
+class Variant(NamedTuple):
+    """A named change to a recipe, or one point of its sweep."""
+
+    name: str
+    changes: dict[str, str]  # each key's new value, in words
+    loaded: "LoadedRecipe"
+    is_swept: bool
 
 
 @dataclass(frozen=True)
@@ -61,21 +71,50 @@ class LoadedRecipe:
         """Whether it holds objects of the caller's, which no key of the cache can stand for."""
         return not _is_plain(self.document.values)
 
-    def list_variants(self) -> Iterator[tuple[dict[str, str], "LoadedRecipe"]]:
-        """Yield each point of the sweep: its values in words, and its recipe."""
-        sweep = self.recipe.sweep
-        if prod(map(len, sweep.values())) > MAX_SWEEP:
-            raise InputError(
-                f"{self.document.find_origin(('sweep',)).text}: a sweep has at most {MAX_SWEEP} points"
+    def list_variants(self) -> Iterator[Variant]:
+        """Yield each of the recipe's variants, and then each point of its sweep."""
+        variants, sweep, find_origin = self.recipe.variants, self.recipe.sweep, self.document.find_origin
+        if len(variants) + prod(map(len, sweep.values())) - (not sweep) > MAX_VARIANTS:
+            where = find_origin(("sweep" if sweep else "variants",)).text
+            raise InputError(f"{where}: a recipe has at most {MAX_VARIANTS} variants and points of a sweep")
+        for name, changes in variants.items():
+            origins = {
+                key: find_origin(("variants", name, first))
+                for first in changes
+                for key, _ in _flatten(first, changes[first])
+            }
+            yield self._vary(
+                name, dict(pair for key in changes for pair in _flatten(key, changes[key])), origins
             )
         for values in product(*sweep.values()) if sweep else ():
-            document = self.document.with_value(("sweep",), None, Origin(self.name))
-            for key, value in _put_deciding_first(zip(sweep, values, strict=True)):
-                document = document.with_value(
-                    tuple(key.split(".")), value, self.document.find_origin(("sweep", key))
+            origins = {key: find_origin(("sweep", key)) for key in sweep}
+            yield self._vary("", dict(zip(sweep, values, strict=True)), origins)
+
+    def _vary(self, name: str, changes: Mapping[str, Any], origins: Mapping[str, Origin]) -> Variant:
+        """Make the variant with these values at these dotted keys. A point of a sweep has no `name`."""
+        document = self.document
+        for section in ("variants", "sweep"):
+            document = document.with_value((section,), None, Origin(self.name))
+        for key, value in _put_deciding_first(changes.items()):
+            if key.partition(".")[0] in NOT_VARIED:
+                raise InputError(
+                    f"{origins[key].text}: a variant cannot change {key}. Make it a recipe of its own."
                 )
-            words = {key: _format_value(value) for key, value in zip(sweep, values, strict=True)}
-            yield words, LoadedRecipe(self.name, _validate(document, Findings()), document)
+            document = document.with_value(tuple(key.split(".")), value, origins[key])
+        words = {key: _format_value(value) for key, value in changes.items()}
+        loaded = LoadedRecipe(self.name, _validate(document, Findings()), document)
+        return Variant(
+            name or ", ".join(f"{key}={value}" for key, value in words.items()), words, loaded, not name
+        )
+
+
+def _flatten(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Turn nested keys into dotted ones, so that a variant changes only those that it names."""
+    if not (isinstance(value, dict) and value):
+        yield key, value
+        return
+    for name, inner in value.items():
+        yield from _flatten(f"{key}.{name}", inner)
 
 
 def list_shipped_recipes() -> list[str]:
@@ -118,6 +157,8 @@ def load_recipe(
 def as_yaml(recipe: BaseRecipe) -> str:
     """Write a recipe as YAML, with every key and its value, defaults included."""
     values = recipe.model_dump(mode="json", exclude_none=True)
+    if recipe.model.prototype:  # a variant without it must not inherit its number of states
+        del values["model"]["states"], values["model"]["topology"]
     values = {key: values[key] for key in values.keys() & {"experiment"}} | values
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
 

@@ -24,7 +24,8 @@ from htkwrap.runtime.progress import Progress
 
 # A source's keys that name a file, which may also lie in the source's own folder.
 SIDE_FILES = ("speakers", "sequences", "dictionary", "table")
-OTHER_PATHS = {("templates",), ("augment", "noises", "folder")}
+OTHER_PATHS = {("templates",), ("augment", "noises", "folder"), ("model", "prototype"), ("model", "edit")}
+NAMED_PATHS = {("systems", "saved"), ("features", "config")}  # with a name of the user's in between
 PATH_LISTS = {("reference", "models"), ("reference", "aligner"), ("reference", "config")}
 
 
@@ -96,7 +97,7 @@ class _Locator:
                 return value
             if isinstance(value, str) and (key in OTHER_PATHS or key[:-1] in PATH_LISTS):
                 return str(self._find(key, value))
-            if isinstance(value, str) and key[:1] + key[2:] == ("systems", "saved"):
+            if isinstance(value, str) and key[:1] + key[2:] in NAMED_PATHS:
                 return str(self._find(key, value))
             # An encoder that is no folder is a name on the model hub.
             if key[:1] + key[2:] == ("features", "model") and any(

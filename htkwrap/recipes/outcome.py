@@ -1,14 +1,12 @@
 """Collects an experiment's results for the report, and derives the tables of a paper from them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from htkwrap.core.hmms import Models, Network, Segments
 from htkwrap.data.dataset import Dataset
 from htkwrap.evaluation.folds import ARROW
 from htkwrap.evaluation.metrics import DECIMALS
@@ -19,7 +17,7 @@ from htkwrap.evaluation.results import (
     correct_by_holm,
     split_matrix,
 )
-from htkwrap.features.extractor import Extractor
+from htkwrap.hmm.steps import HmmHistory
 from htkwrap.recipes.settings import BaseRecipe
 
 ANALYSES = ("results", "speakers", "classes", "groups", "matrix", "paired")
@@ -33,16 +31,11 @@ class ResultKey(NamedTuple):
     protocol: str
 
 
-class HmmSetup(NamedTuple):
-    """One set of HMMs, with what it was trained from and how it decodes."""
+class SystemMeasures(NamedTuple):
+    """What a system measures: each measure's own words for it, and how many numbers they give."""
 
-    coding: Extractor
-    models: Models
-    examples: Segments
-    network: Network
-    curve: list[tuple[int, float]]
-    tau: float | None = None  # of their adaptation
-    replay: Callable[[Path], None] | None = None  # writes the folder that replays them in plain HTK
+    descriptions: list[str]
+    size: int
 
 
 @dataclass
@@ -50,7 +43,8 @@ class Outcome:
     """Everything that an experiment found: its results, its HMMs, notes for the reader, and named tables."""
 
     results: dict[ResultKey, CrossValidation] = field(default_factory=dict)
-    setups: dict[str, HmmSetup] = field(default_factory=dict)
+    histories: dict[str, HmmHistory] = field(default_factory=dict)  # of the final HMMs, by stream or system
+    measures: dict[str, SystemMeasures] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     parts: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
 

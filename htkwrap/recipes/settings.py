@@ -12,7 +12,7 @@ from htkwrap.data.sources import Corpus, Emotion, Source
 from htkwrap.data.utterance import fold_name
 from htkwrap.evaluation.folds import Protocol
 from htkwrap.features.kinds import Features
-from htkwrap.hmm.training import Topology
+from htkwrap.hmm.topology import Topology
 
 Corpora = Annotated[
     Annotated[Corpus, Tag("[one]")] | Annotated[list[Corpus], Field(min_length=1), Tag("[several]")],
@@ -44,7 +44,8 @@ class BaseRecipe(Section):
     title: str = Field("", description="The report's heading.")
     names: dict[str, str] = Field(
         {},
-        description="What the report calls systems, tasks, protocols, corpora and groups, as `emodb: EmoDB`.",
+        description="What the report calls systems, tasks, protocols, variants, corpora and groups, "
+        "as `emodb: EmoDB`.",
     )
     seed: int = Field(0, ge=0, lt=2**32, description="For every random choice.")
     corpus: Corpora = Field(description="The emotional speech: one corpus, or a list of them to pool.")
@@ -64,13 +65,20 @@ class BaseRecipe(Section):
     )
     replay: bool = Field(
         False,
-        description="Leave in the run folder, under htk/, the inputs and a script that repeats "
-        "training and decoding in plain HTK.",
+        description="Put the speech and the models into the run's htk/ too, so that plain HTK can repeat "
+        "each step there.",
     )
     templates: str | None = Field(None, description="A folder of templates that replace the shipped ones.")
     published: Published | None = Field(None, description="Figures to show beside the run's own.")
+    variants: dict[Name, Annotated[dict[str, Any], Field(min_length=1)]] = Field(
+        {},
+        description="Named changes to this recipe, as `small: {model.mixtures: 4}`. Each is tested in the "
+        "same folds, and compared with the recipe.",
+    )
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
-        {}, description="Values to try for any keys, as `model.mixtures: [1, 4, 16]`; every combination runs."
+        {},
+        description="Values to try for any keys, as `model.mixtures: [1, 4, 16]`. "
+        "Each combination is a variant.",
     )
 
     @property

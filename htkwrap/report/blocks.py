@@ -1,9 +1,9 @@
 """Defines what a report is made of. All text is plain, and the page and the LaTeX files escape it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,9 @@ from htkwrap.audio import Clip
 from htkwrap.core.errors import Findings
 from htkwrap.evaluation.folds import shares_speakers
 from htkwrap.evaluation.metrics import METRICS, Score, Sequences
-from htkwrap.recipes.loading import Plan
+from htkwrap.formats.files import escape_unprintable
+from htkwrap.recipes.htk_files import OwnFile
+from htkwrap.recipes.loading import Plan, Variant
 from htkwrap.recipes.outcome import Outcome, ResultKey
 from htkwrap.report.canvas import Canvas
 from htkwrap.report.naming import label_protocol
@@ -33,6 +35,8 @@ class ReportContext:
     findings: Findings
     engine: str
     synthetic: bool
+    variants: Sequence[Variant] = ()
+    htk_files: Mapping[str, OwnFile] = field(default_factory=dict)  # the user's own, by their keys
 
     @cached_property
     def scores(self) -> dict[ResultKey, dict[str, Score]]:
@@ -70,6 +74,11 @@ class ReportContext:
         )
         tasks = dict.fromkeys(key.task for key in self.scores)
         return [next(key for key in keys if key.task == task) for task in tasks]
+
+    @property
+    def has_gain(self) -> bool:
+        """Whether any system's speech is brought to the level of a reference."""
+        return self.plan.recipe.audio.level != "none" and bool(self.outcome.histories)
 
     def get_metric(self, key: ResultKey) -> str:
         """Return the name of a result's headline metric."""
@@ -234,7 +243,25 @@ class Points(NamedTuple):
     sentences: Sequence[str]
 
 
-Block = str | Caution | Points | ReportTable | Plot
+class Passage(NamedTuple):
+    """A heading with paragraphs."""
+
+    heading: str
+    paragraphs: Sequence[str]
+
+
+class Listing(NamedTuple):
+    """A heading with the content of a file."""
+
+    heading: str
+    content: str
+
+    @property
+    def lines(self) -> list[str]:
+        return escape_unprintable(self.content).expandtabs().strip("\n").split("\n")
+
+
+Block = str | Caution | Points | Passage | Listing | ReportTable | Plot
 
 
 class ReportSection(NamedTuple):
@@ -254,22 +281,3 @@ def format_score(metric: str, value: float, low: float | None = None, high: floa
     digits = METRICS[metric].digits
     bounds = "" if pd.isna(low) else f" [{format_number(low, digits)}, {format_number(high, digits)}]"
     return (format_number(value, digits) or "undefined") + bounds
-
-
-def format_count(count: int, noun: str, plural: str = "") -> str:
-    """Write a number with its noun, in the singular or the plural.
-
-    >>> format_count(1, "fold"), format_count(1200, "corpus", "corpora")
-    ('1 fold', '1,200 corpora')
-    """
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def join_with_and(words: Sequence[Any]) -> str:
-    """Join words as a sentence does.
-
-    >>> join_with_and(["anger", "joy", "fear"])
-    'anger, joy and fear'
-    """
-    *others, last = map(str, words)
-    return f"{', '.join(others)} and {last}" if others else last

@@ -239,15 +239,15 @@ def _tabulate_worst(context: ReportContext, key: ResultKey) -> ReportTable | Non
     predictions = context.select_rows("predictions", **key._asdict()).iloc[worst]
     rows = [
         [
-            row.id,
-            row.speaker,
             _abridge_answer(row.truth),
             _abridge_answer(row.predicted),
+            row.id,
+            row.speaker,
             format_number(badness, 2),
         ]
         for row, badness in zip(predictions.itertuples(), ranking.badness[worst], strict=True)
     ]
-    header = ["item", "speaker", "truth", "predicted", ranking.heading]
+    header = ["truth", "predicted", "item", "speaker", ranking.heading]  # a phone shows only the first few
     audio = [tested.data.utterances[item].clips[:MOST_CLIPS] for item in tested.items[worst]]
     return ReportTable(
         f"errors_{key.task}", f"{ranking.title}: {context.name_result(key)}.", header, rows, 4, audio=audio

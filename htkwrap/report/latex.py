@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from itertools import groupby, product
 from typing import NamedTuple
 
 from htkwrap.formats.files import escape_unprintable
 from htkwrap.report.blocks import Best, ReportTable
 
-ROWS_ON_A_PAGE = 40
+LINES_ON_A_PAGE = 36
+WIDEST_CELL = 190  # points; a longer text is set in several lines
+FLOATS_IN_WAITING = 10  # LaTeX has room for few
 COLUMN, PAGE, GAP = 229, 469, 7  # points, in a two-column article; and between a table's columns
 SIZES = {"small": 0.925, "footnotesize": 0.85}
 WIDTHS = {
@@ -22,6 +25,11 @@ WIDTHS = {
 IS_ASTRAY = r"""\def\tableastray{0}\ifdim\columnwidth<\textwidth
 \ifcsname @captype\endcsname\else\def\tableastray{1}\fi\fi"""
 WIDE = r"\if\tableastray1\{}{{table*}}\fi"
+# A float cannot break, so the one that the user has put a long table in is closed, and opened again.
+NEXT_FLOAT = (
+    r"\def\tablefloat{{{0}}}\expandafter\ifx\csname @currenvir\endcsname\tablefloat"
+    r"\end{{{0}}}{1}\begin{{{0}}}\centering\fi"
+)
 # Only after \begin{document} are these two commands the same, namely an error message.
 ALONE = r"\ifx\documentclass\usepackage\else\documentclass{article}\usepackage{booktabs}"
 OPENING = (
@@ -76,9 +84,7 @@ def fit_to_page(table: ReportTable) -> TableFit:
 
     It goes by the widths of Computer Modern, which is wider than Times.
     """
-    widths = [
-        max(map(_measure_points, column)) + GAP for column in zip(table.header, *table.rows, strict=True)
-    ]
+    widths = [min(width, WIDEST_CELL) + GAP for width in _measure_columns(table)]
     every = list(range(len(widths)))
     for room, size in product((COLUMN, PAGE), SIZES):
         if sum(widths) * SIZES[size] <= room:
@@ -89,6 +95,10 @@ def fit_to_page(table: ReportTable) -> TableFit:
             parts.append(every[: table.labels])
         parts[-1].append(column)
     return TableFit(size, True, parts)
+
+
+def _measure_columns(table: ReportTable) -> list[float]:
+    return [max(map(_measure_points, column)) for column in zip(table.header, *table.rows, strict=True)]
 
 
 def _measure_points(text: str) -> float:
@@ -105,19 +115,21 @@ def _measure_points(text: str) -> float:
 def format_latex(table: ReportTable) -> str:
     """Write a table as LaTeX. One that is longer or wider than a page is cut into several."""
     size, spans_both, parts = fit_to_page(table)
-    tabulars = []
-    for columns, first in product(parts, range(0, max(len(table.rows), 1), ROWS_ON_A_PAGE)):
-        header, *rows = (
-            " & ".join(_format_cell(row[column]) for column in columns) + r" \\"
-            for row in [table.header, *table.rows[first : first + ROWS_ON_A_PAGE]]
+    is_long = [width > WIDEST_CELL for width in _measure_columns(table)]
+    pieces, lines_so_far, pages = [], 0, 0
+    for columns, (rows, lines) in product(parts, _cut_into_pages(table)):
+        if lines_so_far and lines_so_far + lines > LINES_ON_A_PAGE:
+            lines_so_far, pages = 0, pages + 1
+            flush = r"\clearpage" if pages % FLOATS_IN_WAITING == 0 else ""
+            pieces.append("\n".join(NEXT_FLOAT.format(name, flush) for name in ("table", "table*")))
+            pieces += [rf"\ifcsname @captype\endcsname\else{flush}\fi"] if flush else []
+        pieces += [IS_ASTRAY] if spans_both else []  # the float that was closed took the answer with it
+        lines_so_far += lines
+        tabular = _format_tabular(table, rows, columns, size, is_long)
+        pieces.append(
+            "\n".join([WIDE.format("begin"), tabular, WIDE.format("end")]) if spans_both else tabular
         )
-        sides = "".join("l" if column < table.labels else "r" for column in columns)
-        opening = rf"\noindent{{\{size}\setlength{{\tabcolsep}}{{3pt}}\begin{{tabular}}{{@{{}}{sides}@{{}}}}"
-        lines = [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}}"]
-        tabulars.append(
-            "\n".join([WIDE.format("begin"), *lines, WIDE.format("end")] if spans_both else lines)
-        )
-    body = "\n\n".join(tabulars)
+    body = "\n\n".join(pieces)
     advice = (
         ["% It spans both columns of a page: put it into table*.", IS_ASTRAY]
         if spans_both
@@ -127,6 +139,56 @@ def format_latex(table: ReportTable) -> str:
     return "\n".join(
         [f"% {_join_lines(table.caption)}", advice[0], OPENING, *advice[1:], *scripts, body, CLOSING, ""]
     )
+
+
+def _cut_into_pages(table: ReportTable) -> list[tuple[list[Sequence[str]], int]]:
+    """Cut the rows into runs that fit a page, each with its number of lines, the header's included."""
+    pages: list[tuple[list[Sequence[str]], int]] = [([], 3)]
+    for row in table.rows:
+        # Lines that break at words are not full.
+        height = 1 + int(1.2 * max(map(_measure_points, row)) // WIDEST_CELL)
+        rows, lines = pages[-1]
+        if rows and lines + height > LINES_ON_A_PAGE:
+            pages.append(([row], 3 + height))
+        else:
+            pages[-1] = [*rows, row], lines + height
+    return pages
+
+
+def _format_tabular(
+    table: ReportTable,
+    rows: Sequence[Sequence[str]],
+    columns: Sequence[int],
+    size: str,
+    is_long: Sequence[bool],
+) -> str:
+    """Write some of a table's rows and columns. In a column that `is_long`, the text breaks into lines."""
+
+    def format_row(row: Sequence[str]) -> str:
+        cells = (
+            _format_long_cell(row[column]) if is_long[column] else _format_cell(row[column])
+            for column in columns
+        )
+        return " & ".join(cells) + r" \\"
+
+    sides = "".join("l" if column < table.labels else "r" for column in columns)
+    opening = rf"\noindent{{\{size}\setlength{{\tabcolsep}}{{3pt}}\begin{{tabular}}{{@{{}}{sides}@{{}}}}"
+    lines = [
+        opening,
+        r"\toprule",
+        format_row(table.header),
+        r"\midrule",
+        *map(format_row, rows),
+        r"\bottomrule",
+    ]
+    return "\n".join([*lines, r"\end{tabular}}"])
+
+
+def _format_long_cell(text: str) -> str:
+    """Set a text as a paragraph. A path or an id has no blanks, so it may break every few characters."""
+    words = (re.findall(r".{1,12}", word) if len(word) > 24 else [word] for word in _join_lines(text).split())
+    breakable = " ".join(r"\allowbreak{}".join(map(escape_latex, pieces)) for pieces in words)
+    return rf"\parbox[t]{{{0.85 * WIDEST_CELL:.0f}pt}}{{\raggedright\strut {breakable}\strut}}"
 
 
 def _format_cell(text: str) -> str:

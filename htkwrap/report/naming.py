@@ -1,7 +1,6 @@
-"""Names protocols and files so that they say what they stand for."""
+"""Names protocols so that they say what they stand for."""
 
 import re
-from collections.abc import Iterable
 
 from htkwrap.evaluation.folds import Protocol
 
@@ -13,14 +12,3 @@ def label_protocol(name: str, protocol: Protocol) -> str:
     if protocol.enrol and not re.search("(?<![a-z])enrol", name.lower()):
         return f"{name} (enrolled)"
     return name
-
-
-def make_file_names(names: Iterable[str]) -> list[str]:
-    """Make names that are safe in any file system and in LaTeX, and differ even if case is ignored."""
-    taken: dict[str, str] = {}
-    for name in names:
-        stem = unique = re.sub("[^A-Za-z0-9_-]+", "-", name)[:120]
-        while unique.lower() in taken:
-            unique = f"{stem}_{len(taken)}" if unique == stem else f"{unique}_"
-        taken[unique.lower()] = unique
-    return list(taken.values())

@@ -15,7 +15,7 @@ from htkwrap.report.blocks import Block, Plot, ReportContext, ReportSection, Rep
 from htkwrap.report.canvas import LINE, PAD, PAGE, Canvas
 from htkwrap.report.palette import INK, choose_looks, choose_system_looks
 
-REFERENCE = "reference (held out)"
+REFERENCE = {True: "reference (held out)", False: "reference"}
 FIGURE_3 = ("B", "F", "N", "T")
 CLASS_NAMES = {
     "F": "front vowels",
@@ -74,17 +74,24 @@ def report_likelihoods(context: ReportContext) -> ReportSection:
         first_system = rows[rows["system"] == rows["system"].iloc[0]]
         emotions = {name or "unlabelled": of_emotion for name, of_emotion in first_system.groupby("emotion")}
         series: Series = {name: (look, emotions[name]) for name, look in choose_looks(emotions).items()}
-        if len(held_out := context.select_rows("reference_segments", stream=stream)):
-            series = {REFERENCE: ({"color": INK, "marker": "d"}, held_out)} | series
+        caveat = ""
+        if len(own := context.select_rows("reference_segments", stream=stream)):
+            is_held_out = bool(own["held_out"].iloc[0])
+            series = {REFERENCE[is_held_out]: ({"color": INK, "marker": "d"}, own)} | series
+            caveat = (
+                ""
+                if is_held_out
+                else " The reference has no test part, so its scores are of training speech."
+            )
         blocks += [
             Plot(
                 f"scores_{stream}",
-                f"Features {stream}: mean and standard deviation of the segments' scores.",
+                f"Features {stream}: mean and standard deviation of the segments' scores.{caveat}",
                 partial(_draw_error_bars, series, classes),
             ),
             Plot(
                 f"histograms_{stream}",
-                f"Features {stream}: distribution of the scores in {len(shown)} of the classes.",
+                f"Features {stream}: distribution of the scores in {len(shown)} of the classes.{caveat}",
                 partial(_draw_histograms, series, shown),
             ),
         ]

@@ -3,31 +3,29 @@
 import numpy as np
 import pandas as pd
 
+from htkwrap.core.words import format_count, join_with_and
 from htkwrap.evaluation.metrics import (
     CONFOUNDED,
     METRICS,
     Classification,
     Regression,
     Score,
+    Sequences,
     compute_cramers_v,
     compute_speaker_share,
     format_p,
 )
 from htkwrap.recipes.outcome import ResultKey
-from htkwrap.report.blocks import (
-    Block,
-    Caution,
-    Points,
-    ReportContext,
-    ReportSection,
-    format_count,
-    format_score,
-    join_with_and,
-)
+from htkwrap.report.blocks import Block, Caution, Points, ReportContext, ReportSection, format_score
 
 CONSEQUENCE = (
     "A system can then score by recognising the voice. Trust only protocols that test new speakers, "
     "and read a single speaker's score with care."
+)
+
+SPLICED = (
+    "The sequences are spliced from separate utterances, so their changes are artificial. Natural speech "
+    "will be harder."
 )
 
 SIGNIFICANT = 0.05
@@ -93,12 +91,16 @@ def _describe_target_confounding(context: ReportContext, key: ResultKey) -> str:
 def report_overview(context: ReportContext) -> ReportSection:
     """Make the section that opens the report, with a few sentences on each task."""
     blocks: list[Block] = []
+    if any(source.sequences for source in context.plan.recipe.keyed_corpora.values()):
+        blocks.append(Caution(SPLICED))
     topics = (
         _describe_headline,
         _describe_raters,
         _describe_rivals,
         _describe_protocols,
         _describe_classes,
+        _describe_confusions,
+        _describe_variants,
         _describe_speakers,
         _describe_groups,
     )
@@ -238,6 +240,36 @@ def _describe_classes(context: ReportContext, key: ResultKey) -> list[str]:
         f"The easiest class was {labels[best]} ({_format_amount('uar', recalls[best])} recognised), "
         f"and the hardest {labels[worst]} ({_format_amount('uar', recalls[worst])}{mistake})."
     ]
+
+
+def _describe_confusions(context: ReportContext, key: ResultKey) -> list[str]:
+    """Name the two classes that are most often taken for each other, as shares of each."""
+    statistics = context.outcome.results[key].statistics
+    if not isinstance(statistics, Classification | Sequences) or len(labels := statistics.labels) < 3:
+        return []
+    counts = statistics.confusions[: len(labels)]
+    shares = (100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[:, : len(labels)]
+    both_ways = np.triu(shares + shares.T, 1)
+    if not both_ways.any():
+        return []
+    one, other = map(int, np.unravel_index(both_ways.argmax(), both_ways.shape))
+    return [
+        f"The most confused pair was {labels[one]} and {labels[other]}: "
+        f"{_format_amount('uar', shares[one, other])} of {labels[one]} was taken for {labels[other]}, and "
+        f"{_format_amount('uar', shares[other, one])} the other way round."
+    ]
+
+
+def _describe_variants(context: ReportContext, key: ResultKey) -> list[str]:
+    rows = context.select_rows("variants", against=key.system, task=key.task, protocol=key.protocol)
+    if not len(rows) or not len(rows := rows.dropna(subset="p")):
+        return []
+    differing = [
+        f"{context.quote_system(row.variant)} ({_format_amount(row.metric, row.value)})"
+        for row in rows[rows["p"] < SIGNIFICANT].itertuples()
+    ]
+    which = join_with_and(differing) if differing else "none"
+    return [f"Of {format_count(len(rows), 'variant')}, {which} differed significantly from the recipe."]
 
 
 def _describe_speakers(context: ReportContext, key: ResultKey) -> list[str]:

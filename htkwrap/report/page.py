@@ -4,14 +4,15 @@ from base64 import b64encode
 from functools import partial
 from pathlib import Path
 
+from htkwrap.core.words import join_with_and
 from htkwrap.data.pooling import name_corpora
-from htkwrap.recipes.loading import as_yaml
-from htkwrap.report import canvas, classes, neutral, overview, results, sequence, training
-from htkwrap.report.blocks import Caution, Plot, ReportContext, ReportTable, join_with_and
+from htkwrap.formats.files import make_file_names
+from htkwrap.report import canvas, classes, method, neutral, overview, results, sequence, training, variants
+from htkwrap.report.blocks import Caution, Plot, ReportContext, ReportTable
 from htkwrap.report.canvas import Picture, render_figure
 from htkwrap.report.html import fill_template
 from htkwrap.report.latex import fit_to_page, format_latex
-from htkwrap.report.naming import make_file_names
+from htkwrap.report.prose import format_latex_text, format_markdown
 from htkwrap.runtime.context import get_runtime
 
 # Each looks for what it shows in the outcome, whichever experiment made it.
@@ -20,7 +21,7 @@ SECTIONS = (
     results.report_results,
     results.report_differences,
     results.report_across_corpora,
-    training.report_sweep,
+    variants.report_variants,
     classes.report_confusions,
     classes.report_targets,
     results.report_groups,
@@ -33,11 +34,12 @@ SECTIONS = (
     training.report_curves,
     training.report_data,
     sequence.report_transitions,
+    method.report_method,
 )
 
 
 def write_report(folder: Path, context: ReportContext) -> None:
-    """Write `report.html` into a run's folder, and its figures and tables beside it."""
+    """Write `report.html` into a run's folder, and its figures, its tables and its method beside it."""
     sections = [section for make in SECTIONS if (section := make(context)).blocks]
     blocks = [block for section in sections for block in section.blocks]
     tables = [block for block in blocks if isinstance(block, ReportTable)]
@@ -52,6 +54,8 @@ def write_report(folder: Path, context: ReportContext) -> None:
     (folder / "tables").mkdir()
     for name, source in sources.items():
         (folder / "tables" / f"{name}.tex").write_text(source, "utf-8")
+    (folder / "method.md").write_text(format_markdown(sections[-1]), "utf-8")
+    (folder / "method.tex").write_text(format_latex_text(sections[-1]), "utf-8")
     pictures = dict(
         zip((names[id(plot)] for plot in plots), _draw_plots(plots, context.synthetic), strict=True)
     )
@@ -82,7 +86,6 @@ def write_report(folder: Path, context: ReportContext) -> None:
         sources=sources,
         fit=fit_to_page,
         base64=lambda content: b64encode(content).decode(),
-        recipe=as_yaml(recipe),
     )
     (folder / "report.html").write_text(page, "utf-8")
 

@@ -1,3 +1,10 @@
+// Paper has nothing to click on, so whatever is folded opens for printing.
+addEventListener("beforeprint", () => {
+  const folded = [...document.querySelectorAll("details:not([open])")];
+  for (const part of folded) part.open = true;
+  addEventListener("afterprint", () => folded.forEach((part) => (part.open = false)), { once: true });
+});
+
 // Inside a [data-player], a click on a [data-start] plays that stretch of its <audio>.
 for (const player of document.querySelectorAll("[data-player]")) {
   const audio = player.querySelector("audio");

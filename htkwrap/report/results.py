@@ -9,6 +9,7 @@ import pandas as pd
 
 from htkwrap.evaluation.metrics import LEAST_SPEAKERS, METRICS, RESAMPLES, format_p
 from htkwrap.recipes.outcome import ResultKey
+from htkwrap.recipes.utterance.plan import UtterancePlan
 from htkwrap.report.blocks import (
     CELL,
     Best,
@@ -17,9 +18,7 @@ from htkwrap.report.blocks import (
     ReportContext,
     ReportSection,
     ReportTable,
-    format_count,
     format_score,
-    join_with_and,
 )
 from htkwrap.report.canvas import Canvas
 from htkwrap.report.palette import GREY, choose_system_looks
@@ -130,17 +129,12 @@ def _select_matrix_rows(context: ReportContext, key: ResultKey) -> pd.DataFrame:
 
 def describe_protocols(context: ReportContext) -> list[str]:
     """Write a paragraph on each protocol, on each saved model, and on augmentation."""
-    paragraphs = [
-        f"Protocol {context.name_protocol(name)}: "
-        + " ".join(
-            [
-                _describe_split(context, name),
-                _describe_validity(context, name),
-                *_describe_speaker_knowledge(context, name),
-            ]
+    plan, paragraphs = context.plan, []
+    for name, folds in plan.folds.items():
+        split = plan.recipe.protocols[name].describe(folds, isinstance(plan, UtterancePlan), context.has_gain)
+        paragraphs.append(
+            f"Protocol {context.name_protocol(name)}: {split} {_describe_validity(context, name)}"
         )
-        for name in context.shared_speakers
-    ]
     for name, keys in getattr(context.plan.recipe, "full_systems", {}).items():
         if keys.saved:
             use = (
@@ -160,9 +154,7 @@ def describe_protocols(context: ReportContext) -> list[str]:
             "that made them. That favours it, most of all if some were never checked."
         )
     if augment := context.plan.recipe.augment:
-        kinds = join_with_and([name for name, value in augment if value and name != "copies"])
-        copies = format_count(augment.copies, "altered copy", "altered copies")
-        paragraphs.append(f"Training was augmented with {copies} of each item ({kinds}). No copy is tested.")
+        paragraphs.append(augment.describe())
     return paragraphs
 
 
@@ -175,46 +167,6 @@ def _describe_validity(context: ReportContext, protocol: str) -> str:
     ):
         return "No fold trains on a speaker whom it tests, but see below for the saved model."
     return WORTH[shared]
-
-
-def _describe_split(context: ReportContext, name: str) -> str:
-    protocol = context.plan.recipe.protocols[name]
-    match protocol.split:
-        case "random":
-            splits = format_count(protocol.repeats, "seeded split")
-            return f"{splits}, each testing {100 * protocol.test:g} % of the items."
-        case "fixed":
-            dev = (
-                ", with its dev part for tuning"
-                if any(len(fold.dev) for fold in context.plan.folds[name])
-                else ""
-            )
-            return f"the training and test parts that the column {protocol.column} names{dev}."
-        case "corpus":
-            return "trained on the corpus, and tested on the test corpus."
-        case "matrix":
-            return "trained on one corpus at a time. Its scores are in the section Across corpora."
-    if protocol.folds:
-        return f"the items are tested in folds by {protocol.column}, each by a system trained on the others."
-    return f"each {protocol.column} in turn is tested by a system trained on the others."
-
-
-def _describe_speaker_knowledge(context: ReportContext, name: str) -> list[str]:
-    """Say what a system knows of the tested speech, beyond the item itself."""
-    protocol, sentences = context.plan.recipe.protocols[name], []
-    if protocol.normalise:
-        sentences.append(
-            "Measures are standardised over all of each speaker's items, without their labels, "
-            "so it takes many varied recordings of a new speaker to reach this score."
-        )
-    if protocol.enrol:
-        sentences.append(
-            f"Each speaker is enrolled with {format_count(protocol.enrol, 'neutral item')} of their own, "
-            "which are not tested; a new speaker needs the same."
-        )
-    if context.plan.recipe.audio.level != "none" and protocol.level_from == "corpus":
-        sentences.append("The gain comes from all of the corpus's neutral speech, test files included.")
-    return sentences
 
 
 class ScoreTable(NamedTuple):

@@ -1,63 +1,20 @@
-"""Reports how the systems came about: their data, a sweep, what folds chose, and the HMMs' training."""
+"""Reports how the systems came about: their data, what folds chose, and the HMMs' training."""
 
 from collections import Counter
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 
 import pandas as pd
 
-from htkwrap.data.catalogue import CATALOGUE
+from htkwrap.core.errors import group_reasons
+from htkwrap.core.words import format_count
 from htkwrap.data.dataset import count_emotions
-from htkwrap.data.synthetic import SYNTHETIC
-from htkwrap.evaluation.metrics import METRICS, choose_headline
 from htkwrap.evaluation.results import UNKNOWN
+from htkwrap.hmm.steps import list_training_scores
 from htkwrap.recipes.outcome import ResultKey
-from htkwrap.report.blocks import (
-    CELL,
-    Block,
-    Plot,
-    ReportContext,
-    ReportSection,
-    ReportTable,
-    format_count,
-    format_score,
-)
+from htkwrap.report.blocks import Block, Plot, ReportContext, ReportSection, ReportTable
 from htkwrap.report.canvas import Canvas
-from htkwrap.report.palette import BLUE, GREY, choose_system_looks
-
-
-def report_sweep(context: ReportContext) -> ReportSection:
-    """Make the section with the score at each point of a sweep."""
-    table, keys = context.select_rows("sweep"), list(context.plan.recipe.sweep)
-    if not len(table):
-        return ReportSection("", [])
-    blocks: list[Block] = ["Every point is scored on the test data, so the best of them flatters."]
-    headlines = table[
-        table["metric"]
-        == table.groupby(CELL)["metric"].transform(lambda metrics: choose_headline(set(metrics)))
-    ]
-    for name, rows in headlines.groupby("metric", sort=False):
-        caption = f"{METRICS[name].axis} at each point of the sweep, with 95 % intervals."
-        scores = [format_score(name, *score) for score in rows[["value", "low", "high"]].to_numpy()]
-        shown = rows[[*keys, *CELL]].assign(**{METRICS[name].title: scores})
-        blocks += [
-            Plot("sweep", caption, partial(_draw_sweep, rows, keys, METRICS[name].axis)),
-            ReportTable.from_frame("sweep", caption, shown, len(keys) + len(CELL)),
-        ]
-    return ReportSection("Sweep", blocks)
-
-
-def _draw_sweep(table: pd.DataFrame, keys: list[str], axis: str, canvas: Canvas) -> None:
-    points = table[keys].astype(str).agg(", ".join, axis=1)
-    positions = {point: position for position, point in enumerate(points.unique())}
-    lines = dict(iter(table.groupby(table[CELL].agg(", ".join, axis=1), sort=False)))
-    canvas.set_legend(looks := choose_system_looks(lines))
-    axes = canvas.add_categories(list(positions), ", ".join(map(canvas.prepare_label, keys)), axis, 2.4)
-    for index, (name, rows) in enumerate(lines.items()):
-        x = points[rows.index].map(positions) + 0.2 * (index - (len(lines) - 1) / 2) / len(lines)
-        axes.plot(x, rows["value"], **looks[name])
-        axes.vlines(x, rows["low"], rows["high"], color=looks[name]["color"], linewidth=0.7)
+from htkwrap.report.palette import BLUE, GREY
 
 
 def report_tuning(context: ReportContext) -> ReportSection:
@@ -65,12 +22,17 @@ def report_tuning(context: ReportContext) -> ReportSection:
     table = context.select_rows("choices")
     if not len(table):
         return ReportSection("", [])
-    keys = [key for key in ResultKey._fields if key in table]
-    usual = table.drop(columns="fold").groupby(keys, sort=False).agg(_format_typical).reset_index()
+    usual, keys = summarise_choices(table), [key for key in ResultKey._fields if key in table]
     caption = (
         "What the recipe leaves open, each fold chooses without its test part. This is the median over folds."
     )
     return ReportSection("Tuning", [ReportTable.from_frame("choices", caption, usual, len(keys))])
+
+
+def summarise_choices(choices: pd.DataFrame) -> pd.DataFrame:
+    """Give each result's median over its folds of whatever they chose, as text."""
+    keys = [key for key in ResultKey._fields if key in choices]
+    return choices.drop(columns="fold").groupby(keys, sort=False).agg(_format_typical).reset_index()
 
 
 def _format_typical(values: pd.Series) -> str:
@@ -83,7 +45,8 @@ def _format_typical(values: pd.Series) -> str:
 
 def report_curves(context: ReportContext) -> ReportSection:
     """Make the section with the HMMs' learning curves."""
-    by_name = {name: setup.curve for name, setup in context.outcome.setups.items() if setup.curve}
+    histories = context.outcome.histories.items()
+    by_name = {name: curve for name, history in histories if (curve := list_training_scores(history.steps))}
     caption = (
         "The HMMs' fit to their training data at each Baum-Welch pass. On top: the Gaussians in each state."
     )
@@ -129,15 +92,14 @@ def report_data(context: ReportContext) -> ReportSection:
             ReportTable("corpus", "Emotions by speaker.", ["speaker", *emotions], rows, folded=True)
         )
     for key, source in context.plan.recipe.sources.items():
-        entry = CATALOGUE.get(Path(source.path).name) or CATALOGUE.get(source.format)
-        if entry and source.path not in SYNTHETIC:
+        if entry := source.known_corpus:
             role = key.partition(".")[0].replace("_", " ").capitalize()
             blocks.append(f"{role}: {entry.title} ({entry.licence}). {entry.citation}.")
     blocks += [f"Notice: {notice}" for notice in dict.fromkeys(findings.notices)]
     if findings.excluded:
-        commonest = Counter(reason for _, reason in findings.excluded).most_common(12)
+        reasons = group_reasons(reason for _, reason in findings.excluded)
         blocks += [
-            f"Left out: {'; '.join(f'{reason} ({count})' for reason, count in commonest)}.",
+            *(f"Left out {count:,}: {reason}." for reason, count in reasons),
             ReportTable(
                 "excluded", "Each item that was left out.", ["item", "reason"], findings.excluded, 2, True
             ),

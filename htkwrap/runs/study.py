@@ -17,15 +17,18 @@ from htkwrap.data.synthetic import SYNTHETIC
 from htkwrap.evaluation.results import UNKNOWN
 from htkwrap.features.encoder import Encoder
 from htkwrap.features.filter_banks import FilterBank, Mfcc
+from htkwrap.formats.files import read_text
 from htkwrap.hmm.engines import Engine, make_current_engine
 from htkwrap.htk.files import Templates, try_templates
 from htkwrap.measures.settings import OPENSMILE
 from htkwrap.recipes.document import Document
-from htkwrap.recipes.loading import LoadedRecipe, Plan, Recipe, plan_recipe
+from htkwrap.recipes.htk_files import OwnFile, list_htk_files, read_htk_files
+from htkwrap.recipes.loading import LoadedRecipe, Plan, Recipe, Variant, plan_recipe
 from htkwrap.recipes.locations import list_recipe_files, resolve_paths
 from htkwrap.recipes.sequence.plan import TASK, SequencePlan
 from htkwrap.recipes.utterance.plan import read_saved_models
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
+from htkwrap.recipes.variants import find_changed_test
 from htkwrap.runtime.context import Runtime, get_runtime, using
 from htkwrap.runtime.progress import Progress
 
@@ -57,7 +60,7 @@ def check_names_and_places(plan: Plan, document: Document, findings: Findings) -
         ("names",),
         recipe.names,
         _collect_nameable(plan),
-        "no system, task, protocol, corpus or group has this name",
+        "no system, task, protocol, variant, corpus or group has this name",
     )
     dimensions = {*DIMENSIONS, *getattr(recipe, "targets", ())}
     places = keep_known_entries(("places",), recipe.places, dimensions, "this is no target")
@@ -72,7 +75,7 @@ def check_names_and_places(plan: Plan, document: Document, findings: Findings) -
 def _collect_nameable(plan: Plan) -> set[str]:
     """Collect all that the report looks up in `names`."""
     recipe = plan.recipe
-    names = {UNKNOWN, *recipe.protocols, *name_corpora(list(recipe.keyed_corpora.values()))}
+    names = {UNKNOWN, *recipe.protocols, *recipe.variants, *name_corpora(list(recipe.keyed_corpora.values()))}
     if isinstance(plan, SequencePlan):
         names |= {*plan.recipe.systems, TASK, *plan.recipe.splicing.tests}
     else:
@@ -105,7 +108,8 @@ class Study:
     own_coding: bool  # a template codes otherwise than the recipe says, so only HTK can repeat it
     from_python: bool  # the recipe holds objects of the caller's
     findings: Findings
-    variants: list[tuple[dict[str, str], "Study"]]  # the points of a sweep
+    variants: list[tuple[Variant, "Study"]]
+    htk_files: dict[str, OwnFile]  # the user's configs, prototype and script, by their keys
     recipe_files: set[Path]
 
     @property
@@ -132,8 +136,8 @@ class Study:
             else []
         )
         linked = [clip.path for utterance in corpus.utterances for clip in utterance.clips]  # from the report
-        variants = [(values, variant.key) for values, variant in self.variants]
-        inputs = [self.plan.key, weights, noises, linked]
+        variants = [(variant.name, study.key) for variant, study in self.variants]
+        inputs = [self.plan.key, weights, noises, linked, self.htk_files, recipe.model.fingerprint]
         return [self.name, inputs, self.engine.key, self.templates, self.findings, variants]
 
 
@@ -168,6 +172,8 @@ def examine_recipe(
     progress, findings = get_runtime().progress, Findings()
     progress.say(f"Engine: {make_current_engine().name}")
     recipe = resolve_paths(loaded, choose_data_folder(data), progress)
+    paths = list_htk_files(recipe)
+    recipe = read_htk_files(recipe, findings)
     templates = Templates.from_folder(Path(recipe.templates)) if recipe.templates else Templates()
     changed = _list_changed_templates(recipe, templates, findings) if recipe.templates else []
     with using(templates=templates.overrides):
@@ -185,8 +191,10 @@ def examine_recipe(
             for notice in dict.fromkeys(findings.notices):
                 progress.say(f"Notice: {notice}")
     findings.stop_on_faults()
-    with using(progress=Progress()):
-        variants = [(values, examine_recipe(variant, data)) for values, variant in loaded.list_variants()]
+    variants = [
+        (variant, _examine_variant(variant, plan, data, findings)) for variant in loaded.list_variants()
+    ]
+    findings.stop_on_faults()
     own_coding = "hcopy.cfg" in changed
     return Study(
         name=loaded.name,
@@ -198,8 +206,34 @@ def examine_recipe(
         from_python=loaded.from_python,
         findings=findings,
         variants=variants,
-        recipe_files=list_recipe_files(loaded),
+        htk_files={key: OwnFile(path.name, read_text(path, errors="replace")) for key, path in paths.items()},
+        recipe_files=list_recipe_files(loaded) | set(paths.values()),
     )
+
+
+def _examine_variant(variant: Variant, plan: Plan, data: Path | None, findings: Findings) -> Study:
+    """Check a variant as a recipe of its own, and check that it can be compared with the `plan`."""
+    try:
+        with using(progress=Progress()):
+            study = examine_recipe(variant.loaded, data)
+    except InputError as error:
+        raise InputError(f"In the variant {variant.name}: {error}") from error
+    notices = [notice for notice in study.findings.notices if notice not in findings.notices]
+    # A sweep may try anything. Its points that test other items get no paired test.
+    if not variant.is_swept and (test := find_changed_test(plan, study.plan)):
+        findings.add_fault(
+            f"variants.{variant.name}",
+            f"it changes the items, labels or folds that are tested ({test}), so it cannot be compared with "
+            "the recipe. Make it a recipe of its own.",
+        )
+    elif not variant.is_swept and study.plan.recipe == plan.recipe.model_copy(
+        update={"variants": {}, "sweep": {}}
+    ):
+        notices.append("it changes nothing, since the recipe already has these values.")
+    for notice in notices:
+        get_runtime().progress.say(f"Notice: in the variant {variant.name}: {notice}")
+        findings.add_notice(f"variant {variant.name}", notice)
+    return study
 
 
 def _list_changed_templates(recipe: Recipe, templates: Templates, findings: Findings) -> list[str]:

@@ -32,7 +32,7 @@ class Runtime:
     engine: str | None = None  # one of ENGINES, once it has been chosen
     device: str = "auto"  # for the encoders that name none
     templates: tuple[tuple[str, str], ...] = ()  # the user's own, as names and sources
-    journal: Path | None = None  # collects HTK's files and logs, from cached steps too
+    journal: Path | None = None  # collects HTK's logs, from cached steps too
 
 
 def check_device(device: object) -> str:

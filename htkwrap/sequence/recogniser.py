@@ -19,7 +19,8 @@ from htkwrap.data.turns import ROUNDING, TurnBatch, has_pauses, list_emotions, m
 from htkwrap.evaluation.folds import INNER_FOLDS, Fold, Protocol, Splits
 from htkwrap.evaluation.results import CrossValidation, FoldResult
 from htkwrap.features.extractor import Extractor
-from htkwrap.hmm.training import TrainedModels
+from htkwrap.features.kinds import read_configs
+from htkwrap.hmm.steps import Step
 from htkwrap.runtime.context import get_runtime, using
 from htkwrap.runtime.progress import Progress
 from htkwrap.sequence.settings import RecogniserSettings
@@ -109,7 +110,7 @@ class SequenceTraining:
 
     corpus: Dataset
     data: TrainingSet  # the corpus, measured once for all folds
-    _systems: dict[bytes, tuple[SequenceSystem, TrainingSet, TrainedModels]] = field(default_factory=dict)
+    _systems: dict[bytes, tuple[SequenceSystem, TrainingSet, Sequence[Step]]] = field(default_factory=dict)
 
     @property
     def seed(self) -> int:
@@ -124,7 +125,7 @@ class SequenceTraining:
         """Fit the final system on these items."""
         return self.train_once(items)[0]
 
-    def train_once(self, items: Mask) -> tuple[SequenceSystem, TrainingSet, TrainedModels]:
+    def train_once(self, items: Mask) -> tuple[SequenceSystem, TrainingSet, Sequence[Step]]:
         """Train on these items, unless that was done. Return the system, its data and its HMMs' history."""
         if (key := items.tobytes()) not in self._systems:
             data = self.data.restrict_to(np.flatnonzero(items))
@@ -329,8 +330,10 @@ class SequenceRecogniser(BaseEstimator):  # type: ignore[misc]
         apart = sorted({*apart, *keys.pop("keep_apart")})
         if isinstance(self.features, Extractor):
             keys["features"] = {type(self.features).__name__.lower(): self.features}
+        settings = parse_settings(RecogniserSettings, **keys)
+        from_files = {"features": read_configs(settings.features), "model": settings.model.adopt_prototype()}
         return SequenceTraining(
-            X, TrainingSet.from_dataset(parse_settings(RecogniserSettings, **keys), _require_labels(X), apart)
+            X, TrainingSet.from_dataset(settings.model_copy(update=from_files), _require_labels(X), apart)
         )
 
 

@@ -11,12 +11,14 @@ from scipy.special import softmax
 from htkwrap.audio import AudioBatch
 from htkwrap.classifiers.calibration import Familiarity
 from htkwrap.core.arrays import Floats, Ints
+from htkwrap.core.coding import Coding
 from htkwrap.core.hmms import Models, Network, Segments
 from htkwrap.core.stored import stored
 from htkwrap.data.turns import TurnBatch, detect_turn_times, extend_if_one_utterance
 from htkwrap.features.extractor import Extractor
 from htkwrap.features.projection import Projection
 from htkwrap.hmm.decoding import decode, score_segments
+from htkwrap.hmm.steps import Decoded, Given, HmmHistory
 from htkwrap.measures.table import Table
 from htkwrap.runtime.context import get_runtime, using
 from htkwrap.runtime.progress import Progress
@@ -130,6 +132,12 @@ class SequenceSystem:
         return self.models.states
 
     @property
+    def coding(self) -> Coding | None:
+        """The settings of HCopy, if the HMMs take its features and no others."""
+        first, *others = self.features.values()
+        return first if isinstance(first, Coding) and not others and not self.projection else None
+
+    @property
     def choices(self) -> dict[str, float]:
         """The values that were set or tuned in its fold."""
         history = self.network.log_probabilities[self.network.allowed].any()
@@ -148,14 +156,23 @@ class SequenceSystem:
 
         `marked` has each item's (turns, 2) times of speech, if they are known. Otherwise they are detected.
         """
+        return self.predict_turns(self._cut_into_turns(speech, marked))
+
+    def record_decoding(self, speech: AudioBatch) -> HmmHistory:
+        """Record how the HMMs decode new audio: the frames that are left of it, and the network."""
+        recordings = CodedRecordings.from_turns(
+            self._cut_into_turns(speech), speech.names, self.features, self.states
+        )
+        frames = self._make_observations(recordings).take(np.flatnonzero(recordings.frames.lengths)).frames
+        return HmmHistory(self.coding, [Given(self.models), Decoded(self.models, self.network, [frames])])
+
+    def _cut_into_turns(self, speech: AudioBatch, marked: list[Floats] | None = None) -> TurnBatch:
         turn_times = marked or detect_turn_times(speech)
         if self.whole_utterances and not marked:
             turn_times = list(
                 map(extend_if_one_utterance, turn_times, (speech.samples / speech.rate).tolist())
             )
-        return self.predict_turns(
-            TurnBatch.cut(speech, [cut_long_turns(times, LONGEST) for times in turn_times])
-        )
+        return TurnBatch.cut(speech, [cut_long_turns(times, LONGEST) for times in turn_times])
 
     def predict_turns(self, turns: TurnBatch) -> pd.DataFrame:
         """Find the timelines of the items whose speech lies in these turns."""

@@ -16,7 +16,7 @@ from htkwrap.classifiers.fitting import fit_evidence_weights, fit_predictor, sea
 from htkwrap.classifiers.predictors import Trees
 from htkwrap.classifiers.settings import LEAST_EXAMPLES
 from htkwrap.core.arrays import Floats, Ints, Mask, Texts
-from htkwrap.core.hmms import MIN_EXAMPLES, Models, Network, Segments, take_log
+from htkwrap.core.hmms import MIN_EXAMPLES, Models, Network, Segments, estimate_bigram
 from htkwrap.data.augmentation import add_augmented_copies
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.duplicates import label_components
@@ -26,8 +26,8 @@ from htkwrap.data.turns import TurnBatch, drop_unlabelled_time, make_timelines
 from htkwrap.evaluation.folds import make_inner_folds
 from htkwrap.features.projection import Projection
 from htkwrap.hmm.decoding import score_segments, try_networks
-from htkwrap.hmm.replay import TrainingData
-from htkwrap.hmm.training import TrainedModels, train_hmms
+from htkwrap.hmm.steps import Edited, Initialised, Step, Trained
+from htkwrap.hmm.training import train_hmms
 from htkwrap.kernels.edits import count_edits, count_net_hits
 from htkwrap.measures.table import Table
 from htkwrap.sequence.frames import (
@@ -122,22 +122,6 @@ def add_copies(
             sources += [trainable[member].tolist() for member in members]
     item = np.repeat(np.arange(len(sources)), list(map(len, sources)))
     return concatenate_datasets(parts), Copies(item, np.concatenate(sources), dataset.related)
-
-
-def count_transitions(truth: Segments, emotions: int) -> Ints:
-    """Count the transitions as (1 + emotions, emotions): from the start, and then from each emotion."""
-    counts = np.zeros((1 + emotions, emotions), int)
-    first = np.diff(truth.utterance, prepend=-1) > 0
-    np.add.at(counts, (np.where(first, 0, np.roll(truth.label, 1) + 1), truth.label), 1)
-    return counts
-
-
-def estimate_bigram(truth: Segments, emotions: int, repeats: bool) -> Floats:
-    """Estimate the log probability of each transition, with one more of each than was seen."""
-    counts = count_transitions(truth, emotions) + 1
-    if not repeats:
-        np.fill_diagonal(counts[1:], 0)
-    return take_log(counts / counts.sum(axis=1, keepdims=True))
 
 
 def make_networks(decoding: Decoding, truth: Segments, emotions: int) -> list[Network]:
@@ -241,21 +225,16 @@ class TrainingSet:
         segments = self.observations.take(items).from_original(self.get_truth(items))
         return segments[segments.lengths >= self.settings.model.states].merge_repeats()
 
-    @property
-    def hmm_data(self) -> TrainingData:
-        """What the HMMs are trained on.
+    def fit_hmms(self) -> list[Initialised | Edited | Trained]:
+        """Train an HMM for each emotion, and return the steps.
 
         Each starts from the files that hold only its emotion, if there are enough.
         """
         frames, segments = self.observations.take(self.items).frames, self.get_observed_truth(self.items)
         alone = np.bincount(segments.utterance)[segments.utterance] == 1
         scarce = np.bincount(segments.label[alone], minlength=len(self.labels)) < MIN_EXAMPLES
-        return TrainingData(frames, segments[alone | scarce[segments.label]], segments, self.settings.model)
-
-    def fit_hmms(self) -> TrainedModels:
-        """Train an HMM for each emotion."""
-        frames, examples, transcripts, topology, _ = self.hmm_data
-        return train_hmms(self.labels, frames, examples, transcripts, topology, "Training")
+        examples = segments[alone | scarce[segments.label]]
+        return train_hmms(self.labels, frames, examples, segments, self.settings.model, "Training")
 
     @cached_property
     def networks(self) -> list[Network]:
@@ -365,7 +344,7 @@ def hold_out_for_tuning(data: TrainingSet, models: Models, dev: Ints) -> list[In
                 data.include_copies(originals[fold.test]),
             )
             if len(test) and _can_be_trained(data, inner.items):
-                folds.append(InnerFold(inner, inner.fit_hmms().models, test))
+                folds.append(InnerFold(inner, inner.fit_hmms()[-1].models, test))
     return folds or [InnerFold(data, models, data.items)]
 
 
@@ -423,18 +402,19 @@ def _can_be_trained(data: TrainingSet, items: Ints) -> bool:
     return bool(np.bincount(examples, minlength=len(data.labels)).min() >= MIN_EXAMPLES)
 
 
-def train_recogniser(data: TrainingSet, dev: Ints = NO_ITEMS) -> tuple[SequenceSystem, TrainedModels]:
-    """Train a whole recogniser.
+def train_recogniser(data: TrainingSet, dev: Ints = NO_ITEMS) -> tuple[SequenceSystem, Sequence[Step]]:
+    """Train a whole recogniser, and return it with the steps of its HMMs' training.
 
     Choices are made on the `dev` items, or else on folds of the training speakers.
     """
     settings = data.settings
 
     # Sections 3.1 and 3.2: one HMM for each emotion, on the frames that are louder than the threshold.
-    training = data.fit_hmms()
+    steps = data.fit_hmms()
+    models = steps[-1].models
 
     # The outlook: a history model, and further evidence for or against the recogniser's hypothesis.
-    folds = hold_out_for_tuning(data, training.models, dev)
+    folds = hold_out_for_tuning(data, models, dev)
     choice = choose_network(folds)
     rescorer = tune_rescorer(data, settings.rescoring, folds, choice) if settings.rescoring else None
 
@@ -453,14 +433,14 @@ def train_recogniser(data: TrainingSet, dev: Ints = NO_ITEMS) -> tuple[SequenceS
         projection=data.projection,
         silence=settings.silence.method,
         threshold=data.threshold,
-        models=training.models,
+        models=models,
         network=data.networks[choice],
         rescorer=rescorer,
         space=space,
         whole_utterances=False,
         levels=_fit_familiar_levels(data),
     )
-    return system, training
+    return system, steps
 
 
 def _fit_familiar_levels(data: TrainingSet) -> Familiarity | None:

@@ -48,8 +48,9 @@ def driver(folder, jobs=1, **overrides):
 
 
 def commands(folder):
-    """From the logs."""
-    return [shlex.split(log.read_text().splitlines()[0])[1:] for log in sorted(folder.rglob("H*.log"))]
+    """From a run's htk.log, or from the driver's own logs."""
+    lines = (line for log in sorted(folder.rglob("*.log")) for line in log.read_text().splitlines())
+    return [shlex.split(line)[1:] for line in lines if line.startswith("$ ")]
 
 
 def speech(*files):

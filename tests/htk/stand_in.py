@@ -24,6 +24,7 @@ from htkwrap.hmm.builtin.engine import BuiltinEngine, _accumulate
 from htkwrap.htk.macros import read_macros, write_macros
 from htkwrap.htk.mlf import read_mlf
 from htkwrap.htk.parameters import read_parameters, write_parameters
+from htkwrap.htk.scripts import Script, read_script
 from htkwrap.runtime.workers import Workers
 
 ENGINE = BuiltinEngine(Workers())
@@ -57,7 +58,10 @@ def start(command, folder):
 
 
 def safe(name):
-    require(re.fullmatch(r"[a-z][a-z0-9_./]{0,60}|new/HER\d+\.acc", name), f"unsafe name {name}")
+    require(
+        re.fullmatch(r"(\.\./(\d\d_)?|\./)?[a-z][a-z0-9_./]{0,60}|new/HER\d+\.acc", name),
+        f"unsafe name {name}",
+    )
     return name
 
 
@@ -110,7 +114,7 @@ class Tool:
         return f"{len(rows)} Observation Sequences Loaded\n"
 
     def hhed(self):
-        script, names = self.lines(self.arguments[0]), self.lines(self.arguments[1])
+        names = self.lines(self.arguments[1])
         if "d" in self.options:
             texts = [self.path(f"{self.options['d']}/{name}").read_text() for name in names]
             self.path(self.options["w"]).write_text(
@@ -118,14 +122,14 @@ class Tool:
             )
             return recorded("HHEd", "-d").output
         models = self.models(self.arguments[1])
-        for line in script:
-            split = re.fullmatch(rf"MU (\d+) {{\*\.state\[2-{models.states + 1}\]\.mix}}", line)
-            require(split, f"unknown edit {line}")
-            require(
-                (models.weights[models.weights.any(axis=2)] == 0).sum(axis=1).max() < 3,
-                "the heaviest Gaussian is dead (+2697)",
-            )
-            models = ENGINE.split(models, int(split[1]))
+        for edit in read_script(self.path(self.arguments[0])).edits:
+            patterns = {pattern for item in edit.items for pattern in item.patterns}
+            require(patterns <= {"*", *names}, f"no models {patterns}")
+            if edit.command == "MU":
+                dead = models.count_slots() - models.count_gaussians()
+                require(dead.max() < 3, "the heaviest Gaussian is dead (+2697)")
+            if edit.command != "TR":  # which stands for the commands that only HHEd has
+                models = ENGINE.edit(models, Script((edit,)))
         return self.save(models)
 
     def herest(self):
@@ -151,6 +155,7 @@ class Tool:
 
     def hvite(self):
         models = self.models(self.arguments[1])
+        require("w" not in self.options or not models.tees.any(), "a word can be passed over (+8522)")
         if "m" in self.options:
             return self.words(models)
         require(self.lines(self.arguments[0]) == sorted(f"{n} {n}" for n in models.names), "bad dictionary")

@@ -19,7 +19,7 @@ from htkwrap.core.errors import EngineError, InputError
 from htkwrap.core.hmms import Network
 from htkwrap.features.filter_banks import Mfcc
 from htkwrap.hmm import training
-from htkwrap.hmm.training import Topology
+from htkwrap.hmm.topology import Topology
 from htkwrap.runtime.context import using
 
 LABELS = ("1", "3:", "Ärger", "joy")

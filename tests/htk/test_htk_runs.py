@@ -74,7 +74,7 @@ def test_doctor_names_an_operation_that_is_off(monkeypatch, tmp_path):
 def test_demo(installed, monkeypatch, tmp_path):
     monkeypatch.setenv("HTKWRAP_CACHE", str(tmp_path / "my 'cache'"))
     out = run_both(installed, "demo", SMALL, tmp_path)
-    commands = driving.commands(out / "htk")
+    commands = driving.commands(out)
     started = Counter(command[0] for command in commands)
     assert set(started) == set(TOOLS)
     assert started["HCopy"] == 2 * 2 * 2  # corpora, codings and shards
@@ -86,7 +86,7 @@ def test_demo(installed, monkeypatch, tmp_path):
     # Another title is another run, all of whose steps come from the cache with their logs.
     monkeypatch.setattr(HtkEngine, "_make_job", None)
     htkwrap.run("demo", out=tmp_path / "again", engine="htk", jobs=2, settings=SMALL | {"title": "Again"})
-    again = driving.commands(tmp_path / "again/htk")
+    again = driving.commands(tmp_path / "again")
     # Cached folds do not ask again for what they alone decoded.
     assert [each for each in again if each[0] != "HVite"] == [each for each in commands if each[0] != "HVite"]
 
@@ -99,7 +99,7 @@ def test_demo_with_adaptation_and_prosody(installed, tmp_path):
     streams = {"features.mfcc": None, "features.prosody": {"kind": "PROSODY_D"}, "adaptation": {"tau": 10}}
     out = run_both(installed, "demo", SMALL | streams | {"systems": {"both": ["mfb", "prosody"]}}, tmp_path)
     assert any("pm" in command for command in driving.commands(out))
-    assert any("<USER>" in path.read_text() for path in out.glob("htk/steps/**/proto"))
+    assert "<USER>" in (out / "htk/prosody/01_initialise/proto").read_text()
 
 
 def test_demo_sequence(installed, monkeypatch, tmp_path):
@@ -131,11 +131,11 @@ def test_an_hour_is_decoded_in_pieces(installed, tmp_path):
     hour = Frames.from_arrays([np.resize(rows, (360_000, 2))], "USER")
     given = recording.models("user/states5/hmm2"), hour, Network.loop(4, -20.0)
     htk = driving.driver(tmp_path, 2)
-    with using(engine="htk", cache=htk.cache, workers=htk.workers, journal=tmp_path / "journal"):
+    with using(engine="htk", cache=htk.cache, workers=htk.workers):
         ours = decode(*given)
     theirs = decode(*given)
     assert np.mean(np.repeat(ours.label, ours.lengths) == np.repeat(theirs.label, theirs.lengths)) > 0.99
-    listed = [path.read_text().split() for path in (tmp_path / "journal").rglob("*.scp")]
+    listed = [path.read_text().split() for path in htk.cache.folder.rglob("*.scp")]
     assert sum(map(len, listed)) == 360_000 // LONGEST_TO_DECODE
     if installed == "stand-in":
         with pytest.raises(EngineError, match="Segmentation fault"):
@@ -160,7 +160,7 @@ def test_projected_encoder_frames(installed, tmp_path):
         "model.states": 1,
     }
     out = run_both(installed, "demo", FOUR | settings | {"classifier.settings.shrinkage": 0.5}, tmp_path)
-    assert any("<USER>" in path.read_text() for path in out.glob("htk/steps/**/proto"))
+    assert "<USER>" in (out / "htk/encoder/01_initialise/proto").read_text()
 
 
 def test_a_reference_aligned_from_its_transcripts(installed, tmp_path):

@@ -50,7 +50,7 @@ def test_a_floor_outlasts_initialisation(installed, tmp_path):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_comment_changes_nothing_and_reaches_only_configurations(tmp_path, name):
     assert changed(tmp_path, name, "# mine\n{# and Jinja's #}\n" + shipped(name)) == []
-    commented = [path.name for path in (tmp_path / "own").iterdir() if "mine" in path.read_text()]
+    commented = [path.name for path in tmp_path.iterdir() if "mine" in path.read_text()]
     assert commented == [name] * name.endswith(".cfg")
 
 

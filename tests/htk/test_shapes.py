@@ -165,7 +165,9 @@ def test_suppressed_energy():
 def test_a_gain_moves_plp_as_louder_audio_does():
     samples, features = soundfile.read(FOLDER / "wav/u01.wav")[0], Plp()
     moved = features(samples) - features(samples / 2)
-    np.testing.assert_allclose(np.median(moved, axis=0), features._compute_shift(20 * np.log10(2)), atol=0.01)
+    np.testing.assert_allclose(
+        np.median(moved, axis=0), features.compute_gain_shift(20 * np.log10(2)), atol=0.01
+    )
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def shape(command):
         if word.startswith("-"):
             return word
         # HTK gives these extensions no meaning.
-        return "name" if Path(word).suffix in ("", ".mmf", ".dict") else Path(word).suffix
+        return "name" if Path(word).suffix in ("", ".mmf", ".hmmdefs", ".dict") else Path(word).suffix
 
     words = groupby(map(reduced, command, command[1:]))
     return (Path(command[0]).name, *(word for word, _ in words))

@@ -248,10 +248,12 @@ def test_the_classifier_that_the_manual_adds_takes_one_function_and_one_line(mon
     names = dict(vars(standard))
     exec(re.search(r"```python\n(@standardised.*?)```", manual, re.S)[1], names)
     monkeypatch.setattr(standard, "fit_perceptron", names["fit_perceptron"], raising=False)
-    monkeypatch.setitem(CLASSIFIERS, "perceptron", FitFunction("standard:fit_perceptron", "alpha"))
+    monkeypatch.setitem(
+        CLASSIFIERS, "perceptron", FitFunction("standard:fit_perceptron", "a perceptron", alpha=1e-4)
+    )
     values, truth = np.array([[0.0], [1.0], [8.0], [9.0]]), np.array([0, 0, 1, 1])
     assert scores("perceptron", values, truth, values, alpha=0.01).argmax(axis=1).tolist() == [0, 0, 1, 1]
 
-    monkeypatch.setitem(CLASSIFIERS, "perceptron", FitFunction("standard:fit_perceptron"))
+    monkeypatch.setitem(CLASSIFIERS, "perceptron", FitFunction("standard:fit_perceptron", "a perceptron"))
     with pytest.raises(ValueError, match="perceptron takes no settings, not alpha"):
         ClassifierSettings(name="perceptron", settings={"alpha": 1})

@@ -11,6 +11,7 @@ from htkwrap.core.frames import Frames
 from htkwrap.core.hmms import Network
 from htkwrap.hmm.builtin.coding import Coder
 from htkwrap.hmm.builtin.engine import BuiltinEngine
+from htkwrap.hmm.steps import list_training_scores
 from htkwrap.htk.macros import read_macros
 from htkwrap.htk.mlf import read_mlf
 from htkwrap.runtime.workers import Workers
@@ -34,7 +35,8 @@ def test_the_first_paper_as_with_htk(shared, corpus):
             for protocol in ("paper", "speaker_out")
         ]
         assert ours == pytest.approx(expected, abs=3)
-        np.testing.assert_allclose(outcome.setups[system].curve, passes[["components", system]], atol=0.05)
+        curve = list_training_scores(outcome.histories[system].steps)
+        np.testing.assert_allclose(curve, passes[["components", system]], atol=0.05)
 
 
 @pytest.mark.parametrize("stream", ["mfb", "mfcc"])

@@ -12,20 +12,20 @@ from running import outcome_of, study_of
 
 import htkwrap
 from htkwrap.core.frames import Frames, lengths_to_spans
-from htkwrap.core.hmms import Network, Segments
+from htkwrap.core.hmms import Network, Segments, estimate_bigram
 from htkwrap.core.timing import Span
 from htkwrap.data.turns import TurnBatch
 from htkwrap.hmm import decoding, training
 from htkwrap.hmm.builtin.engine import BuiltinEngine
 from htkwrap.hmm.decoding import divide_segments
-from htkwrap.hmm.training import Topology
+from htkwrap.hmm.steps import list_training_scores
+from htkwrap.hmm.topology import Topology
 from htkwrap.recipes.loading import load_recipe
 from htkwrap.runtime.workers import Workers
 from htkwrap.sequence.frames import CodedRecordings, Observations, fit_silence_threshold
 from htkwrap.sequence.recogniser import list_recognised, tally_seconds
 from htkwrap.sequence.settings import Silence
 from htkwrap.sequence.system import EmotionSpace
-from htkwrap.sequence.training import estimate_bigram
 
 
 @given(st.lists(st.lists(st.booleans(), min_size=1, max_size=20).filter(any), min_size=1, max_size=4))
@@ -157,7 +157,9 @@ def test_a_long_recording_trains_like_its_sentences():
     long = Frames.from_arrays([short.rows()], short.kind)
     assert long.lengths[0] > 2 * training.LONGEST_TO_TRAIN
     curves = [
-        training.train_hmms(recording.NAMES, frames, labels, labels, Topology(mixtures=1), "").curve
+        list_training_scores(
+            training.train_hmms(recording.NAMES, frames, labels, labels, Topology(mixtures=1), "")
+        )
         for frames, labels in ((short, phones), (long, joined))
     ]
     np.testing.assert_allclose(*curves, atol=0.1)

@@ -40,7 +40,7 @@ def test_a_baseline_needs_no_reference_and_is_opensmiles_own(table, tmp_path):
         "audio.trim=false",
         f"corpus.path={written(few, tmp_path)}",
     )
-    assert not outcome.setups
+    assert not outcome.histories
     first = outcome.get_table("scores").filter(like="egemaps.").iloc[0]
     theirs = opensmile.Smile(opensmile.FeatureSet.eGeMAPSv02).process_file(few["path"].iloc[0])
     np.testing.assert_allclose(first, theirs.iloc[0], rtol=1e-4)
@@ -133,7 +133,7 @@ def test_the_folds_own_neutral_speech_as_the_reference():
 
 def test_ones_own_macro_file_takes_the_references_place(tmp_path):
     trained = outcome_of("demo", *QUICK, "audio.level=none")
-    write_macros(tmp_path / "mine.mmf", trained.setups["mfb"].models)
+    write_macros(tmp_path / "mine.mmf", trained.histories["mfb"].models)
     own = ("audio.level=none", f"reference={{models: {tmp_path / 'mine.mmf'}, config: features}}")
     pd.testing.assert_frame_equal(
         outcome_of("demo", *QUICK, *own).get_table("predictions"), trained.get_table("predictions")

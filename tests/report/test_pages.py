@@ -161,3 +161,30 @@ def test_an_emotion_has_one_colour_whatever_else_is_on_the_page(tmp_path):
         page = (tmp_path / "talk.html").read_text("utf-8")
         colours.add(tuple(page.partition(f'"><span>{label}<')[0][-7:] for label in ("fear", "pride")))
     assert len(colours) == 1
+
+
+def test_the_printed_report_hides_nothing_and_a_phone_shows_both_labels_of_an_error(demo_sequence, tmp_path):
+    beyond = (
+        "[...document.querySelectorAll('{}')].filter((cell) => cell.getBoundingClientRect().right > "
+        "innerWidth)"
+    )
+    with chromium(tmp_path / "profile") as browser:
+        browser.call(
+            "Emulation.setDeviceMetricsOverride", width=375, height=700, deviceScaleFactor=1, mobile=False
+        )
+        browser.open(demo_sequence / "report.html")
+        assert browser.value("document.querySelectorAll('.errors td').length") > 0
+        assert browser.value(beyond.format(".errors td:nth-child(-n+3)") + ".length") == 0
+
+        # The width of A4 within its margins.
+        browser.call(
+            "Emulation.setDeviceMetricsOverride", width=680, height=1000, deviceScaleFactor=1, mobile=False
+        )
+        browser.call("Emulation.setEmulatedMedia", media="print")
+        browser.value("dispatchEvent(new Event('beforeprint'))")
+        assert browser.value(beyond.format("td, th, img") + ".length") == 0
+        figures = browser.value(
+            "[...document.querySelectorAll('figure')].map((each) => each.checkVisibility())"
+        )
+        assert browser.value("document.querySelectorAll('details figure').length") > 0
+        assert all(figures)

@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 from base64 import b64decode
+from itertools import combinations
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -83,7 +85,7 @@ def test_the_findings_are_the_predictions(study):
     scores = [float(row[1]) for row in tables["speakers_all"]]
     assert scores == sorted(scores)
     confidence = np.where(found != corpus["emotion"], predictions["strong"].max(axis=1), 0)
-    assert [row[0] for row in tables["errors_all"]] == [f"item{n}" for n in np.argsort(-confidence)[:10]]
+    assert [row[2] for row in tables["errors_all"]] == [f"item{n}" for n in np.argsort(-confidence)[:10]]
     plots = {block.name.split("_")[0] for block in blocks_of(context) if isinstance(block, Plot)}
     assert plots == {"confusions", "scatter", "speakers", "systems"}
 
@@ -112,7 +114,11 @@ def test_the_recipes_first_system_leads_although_it_loses(study):
         (list("abc") * 80, "seed=0", "Speaker and emotion are confounded"),
         (None, "protocols.test.normalise=true", "protocol: test (normalised)"),
         (None, "protocols.test.enrol=3", "enrolled with 3 neutral items"),
-        (None, "augment.noise.snr=[5, 20]", "augmented with 1 altered copy of each item (noise)"),
+        (
+            None,
+            "augment.noise.snr=[5, 20]",
+            "1 altered copy of each item, and no copy was tested. A copy got synthetic noise",
+        ),
     ],
 )
 def test_it_says_what_a_score_is_worth(study, speakers, setting, words):
@@ -245,7 +251,7 @@ def test_every_table_and_figure_of_the_page_is_a_file(run, request):
         path.name: path.read_bytes() for path in files
     }
     assert not re.search("<p>[^<]*([{}]|\\bnan\\b)", report)
-    assert len(links) == report.count("<table>") + report.count("<img")
+    assert len(links) == report.count('<div class="scroll') + report.count("<img")
     assert not [path for path in folder.glob("figures/*.pdf") if b"/Type3" in path.read_bytes()]
 
 
@@ -321,3 +327,52 @@ def test_no_table_sticks_out_of_a_two_column_paper(study, tmp_path, in_floats):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     assert "Overfull" not in log
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+@pytest.mark.parametrize("layout", ["onecolumn", "twocolumn"])
+def test_a_long_table_stays_on_its_pages_in_a_float_or_out_of_one(tmp_path, layout):
+    rows = [[f"item{number}", "joy"] for number in range(500)]
+    wordy = [
+        [f"a/long/path/without_any/blank_in_it/{number}" * 3, "for a long reason " * 9]
+        for number in range(60)
+    ]
+    for name, cells in (("narrow", rows), ("wide", wordy)):
+        (tmp_path / f"{name}.tex").write_text(format_latex(ReportTable(name, "", ["a", "b"], cells, 2)))
+    inputs = r"""\input{narrow}
+
+\input{wide}
+\begin{table}\caption{Narrow}\centering\input{narrow}\end{table}
+\begin{table*}\caption{Wide}\centering\input{wide}\end{table*}"""
+    preamble = rf"\documentclass[{layout}]{{article}}\usepackage{{booktabs}}"
+    if layout == "onecolumn":
+        preamble += r"\usepackage[margin=1in]{geometry}"
+    (tmp_path / "paper.tex").write_text(rf"{preamble}\begin{{document}}{inputs}\end{{document}}")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert re.findall(r"Overfull.*|Float too large.*|^!.*", log, re.M) == []
+
+
+def test_the_summary_names_the_most_confused_pair(study):
+    corpus, predictions = study
+    context = context_of(corpus, {"weak": predictions["weak"]})
+    [result] = context.outcome.results.values()
+    shares = pd.crosstab(result.predictions["truth"], result.predictions["predicted"], normalize="index")
+    pair = max(combinations(shares, 2), key=lambda pair: shares.loc[pair] + shares.loc[pair[::-1]])
+    [sentence] = [line for line in blocks_of(context)[0].sentences if "most confused" in line]
+    assert set(re.search(r"pair was (\w+) and (\w+)", sentence).groups()) == set(pair)
+
+
+def test_the_references_scores_are_drawn_although_it_has_no_test_part(tmp_path):
+    reference = shutil.copytree(
+        htkwrap.load("timit", "demo_reference").to_frame()["path"].map(Path)[0].parents[2], tmp_path / "r"
+    )
+    settings = {
+        "reference.path": reference,
+        "features.mfcc": None,
+        "tasks.binary": None,
+        "protocols.paper": None,
+    }
+    htkwrap.run("demo", settings=settings, out=tmp_path / "run", engine="builtin", jobs=1)
+    assert "reference" in (tmp_path / "run/figures/scores_mfb.svg").read_text("utf-8")
+    assert "its scores are of training speech" in (tmp_path / "run/report.html").read_text("utf-8")

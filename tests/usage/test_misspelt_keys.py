@@ -43,7 +43,7 @@ def test_a_sequence_recipe_names_its_systems_and_tasks(tmp_path):
     study = Study(tmp_path, SEQUENCE)
     faults = study.faults({"names": {"combined": "Ours", "sequence": "Turns", "combind": "Ours"}})
     assert faults.splitlines() == [
-        "--set names: names.combind: no system, task, protocol, corpus or group has this name. "
+        "--set names: names.combind: no system, task, protocol, variant, corpus or group has this name. "
         "Did you mean 'combined'?"
     ]
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -18,7 +18,9 @@ from htkwrap.core.frames import Frames, split_into_shards
 from htkwrap.core.hmms import LOG_ZERO, Models, Network, Segments, Word
 from htkwrap.hmm.builtin import estimation
 from htkwrap.hmm.builtin.coding import Coder
+from htkwrap.hmm.builtin.editing import apply_edit
 from htkwrap.hmm.builtin.estimation import END, Accumulators, TranscriptGraph, train_by_viterbi
+from htkwrap.htk.scripts import Script
 from htkwrap.kernels import alignment, baum_welch, search
 from htkwrap.kernels.compiled import is_compiled
 from htkwrap.kernels.gaussians import PackedModels, compute_centre, pack_models, score_all_states
@@ -78,6 +80,9 @@ class BuiltinEngine:
 
     def split(self, models: Models, components: int) -> Models:
         return models.split(components)
+
+    def edit(self, models: Models, script: Script) -> Models:
+        return reduce(apply_edit, script.edits, models)
 
     def adapt(self, models: Models, frames: Frames, transcripts: Segments, tau: float) -> Models:
         return estimation.adapt_means(models, _accumulate(self.workers, models, frames, transcripts)[0], tau)

@@ -1,7 +1,6 @@
 """Runs the second paper from top to bottom, and gathers its tables for the report."""
 
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -20,11 +19,10 @@ from htkwrap.data.turns import (
 from htkwrap.evaluation.folds import select_final_items
 from htkwrap.evaluation.results import CrossValidation
 from htkwrap.hmm.engines import make_current_engine
-from htkwrap.hmm.replay import write_replay
-from htkwrap.hmm.training import TrainedModels
+from htkwrap.hmm.steps import Decoded, HmmHistory
 from htkwrap.model.cross_validation import cross_validate
 from htkwrap.model.model import Model
-from htkwrap.recipes.outcome import HmmSetup, Outcome, ResultKey, to_file_time
+from htkwrap.recipes.outcome import Outcome, ResultKey, to_file_time
 from htkwrap.recipes.sequence.plan import TASK, SequencePlan, SequenceRecipe
 from htkwrap.sequence.frames import (
     USUAL_SYLLABLES_PER_WORD,
@@ -60,8 +58,9 @@ def run_sequences(plan: SequencePlan, outcome: Outcome, final: bool = True) -> d
             subset = select_final_items(plan.recipe.protocols, folds, corpus)
             title = f"Training {name} on all of its speakers"
             models[name] = Model(recogniser).fit(corpus, subset=subset, title=title, prepared=training)
-            system, data, history = training.train_once(subset)
-            add_setup(outcome, name, data, system, history)
+            system, data, steps = training.train_once(subset)
+            decoding = Decoded(system.models, system.network, [data.observations.take(data.items).frames])
+            outcome.histories[name] = HmmHistory(system.coding, [*steps, decoding])
             add_fitted(outcome, name, corpus, data.recordings, system, gaps)
         _test_system(name, recogniser, training, plan, outcome)
     return models
@@ -104,19 +103,6 @@ def add_corpus(outcome: Outcome, recipe: SequenceRecipe, corpus: Dataset) -> Non
     )
     _add_rates(outcome, recipe, corpus)
     _add_notes(outcome, recipe, corpus)
-
-
-def add_setup(
-    outcome: Outcome, name: str, data: TrainingSet, system: SequenceSystem, training: TrainedModels
-) -> None:
-    """Add to the outcome a system's HMMs, and how to repeat their training in plain HTK."""
-    coding, hmms = next(iter(system.features.values())), data.hmm_data
-    replay = partial(
-        write_replay, models=system.models, network=system.network, training=hmms, test=hmms.frames
-    )
-    outcome.setups[name] = HmmSetup(
-        coding, system.models, hmms.transcripts, system.network, training.curve, replay=replay
-    )
 
 
 def find_items_with_gaps(corpus: Dataset) -> set[str]:
@@ -219,10 +205,6 @@ def _add_rates(outcome: Outcome, recipe: SequenceRecipe, corpus: Dataset) -> Non
 
 
 def _add_notes(outcome: Outcome, recipe: SequenceRecipe, corpus: Dataset) -> None:
-    if any(source.sequences for source in recipe.keyed_corpora.values()):
-        outcome.notes.append(
-            "The sequences are spliced from separate utterances, so their changes are artificial."
-        )
     if recipe.splicing.tests:
         outcome.notes.append(
             f"For {', '.join(recipe.splicing.tests)}, the test speakers' utterances were spliced anew, with "

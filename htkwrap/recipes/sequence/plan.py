@@ -20,6 +20,7 @@ from htkwrap.data.splicing import join_timed_rows, splice_utterances
 from htkwrap.data.turns import PAUSES, list_emotions, make_timelines
 from htkwrap.data.utterance import Utterance, merge_equal_spans
 from htkwrap.evaluation.folds import Fold
+from htkwrap.recipes.htk_files import check_training_files
 from htkwrap.recipes.inputs import (
     check_class_count,
     check_classes,
@@ -29,6 +30,7 @@ from htkwrap.recipes.inputs import (
     read_datasets,
 )
 from htkwrap.recipes.settings import BaseRecipe
+from htkwrap.runtime.cache import compute_digest
 from htkwrap.sequence.settings import Method
 
 TASK = "sequence"  # the corpus's own items; each of splicing.tests is another
@@ -92,6 +94,27 @@ class SequencePlan:
         """What stands for the plan in a cache key."""
         return [self.recipe, self.corpus.key]
 
+    def digest_tests(self) -> dict[str, str]:
+        """Digest the items, labels and folds of each test, by a name for messages."""
+        splicing, digests = self.recipe.splicing, {}
+        for system, (corpus, folds) in self.groups.items():
+            ids, timelines = corpus.column("id"), make_timelines(corpus)
+            for protocol, of_protocol in folds.items():
+                tested = [
+                    [
+                        fold.name,
+                        ids[fold.test],
+                        [[span.label for span in timelines[item]] for item in fold.test],
+                    ]
+                    for fold in of_protocol
+                ]
+                digests[f"{system} under {protocol}"] = compute_digest([tested, self.recipe.unlabelled])
+        for task, conditions in splicing.tests.items():
+            digests[task] = compute_digest(
+                [conditions, splicing.model_dump(exclude={"tests", "train"}), self.recipe.seed]
+            )
+        return digests
+
     @property
     def folds(self) -> dict[str, list[Fold]]:
         """The folds of all systems by protocol, as positions in `corpus`."""
@@ -118,6 +141,9 @@ def plan_sequences(recipe: SequenceRecipe, findings: Findings) -> SequencePlan:
     check_size(recipe, len(labels), findings, recipe.projection)
     if (recipe.projection or 0) > (width := sum(stream.width for stream in recipe.features.values())):
         findings.add_fault("projection", f"the frames have only {width} dimensions")
+    first, *others = recipe.features.values()
+    kind = "USER" if others or recipe.projection else first.htk_kind
+    check_training_files(recipe, labels, [(kind, recipe.projection or width)], findings)
     if unplaced := [label for label in labels if label not in recipe.valence]:
         findings.add_notice(
             "valence", f"no fixed point for {', '.join(unplaced)}; the others decide the valence."

@@ -119,6 +119,7 @@ def _build_measures(
             missing="nan",
             prefix=(f"{stream}." if len(modelled) > 1 else ""),
             trim=trim,
+            **recipe.decoding.model_dump(),
             **({} if stream in reference.hmms else recipe.model.model_dump()),
         )
     streams = {stream: recipe.features[stream] for stream in system.features}

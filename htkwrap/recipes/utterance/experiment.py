@@ -1,7 +1,5 @@
 """Runs a recipe for utterances from top to bottom, and gathers its tables for the report."""
 
-from functools import partial
-from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -10,7 +8,7 @@ import pandas as pd
 from htkwrap.classifiers.estimators import RecipePipeline
 from htkwrap.classifiers.fitting import compute_mean_recall
 from htkwrap.core.arrays import Arrays
-from htkwrap.core.hmms import Network, Segments
+from htkwrap.core.hmms import Segments
 from htkwrap.evaluation.metrics import DECIMALS, Classification, Regression
 from htkwrap.evaluation.results import CrossValidation
 from htkwrap.hmm.decoding import decode
@@ -18,12 +16,14 @@ from htkwrap.measures.neutral import NeutralModel
 from htkwrap.model.cross_validation import cross_validate
 from htkwrap.model.model import ONLY_SYSTEM, Model
 from htkwrap.model.preparation import get_augment, is_savable
-from htkwrap.recipes.outcome import HmmSetup, Outcome, ResultKey, to_file_time
+from htkwrap.recipes.outcome import Outcome, ResultKey, SystemMeasures, to_file_time
 from htkwrap.recipes.utterance.building import build_pipelines
 from htkwrap.recipes.utterance.plan import UtterancePlan, average_ratings, read_ratings
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
 from htkwrap.utterance.system import UtteranceSystem, predict_tasks
 from htkwrap.utterance.training import UtteranceTraining, group_families
+
+MOST_TRAINING_ITEMS = 200  # of the reference, whose scores the figures show
 
 
 def run_utterances(plan: UtterancePlan, outcome: Outcome, final: bool = True) -> dict[str, Model]:
@@ -96,14 +96,16 @@ def add_hmms(outcome: Outcome, system: str, plan: UtterancePlan, training: Utter
     # A user's own come after the recipe's.
     models = (measure for measure in training.measures if isinstance(measure, NeutralModel))
     for stream, model in zip(streams, models, strict=False):
-        if stream not in outcome.setups:
-            _add_setup(outcome, stream, plan, model)
+        if stream not in outcome.histories:
+            outcome.histories[stream] = model.record_steps(plan.corpus)
+            _add_reference_scores(outcome, stream, plan, model)
         _add_segments(outcome, system, stream, training, model)
 
 
 def add_measures(outcome: Outcome, system: str, training: UtteranceTraining) -> None:
-    """Add to the outcome each utterance's measures, for scores.csv."""
-    corpus = training.corpus
+    """Add to the outcome what a system measures, and each utterance's values for scores.csv."""
+    corpus, descriptions = training.corpus, [measure.describe() for measure in training.measures]
+    outcome.measures[system] = SystemMeasures(descriptions, len(training.table.columns))
     labels = {name: corpus.column(name) for name in ("id", "speaker", "emotion")}
     outcome.add_rows(
         "scores", training.table.take(slice(len(corpus))).to_frame(copy=False), system=system, **labels
@@ -178,18 +180,17 @@ def add_targets(outcome: Outcome, plan: UtterancePlan) -> None:
                 )
 
 
-def _add_setup(outcome: Outcome, stream: str, plan: UtterancePlan, model: NeutralModel) -> None:
-    """Add the HMMs before any adaptation, and the scores that they give to the reference's test part."""
-    hmms, reference = model.unadapted_, plan.reference.speech
-    network, examples = Network.loop(len(hmms.models.names)), hmms.examples or Segments.from_rows([])
-    replay = partial(_write_replay, plan, model)
-    outcome.setups[stream] = HmmSetup(
-        hmms.features, hmms.models, examples, network, hmms.curve, model.tau, replay
-    )
-    if reference and reference.held_out.any():
-        frames = model.hmms_.code(reference.speech).take(np.flatnonzero(reference.held_out))
-        held_out = _tabulate_scores(hmms.relabel_by_class(decode(model.hmms_.models, frames, network)), model)
-        outcome.add_rows("reference_segments", pd.DataFrame(held_out), stream=stream)
+def _add_reference_scores(outcome: Outcome, stream: str, plan: UtterancePlan, model: NeutralModel) -> None:
+    """Add the scores of the reference's test part, or if it has none, of some of its training speech."""
+    if not (reference := plan.reference.speech) or model.own_neutral:
+        return
+    is_held_out = bool(reference.held_out.any())
+    items = np.flatnonzero(reference.held_out == is_held_out)
+    items = items if is_held_out else items[:: 1 + len(items) // MOST_TRAINING_ITEMS]
+    hmms = model.hmms_
+    decoded = decode(hmms.models, hmms.code(reference.speech).take(items), hmms.decoding_network)
+    scores = pd.DataFrame(_tabulate_scores(hmms.relabel_by_class(decoded), model))
+    outcome.add_rows("reference_segments", scores, stream=stream, held_out=is_held_out)
 
 
 def _add_segments(
@@ -212,17 +213,6 @@ def _add_segments(
         outcome.notes.append(f"The figures and scores.csv use the gain of the whole corpus: {gains.strip()}.")
     if model.tau or model.own_neutral:
         outcome.notes.append("The figures and scores.csv use models fitted to all of the neutral speech.")
-
-
-def _write_replay(plan: UtterancePlan, model: NeutralModel, folder: Path) -> None:
-    from htkwrap.hmm.replay import TrainingData, write_replay
-
-    hmms, speech, training = model.unadapted_, model.trim_audio(plan.corpus).speech, None
-    if hmms.speech and hmms.examples:
-        frames = hmms.code(hmms.speech)
-        training = TrainingData(frames, hmms.examples, hmms.examples, plan.recipe.model, hmms.speech)
-    test, network = hmms.code(speech, model.decibels_), Network.loop(len(hmms.models.names))
-    write_replay(folder, hmms.models, network, training, test, speech, hmms.features)
 
 
 def _tabulate_scores(segments: Segments, model: NeutralModel) -> Arrays:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,6 +23,7 @@ from htkwrap.data.utterance import Utterance
 from htkwrap.evaluation.folds import Fold, select_final_items
 from htkwrap.evaluation.tasks import Task
 from htkwrap.measures.settings import OPENSMILE, check_installed
+from htkwrap.recipes.htk_files import check_training_files
 from htkwrap.recipes.inputs import (
     check_class_count,
     check_classes,
@@ -38,7 +40,7 @@ from htkwrap.recipes.utterance.reference import (
     read_side_inputs,
 )
 from htkwrap.recipes.utterance.settings import System, UtteranceRecipe
-from htkwrap.runtime.cache import digest_file
+from htkwrap.runtime.cache import compute_digest, digest_file
 
 if TYPE_CHECKING:
     from htkwrap.utterance.system import UtteranceSystem
@@ -331,6 +333,17 @@ class UtterancePlan:
         """A mask of the items that the saved model learns from."""
         return select_final_items(self.recipe.protocols, self.folds, self.corpus)
 
+    def digest_tests(self) -> dict[str, str]:
+        """Digest the items, labels and folds of each test, by a name for messages."""
+        ids, digests = self.corpus.column("id"), {}
+        for (name, task), (protocol, folds) in product(self.tasks.items(), self.folds.items()):
+            tested = [(fold.name, fold.test[task.taken[fold.test]]) for fold in folds]
+            answers = task.answers
+            digests[f"{name} under {protocol}"] = compute_digest(
+                [[fold, ids[items], answers[items]] for fold, items in tested]
+            )
+        return digests
+
     @property
     def key(self) -> object:
         """What stands for the plan in a cache key."""
@@ -355,6 +368,9 @@ def plan_utterances(recipe: UtteranceRecipe, findings: Findings) -> UtterancePla
     check_class_count(sorted(set(emotions)), "corpus", findings)
     check_size(recipe, len(recipe.reference.classes), findings)
     reference = read_reference(recipe, datasets, own_models, findings)
+    streams = (recipe.features[name] for name in recipe.modelled_streams)
+    frames = [(stream.htk_kind, getattr(stream, "dimensions", stream.width)) for stream in streams]
+    check_training_files(recipe, list(recipe.reference.classes), frames, findings)
 
     folds = plan_protocols(recipe, corpus, findings)
     tasks = {name: make_class_task(name, recipe, corpus, findings) for name in recipe.tasks}
@@ -427,12 +443,13 @@ def _check_neutral(
 
 
 def _notice_overruled(recipe: UtteranceRecipe, findings: Findings) -> None:
-    """Tell the user of a setting or a sweep that can change nothing."""
+    """Tell the user of a setting or a variant that can change nothing."""
+    varied = [*recipe.sweep, *(key for changes in recipe.variants.values() for key in changes)]
     for key in ("measures", "classifier", "regressor"):
-        is_swept = any(swept.partition(".")[0] == key for swept in recipe.sweep)
+        is_varied = any(changed.partition(".")[0] == key for changed in varied)
         is_set = getattr(recipe, key) != UtteranceRecipe.model_fields[key].default
         if (
-            (is_swept or is_set)
+            (is_varied or is_set)
             and recipe.systems
             and all(getattr(system, key) for system in recipe.systems.values())
         ):

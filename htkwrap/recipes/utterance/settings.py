@@ -11,7 +11,7 @@ from htkwrap.core.settings import AnyCase, Key, Name, OneOrMore, Section, lower_
 from htkwrap.data.emotions import Coordinates
 from htkwrap.data.sources import Classes, Source, normalise_emotion
 from htkwrap.features.encoder import Encoder
-from htkwrap.measures.settings import NEUTRAL, MeasureName, Reference
+from htkwrap.measures.settings import NEUTRAL, MeasureName, PhoneDecoding, Reference
 from htkwrap.recipes.settings import BaseRecipe
 
 
@@ -62,6 +62,13 @@ Targets = Annotated[
 
 class Adaptation(Section):
     tau: float = Field(10.0, ge=0.01, le=1e6, description="How many frames the reference's mean counts for.")
+
+    def describe(self) -> str:
+        """Say for the method section how the models are adapted."""
+        return (
+            "The means were adapted by MAP to the training fold's neutral speech, as a first decoding "
+            f"labelled it, with a prior weight (tau) of {self.tau:g} frames."
+        )
 
 
 Measures = Annotated[list[MeasureName], OneOrMore]
@@ -117,6 +124,7 @@ class UtteranceRecipe(BaseRecipe):
     adaptation: Adaptation | None = Field(
         None, description="MAP adaptation of the models to the training fold's neutral speech."
     )
+    decoding: PhoneDecoding = Field(PhoneDecoding(), description="The network of phone classes.")
     systems: dict[Name, Annotated[System, _Streams]] = Field(
         {},
         description="What is compared, by name: a list of `features`, or the keys below. By default "
@@ -261,6 +269,11 @@ class UtteranceRecipe(BaseRecipe):
                 ("reference", "models"),
                 "own_neutral and phone_accuracy need a reference with phones, not models",
             )
+        if self.reference.models and self.decoding.bigram_weight:
+            yield ("decoding", "bigram_weight"), "a bigram needs a reference with phones to count, not models"
+        for file in self.model.list_changed_keys("prototype", "edit"):
+            if self.reference.models or not self.modelled_streams:
+                yield ("model", file), "it is for training HMMs, and this recipe trains none"
         for name, task in self.tasks.items():
             emotions = [emotion for members in task.values() for emotion in members]
             if twice := {emotion for emotion in emotions if emotions.count(emotion) > 1}:
