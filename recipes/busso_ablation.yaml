@@ -1,4 +1,5 @@
-# The first paper's method with its future work, and then less each part. EmoDB has no phones, so phone accuracy is not among them.
+# The first paper's method with its future work, and then less each part.
+# Phone accuracy is not among them, since it needs phones that this corpus lacks.
 extends: busso_emodb
 title: Neutral speech models, less each part of their outlook
 features:

@@ -45,7 +45,9 @@ CLASSIFIERS = {
     "lda": FitFunction("linear:fit_lda", "linear discriminant analysis", shrinkage="none"),
     "ridge": FitFunction("standard:fit_ridge", "a ridge classifier", alpha=1.0),
     "fused": FitFunction(
-        "linear:fit_fused", "ridge regression, with a discriminant on its left-out scores", alpha=ALL_MEASURES
+        "linear:fit_fused",
+        "ridge regression, followed by a linear discriminant on its leave-one-out scores",
+        alpha=ALL_MEASURES,
     ),
     "cross_corpus": CROSS_CORPUS,
     "logistic": FitFunction("standard:fit_logistic", "multinomial logistic regression", C=1.0),
@@ -76,10 +78,11 @@ REGRESSORS = {
     "cross_corpus": CROSS_CORPUS,
 }
 COMBINATIONS = {
-    "product": "Each phone class's scores had a classifier of their own, as had any other measures together, "
-    "and their probabilities were multiplied (product).",
-    "weighted": "Each phone class's scores had a classifier of their own, as had any other measures "
-    "together, and their log probabilities were added with learned weights (weighted).",
+    "product": "Each phone class's scores had a classifier of their own, and any further measures one more. "
+    "Their probabilities were multiplied (product), over the classes that an utterance had.",
+    "weighted": "Each phone class's scores had a classifier of their own, and any further measures one "
+    "more. Their log probabilities were added with learned weights (weighted), over the classes that an "
+    "utterance had.",
     "joint": "One classifier took all measures (joint).",
 }
 

@@ -51,8 +51,9 @@ def trim_silence(data: Dataset) -> Dataset:
 def describe_trimming() -> str:
     """Say for the method section how utterances are trimmed."""
     return (
-        f"Each utterance lost its ends where they lay {FLOORS[0]} dB below its peak, outside the speech that "
-        "a detector found (Silero Team, 2021)."
+        "A speech detector (Silero Team, 2021) found the ends of each utterance. They were then cut off "
+        f"where the level first came within {FLOORS[0]} dB of its peak, at most {DEEPEST} s into the "
+        "detected speech."
     )
 
 

@@ -110,9 +110,9 @@ class Protocol(Section):
             "which were not tested; a new speaker needs the same.",
             has_gain
             and (
-                "The gain came from all of each corpus's neutral speech, test files included."
+                "The neutral models' gain came from all of each corpus's neutral speech, test files included."
                 if self.level_from == "corpus"
-                else "The gain came from the training part alone."
+                else "The neutral models' gain came from the training part alone."
             ),
         )
 

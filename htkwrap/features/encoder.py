@@ -217,7 +217,7 @@ class Encoder(Extractor):
         return (
             f"the frames of layers {join_with_and(self.used_layers)} of the pretrained encoder "
             f"{self._public_name}{f' ({citation})' if citation else ''}, which took at most {self.chunk:g} "
-            f"s at once, at the precision {self.precision}"
+            f"s at once, in overlapping pieces, at the precision {self.precision}"
         )
 
     def describe_weights(self) -> str:

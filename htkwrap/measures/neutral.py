@@ -35,8 +35,8 @@ Direction = Literal["residuals", "occupancy", "durations"]
 Groups = Mapping[str, Collection[str]]  # the classes in each; a class in none, such as silence, is ignored
 
 MEANINGS = {
-    "scores": "the mean and the deviation of the segments' log likelihood per frame, for each class but "
-    "silence",
+    "scores": "the mean and the standard deviation of the segments' log likelihood per frame, for each "
+    "class but silence",
     "residuals": "the mean and the log mean square of each feature's distance from the Gaussians, over the "
     "groups {groups}",
     "occupancy": "each class's share of the frames",
@@ -316,7 +316,10 @@ class NeutralModel(SpeechMeasure):
         groups = "; ".join(f"{name}: {' '.join(members)}" for name, members in hmms.groups.items())
         measures = "; ".join(f"{MEANINGS[name].format(groups=groups)} ({name})" for name in self.measures)
         projected = f", projected to {hmms.projection.dimensions} dimensions" if hmms.projection else ""
-        return f"Neutral models decoded {hmms.features.describe()}{projected}. From that came {measures}."
+        return (
+            f"The neutral models' features were {hmms.features.describe()}{projected}. Their decoding gave "
+            f"{measures}."
+        )
 
     def from_audio(self) -> Measure | None:
         measures = [name for name in self.measures if name != "phone_accuracy"]

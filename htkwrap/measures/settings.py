@@ -117,8 +117,8 @@ class PhoneClasses(Section):
         """Say for the method section which phones each class has."""
         listed = "; ".join(f"{name}: {' '.join(phones)}" for name, phones in self.classes.items())
         is_papers = self.classes == {name: phones.split() for name, phones in BUSSO_BROAD.items()}
-        origin = ", those of the paper's Table 1 (busso_broad)," if is_papers else ""
-        return f"The classes{origin} were {listed}. Silence was {self.silence}."
+        origin = ", those of Busso et al.'s Table 1 (busso_broad)," if is_papers else ""
+        return f"The classes{origin} were {listed}. The class {self.silence} stood for silence."
 
     def check(self, phones: Iterable[str]) -> None:
         """Raise an error unless models of these classes can be trained on such phones.
@@ -163,7 +163,7 @@ class PhoneDecoding(Section):
             else "a free loop of the classes"
         )
         penalty = f"a penalty of {self.penalty:g} for each segment" if self.penalty else "no penalty"
-        return f"Utterances were decoded by the Viterbi algorithm through {network}, and with {penalty}."
+        return f"Utterances were decoded by the Viterbi algorithm through {network}, with {penalty}."
 
 
 class Reference(PhoneClasses, Source):

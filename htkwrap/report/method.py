@@ -5,10 +5,11 @@ Each part of a recipe describes itself, with its method `describe`. This module 
 
 import platform
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from htkwrap.classifiers.settings import LearnerSettings
 from htkwrap.core.errors import group_reasons
 from htkwrap.core.words import format_count, join_sentences, join_with_and
 from htkwrap.data.dataset import Dataset
@@ -16,6 +17,7 @@ from htkwrap.data.pooling import name_corpora
 from htkwrap.data.trimming import describe_trimming
 from htkwrap.evaluation.folds import INNER_FOLDS
 from htkwrap.evaluation.metrics import RESAMPLES
+from htkwrap.evaluation.results import EXACT_UP_TO
 from htkwrap.evaluation.tasks import Task
 from htkwrap.features.encoder import Encoder
 from htkwrap.measures.settings import OPENSMILE
@@ -25,6 +27,7 @@ from htkwrap.report.blocks import Block, Listing, Passage, ReportContext, Report
 from htkwrap.report.training import summarise_choices
 from htkwrap.runtime.cache import get_versions
 
+TITLE = "Method"
 # A work is listed if the text cites it by these words.
 REFERENCES = {
     "Baevski et al., 2020": "A. Baevski, Y. Zhou, A. Mohamed and M. Auli. wav2vec 2.0: A Framework for "
@@ -81,7 +84,7 @@ def report_method(context: ReportContext) -> ReportSection:
     blocks: list[Block] = [passage for passage in passages if passage.paragraphs]
     for key, file in context.htk_files.items():
         blocks.append(Listing(f"The {FILES[key.rpartition('.')[2]]}, {file.name} ({key})", file.text))
-    return ReportSection("Method", blocks)
+    return ReportSection(TITLE, blocks)
 
 
 def _name(context: ReportContext, name: str) -> str:
@@ -103,9 +106,14 @@ def _describe_data(context: ReportContext) -> list[str]:
     sources = recipe.keyed_corpora
     for (key, source), name in zip(sources.items(), name_corpora(list(sources.values())), strict=True):
         role = "Test corpus" if key.startswith("test_") else "Corpus"
-        paragraphs.append(f"{role} {_name(context, name)}: {source.describe()}")
+        share = (
+            f"It gave {_count_speech(corpus.take(corpus.column('corpus') == name))}."
+            if len(sources) > 1
+            else ""
+        )
+        paragraphs.append(join_sentences(f"{role} {_name(context, name)}: {source.describe()}", share))
     totals = Counter(label for item in corpus.utterances for label in item.emotions if label)
-    sizes = join_with_and(f"{label} {totals[label]:,}" for label in sorted(totals)) if totals else ""
+    sizes = join_with_and(f"{label} ({totals[label]:,})" for label in sorted(totals)) if totals else ""
     left_out = group_reasons(reason for _, reason in context.findings.excluded)
     paragraphs.append(
         join_sentences(
@@ -132,12 +140,13 @@ def _describe_evaluation(context: ReportContext) -> list[str]:
     groups = f"Scores were also given by {join_with_and(recipe.report_by)}." if recipe.report_by else ""
     scoring = join_sentences(
         *(HEADLINES[metric] for metric in dict.fromkeys(map(context.get_metric, context.scores))),
-        "Each score is over the test items of all folds together. Its 95 % interval is from "
-        f"{RESAMPLES:,} resamplings of the test speakers.",
+        "Each score is over the test items of all folds together. Its 95 % interval is a percentile "
+        f"bootstrap, from {RESAMPLES:,} resamplings of the test speakers.",
         groups,
         has_tests
         and "Differences were tested by a two-sided permutation test that swaps two results speaker by "
-        "speaker, with Holm's correction (Holm, 1979) for their number.",
+        f"speaker, with all swaps or at most {2**EXACT_UP_TO:,}. Holm's correction (Holm, 1979) was over "
+        "the comparisons within one task and protocol.",
         f"Every random choice had the seed {recipe.seed}.",
     )
     return [*paragraphs, scoring]
@@ -183,11 +192,20 @@ def _describe_systems(context: ReportContext, plan: UtterancePlan) -> Iterator[P
                         learner.describe("scores" in system.named_measures)
                         for learner in recipe.list_learners(name)
                     ),
-                    f"Whatever was tuned or calibrated was judged on held-out training {units}.",
+                    _has_choices(recipe.list_learners(name))
+                    and f"Those choices were made on held-out training {units}.",
                     _describe_choices(context, name),
                 ),
             ]
         yield Passage(f"System {_name(context, name)}", paragraphs)
+
+
+def _has_choices(learners: Sequence[LearnerSettings]) -> bool:
+    """Tell whether any of them chooses a setting, its experts' weights or the scale of its priors."""
+    return any(
+        learner.grid or {"weighted", "corpus"} & {getattr(learner, key, "") for key in ("combine", "priors")}
+        for learner in learners
+    )
 
 
 def _describe_neutral_models(plan: UtterancePlan) -> list[str]:
@@ -200,14 +218,14 @@ def _describe_neutral_models(plan: UtterancePlan) -> list[str]:
     else:
         assert speech
         origin = (
-            "One HMM for each class of phones was trained on a neutral reference (Busso et al., 2007), for "
-            f"each stream of features. Reference: {reference.describe()} "
+            "One HMM for each class of phones was trained on a neutral reference (Busso et al., 2007), with "
+            f"the features that each system names below. Reference: {reference.describe()} "
             f"It gave {_count_speech(speech.take(~speech.held_out))} to train on."
         )
         training = recipe.model.describe()
     level = (
-        "One gain for each corpus brought the mean RMS of its neutral speech to that of the reference "
-        "(level neutral_rms)."
+        "For these models alone, one gain for each corpus brought the mean RMS of its neutral speech to that "
+        "of the reference."
         if recipe.audio.level != "none"
         else "The speech kept its own level."
     )
@@ -287,7 +305,7 @@ def _describe_software(context: ReportContext) -> list[str]:
     if set(OPENSMILE) & set(getattr(recipe, "used_measures", ())):
         libraries.append(f"opensmile {version('opensmile')}")
     engine = (
-        "its built-in engine, which computes what HTK 3.4.1 does"
+        "its built-in engine, which follows the algorithms of HTK 3.4.1"
         if context.engine == "built-in"
         else context.engine
     )

@@ -32,9 +32,9 @@ SECTIONS = (
     sequence.report_space,
     training.report_tuning,
     training.report_curves,
+    method.report_method,
     training.report_data,
     sequence.report_transitions,
-    method.report_method,
 )
 
 
@@ -54,8 +54,9 @@ def write_report(folder: Path, context: ReportContext) -> None:
     (folder / "tables").mkdir()
     for name, source in sources.items():
         (folder / "tables" / f"{name}.tex").write_text(source, "utf-8")
-    (folder / "method.md").write_text(format_markdown(sections[-1]), "utf-8")
-    (folder / "method.tex").write_text(format_latex_text(sections[-1]), "utf-8")
+    [account] = [section for section in sections if section.title == method.TITLE]
+    (folder / "method.md").write_text(format_markdown(account), "utf-8")
+    (folder / "method.tex").write_text(format_latex_text(account), "utf-8")
     pictures = dict(
         zip((names[id(plot)] for plot in plots), _draw_plots(plots, context.synthetic), strict=True)
     )
