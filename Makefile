@@ -1,5 +1,5 @@
 # make recipe=NAME [data=DIR] [args="--jobs 2"] [docker=1]
-# make predict audio=FILE [turns=FILE] [model=FOLDER] [args="--summary people.csv"]
+# make predict audio=FILE [speakers=N or turns=FILE] [checked=FILE] [model=FOLDER] [args="--tier Anna"]
 recipe ?= demo
 data ?= $(or $(HTKWRAP_DATA),data)
 model ?= models/general
@@ -39,12 +39,16 @@ endif
 # The shell takes the names from its environment, so that quotes and blanks in them stay text.
 predict: export AUDIO := $(value audio)
 predict: export TURNS := $(value turns)
-predict: .venv/with-encoder
+predict: export SPEAKERS := $(value speakers)
+predict: export CHECKED := $(value checked)
+predict: .venv/with-encoder $(if $(speakers),.venv/with-speakers)
 	@test -n "$$AUDIO" || { echo "Name a recording, as in: make predict audio=interview.m4a"; exit 1; }
-	@page="runs/pages/$$(basename -- "$$AUDIO").html"; \
-	  $(BIN)/htkwrap predict --scan $${TURNS:+--turns "$$TURNS"} --format html --out "$$page" $(args) \
-	    -- "$(model)" "$$AUDIO"; \
-	  status=$$?; test ! -f "$$page" || echo "Page: $$page"; exit $$status
+	@stem="runs/pages/$$(basename -- "$$AUDIO")"; \
+	  $(BIN)/htkwrap predict --scan $${TURNS:+--turns "$$TURNS"} $${SPEAKERS:+--speakers "$$SPEAKERS"} \
+	    $${CHECKED:+--checked "$$CHECKED"} --format html --out "$$stem.html" --summary "$$stem.summary.csv" \
+	    $(args) -- "$(model)" "$$AUDIO"; \
+	  status=$$?; test ! -f "$$stem.html" || echo "Page: $$stem.html"; \
+	  test ! -f "$$stem.summary.csv" || echo "Summary: $$stem.summary.csv"; exit $$status
 
 test: .venv/with-test
 	$(BIN)/pytest -q -n auto --dist worksteal $(args)
@@ -81,4 +85,4 @@ $(ARCHIVE):
 	@echo "Installing into .venv" >&2
 	@$(if $(filter encoder test dev,$*),$(CPU_TORCH))
 	@$(BIN)/pip install --quiet --constraint requirements.lock --editable ".$(if $(filter core,$*),,[$*])"
-	@touch $@ .venv/with-core $(if $(filter test dev,$*),$(addprefix .venv/with-,test encoder opensmile))
+	@touch $@ .venv/with-core $(if $(filter test dev,$*),$(addprefix .venv/with-,test encoder opensmile speakers))

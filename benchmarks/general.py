@@ -43,7 +43,12 @@ def coraa():
     print(
         "  its neutral speech is called:", neutral.predicted.value_counts(normalize=True).round(3).to_dict()
     )
-    print(f"  area under the curve: {roc_auc_score(heard.emotion == 'neutral', heard.p_neutral):.3f}")
+    others = heard.filter(regex="^p_(?!neutral)").max(axis=1)
+    for title, values in (("probability", heard.p_neutral), ("margin", np.log(heard.p_neutral / others))):
+        print(
+            f"  area under the curve for neutral's {title}: "
+            f"{roc_auc_score(heard.emotion == 'neutral', values):.3f}"
+        )
     print(f"  familiar: {rows.familiar.fillna(False).mean():.1%}")
 
 

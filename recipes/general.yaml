@@ -25,15 +25,12 @@ corpus:
   - {name: multicast, format: pattern, path: multicast, pattern: "mc_{speaker}", ordinary: true, sample: 1000, same_speakers: false}
   # From https://www.openslr.org/12
   - {name: librispeech, format: pattern, path: librispeech, pattern: "{speaker}-*", ordinary: true, sample: 500, same_speakers: false}
-features:
-  encoder: {layers: [5, 6]}
+measures: [pooled_mean]
 augment:
-  reverberation: {share: 0.5}
-  noise: {snr: [5, 35], share: 0.7}
-  microphone: {share: 0.8}
   telephone: {share: 0.25}
-  codec: {share: 0.5}
-classifier: {name: cross_corpus}
+classifier: {name: corpus_ridge}
+# Any ordinary conversations will do. The card says which we used.
+threshold: {audio: conversations, neutral: 0.85}
 regressor: {name: cross_corpus}
 hold_out: corpus
 tasks:

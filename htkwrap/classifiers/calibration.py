@@ -109,7 +109,7 @@ class Familiarity:
         return distances, np.asarray((distances <= self.limit) & ~table.is_blank[rows])
 
 
-@stored("confidence", "familiarity skill factor kept", version=2)
+@stored("confidence", "familiarity skill factor kept priors", version=3, added={"priors": None})
 @dataclass(frozen=True, eq=False)
 class Confidence:
     """Turns scores into probabilities: their softmax, flattened as far as the input is unfamiliar.
@@ -122,6 +122,7 @@ class Confidence:
     skill: float  # on held-out speakers: 0 is chance, 1 is no error
     factor: float  # on the scores
     kept: float | None = None  # the trust that is left on another corpus; in version 1, half the skill
+    priors: Floats | None = None  # the classes' shares in a random sample, to which doubt leads; else equal
 
     def calibrate(
         self, scores: Floats, truth: Ints, distances: Floats, conditions_novelty: Floats, left_out: float
@@ -140,11 +141,12 @@ class Confidence:
         # The final model also learns from what each fold left out. That gains most halfway to perfection.
         accuracy += min(left_out, MOST_LEFT_OUT) * unscaled.skill * (1 - accuracy)
         trust, growth = unscaled._compute_doubts(distances, conditions_novelty)
+        by_default = chance if self.priors is None else self.priors[scores.argmax(axis=1), None]
         deficits = (scores - scores.max(axis=1, keepdims=True)) / growth
 
         def mean_probability(log_factor: float) -> float:
             highest = 1 / np.exp(deficits * np.exp(log_factor)).sum(axis=1, keepdims=True)
-            return float(np.mean(trust * highest + (1 - trust) * chance))
+            return float(np.mean(trust * highest + (1 - trust) * by_default))
 
         lowest, highest = map(mean_probability, LOG_FACTORS)
         if not highest - lowest > 1e-6:  # the scores are all equal
@@ -156,11 +158,10 @@ class Confidence:
         return replace(unscaled, factor=float(np.exp(log_factor)))
 
     def compute_probabilities(self, scores: Floats, distances: Floats, conditions_novelty: Floats) -> Floats:
-        """Compute (utterances, classes) of probabilities, in the same order of size as the `scores`."""
+        """Compute (utterances, classes) of probabilities. Without `priors` they rank as the `scores` do."""
         trust, growth = self._compute_doubts(distances, conditions_novelty)
-        return np.asarray(
-            trust * softmax(scores * self.factor / growth, axis=1) + (1 - trust) / scores.shape[1]
-        )
+        doubted = (1 - trust) / scores.shape[1] if self.priors is None else (1 - trust) * self.priors
+        return np.asarray(trust * softmax(scores * self.factor / growth, axis=1) + doubted)
 
     def _compute_doubts(self, distances: Floats, conditions_novelty: Floats) -> tuple[Floats, Floats]:
         """Return two columns: the trust, and how much mere distance inflates linear scores."""
@@ -222,7 +223,7 @@ class CalibratedPredictor:
             conditions_novelty = conditions.compute_novelty(conditions_novelty)
         if not labels:
             return cls(predictor, labels, familiarity=familiarity, conditions=conditions)
-        confidence = Confidence(familiarity, skill=0.5, factor=1.0, kept=kept)
+        confidence = Confidence(familiarity, skill=0.5, factor=1.0, kept=kept, priors=examples.priors)
         if inner:  # or else the scores stand as they are
             scores = np.vstack(
                 [
@@ -258,8 +259,9 @@ class CalibratedPredictor:
             if self.confidence
             else softmax(scores, axis=1)
         )
+        has_priors = self.confidence is not None and self.confidence.priors is not None
         return {
-            "predicted": name_classes(self.labels, scores.argmax(axis=1)),
+            "predicted": name_classes(self.labels, (probabilities if has_priors else scores).argmax(axis=1)),
             "probability": probabilities.max(axis=1),
             **familiar,
             **{f"p_{label}": column for label, column in zip(self.labels, probabilities.T, strict=True)},

@@ -18,6 +18,8 @@ from htkwrap.evaluation.folds import INNER_FOLDS, make_inner_folds
 from htkwrap.evaluation.tasks import name_classes
 from htkwrap.measures.table import Table
 
+NEVER_DRAWN = 0.5  # what a class that a random sample lacks counts for, in examples
+
 
 @dataclass(frozen=True, eq=False)
 class Pool:
@@ -30,6 +32,8 @@ class Pool:
     related: Ints  # examples with the same number share audio, and stay on one side of a split
     corpora: Ints  # each example's corpus
     holds_out_corpora: bool = False  # in inner folds, and not speakers
+    drawn: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # the rows that are a random sample
+    least_of_class: int = LEAST_EXAMPLES  # to train on; a saved model already knows its classes
     shared: dict[str, Any] = field(default_factory=dict)  # what a classifier keeps for the next fold
 
     @property
@@ -113,6 +117,19 @@ class Examples:
         return self.pool.corpora[self.rows]
 
     @property
+    def is_drawn(self) -> Mask:
+        """Which examples are of a random sample, and so show how frequent each class is."""
+        return np.isin(self.rows, self.pool.drawn)
+
+    @property
+    def priors(self) -> Floats | None:
+        """Each class's share of the drawn examples, or None if there are none."""
+        if not self.classes or not self.is_drawn.any():
+            return None
+        counts = np.bincount(self.truth, self.is_drawn, self.classes).clip(min=NEVER_DRAWN)
+        return np.asarray(counts / counts.sum())
+
+    @property
     def by_corpus(self) -> bool:
         """Whether inner folds hold out corpora, and not speakers."""
         return self.pool.holds_out_corpora and len(set(self.corpora.tolist())) > 1
@@ -130,7 +147,7 @@ class Examples:
     def trainable(self) -> bool:
         """Whether there are enough examples of each class to fit a classifier."""
         sizes = np.bincount(self.truth, minlength=self.classes) if self.classes else [len(self)]
-        return bool(min(sizes) >= LEAST_EXAMPLES)
+        return bool(min(sizes) >= self.pool.least_of_class and len(self) >= LEAST_EXAMPLES)
 
     @property
     def with_dev(self) -> Self:
@@ -152,7 +169,8 @@ class Examples:
         pool, rows = self.pool, self.with_dev.rows
         training, dev = np.split(np.arange(len(rows)), [len(self)])
         columns = {name: getattr(pool, name)[rows] for name in ("truth", "people", "related", "corpora")}
-        return type(self)(replace(pool, table=table, shared={}, **columns), training, dev)
+        drawn = np.flatnonzero(self.with_dev.is_drawn)
+        return type(self)(replace(pool, table=table, shared={}, drawn=drawn, **columns), training, dev)
 
     def renumber_classes(self, classes: Ints) -> Self:
         """Renumber each class as `classes` says, and leave out the examples of those that become -1."""

@@ -1,4 +1,4 @@
-"""Fits our own linear classifiers: shrinkage LDA, the fused ridge, one across corpora, and an adapted one."""
+"""Fits our own linear classifiers: shrinkage LDA, the fused ridge, and two for pooled corpora."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, cholesky, solve
 from scipy.linalg.blas import ssyrk
 from scipy.linalg.lapack import strtri
+from sklearn.linear_model import Ridge
 
-from htkwrap.classifiers.examples import Examples, Pool, balance_classes
-from htkwrap.classifiers.predictors import Corrected, Linear, Predictor, Standardised, standardise
+from htkwrap.classifiers.examples import Examples, Pool
+from htkwrap.classifiers.predictors import Linear, Predictor, Standardised, standardise
 from htkwrap.classifiers.standard import standardised
 from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.measures.table import compute_moments
@@ -29,8 +30,9 @@ SHRINKAGE = 1e-3  # of the discriminant
 ORDINARY_SHARE = 2 / 3  # of the weight, for the corpora that have a single class or value
 RANK = 1e-6  # of the largest variance of the targets: less is none
 
-# From least squares to about log probabilities, for a corpus that is too small to calibrate on.
-SHARPNESS = 6.0
+ORDINARY_SHARE_OF_CLASS = (
+    1 / 3
+)  # for the ridge: of a class's weight, for the corpora that have only that class
 
 
 def fit_lda(examples: Examples, seed: int, shrinkage: float | str | None = None) -> Predictor | None:
@@ -332,24 +334,25 @@ def _centre_within_groups(targets: Floats, groups: Ints, weights: Floats) -> Flo
     return np.asarray(targets - (members.T @ targets / members.sum(axis=0)[:, None])[groups])
 
 
-def adapt_predictor(ready: Predictor, known: Mask, examples: Examples) -> Predictor:
-    """Adapt a fitted predictor to new examples, by a ridge regression on to its errors.
+def fit_corpus_ridge(examples: Examples, seed: int, alpha: float = 16.0) -> Predictor:
+    """Fit a ridge regression on to the classes. They count equally, and within each class the corpora do.
 
-    `known` says which of the scores of `ready` mean anything. They are first brought to the targets' scale.
+    The weights add up to 1, so `alpha` is in units of a measure's variance, whatever the number of examples.
+    A strong one keeps only the broad directions of the measures, which carry over to other kinds of speech.
     """
-    from sklearn.linear_model import Ridge
+    given, truth = examples.table.values[examples.rows], examples.truth
+    corpora = np.unique(examples.corpora, return_inverse=True)[1]
+    counts = np.zeros((corpora.max() + 1, examples.classes))
+    np.add.at(counts, (corpora, truth), 1)
+    is_ordinary = np.count_nonzero(counts, axis=1) == 1
+    shares = np.zeros(counts.shape)
+    for kind, share in ((is_ordinary, ORDINARY_SHARE_OF_CLASS), (~is_ordinary, 1 - ORDINARY_SHARE_OF_CLASS)):
+        has_class = counts[kind] > 0
+        shares[kind] = share * has_class / has_class.sum(axis=0).clip(min=1)
+    weights = (shares / shares.sum(axis=0) / counts.clip(min=1))[corpora, truth] / examples.classes
 
-    values, truth, classes = examples.values, examples.truth, examples.classes
-    targets = SHARPNESS * np.eye(classes)[truth] if classes else truth[:, None]
-    weights = balance_classes(truth) if classes else np.ones(len(truth))
-    # Only the differences between classes count.
-    mixing = np.diag(known) - np.outer(known, known) / max(known.sum(), 1) if classes else np.ones((1, 1))
-    scores = ready.compute_scores(values) @ mixing
-    centred = scores - np.average(scores, axis=0, weights=weights)
-    slope = max(0.0, weights @ np.vecdot(centred, targets)) / (weights @ np.vecdot(centred, centred) + 1e-12)
-
-    mean, scale = compute_moments(values)
-    ridge = Ridge(values.shape[1]).fit(standardise(values, mean, scale), targets - slope * scores, weights)
-    return Corrected(
-        ready, slope * mixing, Standardised(mean, scale, Linear.from_estimator(ridge, classifies=False))
+    mean, scale = compute_moments(given)
+    ridge = Ridge(alpha).fit(
+        standardise(given, mean, scale, np.float32), np.eye(examples.classes)[truth], weights
     )
+    return Standardised(mean, scale, Linear.from_estimator(ridge, classifies=False))

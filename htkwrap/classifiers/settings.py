@@ -50,6 +50,9 @@ CLASSIFIERS = {
         alpha=ALL_MEASURES,
     ),
     "cross_corpus": CROSS_CORPUS,
+    "corpus_ridge": FitFunction(
+        "linear:fit_corpus_ridge", "ridge regression in which classes and corpora count equally", alpha=16.0
+    ),
     "logistic": FitFunction("standard:fit_logistic", "multinomial logistic regression", C=1.0),
     "linear_svm": FitFunction(
         "standard:fit_linear_svm", "a linear SVM for each class against the rest", C=1.0
@@ -99,7 +102,8 @@ class Settings(Section):
     C: float | None = _setting_field("C", gt=0)
     alpha: float | None = _setting_field(
         "alpha",
-        "Its default is 0.05 for `kernel_ridge`, and the number of measures for `fused` and in a regression.",
+        "Its default is 0.05 for `kernel_ridge`, 16 for `corpus_ridge`, and the number of measures for "
+        "`fused` and in a regression.",
         gt=0,
     )
     gamma: float | None = _setting_field("gamma", "By default one over the number of measures.", gt=0)

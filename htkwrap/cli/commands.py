@@ -43,14 +43,13 @@ def new(
             "--from",
             metavar="RECIPE",
             help="The recipe to start from, or a model to adapt.  [default: best_emodb; "
-            "for corrected predictions, "
-            "models/general]",
+            "for checked predictions, their model]",
         ),
     ] = None,
     corpus: Annotated[
         Path | None,
         Option(
-            metavar="PATH", help="Your table of labels, or your folder of audio or of corrected timelines."
+            metavar="PATH", help="Your table of labels or of checks, or your folder of audio or of timelines."
         ),
     ] = None,
 ) -> None:
@@ -200,6 +199,19 @@ def predict(
         list[str] | None,
         Option(metavar="NAME", help="A person's tier, or their name in subtitles; may be repeated."),
     ] = None,
+    speakers: Annotated[
+        int | None, Option(metavar="N", help="Find the turns of so many people in each recording.")
+    ] = None,
+    checked: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="A listener's labels, as the page saves them; repeat it for a second coder."
+        ),
+    ] = None,
+    agreement: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write a CSV file of agreement, kappa and corrected shares."),
+    ] = None,
     normalise: Annotated[
         bool, Option("--normalise", help="Standardise within each speaker, who needs varied emotions.")
     ] = False,
@@ -238,35 +250,44 @@ def predict(
     from htkwrap.formats.results import write_csv
     from htkwrap.model.model import Model
     from htkwrap.report import exporting
+    from htkwrap.report.timeline_page import Context
 
     if out:
         exporting.check_target(format, out)
     elif format != Format.csv:
         raise InputError(f"--format {format} writes files: give their folder with --out.")
-    if summary:
-        exporting.check_summary(summary, out)
-    elif by:
+    exporting.check_tables({"--summary": summary, "--agreement": agreement}, out, checked or [])
+    if by and not summary:
         raise InputError("--by splits the rows of a summary: name its file with --summary.")
+    if agreement and not checked:
+        raise InputError("--agreement compares the model with a listener: give their labels with --checked.")
     options: dict[str, Any] = {
         "system": system,
         "scan": scan,
         "turns": turns,
         "tiers": tier or (),
+        "speakers": speakers,
+        "checked": checked or (),
+        "enrol": enrol or None,
         "device": device,
         "normalise": normalise,
         "one_speaker": one_speaker,
     }
     with _set_up_runtime(Console(sys.stderr), jobs):
         model = Model.load(run)
-        if summary:
-            table, people = model.summarise(audio, by=by or (), enrol=enrol or None, **options)
-            exporting.export(people, "csv", summary)
+        if summary or agreement or format == Format.html:
+            table, people, agreed = model.analyse(audio, by=by or (), **options)
         else:
-            table = model.predict(audio, enrol=enrol or None, **options)
+            table, people, agreed = model.predict(audio, **options), None, None
+    for content, file in ((people, summary), (agreed, agreement)):
+        if file and content is not None:
+            exporting.export(content, "csv", file)
     if not out:
         write_csv(sys.stdout, table)
     else:
-        exporting.export(table, format, out)
+        exporting.export(table, format, out, Context(people, agreed, run.resolve()))
+    if agreement and agreed is None:
+        raise InputError(f"{agreement} was not written, since the checks are no random sample of this audio.")
     if "problem" in table:
         findings = Findings()
         for row in table[table["problem"].notna()].to_dict("records"):

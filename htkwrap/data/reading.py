@@ -32,6 +32,7 @@ from htkwrap.data.utterance import (
     merge_equal_spans,
     normalise_phone,
 )
+from htkwrap.formats.tiers import UNCHECKED, is_unchecked
 from htkwrap.runtime.cache import compute_digest
 from htkwrap.runtime.context import get_runtime
 
@@ -170,6 +171,12 @@ def _add_timelines(
                 raise InputError(
                     f"{utterance.origin}: its timeline is empty. Label it, or list it under `exclude`."
                 )
+            if unchecked := [at for span, at in zip(spans, origins, strict=True) if is_unchecked(span.label)]:
+                raise InputError(
+                    f"{unchecked[0].label}: {len(unchecked)} labels end in {UNCHECKED}, as a model's do "
+                    "until a listener has checked them. Check them and remove the mark, or list the "
+                    "recording under `exclude`."
+                )
             timed.append(replace(utterance, timeline=timeline, timeline_origins=tuple(origins)))
     return timed
 
@@ -213,7 +220,7 @@ def check_audio(
 ) -> tuple[dict[str, list[AudioInfo]], int]:
     """Survey each corpus's audio at the highest rate, up to `rate`, that all fill. Return both.
 
-    With `calls` the rate stays if all of the audio is telephone speech, since no item then stands out.
+    With `calls` the rate stays, for a saved model that was trained to pass over the telephone band.
     """
 
     def survey_at(rate: int) -> dict[str, list[AudioInfo]]:
@@ -222,11 +229,14 @@ def check_audio(
         return {key: survey_audio(clip, rate, cache, workers) if clip else [] for key, clip in clips.items()}
 
     infos = survey_at(rate)
-    if calls and all(
-        info.problem or info.telephone or info.rate <= LEAST_RATE
-        for corpus_infos in infos.values()
-        for info in corpus_infos
-    ):
+    if calls:
+        sound = [info for corpus_infos in infos.values() for info in corpus_infos if not info.problem]
+        if 0 < (narrow := sum(info.telephone or info.rate <= LEAST_RATE for info in sound)) < len(sound):
+            findings.add_notice(
+                "corpus",
+                f"{narrow} of {len(sound)} items have only the telephone band. If an emotion is mostly "
+                "among those, training may learn the band in its place.",
+            )
         return infos, rate
     lowest = min(choose_rate(items[key], infos[key], rate, findings) for key in items)
     for key in items:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from htkwrap.audio import Clip
+from htkwrap.core.errors import InputError
 from htkwrap.core.timing import Span
 from htkwrap.formats.files import tidy
 
@@ -16,6 +17,10 @@ _INVISIBLE_CATEGORIES = ("Cc", "Cf")
 _INVISIBLE = re.compile(r"[\s\u034f\u115f\u1160\u180b-\u180d\u2800\ufe00-\ufe0f]")
 # What a word processor makes of an apostrophe or a hyphen.
 _AS_TYPED = dict.fromkeys([0x2018, 0x2019, 0x2BC], "'") | dict.fromkeys(range(0x2010, 0x2016), "-")
+
+# With the words that spreadsheets put in their place in German, French, Spanish and Portuguese.
+_TRUE = ("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "verdadeiro")
+_FALSE = ("false", "f", "no", "n", "0", "0.0", "", "falsch", "faux", "falso")
 
 _STRESSED_VOWEL = re.compile(r"(a[aehowxy]|axr|e[hry]|i[hxy]|o[wy]|u[hwx])[012]")
 _GENDERS = {
@@ -135,3 +140,10 @@ def find_longest_label(timeline: Iterable[Span]) -> str:
     for span in timeline:
         seconds[span.label] += span.end - span.start
     return max(seconds, key=seconds.__getitem__)
+
+
+def parse_drawn(cell: str, origin: str) -> bool:
+    """Parse a cell of the column `drawn`, which says whether a stretch is of a random sample."""
+    if (word := cell.strip().lower()) not in (*_TRUE, *_FALSE):
+        raise InputError(f"{origin}: drawn: expected true or false, not '{cell}'.")
+    return word in _TRUE

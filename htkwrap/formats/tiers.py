@@ -12,6 +12,8 @@ from htkwrap.formats.files import tidy
 
 Tiers = Mapping[str, Sequence[Span]]  # to be written: within a tier, spans are in order and do not overlap
 
+UNCHECKED = "?"  # ends a label that a model gave. A listener who agrees with it takes the mark away.
+
 _EXPORTED_NAME = re.compile(
     r"(?P<task>[\w-]+)(?: #\d+)?(?: \((?P<speaker>.*?)(?:(?:, |(?<=\())channel (?P<channel>\d+))?\))?"
 )
@@ -97,6 +99,11 @@ def _fold_case(name: str) -> str:
 
 def _has_labels(tier: Tier) -> bool:
     return any(interval.label.strip() for interval in tier.intervals or [])
+
+
+def is_unchecked(label: str) -> bool:
+    """Tell whether a label is still marked as a model's."""
+    return label.rstrip().endswith(UNCHECKED)
 
 
 def join_words_within(interval: Interval, words: Sequence[Interval]) -> str:

@@ -26,7 +26,7 @@ SILENCE, MOST_SILENCE = 0.2, 2.0  # appended: a share of the speech's length, up
 BLOCK = 10_000  # frames held as floats at once
 
 
-@stored("pooled_frames", "features stream trim", version=2, added={"trim": False})
+@stored("pooled_frames", "features stream trim average", version=3, added={"trim": False, "average": False})
 class PooledFrames(SpeechMeasure):
     """The mean over the speech of each layer of a pretrained encoder, side by side.
 
@@ -37,6 +37,7 @@ class PooledFrames(SpeechMeasure):
         features: The `Encoder`. By default it is Whisper small.
         stream: Goes before the columns' names, where a system has several encoders.
         trim: Whether the silence at each utterance's ends is cut off first.
+        average: Whether the layers are averaged into one, as for the measure `pooled_mean`.
 
     >>> import htkwrap
     >>> from sklearn.pipeline import make_pipeline
@@ -46,8 +47,10 @@ class PooledFrames(SpeechMeasure):
 
     TRANSFER = 0.6
 
-    def __init__(self, features: Encoder | None = None, stream: str = "", trim: bool = True) -> None:
-        self.features, self.stream, self.trim = features, stream, trim
+    def __init__(
+        self, features: Encoder | None = None, stream: str = "", trim: bool = True, average: bool = False
+    ) -> None:
+        self.features, self.stream, self.trim, self.average = features, stream, trim, average
 
     @classmethod
     def make_steps(
@@ -55,7 +58,10 @@ class PooledFrames(SpeechMeasure):
     ) -> dict[str, Measure]:
         encoders = {name: stream for name, stream in streams.items() if isinstance(stream, Encoder)}
         return {
-            f"pooled_{name}": cls(encoder, name if len(encoders) > 1 else "", trim)
+            f"{measure}_{name}": cls(
+                encoder, name if len(encoders) > 1 else "", trim, measure == "pooled_mean"
+            )
+            for measure in names
             for name, encoder in encoders.items()
         }
 
@@ -71,20 +77,21 @@ class PooledFrames(SpeechMeasure):
 
     @property
     def fingerprint(self) -> object:
-        return [self.encoder.fingerprint, self.stream, self.trim]
+        return [self.encoder.fingerprint, self.stream, self.trim, self.average]
 
     def describe(self) -> str:
         return (
             f"With its pauses removed, the speech was turned into {self.encoder.describe()}. Each layer was "
-            "averaged over time (pooled)."
+            "averaged over "
+            f"time{', and the layers with each other (pooled_mean)' if self.average else ' (pooled)'}."
         )
 
     def table(self, data: Dataset) -> Table:
         encoder, speech = self.encoder, self.trim_audio(data).speech
         prefix = f"{self.stream}." if self.stream else ""
         columns = [
-            Column(f"{prefix}pooled.layer{layer}.{unit + 1}", "pooled")
-            for layer in encoder.used_layers
+            Column(f"{prefix}pooled.{layer}.{unit + 1}", "pooled")
+            for layer in (["mean"] if self.average else [f"layer{number}" for number in encoder.used_layers])
             for unit in range(encoder.width)
         ]
         # An encoder makes use of the breaths and fading ends that trimming takes.
@@ -98,7 +105,7 @@ class PooledFrames(SpeechMeasure):
         values = np.empty((len(data), len(columns)), np.float32)
         with get_runtime().progress.task("Encoding", len(data)) as advance:
             for row, means in enumerate(encoder.layer_means(closed, speech.rate)):
-                values[row] = means.ravel()
+                values[row] = means.mean(axis=0) if self.average else means.ravel()
                 advance(1)
         return Table(columns, values)
 

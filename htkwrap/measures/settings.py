@@ -26,7 +26,7 @@ OPENSMILE = ("egemaps", "compare")
 # The measures that need only audio, as `module:class`. A module is imported when it is first needed.
 AUDIO_MEASURES = {
     **dict.fromkeys(VOICE, "voice:VoiceStatistics"),
-    "pooled": "pooled:PooledFrames",
+    **dict.fromkeys(("pooled", "pooled_mean"), "pooled:PooledFrames"),
     **dict.fromkeys(OPENSMILE, "opensmile:OpenSmile"),
 }
 NAMES = (*NEUTRAL, *AUDIO_MEASURES, "table")

@@ -20,8 +20,10 @@ from htkwrap.formats.files import Location, as_path
 from htkwrap.formats.results import allow_any_file_names
 from htkwrap.model import storage
 from htkwrap.model.predictions import Options, apply_system, tabulate_predictions
-from htkwrap.model.summary import summarise_speakers
+from htkwrap.model.summary import Analysis, add_checks, compare_with_checks, summarise_speakers
+from htkwrap.recordings.checks import read_checks
 from htkwrap.recordings.inputs import Audio, list_inputs
+from htkwrap.recordings.turns import MOST_PEOPLE
 from htkwrap.runtime.context import get_runtime, use_scratch_cache, using
 from htkwrap.runtime.workers import single_threaded
 from htkwrap.sequence.system import SequenceSystem
@@ -162,6 +164,8 @@ class Model:
         scan: bool = False,
         turns: Location | None = None,
         tiers: str | Sequence[str] = (),
+        speakers: int | None = None,
+        checked: Location | Sequence[Location] = (),
         normalise: bool = False,
         one_speaker: bool = False,
         enrol: Audio | None = None,
@@ -178,6 +182,8 @@ class Model:
             scan: Whether to classify each stretch of speech, and not each file as a whole.
             turns: A file that says who speaks when, or a folder with one for each recording.
             tiers: The names of its tiers that hold people's turns.
+            speakers: In place of `turns`, the number of people in each recording, whose turns are then found.
+            checked: Files of listeners' labels, which go into the column `checked`.
             normalise: Whether to standardise the measures within each named speaker.
             one_speaker: Whether all of the audio is one person, within whom to standardise.
             enrol: Neutral speech of the speakers, in any form that `audio` takes.
@@ -188,7 +194,7 @@ class Model:
             A table with a row for each input, or stretch, and task. A file that cannot be used has a row that
                 says why, under `problem`. An array's `file` is `array 1` and so on.
         """
-        return self._predict_and_summarise(
+        return self._analyse(
             audio,
             by=None,
             rate=rate,
@@ -196,12 +202,14 @@ class Model:
             scan=scan,
             turns=turns,
             tiers=tiers,
+            speakers=speakers,
+            checked=checked,
             normalise=normalise,
             one_speaker=one_speaker,
             enrol=enrol,
             jobs=jobs,
             device=device,
-        )[0]
+        ).predictions
 
     def summarise(
         self, audio: Audio, *, by: str | Sequence[str] = (), **options: Any
@@ -216,9 +224,23 @@ class Model:
         Returns:
             Two tables: the predictions, and the summary.
         """
-        return self._predict_and_summarise(audio, [by] if isinstance(by, str) else list(by), **options)
+        return self.analyse(audio, by=by, **options)[:2]
 
-    def _predict_and_summarise(
+    def analyse(self, audio: Audio, *, by: str | Sequence[str] = (), **options: Any) -> Analysis:
+        """Summarise, and also measure how far the model agrees with a sample that was `checked`.
+
+        Args:
+            audio: As for `predict`.
+            by: As for `summarise`.
+            options: Those of `predict`.
+
+        Returns:
+            Three tables: the `predictions`, the `summary` and the `agreement`. The last is None unless the
+                checks hold a random sample of these stretches.
+        """
+        return self._analyse(audio, [by] if isinstance(by, str) else list(by), **options)
+
+    def _analyse(
         self,
         audio: Audio,
         by: Sequence[str] | None,
@@ -227,15 +249,23 @@ class Model:
         scan: bool = False,
         turns: Location | None = None,
         tiers: str | Sequence[str] = (),
+        speakers: int | None = None,
+        checked: Location | Sequence[Location] = (),
         normalise: bool = False,
         one_speaker: bool = False,
         enrol: Audio | None = None,
         jobs: int | None = None,
         device: str | None = None,
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+    ) -> Analysis:
         name = system or next(iter(self._fitted))
         if name not in self.systems:
             raise InputError(f"The model has no system '{name}'. {suggest(name, self.systems)}")
+        if speakers is not None and (speakers not in range(1, MOST_PEOPLE + 1) or isinstance(speakers, bool)):
+            raise InputError(
+                f"--speakers is {speakers!r}: expected a number of people from 1 to {MOST_PEOPLE}."
+            )
+        if speakers and turns is not None:
+            raise InputError("--turns gives the turns, and --speakers finds them. Choose one.")
         self.check_coding()
         if self.synthetic:
             get_runtime().progress.say("This model was trained on synthetic speech.")
@@ -249,7 +279,7 @@ class Model:
         ):
             options = Options(
                 scan=scan,
-                turns=None if turns is None else as_path(turns),
+                turns=(speakers and int(speakers)) if turns is None else as_path(turns),
                 tiers=[tiers] if isinstance(tiers, str) else list(tiers),
                 normalise=normalise,
                 one_speaker=one_speaker,
@@ -258,17 +288,19 @@ class Model:
                 rate=self.rate,
                 telephone=self.telephone,
             )
-            output = apply_system(list_inputs(audio, rate), self.systems[name], options)
-            table = tabulate_predictions(output, self.systems[name], name, bool(options.turns))
-            summary = (
-                summarise_speakers(output, self.systems[name], options)
-                if options.summary
-                else table.iloc[:0, :0]
-            )
-        if isinstance(used := self.systems[name], SequenceSystem):
+            files = [checked] if isinstance(checked, str | PathLike) else checked
+            checks, used = read_checks([as_path(file) for file in files]), self.systems[name]
+            output = apply_system(list_inputs(audio, rate), used, options)
+            output = add_checks(output, used, checks) if checks else output
+            table = tabulate_predictions(output, used, name, bool(options.turns))
+            summary = summarise_speakers(output, used, options) if options.summary else table.iloc[:0, :0]
+            agreement = compare_with_checks(output, used) if checks and options.summary else None
+        if isinstance(used, SequenceSystem):
             table.attrs["arousal"] = "speaking_rate" if used.space.arousals is None else "places"
         # With headings of the caller's own kind of string.
-        return table.set_axis(list(table), axis=1), summary.set_axis(list(summary), axis=1)
+        return Analysis(
+            table.set_axis(list(table), axis=1), summary.set_axis(list(summary), axis=1), agreement
+        )
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Save the model as plain arrays, without any code.

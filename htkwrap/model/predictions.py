@@ -33,7 +33,7 @@ FIRST_COLUMNS = ["file", "system", "channel", "speaker", "start", "end", "task",
 OURS = {
     *FIRST_COLUMNS,
     *("label", "value", "probability", "familiar", "arousal", "valence"),
-    *("problem", "text", "overlap", "masked", "normalised", "enrolled"),
+    *("problem", "text", "text_guessed", "overlap", "masked", "normalised", "enrolled"),
 }
 
 
@@ -41,7 +41,7 @@ class Options(NamedTuple):
     """The arguments of `Model.predict`, and what audio the model takes."""
 
     scan: bool
-    turns: Path | None
+    turns: Path | int | None  # their file, or the number of people whose turns are to be found
     tiers: Sequence[str]
     normalise: bool
     one_speaker: bool
@@ -67,6 +67,8 @@ class ModelOutput(NamedTuple):
 
 def apply_system(inputs: Sequence[Input], system: Any, options: Options) -> ModelOutput:
     """Find the speech in the inputs, and apply the system to it."""
+    if options.tiers and not isinstance(options.turns, Path):
+        raise InputError("--tier names the tiers that hold turns: give their file with --turns.")
     if options.turns:
         inputs = split_into_turns(inputs, options.turns, options.tiers, options.rate)
     if getattr(system, "per_speaker", False) and not options.enrolment:
@@ -97,8 +99,6 @@ def _mark_timed(inputs: Sequence[Input]) -> list[Input]:
 
 
 def _check_options(system: Any, inputs: Sequence[Input], options: Options) -> None:
-    if options.tiers and not options.turns:
-        raise InputError("--tier names the tiers that hold turns: give their file with --turns.")
     normalise = options.normalise or options.one_speaker
     enrol = options.enrolment and not options.summary  # which has a use for it with any model
     if (normalise or enrol) and not isinstance(system, UtteranceSystem):
@@ -109,7 +109,7 @@ def _check_options(system: Any, inputs: Sequence[Input], options: Options) -> No
         raise InputError("--normalise and --enrol are two ways to know a speaker. Choose one.")
     if options.normalise and not options.one_speaker and not any(part.speaker for part in inputs):
         raise InputError(
-            "--normalise needs --turns, or a table with the column speaker. "
+            "--normalise needs --turns, --speakers, or a table with the column speaker. "
             "For one person, use --one-speaker."
         )
     known = {name.lower(): name for part in inputs for name in part.fields}
@@ -190,7 +190,8 @@ def tabulate_predictions(output: ModelOutput, system: Any, name: str, has_turns:
     """Make the table of predictions in the inputs' order, with a row even for an unanswered input."""
     recordings = output.recordings
     others = _list_unanswered(output, system)
-    parts = [rows for rows in (output.rows, pd.DataFrame(others)) if len(rows)]
+    answered = output.rows.drop(columns=["second", "drawn_from"], errors="ignore")
+    parts = [rows for rows in (answered, pd.DataFrame(others)) if len(rows)]
     table = pd.concat(parts).sort_values("position", kind="stable", ignore_index=True)
     positions = table.pop("position").to_numpy(int)
 
@@ -205,7 +206,9 @@ def tabulate_predictions(output: ModelOutput, system: Any, name: str, has_turns:
     table = table.astype(
         {flag: "boolean" for flag in ("familiar", "normalised", "enrolled") if flag in table and others}
     )
-    if has_turns and "start" in table:
+    if "start" in table and (
+        has_turns or (output.is_timeline and any(part.is_one_side for part in recordings))
+    ):
         overlap = Overlap(recordings)
         rows = list(
             zip((recordings[position] for position in positions), table["start"], table["end"], strict=True)
@@ -213,7 +216,7 @@ def tabulate_predictions(output: ModelOutput, system: Any, name: str, has_turns:
         table["overlap"] = [overlap.is_overlapped(*row) for row in rows]
         table["masked"] = [overlap.is_masked(*row) for row in rows]
     if any(recording.text for recording in recordings):
-        table["text"] = _assign_texts(table, positions, recordings)
+        table = table.assign(**_assign_texts(table, positions, recordings))
     table = table[
         [
             *(name for name in FIRST_COLUMNS if name in table),
@@ -263,12 +266,13 @@ def _list_unanswered(output: ModelOutput, system: Any) -> list[dict[str, object]
     return rows
 
 
-def _assign_texts(table: pd.DataFrame, positions: Ints, recordings: Sequence[Input]) -> list[str]:
-    """Give each row its input's text. A turn that was divided shares out its words."""
+def _assign_texts(table: pd.DataFrame, positions: Ints, recordings: Sequence[Input]) -> dict[str, Any]:
+    """Make the column `text`. A turn that was divided shares out its words, which `text_guessed` marks."""
     texts = np.array([recording.text for recording in recordings], object)[positions]
+    is_guessed = np.zeros(len(table), bool)
     if "start" in table:
         seconds = (table["end"] - table["start"]).to_numpy(float)
         for rows in table.groupby([positions, table.get("task", positions)]).indices.values():
-            if len(rows) > 1:
-                texts[rows] = share_out_words(texts[rows[0]], seconds[rows])
-    return list(texts)
+            if len(rows) > 1 and texts[rows[0]]:
+                texts[rows], is_guessed[rows] = share_out_words(texts[rows[0]], seconds[rows]), True
+    return {"text": list(texts)} | ({"text_guessed": is_guessed} if is_guessed.any() else {})

@@ -4,22 +4,35 @@ Every column holds either words or numbers.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from htkwrap.core.arrays import Ints
+from htkwrap.core.errors import InputError
 from htkwrap.data.stretches import cut_at_pauses
 from htkwrap.model.predictions import ModelOutput, Options, predict_inputs, tabulate_own_columns
 from htkwrap.recordings.acoustics import MEASURES, measure_voice, trace_speech
+from htkwrap.recordings.agreement import find_fault_in_sample, measure_agreement
+from htkwrap.recordings.checks import Check, match_checks
 from htkwrap.recordings.enrolment import Enrolment
 from htkwrap.recordings.inputs import Input
 from htkwrap.recordings.overlap import Overlap
+from htkwrap.runtime.context import get_runtime
 from htkwrap.utterance.system import UtteranceSystem
 
 DECIMALS = 4
+ALL_VOICES = "all voices"  # as the speaker, where nobody has been told apart
 COUNTS = ("seconds", "overlap_seconds", "unfamiliar_seconds", "stretches", "unused")
+
+
+class Analysis(NamedTuple):
+    """All that `Model.analyse` finds."""
+
+    predictions: pd.DataFrame
+    summary: pd.DataFrame
+    agreement: pd.DataFrame | None
 
 
 def summarise_speakers(output: ModelOutput, system: Any, options: Options) -> pd.DataFrame:
@@ -31,8 +44,15 @@ def summarise_speakers(output: ModelOutput, system: Any, options: Options) -> pd
     keys = _tabulate_keys(
         recordings,
         options.by or (),
-        {*COUNTS, *MEASURES, *_list_targets(system), "file", "speaker", "channel"},
+        {*COUNTS, *MEASURES, *_list_targets(system), "file", "speaker", "channel", "checked"},
     )
+    is_pooled = keys["speaker"] == ""
+    if not options.one_speaker and is_pooled.any():
+        keys.loc[is_pooled, "speaker"] = ALL_VOICES
+        get_runtime().progress.say(
+            f"The summary pools {ALL_VOICES} of a recording whose speakers are not named. To tell people "
+            "apart, give --speakers or --turns."
+        )
     group = keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
     firsts = np.unique(group, return_index=True)[1]
     rows, measured = (
@@ -55,8 +75,37 @@ def summarise_speakers(output: ModelOutput, system: Any, options: Options) -> pd
             [output.enrolment.find_person(recordings[first]) for first in firsts]
         ).reset_index(drop=True)
         table = table.join((table[list(baseline)] - baseline).add_suffix("_change"))
+    if "checked" in rows:
+        counts["checked"] = _sum_by_group(rows["checked"].notna(), rows, group).astype(int)
     table = table.join(counts.drop(columns="seconds")).round(DECIMALS)
     return pd.concat([keys.iloc[firsts].reset_index(drop=True), table], axis=1)
+
+
+def add_checks(output: ModelOutput, system: Any, checks: Sequence[Check]) -> ModelOutput:
+    """Put the listeners' labels beside the answers to the model's first task of classes."""
+    stretches, classes = _list_stretches(output, system)
+    rows = output.rows.join(match_checks(checks, stretches, output.recordings, classes))
+    return output._replace(rows=rows.astype({"drawn": "boolean"}))
+
+
+def compare_with_checks(output: ModelOutput, system: Any) -> pd.DataFrame | None:
+    """Measure the agreement with the checks that were added, or say why they cannot show it."""
+    stretches, classes = _list_stretches(output, system)
+    if fault := find_fault_in_sample(stretches):
+        get_runtime().progress.say(f"The agreement is not measured. {fault}")
+        return None
+    return measure_agreement(stretches, classes)
+
+
+def _list_stretches(output: ModelOutput, system: Any) -> tuple[pd.DataFrame, Sequence[Any]]:
+    """Return the rows that a listener can check, and their task's classes."""
+    if not (tasks := _list_classes(system)):
+        raise InputError("--checked gives emotions, and this model predicts only numbers.")
+    task, classes = next(iter(tasks.items()))
+    rows = _unify_predictions(output, Overlap(output.recordings))
+    if "drawn" in rows:
+        rows["drawn"] = rows["drawn"].fillna(False).astype(bool)
+    return rows[rows["task"] == task], classes
 
 
 def _tabulate_keys(recordings: Sequence[Input], by: Sequence[str], taken: set[str]) -> pd.DataFrame:
@@ -91,7 +140,7 @@ def _list_classes(system: Any) -> dict[str, Sequence[Any]]:
 
 
 def _unify_predictions(output: ModelOutput, overlap: Overlap) -> pd.DataFrame:
-    """Give the predictions of utterance and sequence models the same columns, and add three more.
+    """Give the predictions of utterance and sequence models the same columns, and add some more.
 
     `seconds` is each row's length, and `overlap` the part of it in which others speak. `weight` is what it
     counts towards its speaker's emotions: its length, or nothing if it is masked by another voice.
@@ -110,6 +159,8 @@ def _unify_predictions(output: ModelOutput, overlap: Overlap) -> pd.DataFrame:
     defaults = {"task": "", "predicted": "", "familiar": True}
     return rows.assign(
         **{name: value for name, value in defaults.items() if name not in rows},
+        start=[start for _, start, _ in stretches],
+        end=[end for _, _, end in stretches],
         seconds=seconds,
         overlap=np.where(has_times, [overlap.measure_seconds(*stretch) for stretch in stretches], 0.0),
         weight=np.where(is_masked, 0.0, seconds),
@@ -150,13 +201,15 @@ def _tabulate_counts(
 def _tabulate_shares(rows: pd.DataFrame, group: Ints, system: Any) -> pd.DataFrame:
     """Tabulate each class's share of the seconds, from 0 to 1.
 
-    A further task's classes have its name in front.
+    A listener's label goes before the model's. A further task's classes have its name in front.
     """
     shares = {}
     for number, (task, labels) in enumerate(_list_classes(system).items()):
         of_task = rows[rows["task"] == task]
-        for label in labels:
-            seconds = _sum_by_group(of_task["weight"] * (of_task["predicted"] == label), of_task, group)
+        checked = of_task["checked"].dropna() if "checked" in rows else of_task["predicted"][:0]
+        best = checked.combine_first(of_task["predicted"]).reindex(of_task.index)
+        for label in dict.fromkeys([*labels, *checked]):
+            seconds = _sum_by_group(of_task["weight"] * (best == label), of_task, group)
             name = f"{task}_share_{label}" if number else f"share_{label}"
             shares[name] = seconds / _sum_by_group(of_task["weight"], of_task, group)
     return pd.DataFrame(shares, index=range(group.max() + 1))

@@ -24,7 +24,13 @@ from htkwrap.runtime.progress import Progress
 
 # A source's keys that name a file, which may also lie in the source's own folder.
 SIDE_FILES = ("speakers", "sequences", "dictionary", "table")
-OTHER_PATHS = {("templates",), ("augment", "noises", "folder"), ("model", "prototype"), ("model", "edit")}
+OTHER_PATHS = {
+    ("templates",),
+    ("threshold", "audio"),
+    ("augment", "noises", "folder"),
+    ("model", "prototype"),
+    ("model", "edit"),
+}
 NAMED_PATHS = {("systems", "saved"), ("features", "config")}  # with a name of the user's in between
 PATH_LISTS = {("reference", "models"), ("reference", "aligner"), ("reference", "config")}
 

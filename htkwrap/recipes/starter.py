@@ -1,7 +1,9 @@
 """Writes a user's first recipe, for `htkwrap new`."""
 
 import json
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from pydantic import ValidationError
 from htkwrap.core.errors import Findings, InputError
 from htkwrap.core.shipped import MODELS
 from htkwrap.data.files import make_relative
+from htkwrap.data.readers.csv import is_table, read_rows_to_predict
 from htkwrap.data.reading import read_source
 from htkwrap.data.sources import Corpus
 from htkwrap.data.utterance import Utterance
@@ -79,15 +82,16 @@ def start_recipe(
 ) -> Starter:
     """Write a short recipe that extends `parent`, with proposed keys for the `corpus` if one is given.
 
-    `parent` is a recipe, or a model to adapt. For corrected predictions it is by default the ready model.
+    `parent` is a recipe, or a model to adapt. For checked predictions it is by default their model.
     `choose` asks the user which part of the names is the speaker. Without an answer, the recipe lists the
     candidates.
     """
     path = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
     if path.exists():
         raise InputError(f"{path} exists, so it is left alone. Choose another name.")
-    is_corrected = bool(corpus and corpus.exists() and is_export(corpus))
-    parent = parent or (READY if is_corrected and (MODELS / Path(READY).name).is_dir() else USUAL)
+    checked_models = _list_checked_models(corpus) if corpus else None
+    is_corrected = checked_models is not None or bool(corpus and corpus.exists() and is_export(corpus))
+    parent = parent or (_find_model_to_adapt(checked_models or []) if is_corrected else USUAL)
     adapting = (
         _make_adapting_keys(parent, path)
         if parent == READY or (parent not in list_shipped_recipes() and Path(parent).is_dir())
@@ -101,7 +105,11 @@ def start_recipe(
         else _SCHEMA + _EXTENDING + _format_keys({"extends": extends})
     ]
     if corpus:
-        proposal = propose_corpus(corpus, not isinstance(recipe, UtteranceRecipe))
+        proposal = (
+            propose_corpus(corpus, not isinstance(recipe, UtteranceRecipe))
+            if checked_models is None
+            else Proposal("csv", corpus)
+        )
         if proposal.candidates and (chosen := choose(proposal.candidates)):
             proposal.keys["pattern"], proposal.candidates = chosen.pattern, []
         starter.is_undecided = bool(proposal.candidates)
@@ -135,6 +143,30 @@ def start_recipe(
     path.write_text("\n".join(filter(None, parts)), "utf-8")
     (path.parent / SCHEMA_FILE).write_text(make_json_schema(), "utf-8")
     return starter
+
+
+def _list_checked_models(table: Path) -> list[str] | None:
+    """List the models that a file of checks names. Return None for any other corpus."""
+    with suppress(InputError):  # proposing the corpus will say what is amiss
+        rows = read_rows_to_predict(table) if is_table(table) else []
+        cells = [{name.lower(): cell for name, cell in row.turn.fields.items()} for row in rows]
+        if cells and {"emotion", "drawn"} <= cells[0].keys():
+            return sorted({row.get("model", "") for row in cells} - {""})
+    return None
+
+
+def _find_model_to_adapt(named: list[str]) -> str:
+    """Find the model that made the checked predictions: the one that they name, or else the ready one."""
+    if len(named) == 1 and os.path.isdir(named[0]):  # noqa: PTH112 (Path's raises on a name too long)
+        return named[0]
+    is_of_ready = all(Path(name).name == Path(READY).name for name in named)
+    if is_of_ready and ((MODELS / Path(READY).name).is_dir() or Path(READY).is_dir()):
+        return READY
+    raise InputError(
+        "These labels are for adapting a model, and it cannot be "
+        f"found{': ' * bool(named)}{', '.join(named)}. Name its folder with --from; {READY} is in htkwrap's "
+        f"repository. To train from nothing, use --from {USUAL}."
+    )
 
 
 def _make_adapting_keys(model: str, recipe: Path) -> dict[str, Any]:

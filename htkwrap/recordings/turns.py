@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ from htkwrap.core.errors import InputError
 from htkwrap.data.stretches import LONGEST_STRETCH, PAUSE
 from htkwrap.data.utterance import find_usual_spellings, normalise_speaker
 from htkwrap.formats.tiers import Turn
+from htkwrap.recordings.cues import TurnsWithNotes
 from htkwrap.recordings.inputs import Input, examine_inputs
+from htkwrap.recordings.segmentation import open_segmentation_model
 from htkwrap.recordings.tiers import LONGEST_WORD
 from htkwrap.recordings.turn_files import TurnFiles
 from htkwrap.runtime.context import get_runtime
@@ -25,24 +28,38 @@ LINGERING = 2.0  # by which the last subtitle may outlast its recording
 TOUCHING = 0.05  # a shorter gap between two cues is only rounding, or one frame of video
 SHORT_CUE = 1.0  # too little to be judged alone
 
+LONGEST_DIARISED = 6 * 3600
+MOST_PEOPLE = 8
+
 BOTH_SIDES = 0.2  # of the louder side's energy in a turn: more than that is no crosstalk
 
 
-def split_into_turns(recordings: Sequence[Input], path: Path, tiers: Sequence[str], rate: int) -> list[Input]:
-    """Replace each recording by its turns, which are read from the file or the folder at `path`.
+def split_into_turns(
+    recordings: Sequence[Input], source: Path | int, tiers: Sequence[str], rate: int
+) -> list[Input]:
+    """Replace each recording by its turns.
 
+    `source` is the file or the folder that has them, or else the number of people whose turns to find.
     `tiers` is as for `TurnFiles`. A recording whose turns cannot be had gets the reason as its problem.
     """
     if any(recording.is_timed for recording in recordings):
-        raise InputError("The table has times, and --turns gives times too. Leave one of them out.")
-    files = TurnFiles(path, list(dict.fromkeys(recording.clip.path for recording in recordings)), tiers)
+        option = "--turns" if isinstance(source, Path) else "--speakers"
+        raise InputError(f"The table has times, and {option} gives times too. Leave one of them out.")
+    if isinstance(source, Path):
+        paths = list(dict.fromkeys(recording.clip.path for recording in recordings))
+        get_turns = partial(_read_turns, TurnFiles(source, paths, tiers))
+    else:
+        open_segmentation_model()  # if it is missing, that is no problem of one recording
+        get_turns = partial(_find_turns, source)
     # A whole recording may be longer than the limit, which holds only for each turn.
     openings = examine_inputs([_take_first_second(recording, rate) for recording in recordings], rate)
     turns = []
     for recording, opening in zip(recordings, openings, strict=True):
-        is_readable = bool(opening.info.rate)
+        is_readable, sides = bool(opening.info.rate), opening.info.channels
         try:
-            turns += _split(recording, files, opening.info.channels, rate) if is_readable else [recording]
+            turns += (
+                _split(recording, *get_turns(recording, sides), sides, rate) if is_readable else [recording]
+            )
         except InputError as error:
             if len(recordings) == 1:
                 raise
@@ -72,13 +89,40 @@ def _take_first_second(recording: Input, rate: int) -> Input:
     return replace(recording, clip=recording.clip._replace(end=min(1.0, seconds)))
 
 
-def _split(recording: Input, files: TurnFiles, sides: Sequence[int], rate: int) -> list[Input]:
-    """Read one recording's turns. `sides` are its channels, if it is a call."""
-    path = recording.clip.path
-    file, (turns, notes) = files.read(path)
-    turns = _fit_to_audio(_put_in_order(turns), audio.measure_duration(path), file)
+def _read_turns(files: TurnFiles, recording: Input, sides: Sequence[int]) -> tuple[Path, TurnsWithNotes]:
+    """Read a recording's turns, and return them with their file. `sides` are the channels of a call."""
+    file, (turns, notes) = files.read(recording.clip.path)
     if file.suffix.lower() == ".rttm" and not sides:  # its channels are microphones that were mixed
         turns = [turn._replace(channel=None) for turn in turns]
+    return file, TurnsWithNotes(turns, notes)
+
+
+def _find_turns(people: int, recording: Input, sides: Sequence[int]) -> tuple[Path, TurnsWithNotes]:
+    """Find the turns of so many `people` in the recording itself."""
+    from htkwrap.recordings.diarisation import find_turns, find_turns_on_sides  # these import scikit-learn
+
+    if (seconds := audio.measure_duration(recording.clip.path)) > LONGEST_DIARISED:
+        raise InputError(
+            f"{recording.clip.path}: --speakers takes up to {LONGEST_DIARISED / 3600:g} hours, and it lasts "
+            f"{seconds / 3600:.1f}. Cut it into parts."
+        )
+    if len(sides) == people:
+        turns = find_turns_on_sides([recording.clip._replace(channel=side) for side in sides])
+    else:
+        turns = find_turns(recording.clip, people)
+    found = len({turn.speaker for turn in turns})
+    notes = [f"Only {found} of the {people} people were found."] if found < people else []
+    return recording.clip.path, TurnsWithNotes(turns, notes)
+
+
+def _split(
+    recording: Input, file: Path, reading: TurnsWithNotes, sides: Sequence[int], rate: int
+) -> list[Input]:
+    """Make an input of each of a recording's turns, which are from `file`. Without any it stays whole."""
+    path, (turns, notes) = recording.clip.path, reading
+    if not turns:
+        return [recording]
+    turns = _fit_to_audio(_put_in_order(turns), audio.measure_duration(path), file)
     if recording.clip.channel is not None:
         turns = [
             turn._replace(channel=recording.clip.channel) if turn.channel is None else turn for turn in turns

@@ -3,7 +3,7 @@
 import io
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +15,8 @@ from htkwrap.formats.files import check_replaceable, escape_unprintable, save_ne
 from htkwrap.formats.label_files import format_audacity
 from htkwrap.formats.results import allow_any_file_names, write_csv
 from htkwrap.formats.textgrid import format_textgrid
-from htkwrap.report.timeline import Timeline, list_classes, make_relative_url, render_page, table_to_timelines
+from htkwrap.report.timeline import Timeline, make_relative_url, table_to_timelines
+from htkwrap.report.timeline_page import NO_CONTEXT, Context, render_page
 
 SUFFIXES = {"textgrid": ".TextGrid", "elan": ".eaf", "audacity": ".txt", "html": ".html"}
 FORMATS = ("csv", *SUFFIXES)
@@ -31,21 +32,25 @@ def check_target(format: str, out: Path) -> None:
         raise InputError(f"{out} exists and is not a folder, so it is left alone. Name a folder with --out.")
 
 
-def check_summary(summary: Path, out: Path | None) -> None:
-    """Refuse a path for the summary where writing would destroy something."""
-    if out and summary.resolve() == out.resolve():
-        raise InputError(f"{summary} is named for both --summary and --out. Give each its own.")
-    try:
-        check_replaceable(summary)
-    except InputError as error:
-        raise InputError(str(error).replace("--out", "--summary")) from error
+def check_tables(tables: Mapping[str, Path | None], out: Path | None, checks: Sequence[Path]) -> None:
+    """Refuse paths for further `tables`, by their options, where writing would destroy something."""
+    taken = {file.resolve(): "--checked" for file in checks}
+    for option, file in {"--out": out, **tables}.items():
+        if file and (other := taken.setdefault(file.resolve(), option)) != option:
+            raise InputError(f"{file} is named for both {option} and {other}. Give each its own.")
+        try:
+            if file and option in tables:
+                check_replaceable(file)
+        except InputError as error:
+            raise InputError(str(error).replace("--out", option)) from error
 
 
 @allow_any_file_names()
-def export(table: pd.DataFrame, format: str, out: Path) -> None:
+def export(table: pd.DataFrame, format: str, out: Path, context: Context = NO_CONTEXT) -> None:
     """Write predictions to `out`: the CSV file, or a folder that gets a file for each recording.
 
     An `out` with the format's own suffix is one file: a page of all recordings, or the only one's labels.
+    Only pages show the `context`.
     """
     check_target(format, out)
     if format == "csv":
@@ -69,13 +74,11 @@ def export(table: pd.DataFrame, format: str, out: Path) -> None:
             }
         )
         return
-    system, classes, files = str(table["system"].iloc[0]), list_classes(table), {}
+    files = {}
     for shown, target in zip(
         [recordings] if is_one_file else [[recording] for recording in recordings], targets, strict=True
     ):
-        files[target], sides = render_page(
-            shown, system, classes, target, table.attrs.get("arousal") == "speaking_rate"
-        )
+        files[target], sides = render_page(shown, table, context, target)
         files |= sides
     page = files.pop(out) if is_one_file else None
     save_new(files)

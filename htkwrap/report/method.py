@@ -176,7 +176,12 @@ def _describe_systems(context: ReportContext, plan: UtterancePlan) -> Iterator[P
     units = "corpora" if recipe.hold_out == "corpus" else f"speakers, in up to {INNER_FOLDS} folds"
     for name, system in recipe.full_systems.items():
         if system.saved:
-            use = "was adapted to each fold's training part" if system.adapt else "was scored as it is"
+            use = (
+                "was adapted to each fold's training part by a ridge regression on to its errors, as far "
+                "as that did no worse on inner folds"
+                if system.adapt
+                else "was scored as it is"
+            )
             part = f", system {system.system}," if system.system else ""
             paragraphs = [f"The saved model {Path(system.saved).name}{part} {use}."]
         else:
@@ -198,6 +203,8 @@ def _describe_systems(context: ReportContext, plan: UtterancePlan) -> Iterator[P
                 ),
             ]
         yield Passage(f"System {_name(context, name)}", paragraphs)
+    if recipe.threshold:
+        yield Passage("Threshold", [recipe.threshold.describe()])
 
 
 def _has_choices(learners: Sequence[LearnerSettings]) -> bool:

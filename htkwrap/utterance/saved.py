@@ -1,6 +1,7 @@
 """Uses a saved system in a new experiment: as it is, or adapted to new labels without its own corpora."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from htkwrap.classifiers.adapting import adapt_predictor
 from htkwrap.classifiers.calibration import CalibratedPredictor
 from htkwrap.classifiers.estimators import ClassLearner, Learner
 from htkwrap.classifiers.examples import Examples
-from htkwrap.classifiers.linear import adapt_predictor
 from htkwrap.classifiers.predictors import Predictor, Regrouped
 from htkwrap.core.arrays import Floats, Ints, Mask
 from htkwrap.core.errors import InputError
@@ -73,9 +74,16 @@ class SavedLearner(Learner):
         return replace(saved, predictor=predictor, labels=list(labels), neutral=task.neutral)
 
     def learn(self, examples: Examples) -> Predictor:
-        saved = self.get_predictor(examples.pool.labels).predictor
-        known = saved.members.any(axis=0) if isinstance(saved, Regrouped) else np.ones(1, bool)
-        return adapt_predictor(saved, np.asarray(known), examples) if self.adapt else saved
+        saved = self.get_predictor(examples.pool.labels)
+        if not self.adapt:
+            return saved.predictor
+        if not isinstance(saved.predictor, Regrouped):
+            return adapt_predictor(saved.predictor, np.ones((1, 1)), examples)
+        known = np.asarray(saved.predictor.members.any(axis=0))
+        centring = np.diag(known) - np.outer(known, known) / max(known.sum(), 1)
+        return adapt_predictor(
+            saved.predictor, centring * (saved.confidence.factor if saved.confidence else 1), examples
+        )
 
 
 class SavedClassifier(ClassLearner, SavedLearner):
@@ -112,6 +120,15 @@ def choose_predictor(system: UtteranceSystem, task: Task, normalisation: str) ->
     if not (names := [name for name, predictor in predictors.items() if predictor.labels]):
         raise InputError(f"the saved model has no classes, only the targets {', '.join(predictors)}.")
     return predictors[max(names, key=measure_coverage)]
+
+
+def list_further_classes(system: UtteranceSystem, task: Task) -> list[str]:
+    """List the answers that a saved system can give, and that a task with some of its classes lacks."""
+    with suppress(InputError):  # it has no classes, which the checks report
+        saved = choose_predictor(system, task, "plain").labels
+        if (members := match_classes(saved, task.labels, task.class_of)).any():
+            return [label for label, matches in zip(saved, members, strict=True) if not matches.any()]
+    return []
 
 
 def match_classes(saved: Sequence[Any], labels: Sequence[Any], class_of: Mapping[str, str]) -> Mask:

@@ -21,6 +21,7 @@ from htkwrap.core.errors import InputError
 from htkwrap.data.augmentation import Augment, add_augmented_copies
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.measure_tables import align_with_items
+from htkwrap.data.utterance import parse_drawn
 from htkwrap.evaluation.folds import USUAL_COUNT, Fold, Protocol, choose_enrolment
 from htkwrap.evaluation.results import FoldResult
 from htkwrap.evaluation.tasks import Task
@@ -176,6 +177,14 @@ class UtteranceTraining:
             find_training_audio(self.saved, self.corpus) if self.saved else np.zeros(len(self.corpus), bool)
         )
 
+    @cached_property
+    def is_drawn(self) -> Mask:
+        """Which of the corpus's items are a random sample. Only the adapting of a saved system asks."""
+        items = self.corpus.utterances
+        return np.array(
+            [bool(self.saved) and parse_drawn(item.fields.get("drawn", ""), item.origin) for item in items]
+        )
+
     def make_tester(
         self, task: Task | None, protocol: Protocol, explain: bool
     ) -> Callable[[Fold], FoldResult]:
@@ -249,6 +258,11 @@ class UtteranceTraining:
         examples = {
             name: self._make_examples(self.table, task, normalise, fold) for name, task in tasks.items()
         }
+        # Too few of a class in this fold is judged below.
+        examples = {
+            name: self._drop_absent_classes(of_task, np.flatnonzero(tasks[name].taken))
+            for name, of_task in examples.items()
+        }
         if normalisation != "plain" and not all(of_task.trainable for of_task in examples.values()):
             return {}
         predictors = {}
@@ -295,11 +309,9 @@ class UtteranceTraining:
         examples = self._make_examples(
             self._measure_for_fold(protocol, fold), task, protocol.normalise or self.per_speaker, fold
         )
-        if task.labels and not self.saved:
-            if (present := np.bincount(examples.truth, minlength=examples.classes) > 0).sum() < 2:
-                raise InputError(f"Fold {fold.name} has only '{examples.answers[0]}' to train on.")
-            if not present.all():
-                examples = examples.renumber_classes(np.where(present, present.cumsum() - 1, -1))
+        if task.labels and not self.saved and len(set(examples.truth.tolist())) < 2:
+            raise InputError(f"Fold {fold.name} has only '{examples.answers[0]}' to train on.")
+        examples = self._drop_absent_classes(examples, examples.rows)
         table, conditions = examples.table, self.conditions
         calibrated, choices = self._fit_predictor(
             task, examples, protocol.normalisation, conditions, final=False
@@ -318,6 +330,17 @@ class UtteranceTraining:
                 calibrated.predictor.compute_scores, table, examples.rows, items, self.seed
             )
         return result
+
+    def _drop_absent_classes(self, examples: Examples, rows: Ints) -> Examples:
+        """Drop the classes that these rows of the pool lack, unless a saved system knows them already."""
+        if self.saved or not examples.classes:
+            return examples
+        present = np.bincount(examples.pool.truth[rows], minlength=examples.classes) > 0
+        return (
+            examples
+            if present.all()
+            else examples.renumber_classes(np.where(present, present.cumsum() - 1, -1))
+        )
 
     def _fit_predictor(
         self, task: Task, examples: Examples, normalisation: str, conditions: Floats | None, final: bool
@@ -360,15 +383,14 @@ class UtteranceTraining:
                 )
             related = self.corpus.related[self.originals]
             self.latest_examples.clear()
-            whole = self.latest_examples[key] = Examples.from_arrays(
-                table,
-                task.truth[self.originals],
-                task.labels,
-                people,
-                related,
-                self.data.corpora,
-                self.by_corpus,
+            truth = task.truth[self.originals]
+            whole = Examples.from_arrays(
+                table, truth, task.labels, people, related, self.data.corpora, self.by_corpus
             )
+            if self.saved:
+                drawn = np.flatnonzero(self.is_drawn[self.originals])
+                whole = replace(whole, pool=replace(whole.pool, drawn=drawn, least_of_class=0))
+            self.latest_examples[key] = whole
         taken = task.taken[self.originals]
         return Examples(
             whole.pool, np.flatnonzero(np.isin(self.originals, fold.train) & taken), fold.dev[taken[fold.dev]]
@@ -400,6 +422,7 @@ class UtteranceTraining:
                 self.corpus.related,
                 self.per_speaker,
                 self.by_corpus,
+                self.is_drawn,
                 self.seed,
                 engine,
                 more,

@@ -14,8 +14,12 @@ WAIT = 40  # seconds
 OPTIONS = "--headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update"
 # Windows' code for Chromium, and WebDriver's for Firefox.
 KEYS = {
+    "Backspace": (8, "\ue003"),
+    "Escape": (27, "\ue00c"),
+    **{digit: (ord(digit), digit) for digit in "0123456789"},
     "Tab": (9, "\ue004"),
     "Enter": (13, "\ue006"),
+    "Home": (36, "\ue011"),
     "PageDown": (34, "\ue00f"),
     "ArrowRight": (39, "\ue014"),
     "ArrowDown": (40, "\ue015"),

@@ -33,10 +33,10 @@ def test_a_tier_for_each_channel_and_dimension(table, tmp_path, format, read):
     export(table, format, tmp_path / "out")
     (path,) = (tmp_path / "out").iterdir()
     assert {tier.name: spans(tier.intervals) for tier in read(path)} == {
-        "emotion (channel 1)": [(0.25, 1, "neutral"), (2, 2.5, AWKWARD)],
+        "emotion (channel 1)": [(0.25, 1, "neutral?"), (2, 2.5, f"{AWKWARD}?")],
         "valence (channel 1)": [(0.25, 1, "0.00"), (2, 2.5, "-0.80")],
         "arousal (channel 1)": [(0.25, 1, "0.30"), (2, 2.5, "0.90")],
-        "emotion (channel 2)": [(0.5, 2.25, "joy")],
+        "emotion (channel 2)": [(0.5, 2.25, "joy?")],
         "valence (channel 2)": [(0.5, 2.25, "0.70")],
         "emotion (channel 3)": [(0, 4, "no_speech")],
     }
@@ -46,10 +46,10 @@ def test_audacity_labels_name_their_track_only_among_several(table, tmp_path):
     export(table, "audacity", tmp_path / "all.txt")
     assert spans(read_audacity(tmp_path / "all.txt"))[:2] == [
         (0, 4, "emotion (channel 3): no_speech"),
-        (0.25, 1, "emotion (channel 1): neutral"),
+        (0.25, 1, "emotion (channel 1): neutral?"),
     ]
     export(table[:1].assign(label="a\tb\nc"), "audacity", tmp_path / "one.txt")
-    assert (tmp_path / "one.txt").read_text() == "0.250000\t1.000000\ta b c\n"
+    assert (tmp_path / "one.txt").read_text() == "0.250000\t1.000000\ta b c?\n"
 
 
 def test_overlapping_rows_targets_and_like_names_are_all_kept(tmp_path):
@@ -64,8 +64,8 @@ def test_overlapping_rows_targets_and_like_names_are_all_kept(tmp_path):
     export(pd.concat([table, bad]).assign(system="best"), "textgrid", tmp_path / "out")
     assert len(everything(tmp_path / "out")) == 3
     assert {tier.name: spans(tier.intervals) for tier in read_textgrid(tmp_path / "out/a.wav.TextGrid")} == {
-        "four": [(0, 3, "anger")],
-        "four #2": [(1, 4, "joy")],
+        "four": [(0, 3, "anger?")],
+        "four #2": [(1, 4, "joy?")],
         "intensity": [(0, 3, "1.50")],
     }
 

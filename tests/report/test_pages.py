@@ -10,6 +10,8 @@ import soundfile
 from browser import chromium, firefox
 from made_up import call_table, context_of, corpus_of, tone
 
+import htkwrap
+from htkwrap.cli.commands import app
 from htkwrap.report.exporting import export
 from htkwrap.report.page import write_report
 
@@ -108,7 +110,7 @@ def test_the_ruler_the_zoom_and_the_keys(browser, tmp_path):
         browser.value("[...document.links].filter((each) => document.querySelector(each.hash)).length") == 2
     )
     browser.wait_for(f"{AUDIO}.readyState")
-    browser.click(".ruler", across=0.9)
+    browser.click(".ruler", across=0.9025)
     browser.wait_for(f"Math.abs({AUDIO}.currentTime - 180) < 1 && !{AUDIO}.seeking")
 
     left = "document.querySelector('.cursor').getBoundingClientRect().left"
@@ -123,17 +125,165 @@ def test_the_ruler_the_zoom_and_the_keys(browser, tmp_path):
     assert browser.value(left) == pytest.approx(before, abs=3)
 
     browser.press("Tab")
+    browser.press("Home")
     for key, time in (("ArrowRight", 2), ("PageDown", 62), *[("ArrowDown", 62)] * 2, ("ArrowDown", 61)):
         browser.press(key)
         browser.wait_for(f"document.activeElement.dataset.start == {time} && {NOW}.includes('word {time} ')")
     browser.press("Enter")
     assert browser.played() == pytest.approx([61, 62], abs=0.9)
     browser.press("Tab")
-    assert browser.value("!document.querySelector('section').contains(document.activeElement)")
+    assert browser.value("document.activeElement.matches('.search')")
 
     # The view follows the playback.
     browser.value(f"{AUDIO}.currentTime = 150, {AUDIO}.play(), 0")
     browser.wait_for(f"{AUDIO}.currentTime > 150.1 && {left} > 0 && {left} < innerWidth")
+
+
+def test_a_click_on_the_ruler_just_after_a_boundary_and_then_a_key(short):
+    short.wait_for(f"{AUDIO}.readyState")
+    short.click(".ruler", across=1.05 / 4)
+    short.wait_for(f"{NOW}.includes('word 1')")
+    short.press("ArrowRight")
+    short.wait_for(f"{NOW}.includes('word 3')")
+
+
+def test_the_keys_change_the_side_and_quick_changes_raise_no_alarm(browser, tmp_path):
+    export(call_table(tone(tmp_path / "call.wav")), "html", tmp_path / "call.html")
+    browser.open(tmp_path / "call.html")
+    browser.click("[data-start='0.25']")
+    browser.played()
+    for _ in range(3):
+        browser.press("ArrowDown")
+    browser.wait_for(f"{AUDIO}.currentSrc.endsWith('.2.flac')")
+    browser.value(
+        "[...'0123456789'].map((n) => document.querySelector(`[data-start='${n % 2 ? '2.0' : "
+        "'0.5'}']`).click())"
+    )
+    browser.wait_for(f"{AUDIO}.currentSrc.endsWith('.1.flac') && {AUDIO}.paused && {AUDIO}.currentTime > 2.4")
+    assert browser.value("!document.querySelector('.warning:not([hidden])')")
+
+
+def test_the_list_is_searched_and_leads_to_what_is_not_neutral(browser, tmp_path):
+    rows = interview(tmp_path / "talk.wav", 6).query("task == 'five'")
+    rows = rows.assign(
+        predicted=["neutral", "fear", "neutral", "neutral", "anger", "neutral"],
+        text_guessed=rows["start"] == 2,
+    )
+    export(rows, "html", tmp_path / "talk.html")
+    browser.open(tmp_path / "talk.html")
+    for start in (1, 4, 1):
+        browser.click(".next")
+        assert browser.played() == pytest.approx([start, start + 1], abs=0.9)
+    assert browser.value("document.querySelector('.stretches q.guessed').textContent").startswith("word 2")
+    browser.value(
+        "Object.assign(document.querySelector('.search'), {value: 'WORD 3'}).dispatchEvent(new "
+        "Event('input'))"
+    )
+    assert browser.value(
+        "[...document.querySelectorAll('[data-lot]:not([hidden]) .voice')].map((each) => each.textContent)"
+    ) == ["Ben"]
+
+
+def test_on_a_phone_the_rulers_labels_stand_apart(tmp_path):
+    export(interview(tmp_path / "talk.wav", 200), "html", tmp_path / "talk.html")
+    with chromium(tmp_path / "profile") as browser:
+        browser.call(
+            "Emulation.setDeviceMetricsOverride", width=375, height=700, deviceScaleFactor=1, mobile=False
+        )
+        browser.open(tmp_path / "talk.html")
+        edges = browser.value(
+            "[...document.querySelectorAll('.ruler span')].map((each) => "
+            "each.getBoundingClientRect()).flatMap((box) => [box.left, box.right])"
+        )
+        assert len(edges) >= 4 and edges == sorted(edges)
+        assert browser.value("document.documentElement.scrollWidth") <= 375
+
+
+def test_the_whole_round_of_checking(browser, demo, tmp_path):
+    """Two coders check a sample of synthetic speech, and their files give the figures."""
+    data, audio, page = (
+        htkwrap.load("csv", "demo_emotions"),
+        tmp_path / 'talk, "1".wav',
+        tmp_path / "talk.html",
+    )
+    soundfile.write(
+        audio, np.concatenate([np.pad(data.waveform(item), (0, 16000)) for item in range(0, 40, 5)]), 16000
+    )
+
+    def predict(*options):
+        arguments = [
+            "predict",
+            demo,
+            audio,
+            "--scan",
+            "--format",
+            "html",
+            "--out",
+            page,
+            "--jobs",
+            1,
+            *options,
+        ]
+        app(list(map(str, arguments)), standalone_mode=False)
+        browser.open(page)
+
+    def enter(selector, text):
+        browser.value(
+            f"Object.assign(document.querySelector('{selector}'), {{value: '{text}'}}).dispatchEvent(new "
+            "Event('input'))"
+        )
+
+    def save(file):
+        browser.value(
+            "URL.createObjectURL = (blob) => (blob.text().then((text) => (window.saved = text)), '#'), "
+            "HTMLAnchorElement.prototype.click = () => {}, delete window.saved"
+        )
+        browser.click(".save")
+        browser.wait_for("'saved' in window")
+        file.write_text(browser.value("saved"), "utf-8")
+        return pd.read_csv(file)
+
+    predict()
+    assert "all voices" in browser.value("document.querySelector('.people').textContent")
+    enter(".coder", "Ann")
+    enter(".size", 4)
+    browser.click(".sample")
+    browser.wait_for("'began' in window")
+    assert "probability" not in browser.value("document.querySelector('dialog').textContent")
+    for key in ("2", "Backspace", "1", "1", "Escape"):
+        browser.press(key)
+    browser.open(page)
+    browser.click(".sample")
+    assert "Stretch 3 of 4" in browser.value("document.querySelector('#question').textContent")
+    for key in "20":
+        browser.press(key)
+    browser.wait_for("!document.querySelector('dialog').open")
+    browser.click("[data-lot]:has(.mine:empty) .correct")
+    browser.press("2")
+    first = save(tmp_path / "ann.csv")
+    assert list(first)[:6] == ["path", "start", "end", "speaker", "emotion", "drawn"]
+    assert first["drawn"].sum() == 4 and len(first) == 5 and set(first["path"]) == {str(audio)}
+    assert (first["emotion"] == "other").sum() == 1
+
+    enter(".coder", "Ben")
+    browser.click(".sample")
+    for key in "1121":
+        browser.press(key)
+    assert save(tmp_path / "ben.csv")["start"].tolist() == first.query("drawn")["start"].tolist()
+
+    predict(
+        "--checked",
+        tmp_path / "ann.csv",
+        "--checked",
+        tmp_path / "ben.csv",
+        "--agreement",
+        tmp_path / "agreement.csv",
+    )
+    kappa = pd.read_csv(tmp_path / "agreement.csv", index_col="measure").loc["kappa_between_coders", "value"]
+    sentence = browser.value("document.querySelector('.paper').textContent")
+    assert "random sample of 4 of the" in sentence and f"two listeners was {kappa:.2f}" in sentence
+    assert browser.value("document.querySelector('.stretches').textContent").count("checked (the model") == 5
+    assert "4 of 4" in browser.value("document.querySelector('.progress').textContent")
 
 
 def test_the_report_plays_its_errors(browser, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
+from interview import NAMES, RATE, Interview, train_on_others
 from own_study import cli
 from praatio import textgrid
 from turn_files import cues, rttm, written
@@ -20,8 +21,6 @@ from htkwrap.recordings.turn_files import TurnFiles
 from htkwrap.recordings.turns import share_out_words
 
 pytestmark = pytest.mark.usefixtures("one_core")
-RATE = 16000
-NAMES = {"f3": "Zoë", "m3": "Ben"}
 SAVINGS = {
     "with a mark and Windows' line ends": lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
     "as UTF-16": lambda text: text.encode("utf-16"),
@@ -37,42 +36,7 @@ def data(own_cache):
 
 @pytest.fixture(scope="module")
 def ready(data, tmp_path_factory):
-    """It has heard neither person of the interview."""
-    folder = tmp_path_factory.mktemp("ready")
-    data[~np.isin(data["speaker"], list(NAMES))].to_frame()[["path", "speaker", "emotion"]].to_csv(
-        folder / "labels.csv"
-    )
-    keys = {
-        "measures": ["spectral", "voice_quality"],
-        "tasks": {"four": "all"},
-        "targets": ["arousal", "valence"],
-    }
-    corpus, classifier = {"format": "csv", "path": str(folder / "labels.csv")}, {"name": "fused"}
-    recipe = keys | {
-        "corpus": corpus,
-        "classifier": classifier,
-        "protocols": {"speaker_out": {"split": "speaker"}},
-    }
-    htkwrap.run(recipe, out=folder / "run", engine="builtin", jobs=1)
-    return folder / "run"
-
-
-class Interview:
-    """Two people take turns, with no pause between them."""
-
-    def __init__(self, data, folder, count):
-        own = [np.flatnonzero(data["speaker"] == name)[:: 20 // count][:count] for name in NAMES]
-        self.items = data[np.column_stack(own).ravel()]
-        self.waves = [wave[: len(wave) // 16 * 16] for wave in map(self.items.waveform, range(2 * count))]
-        edges = np.cumsum([0, *map(len, self.waves)]) / RATE
-        self.turns = [
-            (edges[n], edges[n + 1], NAMES[each], f"I said: this is turn {n} of mine")
-            for n, each in enumerate(self.items["speaker"])
-        ]
-        folder.mkdir(exist_ok=True)
-        self.audio, self.rttm = folder / "talk.wav", folder / "talk.rttm"
-        soundfile.write(self.audio, np.concatenate(self.waves), RATE)
-        self.rttm.write_text(rttm(self.turns), "utf-8")
+    return train_on_others(data, tmp_path_factory.mktemp("ready"))
 
 
 @pytest.fixture
@@ -103,7 +67,9 @@ def test_and_so_the_same_rows(model, request, talk, tmp_path):
         (tmp_path / name).write_text(text, "utf-8")
         tables.append(model.predict(talk.audio, turns=tmp_path / name))
     for table in tables[1:]:
-        pd.testing.assert_frame_equal(table.drop(columns="text"), tables[0])
+        pd.testing.assert_frame_equal(
+            table.drop(columns=["text", "text_guessed"], errors="ignore"), tables[0]
+        )
     for row in tables[1].itertuples():
         assert any(
             who == row.speaker and start - 1e-3 <= row.start < row.end <= end + 1e-3
@@ -319,7 +285,7 @@ def test_the_round_trip(format, ready, data, tmp_path, monkeypatch):
             path.read_text("utf-8").encode("utf-16")
         )  # as Praat saves any text that is not ASCII
     else:
-        path.write_text(path.read_text("utf-8").replace(">anger<", ">rage<", 1), "utf-8")
+        path.write_text(path.read_text("utf-8").replace("?<", "<").replace(">anger<", ">rage<", 1), "utf-8")
 
     assert "40 items" in cli("new", "mine", "--corpus", "fixed", "--from", ready).out
     assert not cli("run", "mine.yaml", "--engine", "builtin", "--jobs", 1).error

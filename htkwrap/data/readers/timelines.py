@@ -7,6 +7,7 @@ from pathlib import Path
 from htkwrap.audio import Clip
 from htkwrap.core.errors import Findings, InputError, suggest
 from htkwrap.data.annotations import count_shared_folders
+from htkwrap.data.columns import measure_emotion_share
 from htkwrap.data.files import collect_faults, fold_stem, list_files
 from htkwrap.data.readers.pattern import NamePattern
 from htkwrap.data.sources import Source, normalise_emotion
@@ -14,12 +15,13 @@ from htkwrap.data.utterance import Utterance
 from htkwrap.formats.elan import list_linked_media, read_elan
 from htkwrap.formats.table import parse_number
 from htkwrap.formats.textgrid import read_textgrid
-from htkwrap.formats.tiers import Interval, Tier, TierName, join_words_within
+from htkwrap.formats.tiers import UNCHECKED, Interval, Tier, TierName, Turn, is_unchecked, join_words_within
 
 LAYOUT = "TextGrid or ELAN files named as their audio, with a tier of emotions for each speaker"
 SUFFIXES = (".textgrid", ".eaf")
 SHORTEST = 0.1  # seconds; less is left over from moving a boundary
 NOT_EMOTIONS = ("text", "arousal", "valence")
+MOSTLY = 0.5  # of a tier's labels
 
 
 def read(source: Source, path: Path, findings: Findings) -> Iterator[Utterance]:
@@ -66,59 +68,98 @@ def _find_audio(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
     return nearest[0]
 
 
+def read_checked_turns(labels: Path) -> list[tuple[str, Turn]]:
+    """Read the intervals of one file that a listener has checked, each with its emotion."""
+    turns = _read_turns(
+        labels, read_elan(labels) if _is_elan(labels) else read_textgrid(labels), None, Findings()
+    )
+    return [
+        (emotion, turn) for emotion, turn in turns if emotion != "no_speech" and not is_unchecked(emotion)
+    ]
+
+
+def _is_elan(labels: Path) -> bool:
+    return labels.suffix.lower() == ".eaf"
+
+
 def _read_intervals(
     labels: Path, audio: Path, name: str, source: Source, findings: Findings
 ) -> Iterator[Utterance]:
-    is_elan = labels.suffix.lower() == ".eaf"
-    tiers = read_elan(labels, audio.name) if is_elan else read_textgrid(labels, source.encoding)
-    named = [(TierName.parse(tier.name), tier) for tier in tiers if tier.intervals is not None]
-    task = _choose_task(named, source.columns.get("emotion"), labels)
-    words = {tier_name[1:]: tier.intervals or [] for tier_name, tier in named if tier_name.task == "text"}
+    tiers = read_elan(labels, audio.name) if _is_elan(labels) else read_textgrid(labels, source.encoding)
     from_name = (NamePattern(source.pattern).match(audio.as_posix()) if source.pattern else None) or {}
-    for tier_name, tier in named:
-        for interval in (tier.intervals or []) if tier_name.task == task else []:
-            if not (emotion := normalise_emotion(interval.label)):
-                continue
-            speaker = tier_name.speaker or tier.participant or from_name.get("speaker", "")
-            side = "" if tier_name.channel is None else f"[{tier_name.channel + 1}]"
-            item = f"{name}{side}@{interval.start:.10g}-{interval.end:.10g}" + (
-                f"#{speaker}" if speaker else ""
-            )
-            if emotion == "no_speech" or interval.end - interval.start < SHORTEST:
-                findings.exclude(
-                    item, "it has no speech" if emotion == "no_speech" else f"it is shorter than {SHORTEST} s"
-                )
-                continue
+    for emotion, turn in _read_turns(labels, tiers, source.columns.get("emotion"), findings):
+        speaker = turn.speaker or from_name.get("speaker", "")
+        side = "" if turn.channel is None else f"[{turn.channel + 1}]"
+        item = f"{name}{side}@{turn.start:.10g}-{turn.end:.10g}" + (f"#{speaker}" if speaker else "")
+        if emotion == "no_speech":
+            findings.exclude(item, "it has no speech")
+        elif is_unchecked(emotion):
+            findings.exclude(item, f"nobody has checked it: its label still ends in {UNCHECKED}")
+        elif turn.end - turn.start < SHORTEST:
+            findings.exclude(item, f"it is shorter than {SHORTEST} s")
+        else:
+            clip = Clip(audio, max(0.0, turn.start), turn.end, turn.channel)
+            origin = f"{labels}:{turn.line}" if turn.line else str(labels)
             yield Utterance(
-                item,
-                (Clip(audio, max(0.0, interval.start), interval.end, tier_name.channel),),
-                speaker,
-                f"{labels}:{interval.line}" if interval.line else str(labels),
-                emotion,
-                text=join_words_within(interval, words.get(tier_name[1:], [])),
-                fields={"recording": name},
+                item, (clip,), speaker, origin, emotion, text=turn.text, fields={"recording": name}
             )
+
+
+def _read_turns(
+    labels: Path, tiers: Sequence[Tier], wanted: str | None, findings: Findings
+) -> Iterator[tuple[str, Turn]]:
+    """Yield each labelled interval of the tiers of emotions, with its emotion."""
+    named = [(TierName.parse(tier.name), tier) for tier in tiers if tier.intervals is not None]
+    task = _choose_task(named, wanted, labels)
+    words = {tier_name[1:]: tier.intervals or [] for tier_name, tier in named if tier_name.task == "text"}
+    for tier_name, tier in named:
+        if tier_name.task == task:
+            for interval in tier.intervals or []:
+                if emotion := normalise_emotion(interval.label):
+                    text = join_words_within(interval, words.get(tier_name[1:], []))
+                    speaker = tier_name.speaker or tier.participant
+                    yield (
+                        emotion,
+                        Turn(*interval[:2], speaker, text, interval.line, channel=tier_name.channel),
+                    )
+        elif not wanted and _holds_emotions(tier):
+            findings.add_notice(
+                labels,
+                f"the tier '{tier.name}' is not read, though it names emotions. If it is one more person's, "
+                f"call it '{task} (NAME)'. To read it instead, write `columns: "
+                f"{{emotion: {tier_name.task}}}`.",
+            )
+
+
+def _holds_emotions(tier: Tier) -> bool:
+    labels = [interval.label.strip().removesuffix(UNCHECKED) for interval in tier.intervals or []]
+    return measure_emotion_share([label for label in labels if label not in ("", "no_speech")]) > MOSTLY
 
 
 def _choose_task(named: Sequence[tuple[TierName, Tier]], wanted: str | None, labels: Path) -> str:
     """Return the task whose tiers hold the emotions: the `wanted` one, or else the first that we wrote.
 
-    A listener may put a tier of comments on top, which names no speaker as ours do.
+    A listener may put a tier of comments on top. Ours name emotions, and in their names speakers.
     """
     of_classes = [
-        name
+        (name, tier)
         for name, tier in named
         if name.task not in NOT_EMOTIONS and not _is_numeric(tier.intervals or [])
     ]
-    tasks = [name.task for name in of_classes]
+    tasks = [name.task for name, _ in of_classes]
     if wanted and (task := TierName.parse(wanted).task) not in tasks:
         raise InputError(f"{labels}: no tier of emotions is called '{wanted}'. {suggest(wanted, tasks)}")
     if not tasks:
         raise InputError(f"{labels}: it has no tier of emotions.")
     if wanted:
         return task
-    of_speakers = [name.task for name in of_classes if name.speaker or name.channel is not None]
-    return min(of_speakers or tasks, key=lambda task: "emotion" not in task.lower())
+    name, _ = max(of_classes, key=lambda pair: _rank_tier(*pair))
+    return name.task
+
+
+def _rank_tier(name: TierName, tier: Tier) -> tuple[bool, ...]:
+    has_voice = bool(name.speaker) or name.channel is not None
+    return _holds_emotions(tier), has_voice, "emotion" in name.task.lower()
 
 
 def _is_numeric(intervals: Sequence[Interval]) -> bool:

@@ -57,7 +57,7 @@ from htkwrap.formats.table import (
     read_sheet,
 )
 from htkwrap.formats.textgrid import read_textgrid
-from htkwrap.formats.tiers import TierName
+from htkwrap.formats.tiers import UNCHECKED, TierName
 
 EXAMPLES = 6
 
@@ -576,7 +576,13 @@ def is_export(path: Path) -> bool:
                 for name in names
             )
             if is_ours and any(
-                measure_emotion_share([interval.label for interval in tier.intervals or [] if interval.label])
+                measure_emotion_share(
+                    [
+                        interval.label.removesuffix(UNCHECKED)
+                        for interval in tier.intervals or []
+                        if interval.label
+                    ]
+                )
                 >= 0.4
                 for tier in tiers
             ):

@@ -1,5 +1,6 @@
 """Runs a recipe for utterances from top to bottom, and gathers its tables for the report."""
 
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from htkwrap.measures.neutral import NeutralModel
 from htkwrap.model.cross_validation import cross_validate
 from htkwrap.model.model import ONLY_SYSTEM, Model
 from htkwrap.model.preparation import get_augment, is_savable
+from htkwrap.model.threshold import set_threshold
 from htkwrap.recipes.outcome import Outcome, ResultKey, SystemMeasures, to_file_time
 from htkwrap.recipes.utterance.building import build_pipelines
 from htkwrap.recipes.utterance.plan import UtterancePlan, average_ratings, read_ratings
@@ -47,6 +49,10 @@ def run_utterances(plan: UtterancePlan, outcome: Outcome, final: bool = True) ->
                 corpus, plan.tasks, subset=plan.final, title=title, prepared=savable
             )
             system = cast(UtteranceSystem, models[name].systems[ONLY_SYSTEM])
+            if recipe.threshold:
+                talk, share = Path(recipe.threshold.audio), recipe.threshold.neutral
+                system = set_threshold(system, talk, share, corpus.rate, models[name].telephone)
+                models[name].systems[ONLY_SYSTEM] = system
             add_fitted(outcome, name, system, savable, is_whole=savable is training)
         _test_system(name, pipeline, training, plan, outcome, explain=final)
     add_targets(outcome, plan)

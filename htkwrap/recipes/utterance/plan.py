@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from htkwrap.audio.recordings import read_version
 from htkwrap.classifiers.settings import LEAST_EXAMPLES, MOST_FOR_SVM
 from htkwrap.core.arrays import Floats, Mask
 from htkwrap.core.errors import Findings, InputError, abridge, suggest
 from htkwrap.data.dataset import Dataset
 from htkwrap.data.emotions import DIMENSIONS, list_spellings, look_up_coordinates
+from htkwrap.data.files import list_files
 from htkwrap.data.pooling import check_spellings, name_corpora
 from htkwrap.data.reading import draw_sample
 from htkwrap.data.sources import Corpus
@@ -349,7 +351,17 @@ class UtterancePlan:
         """What stands for the plan in a cache key."""
         smile = version("opensmile") if set(OPENSMILE) & self.recipe.used_measures else None
         saved = [model.key for model in self.saved.values()]
-        return [self.recipe, self.reference.key, self.corpus.key, self.side_inputs.key, smile, saved]
+        talk = list_files(Path(self.recipe.threshold.audio)) if self.recipe.threshold else []
+        versions = [read_version(file.path) for file in talk if file.is_audio]
+        return [
+            self.recipe,
+            self.reference.key,
+            self.corpus.key,
+            self.side_inputs.key,
+            smile,
+            saved,
+            versions,
+        ]
 
 
 def plan_utterances(recipe: UtteranceRecipe, findings: Findings) -> UtterancePlan:
@@ -379,8 +391,18 @@ def plan_utterances(recipe: UtteranceRecipe, findings: Findings) -> UtterancePla
         _check_task(
             name, task, folds, findings, 0 if len(saved) == len(recipe.full_systems) else LEAST_EXAMPLES
         )
+    if saved:
+        tasks |= {
+            name: _add_saved_classes(tasks[name], recipe, saved)
+            for name, listed in recipe.tasks.items()
+            if not listed
+        }
     _check_neutral(recipe, corpus, folds, findings)
     _notice_overruled(recipe, findings)
+    if recipe.threshold and not Path(recipe.threshold.audio).is_dir():
+        findings.add_fault("threshold.audio", "expected a folder of recordings")
+    if recipe.threshold and all(task.neutral is None for task in tasks.values()):
+        findings.add_fault("threshold", f"no task has a class with the neutral emotion, '{recipe.neutral}'")
     saved = {
         name: _check_saved_model(name, model, recipe, corpus, tasks, folds, findings)
         for name, model in saved.items()
@@ -400,6 +422,21 @@ def plan_utterances(recipe: UtteranceRecipe, findings: Findings) -> UtterancePla
         folds,
         read_side_inputs(recipe, datasets, corpus, findings),
         saved,
+    )
+
+
+def _add_saved_classes(task: Task, recipe: UtteranceRecipe, saved: Mapping[str, SavedModel]) -> Task:
+    """Give a task of all emotions the saved models' other classes too.
+
+    An answer that no listener gave then counts as wrong, and an adapted model can still give it.
+    """
+    from htkwrap.utterance.saved import list_further_classes
+
+    labels = list(task.labels)
+    for model in saved.values():
+        labels += list_further_classes(model.system, task._replace(labels=labels))
+    return task._replace(
+        labels=labels, neutral=task.neutral or (recipe.neutral if recipe.neutral in labels else None)
     )
 
 

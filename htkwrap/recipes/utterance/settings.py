@@ -1,6 +1,7 @@
 """Defines the keys of a recipe for whole utterances."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
@@ -68,6 +69,19 @@ class Adaptation(Section):
         return (
             "The means were adapted by MAP to the training fold's neutral speech, as a first decoding "
             f"labelled it, with a prior weight (tau) of {self.tau:g} frames."
+        )
+
+
+class Threshold(Section):
+    audio: str = Field(min_length=1, description="A folder of ordinary talk, which is never trained on.")
+    neutral: float = Field(0.85, gt=0, lt=1, description="The share of its stretches to be called neutral.")
+
+    def describe(self) -> str:
+        """Say for the method section how the saved model's threshold is set."""
+        return (
+            "In the saved model, though not in the tests, the score of neutral was shifted until "
+            f"{100 * self.neutral:g} % of the stretches of ordinary talk in {Path(self.audio).name} were "
+            "called neutral."
         )
 
 
@@ -147,6 +161,9 @@ class UtteranceRecipe(BaseRecipe):
         "emotions' places.",
     )
     places: Coordinates = Field({})
+    threshold: Threshold | None = Field(
+        None, description="Sets how readily the saved model answers neutral. The run's scores are without it."
+    )
     hold_out: Annotated[Literal["speaker", "corpus"], AnyCase] = Field(
         "speaker",
         description="What is held out within training, to tune and to calibrate. With `corpus`, "
@@ -243,8 +260,8 @@ class UtteranceRecipe(BaseRecipe):
             encoders = [
                 feature for feature in system.features if isinstance(self.features.get(feature), Encoder)
             ]
-            if "pooled" in system.named_measures and not encoders:
-                yield ("systems", name), "pooled needs `features` of the kind ENCODER"
+            for measure in {"pooled", "pooled_mean"} & set(system.named_measures) if not encoders else ():
+                yield ("systems", name), f"{measure} needs `features` of the kind ENCODER"
             needy = sorted(set(NEUTRAL) & set(system.named_measures))
             if needy and set(system.features) <= set(self.features) - set(self.modelled_streams):
                 yield (

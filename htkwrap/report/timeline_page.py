@@ -1,0 +1,285 @@
+"""Writes the page on which to see, hear and check predictions."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import soundfile
+
+from htkwrap import audio
+from htkwrap.audio.recordings import read_version
+from htkwrap.core.words import join_with_and
+from htkwrap.data.emotions import list_spellings
+from htkwrap.data.files import shorten_paths
+from htkwrap.model.predictions import NO_SPEECH
+from htkwrap.model.summary import ALL_VOICES
+from htkwrap.report.html import fill_template
+from htkwrap.report.palette import choose_looks
+from htkwrap.report.timeline import DIMENSIONS, TEXT, Bar, Timeline, Track, Voice, make_relative_url
+
+SILENT_GREY = "#8a8a8a"
+DOUBTFUL = 0.5  # a lower probability
+SIDE_RATE = 16000  # Hz
+OTHER = "other"  # the label for a stretch that is none of the model's classes, or cannot be judged
+
+
+class Context(NamedTuple):
+    """What a page shows beside the predictions."""
+
+    summary: pd.DataFrame | None = None
+    agreement: pd.DataFrame | None = None
+    model: Path | None = None  # its folder, which a file of checks names for `htkwrap new`
+
+
+NO_CONTEXT = Context()
+
+
+class Scale(NamedTuple):
+    """The range of a numeric track."""
+
+    low: float
+    high: float
+
+    def height(self, value: float) -> float:
+        """Place a value in its track, in percent of the height and clear of the edges."""
+        return 10 + 80 * (value - self.low) / (self.high - self.low) if self.high > self.low else 50
+
+
+class ListedStretch(NamedTuple):
+    """All that is known of one voice's stretch, for its row in the list."""
+
+    bar: Bar  # of the first task
+    voice: Voice
+    facts: str
+    words: Bar | None
+    lot: str  # the sample takes the stretches in the order of their lots. Empty if there is nothing to check.
+
+
+class Person(NamedTuple):
+    """One row of the summary, as the page shows it."""
+
+    name: str
+    seconds: float
+    shares: dict[str, float]  # the largest first
+    means: dict[str, float]
+
+
+def render_page(
+    recordings: Sequence[Timeline], table: pd.DataFrame, context: Context, page: Path
+) -> tuple[bytes, dict[Path, bytes]]:
+    """Render the page of some of a table's recordings, and the sides of calls that are not yet beside it.
+
+    A browser lets no page take one channel out of a local file, so each side needs a file of its own.
+    """
+    tracks = [track for recording in recordings for track in _list_drawn_tracks(recording)]
+    labels = {bar.value for track in tracks for bar in track.stretches if isinstance(bar.value, str)}
+    looks = choose_looks(sorted({*_list_classes(table), *labels} - {NO_SPEECH}))
+    rate_is_arousal = table.attrs.get("arousal") == "speaking_rate"
+    tasks = list(dict.fromkeys(track.task for track in tracks if not track.numeric))
+    titles = {track.task: track.task for track in tracks} | dict.fromkeys(tasks[:1], "emotion")
+    titles |= {task: f"emotion, {task}" for task in tasks[1:]}
+    titles |= {"arousal": "speaking rate"} if rate_is_arousal else {}
+    scales = _choose_scales(tracks, rate_is_arousal)
+
+    names = dict(
+        zip(
+            (one.path for one in recordings),
+            shorten_paths([one.path.resolve() for one in recordings]),
+            strict=True,
+        )
+    )
+    listed = {
+        recording.path: _list_stretches(recording, names[recording.path], titles) for recording in recordings
+    }
+    lots = sorted(stretch.lot for stretches in listed.values() for stretch in stretches if stretch.lot)
+    first_task = table[table["task"].isin(tasks[:1])] if "task" in table else table
+    sides = {recording.path: _name_side_files(recording, page) for recording in recordings}
+    text = fill_template(
+        "timeline",
+        title=recordings[0].path.name if len(recordings) == 1 else f"{len(recordings)} recordings",
+        system=str(table["system"].iloc[0]),
+        model=context.model or "",
+        recordings=recordings,
+        people=[] if context.summary is None else _list_people(context.summary, names, list(scales)),
+        all_voices=ALL_VOICES,
+        agreement=None if context.agreement is None else describe_agreement(context.agreement),
+        drawn=_list_drawn_tracks,
+        listed=listed,
+        identity=lots and _draw_lot(*lots),
+        choices=[*(name for name in _list_classes(first_task) if name != OTHER), OTHER],
+        calm={NO_SPEECH, *list_spellings("neutral"), *_list_calm_classes(table)},
+        titles=titles,
+        colours={label: look["color"] for label, look in looks.items()} | {NO_SPEECH: SILENT_GREY},
+        scales=scales,
+        addresses=lambda path: [path.resolve().as_uri(), make_relative_url(path, page.parent)],
+        sides=lambda path: {
+            channel: make_relative_url(file, page.parent) for channel, file in sides[path].items()
+        },
+        doubtful=DOUBTFUL,
+        has_guessed_words="text_guessed" in table,
+        rate_is_arousal=rate_is_arousal,
+        clock=format_clock,
+    )
+    new = {
+        file: _encode_side(path, channel)
+        for path, files in sides.items()
+        for channel, file in files.items()
+        if not file.exists()
+    }
+    return text.encode(), new
+
+
+def describe_agreement(agreement: pd.DataFrame) -> str:
+    """Put the table of agreement into sentences for a paper."""
+    figures = {str(row.measure): row for row in agreement.itertuples()}
+    counts = agreement.attrs
+
+    def state_share(row: Any) -> str:
+        return f"{100 * row.value:.0f} % [{100 * row.low:.0f}, {100 * row.high:.0f}]"
+
+    def state_kappa(row: Any) -> str:
+        if pd.isna(row.value):
+            return "undefined, since only one label was used"
+        return f"{row.value:.2f} [{row.low:.2f}, {row.high:.2f}]"
+
+    shares = [
+        f"{name.removeprefix('share_')} {state_share(row)}"
+        for name, row in figures.items()
+        if name.startswith("share_")
+    ]
+    second = (
+        f" A second listener labelled {counts['drawn_twice']} of them, and kappa between the two listeners "
+        f"was {state_kappa(figures['kappa_between_coders'])}."
+        if counts["drawn_twice"]
+        else ""
+    )
+    return (
+        f"A listener labelled a random sample of {counts['drawn']} of the {counts['stretches']} stretches "
+        f"of speech. The model agreed with the listener in {state_share(figures['agreement'])} of them, and "
+        f"Cohen's kappa was {state_kappa(figures['kappa'])}.{second} Corrected by this sample, the shares "
+        f"of the speaking time were {join_with_and(shares)}. Brackets hold 95 % intervals."
+    )
+
+
+def _list_classes(rows: pd.DataFrame) -> list[str]:
+    """List the classes of these rows' tasks, whether or not the model found them."""
+    scored = {
+        name.partition("_")[2] for name in rows.dropna(axis=1, how="all") if name.startswith(("p_", "score_"))
+    }
+    return sorted(scored.union(rows["label"].dropna() if "label" in rows else ()) - {NO_SPEECH})
+
+
+def _list_calm_classes(table: pd.DataFrame) -> set[str]:
+    if "emotional" not in table:
+        return set()
+    return set(table.loc[~table["emotional"].astype("boolean").fillna(True), "predicted"])
+
+
+def _list_people(summary: pd.DataFrame, names: dict[Path, str], targets: Sequence[str]) -> list[Person]:
+    """List the summary's rows for the recordings that have these `names`."""
+    keys = [key for key in summary.columns[: summary.columns.get_loc("seconds")] if key != "file"]
+    people = []
+    for row in summary.to_dict("records"):
+        if (path := Path(row["file"])) in names and row["seconds"]:
+            given = [key for key in keys if pd.notna(row[key]) and row[key] != ""]
+            parts = [row[key] if key == "speaker" else f"{key} {row[key]}" for key in given]
+            shares = {name.removeprefix("share_"): row[name] for name in row if name.startswith("share_")}
+            people.append(
+                Person(
+                    ", ".join([names[path], *parts] if len(names) > 1 else parts),
+                    row["seconds"],
+                    dict(
+                        sorted(
+                            ((label, share) for label, share in shares.items() if share > 0),
+                            key=lambda pair: -pair[1],
+                        )
+                    ),
+                    {target: row[target] for target in targets if pd.notna(row.get(target))},
+                )
+            )
+    return people
+
+
+def format_clock(seconds: float) -> str:
+    """Print seconds as minutes, seconds and tenths."""
+    minutes, tenths = divmod(round(10 * seconds), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+def _list_drawn_tracks(recording: Timeline) -> list[Track]:
+    return [track for track in recording.tracks if (track.task, track.derived) != (TEXT, True)]
+
+
+def _name_side_files(recording: Timeline, page: Path) -> dict[int, Path]:
+    """Name each side's file by its content.
+
+    A file that is there already then need not be written, and nothing is replaced.
+    """
+    channels = sorted({track.voice.channel for track in recording.tracks if track.voice.channel})
+    name = f"{recording.path.stem[:60]}.{read_version(recording.path)[:12]}" if channels else ""
+    return {channel: page.with_name(f"{page.stem}_sides") / f"{name}.{channel}.flac" for channel in channels}
+
+
+def _encode_side(path: Path, channel: int) -> bytes:
+    with soundfile.SoundFile(content := BytesIO(), "w", SIDE_RATE, 1, format="FLAC") as file:
+        for block in audio.stream([audio.Clip(path, channel=channel - 1)], SIDE_RATE):
+            file.write(block)
+    return content.getvalue()
+
+
+def _list_stretches(recording: Timeline, name: str, titles: dict[str, str]) -> list[ListedStretch]:
+    voices: dict[tuple[Voice, int], list[Track]] = {}
+    for track in recording.tracks:
+        voices.setdefault((track.voice, track.lane), []).append(track)
+    listed = []
+    for (voice, lane), (first, *others) in voices.items():
+        for stretch in first.stretches:
+            middle = (stretch.start + stretch.end) / 2
+            simultaneous = {track.task: bar for track in others if (bar := _find_bar_at(track, middle))}
+            words = simultaneous.pop(TEXT, None)
+            facts = [
+                _describe_bar(bar, titles[task])
+                for task, bar in ({first.task: stretch} | simultaneous).items()
+            ]
+            facts += ["unfamiliar"] * (not stretch.familiar) + ["overlapped"] * stretch.overlap
+            can_be_checked = isinstance(stretch.value, str) and stretch.value != NO_SPEECH
+            lot = _draw_lot(name, voice.name, lane, stretch.start, stretch.end) if can_be_checked else ""
+            listed.append(ListedStretch(stretch, voice, " \N{MIDDLE DOT} ".join(facts), words, lot))
+    return sorted(listed, key=lambda stretch: stretch.bar[:2])
+
+
+def _draw_lot(*facts: object) -> str:
+    """Digest some facts. That is as good as random, and the same for a second coder on another machine."""
+    return sha256(ascii(facts).encode()).hexdigest()[:12]
+
+
+def _find_bar_at(track: Track, time: float) -> Bar | None:
+    index = bisect_right(track.stretches, time, key=lambda bar: bar.start) - 1
+    return track.stretches[index] if index >= 0 and time <= track.stretches[index].end else None
+
+
+def _describe_bar(stretch: Bar, title: str) -> str:
+    if not isinstance(stretch.value, str):
+        return f"{title} {stretch.text}"
+    probability = "" if stretch.probability is None else f", probability {stretch.probability:.2f}"
+    if stretch.predicted is None:
+        return stretch.text + probability
+    return f"{stretch.text}, checked (the model: {stretch.predicted}{probability})"
+
+
+def _choose_scales(tracks: Sequence[Track], rate_is_arousal: bool) -> dict[str, Scale]:
+    """Choose a scale for each numeric task, the same for all voices."""
+    values: dict[str, list[float]] = {}
+    for track in filter(lambda track: track.numeric, tracks):
+        values.setdefault(track.task, []).extend(float(stretch.value) for stretch in track.stretches)
+    scales = {}
+    for task, of_task in values.items():
+        # A rating of that name may be on a scale of its own, such as 1 to 5.
+        if task in DIMENSIONS and min(of_task) <= 1:
+            of_task = [*of_task, 0.0 if task == "arousal" and rate_is_arousal else -1.0, 1.0]
+        scales[task] = Scale(min(of_task), max(of_task))
+    return scales
