@@ -6,6 +6,7 @@ The parts are `conversations`, `emotale` and `hour`. The score is pyannote.metri
 forgiven on each side of a boundary, overlap is left out, and one person's gaps under 0.5 s are closed.
 """
 
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -110,16 +111,19 @@ def hour():
         waves.append(soxr.resample(read(file), RATE, RATE * pace).clip(-1, 1))
         truth += [(now + pace * start, now + pace * end, name) for start, end, name in read_turns(file)]
         now += len(waves[-1]) / RATE
-    samples, started = np.concatenate(waves), time.perf_counter()
-    show("An hour", [score(samples, truth)])
-    finding = time.perf_counter() - started
     with TemporaryDirectory() as folder:
-        Path(folder, "turns.csv").write_text(
-            "start,end,speaker\n" + "".join(f"{a},{b},{c}\n" for a, b, c in truth)
-        )
-        model, started = htkwrap.Model.load(Path(__file__).parents[1] / "models/general"), time.perf_counter()
-        model.summarise(samples, rate=RATE, turns=Path(folder, "turns.csv"))
-    print(f"  finding the turns took {finding:.0f} s, and the rest {time.perf_counter() - started:.0f} s")
+        soundfile.write(audio := Path(folder, "hour.flac"), np.concatenate(waves), RATE)
+        rows = "".join(f"{start},{end},{name}\n" for start, end, name in truth)
+        (turns := Path(folder, "turns.csv")).write_text("start,end,speaker\n" + rows)
+        for options in (["--turns", turns], ["--speakers", "2"]):
+            command = ["predict", Path(__file__).parents[1] / "models/general", audio, *options]
+            started, page = time.perf_counter(), ["--format", "html", "--out", Path(folder, "hour.html")]
+            subprocess.run(
+                [sys.executable, "-m", "htkwrap", *command, *page], check=True, capture_output=True
+            )
+            print(
+                f"A page for {now / 60:.0f} minutes with {options[0]}: {time.perf_counter() - started:.0f} s"
+            )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ PAGES = [
     *sorted(DOCS.glob("*.md")),
 ]
 ON_REAL_CORPORA = [DOCS / "results.md", DOCS / "speed.md"]
-INTERVIEWS = DOCS / "interviews.md"
+INTERVIEWS, CHECKING = DOCS / "interviews.md", DOCS / "checking.md"
 MAKEFILE = (ROOT / "Makefile").read_text("utf-8")
 CLI = typer.main.get_command(app)
 
@@ -114,7 +114,10 @@ def test_commands_are_well_formed(page):
 def test_the_commands_run(tutorial_folder):
     """The other pages go on from the tutorial's run."""
     tutorial = DOCS / "tutorial.md"
-    for page in [tutorial, *(page for page in PAGES if page not in (tutorial, INTERVIEWS, *ON_REAL_CORPORA))]:
+    for page in [
+        tutorial,
+        *(page for page in PAGES if page not in (tutorial, INTERVIEWS, CHECKING, *ON_REAL_CORPORA)),
+    ]:
         for _, *arguments in commands(page, "htkwrap"):
             assert not CLI.main(arguments, standalone_mode=False), arguments
     assert yaml.safe_load(Path("study.yaml").read_text()) == yaml.safe_load(blocks(tutorial, "yaml")[0])
@@ -122,9 +125,9 @@ def test_the_commands_run(tutorial_folder):
 
 
 def test_from_an_interview_to_a_table(shared, tmp_path, monkeypatch):
-    """With the shipped model, on two of EmoTale's speakers. The listener here corrects nothing."""
-    if not find_spec("torch"):
-        pytest.skip("needs the extra `encoder`")
+    """With the shipped model, on two of EmoTale's speakers. The corpus's labels stand in for a listener's."""
+    if not (find_spec("torch") and find_spec("onnxruntime")):
+        pytest.skip("needs the extras `encoder` and `speakers`")
     monkeypatch.chdir(tmp_path)
     for folder in ("interviews", "turns"):
         Path(folder).mkdir()
@@ -145,6 +148,15 @@ def test_from_an_interview_to_a_table(shared, tmp_path, monkeypatch):
     for _, *arguments in commands(INTERVIEWS, "htkwrap"):
         assert not CLI.main(arguments, standalone_mode=False), arguments
     assert pd.read_csv("people.csv")["speaker"].tolist() == ["P001", "P004"]
+    rows = pd.read_csv("stretches.csv").query("task == 'five'")[["file", "start", "end", "speaker"]]
+    spoken = np.searchsorted(np.cumsum(list(map(len, waves))) / 16000, (rows["start"] + rows["end"]) / 2)
+    emotions = ["anger" if "_A_" in files[number].name else "neutral" for number in spoken]
+    rows.rename(columns={"file": "path"}).assign(emotion=emotions, drawn=True).to_csv(
+        "checks.csv", index=False
+    )
+    for _, *arguments in commands(CHECKING, "htkwrap"):
+        assert not CLI.main(arguments, standalone_mode=False), arguments
+    assert pd.read_csv("agreement.csv")["measure"].tolist()[:2] == ["agreement", "kappa"]
     assert set(pd.read_csv("runs/mine/results.csv")["system"]) == {"ready", "adapted"}
 
 

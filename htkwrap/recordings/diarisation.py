@@ -57,7 +57,7 @@ LONGEST_GAP, SHORTEST_TURN = 45, 12
 MOST_GROUPED, RUN = 160, 8  # windows; of a long recording, so many are grouped, in runs of so many
 COMPARISONS = 6  # rounds, in each of which a local voice meets three others
 SAME_PERSON = 0.6  # the segmentation model's likeness from which two pieces count as one person
-SPECTRUM_WEIGHT, OVERLAP_WEIGHT, WINDOW_WEIGHT = 40.0, 0.5, 3.0
+SPECTRUM_WEIGHT, OVERLAP_WEIGHT, WINDOW_WEIGHT = 40.0, 0.5, 6.0
 STARTS = 20
 QUIET = 0.15  # of the frames of speech: the quietest hold more of the room than of a voice
 

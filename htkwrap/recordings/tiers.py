@@ -12,6 +12,7 @@ from itertools import permutations
 import numpy as np
 
 from htkwrap.core.errors import InputError
+from htkwrap.data.readers.timelines import holds_emotions
 from htkwrap.data.speakers import is_numbered_name
 from htkwrap.formats.files import tidy
 from htkwrap.formats.tiers import Interval, Tier, TierName, Turn, join_words_within
@@ -223,7 +224,7 @@ def _find_transcript(tier: Tier, tiers: Sequence[Tier]) -> Tier | None:
     tasks = _list_tasks(tier, tiers)
     if transcript := next((other for other in tasks if _TRANSCRIPT.search(other.name)), None):
         return transcript
-    is_prediction = any(_ANNOTATION.search(other.name) for other in (tier, *tasks))
+    is_prediction = holds_emotions(tier) or any(_ANNOTATION.search(other.name) for other in (tier, *tasks))
     has_sentences = any(" " in interval.label.strip() for interval in _get_intervals(tier))
     if has_sentences or not (is_prediction or _has_only_marks(tier)):
         return tier

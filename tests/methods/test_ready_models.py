@@ -304,3 +304,18 @@ def test_the_shipped_model_on_speech_that_it_has_not_heard(shared):
         for letter in "AS"
     )
     assert angry.mean() > sad.mean() + 0.3
+
+
+def test_ordinary_talk_sets_the_threshold_and_nothing_else(table, tmp_path):
+    talk = tmp_path / "talk"
+    talk.mkdir()
+    for number, path in enumerate(table["path"][::4]):
+        shutil.copyfile(path, talk / f"{number}.wav")
+    keys = {"classifier": {"name": "corpus_ridge", "settings": {"alpha": 0.5}}}
+    scores = run(table, tmp_path / "plain", **keys)
+    assert run(table, tmp_path / "set", threshold={"audio": str(talk), "neutral": 0.6}, **keys).equals(scores)
+    plain, shifted = (htkwrap.predict(tmp_path / name / "run", talk, scan=True) for name in ("plain", "set"))
+    assert (plain["predicted"] == "neutral").mean() < 0.45
+    assert (shifted["predicted"] == "neutral").mean() == pytest.approx(0.6, abs=0.05)
+    assert plain["predicted"][shifted["emotional"]].equals(shifted["predicted"][shifted["emotional"]])
+    assert "60 % of the stretches" in (tmp_path / "set/run/method.md").read_text("utf-8")

@@ -9,6 +9,7 @@ import soundfile
 import soxr
 from interview import Interview, train_on_others
 from own_study import cli
+from praatio import textgrid
 from scipy.stats import binomtest
 from sklearn.metrics import cohen_kappa_score
 
@@ -183,6 +184,30 @@ def test_an_exported_label_is_no_truth_until_its_mark_is_gone(
     assert "3 items" in cli("new", "mine", "--corpus", "fixed", "--from", ready).out
     checked = model.predict("fixed/talk.wav", turns=talk.rttm, checked=file)["checked"]
     assert sorted(checked.dropna()) == ["anger", "anger", "fear"]
+
+
+def test_exported_turns_can_be_moved_to_another_person_and_given_back(ready, model, talk, tmp_path):
+    cli(
+        "predict",
+        ready,
+        talk.audio,
+        "--turns",
+        talk.rttm,
+        "--format",
+        "textgrid",
+        "--out",
+        tmp_path,
+        "--jobs",
+        1,
+    )
+    grid = textgrid.openTextgrid(str(file := tmp_path / "talk.TextGrid"), includeEmptyIntervals=False)
+    moved = grid.getTier("four (Ben)").entries[0]
+    grid.getTier("four (Ben)").deleteEntry(moved)
+    grid.getTier("four (Zoë)").insertEntry((moved.start + 0.2, moved.end - 0.2, moved.label))
+    grid.save(str(file), "long_textgrid", includeBlankSpaces=True)
+    rows = model.predict(talk.audio, turns=file).query("task == 'four'")
+    assert rows["speaker"].value_counts().to_dict() == {"Zoë": 11, "Ben": 9}
+    assert "text" not in rows
 
 
 def test_an_emotion_that_the_listener_never_gave_counts_as_wrong(

@@ -122,7 +122,7 @@ def _read_turns(
                         emotion,
                         Turn(*interval[:2], speaker, text, interval.line, channel=tier_name.channel),
                     )
-        elif not wanted and _holds_emotions(tier):
+        elif not wanted and holds_emotions(tier):
             findings.add_notice(
                 labels,
                 f"the tier '{tier.name}' is not read, though it names emotions. If it is one more person's, "
@@ -131,7 +131,8 @@ def _read_turns(
             )
 
 
-def _holds_emotions(tier: Tier) -> bool:
+def holds_emotions(tier: Tier) -> bool:
+    """Tell whether most of a tier's labels name emotions, checked or not."""
     labels = [interval.label.strip().removesuffix(UNCHECKED) for interval in tier.intervals or []]
     return measure_emotion_share([label for label in labels if label not in ("", "no_speech")]) > MOSTLY
 
@@ -159,7 +160,7 @@ def _choose_task(named: Sequence[tuple[TierName, Tier]], wanted: str | None, lab
 
 def _rank_tier(name: TierName, tier: Tier) -> tuple[bool, ...]:
     has_voice = bool(name.speaker) or name.channel is not None
-    return _holds_emotions(tier), has_voice, "emotion" in name.task.lower()
+    return holds_emotions(tier), has_voice, "emotion" in name.task.lower()
 
 
 def _is_numeric(intervals: Sequence[Interval]) -> bool:
