@@ -47,7 +47,7 @@ def summarise_speakers(output: ModelOutput, system: Any, options: Options) -> pd
         {*COUNTS, *MEASURES, *_list_targets(system), "file", "speaker", "channel", "checked"},
     )
     is_pooled = keys["speaker"] == ""
-    if not options.one_speaker and is_pooled.any():
+    if not (options.one_speaker or options.turns) and is_pooled.any():
         keys.loc[is_pooled, "speaker"] = ALL_VOICES
         get_runtime().progress.say(
             f"The summary pools {ALL_VOICES} of a recording whose speakers are not named. To tell people "

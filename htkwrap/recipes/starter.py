@@ -219,7 +219,9 @@ def _list_other_changes(recipe: Recipe, starter: Starter) -> dict[str, Any]:
 
     They also set the splits that the new corpus allows.
     """
-    changes: dict[str, Any] = {key: None for key in ("published", "test_corpus") if getattr(recipe, key)}
+    changes: dict[str, Any] = {
+        key: None for key in ("published", "test_corpus", "threshold") if getattr(recipe, key, None)
+    }
     speakers = {utterance.speaker for utterance in starter.utterances}
     several = len(speakers - {""}) > 1 or not starter.utterances
     unfit = [

@@ -43,6 +43,7 @@ def cheaper(recipe):
     settings += [f"protocols.{name}.repeats=5" for name, each in protocols.items() if each.split == "random"]
     settings += [] if protocols else ["protocols.speaker_out={split: speaker}", "targets=[]"]
     settings += ["augment.copies=1"] if recipe.augment else []
+    settings += ["threshold=null"] if getattr(recipe, "threshold", None) else []  # it is for the saved model
     for name, extractor in recipe.features.items():
         if isinstance(extractor, Encoder):
             if not all(map(find_spec, EXTRA)):

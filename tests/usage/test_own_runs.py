@@ -121,7 +121,7 @@ def test_textgrids_hold_the_predictions(study, tmp_path):
     grids = [openTextgrid(str(path), False) for path in sorted(tmp_path.rglob("*.TextGrid"))]
     labels = [entry.label for grid in grids for entry in grid.tiers[0].entries]
     assert sorted(labels) == sorted(
-        table["label" if "label" in table else "predicted"].str.replace("\x1b", r"\x1b")
+        table["label" if "label" in table else "predicted"].str.replace("\x1b", r"\x1b") + "?"
     )
     assert "nan" not in [entry.label for grid in grids for tier in grid.tiers for entry in tier.entries]
     assert "left alone" in cli("predict", run, *files, "--format", "textgrid", "--out", tmp_path).error
