@@ -15,8 +15,9 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_measure_that_the_manual_adds_is_tested_saved_and_applied(tmp_path):
     manual = (ROOT / "docs/architecture.md").read_text("utf-8")
+    half_written = shutil.ignore_patterns("*.tmp.*")  # kernels that another process is compiling
     for folder in ("htkwrap", "recipes", "templates"):
-        shutil.copytree(ROOT / folder, tmp_path / folder, symlinks=True)
+        shutil.copytree(ROOT / folder, tmp_path / folder, symlinks=True, ignore=half_written)
     measures = tmp_path / "htkwrap/measures"
     (measures / "length.py").write_text(
         re.search(r"```python\n(from htkwrap.core.stored.*?)```", manual, re.S)[1]
