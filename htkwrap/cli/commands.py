@@ -250,7 +250,7 @@ def predict(
     from htkwrap.formats.results import write_csv
     from htkwrap.model.model import Model
     from htkwrap.report import exporting
-    from htkwrap.report.timeline_page import Context
+    from htkwrap.report.timeline_page import PageContext
 
     if out:
         exporting.check_target(format, out)
@@ -285,7 +285,7 @@ def predict(
     if not out:
         write_csv(sys.stdout, table)
     else:
-        exporting.export(table, format, out, Context(people, agreed, run.resolve()))
+        exporting.export(table, format, out, PageContext(people, agreed, run.resolve()))
     if agreement and agreed is None:
         raise InputError(f"{agreement} was not written, since the checks are no random sample of this audio.")
     if "problem" in table:

@@ -16,7 +16,7 @@ from htkwrap.formats.label_files import format_audacity
 from htkwrap.formats.results import allow_any_file_names, write_csv
 from htkwrap.formats.textgrid import format_textgrid
 from htkwrap.report.timeline import Timeline, make_relative_url, table_to_timelines
-from htkwrap.report.timeline_page import NO_CONTEXT, Context, render_page
+from htkwrap.report.timeline_page import NO_CONTEXT, PageContext, TableFacts, render_page
 
 SUFFIXES = {"textgrid": ".TextGrid", "elan": ".eaf", "audacity": ".txt", "html": ".html"}
 FORMATS = ("csv", *SUFFIXES)
@@ -46,7 +46,7 @@ def check_tables(tables: Mapping[str, Path | None], out: Path | None, checks: Se
 
 
 @allow_any_file_names()
-def export(table: pd.DataFrame, format: str, out: Path, context: Context = NO_CONTEXT) -> None:
+def export(table: pd.DataFrame, format: str, out: Path, context: PageContext = NO_CONTEXT) -> None:
     """Write predictions to `out`: the CSV file, or a folder that gets a file for each recording.
 
     An `out` with the format's own suffix is one file: a page of all recordings, or the only one's labels.
@@ -74,11 +74,11 @@ def export(table: pd.DataFrame, format: str, out: Path, context: Context = NO_CO
             }
         )
         return
-    files = {}
+    facts, files = TableFacts.gather(table, context.summary), {}
     for shown, target in zip(
         [recordings] if is_one_file else [[recording] for recording in recordings], targets, strict=True
     ):
-        files[target], sides = render_page(shown, table, context, target)
+        files[target], sides = render_page(shown, facts, context, target)
         files |= sides
     page = files.pop(out) if is_one_file else None
     save_new(files)

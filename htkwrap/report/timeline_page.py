@@ -4,8 +4,9 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from hashlib import sha256
 from io import BytesIO
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 import soundfile
@@ -19,7 +20,7 @@ from htkwrap.model.predictions import NO_SPEECH
 from htkwrap.model.summary import ALL_VOICES
 from htkwrap.report.html import fill_template
 from htkwrap.report.palette import choose_looks
-from htkwrap.report.timeline import DIMENSIONS, TEXT, Bar, Timeline, Track, Voice, make_relative_url
+from htkwrap.report.timeline import DIMENSIONS, TEXT, Bar, Row, Timeline, Track, Voice, make_relative_url
 
 SILENT_GREY = "#8a8a8a"
 DOUBTFUL = 0.5  # a lower probability
@@ -27,7 +28,7 @@ SIDE_RATE = 16000  # Hz
 OTHER = "other"  # the label for a stretch that is none of the model's classes, or cannot be judged
 
 
-class Context(NamedTuple):
+class PageContext(NamedTuple):
     """What a page shows beside the predictions."""
 
     summary: pd.DataFrame | None = None
@@ -35,7 +36,35 @@ class Context(NamedTuple):
     model: Path | None = None  # its folder, which a file of checks names for `htkwrap new`
 
 
-NO_CONTEXT = Context()
+NO_CONTEXT = PageContext()
+
+
+class TableFacts(NamedTuple):
+    """What every page takes from the whole table of predictions. It is gathered once for all pages."""
+
+    system: str
+    classes: list[str]
+    classes_by_task: dict[str, list[str]]
+    calm_classes: set[str]  # which count as neutral
+    rate_is_arousal: bool
+    has_guessed_words: bool
+    summary_rows: dict[Path, list[Row]]  # by recording
+
+    @classmethod
+    def gather(cls, table: pd.DataFrame, summary: pd.DataFrame | None) -> Self:
+        summary_rows: dict[Path, list[Row]] = {}
+        for row in [] if summary is None else summary.to_dict("records"):
+            summary_rows.setdefault(Path(row["file"]), []).append(row)
+        by_task = table.groupby("task") if "task" in table else [("emotion", table)]
+        return cls(
+            system=str(table["system"].iloc[0]),
+            classes=_list_classes(table),
+            classes_by_task={task: _list_classes(rows) for task, rows in by_task},
+            calm_classes={NO_SPEECH, *list_spellings("neutral"), *_list_calm_classes(table)},
+            rate_is_arousal=table.attrs.get("arousal") == "speaking_rate",
+            has_guessed_words="text_guessed" in table,
+            summary_rows=summary_rows,
+        )
 
 
 class Scale(NamedTuple):
@@ -69,49 +98,48 @@ class Person(NamedTuple):
 
 
 def render_page(
-    recordings: Sequence[Timeline], table: pd.DataFrame, context: Context, page: Path
+    recordings: Sequence[Timeline], facts: TableFacts, context: PageContext, page: Path
 ) -> tuple[bytes, dict[Path, bytes]]:
     """Render the page of some of a table's recordings, and the sides of calls that are not yet beside it.
 
     A browser lets no page take one channel out of a local file, so each side needs a file of its own.
     """
-    tracks = [track for recording in recordings for track in _list_drawn_tracks(recording)]
+    tracks = [track for recording in recordings for track in _list_shown_tracks(recording)]
     labels = {bar.value for track in tracks for bar in track.stretches if isinstance(bar.value, str)}
-    looks = choose_looks(sorted({*_list_classes(table), *labels} - {NO_SPEECH}))
-    rate_is_arousal = table.attrs.get("arousal") == "speaking_rate"
+    looks = choose_looks(sorted({*facts.classes, *labels} - {NO_SPEECH}))
     tasks = list(dict.fromkeys(track.task for track in tracks if not track.numeric))
     titles = {track.task: track.task for track in tracks} | dict.fromkeys(tasks[:1], "emotion")
     titles |= {task: f"emotion, {task}" for task in tasks[1:]}
-    titles |= {"arousal": "speaking rate"} if rate_is_arousal else {}
-    scales = _choose_scales(tracks, rate_is_arousal)
+    titles |= {"arousal": "speaking rate"} if facts.rate_is_arousal else {}
+    scales = _choose_scales(tracks, facts.rate_is_arousal)
 
-    names = dict(
-        zip(
-            (one.path for one in recordings),
-            shorten_paths([one.path.resolve() for one in recordings]),
-            strict=True,
-        )
-    )
+    paths = [recording.path for recording in recordings]
+    names = dict(zip(paths, shorten_paths([path.resolve() for path in paths]), strict=True))
     listed = {
         recording.path: _list_stretches(recording, names[recording.path], titles) for recording in recordings
     }
     lots = sorted(stretch.lot for stretches in listed.values() for stretch in stretches if stretch.lot)
-    first_task = table[table["task"].isin(tasks[:1])] if "task" in table else table
+    choices = [name for task in tasks[:1] for name in facts.classes_by_task[task] if name != OTHER]
     sides = {recording.path: _name_side_files(recording, page) for recording in recordings}
     text = fill_template(
         "timeline",
         title=recordings[0].path.name if len(recordings) == 1 else f"{len(recordings)} recordings",
-        system=str(table["system"].iloc[0]),
+        system=facts.system,
         model=context.model or "",
         recordings=recordings,
-        people=[] if context.summary is None else _list_people(context.summary, names, list(scales)),
+        people=[
+            _describe_person(row, name if len(names) > 1 else "", list(scales))
+            for path, name in names.items()
+            for row in facts.summary_rows.get(path, ())
+            if row["seconds"]
+        ],
         all_voices=ALL_VOICES,
         agreement=None if context.agreement is None else describe_agreement(context.agreement),
-        drawn=_list_drawn_tracks,
+        shown_tracks=_list_shown_tracks,
         listed=listed,
         identity=lots and _draw_lot(*lots),
-        choices=[*(name for name in _list_classes(first_task) if name != OTHER), OTHER],
-        calm={NO_SPEECH, *list_spellings("neutral"), *_list_calm_classes(table)},
+        choices=[*choices, OTHER],
+        calm=facts.calm_classes,
         titles=titles,
         colours={label: look["color"] for label, look in looks.items()} | {NO_SPEECH: SILENT_GREY},
         scales=scales,
@@ -120,8 +148,8 @@ def render_page(
             channel: make_relative_url(file, page.parent) for channel, file in sides[path].items()
         },
         doubtful=DOUBTFUL,
-        has_guessed_words="text_guessed" in table,
-        rate_is_arousal=rate_is_arousal,
+        has_guessed_words=facts.has_guessed_words,
+        rate_is_arousal=facts.rate_is_arousal,
         clock=format_clock,
     )
     new = {
@@ -179,29 +207,19 @@ def _list_calm_classes(table: pd.DataFrame) -> set[str]:
     return set(table.loc[~table["emotional"].astype("boolean").fillna(True), "predicted"])
 
 
-def _list_people(summary: pd.DataFrame, names: dict[Path, str], targets: Sequence[str]) -> list[Person]:
-    """List the summary's rows for the recordings that have these `names`."""
-    keys = [key for key in summary.columns[: summary.columns.get_loc("seconds")] if key != "file"]
-    people = []
-    for row in summary.to_dict("records"):
-        if (path := Path(row["file"])) in names and row["seconds"]:
-            given = [key for key in keys if pd.notna(row[key]) and row[key] != ""]
-            parts = [row[key] if key == "speaker" else f"{key} {row[key]}" for key in given]
-            shares = {name.removeprefix("share_"): row[name] for name in row if name.startswith("share_")}
-            people.append(
-                Person(
-                    ", ".join([names[path], *parts] if len(names) > 1 else parts),
-                    row["seconds"],
-                    dict(
-                        sorted(
-                            ((label, share) for label, share in shares.items() if share > 0),
-                            key=lambda pair: -pair[1],
-                        )
-                    ),
-                    {target: row[target] for target in targets if pd.notna(row.get(target))},
-                )
-            )
-    return people
+def _describe_person(row: Row, recording: str, targets: Sequence[str]) -> Person:
+    """Describe one row of the summary. Its columns before `seconds` say whose it is."""
+    keys = [key for key in takewhile(lambda key: key != "seconds", row) if key != "file"]
+    given = [key for key in keys if pd.notna(row[key]) and row[key] != ""]
+    parts = [row[key] if key == "speaker" else f"{key} {row[key]}" for key in given]
+    shares = {name.removeprefix("share_"): row[name] for name in row if name.startswith("share_")}
+    largest_first = sorted((label for label in shares if shares[label] > 0), key=lambda label: -shares[label])
+    return Person(
+        ", ".join(filter(None, [recording, *parts])),
+        row["seconds"],
+        {label: shares[label] for label in largest_first},
+        {target: row[target] for target in targets if pd.notna(row.get(target))},
+    )
 
 
 def format_clock(seconds: float) -> str:
@@ -210,7 +228,7 @@ def format_clock(seconds: float) -> str:
     return f"{minutes}:{tenths / 10:04.1f}"
 
 
-def _list_drawn_tracks(recording: Timeline) -> list[Track]:
+def _list_shown_tracks(recording: Timeline) -> list[Track]:
     return [track for track in recording.tracks if (track.task, track.derived) != (TEXT, True)]
 
 
