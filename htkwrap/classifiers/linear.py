@@ -30,9 +30,8 @@ SHRINKAGE = 1e-3  # of the discriminant
 ORDINARY_SHARE = 2 / 3  # of the weight, for the corpora that have a single class or value
 RANK = 1e-6  # of the largest variance of the targets: less is none
 
-ORDINARY_SHARE_OF_CLASS = (
-    1 / 3
-)  # for the ridge: of a class's weight, for the corpora that have only that class
+# For `fit_corpus_ridge`: of a class's weight, the share for the corpora that have only that class.
+ORDINARY_SHARE_OF_CLASS = 1 / 3
 
 
 def fit_lda(examples: Examples, seed: int, shrinkage: float | str | None = None) -> Predictor | None:
@@ -334,7 +333,7 @@ def _centre_within_groups(targets: Floats, groups: Ints, weights: Floats) -> Flo
     return np.asarray(targets - (members.T @ targets / members.sum(axis=0)[:, None])[groups])
 
 
-def fit_corpus_ridge(examples: Examples, seed: int, alpha: float = 16.0) -> Predictor:
+def fit_corpus_ridge(examples: Examples, seed: int, alpha: float) -> Predictor:
     """Fit a ridge regression on to the classes. They count equally, and within each class the corpora do.
 
     The weights add up to 1, so `alpha` is in units of a measure's variance, whatever the number of examples.

@@ -126,6 +126,7 @@ def _name_field(default: str, known: dict[str, FitFunction]) -> Any:
 class LearnerSettings(Section):
     """What a recipe's `classifier` and `regressor` have in common."""
 
+    KIND: ClassVar[str]  # as messages call it
     KNOWN: ClassVar[dict[str, FitFunction]]
 
     name: Annotated[str, AnyCase]
@@ -147,8 +148,7 @@ class LearnerSettings(Section):
         if self.estimator is not None and (self.grid or not hasattr(self.estimator, "fit")):
             raise ValueError("`estimator` is a scikit-learn estimator, given from Python and without a grid")
         if self.name not in self.KNOWN:
-            kind = type(self).__name__.lower().removesuffix("settings")
-            raise ValueError(f"no {kind} is called '{self.name}'. Known: {', '.join(self.KNOWN)}")
+            raise ValueError(f"no {self.KIND} is called '{self.name}'. Known: {', '.join(self.KNOWN)}")
         known = set(self.KNOWN[self.name].settings)
         if unknown := {*self.settings.model_dump(exclude_none=True), *self.grid} - known:
             taken = ", ".join(sorted(known)) or "no settings"
@@ -168,9 +168,8 @@ class LearnerSettings(Section):
 
         Only the scores of phone classes are ever divided among several classifiers.
         """
-        kind = type(self).__name__.lower().removesuffix("settings")
         if self.estimator is not None:
-            return f"The {kind} was scikit-learn's {' '.join(repr(self.estimator).split())}."
+            return f"The {self.KIND} was scikit-learn's {' '.join(repr(self.estimator).split())}."
         function, values = self.KNOWN[self.name], []
         for name, value in (function.settings | self.settings.model_dump(exclude_none=True)).items():
             chosen = (
@@ -178,7 +177,8 @@ class LearnerSettings(Section):
             )
             values.append(f"{name} was {chosen or (value if isinstance(value, str) else f'{value:g}')}")
         return (
-            f"The {kind} was {function.words} ({self.name}), on standardised measures: {'; '.join(values)}."
+            f"The {self.KIND} was {function.words} ({self.name}), on standardised measures: "
+            f"{'; '.join(values)}."
         )
 
     def list_grid_points(self) -> list[Self]:
@@ -196,6 +196,7 @@ class LearnerSettings(Section):
 class ClassifierSettings(LearnerSettings):
     """A recipe's `classifier`: its name and settings, and how its experts and stages are arranged."""
 
+    KIND = "classifier"
     KNOWN = CLASSIFIERS
 
     name: Annotated[str, AnyCase] = _name_field("lda", CLASSIFIERS)
@@ -224,6 +225,7 @@ class ClassifierSettings(LearnerSettings):
 class RegressorSettings(LearnerSettings):
     """A recipe's `regressor`: its name and settings."""
 
+    KIND = "regressor"
     KNOWN = REGRESSORS
 
     name: Annotated[str, AnyCase] = _name_field("ridge", REGRESSORS)

@@ -15,8 +15,8 @@ from warnings import warn
 
 MANY = 6  # from so many faults of one kind on, only examples are shown
 EXAMPLES = 3
-# What differs between faults of one kind: places, quoted text, file names and numbers.
 MOST_ENDINGS = 8  # that are listed for one reason
+# What differs between faults of one kind: places, quoted text, file names and numbers.
 _PARTICULARS = re.compile(
     r"^[^\n]*?:\d+: |'[^']*'|(?:(?<=: )|^)[^:]*[/\\][^:]*(?=: )|(?<!\S)\S*(?:[/\\\d]|\.\w)\S*"
 )

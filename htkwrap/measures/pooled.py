@@ -80,10 +80,10 @@ class PooledFrames(SpeechMeasure):
         return [self.encoder.fingerprint, self.stream, self.trim, self.average]
 
     def describe(self) -> str:
+        ending = ", and the layers with each other (pooled_mean)" if self.average else " (pooled)"
         return (
             f"With its pauses removed, the speech was turned into {self.encoder.describe()}. Each layer was "
-            "averaged over "
-            f"time{', and the layers with each other (pooled_mean)' if self.average else ' (pooled)'}."
+            f"averaged over time{ending}."
         )
 
     def table(self, data: Dataset) -> Table:

@@ -20,14 +20,8 @@ from htkwrap.data.sources import OWN_FORMATS
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 12
-DECIDING = (
-    "name",
-    "format",
-    "split",
-    "model",
-    "config",
-    "prototype",
-)  # keys on which others of their section depend
+# The keys on which others of their section depend.
+DECIDING = ("name", "format", "split", "model", "config", "prototype")
 # The sections that hold what the keys under `names` and `places` stand for.
 STUDY = frozenset(
     [

@@ -83,7 +83,7 @@ def _notice_misspelt_settings(config: Path, findings: Findings) -> None:
 def _adopt_sample_rate(recipe: Kind, findings: Findings) -> Kind:
     """Bring the recipe to the rate that its configs state as SOURCERATE."""
     rates = {rate for stream in recipe.features.values() if (rate := getattr(stream, "rate", None))}
-    if len(rates | {getattr(recipe.audio, key) for key in recipe.audio.list_changed_keys("sample_rate")}) > 1:
+    if not recipe.can_take_rates(rates):
         stated = " and ".join(map(str, sorted(rates)))
         findings.add_fault(
             "features",

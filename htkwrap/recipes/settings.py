@@ -112,6 +112,11 @@ class BaseRecipe(Section):
         """The protocol that the report looks into: the first by speaker, if there is one."""
         return min(self.protocols, key=lambda name: self.protocols[name].split != "speaker")
 
+    def can_take_rates(self, rates: set[int]) -> bool:
+        """Tell whether these sample rates, and any that the recipe itself sets, are all the same."""
+        own = {self.audio.sample_rate} if self.audio.list_changed_keys("sample_rate") else set()
+        return len(rates | own) <= 1
+
     def with_rate(self, rate: int) -> Self:
         """Return the same recipe with another sample rate."""
         return self.model_copy(update={"audio": self.audio.model_copy(update={"sample_rate": rate})})

@@ -162,10 +162,10 @@ def _find_model_to_adapt(named: list[str]) -> str:
     is_of_ready = all(Path(name).name == Path(READY).name for name in named)
     if is_of_ready and ((MODELS / Path(READY).name).is_dir() or Path(READY).is_dir()):
         return READY
+    where = f": {', '.join(named)}" if named else ""
     raise InputError(
-        "These labels are for adapting a model, and it cannot be "
-        f"found{': ' * bool(named)}{', '.join(named)}. Name its folder with --from; {READY} is in htkwrap's "
-        f"repository. To train from nothing, use --from {USUAL}."
+        f"These labels are for adapting a model, and it cannot be found{where}. Name its folder with --from; "
+        f"{READY} is in htkwrap's repository. To train from nothing, use --from {USUAL}."
     )
 
 

@@ -6,24 +6,16 @@ to lack still gets room in its interval.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from htkwrap.core.arrays import Floats
+from htkwrap.evaluation.metrics import Score
 
 RESAMPLES = 4000
 LOW, HIGH, NORMAL = 0.025, 0.975, 1.959964  # for 95 %
 SAME_POOL = 0.05  # by which the count of stretches may differ from the page's, as on another machine
-
-
-class Estimate(NamedTuple):
-    """A figure with its 95 % interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 def measure_agreement(stretches: pd.DataFrame, classes: Sequence[object]) -> pd.DataFrame:
@@ -63,7 +55,7 @@ def find_fault_in_sample(stretches: pd.DataFrame) -> str:
     return ""
 
 
-def estimate_proportion(hits: int, count: int) -> Estimate:
+def estimate_proportion(hits: int, count: int) -> Score:
     """Estimate a proportion, with Wilson's interval.
 
     >>> np.round(estimate_proportion(45, 60), 2).tolist()
@@ -71,14 +63,14 @@ def estimate_proportion(hits: int, count: int) -> Estimate:
     """
     middle = (hits + NORMAL**2 / 2) / (count + NORMAL**2)
     reach = NORMAL * np.sqrt(hits * (count - hits) / count + NORMAL**2 / 4) / (count + NORMAL**2)
-    return Estimate(hits / count, max(0.0, middle - reach), middle + reach)
+    return Score(hits / count, max(0.0, middle - reach), middle + reach)
 
 
-def estimate_kappa(first: pd.Series, second: pd.Series, random: np.random.Generator) -> Estimate:
+def estimate_kappa(first: pd.Series, second: pd.Series, random: np.random.Generator) -> Score:
     """Estimate Cohen's kappa between two series of labels. It is NaN if both have only one and the same."""
     numbers, labels = pd.factorize(np.concatenate([first.to_numpy(object), second.to_numpy(object)]))
     if (size := len(labels)) < 2:
-        return Estimate(np.nan, np.nan, np.nan)
+        return Score(np.nan, np.nan, np.nan)
     counts, agreeing = np.zeros((size, size)), np.eye(size)
     np.add.at(counts, tuple(numbers.reshape(2, -1)), 1)
     low, high = (
@@ -87,7 +79,7 @@ def estimate_kappa(first: pd.Series, second: pd.Series, random: np.random.Genera
         )
         for cells, bound in ((1 - agreeing, LOW), (agreeing, HIGH))
     )
-    return Estimate(float(_compute_kappa(counts)), float(low), float(high))
+    return Score(float(_compute_kappa(counts)), float(low), float(high))
 
 
 def _compute_kappa(counts: Floats) -> Floats:
@@ -99,7 +91,7 @@ def _compute_kappa(counts: Floats) -> Floats:
 
 def estimate_shares(
     stretches: pd.DataFrame, labels: Sequence[object], random: np.random.Generator
-) -> list[Estimate]:
+) -> list[Score]:
     """Estimate each label's share of the time, had the listener labelled every stretch.
 
     The time that the model gave to each class is divided as the listener divided that class's drawn
@@ -119,4 +111,4 @@ def estimate_shares(
         values += part * shares
         resampled += part * (shares + undrawn * (np.stack([hits, hits + supposed]) / totals - shares))
     lows, highs = np.quantile(resampled[0], LOW, axis=0), np.quantile(resampled[1], HIGH, axis=0)
-    return list(map(Estimate, values, np.minimum(lows, values), np.maximum(highs, values)))
+    return list(map(Score, values, np.minimum(lows, values), np.maximum(highs, values)))

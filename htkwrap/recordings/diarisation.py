@@ -12,6 +12,7 @@ The constants were chosen on the conversations that `benchmarks/speakers.py` sco
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -50,6 +51,8 @@ HOP = 148  # between windows
 LEAST_VOICE = 45  # that a local voice needs to have a say in the grouping
 PIECE = 133  # of a local voice, in a spliced window
 BLOCK = 300  # is scored by models that have not heard it
+FULL_VOICE = 300  # from which a local voice's spectra count in full
+LEVEL_SMOOTHING = 22  # over which a side's power is averaged
 LEAST_PAUSE = 10
 LONGEST_GAP, SHORTEST_TURN = 45, 12
 
@@ -79,6 +82,7 @@ def find_turns(clip: Clip, people: int) -> list[Turn]:
     cepstra = np.asarray(CEPSTRA(np.pad(samples, (0, WINDOW)), RATE))[1 : 1 + len(speaking)]
     votes = windows.vote(_group_voices(windows, samples, cepstra, speaking == 1, people))
     speech = np.flatnonzero(speaking)
+    # The refined speaker is put first. Where several people speak, the others follow by their votes.
     votes[speech, _refine(cepstra[speech], votes[speech], speaking[speech] == 1, speech)] += VOICES
     return _list_turns(np.argsort(np.argsort(-votes, axis=1), axis=1) < speaking[:, None])
 
@@ -93,7 +97,7 @@ def find_turns_on_sides(sides: Sequence[Clip]) -> list[Turn]:
         powers = np.concatenate(
             [block.var(axis=1) for block in np.array_split(frames, 1 + len(frames) // BLOCK)]
         )
-        levels.append(uniform_filter1d(powers, LEAST_VOICE // 2) / max(average_loud_power(powers), 1.0))
+        levels.append(uniform_filter1d(powers, LEVEL_SMOOTHING) / max(average_loud_power(powers), 1.0))
     is_own = np.array(levels) >= CROSSTALK * np.max(levels, axis=0)
     return _list_turns((np.array(speaks) & is_own).T)
 
@@ -193,9 +197,10 @@ def _group_voices(
 ) -> Floats:
     """Give each local voice to a person, as `Windows.vote` takes it."""
     sizes, count = windows.sizes, len(windows.activity)
-    # The level is left out, since it tells more of the mood than of the person.
+    # If hardly anyone speaks alone, all frames will have to do.
     is_single = is_single | (np.count_nonzero(is_single) < 2 * LEAST_VOICE)
     is_loud = cepstra[:, -1] >= np.quantile(cepstra[is_single, -1], QUIET)
+    # The level is left out, since it tells more of the mood than of the person.
     spectra = Spectra.fit(cepstra[:, :-1], is_single & is_loud)
     own_frames = map(windows.find_frames, range(len(sizes)))
     sums = np.array([spectra.accumulate(frames[is_loud[frames]]) for frames in own_frames])
@@ -203,10 +208,13 @@ def _group_voices(
         len(sums), -1
     )
     vectors -= np.average(vectors, axis=0, weights=sizes)
-    vectors *= (sizes.clip(max=BLOCK) / BLOCK / np.linalg.norm(vectors, axis=1).clip(min=1e-9))[:, None]
+    vectors *= (sizes.clip(max=FULL_VOICE) / FULL_VOICE / np.linalg.norm(vectors, axis=1).clip(min=1e-9))[
+        :, None
+    ]
 
     spoken = np.flatnonzero((sizes.reshape(count, VOICES) >= LEAST_VOICE).any(axis=1))
-    chosen = spoken[np.arange(len(spoken)) // RUN % -(-len(spoken) // MOST_GROUPED) == 0]
+    run_step = ceil(len(spoken) / MOST_GROUPED)
+    chosen = spoken[np.arange(len(spoken)) // RUN % run_step == 0]
     voices = (VOICES * chosen[:, None] + np.arange(VOICES)).ravel()
     is_large = sizes[voices] >= LEAST_VOICE
     likeness = SPECTRUM_WEIGHT / is_large.sum() * vectors[voices] @ vectors[voices].T + _link_windows(

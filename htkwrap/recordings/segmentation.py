@@ -35,9 +35,8 @@ def segment_windows(get_window: Callable[[int], Samples], count: int, title: str
         waves = np.zeros((min(BATCH, count - first), 1, WINDOW), np.float32)
         for wave, samples in zip(waves, map(get_window, range(first, count)), strict=False):
             wave[0, : len(samples)] = samples
-        waves /= (
-            np.abs(waves).max(axis=2, keepdims=True).clip(min=QUIETEST_PEAK)
-        )  # it misses very quiet speech
+        # The model misses very quiet speech, so each window is brought to full scale.
+        waves /= np.abs(waves).max(axis=2, keepdims=True).clip(min=QUIETEST_PEAK)
         return np.exp(session.run(None, {"input_values": waves})[0])  # type: ignore[no-any-return]
 
     session, runtime, batches = open_segmentation_model(), get_runtime(), []

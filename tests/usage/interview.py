@@ -2,6 +2,7 @@
 
 import numpy as np
 import soundfile
+from own_study import cli
 from turn_files import rttm
 
 import htkwrap
@@ -28,6 +29,10 @@ def train_on_others(data, folder):
     }
     htkwrap.run(recipe, out=folder / "run", engine="builtin", jobs=1)
     return folder / "run"
+
+
+def export_tiers(model, audio, turns, out, format="textgrid"):
+    return cli("predict", model, audio, "--turns", turns, "--format", format, "--out", out, "--jobs", 1)
 
 
 class Interview:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import soundfile
 import soxr
-from interview import Interview, train_on_others
+from interview import Interview, export_tiers, train_on_others
 from own_study import cli
 from praatio import textgrid
 from scipy.stats import binomtest
@@ -158,19 +158,7 @@ def test_an_exported_label_is_no_truth_until_its_mark_is_gone(
     monkeypatch.chdir(tmp_path)
     Path("fixed").mkdir()
     Path("fixed/talk.wav").write_bytes(talk.audio.read_bytes())
-    cli(
-        "predict",
-        ready,
-        "fixed/talk.wav",
-        "--turns",
-        talk.rttm,
-        "--format",
-        format,
-        "--out",
-        "fixed",
-        "--jobs",
-        1,
-    )
+    export_tiers(ready, "fixed/talk.wav", talk.rttm, "fixed", format)
     (file,) = set(Path("fixed").iterdir()) - {Path("fixed/talk.wav")}
     assert "nobody has checked it" in " ".join(
         cli("new", "unopened", "--corpus", "fixed", "--from", ready).out.split()
@@ -187,19 +175,7 @@ def test_an_exported_label_is_no_truth_until_its_mark_is_gone(
 
 
 def test_exported_turns_can_be_moved_to_another_person_and_given_back(ready, model, talk, tmp_path):
-    cli(
-        "predict",
-        ready,
-        talk.audio,
-        "--turns",
-        talk.rttm,
-        "--format",
-        "textgrid",
-        "--out",
-        tmp_path,
-        "--jobs",
-        1,
-    )
+    export_tiers(ready, talk.audio, talk.rttm, tmp_path)
     grid = textgrid.openTextgrid(str(file := tmp_path / "talk.TextGrid"), includeEmptyIntervals=False)
     moved = grid.getTier("four (Ben)").entries[0]
     grid.getTier("four (Ben)").deleteEntry(moved)

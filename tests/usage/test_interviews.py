@@ -9,7 +9,7 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
-from interview import NAMES, RATE, Interview, train_on_others
+from interview import NAMES, RATE, Interview, export_tiers, train_on_others
 from own_study import cli
 from praatio import textgrid
 from turn_files import cues, rttm, written
@@ -265,9 +265,7 @@ def test_the_round_trip(format, ready, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     talk = Interview(data, tmp_path / "audio", 20)
     (tmp_path / "talk.vtt").write_text(cues(talk.turns, "{who}: {text}"), "utf-8")
-    assert not cli(
-        "predict", ready, "audio", "--turns", "talk.vtt", "--format", format, "--out", "fixed", "--jobs", 1
-    ).error
+    assert not export_tiers(ready, "audio", "talk.vtt", "fixed", format).error
     (path,) = Path("fixed").iterdir()
     truth = {
         round(turn[0], 3): emotion for turn, emotion in zip(talk.turns, talk.items["emotion"], strict=True)
@@ -306,19 +304,7 @@ def test_the_round_trip(format, ready, data, tmp_path, monkeypatch):
 
 def test_corrections_adapt_the_shipped_model_by_default(ready, talk, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    cli(
-        "predict",
-        ready,
-        talk.audio,
-        "--turns",
-        talk.rttm,
-        "--format",
-        "textgrid",
-        "--out",
-        "audio",
-        "--jobs",
-        1,
-    )
+    export_tiers(ready, talk.audio, talk.rttm, "audio")
     assert not cli("new", "mine", "--corpus", "audio").error
     assert Path("mine.yaml").read_text().count("saved: models/general") == 2
 

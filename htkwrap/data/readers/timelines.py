@@ -48,7 +48,7 @@ def list_label_files(path: Path) -> list[Path]:
 
 def _find_audio(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
     """Choose a label file's audio among its `namesakes`: the nearest, or else the one that ELAN links to."""
-    linked = list_linked_media(labels) if labels.suffix.lower() == ".eaf" else []
+    linked = list_linked_media(labels) if _is_elan(labels) else []
     # Beside `a.mp3`, the labels of `a.wav` are called `a.wav.TextGrid`.
     named = [
         namesake for namesake in namesakes if namesake.name.casefold() == labels.stem.casefold()
@@ -140,7 +140,7 @@ def holds_emotions(tier: Tier) -> bool:
 def _choose_task(named: Sequence[tuple[TierName, Tier]], wanted: str | None, labels: Path) -> str:
     """Return the task whose tiers hold the emotions: the `wanted` one, or else the first that we wrote.
 
-    A listener may put a tier of comments on top. Ours name emotions, and in their names speakers.
+    A listener may put a tier of comments on top. Our tiers hold emotions, and are named after speakers.
     """
     of_classes = [
         (name, tier)

@@ -137,7 +137,7 @@ def read_saved_models(
             except InputError as error:
                 findings.add_fault(f"systems.{name}", str(error))
     rates = {model.rate for model in saved.values()}
-    if len(rates | {getattr(recipe.audio, key) for key in recipe.audio.list_changed_keys("sample_rate")}) > 1:
+    if not recipe.can_take_rates(rates):
         findings.add_fault(
             "systems",
             f"a recipe has one rate, {recipe.audio.sample_rate} Hz, "
