@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -18,9 +18,9 @@ _INVISIBLE = re.compile(r"[\s\u034f\u115f\u1160\u180b-\u180d\u2800\ufe00-\ufe0f]
 # What a word processor makes of an apostrophe or a hyphen.
 _AS_TYPED = dict.fromkeys([0x2018, 0x2019, 0x2BC], "'") | dict.fromkeys(range(0x2010, 0x2016), "-")
 
-# With the words that spreadsheets put in their place in German, French, Spanish and Portuguese.
-_TRUE = ("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "verdadeiro")
-_FALSE = ("false", "f", "no", "n", "0", "0.0", "", "falsch", "faux", "falso")
+# With the words that spreadsheets put in their place in other languages.
+_TRUE = re.compile(r"true|t|yes|y|1|1\.0|wahr|vrai|verdadei?ro|vero|waar|san[tnd]|tosi|prawda|истина")
+_FALSE = re.compile(r"false|f|no|n|0|0\.0||falsch|faux|falso|onwaar|falskt?|usann|epätosi|fałsz|ложь")
 
 _STRESSED_VOWEL = re.compile(r"(a[aehowxy]|axr|e[hry]|i[hxy]|o[wy]|u[hwx])[012]")
 _GENDERS = {
@@ -144,6 +144,20 @@ def find_longest_label(timeline: Iterable[Span]) -> str:
 
 def parse_drawn(cell: str, origin: str) -> bool:
     """Parse a cell of the column `drawn`, which says whether a stretch is of a random sample."""
-    if (word := cell.strip().lower()) not in (*_TRUE, *_FALSE):
+    word = cell.strip().lower()
+    if not _TRUE.fullmatch(word) and not _FALSE.fullmatch(word):
         raise InputError(f"{origin}: drawn: expected true or false, not '{cell}'.")
-    return word in _TRUE
+    return bool(_TRUE.fullmatch(word))
+
+
+def find_corrections(utterances: Sequence[Utterance]) -> list[bool]:
+    """Mark the items that a listener picked out, if the column `drawn` has a random sample beside them."""
+    try:
+        drawn = [parse_drawn(item.fields.get("drawn", ""), item.origin) for item in utterances]
+    except InputError:  # the column means something else
+        drawn = [False] * len(utterances)
+    has_sample = any(drawn)
+    return [
+        has_sample and "drawn" in item.fields and not is_drawn
+        for item, is_drawn in zip(utterances, drawn, strict=True)
+    ]

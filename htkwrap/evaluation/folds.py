@@ -17,7 +17,7 @@ from htkwrap.core.settings import AnyCase, Section
 from htkwrap.core.words import format_count, join_sentences
 from htkwrap.data.dataset import Dataset, check_dataset
 from htkwrap.data.duplicates import label_components
-from htkwrap.data.utterance import find_usual_spellings, fold_name
+from htkwrap.data.utterance import find_corrections, find_usual_spellings, fold_name
 
 
 def _classify_folds(value: object) -> str:
@@ -503,6 +503,8 @@ def plan_folds(
     folds = make_folds(protocol, corpus, strata, seed)
     _check_folds(protocol, corpus, folds)
     _note_unused(name, protocol, corpus, folds, findings)
+    if protocol.split in ("random", "speaker", "group"):  # the others test what the user names
+        folds = _leave_corrections_untested(name, folds, corpus, findings)
     if not protocol.enrol:
         return folds
     return _set_enrolment_aside(
@@ -571,6 +573,21 @@ def choose_enrolment(corpus: Dataset, neutral: str, count: int, seed: int) -> In
     return np.array(
         sorted(item for items in by_speaker.values() if len(items) >= count for item in items[:count]), int
     )
+
+
+def _leave_corrections_untested(
+    protocol: str, folds: list[Fold], corpus: Dataset, findings: Findings
+) -> list[Fold]:
+    """Test only the random sample in a file of checks. The rest was picked because a model got it wrong."""
+    is_correction = np.array(find_corrections(corpus.utterances))
+    for item in np.flatnonzero(is_correction).tolist():
+        findings.exclude(
+            corpus.utterances[item].id, f"from the tests of {protocol}: it is not of the drawn sample"
+        )
+    folds = [fold._replace(test=fold.test[~is_correction[fold.test]]) for fold in folds]
+    if not (folds := [fold for fold in folds if len(fold.test)]):
+        raise InputError("none of the items that it would test is of the drawn sample")
+    return folds
 
 
 def _set_enrolment_aside(
