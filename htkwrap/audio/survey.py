@@ -228,7 +228,7 @@ def examine_clip(clip: Clip, rate: int) -> AudioInfo:
 
 def _examine(clip: Clip, rate: int) -> AudioInfo:
     too_long = f"longer than the limit of {MAX_SECONDS // 3600} hours. Cut it, or give start and end"
-    if _is_plainly_too_long(clip):
+    if is_plainly_longer(clip, MAX_SECONDS):
         raise UnusableAudio(too_long)
     part = audio.locate_clip(clip, rate)
     recording, samples, length = part.recording, part.samples, part.recording.seconds
@@ -266,12 +266,12 @@ def _examine(clip: Clip, rate: int) -> AudioInfo:
     )
 
 
-def _is_plainly_too_long(clip: Clip) -> bool:
-    """Tell from its packets that a large file is past the limit, which spares decoding it."""
+def is_plainly_longer(clip: Clip, seconds: float) -> bool:
+    """Tell from its packets that a large file lasts longer than this, which spares decoding it."""
     if clip.end is not None or _get_size(clip.path) < BATCH_BYTES:
         return False
     with open_audio(clip.path, clip.version) as (file, _):
-        return is_longer_than(file, clip.start + MAX_SECONDS + END_TOLERANCE)
+        return is_longer_than(file, clip.start + seconds + END_TOLERANCE)
 
 
 def _get_size(path: Path) -> int:

@@ -69,6 +69,7 @@ class Turn(NamedTuple):
     problem: str = ""
     channel: int | None = None  # from 0
     fields: Mapping[str, str] = {}  # a table's other cells
+    has_emotion: bool = False  # its edges then matter, so it is joined to no other
 
 
 def choose_tier(tiers: Sequence[Tier], name: str | None, path: Path) -> list[Interval]:

@@ -42,6 +42,7 @@ from htkwrap.runtime.context import using
 from htkwrap.runtime.progress import Progress
 
 CROSSTALK = 0.1  # of the louder side's power, each beside its own speech: less is only heard through
+ABOVE_CROSSTALK = 4  # times the power that a side usually picks up from the others: more is its own speech
 CEPSTRA = Mfcc(kind="MFCC_0", cepstra=19, channels=40, window=0.032, hop=FRAME / RATE)
 GAUSSIANS = 8
 MOST_TRAINING_FRAMES = 30_000
@@ -98,8 +99,19 @@ def find_turns_on_sides(sides: Sequence[Clip]) -> list[Turn]:
             [block.var(axis=1) for block in np.array_split(frames, 1 + len(frames) // BLOCK)]
         )
         levels.append(uniform_filter1d(powers, LEVEL_SMOOTHING) / max(average_loud_power(powers), 1.0))
-    is_own = np.array(levels) >= CROSSTALK * np.max(levels, axis=0)
+    anyone_speaks = np.any(speaks, axis=0)
+    relative_levels = np.array(levels) / np.max(levels, axis=0).clip(min=1e-12)
+    is_own = [level >= _choose_least_own_level(level[anyone_speaks]) for level in relative_levels]
     return _list_turns((np.array(speaks) & is_own).T)
+
+
+def _choose_least_own_level(levels: Floats) -> float:
+    """Choose from which level a side speaks itself. Its `levels` are shares of the loudest side's power.
+
+    On the telephone a side hardly hears the others, but lapel microphones in one room hear each other well.
+    """
+    overheard = levels[levels < 1]
+    return float(np.clip(ABOVE_CROSSTALK * np.median(overheard), CROSSTALK, 1)) if len(overheard) else 1.0
 
 
 def _segment(samples: Samples) -> tuple["Windows", Floats]:
@@ -204,14 +216,9 @@ def _group_voices(
     spectra = Spectra.fit(cepstra[:, :-1], is_single & is_loud)
     own_frames = map(windows.find_frames, range(len(sizes)))
     sums = np.array([spectra.accumulate(frames[is_loud[frames]]) for frames in own_frames])
-    vectors = (_estimate_shift(sums, RELEVANCE / 2) * np.sqrt(spectra.weights)[:, None]).reshape(
-        len(sums), -1
-    )
-    vectors -= np.average(vectors, axis=0, weights=sizes)
-    vectors *= (sizes.clip(max=FULL_VOICE) / FULL_VOICE / np.linalg.norm(vectors, axis=1).clip(min=1e-9))[
-        :, None
-    ]
+    vectors = _make_voice_vectors(sums, spectra.weights, sizes)
 
+    # Only the `chosen` windows are grouped. `likeness` and `is_large` have a row for each of their `voices`.
     spoken = np.flatnonzero((sizes.reshape(count, VOICES) >= LEAST_VOICE).any(axis=1))
     run_step = ceil(len(spoken) / MOST_GROUPED)
     chosen = spoken[np.arange(len(spoken)) // RUN % run_step == 0]
@@ -229,6 +236,15 @@ def _group_voices(
     fits = np.einsum("vgd,pgd->vp", sums[..., :-1], shifts) - sums[..., -1] @ np.vecdot(shifts, shifts).T / 2
     fits[voices] = likeness[:, is_large] @ groups
     return np.asarray(np.eye(groups.shape[1])[fits.argmax(axis=1)].reshape(count, VOICES, -1))
+
+
+def _make_voice_vectors(sums: Floats, weights: Floats, sizes: Ints) -> Floats:
+    """Make a vector for each local voice. Alike voices point one way, and little speech makes it short."""
+    shifts = _estimate_shift(sums, RELEVANCE / 2) * np.sqrt(weights)[:, None]
+    vectors = shifts.reshape(len(sums), -1)
+    vectors -= np.average(vectors, axis=0, weights=sizes)
+    lengths = sizes.clip(max=FULL_VOICE) / FULL_VOICE
+    return np.asarray(vectors * (lengths / np.linalg.norm(vectors, axis=1).clip(min=1e-9))[:, None])
 
 
 def _link_windows(windows: Windows, chosen: Ints) -> Floats:

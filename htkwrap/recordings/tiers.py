@@ -12,6 +12,7 @@ from itertools import permutations
 import numpy as np
 
 from htkwrap.core.errors import InputError
+from htkwrap.data.emotions import DIMENSIONS
 from htkwrap.data.readers.timelines import holds_emotions
 from htkwrap.data.speakers import is_numbered_name
 from htkwrap.formats.files import tidy
@@ -75,6 +76,8 @@ def read_turns_from_tiers(
             turns, notes = _take_names_from_words(turns)
 
     taken = {tier.name for tier in (*used, *transcripts)}
+    if any(map(holds_emotions, used)):  # `predict` wrote the file, so its other tiers are no surprise
+        taken |= {tier.name for tier in tiers if TierName.parse(tier.name).task in DIMENSIONS}
     if unused := [tier.name for tier in tiers if tier.name not in taken]:
         notes.append(f"Tiers not used: {', '.join(unused)}. --tier names those to use.")
     return TurnsWithNotes(turns, notes)
@@ -239,14 +242,13 @@ def _has_only_marks(tier: Tier) -> bool:
 
 def _read_person(tier: Tier, person: TierName, transcript: Tier | None) -> list[Turn]:
     turns = []
+    template = Turn(speaker=person.speaker, channel=person.channel, has_emotion=holds_emotions(tier))
     for interval in _get_intervals(tier):
         if transcript is tier:
             text = tidy(interval.label)
         else:
             text = join_words_within(interval, _get_intervals(transcript)) if transcript else ""
-        turns.append(
-            Turn(interval.start, interval.end, person.speaker, text, interval.line, channel=person.channel)
-        )
+        turns.append(template._replace(start=interval.start, end=interval.end, text=text, line=interval.line))
     return turns
 
 

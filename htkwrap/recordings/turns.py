@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from htkwrap import audio
 from htkwrap.audio import Clip
 from htkwrap.audio.loudness import Loudness
+from htkwrap.audio.survey import is_plainly_longer
 from htkwrap.core.arrays import Floats
 from htkwrap.core.errors import InputError
 from htkwrap.data.stretches import LONGEST_STRETCH, PAUSE
@@ -29,6 +31,7 @@ TOUCHING = 0.05  # a shorter gap between two cues is only rounding, or one frame
 SHORT_CUE = 1.0  # too little to be judged alone
 
 LONGEST_DIARISED = 6 * 3600
+TOO_LONG = f"longer than the {LONGEST_DIARISED // 3600} hours that --speakers takes. Cut it into parts"
 MOST_PEOPLE = 8
 
 BOTH_SIDES = 0.2  # of the louder side's energy in a turn: more than that is no crosstalk
@@ -51,6 +54,7 @@ def split_into_turns(
     else:
         open_segmentation_model()  # if it is missing, that is no problem of one recording
         get_turns = partial(_find_turns, source)
+        recordings = [_mark_if_too_long(recording) for recording in recordings]
     # A whole recording may be longer than the limit, which holds only for each turn.
     openings = examine_inputs([_take_first_second(recording, rate) for recording in recordings], rate)
     turns = []
@@ -80,8 +84,18 @@ def share_out_words(text: str, seconds: Floats) -> list[str]:
     return [blank.join(share) for share in shares]
 
 
+def _mark_if_too_long(recording: Input) -> Input:
+    """Give a recording its problem, without decoding it, if its packets show that it is past the limit."""
+    with suppress(InputError):  # reading it will name the cause
+        if is_plainly_longer(recording.clip, LONGEST_DIARISED):
+            return replace(recording, problem=TOO_LONG)
+    return recording
+
+
 def _take_first_second(recording: Input, rate: int) -> Input:
     """Cut a recording to its first second. It is decoded at `rate` Hz here, and then never again."""
+    if recording.problem:
+        return recording
     try:
         seconds = audio.count_samples([recording.clip._replace(channel=None)], rate) / rate
     except InputError:
@@ -101,11 +115,8 @@ def _find_turns(people: int, recording: Input, sides: Sequence[int]) -> tuple[Pa
     """Find the turns of so many `people` in the recording itself."""
     from htkwrap.recordings.diarisation import find_turns, find_turns_on_sides  # these import scikit-learn
 
-    if (seconds := audio.measure_duration(recording.clip.path)) > LONGEST_DIARISED:
-        raise InputError(
-            f"{recording.clip.path}: --speakers takes up to {LONGEST_DIARISED / 3600:g} hours, and it lasts "
-            f"{seconds / 3600:.1f}. Cut it into parts."
-        )
+    if audio.measure_duration(recording.clip.path) > LONGEST_DIARISED:
+        raise InputError(f"{recording.clip.path}: {TOO_LONG}.")
     if len(sides) == people:
         turns = find_turns_on_sides([recording.clip._replace(channel=side) for side in sides])
     else:
@@ -229,7 +240,7 @@ def _join_touching(turns: Sequence[Turn]) -> list[Turn]:
 
 def _continues(before: Turn, turn: Turn, widest_gap: float) -> bool:
     """Tell whether to join two cues. Long ones stay apart: their edge is a better cut than any of ours."""
-    if turn.start > before.end + widest_gap or turn.fields != before.fields:
+    if turn.start > before.end + widest_gap or turn.fields != before.fields or turn.has_emotion:
         return False
     shorter = min(before.end - before.start, turn.end - max(turn.start, before.end))
     # Cues without names that merely touch may be two people.

@@ -11,6 +11,8 @@ from own_study import cli
 
 import htkwrap
 from htkwrap import HtkwrapError
+from htkwrap.audio import survey
+from htkwrap.recordings import turns as turn_splitting
 from htkwrap.recordings.segmentation import open_segmentation_model
 
 RATE = 16000
@@ -75,14 +77,27 @@ def test_turns_are_found_and_can_be_corrected_and_given_back(model, call, tmp_pa
     assert measure_purity(rows, truth) > 0.92
 
 
-def test_each_side_of_a_call_is_one_person_despite_crosstalk(model, call, tmp_path):
+@pytest.mark.parametrize("leak", [0.03, 0.2, 0.3, 0.4])
+def test_each_side_of_a_call_is_one_person_despite_crosstalk(leak, model, call, tmp_path):
     samples, truth = call
     is_first = np.repeat(truth == next(filter(None, truth)), RATE // 10)
-    sides = np.column_stack([samples * np.where(is_first, 1, 0.03), samples * np.where(is_first, 0.03, 1)])
+    sides = np.column_stack([samples * np.where(is_first, 1, leak), samples * np.where(is_first, leak, 1)])
     soundfile.write(tmp_path / "call.wav", sides, RATE)
     rows = htkwrap.predict(model, tmp_path / "call.wav", speakers=2)
-    assert rows.groupby("speaker")["channel"].unique().map(list).tolist() == [[1], [2]]
+    if leak < 0.3:  # with more, the channels may count as one
+        assert rows.groupby("speaker")["channel"].unique().map(list).tolist() == [[1], [2]]
     assert measure_purity(rows, truth) > 0.95
+    assert rows["masked"].mean() < 0.1
+
+
+def test_a_recording_past_the_limit_is_refused_without_decoding_it(model, call, tmp_path, monkeypatch):
+    monkeypatch.setattr(turn_splitting, "LONGEST_DIARISED", 20)
+    monkeypatch.setattr(survey, "BATCH_BYTES", 0)
+    soundfile.write(tmp_path / "long.flac", call[0], RATE)
+    with monkeypatch.context() as patch:
+        patch.setattr(htkwrap.audio, "locate_clip", None)
+        rows = htkwrap.predict(model, tmp_path / "long.flac", speakers=2, jobs=1)
+    assert rows["problem"].tolist() == [turn_splitting.TOO_LONG]
 
 
 @pytest.mark.parametrize("seconds", [0.05, 1.5, 11])
