@@ -41,7 +41,7 @@ def intervals():
     }
     for seed in range(DRAWS):
         drawn = np.random.default_rng(seed).permutation(len(TRUTH)) < SAMPLE
-        checks = {"checked": np.where(drawn, TRUTH, None), "drawn": drawn, "second": None}
+        checks = {"checked": np.where(drawn, TRUTH, None), "drawn": drawn, "coder": "", "second": None}
         stretches = pd.DataFrame({"predicted": predicted, "weight": seconds} | checks)
         found = measure_agreement(stretches, ["neutral", "other"]).set_index("measure").loc[list(true)]
         held.append((found.low <= pd.Series(true)) & (pd.Series(true) <= found.high))

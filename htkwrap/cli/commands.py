@@ -287,7 +287,7 @@ def predict(
     else:
         exporting.export(table, format, out, PageContext(people, agreed, run.resolve()))
     if agreement and agreed is None:
-        raise InputError(f"{agreement} was not written, since the checks are no random sample of this audio.")
+        raise InputError(f"{agreement} was not written, since the checks are no fair sample of this audio.")
     if "problem" in table:
         findings = Findings()
         for row in table[table["problem"].notna()].to_dict("records"):

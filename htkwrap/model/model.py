@@ -294,7 +294,7 @@ class Model:
             output = add_checks(output, used, checks) if checks else output
             table = tabulate_predictions(output, used, name, bool(options.turns))
             summary = summarise_speakers(output, used, options) if options.summary else table.iloc[:0, :0]
-            agreement = compare_with_checks(output, used) if checks and options.summary else None
+            agreement = compare_with_checks(output, used, self.rate) if checks and options.summary else None
         if isinstance(used, SequenceSystem):
             table.attrs["arousal"] = "speaking_rate" if used.space.arousals is None else "places"
         # With headings of the caller's own kind of string.

@@ -12,6 +12,7 @@ from htkwrap.audio.survey import MAX_SECONDS
 from htkwrap.core.arrays import Ints
 from htkwrap.core.errors import InputError, suggest
 from htkwrap.data.stretches import LONGEST_STRETCH
+from htkwrap.recordings.checks import ONLY_FOR_AGREEMENT
 from htkwrap.recordings.enrolment import EVERYONE, Enrolment, find_local_names_in
 from htkwrap.recordings.inputs import (
     Input,
@@ -190,7 +191,7 @@ def tabulate_predictions(output: ModelOutput, system: Any, name: str, has_turns:
     """Make the table of predictions in the inputs' order, with a row even for an unanswered input."""
     recordings = output.recordings
     others = _list_unanswered(output, system)
-    answered = output.rows.drop(columns=["second", "drawn_from"], errors="ignore")
+    answered = output.rows.drop(columns=ONLY_FOR_AGREEMENT, errors="ignore")
     parts = [rows for rows in (answered, pd.DataFrame(others)) if len(rows)]
     table = pd.concat(parts).sort_values("position", kind="stable", ignore_index=True)
     positions = table.pop("position").to_numpy(int)

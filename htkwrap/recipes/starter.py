@@ -14,10 +14,11 @@ from pydantic import ValidationError
 from htkwrap.core.errors import Findings, InputError
 from htkwrap.core.shipped import MODELS
 from htkwrap.data.files import make_relative
-from htkwrap.data.readers.csv import is_table, read_rows_to_predict
+from htkwrap.data.readers.csv import LIKELY, is_table
 from htkwrap.data.reading import read_source
 from htkwrap.data.sources import Corpus
 from htkwrap.data.utterance import Utterance
+from htkwrap.formats.table import read_sheet
 from htkwrap.recipes.guessing.corpus import Candidate, Proposal, is_export, propose_corpus
 from htkwrap.recipes.loading import Recipe, list_shipped_recipes, load_recipe, make_json_schema
 from htkwrap.recipes.utterance.settings import UtteranceRecipe
@@ -148,10 +149,9 @@ def start_recipe(
 def _list_checked_models(table: Path) -> list[str] | None:
     """List the models that a file of checks names. Return None for any other corpus."""
     with suppress(InputError):  # proposing the corpus will say what is amiss
-        rows = read_rows_to_predict(table) if is_table(table) else []
-        cells = [{name.lower(): cell for name, cell in row.turn.fields.items()} for row in rows]
-        if cells and {"emotion", "drawn"} <= cells[0].keys():
-            return sorted({row.get("model", "") for row in cells} - {""})
+        sheet = read_sheet(table, LIKELY, Findings()) if is_table(table) else None
+        if sheet and {"emotion", "drawn"} <= set(sheet.names):
+            return sorted({row.cells.get("model", "") for row in sheet.rows} - {""})
     return None
 
 

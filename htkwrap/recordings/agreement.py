@@ -10,12 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from htkwrap.core.arrays import Floats
+from htkwrap.core.arrays import Floats, Mask
 from htkwrap.evaluation.metrics import Score
 
 RESAMPLES = 4000
 LOW, HIGH, NORMAL = 0.025, 0.975, 1.959964  # for 95 %
-SAME_POOL = 0.05  # by which the count of stretches may differ from the page's, as on another machine
+LEEWAY = 0.05  # of the stretches or of the sample: so many may differ from the page's, as on another machine
 
 
 def measure_agreement(stretches: pd.DataFrame, classes: Sequence[object]) -> pd.DataFrame:
@@ -36,22 +36,42 @@ def measure_agreement(stretches: pd.DataFrame, classes: Sequence[object]) -> pd.
     shares = estimate_shares(stretches[stretches["weight"] > 0], labels, random)
     estimates |= {f"share_{label}": share for label, share in zip(labels, shares, strict=True)}
     table = pd.DataFrame(estimates.values(), list(estimates)).round(4).reset_index(names="measure")
-    table.attrs = {"stretches": len(stretches), "drawn": len(sample), "drawn_twice": len(twice)}
+    table.attrs = {
+        "stretches": len(stretches),
+        "drawn": len(sample),
+        "drawn_twice": len(twice),
+        "coders": sample["coder"].nunique(),
+    }
     return table
 
 
-def find_fault_in_sample(stretches: pd.DataFrame) -> str:
-    """Say why the checks hold no random sample of these stretches, or return nothing."""
+def find_fault_in_sample(stretches: pd.DataFrame, was_trained_on: Mask) -> str:
+    """Say why the checks hold no fair sample of these stretches, or return nothing."""
     sample, count = stretches[stretches["drawn"]], len(stretches)
     if not (sample["weight"] > 0).any():
         return 'No check is of a random sample. Draw one with "Check a sample" in the page.'
     for pool in pd.to_numeric(sample["drawn_from"], errors="coerce").dropna().unique():
-        if abs(pool - count) > SAME_POOL * count:
+        if abs(pool - count) > LEEWAY * count:
             return (
                 f"The sample was drawn from {pool:g} stretches, and here are {count}, so it does not stand "
                 "for them. Draw it in one page of just these recordings, as with --format html --out "
                 "all.html."
             )
+    draws = pd.to_numeric(sample["draw"], errors="coerce")
+    if len(sample) < (1 - LEEWAY) * draws.max():
+        return (
+            f"The sample had {draws.max():g} stretches, and only {len(sample)} are here with a label, so it "
+            "is no longer random. Use the whole file of checks, with the page's recordings and turns."
+        )
+    # A model that was trained on all of the stretches alike is still measured fairly on them.
+    is_drawn = stretches["drawn"].to_numpy(bool)
+    trained_on = int(was_trained_on[is_drawn].sum())
+    share_of_others = was_trained_on[~is_drawn].sum() / max(count - len(sample), 1)
+    if estimate_proportion(trained_on, len(sample)).low > share_of_others + LEEWAY:
+        return (
+            f"The model was trained on {trained_on} of the sample's {len(sample)} stretches, so it would "
+            "seem better than it is. Use the model from before adapting, or check other recordings."
+        )
     return ""
 
 
@@ -102,13 +122,18 @@ def estimate_shares(
     overall = np.average(has_label[is_drawn], axis=0, weights=seconds[is_drawn])
     values, resampled = np.zeros(len(labels)), np.zeros((2, RESAMPLES, len(labels)))
     for members in stretches.groupby("predicted").indices.values():
-        part, drawn = seconds[members].sum() / seconds.sum(), members[is_drawn[members]]
+        drawn = members[is_drawn[members]]
+        share_of_class = seconds[members].sum() / seconds.sum()
         shares = np.average(has_label[drawn], axis=0, weights=seconds[drawn]) if len(drawn) else overall
+        values += share_of_class * shares
+
         weights = random.exponential(size=(RESAMPLES, len(drawn))) * seconds[drawn]
-        supposed = random.gamma(part, size=(RESAMPLES, 1)).clip(min=1e-12) * seconds[members].mean()
+        # The one supposed stretch is spread over the classes. It lacks a label for the low bound only.
+        supposed = random.gamma(share_of_class, size=(RESAMPLES, 1)).clip(min=1e-12) * seconds[members].mean()
         hits, totals = weights @ has_label[drawn], weights.sum(axis=1, keepdims=True) + supposed
-        undrawn = np.sqrt(1 - len(drawn) / len(members))  # a class that was drawn whole is known exactly
-        values += part * shares
-        resampled += part * (shares + undrawn * (np.stack([hits, hits + supposed]) / totals - shares))
+        deviations = np.stack([hits, hits + supposed]) / totals - shares
+        # The finite population correction: a class that was drawn whole is known exactly.
+        correction = np.sqrt(1 - len(drawn) / len(members))
+        resampled += share_of_class * (shares + correction * deviations)
     lows, highs = np.quantile(resampled[0], LOW, axis=0), np.quantile(resampled[1], HIGH, axis=0)
     return list(map(Score, values, np.minimum(lows, values), np.maximum(highs, values)))

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,46 +10,59 @@ import numpy as np
 import pandas as pd
 
 from htkwrap.audio import measure_duration
+from htkwrap.audio.recordings import read_version
 from htkwrap.core.errors import InputError, abridge
 from htkwrap.data.annotations import count_shared_folders
+from htkwrap.data.emotions import list_spellings
 from htkwrap.data.files import fold_stem
 from htkwrap.data.readers import timelines
 from htkwrap.data.readers.csv import is_table, read_rows_to_predict
 from htkwrap.data.sources import normalise_emotion
 from htkwrap.data.utterance import parse_drawn
-from htkwrap.formats.tiers import Turn
+from htkwrap.formats.elan import list_linked_media
+from htkwrap.formats.table import MISSING
+from htkwrap.formats.tiers import Turn, is_unchecked
 from htkwrap.recordings.inputs import Input
+from htkwrap.recordings.turn_files import SAME_LENGTH
 from htkwrap.runtime.context import get_runtime
 
 SAME_STRETCH = 0.5  # of the time that either covers: a check and a stretch must share more
+OTHER = "other"  # the label for a stretch that is none of the model's classes, or cannot be judged
+ONLY_FOR_AGREEMENT = ["coder", "second", "draw", "drawn_from"]  # of the columns that `match_checks` gives
+
+
+class NamedRecording(NamedTuple):
+    """What a file of checks says of a recording. Its path may be out of date."""
+
+    path: Path
+    digest: str = ""  # of its bytes
+    seconds: float = 0.0  # 0 if unknown
 
 
 class Check(NamedTuple):
     """One listener's label for one stretch."""
 
     origin: str  # its file and line
-    path: Path
+    recording: NamedRecording
     turn: Turn  # with an end of 0 for that of the file
     emotion: str
     coder: str
     drawn: bool = False  # whether the stretch is of the random sample
-    drawn_from: str = ""  # how many stretches that sample was drawn from, if the file says
+    draw: str = ""  # its number in that sample, if the file says
+    drawn_from: str = ""  # how many stretches the sample was drawn from, if the file says
 
 
 def read_checks(files: Sequence[Path]) -> list[Check]:
-    """Read tables of checks, or corrected TextGrid and ELAN files, in the order given."""
+    """Read tables of checks, and corrected TextGrid and ELAN files or their folders, in the order given."""
     checks: list[Check] = []
     for file in {file.resolve(): file for file in files}.values():
         if is_table(file):
             listed = _read_table(file)
-        elif file.suffix.lower() in timelines.SUFFIXES:
-            listed = [
-                Check(f"{file}:{turn.line}", file.with_suffix(""), turn, emotion, str(file))
-                for emotion, turn in timelines.read_checked_turns(file)
-            ]
+        elif file.is_dir() or file.suffix.lower() in timelines.SUFFIXES:
+            listed = [check for labels in timelines.list_label_files(file) for check in _read_tiers(labels)]
         else:
             raise InputError(
-                f"{file}: --checked takes a table that the page saved, a TextGrid or an ELAN file."
+                f"{file}: --checked takes a table that the page saved, or TextGrid or ELAN files."
             )
         if not any(check.emotion for check in listed):
             raise InputError(f"{file}: none of its stretches has been given a label.")
@@ -74,8 +87,34 @@ def _read_table(file: Path) -> list[Check]:
         coder = cells.get("coder", "").casefold() or str(file)
         drawn = parse_drawn(cells.get("drawn", ""), origin)
         emotion = normalise_emotion(cells["emotion"])
-        checks.append(Check(origin, path, turn, emotion, coder, drawn, cells.get("drawn_from", "")))
+        checks.append(
+            Check(
+                origin,
+                NamedRecording(path, cells.get("digest", "").lower()),
+                turn,
+                "" if emotion in MISSING or is_unchecked(emotion) else emotion,
+                coder,
+                drawn,
+                cells.get("draw", ""),
+                cells.get("drawn_from", ""),
+            )
+        )
     return checks
+
+
+def _read_tiers(file: Path) -> list[Check]:
+    """Read the checked intervals. An ELAN file links to its recording, and a TextGrid is just as long."""
+    tiers, recording = timelines.read_tiers(file), NamedRecording(file.with_suffix(""))
+    if timelines.is_elan(file):
+        linked = filter(os.path.isfile, list_linked_media(file))
+        recording = next(map(NamedRecording, linked), recording)
+    else:
+        ends = (interval.end for tier in tiers for interval in tier.intervals or [])
+        recording = recording._replace(seconds=max(ends, default=0.0))
+    return [
+        Check(f"{file}:{turn.line}" if turn.line else str(file), recording, turn, emotion, str(file))
+        for emotion, turn in timelines.list_checked_turns(file, tiers)
+    ]
 
 
 def match_checks(
@@ -83,9 +122,9 @@ def match_checks(
 ) -> pd.DataFrame:
     """Find each check's stretch, and return a row for each stretch that has one, under its index.
 
-    `stretches` has the columns `position`, `start` and `end`. The result has `checked`, `drawn`,
-    `drawn_from`, and a second coder's label as `second`. A label of the sample goes before any other, and
-    then that of the first file.
+    `stretches` has the columns `position`, `start` and `end`. The result has the label as `checked`, its
+    `coder`, `drawn`, `draw` and `drawn_from`, and a second coder's label as `second`. A label of the sample
+    goes before any other, and then that of the first file.
     """
     inputs = [recordings[position] for position in stretches["position"]]
     voices = stretches.assign(
@@ -94,11 +133,11 @@ def match_checks(
     by_file = {
         Path(file): rows for file, rows in voices.groupby(np.array([part.file for part in inputs], object))
     }
-    files = _find_recordings({check.path for check in checks}, list(by_file))
+    files = _find_recordings({check.recording for check in checks}, inputs)
     by_stretch: dict[int, dict[str, Check]] = defaultdict(dict)
     unmatched = []
     for check in sorted(checks, key=lambda check: not check.drawn):
-        file = files.get(check.path)
+        file = files.get(check.recording)
         if not file or (stretch := _find_stretch(check.turn, by_file[file], file)) is None:
             unmatched.append(check.origin)
             continue
@@ -109,8 +148,8 @@ def match_checks(
             )
     if not by_stretch:
         raise InputError(
-            f"No check is of a stretch that was predicted, such as {checks[0].origin}. Give the recordings "
-            "and the options from which the page was made."
+            f"No check is of a stretch that was predicted, such as {checks[0].origin}, which is of "
+            f"{checks[0].recording.path}. Give the recordings and the options from which the page was made."
         )
     if unmatched:
         get_runtime().progress.say(
@@ -120,21 +159,36 @@ def match_checks(
     return _tabulate(by_stretch, classes)
 
 
-def _find_recordings(named: set[Path], recordings: Sequence[Path]) -> dict[Path, Path]:
-    """Find the recording that each path means. One that no longer exists has moved, and goes by its name."""
-    by_path, by_name = {recording.resolve(): recording for recording in recordings}, defaultdict(list)
-    for recording in by_path:
-        by_name[fold_stem(recording.name)].append(recording)
-    found = {}
-    for path in named:
-        namesakes = [] if os.path.exists(path) else by_name[fold_stem(path.name)]  # noqa: PTH110 (Path's may raise)
-        shared = [count_shared_folders(path.as_posix(), namesake) for namesake in namesakes]
-        nearest = [
-            namesake for namesake, count in zip(namesakes, shared, strict=True) if count == max(shared)
-        ]
-        if (meant := nearest[0] if len(nearest) == 1 else path.resolve()) in by_path:
-            found[path] = by_path[meant]
-    return found
+def _find_recordings(
+    named: Collection[NamedRecording], inputs: Sequence[Input]
+) -> dict[NamedRecording, Path]:
+    """Find each recording among the inputs: by its path, or else by its bytes, or else by its name."""
+    digests = {Path(part.file): part.info.version for part in inputs}
+    by_path = {path.resolve(): path for path in digests}
+    by_digest = {digest: path for path, digest in digests.items()}
+    by_name = defaultdict(list)
+    for path in by_path.values():
+        by_name[fold_stem(path.name)].append(path)
+
+    def find(recording: NamedRecording) -> Path | None:
+        if same := by_path.get(recording.path.resolve()):
+            return same
+        if recording.digest or os.path.isfile(recording.path):  # noqa: PTH113 (Path's may raise)
+            return by_digest.get(recording.digest or read_version(recording.path))
+        return _choose_namesake(recording, by_name[fold_stem(recording.path.name)])
+
+    return {recording: found for recording in named if (found := find(recording))}
+
+
+def _choose_namesake(recording: NamedRecording, namesakes: Sequence[Path]) -> Path | None:
+    """Choose the one that has the recording's length and most of its folders, unless there is a tie."""
+    shared_folders = {
+        path: count_shared_folders(recording.path.as_posix(), path.resolve())
+        for path in namesakes
+        if not recording.seconds or abs(measure_duration(path) - recording.seconds) <= SAME_LENGTH
+    }
+    nearest = [path for path, count in shared_folders.items() if count == max(shared_folders.values())]
+    return nearest[0] if len(nearest) == 1 else None
 
 
 def _find_stretch(turn: Turn, rows: pd.DataFrame, file: Path) -> int | None:
@@ -151,18 +205,24 @@ def _find_stretch(turn: Turn, rows: pd.DataFrame, file: Path) -> int | None:
 
 
 def _tabulate(by_stretch: dict[int, dict[str, Check]], classes: Sequence[object]) -> pd.DataFrame:
-    spellings = {normalise_emotion(str(name)): name for name in classes}
+    exact = {normalise_emotion(str(name)): name for name in classes}
+    spellings = {spelling: name for word, name in exact.items() for spelling in list_spellings(word)} | exact
     rows, unknown = {}, set[str]()
     for stretch, by_coder in by_stretch.items():
         first, *others = by_coder.values()
         second = next((other.emotion for other in others if other.drawn), None)
-        unknown |= {check.emotion for check in by_coder.values()} - spellings.keys()
+        unknown |= {check.emotion for check in by_coder.values()} - {*spellings, OTHER}
         rows[stretch] = {
             "checked": spellings.get(first.emotion, first.emotion),
+            "coder": first.coder,
             "drawn": first.drawn,
+            "draw": first.draw,
             "drawn_from": first.drawn_from,
             "second": second and spellings.get(second, second),
         }
+    coders = {check.coder for by_coder in by_stretch.values() for check in by_coder.values() if check.drawn}
+    if len(coders) > 1:
+        get_runtime().progress.say(f"The sample has {len(coders)} coders: {abridge(sorted(coders))}.")
     if unknown:
         get_runtime().progress.say(
             "The checks have labels that the model lacks, which count as classes too: "

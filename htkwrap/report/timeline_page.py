@@ -18,6 +18,7 @@ from htkwrap.data.emotions import list_spellings
 from htkwrap.data.files import shorten_paths
 from htkwrap.model.predictions import NO_SPEECH
 from htkwrap.model.summary import ALL_VOICES
+from htkwrap.recordings.checks import OTHER
 from htkwrap.report.html import fill_template
 from htkwrap.report.palette import choose_looks
 from htkwrap.report.timeline import DIMENSIONS, TEXT, Bar, Row, Timeline, Track, Voice, make_relative_url
@@ -25,7 +26,6 @@ from htkwrap.report.timeline import DIMENSIONS, TEXT, Bar, Row, Timeline, Track,
 SILENT_GREY = "#8a8a8a"
 DOUBTFUL = 0.5  # a lower probability
 SIDE_RATE = 16000  # Hz
-OTHER = "other"  # the label for a stretch that is none of the model's classes, or cannot be judged
 
 
 class PageContext(NamedTuple):
@@ -137,6 +137,7 @@ def render_page(
         agreement=None if context.agreement is None else describe_agreement(context.agreement),
         shown_tracks=_list_shown_tracks,
         listed=listed,
+        digest=read_version,
         identity=lots and _draw_lot(*lots),
         choices=[*choices, OTHER],
         calm=facts.calm_classes,
@@ -185,8 +186,9 @@ def describe_agreement(agreement: pd.DataFrame) -> str:
         if counts["drawn_twice"]
         else ""
     )
+    who = "A listener" if counts["coders"] == 1 else f"Between them, {counts['coders']} listeners"
     return (
-        f"A listener labelled a random sample of {counts['drawn']} of the {counts['stretches']} stretches "
+        f"{who} labelled a random sample of {counts['drawn']} of the {counts['stretches']} stretches "
         f"of speech. The model agreed with the listener in {state_share(figures['agreement'])} of them, and "
         f"Cohen's kappa was {state_kappa(figures['kappa'])}.{second} Corrected by this sample, the shares "
         f"of the speaking time were {join_with_and(shares)}. Brackets hold 95 % intervals."

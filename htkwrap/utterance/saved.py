@@ -23,8 +23,6 @@ from htkwrap.measures.base import SpeechMeasure
 from htkwrap.measures.table import Table
 from htkwrap.utterance.system import UtteranceSystem
 
-ALIKE = 0.05  # of the items: so many with a known name and length are no coincidence
-
 
 class SavedMeasures(SpeechMeasure):
     """The measures of a saved `system`, as they were fitted. The other parameters are its `Model`'s."""
@@ -79,6 +77,7 @@ class SavedLearner(Learner):
             return saved.predictor
         if not isinstance(saved.predictor, Regrouped):
             return adapt_predictor(saved.predictor, np.ones((1, 1)), examples)
+        # The scores of the classes that it knows are centred, and scaled as for its probabilities.
         known = np.asarray(saved.predictor.members.any(axis=0))
         centring = np.diag(known) - np.outer(known, known) / max(known.sum(), 1)
         return adapt_predictor(
@@ -148,16 +147,6 @@ def match_classes(saved: Sequence[Any], labels: Sequence[Any], class_of: Mapping
     return np.array([[match == label for label in labels] for match in matches], bool).reshape(
         len(saved), len(labels)
     )
-
-
-def find_training_audio(system: UtteranceSystem, data: Dataset) -> Mask:
-    """Mark the items that the system was trained on, even if they were converted, renamed or cut since."""
-    if system.training_digests is None:
-        return np.zeros(len(data), bool)
-    same_samples, same_name_and_length = np.isin(data.marks, system.training_digests).T
-    is_no_coincidence = len(set(data.samples[same_name_and_length])) > max(2, ALIKE * len(data))
-    is_known = same_samples | (same_name_and_length & is_no_coincidence)
-    return np.asarray(is_known | system.record.find_audio(data) if system.record else is_known)
 
 
 def refuse_training_audio(data: Dataset, was_trained_on: Mask, tested: Ints) -> None:

@@ -32,6 +32,8 @@ from htkwrap.measures.table import Table
 from htkwrap.runtime.cache import compute_digest
 from htkwrap.runtime.context import get_runtime
 
+ALIKE = 0.05  # of the items: so many with a known name and length are no coincidence
+
 
 @stored("training_record", "peaks peak_counts speakers knows_all_speakers")
 @dataclass(frozen=True, eq=False)
@@ -166,6 +168,15 @@ class UtteranceSystem:
             )
         normalised = predict_tasks(self.normalised, normalise_by_speaker(table, data), conditions)
         return _combine_rows("normalised", enough, normalised, predict_tasks(self.plain, table, conditions))
+
+    def find_training_audio(self, data: Dataset) -> Mask:
+        """Mark the items that it was trained on, even if they were converted, renamed or cut since."""
+        if self.training_digests is None:
+            return np.zeros(len(data), bool)
+        same_samples, same_name_and_length = np.isin(data.marks, self.training_digests).T
+        is_no_coincidence = len(set(data.samples[same_name_and_length])) > max(2, ALIKE * len(data))
+        is_known = same_samples | (same_name_and_length & is_no_coincidence)
+        return np.asarray(is_known | self.record.find_audio(data) if self.record else is_known)
 
     def measure(self, data: Dataset) -> Table:
         """Measure each utterance, and check that the columns are those that the system was trained on."""

@@ -38,7 +38,7 @@ from htkwrap.measures.speakers import (
 from htkwrap.measures.table import Table
 from htkwrap.runtime.cache import compute_digest
 from htkwrap.runtime.context import get_runtime, map_with_progress
-from htkwrap.utterance.saved import SavedLearner, find_training_audio, refuse_training_audio
+from htkwrap.utterance.saved import SavedLearner, refuse_training_audio
 from htkwrap.utterance.system import TrainingRecord, UtteranceSystem
 
 DRAWS = 4
@@ -173,9 +173,7 @@ class UtteranceTraining:
     @cached_property
     def was_trained_on(self) -> Mask:
         """Which of the corpus's items the saved system has been trained on, if it starts from one."""
-        return (
-            find_training_audio(self.saved, self.corpus) if self.saved else np.zeros(len(self.corpus), bool)
-        )
+        return self.saved.find_training_audio(self.corpus) if self.saved else np.zeros(len(self.corpus), bool)
 
     @cached_property
     def is_drawn(self) -> Mask:

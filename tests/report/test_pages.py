@@ -245,6 +245,8 @@ def test_the_whole_round_of_checking(browser, demo, tmp_path):
 
     predict()
     assert "all voices" in browser.value("document.querySelector('.people').textContent")
+    browser.click(".sample")
+    assert browser.value("document.activeElement.matches('.coder') && !document.querySelector('dialog').open")
     enter(".coder", "Ann")
     enter(".size", 4)
     browser.click(".sample")
@@ -258,12 +260,14 @@ def test_the_whole_round_of_checking(browser, demo, tmp_path):
     for key in "20":
         browser.press(key)
     browser.wait_for("!document.querySelector('dialog').open")
+    assert browser.value("document.querySelectorAll('.correct[hidden]').length") == 4
     browser.click("[data-lot]:has(.mine:empty) .correct")
     browser.press("2")
     first = save(tmp_path / "ann.csv")
     assert list(first)[:6] == ["path", "start", "end", "speaker", "emotion", "drawn"]
     assert first["drawn"].sum() == 4 and len(first) == 5 and set(first["path"]) == {str(audio)}
     assert (first["emotion"] == "other").sum() == 1
+    assert sorted(first["draw"].dropna()) == [1, 2, 3, 4]
 
     enter(".coder", "Ben")
     browser.click(".sample")
@@ -271,6 +275,7 @@ def test_the_whole_round_of_checking(browser, demo, tmp_path):
         browser.press(key)
     assert save(tmp_path / "ben.csv")["start"].tolist() == first.query("drawn")["start"].tolist()
 
+    audio = audio.rename(tmp_path / "renamed.wav")
     predict(
         "--checked",
         tmp_path / "ann.csv",
@@ -283,6 +288,8 @@ def test_the_whole_round_of_checking(browser, demo, tmp_path):
     sentence = browser.value("document.querySelector('.paper').textContent")
     assert "random sample of 4 of the" in sentence and f"two listeners was {kappa:.2f}" in sentence
     assert browser.value("document.querySelector('.stretches').textContent").count("checked (the model") == 5
+    audio = audio.rename(tmp_path / 'talk, "1".wav')
+    predict("--checked", tmp_path / "ann.csv")
     assert "4 of 4" in browser.value("document.querySelector('.progress').textContent")
 
 

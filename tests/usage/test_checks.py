@@ -1,5 +1,6 @@
 """A listener's checks: in the tables, as agreement, and for adapting. The speech is synthetic."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.metrics import cohen_kappa_score
 
 import htkwrap
 from htkwrap import HtkwrapError, Model
+from htkwrap.audio.recordings import read_version
 from htkwrap.classifiers.adapting import adapt_predictor
 from htkwrap.classifiers.examples import Examples, Pool
 from htkwrap.classifiers.predictors import Linear
@@ -103,6 +105,8 @@ def test_checks_however_saved_or_moved_give_the_same(model, talk, checks, tmp_pa
     assert analyse(
         model, talk, tmp_path, resaved[::-1], sep=";", decimal=",", encoding="utf-16"
     ).agreement.equals(expected)
+    respelt = checks.replace({"emotion": {"anger": "Angry", "sadness": "sad", "happiness": "happy"}})
+    assert analyse(model, talk, tmp_path, respelt).agreement.equals(expected)
     moved = checks.assign(path="C:/Users/ann/talk.wav", speaker="SPEAKER_00")
     assert analyse(model, talk, tmp_path, moved).agreement.equals(expected)
     # One coder's earlier download is no second coder.
@@ -126,14 +130,39 @@ def test_faulty_checks_are_refused(change, message, model, talk, checks, tmp_pat
         analyse(model, talk, tmp_path, change(checks))
 
 
-def test_a_namesake_in_another_folder_gets_no_checks(model, talk, checks, tmp_path):
-    (namesake := tmp_path / "talk.wav").write_bytes(talk.audio.read_bytes())
+def test_checks_follow_a_recordings_bytes_and_never_go_to_its_namesake(model, talk, checks, tmp_path):
+    expected = analyse(model, talk, tmp_path, checks).agreement
+    (copy := tmp_path / "copy.wav").write_bytes(talk.audio.read_bytes())
+    renamed = checks.assign(path="gone/first name.wav", digest=read_version(copy))
+    for same in (checks.assign(path=copy), renamed):
+        assert analyse(model, talk, tmp_path, same).agreement.equals(expected)
+
+    soundfile.write(namesake := tmp_path / "talk.wav", soundfile.read(talk.audio)[0][::-1], 16000)
+    moved = checks.assign(path="gone/talk.wav", digest=read_version(namesake))
+    for other in (checks.assign(path=namesake), moved):
+        with pytest.raises(HtkwrapError, match="No check is of a stretch"):
+            analyse(model, talk, tmp_path, other)
+
+
+@pytest.mark.parametrize("format", ["textgrid", "elan"])
+def test_corrected_tiers_never_go_to_a_namesake(format, ready, model, talk, tmp_path):
+    export_tiers(ready, talk.audio, talk.rttm, folder := tmp_path / "corrected", format)
+    (file,) = folder.iterdir()
+    file.write_text(re.sub(r"(?<=[a-z])\?(?=[\"<])", "", file.read_text("utf-8")), "utf-8")
+    assert model.predict(talk.audio, turns=talk.rttm, checked=folder)["checked"].count() == 20
+    soundfile.write(namesake := tmp_path / "talk.wav", np.tile(soundfile.read(talk.audio)[0], 2), 16000)
     with pytest.raises(HtkwrapError, match="No check is of a stretch"):
-        analyse(model, talk, tmp_path, checks.assign(path=namesake))
+        model.predict(namesake, scan=True, checked=file)
 
 
 @pytest.mark.parametrize(
-    "keys, reason", [({"drawn": False}, "No check is of a random"), ({"drawn_from": 12}, "from 12")]
+    "keys, reason",
+    [
+        ({"drawn": False}, "No check is of a random"),
+        ({"drawn_from": 12}, "from 12"),
+        ({"draw": range(2, 28, 2)}, "only 12 are here"),  # rows were deleted
+        ({"draw": range(1, 14), "emotion": ["", "NA", "anger?", *["neutral"] * 10]}, "only 9 are here"),
+    ],
 )
 def test_only_a_random_sample_of_these_stretches_gives_an_agreement(
     keys, reason, ready, talk, checks, tmp_path
@@ -186,6 +215,19 @@ def test_exported_turns_can_be_moved_to_another_person_and_given_back(ready, mod
     assert "text" not in rows
 
 
+def test_an_interval_that_was_split_keeps_both_labels(ready, model, talk, tmp_path):
+    export_tiers(ready, talk.audio, talk.rttm, tmp_path)
+    grid = textgrid.openTextgrid(str(file := tmp_path / "talk.TextGrid"), includeEmptyIntervals=False)
+    start, end, _ = grid.getTier("four (Ben)").entries[0]
+    grid.getTier("four (Ben)").deleteEntry(grid.getTier("four (Ben)").entries[0])
+    for entry in ((start, start + 0.4, "anger"), (start + 0.4, end, "sadness")):
+        grid.getTier("four (Ben)").insertEntry(entry)
+    grid.save(str(file), "long_textgrid", includeBlankSpaces=True)
+    rows = model.predict(talk.audio, turns=file, checked=file).dropna(subset="checked")
+    assert rows["checked"].tolist() == ["anger", "sadness"]
+    assert rows["end"].tolist() == pytest.approx([start + 0.4, end], abs=1e-3)
+
+
 def test_an_emotion_that_the_listener_never_gave_counts_as_wrong(
     ready, model, talk, checks, tmp_path, monkeypatch
 ):
@@ -209,6 +251,23 @@ def test_an_emotion_that_the_listener_never_gave_counts_as_wrong(
     assert {"p_happiness", "p_sadness"} <= set(Model.load("runs/mine").predict(talk.audio))
 
 
+def test_only_the_sample_tests_a_model_and_never_one_that_was_adapted_to_it(
+    ready, talk, checks, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    checks.assign(model=ready).to_csv("checked.csv", index=False)
+    cli("new", "mine", "--corpus", "checked.csv")
+    assert not cli("run", "mine.yaml", "--engine", "builtin", "--jobs", 1).error
+    tested = pd.read_csv("runs/mine/predictions.csv")
+    (untested,) = pd.read_csv("runs/mine/excluded.csv")["id"]
+    assert tested["id"].nunique() == 12 and untested not in set(tested["id"])
+    assert f"@{checks['start'].iloc[-1]:.10g}-" in untested
+
+    options = [talk.audio, "--turns", talk.rttm, "--checked", "checked.csv", "--agreement", "agreement.csv"]
+    assert "trained on 12 of the sample's 12" in " ".join(cli("predict", "runs/mine", *options).err.split())
+    assert not Path("agreement.csv").exists()
+
+
 @pytest.mark.parametrize("hits, count", [(0, 7), (45, 60), (60, 60)])
 def test_the_interval_of_the_agreement_is_wilsons(hits, count):
     assert estimate_proportion(hits, count)[1:] == pytest.approx(
@@ -225,7 +284,7 @@ def test_the_intervals_hold_the_truth_even_for_a_rare_emotion():
     true["kappa"] = cohen_kappa_score(truth, predicted)
 
     def estimate(drawn):
-        columns = {"checked": np.where(drawn, truth, None), "drawn": drawn, "second": None}
+        columns = {"checked": np.where(drawn, truth, None), "drawn": drawn, "coder": "", "second": None}
         rows = pd.DataFrame({"predicted": predicted, "weight": seconds} | columns)
         return measure_agreement(rows, labels).set_index("measure").loc[true.index]
 

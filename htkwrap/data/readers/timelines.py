@@ -48,7 +48,7 @@ def list_label_files(path: Path) -> list[Path]:
 
 def _find_audio(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
     """Choose a label file's audio among its `namesakes`: the nearest, or else the one that ELAN links to."""
-    linked = list_linked_media(labels) if _is_elan(labels) else []
+    linked = list_linked_media(labels) if is_elan(labels) else []
     # Beside `a.mp3`, the labels of `a.wav` are called `a.wav.TextGrid`.
     named = [
         namesake for namesake in namesakes if namesake.name.casefold() == labels.stem.casefold()
@@ -68,24 +68,28 @@ def _find_audio(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
     return nearest[0]
 
 
-def read_checked_turns(labels: Path) -> list[tuple[str, Turn]]:
-    """Read the intervals of one file that a listener has checked, each with its emotion."""
-    turns = _read_turns(
-        labels, read_elan(labels) if _is_elan(labels) else read_textgrid(labels), None, Findings()
-    )
+def read_tiers(labels: Path) -> list[Tier]:
+    """Read the tiers of a TextGrid or an ELAN file."""
+    return read_elan(labels) if is_elan(labels) else read_textgrid(labels)
+
+
+def list_checked_turns(labels: Path, tiers: Sequence[Tier]) -> list[tuple[str, Turn]]:
+    """List the intervals of one file's tiers that a listener has checked, each with its emotion."""
+    turns = _read_turns(labels, tiers, None, Findings())
     return [
         (emotion, turn) for emotion, turn in turns if emotion != "no_speech" and not is_unchecked(emotion)
     ]
 
 
-def _is_elan(labels: Path) -> bool:
+def is_elan(labels: Path) -> bool:
+    """Tell an ELAN file from a TextGrid, by its extension."""
     return labels.suffix.lower() == ".eaf"
 
 
 def _read_intervals(
     labels: Path, audio: Path, name: str, source: Source, findings: Findings
 ) -> Iterator[Utterance]:
-    tiers = read_elan(labels, audio.name) if _is_elan(labels) else read_textgrid(labels, source.encoding)
+    tiers = read_elan(labels, audio.name) if is_elan(labels) else read_textgrid(labels, source.encoding)
     from_name = (NamePattern(source.pattern).match(audio.as_posix()) if source.pattern else None) or {}
     for emotion, turn in _read_turns(labels, tiers, source.columns.get("emotion"), findings):
         speaker = turn.speaker or from_name.get("speaker", "")

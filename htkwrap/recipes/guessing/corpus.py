@@ -45,7 +45,7 @@ from htkwrap.data.readers import import_reader, timelines
 from htkwrap.data.readers.csv import parse_channel
 from htkwrap.data.readers.pattern import NamePattern
 from htkwrap.data.sources import Corpus, Format
-from htkwrap.formats.elan import list_linked_media, read_elan
+from htkwrap.formats.elan import list_linked_media
 from htkwrap.formats.files import UTF8, EncodingError
 from htkwrap.formats.table import (
     PARQUET,
@@ -56,8 +56,7 @@ from htkwrap.formats.table import (
     parse_seconds,
     read_sheet,
 )
-from htkwrap.formats.textgrid import read_textgrid
-from htkwrap.formats.tiers import UNCHECKED, TierName
+from htkwrap.formats.tiers import TierName
 
 EXAMPLES = 6
 
@@ -569,23 +568,13 @@ def is_export(path: Path) -> bool:
     ]
     with suppress(InputError):
         for file in files[:MOST_TABLES]:
-            tiers = read_elan(file) if file.suffix.lower() == ".eaf" else read_textgrid(file)
+            tiers = timelines.read_tiers(file)
             names = [TierName.parse(tier.name) for tier in tiers]
             is_ours = any(
                 name.task in ("five", "all", "arousal") or name.speaker or name.channel is not None
                 for name in names
             )
-            if is_ours and any(
-                measure_emotion_share(
-                    [
-                        interval.label.removesuffix(UNCHECKED)
-                        for interval in tier.intervals or []
-                        if interval.label
-                    ]
-                )
-                >= 0.4
-                for tier in tiers
-            ):
+            if is_ours and any(map(timelines.holds_emotions, tiers)):
                 return True
     return False
 

@@ -175,12 +175,7 @@ def _check_saved_model(
     findings: Findings,
 ) -> SavedModel:
     """Report what keeps a model from being tested on the corpus, and return it with `shares_speakers`."""
-    from htkwrap.utterance.saved import (
-        choose_predictor,
-        find_training_audio,
-        match_classes,
-        refuse_training_audio,
-    )
+    from htkwrap.utterance.saved import choose_predictor, match_classes, refuse_training_audio
 
     where, adapts = f"systems.{name}", recipe.systems[name].adapt
     if corpus.rate != model.rate:
@@ -198,7 +193,7 @@ def _check_saved_model(
     tests = [fold.test for protocol_folds in folds.values() for fold in protocol_folds]
     tested = np.unique(np.concatenate([np.zeros(0, np.int64), *tests]))
     try:
-        refuse_training_audio(corpus, find_training_audio(model.system, corpus), tested)
+        refuse_training_audio(corpus, model.system.find_training_audio(corpus), tested)
         model = model._replace(shares_speakers=_shares_speakers(model, recipe, corpus.take(tested)))
         for normalisation in dict.fromkeys(protocol.normalisation for protocol in recipe.protocols.values()):
             for task in tasks.values():

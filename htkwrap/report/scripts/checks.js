@@ -23,7 +23,11 @@ function offerChecks(panel) {
   const getSample = () => order.slice(0, Math.max(1, size.valueAsNumber || 0));
   const showChecks = () => {
     const checks = getChecks();
-    for (const row of rows) row.querySelector(".mine").textContent = checks[row.dataset.lot]?.emotion ?? "";
+    for (const row of rows) {
+      const check = checks[row.dataset.lot];
+      row.querySelector(".mine").textContent = check?.emotion ?? "";
+      row.querySelector(".correct").hidden = Boolean(check?.drawn); // the list shows the model's answer
+    }
     const drawn = Object.values(checks).filter((check) => check.drawn).length;
     const others = Object.keys(checks).length - drawn;
     const total = Math.max(drawn, getSample().length);
@@ -50,13 +54,14 @@ function offerChecks(panel) {
   for (const warning of document.querySelectorAll(".unplayable")) new MutationObserver(warn).observe(warning, { attributes: true });
   const ask = (row) => {
     if (!row) return dialog.close();
+    if (!coder.reportValidity()) return; // without a name, one person's two files would be two coders
     asked = row;
     const own = getChecks()[row.dataset.lot];
     const place = `Stretch ${order.indexOf(row) + 1} of ${getSample().length}`;
     find("#question").textContent = `${isSampling ? place : "This stretch"}: what do you hear?`;
     find(".whose").textContent = row.querySelector(".voice").textContent;
     find(".back").hidden = !isSampling;
-    find(".clear").hidden = isSampling || !own || own.drawn; // a gap would make the sample a chosen one
+    find(".clear").hidden = isSampling || !own; // a gap would make the sample a chosen one
     for (const choice of choices) choice.ariaPressed = choice.value === own?.emotion && (own.drawn || !isSampling);
     warn();
     if (!dialog.open) dialog.showModal();
@@ -65,7 +70,7 @@ function offerChecks(panel) {
   };
   const findUnchecked = (checks = getChecks()) => getSample().find((row) => !checks[row.dataset.lot]?.drawn);
   const answer = (emotion) => {
-    setCheck(asked, { emotion, drawn: isSampling || Boolean(getChecks()[asked.dataset.lot]?.drawn) });
+    setCheck(asked, { emotion, drawn: isSampling });
     ask(isSampling && findUnchecked());
   };
 
@@ -101,6 +106,7 @@ function offerChecks(panel) {
   find(".save").addEventListener("click", () => {
     const checks = getChecks();
     const hasSides = rows.some((row) => row.dataset.channel);
+    const draws = new Map(order.map((row, index) => [row, index + 1]));
     const records = rows
       .filter((row) => checks[row.dataset.lot])
       .map((row) => ({
@@ -111,10 +117,12 @@ function offerChecks(panel) {
         ...checks[row.dataset.lot],
         ...(hasSides && { channel: row.dataset.channel }),
         coder: getName(),
+        draw: checks[row.dataset.lot].drawn ? draws.get(row) : "",
         drawn_from: rows.length,
+        digest: row.closest("[data-path]").dataset.digest,
         model: panel.dataset.model,
       }));
-    download(["checks", getName()].filter(Boolean).join("_") + ".csv", formatCsv(records));
+    download(`checks_${getName()}.csv`, formatCsv(records));
   });
 }
 
