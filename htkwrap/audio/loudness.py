@@ -33,6 +33,11 @@ class Loudness:
         background = float(np.quantile(self._powers, BACKGROUND))
         self._least_audible = max(ABOVE_BACKGROUND * background, BELOW_SPEECH * self._speech_power)
 
+    @property
+    def relative_powers(self) -> Floats:
+        """Each frame's power, as a share of that of the recording's loud speech."""
+        return np.asarray(self._powers / self._speech_power)
+
     def is_silent(self, start: float, end: float) -> bool:
         """Tell whether next to nothing stands out from the background between two times, in seconds."""
         powers = self._select_powers(start, end)

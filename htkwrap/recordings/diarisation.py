@@ -38,11 +38,11 @@ from htkwrap.recordings.segmentation import (
     WINDOW,
     segment_windows,
 )
+from htkwrap.recordings.sides import mark_own_frames
 from htkwrap.runtime.context import using
 from htkwrap.runtime.progress import Progress
 
 CROSSTALK = 0.1  # of the louder side's power, each beside its own speech: less is only heard through
-ABOVE_CROSSTALK = 4  # times the power that a side usually picks up from the others: more is its own speech
 CEPSTRA = Mfcc(kind="MFCC_0", cepstra=19, channels=40, window=0.032, hop=FRAME / RATE)
 GAUSSIANS = 8
 MOST_TRAINING_FRAMES = 30_000
@@ -99,19 +99,8 @@ def find_turns_on_sides(sides: Sequence[Clip]) -> list[Turn]:
             [block.var(axis=1) for block in np.array_split(frames, 1 + len(frames) // BLOCK)]
         )
         levels.append(uniform_filter1d(powers, LEVEL_SMOOTHING) / max(average_loud_power(powers), 1.0))
-    anyone_speaks = np.any(speaks, axis=0)
-    relative_levels = np.array(levels) / np.max(levels, axis=0).clip(min=1e-12)
-    is_own = [level >= _choose_least_own_level(level[anyone_speaks]) for level in relative_levels]
+    is_own = mark_own_frames(np.array(levels), np.any(speaks, axis=0), CROSSTALK)
     return _list_turns((np.array(speaks) & is_own).T)
-
-
-def _choose_least_own_level(levels: Floats) -> float:
-    """Choose from which level a side speaks itself. Its `levels` are shares of the loudest side's power.
-
-    On the telephone a side hardly hears the others, but lapel microphones in one room hear each other well.
-    """
-    overheard = levels[levels < 1]
-    return float(np.clip(ABOVE_CROSSTALK * np.median(overheard), CROSSTALK, 1)) if len(overheard) else 1.0
 
 
 def _segment(samples: Samples) -> tuple["Windows", Floats]:

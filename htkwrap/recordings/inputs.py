@@ -32,6 +32,7 @@ from htkwrap.data.stretches import LONGEST_STRETCH, MARGIN, PAUSE, cut_at_pauses
 from htkwrap.data.utterance import find_usual_spellings
 from htkwrap.formats.files import Location, as_path
 from htkwrap.formats.tiers import Turn
+from htkwrap.recordings.sides import drop_overheard_speech
 from htkwrap.runtime.context import get_runtime
 
 Source: TypeAlias = Location | NDArray[Any] | pd.DataFrame | Dataset
@@ -177,6 +178,8 @@ def find_speech(
     if unmarked := [part for part in sound if not part.is_marked]:
         detected = find_speech_in_batch(make_dataset(unmarked, rate).speech, first_only)
         speech |= zip((part.position for part in unmarked), detected, strict=True)
+    if not first_only:
+        speech |= _keep_own_speech([part for part in unmarked if part.is_one_side], speech, rate)
     for position, spans in speech.items():
         # Only speech can lack bandwidth: a hum has little too.
         problem = _check_bandwidth(inputs[position].info, rate) if len(spans) and not telephone else ""
@@ -220,6 +223,19 @@ def _split_sides(inputs: Sequence[Input], rate: int) -> list[Input]:
     ]
     checked = iter(examine_inputs(sides, rate))
     return [side for part in inputs for side in [next(checked) for _ in part.info.channels] or [part]]
+
+
+def _keep_own_speech(sides: Sequence[Input], speech: Mapping[int, Floats], rate: int) -> dict[int, Floats]:
+    """Return each side's `speech`, by its position, without what it overhears of its call's other sides."""
+    calls: dict[Clip, list[Input]] = defaultdict(list)
+    for side in sides:
+        calls[side.clip._replace(channel=None)].append(side)
+    own: dict[int, Floats] = {}
+    for call in calls.values():
+        positions = [side.position for side in call]
+        kept = drop_overheard_speech([side.clip for side in call], [speech[at] for at in positions], rate)
+        own |= zip(positions, kept, strict=True)
+    return own
 
 
 def _find_marked_speech(turns: Sequence[Input], rate: int) -> dict[int, Floats]:

@@ -90,6 +90,25 @@ def test_each_side_of_a_call_is_one_person_despite_crosstalk(leak, model, call, 
     assert rows["masked"].mean() < 0.1
 
 
+@pytest.mark.parametrize("leak", [0.0, 0.1, 0.3])
+def test_a_scanned_side_gets_none_of_what_it_overhears(leak, model, call, tmp_path):
+    samples, truth = call
+    is_first = np.repeat(truth == next(filter(None, truth)), RATE // 10)
+    sides = np.column_stack([samples * np.where(is_first, 1, leak), samples * np.where(is_first, leak, 1)])
+    soundfile.write(tmp_path / "call.wav", sides, RATE)
+    rows = htkwrap.predict(model, tmp_path / "call.wav", scan=True)
+    assert measure_purity(rows.assign(speaker=rows["channel"].astype(str)), truth) > 0.9
+    assert rows["masked"].mean() < 0.2
+
+
+def test_two_who_speak_at_once_on_clean_sides_lose_nothing(model, call, tmp_path):
+    sides = np.column_stack([call[0][: 30 * RATE], call[0][30 * RATE :]])
+    soundfile.write(tmp_path / "call.wav", sides, RATE)
+    together = htkwrap.Model.load(model).summarise(tmp_path / "call.wav", scan=True)[1]
+    alone = htkwrap.Model.load(model).summarise(list(sides.T), rate=RATE, scan=True)[1]
+    assert together["seconds"].to_numpy() == pytest.approx(alone["seconds"], rel=0.02)
+
+
 def test_a_recording_past_the_limit_is_refused_without_decoding_it(model, call, tmp_path, monkeypatch):
     monkeypatch.setattr(turn_splitting, "LONGEST_DIARISED", 20)
     monkeypatch.setattr(survey, "BATCH_BYTES", 0)
