@@ -19,8 +19,10 @@ _INVISIBLE = re.compile(r"[\s\u034f\u115f\u1160\u180b-\u180d\u2800\ufe00-\ufe0f]
 _AS_TYPED = dict.fromkeys([0x2018, 0x2019, 0x2BC], "'") | dict.fromkeys(range(0x2010, 0x2016), "-")
 
 # With the words that spreadsheets put in their place in other languages.
-_TRUE = re.compile(r"true|t|yes|y|1|1\.0|wahr|vrai|verdadei?ro|vero|waar|san[tnd]|tosi|prawda|истина")
-_FALSE = re.compile(r"false|f|no|n|0|0\.0||falsch|faux|falso|onwaar|falskt?|usann|epätosi|fałsz|ложь")
+_TRUE = {"true", "t", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "verdadeiro"}
+_TRUE |= {"vero", "waar", "sant", "sann", "sand", "tosi", "prawda", "истина"}
+_FALSE = {"false", "f", "no", "n", "0", "0.0", "", "falsch", "faux", "falso"}
+_FALSE |= {"onwaar", "falskt", "falsk", "usann", "epätosi", "fałsz", "ложь"}
 
 _STRESSED_VOWEL = re.compile(r"(a[aehowxy]|axr|e[hry]|i[hxy]|o[wy]|u[hwx])[012]")
 _GENDERS = {
@@ -144,10 +146,9 @@ def find_longest_label(timeline: Iterable[Span]) -> str:
 
 def parse_drawn(cell: str, origin: str) -> bool:
     """Parse a cell of the column `drawn`, which says whether a stretch is of a random sample."""
-    word = cell.strip().lower()
-    if not _TRUE.fullmatch(word) and not _FALSE.fullmatch(word):
+    if (word := cell.strip().lower()) not in _TRUE and word not in _FALSE:
         raise InputError(f"{origin}: drawn: expected true or false, not '{cell}'.")
-    return bool(_TRUE.fullmatch(word))
+    return word in _TRUE
 
 
 def find_corrections(utterances: Sequence[Utterance]) -> list[bool]:

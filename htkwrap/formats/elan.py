@@ -18,6 +18,11 @@ ELAN_TYPE = "default-lt"
 _URL_START = re.compile(r"^file:(//)?(/(?=[A-Za-z]:))?")  # with the slash before a drive's letter
 
 
+def is_elan(path: Path) -> bool:
+    """Tell by its extension whether a file is ELAN's."""
+    return path.suffix.lower() == ".eaf"
+
+
 def read_elan(path: Path, audio_name: str = "") -> list[Tier]:
     """Read every tier, with times from the start of the linked recording whose file name is `audio_name`."""
     try:

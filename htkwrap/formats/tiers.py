@@ -71,6 +71,10 @@ class Turn(NamedTuple):
     fields: Mapping[str, str] = {}  # a table's other cells
     has_emotion: bool = False  # its edges then matter, so it is joined to no other
 
+    def locate_in(self, file: object) -> str:
+        """Say for a message where the turn stands: in this file, and on which line if it has one."""
+        return f"{file}:{self.line}" if self.line else str(file)
+
 
 def choose_tier(tiers: Sequence[Tier], name: str | None, path: Path) -> list[Interval]:
     """Return the intervals of the tier with this name or number (from 1), or of the only labelled one."""

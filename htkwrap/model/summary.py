@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from htkwrap.core.arrays import Ints, Mask
+from htkwrap.core.arrays import Ints
 from htkwrap.core.errors import InputError
 from htkwrap.data.stretches import cut_at_pauses
 from htkwrap.model.predictions import ModelOutput, Options, predict_inputs, tabulate_own_columns
 from htkwrap.recordings.acoustics import MEASURES, measure_voice, trace_speech
-from htkwrap.recordings.agreement import find_fault_in_sample, measure_agreement
+from htkwrap.recordings.agreement import find_fault_in_sample, find_leak_in_sample, measure_agreement
 from htkwrap.recordings.checks import Check, match_checks
 from htkwrap.recordings.enrolment import Enrolment
 from htkwrap.recordings.inputs import Input, examine_inputs, make_dataset
@@ -92,24 +92,26 @@ def add_checks(output: ModelOutput, system: Any, checks: Sequence[Check]) -> Mod
 def compare_with_checks(output: ModelOutput, system: Any, rate: int) -> pd.DataFrame | None:
     """Measure the agreement with the checks that were added, or say why they cannot show it."""
     stretches, classes = _list_stretches(output, system)
-    if fault := find_fault_in_sample(stretches, _find_trained_on(stretches, output, system, rate)):
+    fault = find_fault_in_sample(stretches)
+    if not fault and isinstance(system, UtteranceSystem):  # only that keeps a record of its training audio
+        was_trained_on = system.find_training_audio(make_dataset(_cut_out(stretches, output, rate), rate))
+        fault = find_leak_in_sample(stretches["drawn"].to_numpy(bool), was_trained_on)
+    if fault:
         get_runtime().progress.say(f"The agreement is not measured. {fault}")
         return None
     return measure_agreement(stretches, classes)
 
 
-def _find_trained_on(stretches: pd.DataFrame, output: ModelOutput, system: Any, rate: int) -> Mask:
-    """Mark the stretches that the system was trained on. Only one for utterances keeps a record of that."""
-    if not isinstance(system, UtteranceSystem):
-        return np.zeros(len(stretches), bool)
+def _cut_out(stretches: pd.DataFrame, output: ModelOutput, rate: int) -> list[Input]:
+    """Make an input of each stretch's own audio."""
     parts = [output.recordings[position] for position in stretches["position"]]
-    if output.is_timeline:
-        cut = [
-            replace(part, clip=part.clip._replace(start=start, end=end))
-            for part, start, end in zip(parts, stretches["start"], stretches["end"], strict=True)
-        ]
-        parts = examine_inputs(cut, rate)
-    return system.find_training_audio(make_dataset(parts, rate))
+    if not output.is_timeline:
+        return parts
+    cut = [
+        replace(part, clip=part.clip._replace(start=start, end=end))
+        for part, start, end in zip(parts, stretches["start"], stretches["end"], strict=True)
+    ]
+    return examine_inputs(cut, rate)
 
 
 def _list_stretches(output: ModelOutput, system: Any) -> tuple[pd.DataFrame, Sequence[Any]]:

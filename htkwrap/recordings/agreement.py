@@ -45,8 +45,8 @@ def measure_agreement(stretches: pd.DataFrame, classes: Sequence[object]) -> pd.
     return table
 
 
-def find_fault_in_sample(stretches: pd.DataFrame, was_trained_on: Mask) -> str:
-    """Say why the checks hold no fair sample of these stretches, or return nothing."""
+def find_fault_in_sample(stretches: pd.DataFrame) -> str:
+    """Say why the checks hold no random sample of these stretches, or return nothing."""
     sample, count = stretches[stretches["drawn"]], len(stretches)
     if not (sample["weight"] > 0).any():
         return 'No check is of a random sample. Draw one with "Check a sample" in the page.'
@@ -63,14 +63,20 @@ def find_fault_in_sample(stretches: pd.DataFrame, was_trained_on: Mask) -> str:
             f"The sample had {draws.max():g} stretches, and only {len(sample)} are here with a label, so it "
             "is no longer random. Use the whole file of checks, with the page's recordings and turns."
         )
-    # A model that was trained on all of the stretches alike is still measured fairly on them.
-    is_drawn = stretches["drawn"].to_numpy(bool)
-    trained_on = int(was_trained_on[is_drawn].sum())
-    share_of_others = was_trained_on[~is_drawn].sum() / max(count - len(sample), 1)
-    if estimate_proportion(trained_on, len(sample)).low > share_of_others + LEEWAY:
+    return ""
+
+
+def find_leak_in_sample(is_drawn: Mask, was_trained_on: Mask) -> str:
+    """Say that the model was trained on the sample more than on the other stretches, or return nothing.
+
+    A model that was trained on all of the stretches alike is still measured fairly on them.
+    """
+    drawn, trained_on = int(is_drawn.sum()), int(was_trained_on[is_drawn].sum())
+    share_of_others = was_trained_on[~is_drawn].sum() / max(len(is_drawn) - drawn, 1)
+    if estimate_proportion(trained_on, drawn).low > share_of_others + LEEWAY:
         return (
-            f"The model was trained on {trained_on} of the sample's {len(sample)} stretches, so it would "
-            "seem better than it is. Use the model from before adapting, or check other recordings."
+            f"The model was trained on {trained_on} of the sample's {drawn} stretches, so it would seem "
+            "better than it is. Use the model from before adapting, or check other recordings."
         )
     return ""
 

@@ -19,7 +19,7 @@ from htkwrap.data.readers import timelines
 from htkwrap.data.readers.csv import is_table, read_rows_to_predict
 from htkwrap.data.sources import normalise_emotion
 from htkwrap.data.utterance import parse_drawn
-from htkwrap.formats.elan import list_linked_media
+from htkwrap.formats.elan import is_elan, list_linked_media
 from htkwrap.formats.table import MISSING
 from htkwrap.formats.tiers import Turn, is_unchecked
 from htkwrap.recordings.inputs import Input
@@ -92,27 +92,30 @@ def _read_table(file: Path) -> list[Check]:
                 origin,
                 NamedRecording(path, cells.get("digest", "").lower()),
                 turn,
-                "" if emotion in MISSING or is_unchecked(emotion) else emotion,
-                coder,
-                drawn,
-                cells.get("draw", ""),
-                cells.get("drawn_from", ""),
+                emotion="" if emotion in MISSING or is_unchecked(emotion) else emotion,
+                coder=coder,
+                drawn=drawn,
+                draw=cells.get("draw", ""),
+                drawn_from=cells.get("drawn_from", ""),
             )
         )
     return checks
 
 
 def _read_tiers(file: Path) -> list[Check]:
-    """Read the checked intervals. An ELAN file links to its recording, and a TextGrid is just as long."""
+    """Read the checked intervals of an ELAN file or a TextGrid.
+
+    The first names its recording in a link. The second only shows how long that is.
+    """
     tiers, recording = timelines.read_tiers(file), NamedRecording(file.with_suffix(""))
-    if timelines.is_elan(file):
+    if is_elan(file):
         linked = filter(os.path.isfile, list_linked_media(file))
         recording = next(map(NamedRecording, linked), recording)
     else:
         ends = (interval.end for tier in tiers for interval in tier.intervals or [])
         recording = recording._replace(seconds=max(ends, default=0.0))
     return [
-        Check(f"{file}:{turn.line}" if turn.line else str(file), recording, turn, emotion, str(file))
+        Check(turn.locate_in(file), recording, turn, emotion, coder=str(file))
         for emotion, turn in timelines.list_checked_turns(file, tiers)
     ]
 

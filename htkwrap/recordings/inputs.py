@@ -61,8 +61,7 @@ class Input:
     @classmethod
     def from_turn(cls, path: Path, turn: Turn, origin: object) -> Self:
         """Make the input for a turn or a table's row, which was read from `origin`."""
-        where = f"{origin}:{turn.line}" if turn.line else origin
-        problem = turn.problem and f"{where}: {turn.problem}"
+        problem = turn.problem and f"{turn.locate_in(origin)}: {turn.problem}"
         clip = Clip(path, turn.start, turn.end or None, turn.channel)
         return cls(clip, turn.speaker, problem=problem, text=turn.text, fields=turn.fields)
 

@@ -12,8 +12,9 @@ from htkwrap.audio.loudness import FRAME_SECONDS, Loudness
 from htkwrap.audio.speech import find_runs
 from htkwrap.core.arrays import Floats, Mask
 
-ONLY_CROSSTALK = 0.1  # of the time in which another side is louder: for at least so much, a side is silent
-ABOVE_CROSSTALK = 4  # times the level that a silent side picks up from the others: more is its own speech
+# While others are louder, a side's lowest levels are pure crosstalk. The rest may hold its own speech.
+CROSSTALK_QUANTILE = 0.1
+ABOVE_CROSSTALK = 4  # times that level, or 6 dB: more is the side's own speech
 # In frames of 50 ms:
 SMOOTHING = 7
 LEAST_OVERHEARD = 10  # a shorter run is a pause between the side's own words
@@ -29,7 +30,7 @@ def mark_own_frames(levels: Floats, anyone_speaks: Mask, least_share: float = 0.
     is_own = []
     for shares in levels / levels.max(axis=0).clip(min=1e-12):
         overheard = shares[anyone_speaks & (shares < 1)]
-        crosstalk = np.quantile(overheard, ONLY_CROSSTALK) if len(overheard) else 0.0
+        crosstalk = np.quantile(overheard, CROSSTALK_QUANTILE) if len(overheard) else 0.0
         is_own.append(shares >= np.clip(ABOVE_CROSSTALK * crosstalk, least_share, 1))
     return np.array(is_own)
 
@@ -39,6 +40,7 @@ def drop_overheard_speech(sides: Sequence[Clip], speech: Sequence[Floats], rate:
     powers = [np.pad(Loudness(side, rate).relative_powers, SMOOTHING // 2) for side in sides]
     levels = np.array([np.convolve(frames, np.ones(SMOOTHING) / SMOOTHING, "valid") for frames in powers])
     times = (np.arange(levels.shape[1]) + 0.5) * FRAME_SECONDS
+    # A time lies within a span if an odd number of edges come before it.
     speaks = np.array([np.searchsorted(spans.ravel(), times) % 2 == 1 for spans in speech])
     is_own = mark_own_frames(levels, np.asarray(speaks.any(axis=0)))
     kept = []

@@ -13,11 +13,11 @@ from htkwrap.core.errors import InputError, abridge, suggest
 from htkwrap.data.annotations import count_shared_folders
 from htkwrap.data.files import fold_stem, list_files
 from htkwrap.data.readers.csv import read_turn_table
+from htkwrap.data.readers.timelines import read_tiers
 from htkwrap.formats import table
-from htkwrap.formats.elan import list_linked_media, read_elan
+from htkwrap.formats.elan import is_elan, list_linked_media
 from htkwrap.formats.files import tidy
 from htkwrap.formats.label_files import read_rttm
-from htkwrap.formats.textgrid import read_textgrid
 from htkwrap.formats.tiers import Turn
 from htkwrap.formats.transcripts import read_subtitles, read_whisperx
 from htkwrap.recordings.cues import TurnsWithNotes, list_possible_names, read_turns_from_cues
@@ -152,10 +152,10 @@ class TurnFiles:
         name = self._find_name_within(file, recording)
         suffix = file.suffix.lower()
         if suffix in TIERS:
-            tiers = read_elan(file, recording.name) if suffix == ".eaf" else read_textgrid(file)
+            tiers = read_tiers(file, recording.name)
             self._check_chosen(file, {tidy(tier.name) for tier in tiers})
             with _name_file_in_errors(file):
-                reading = read_turns_from_tiers(tiers, self._tiers, blank_is_pause=suffix != ".eaf")
+                reading = read_turns_from_tiers(tiers, self._tiers, blank_is_pause=not is_elan(file))
         elif suffix in SUBTITLES:
             reading = self._read_subtitles(file)
         else:
@@ -195,7 +195,7 @@ class TurnFiles:
             if file == self._path:
                 self._check_namesakes(recording, name.replace("\\", "/"), file)
             return name
-        if len(names) > 1 and file.suffix.lower() != ".eaf":
+        if len(names) > 1 and not is_elan(file):
             raise InputError(f"{file} has no turns of it. {suggest(stem, names)}")
         others = [name for name in names if name.lower() not in NAMELESS]
         is_renamed = _is_named_after(file, recording) and self._namesakes.keys().isdisjoint(
@@ -215,7 +215,7 @@ class TurnFiles:
         return next(iter(names), "")
 
     def _list_recordings_in(self, file: Path) -> list[str]:
-        if file.suffix.lower() == ".eaf":
+        if is_elan(file):
             return list(dict.fromkeys(media.name for media in list_linked_media(file)))
         return list(self._list_turns(file)) if file.suffix.lower() in (".rttm", *TABLES) else []
 

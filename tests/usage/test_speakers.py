@@ -54,6 +54,13 @@ def mark(turns):
     return names
 
 
+def write_on_two_sides(path, samples, truth, leak):
+    """Each person has a channel, and is heard on the other one at `leak` times the amplitude."""
+    is_first = np.repeat(truth == next(filter(None, truth)), RATE // 10)
+    sides = np.column_stack([samples * np.where(is_first, 1, leak), samples * np.where(is_first, leak, 1)])
+    soundfile.write(path, sides, RATE)
+
+
 def measure_purity(rows, truth):
     found = mark(rows[["start", "end", "speaker"]].to_numpy())
     both = (found != "") & (truth != "")
@@ -80,9 +87,7 @@ def test_turns_are_found_and_can_be_corrected_and_given_back(model, call, tmp_pa
 @pytest.mark.parametrize("leak", [0.03, 0.2, 0.3, 0.4])
 def test_each_side_of_a_call_is_one_person_despite_crosstalk(leak, model, call, tmp_path):
     samples, truth = call
-    is_first = np.repeat(truth == next(filter(None, truth)), RATE // 10)
-    sides = np.column_stack([samples * np.where(is_first, 1, leak), samples * np.where(is_first, leak, 1)])
-    soundfile.write(tmp_path / "call.wav", sides, RATE)
+    write_on_two_sides(tmp_path / "call.wav", samples, truth, leak)
     rows = htkwrap.predict(model, tmp_path / "call.wav", speakers=2)
     if leak < 0.3:  # with more, the channels may count as one
         assert rows.groupby("speaker")["channel"].unique().map(list).tolist() == [[1], [2]]
@@ -93,9 +98,7 @@ def test_each_side_of_a_call_is_one_person_despite_crosstalk(leak, model, call, 
 @pytest.mark.parametrize("leak", [0.0, 0.1, 0.3])
 def test_a_scanned_side_gets_none_of_what_it_overhears(leak, model, call, tmp_path):
     samples, truth = call
-    is_first = np.repeat(truth == next(filter(None, truth)), RATE // 10)
-    sides = np.column_stack([samples * np.where(is_first, 1, leak), samples * np.where(is_first, leak, 1)])
-    soundfile.write(tmp_path / "call.wav", sides, RATE)
+    write_on_two_sides(tmp_path / "call.wav", samples, truth, leak)
     rows = htkwrap.predict(model, tmp_path / "call.wav", scan=True)
     assert measure_purity(rows.assign(speaker=rows["channel"].astype(str)), truth) > 0.9
     assert rows["masked"].mean() < 0.2

@@ -12,7 +12,8 @@ from htkwrap.data.files import collect_faults, fold_stem, list_files
 from htkwrap.data.readers.pattern import NamePattern
 from htkwrap.data.sources import Source, normalise_emotion
 from htkwrap.data.utterance import Utterance
-from htkwrap.formats.elan import list_linked_media, read_elan
+from htkwrap.formats.elan import is_elan, list_linked_media, read_elan
+from htkwrap.formats.files import UTF8
 from htkwrap.formats.table import parse_number
 from htkwrap.formats.textgrid import read_textgrid
 from htkwrap.formats.tiers import UNCHECKED, Interval, Tier, TierName, Turn, is_unchecked, join_words_within
@@ -68,9 +69,9 @@ def _find_audio(labels: Path, namesakes: Sequence[Path], folder: Path) -> Path:
     return nearest[0]
 
 
-def read_tiers(labels: Path) -> list[Tier]:
-    """Read the tiers of a TextGrid or an ELAN file."""
-    return read_elan(labels) if is_elan(labels) else read_textgrid(labels)
+def read_tiers(labels: Path, audio_name: str = "", encoding: str = UTF8) -> list[Tier]:
+    """Read the tiers of an ELAN file, which may be of several recordings, or of a TextGrid."""
+    return read_elan(labels, audio_name) if is_elan(labels) else read_textgrid(labels, encoding)
 
 
 def list_checked_turns(labels: Path, tiers: Sequence[Tier]) -> list[tuple[str, Turn]]:
@@ -81,15 +82,10 @@ def list_checked_turns(labels: Path, tiers: Sequence[Tier]) -> list[tuple[str, T
     ]
 
 
-def is_elan(labels: Path) -> bool:
-    """Tell an ELAN file from a TextGrid, by its extension."""
-    return labels.suffix.lower() == ".eaf"
-
-
 def _read_intervals(
     labels: Path, audio: Path, name: str, source: Source, findings: Findings
 ) -> Iterator[Utterance]:
-    tiers = read_elan(labels, audio.name) if is_elan(labels) else read_textgrid(labels, source.encoding)
+    tiers = read_tiers(labels, audio.name, source.encoding)
     from_name = (NamePattern(source.pattern).match(audio.as_posix()) if source.pattern else None) or {}
     for emotion, turn in _read_turns(labels, tiers, source.columns.get("emotion"), findings):
         speaker = turn.speaker or from_name.get("speaker", "")
@@ -103,7 +99,7 @@ def _read_intervals(
             findings.exclude(item, f"it is shorter than {SHORTEST} s")
         else:
             clip = Clip(audio, max(0.0, turn.start), turn.end, turn.channel)
-            origin = f"{labels}:{turn.line}" if turn.line else str(labels)
+            origin = turn.locate_in(labels)
             yield Utterance(
                 item, (clip,), speaker, origin, emotion, text=turn.text, fields={"recording": name}
             )

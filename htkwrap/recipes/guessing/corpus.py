@@ -45,7 +45,7 @@ from htkwrap.data.readers import import_reader, timelines
 from htkwrap.data.readers.csv import parse_channel
 from htkwrap.data.readers.pattern import NamePattern
 from htkwrap.data.sources import Corpus, Format
-from htkwrap.formats.elan import list_linked_media
+from htkwrap.formats.elan import is_elan, list_linked_media
 from htkwrap.formats.files import UTF8, EncodingError
 from htkwrap.formats.table import (
     PARQUET,
@@ -585,7 +585,7 @@ def _propose_for_timelines(path: Path) -> Proposal:
     links = [
         media.parent.resolve()
         for file in timelines.list_label_files(path)
-        if file.suffix.lower() == ".eaf"
+        if is_elan(file)
         for media in list_linked_media(file)
         if media.is_file()
     ]

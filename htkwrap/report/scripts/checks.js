@@ -26,7 +26,7 @@ function offerChecks(panel) {
     for (const row of rows) {
       const check = checks[row.dataset.lot];
       row.querySelector(".mine").textContent = check?.emotion ?? "";
-      row.querySelector(".correct").hidden = Boolean(check?.drawn); // the list shows the model's answer
+      row.querySelector(".correct").hidden = Boolean(check?.drawn); // it must stay blind, and the list shows the model's answer
     }
     const drawn = Object.values(checks).filter((check) => check.drawn).length;
     const others = Object.keys(checks).length - drawn;
@@ -61,7 +61,7 @@ function offerChecks(panel) {
     find("#question").textContent = `${isSampling ? place : "This stretch"}: what do you hear?`;
     find(".whose").textContent = row.querySelector(".voice").textContent;
     find(".back").hidden = !isSampling;
-    find(".clear").hidden = isSampling || !own; // a gap would make the sample a chosen one
+    find(".clear").hidden = isSampling || !own; // a sample with a gap is no longer random
     for (const choice of choices) choice.ariaPressed = choice.value === own?.emotion && (own.drawn || !isSampling);
     warn();
     if (!dialog.open) dialog.showModal();
